@@ -1,0 +1,26 @@
+"""Array types and the few array helpers that every layer shares."""
+
+from math import fsum
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+Days = NDArray[np.datetime64]
+Texts = NDArray[np.object_]
+Array = NDArray[Any]
+
+_A = TypeVar("_A", bound=Array)
+
+
+def read_only(array: _A) -> _A:
+    array.flags.writeable = False
+    return array
+
+
+def total(values: Floats) -> float:
+    """An exactly rounded sum, so that the order of symbols cannot change a result."""
+    return fsum(values.tolist())

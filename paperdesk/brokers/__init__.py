@@ -1,0 +1,1 @@
+"""From target weights to fills: sizing, costs, the book-keeper and the brokers."""

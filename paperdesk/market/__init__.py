@@ -1,0 +1,1 @@
+"""Prices, corporate actions, membership, sectors, macro series and the calendar."""

@@ -1,0 +1,1 @@
+"""Features, networks, walk-forward training and saved models."""

@@ -1,0 +1,1 @@
+"""The ledger: SQLite tables, migrations and queries."""
