@@ -1,0 +1,50 @@
+"""What every benchmark shares. Run one from the repository's root: `python -m benchmarks.NAME`."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+
+SHARED = Path(os.environ.get("PAPERDESK_BENCH_DATA", Path(__file__).parents[2] / "shared" / "data"))
+PAPERDESK = [sys.executable, "-m", "paperdesk"]
+
+
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def run_process(command: Sequence[object], home: Path | None = None) -> Run:
+    """Time a whole process, with its peak memory."""
+    environment = os.environ | ({"PAPERDESK_HOME": str(home)} if home else {})
+    started = perf_counter()
+    with subprocess.Popen(
+        list(map(str, command)), stdout=subprocess.PIPE, text=True, env=environment
+    ) as child:
+        assert child.stdout
+        output = child.stdout.read()
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"Failed: {' '.join(map(str, command))}")
+    kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
+    return Run(perf_counter() - started, kilobytes / 1024, output)
+
+
+def best_seconds(call: Callable[[], object], repeats: int = 3) -> float:
+    def once() -> float:
+        started = perf_counter()
+        call()
+        return perf_counter() - started
+
+    return min(once() for _ in range(repeats))
+
+
+def print_table(rows: Sequence[Mapping[str, object]]) -> None:
+    import pandas as pd
+
+    print(pd.DataFrame(rows).to_string(index=False, na_rep="", float_format="{:,.2f}".format))

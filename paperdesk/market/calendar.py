@@ -1,0 +1,82 @@
+"""Exchange sessions, and the days on which a week, month, quarter or year ends."""
+
+from datetime import date, datetime
+from functools import lru_cache
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Bools, Days, Ints
+from paperdesk.errors import unknown_name
+from paperdesk.market.tables import About
+
+Schedule = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
+_MONTHS = {"monthly": 1, "quarterly": 3, "yearly": 12}
+
+
+@lru_cache(maxsize=16)
+def exchange(name: str, first_year: int, last_year: int) -> Any:
+    """The exchange_calendars calendar over those years, or as many of them as it knows."""
+    import exchange_calendars
+
+    if name not in exchange_calendars.get_calendar_names():
+        raise unknown_name("calendar", name, exchange_calendars.get_calendar_names())
+    start, end = pd.Timestamp(first_year, 1, 1), pd.Timestamp(last_year, 12, 31)
+    try:
+        return exchange_calendars.get_calendar(name, start=start, end=end)
+    except ValueError:
+        known = exchange_calendars.get_calendar(name)
+        start, end = max(start, known.bound_min() or start), min(end, known.bound_max() or end)
+        return exchange_calendars.get_calendar(name, start=start, end=end) if start < end else known
+
+
+def sessions(name: str, first_year: int, last_year: int) -> Days:
+    """Trading days; every weekday in the years that the calendar does not cover."""
+    known = exchange(name, first_year, last_year).sessions.to_numpy().astype("M8[D]")
+    days = np.arange(date(first_year, 1, 1), date(last_year + 1, 1, 1), dtype="M8[D]")
+    years = days.astype("M8[Y]")
+    covered = (years >= known[0].astype("M8[Y]")) & (years <= known[-1].astype("M8[Y]"))
+    return days[np.where(covered, np.isin(days, known), np.is_busday(days))]
+
+
+def closes_around(name: str, moment: datetime) -> pd.Series:
+    """Closing times (UTC) by session, from the year before the moment to the year after."""
+    return exchange(name, moment.year - 1, moment.year + 1).closes
+
+
+def last_closed_session(name: str, moment: datetime) -> date:
+    closes = closes_around(name, moment)
+    session: date = closes.index[closes <= moment][-1].date()
+    return session
+
+
+def period_numbers(days: Days, schedule: Schedule) -> Ints:
+    if schedule == "daily":
+        return days.astype(np.intp)
+    if schedule == "weekly":
+        return (days.astype(np.intp) + 3) // 7  # day 0 was a Thursday
+    return days.astype("M8[M]").astype(np.intp) // _MONTHS[schedule]
+
+
+def closes_period(days: Days, schedule: Schedule, about: About) -> Bools:
+    """Whether the calendar has no later session in each day's period. Later bars are never consulted."""
+    if schedule == "daily":
+        return np.ones(len(days), bool)
+    if about.frequency == "monthly":
+        following = (days.astype("M8[M]") + 1).astype("M8[D]") + 7
+    else:
+        known = sessions(about.calendar, days[0].item().year, days[-1].item().year + 1)
+        following = known[known.searchsorted(days, side="right")]
+    ends: Bools = period_numbers(following, schedule) != period_numbers(days, schedule)
+    return ends
+
+
+def decision_days(days: Days, schedule: Schedule, about: About) -> Bools:
+    """One day a period: its last session or, where the data lacks that, the next day with data."""
+    periods, ends = period_numbers(days, schedule), closes_period(days, schedule, about)
+    same_period = periods[1:] == periods[:-1]
+    due = ends.copy()
+    due[1:] &= ~(same_period & ends[:-1])
+    due[1:] |= ~same_period & ~ends[:-1]
+    return due

@@ -1,0 +1,170 @@
+"""Versioned data sets: Parquet segments that never change, and a manifest for each version."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from paperdesk.errors import InputError, PaperdeskError, unknown_name
+from paperdesk.market.tables import SCHEMAS, About, TableName, to_arrow
+from paperdesk.workspace import Workspace, atomic_path
+
+FORMAT = 1
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+_MOST_SEGMENTS = 32
+
+
+@dataclass(frozen=True)
+class Segment:
+    file: str
+    rows: int
+
+
+@dataclass(frozen=True)
+class Version:
+    """One state of a data set."""
+
+    folder: Path
+    number: int
+    created_at: str
+    about: About
+    segments: Mapping[TableName, Sequence[Segment]]
+    notes: Mapping[str, Any]  # JSON that importing and pulling keep for their next run
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(repr((self.about, sorted(self.segments.items()))).encode()).hexdigest()[:16]
+
+    def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
+        return self.read_segments(table, self.segments.get(table, ()), columns)
+
+    def read_segments(
+        self, table: TableName, segments: Sequence[Segment], columns: Sequence[str] | None = None
+    ) -> pa.Table:
+        names = list(columns or SCHEMAS[table].names)
+        if not segments:
+            return SCHEMAS[table].empty_table().select(names)
+        coded = ["symbol"] if table == "bars" else None
+        try:
+            paths = [self.folder / "segments" / segment.file for segment in segments]
+            return pa.concat_tables(pq.ParquetFile(p, read_dictionary=coded).read(names) for p in paths)
+        except (OSError, pa.ArrowInvalid) as error:
+            raise PaperdeskError(f"Data set {self.name!r} is damaged: {error}. Restore a backup.") from error
+
+    def manifest(self) -> str:
+        fields = asdict(self)
+        del fields["folder"]
+        return json.dumps({"format": FORMAT} | fields, indent=1)
+
+    @classmethod
+    def load(cls, folder: Path, manifest: Path) -> "Version":
+        fields = json.loads(manifest.read_bytes())
+        if fields.pop("format") > FORMAT:
+            raise InputError(
+                f"Data set {folder.name!r} was written by a newer Paperdesk. Upgrade to read it."
+            )
+        fields["about"] = About(**fields["about"])
+        fields["segments"] = {table: [Segment(**s) for s in own] for table, own in fields["segments"].items()}
+        return cls(folder, **fields)
+
+
+class DataSet:
+    def __init__(self, workspace: Workspace, name: str) -> None:
+        if not _NAME.fullmatch(name):
+            raise InputError(
+                f"{name!r} cannot name a data set. Use up to 64 letters, digits, '.', '_' or '-'."
+            )
+        self.workspace = workspace
+        self.name = name
+        self.folder = workspace.datasets / name
+
+    @staticmethod
+    def names(workspace: Workspace) -> list[str]:
+        return sorted(first.parent.parent.name for first in workspace.datasets.glob("*/versions/1.json"))
+
+    def latest_number(self) -> int:
+        """0 where the data set does not exist."""
+        return max((int(path.stem) for path in self.folder.glob("versions/*.json")), default=0)
+
+    def version(self, number: int | None = None) -> Version:
+        """The given version, or the latest."""
+        number = number or self.latest_number()
+        if not number:
+            raise unknown_name("data set", self.name, self.names(self.workspace))
+        if not self._manifest(number).exists():
+            raise InputError(f"Data set {self.name!r} has no version {number}. See `paperdesk data list`.")
+        return Version.load(self.folder, self._manifest(number))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold this from reading the latest version until publishing the next."""
+        from filelock import FileLock
+
+        self.workspace.datasets.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.workspace.datasets / f".{self.name}.lock"):
+            yield
+
+    def stage(
+        self,
+        *,
+        append: Mapping[TableName, pd.DataFrame | pa.Table] | None = None,
+        overwrite: Mapping[TableName, pd.DataFrame | pa.Table] | None = None,
+        about: About | None = None,
+        notes: Mapping[str, Any] | None = None,
+    ) -> Version:
+        """Write the segments of the next version, which no reader sees until it is published."""
+        previous = self.version() if self.latest_number() else Version(self.folder, 0, "", About(), {}, {})
+        segments = {table: list(own) for table, own in previous.segments.items()}
+        for table, rows in (overwrite or {}).items():
+            segments[table] = [self._write(table, rows)] if len(rows) else []
+        for table, rows in (append or {}).items():
+            if len(rows):
+                grown = [*segments.get(table, ()), self._write(table, rows)]
+                segments[table] = self._compacted(previous, table, grown)
+        return replace(
+            previous,
+            number=previous.number + 1,
+            created_at=datetime.now(UTC).isoformat(timespec="seconds"),
+            about=about or previous.about,
+            segments=segments,
+            notes={**previous.notes, **(notes or {})},
+        )
+
+    def publish(self, version: Version) -> Version:
+        if version.number != self.latest_number() + 1:
+            raise PaperdeskError(f"Data set {self.name!r} changed in the meantime. Run the command again.")
+        with atomic_path(self._manifest(version.number)) as scratch:
+            scratch.write_text(version.manifest(), encoding="utf-8")
+        return version
+
+    def _manifest(self, number: int) -> Path:
+        return self.folder / "versions" / f"{number}.json"
+
+    def _write(self, table: TableName, rows: pd.DataFrame | pa.Table) -> Segment:
+        arrow = rows.cast(SCHEMAS[table]) if isinstance(rows, pa.Table) else to_arrow(table, rows)
+        segment = Segment(f"{table}-{uuid4().hex}.parquet", len(arrow))
+        with atomic_path(self.folder / "segments" / segment.file) as scratch:
+            pq.write_table(arrow, scratch, compression="lz4", use_dictionary=["symbol", "date", "series"])
+        return segment
+
+    def _compacted(self, reader: Version, table: TableName, segments: list[Segment]) -> list[Segment]:
+        """Join the small recent segments, so that years of daily pulls do not slow a read."""
+        if len(segments) <= _MOST_SEGMENTS:
+            return segments
+        sizes = [segment.rows for segment in segments]
+        first = next((i for i, size in enumerate(sizes) if size <= sum(sizes[i + 1 :])), len(sizes) - 2)
+        return [*segments[:first], self._write(table, reader.read_segments(table, segments[first:]))]

@@ -1,0 +1,165 @@
+"""A data set as panels of days by securities. Strategies never see this, only a view of it."""
+
+from bisect import bisect_right
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Bools, Floats, Ints, Texts, read_only
+from paperdesk.errors import unknown_name
+from paperdesk.market.actions import ENDINGS, Action, actions_by_row, total_returns
+from paperdesk.market.calendar import Schedule, closes_period, decision_days
+from paperdesk.market.grid import Grid
+from paperdesk.market.macro import Macro
+from paperdesk.market.tables import Source, current_rows
+from paperdesk.market.tickers import ALWAYS, NEVER, Tickers, day_numbers
+
+FIELDS = ("open", "high", "low", "close", "volume", "dollar_volume", "returns", "growth")
+
+
+class Market:
+    """Panels are built on first use. With `until`, nothing dated later exists."""
+
+    def __init__(self, source: Source, until: date | None = None) -> None:
+        self.source = source
+        self.until = until
+        self.about = source.about
+        self.raw = self.about.basis == "raw"
+        last_day = NEVER if until is None else int(np.datetime64(until, "D").astype(int))
+        events = current_rows(source, "events")
+        self._events = events[day_numbers(events["date"]) <= last_day]
+        self._grid = Grid(source, "close" if self.raw else "adj_close", self._events, last_day)
+        self.dates = read_only(self._grid.dates)
+        self.days: list[int] = self.dates.astype(int).tolist()
+        self.securities = read_only(self._grid.securities)
+        self.column_of: dict[str, int] = {security: n for n, security in enumerate(self.securities)}
+        self.listed: list[int] = self._grid.first_rows.searchsorted(range(len(self.days)), "right").tolist()
+        self.close = read_only(self._grid.prices)
+        self._panels = {"close": self.close}
+
+    def __reduce__(self) -> tuple[type["Market"], tuple[Source, date | None]]:
+        return Market, (self.source, self.until)  # a worker rebuilds the panels that it needs
+
+    def date(self, row: int) -> date:
+        day: date = self.dates[row].item()
+        return day
+
+    def row(self, day: date) -> int:
+        """The last row on or before the day; -1 where the data starts later."""
+        return int(self.dates.searchsorted(np.datetime64(day, "D"), side="right")) - 1
+
+    def column(self, ticker: str, day: int) -> int | None:
+        return self.column_of.get(self._grid.tickers.security(ticker, day))
+
+    def tickers(self, row: int) -> Texts:
+        """Each column's ticker on that day."""
+        starts, eras = self._ticker_eras
+        return eras[bisect_right(starts, self.days[row]) - 1]
+
+    def panel(self, field: str) -> Floats:
+        if field not in self._panels:
+            self._panels[field] = read_only(self._build(field))
+        return self._panels[field]
+
+    def _build(self, field: str) -> Floats:
+        if field == "returns":
+            return total_returns(self.close, self.actions)
+        if field == "growth":
+            growth = np.nan_to_num(self.panel("returns")) + 1
+            np.cumprod(growth, axis=0, out=growth)
+            growth[np.arange(len(growth))[:, None] < self._grid.first_rows] = np.nan
+            return growth
+        if field == "dollar_volume":
+            return self._grid.panel("close") * self.panel("volume")
+        if field not in FIELDS:
+            raise unknown_name("field", field, FIELDS)
+        panel = self._grid.panel(field)
+        panel[np.isnan(self.close)] = np.nan
+        if field != "volume":
+            panel[panel <= 0] = np.nan
+            if not self.raw:
+                panel *= self.close
+                panel /= self._grid.panel("close")
+        return panel
+
+    def has_opens(self, first_row: int) -> bool:
+        return not np.isnan(self.panel("open")[first_row:]).all()
+
+    def decision_days(self, schedule: Schedule) -> Bools:
+        return decision_days(self.dates, schedule, self.about)
+
+    @cached_property
+    def closes_month(self) -> Bools:
+        return closes_period(self.dates, "monthly", self.about)
+
+    @cached_property
+    def actions(self) -> dict[int, list[Action]]:
+        return actions_by_row(self._grid, self._events, self.raw, self.column)
+
+    @cached_property
+    def end_rows(self) -> dict[int, int]:
+        """The row on which a column was delisted or taken over."""
+        return {a.column: row for row, own in self.actions.items() for a in own if a.kind in ENDINGS}
+
+    @cached_property
+    def macro(self) -> Macro:
+        return Macro(current_rows(self.source, "macro"))
+
+    @cached_property
+    def members(self) -> Bools:
+        """Who was in the universe each day: everything listed, where there is no membership table."""
+        spells = current_rows(self.source, "membership")
+        members = np.arange(len(self.days))[:, None] >= self._grid.first_rows
+        if len(spells):
+            inside = np.zeros_like(members)
+            starts, ends = day_numbers(spells["start"], ALWAYS), day_numbers(spells["end"])
+            for ticker, start, end in zip(spells["symbol"], starts.tolist(), ends.tolist(), strict=True):
+                for held_from, held_to, security in self._grid.tickers.spells(ticker):
+                    # A renamed member stays one until its old ticker's spell ends.
+                    if held_to > start and security in self.column_of:
+                        first, stop = (bisect_right(self.days, d - 1) for d in (max(start, held_from), end))
+                        inside[first:stop, self.column_of[security]] = True
+            members &= inside
+        for column, row in self.end_rows.items():
+            members[row:, column] = False
+        return read_only(members)
+
+    def sectors(self, row: int) -> Texts:
+        """Each column's sector as known on that day; '' where it has none."""
+        starts, columns, names = self._sector_changes
+        sectors = np.full(len(self.securities), "", object)
+        known = starts.searchsorted(self.days[row], side="right")
+        sectors[columns[:known]] = names[:known]
+        return sectors
+
+    @cached_property
+    def _sector_changes(self) -> tuple[Ints, Ints, Texts]:
+        rows = current_rows(self.source, "sectors").dropna(subset="sector")
+        starts = day_numbers(rows["start"], ALWAYS).tolist()
+        changes = pd.DataFrame(
+            [
+                (max(start, held_from), self.column_of[security], sector)
+                for ticker, start, sector in zip(rows["symbol"], starts, rows["sector"], strict=True)
+                for held_from, held_to, security in self._grid.tickers.spells(ticker)
+                if held_to > start and security in self.column_of
+            ],
+            columns=["start", "column", "sector"],
+        ).sort_values("start", kind="stable")
+        return (
+            changes["start"].to_numpy(np.intp),
+            changes["column"].to_numpy(np.intp),
+            changes["sector"].to_numpy(object),
+        )
+
+    @cached_property
+    def _ticker_eras(self) -> tuple[list[int], list[Texts]]:
+        starts, eras = [ALWAYS], [np.array([Tickers.first_ticker(s) for s in self.securities], object)]
+        for day, security, ticker in self._grid.tickers.renames:
+            if security in self.column_of:
+                if day > starts[-1]:
+                    starts.append(day)
+                    eras.append(eras[-1].copy())
+                eras[-1][self.column_of[security]] = ticker
+        return starts, [read_only(era) for era in eras]

@@ -1,0 +1,110 @@
+"""The tidy tables that make up a data set."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal, Protocol
+from uuid import uuid4
+
+import pandas as pd
+import pyarrow as pa
+
+TableName = Literal["bars", "events", "membership", "sectors", "macro"]
+Basis = Literal["raw", "adjusted"]
+Frequency = Literal["daily", "monthly"]
+
+BAR_FIELDS = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
+
+# What `value`, `other` and `ratio` mean for each kind of event:
+#   split     value: new shares for one old. Overrides that day's bar; 1 cancels it
+#   dividend  value: cash a share, after that day's split. Overrides that day's bar; 0 cancels it
+#   delist    value: the return on the last price, if there is one
+#   rename    other: the ticker from this date on
+#   spinoff   ratio shares of other for each share held, or value in cash
+#   takeover  value in cash and ratio shares of other for each share held
+EVENT_KINDS = ("split", "dividend", "delist", "rename", "spinoff", "takeover")
+
+_DAY, _NUMBER, _TEXT = pa.date32(), pa.float64(), pa.string()
+SCHEMAS: dict[TableName, pa.Schema] = {
+    "bars": pa.schema({"date": _DAY, "symbol": _TEXT} | dict.fromkeys(BAR_FIELDS, _NUMBER)),
+    "events": pa.schema(
+        {"date": _DAY, "symbol": _TEXT, "kind": _TEXT, "value": _NUMBER, "other": _TEXT, "ratio": _NUMBER}
+    ),
+    # `end` is exclusive, and empty while a member.
+    "membership": pa.schema({"symbol": _TEXT, "start": _DAY, "end": _DAY}),
+    # An empty `start` means from the beginning.
+    "sectors": pa.schema({"symbol": _TEXT, "start": _DAY, "sector": _TEXT}),
+    # `date` ends the period measured; `known` is the day that the value became public.
+    "macro": pa.schema({"series": _TEXT, "date": _DAY, "known": _DAY, "value": _NUMBER}),
+}
+
+# A later row replaces an earlier one with the same key. A macro revision has a later `known`.
+KEYS: dict[TableName, list[str]] = {
+    "bars": ["date", "symbol"],
+    "events": ["date", "symbol", "kind"],
+    "membership": ["symbol", "start"],
+    "sectors": ["symbol", "start"],
+    "macro": ["series", "date", "known"],
+}
+
+
+@dataclass(frozen=True)
+class About:
+    """How a data set's bars are to be read. An adjusted set's bars always carry `adj_close`."""
+
+    basis: Basis = "adjusted"
+    frequency: Frequency = "daily"
+    calendar: str = "XNYS"
+
+
+class Source(Protocol):
+    """Where a market's tables come from."""
+
+    @property
+    def about(self) -> About: ...
+
+    @property
+    def fingerprint(self) -> str:
+        """Differs whenever the content may."""
+
+    def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
+        """Every row in the order written, replaced rows included."""
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Tables held in memory."""
+
+    tables: Mapping[TableName, pd.DataFrame]
+    about: About = field(default_factory=About)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return uuid4().hex
+
+    def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
+        if table not in self.tables:
+            return SCHEMAS[table].empty_table().select(columns or SCHEMAS[table].names)
+        return to_arrow(table, self.tables[table], columns)
+
+
+def to_arrow(table: TableName, frame: pd.DataFrame, columns: Sequence[str] | None = None) -> pa.Table:
+    """The frame in the table's schema; columns that it lacks are empty."""
+    schema = SCHEMAS[table]
+
+    def column(name: str) -> pa.Array:
+        kind = schema.field(name).type
+        if name not in frame or frame[name].isna().all():
+            return pa.nulls(len(frame), kind)
+        return pa.array(frame[name], from_pandas=True).cast(kind)
+
+    return pa.table({name: column(name) for name in columns or schema.names})
+
+
+def current_rows(source: Source, table: TableName) -> pd.DataFrame:
+    """The rows in force, in key order."""
+    frame = source.read(table).to_pandas(date_as_object=False)
+    if "symbol" in frame:
+        frame["symbol"] = frame["symbol"].astype(str)
+    keys = KEYS[table]
+    return frame.drop_duplicates(keys, keep="last").sort_values(keys, na_position="first", ignore_index=True)

@@ -1,0 +1,126 @@
+"""All that a strategy or a model may know: the market up to one day's close."""
+
+from collections.abc import Iterable
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts
+from paperdesk.errors import InputError
+from paperdesk.market.calendar import period_numbers
+from paperdesk.market.market import Market
+from paperdesk.market.tables import Frequency
+
+
+class MarketView:
+    """Read-only. Rows are days, oldest first; columns are the securities listed so far, in order of listing.
+
+    Fields: `open`, `high`, `low` and `close` as traded; `volume` and `dollar_volume`; `returns`, the total
+    return since the last bar; and `growth`, what 1 invested at listing has become. All but `growth` are NaN on
+    a day without a bar.
+    """
+
+    __slots__ = ("_market", "row", "width")
+
+    def __init__(self, market: Market, row: int) -> None:
+        self._market = market
+        self.row = row
+        self.width = market.listed[row]
+
+    @property
+    def date(self) -> date:
+        return self._market.date(self.row)
+
+    @property
+    def dates(self) -> Days:
+        return self._market.dates[: self.row + 1]
+
+    @property
+    def frequency(self) -> Frequency:
+        return self._market.about.frequency
+
+    @property
+    def raw_prices(self) -> bool:
+        """Whether price levels are those really quoted. Adjusted levels hold later dividends and splits."""
+        return self._market.raw
+
+    @property
+    def symbols(self) -> Texts:
+        """Today's tickers."""
+        return self._market.tickers(self.row)[: self.width]
+
+    @property
+    def securities(self) -> Texts:
+        """Ids that a rename does not change."""
+        return self._market.securities[: self.width]
+
+    @property
+    def sectors(self) -> Texts:
+        """'' where a security has none."""
+        return self._market.sectors(self.row)[: self.width]
+
+    @property
+    def universe(self) -> Bools:
+        """Today's members that have a bar."""
+        today = (self.row, slice(self.width))
+        universe: Bools = self._market.members[today] & ~np.isnan(self._market.close[today])
+        return universe
+
+    def array(self, field: str, bars: int | None = None) -> Floats:
+        """The field's last `bars` rows (fewer where the data is shorter), without a copy."""
+        return self._recent(self._market.panel(field), bars)
+
+    def history(self, field: str = "close", bars: int | None = None) -> pd.DataFrame:
+        """As `array`, labelled by date and symbol. Of a reused ticker, only today's security is shown."""
+        values = self.array(field, bars)
+        dates = pd.DatetimeIndex(self.dates[self.row + 1 - len(values) :], name="date")
+        frame = pd.DataFrame(values, dates, pd.Index(self.symbols, name="symbol"), copy=False)
+        if frame.columns.has_duplicates:
+            return frame.loc[:, self.columns(self.symbols) == np.arange(self.width)]
+        return frame
+
+    def members(self, bars: int | None = None) -> Bools:
+        return self._recent(self._market.members, bars)
+
+    def month_ends(self) -> Ints:
+        """The last row of each finished month, today's included if it ends one."""
+        ends = np.flatnonzero(np.diff(period_numbers(self.dates, "monthly")))
+        return np.append(ends, self.row) if self._market.closes_month[self.row] else ends
+
+    def columns(self, symbols: Iterable[str]) -> Ints:
+        """Each ticker's column; -1 for one that is not listed."""
+        day, find, width = self._market.days[self.row], self._market.column, self.width
+        found = [find(symbol, day) for symbol in symbols]
+        return np.array([-1 if own is None or own >= width else own for own in found], np.intp)
+
+    @property
+    def macro_names(self) -> list[str]:
+        return self._market.macro.names(self._market.dates[self.row])
+
+    def macro(self, name: str) -> pd.Series:
+        """The values published so far, by the last day of the period that each measures."""
+        return self._market.macro.series(name, self._market.dates[self.row])
+
+    def macro_as_known(self, name: str, bars: int | None = None) -> Floats:
+        """For each row, the newest value that was public then; NaN before the first."""
+        return self._market.macro.latest(name, self.dates[self._first(bars) :])
+
+    def risk_free(self, bars: int | None = None) -> Floats:
+        """The annual bill rate known on each row; 0 where the data set has none."""
+        return self._market.macro.risk_free(self.dates[self._first(bars) :])
+
+    def until(self, day: date) -> "MarketView":
+        """The view as it was on an earlier day."""
+        row = min(self._market.row(day), self.row)
+        if row < 0:
+            raise InputError(
+                f"The data starts on {self._market.date(0)}, but history before {day} is needed."
+            )
+        return MarketView(self._market, row)
+
+    def _first(self, bars: int | None) -> int:
+        return 0 if bars is None else max(0, self.row + 1 - bars)
+
+    def _recent(self, panel: Array, bars: int | None) -> Array:
+        return panel[self._first(bars) : self.row + 1, : self.width]

@@ -1,0 +1,71 @@
+"""What a forecasting model must provide. Folds, caching and storage are the same for all."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import date
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from paperdesk.arrays import Array, Floats
+
+if TYPE_CHECKING:
+    from paperdesk.market.view import MarketView
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """Everything that a fit may see. It is hashed, so it must not depend on unrelated securities."""
+
+    start: date
+    end: date  # of the last label
+    arrays: Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    tensors: Mapping[str, Array]
+    details: Mapping[str, Any]  # JSON; "train_loss" and "validation_loss" list one value an epoch
+
+
+# One row a column of the view: a score, or several numbers of which the first is the score. NaN for none.
+Forecaster = Callable[["MarketView"], Floats]
+
+
+@dataclass(frozen=True)
+class Model(ABC):
+    """A subclass's fields are its settings, and part of the hash by which a fit is found again."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1  # raise it when the same settings and rows would fit differently
+
+    def cutoff(self, decision: date) -> date:
+        """The last day that the model in force for that decision learns from: by default, 31 December."""
+        return date(decision.year - 1, 12, 31)
+
+    @abstractmethod
+    def training_rows(self, view: "MarketView") -> TrainingRows:
+        """The view ends at the cutoff, so no label can reach past it."""
+
+    @abstractmethod
+    def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted: ...
+
+    @abstractmethod
+    def forecaster(self, fitted: Fitted) -> Forecaster: ...
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    """A fit on disk, as the ledger records it."""
+
+    hash: str
+    name: str
+    cutoff: date
+    train_start: date
+    train_end: date
+    seed: int
+    settings: Mapping[str, Any]
+    details: Mapping[str, Any]
+    checksum: str  # of the weights file
+    trained_at: str
+    seconds: float
+    device: str

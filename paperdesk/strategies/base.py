@@ -1,0 +1,112 @@
+"""The interface that every strategy implements, built-in or a user's own."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from enum import Enum
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, ConfigDict
+
+from paperdesk.arrays import Floats, Ints
+from paperdesk.errors import InputError
+from paperdesk.market.calendar import Schedule
+from paperdesk.market.market import Market
+from paperdesk.market.symbols import canonical
+from paperdesk.market.view import MarketView
+from paperdesk.signals.model import Model
+
+NO_COLUMNS: Ints = np.empty(0, np.intp)
+
+
+class Keep(Enum):
+    KEEP = "keep"
+
+
+KEEP = Keep.KEEP
+
+
+@dataclass(slots=True)
+class Targets:
+    """Weights by column of the view. Anything neither weighted nor kept has a target of zero."""
+
+    columns: Ints
+    weights: Floats
+    keep: Ints | None = None
+    unlisted: Mapping[str, float] | None = None  # weights for tickers that have no prices yet
+
+    @classmethod
+    def of(cls, weights: "Mapping[str, float | Keep] | pd.Series", view: MarketView) -> "Targets":
+        named = {canonical(str(symbol)): weight for symbol, weight in weights.items()}
+        if len(named) < len(weights):
+            raise InputError(f"On {view.date} the strategy named a symbol twice. Give each one weight.")
+        columns = view.columns(named)
+        kept = np.array([weight is KEEP for weight in named.values()], bool)
+        values = np.array([0.0 if weight is KEEP else weight for weight in named.values()], float)
+        listed = columns >= 0
+        unlisted = {
+            s: w for s, w, known in zip(named, values.tolist(), listed, strict=True) if w and not known
+        }
+        return cls(columns[listed & ~kept], values[listed & ~kept], columns[listed & kept], unlisted)
+
+
+Decision: TypeAlias = "Targets | Mapping[str, float | Keep] | pd.Series | None"
+
+
+@dataclass(slots=True)
+class Context:
+    """The account at the decision. Arrays have one entry a column of the view."""
+
+    view: MarketView
+    equity: float
+    cash: float
+    shares: Floats
+    pending: Floats  # shares in open orders
+    forecast: Floats | None  # from the strategy's model, if it has one
+    first_decision: date | None  # None until the account has made one
+    account_seed: int
+
+    @property
+    def seed(self) -> int:
+        """For any randomness in the decision: it depends on the account's seed and the date alone."""
+        return int(
+            np.random.SeedSequence([self.account_seed, self.view.date.toordinal()]).generate_state(1)[0]
+        )
+
+    @property
+    def holdings(self) -> pd.Series:
+        """Shares held, by symbol."""
+        return self._by_symbol(self.shares)
+
+    @property
+    def open_orders(self) -> pd.Series:
+        return self._by_symbol(self.pending)
+
+    def _by_symbol(self, shares: Floats) -> pd.Series:
+        return pd.Series(shares[shares != 0], self.view.symbols[shares != 0])
+
+
+class Strategy(BaseModel):
+    """Fields are settings (`--set KEY=VALUE`). Instances are frozen: a live account restarts every day."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    schedule: Schedule = "daily"
+
+    @abstractmethod
+    def decide(self, view: MarketView, account: Context) -> Decision:
+        """Target weights (or KEEP) by symbol, or None to change nothing."""
+
+    def model(self) -> Model | None:
+        """The model whose forecast `decide` receives."""
+        return None
+
+    def max_gross(self) -> float:
+        """The gross exposure, as a multiple of equity, beyond which entries shrink."""
+        return 2.0
+
+    def check(self, market: Market) -> None:
+        """Raise InputError, before an account exists, where the data set cannot serve this strategy."""

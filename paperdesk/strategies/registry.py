@@ -1,0 +1,93 @@
+"""Finding a strategy by name or in a user's file, and giving it its settings."""
+
+import hashlib
+import importlib
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pydantic import ValidationError
+
+from paperdesk.errors import InputError, unknown_name
+from paperdesk.strategies.base import Strategy
+
+# Name -> module in this package and class. Each is imported only when it is used.
+BUILT_IN = {
+    "buy-and-hold": "baselines:BuyAndHold",
+    "equal-weight": "baselines:EqualWeight",
+    "momentum": "baselines:Momentum",
+    "reversal": "baselines:Reversal",
+    "scores": "from_file:Scores",
+    "weights": "from_file:Weights",
+    "sector-lstm": "sector_lstm:SectorLstm",
+}
+
+
+def strategy_class(reference: str) -> type[Strategy]:
+    """A built-in's name, or `file.py:Class`."""
+    if reference in BUILT_IN:
+        module, _, name = BUILT_IN[reference].partition(":")
+        built_in: type[Strategy] = getattr(importlib.import_module(f"paperdesk.strategies.{module}"), name)
+        return built_in
+    file, _, name = reference.rpartition(":")
+    if not file.endswith(".py"):
+        if reference.endswith(".py"):
+            raise InputError(f"Name the class too, as in {reference}:MyStrategy.")
+        raise unknown_name("strategy", reference, BUILT_IN)
+    defined = {
+        own: found
+        for own, found in vars(load_user_file(Path(file))).items()
+        if isinstance(found, type) and issubclass(found, Strategy) and not found.__abstractmethods__
+    }
+    if name not in defined:
+        raise unknown_name(f"Strategy subclass, with a `decide`, in {file}", name, defined)
+    return defined[name]
+
+
+def absolute_reference(reference: str) -> str:
+    """The reference as it must be stored, since a live account is run from any folder."""
+    file, _, name = reference.rpartition(":")
+    return f"{Path(file).expanduser().absolute()}:{name}" if file.endswith(".py") else reference
+
+
+def configure(kind: type[Strategy], settings: Mapping[str, Any]) -> Strategy:
+    for key in settings:
+        if key not in kind.model_fields:
+            raise unknown_name(f"setting of {kind.__name__}", key, kind.model_fields)
+    try:
+        return kind.model_validate(settings)
+    except ValidationError as error:
+        raise invalid(error, "Setting", "Give it with --set KEY=VALUE.") from None
+
+
+def invalid(error: ValidationError, kind: str, remedy: str = "") -> InputError:
+    first = error.errors()[0]
+    reason = first["msg"].removeprefix("Value error, ").rstrip(".")
+    if not first["loc"]:
+        return InputError(f"{reason}.")
+    given = "" if first["type"] == "missing" else f" is {first['input']!r}"
+    return InputError(f"{kind} {first['loc'][0]!r}{given}: {reason}. {remedy}".strip())
+
+
+def load_user_file(path: Path) -> ModuleType:
+    """Run a user's file as a module, once for each content. `__source_hash__` identifies that content."""
+    try:
+        source = path.expanduser().read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    digest = hashlib.sha256(source).hexdigest()[:16]
+    name = f"paperdesk_user_{digest}"
+    if name not in sys.modules:
+        module = ModuleType(name)
+        vars(module).update(__file__=str(path.absolute()), __source_hash__=digest)
+        sys.modules[name] = module
+        # As for a script, the modules beside it can be imported; last, so that they shadow nothing.
+        sys.path.append(str(path.absolute().parent))
+        try:
+            exec(compile(source, str(path.absolute()), "exec"), vars(module))
+        except Exception as error:
+            del sys.modules[name]
+            raise InputError(f"{path} failed to load: {type(error).__name__}: {error}") from error
+    return sys.modules[name]
