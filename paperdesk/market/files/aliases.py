@@ -1,0 +1,57 @@
+"""Vendors' names for each of our columns."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+# Names are compared as `simplified` leaves them. Where a file has two names for one column, the earlier wins.
+_NAMES = {
+    "date": """date dates tradedate tradingdate tradingday datetime timestamp observationdate dlycaldt
+        mthcaldt caldt datadate yyyymmdd yyyymm exdate effectivedate decisiondate rebalancedate asofdate asof
+        pricedate datum fecha data day month""",
+    "time": "time",
+    "symbol": """symbol ticker tickersymbol stocksymbol symbols tickers sym tic tsymbol code ric stock
+        instrument asset security name""",
+    "open": """open openprice openingprice pxopen openprc dlyopen prcod ouv ouverture eroffnung eroffn erster
+        apertura abertura otwarcie""",
+    "high": "high highprice pxhigh askhi dlyhigh prchd plushaut hoch maximo massimo maxima najwyzszy",
+    "low": "low lowprice pxlow bidlo dlylow prcld plusbas tief minimo minima najnizszy",
+    "close": """close closelast closeprice closingprice pxlast prc dlyprc mthprc dlyclose prccd last lastprice
+        price dernier cloture schluss schlusskurs zuletzt cierre ultimo fechamento zamkniecie""",
+    "adj_close": """adjclose adjustedclose adjcloseprice adjustedcloseprice closeadj closeadjusted adjusted
+        adjprice adjustedprice""",
+    "volume": "volume vol pxvolume dlyvol mthvol cshtrd sharestraded volumen wolumen",
+    "dividend": "dividend dividends dividendamount divcash exdividend cashdividend",
+    "split": "split splits stocksplits splitcoefficient splitfactor splitratio",
+    "permno": "permno lpermno",
+    "share_class": "shrcls shareclass",
+    "total_return": "ret dlyret mthret",
+    "delisting_return": "dlret delret",
+    "delisting_code": "dlstcd",
+    "start": """start startdate from fromdate validfrom dateadded added begin begindate entrydate since
+        mbrstartdt""",
+    "end": """end enddate to todate thru validto dateremoved removed ending exitdate until mbrenddt""",
+    "sector": "sector gicssector sectorname gsector industry",
+    "kind": "kind event eventtype action type",
+    "value": "value weight weights targetweight score scores signal forecast prediction amount",
+    "other": "other newsymbol newticker acquirer child",
+    "ratio": "ratio",
+    "series": "series seriesid",
+    "known": "known published releasedate realtimestart",
+}
+ALIASES = {ours: tuple(names.split()) for ours, names in _NAMES.items()}
+_OURS = {name: ours for ours, names in ALIASES.items() for name in names}
+_DECORATION = re.compile(r"^\d\. |\(.*\)|\[.*\]")  # Alpha Vantage's "4. close"; units, as in "Close (USD)"
+
+BAR_FIELDS = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
+
+
+@lru_cache(maxsize=4096)
+def simplified(name: str) -> str:
+    """A name without case, accents, punctuation or units."""
+    plain = unicodedata.normalize("NFKD", _DECORATION.sub("", name.strip())).lower()
+    return "".join(filter(str.isalnum, plain))
+
+
+def our_name(name: str) -> str | None:
+    return _OURS.get(simplified(name))

@@ -1,0 +1,122 @@
+"""Where a table's header is, among title rows, and where its data begin and end."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from paperdesk.market.files.aliases import BAR_FIELDS, our_name
+from paperdesk.market.files.cells import distinct_texts
+from paperdesk.market.files.dates import is_date
+from paperdesk.market.files.options import ReadOptions
+from paperdesk.market.files.sheet import Sheet
+
+LEVELS = " | "
+"""Joins the two rows of a header that gives a field and a symbol to each column."""
+
+_KEYS = {"date", "time", "symbol", "permno"}
+_NUMBER = re.compile(r"[-+$]?[\d.,]*\d%?")
+_FOOTNOTE = re.compile(r"(?i)\w[\w ]*:( |$)|©|\*|(copyright|generated|exported|downloaded) ")
+_TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|average):?")
+_MOST_FOOTER_ROWS = 10
+
+Rows = Sequence[Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    first_data_row: int
+    recognised: int = 0
+    """How many of our columns it names."""
+
+
+def find_header(rows: Rows, options: ReadOptions) -> Header | None:
+    """The header among the first rows of a table, whose cells are trimmed."""
+    mapped = {theirs.strip().lower(): ours for theirs, ours in options.columns.items()}
+    best, best_rank = None, (0, 0)
+    dated_rows = 0
+    for index, row in enumerate(rows):
+        if any(is_date(cell) and not _NUMBER.fullmatch(cell.replace(".", "/")) for cell in row[:20]):
+            dated_rows += 1
+            if dated_rows > 5:
+                break
+            continue
+        if two_rows := _two_row_header(rows, index):
+            return two_rows
+        ours = {mapped.get(cell.lower()) or our_name(cell) for cell in row} - {None}
+        rank = (len(ours), sum(map(bool, row)))
+        if ours & _KEYS and rank > best_rank:
+            best, best_rank = Header(list(row), index + 1, len(ours)), rank
+    if best:
+        return best
+    data = next((index for index, row in enumerate(rows) if _looks_like_data(row)), 0)
+    above = next((row for row in reversed(rows[:data]) if any(row)), None)
+    if above and any(above[1:]) and len(above) >= len(rows[data]):
+        return Header(list(above), data)
+    if options.header:
+        return Header([name.strip() for name in options.header], data)
+    return None
+
+
+def _looks_like_data(row: Sequence[str]) -> bool:
+    return sum(map(bool, row)) > 1 and (is_date(row[0]) or (bool(row[0]) and is_date(row[1])))
+
+
+def _two_row_header(rows: Rows, index: int) -> Header | None:
+    """yfinance's header: a row of fields and a row of symbols in either order, then perhaps "Date" alone."""
+    if index + 1 >= len(rows):
+        return None
+    upper, lower = rows[index], rows[index + 1]
+    if len(upper) != len(lower) or is_date(lower[0] if lower else "") or not any(upper[1:]):
+        return None
+    corner = our_name(upper[0]), our_name(lower[0])
+    if corner not in {("close", "symbol"), ("symbol", "close")} and lower[0]:
+        return None
+    if not any(_names_fields(row[1:]) for row in (upper, lower)) or any(map(is_date, lower[1:3])):
+        return None
+    names, merged = ["date"], ""
+    for top, bottom in zip(upper[1:], lower[1:], strict=True):
+        merged = top or merged  # a spreadsheet merges equal neighbours
+        names.append(f"{merged}{LEVELS}{bottom}" if bottom else top)
+    if not all(lower[2:]) or not lower[-1]:
+        return None
+    if our_name(names[1]) == "date":  # a saved row number comes before the date
+        names[0] = ""
+    third = rows[index + 2] if index + 2 < len(rows) else []
+    names_the_index = bool(third) and not any(third[1:]) and not is_date(third[0])
+    return Header(names, index + 2 + names_the_index, len(BAR_FIELDS))
+
+
+def _names_fields(cells: Sequence[str]) -> bool:
+    named = [cell for cell in cells if cell]
+    return 2 * sum(our_name(cell) in BAR_FIELDS for cell in named) > len(named)
+
+
+def data_rows(sheet: Sheet) -> Sheet:
+    """The sheet without empty rows, comments, repeated headers and footers."""
+    filled = np.zeros(len(sheet), dtype=np.int32)
+    for column in sheet.columns:
+        filled += column.is_valid().to_numpy()
+    first = sheet.columns[0]
+    noise = pc.starts_with(first, "#")
+    repeats = [
+        pc.equal(column, pa.scalar(name))
+        for name, column in zip(sheet.names[:3], sheet.columns, strict=False)
+        if name
+    ]
+    if len(repeats) > 1:
+        noise = pc.or_kleene(noise, pc.and_(repeats[0], repeats[1]))
+    keep = (filled > 0) & ~noise.fill_null(False).to_numpy()
+    for row in np.flatnonzero(keep)[: -_MOST_FOOTER_ROWS - 1 : -1]:
+        texts, codes = distinct_texts(first[row : row + 1])
+        cell = texts[codes[0]]
+        is_prose = _FOOTNOTE.match(cell) or (filled[row] == 1 and cell.count(" ") > 1)
+        is_total = _TOTAL.fullmatch(cell) and our_name(sheet.names[0]) != "symbol"
+        if is_date(cell) or not (is_prose or is_total):
+            break
+        keep[row] = False
+    return sheet.where(keep)

@@ -1,0 +1,67 @@
+"""Steps that several readers take on the way to a tidy table."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Array, Days, Ints
+from paperdesk.errors import InputError
+
+
+def stacked(dates: Days, symbols: Sequence[str], fields: Mapping[str, Sequence[Array]]) -> pd.DataFrame:
+    """A row for each date and symbol, from a column for each field and symbol."""
+    labels = pd.Categorical(symbols)
+    return pd.DataFrame(
+        {
+            "date": np.tile(dates, len(symbols)),
+            "symbol": pd.Categorical.from_codes(np.repeat(labels.codes, len(dates)), labels.categories),
+            **{name: np.concatenate(columns) for name, columns in fields.items()},
+        },
+        copy=False,
+    )
+
+
+def in_key_order(table: pd.DataFrame, keys: Sequence[str], origin: str) -> pd.DataFrame:
+    """Rows sorted by their keys, without exact repeats. Rows that share a key and differ are refused."""
+    ranks = _ranks(table, keys)
+    if (np.diff(ranks) > 0).all():
+        return table.reset_index(drop=True)
+    order = np.argsort(ranks, kind="stable")
+    table = table.take(order).reset_index(drop=True)
+    repeats = np.flatnonzero(np.diff(ranks[order]) == 0) + 1
+    if not len(repeats):
+        return table
+    for name in table.columns.difference(keys, sort=False):
+        these, earlier = (table[name].take(rows).reset_index(drop=True) for rows in (repeats, repeats - 1))
+        differs = ((these != earlier) & (these.notna() | earlier.notna())).to_numpy()
+        if differs.any():
+            at = int(differs.argmax())
+            key = " ".join(_shown(value) for value in table[list(keys)].iloc[repeats[at]] if pd.notna(value))
+            raise InputError(
+                f"{origin}: {key} is given twice, with {name} {_shown(earlier[at])} and {_shown(these[at])}. "
+                "Remove one of the rows."
+            )
+    return table.drop(index=repeats).reset_index(drop=True)
+
+
+def _ranks(table: pd.DataFrame, keys: Sequence[str]) -> Ints:
+    ranks = np.zeros(len(table), dtype=np.intp)
+    for key in keys:
+        column = table[key]
+        if column.dtype == "category":
+            codes, count = column.cat.codes.to_numpy(), len(column.cat.categories)
+        elif column.dtype.kind == "M" and len(column) and not column.hasnans:
+            codes = column.to_numpy().astype("datetime64[D]").astype(np.intp)
+            codes -= codes.min()
+            count = codes.max()
+        else:
+            codes, distinct = pd.factorize(column, sort=True)
+            count = len(distinct)
+        ranks *= count + 2
+        ranks += codes
+    return ranks
+
+
+def _shown(value: object) -> str:
+    return f"{value:%Y-%m-%d}" if isinstance(value, pd.Timestamp) else str(value)
