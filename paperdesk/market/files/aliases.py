@@ -43,8 +43,6 @@ ALIASES = {ours: tuple(names.split()) for ours, names in _NAMES.items()}
 _OURS = {name: ours for ours, names in ALIASES.items() for name in names}
 _DECORATION = re.compile(r"^\d\. |\(.*\)|\[.*\]")  # Alpha Vantage's "4. close"; units, as in "Close (USD)"
 
-BAR_FIELDS = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
-
 
 @lru_cache(maxsize=4096)
 def simplified(name: str) -> str:

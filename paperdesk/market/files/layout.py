@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from paperdesk.market.files.aliases import BAR_FIELDS, our_name
+from paperdesk.market.files.aliases import our_name
 from paperdesk.market.files.cells import distinct_texts
 from paperdesk.market.files.dates import is_date
 from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.sheet import Sheet
+from paperdesk.market.tables import BAR_FIELDS
 
 LEVELS = " | "
 """Joins the two rows of a header that gives a field and a symbol to each column."""
@@ -54,6 +55,8 @@ def find_header(rows: Rows, options: ReadOptions) -> Header | None:
     if best:
         return best
     data = next((index for index, row in enumerate(rows) if _looks_like_data(row)), 0)
+    if options.header and rows and len(options.header) == len(rows[data]):
+        return Header([name.strip() for name in options.header], data)
     above = next((row for row in reversed(rows[:data]) if any(row)), None)
     if above and any(above[1:]) and len(above) >= len(rows[data]):
         return Header(list(above), data)

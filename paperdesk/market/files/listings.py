@@ -10,8 +10,8 @@ from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.sheet import Sheet
 from paperdesk.market.files.tidy import in_key_order
 from paperdesk.market.symbols import canonical
+from paperdesk.market.tables import EVENT_KINDS
 
-EVENT_KINDS = ("split", "dividend", "delist", "rename", "spinoff", "takeover")
 _KIND_SYNONYMS = {
     "reversesplit": "split",
     "stocksplit": "split",
@@ -103,7 +103,11 @@ def read_events(source: Source, options: ReadOptions | None = None) -> pd.DataFr
         ("dividend", value >= 0, "cash a share in the value column"),
         ("delist", ~(value < -1), "a return of -1 or more in the value column, or a blank"),
         ("rename", has_other, "the new ticker in the other column"),
-        ("spinoff", has_shares, "the new company in the other column, and its shares a share in ratio"),
+        (
+            "spinoff",
+            has_shares | (value > 0),
+            "the new company in other and its shares a share in ratio, or cash in value",
+        ),
         (
             "takeover",
             np.where(has_other, has_shares & ~(value < 0), value >= 0),

@@ -26,6 +26,7 @@ from paperdesk.market.files.sheet import Sheet
 Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xlsm", ".json")
+MOST_ROWS = 200_000_000
 MOST_BYTES = 20 * 10**9
 _DELIMITERS = "\t;|,"
 _HEAD_ROWS = 60
@@ -77,6 +78,8 @@ def _from_frame(frame: pd.DataFrame, origin: str, options: ReadOptions) -> Sheet
 def _parquet(path: Path, options: ReadOptions) -> Sheet:
     from pyarrow import parquet
 
+    if parquet.read_metadata(path).num_rows > MOST_ROWS:
+        raise InputError(f"{path} is over the limit of {MOST_ROWS:,} rows. Import fewer symbols or years.")
     texts = [field.name for field in parquet.read_schema(path) if _is_text(field.type)]
     table = parquet.ParquetFile(path, read_dictionary=texts).read()
     return _typed(str(path), table.column_names, table.columns, options)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from paperdesk.arrays import Days
 from paperdesk.market.files import crsp, macro
-from paperdesk.market.files.aliases import BAR_FIELDS, our_name
+from paperdesk.market.files.aliases import our_name
 from paperdesk.market.files.basis import basis_of
 from paperdesk.market.files.dates import days_of
 from paperdesk.market.files.layout import LEVELS
@@ -17,6 +17,7 @@ from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.sheet import Sheet
 from paperdesk.market.files.tidy import in_key_order, stacked
 from paperdesk.market.symbols import canonical
+from paperdesk.market.tables import BAR_FIELDS
 
 INDEX_SYMBOL = "SP500"
 _FIELD_AND_SYMBOL = (
@@ -69,6 +70,10 @@ def read_prices(source: Source, options: ReadOptions | None = None) -> Prices:
     else:
         bars = _long(sheet, stamps + _time_of_day(sheet, date))
     bars = _finished(_one_bar_a_day(_priced(bars), sheet), sheet)
+    if sheet.options.basis == "split-adjusted" and bars["split"].isna().all():
+        raise sheet.error(
+            "has no split column, so its splits cannot be undone. Add one, or leave out --basis."
+        )
     return Prices(bars, sheet.options.basis or basis_of(bars, sheet))
 
 

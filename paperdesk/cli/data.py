@@ -1,0 +1,121 @@
+"""`paperdesk data import`, `export` and `list`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from paperdesk.cli.output import Format, FormatOption, note, show
+from paperdesk.errors import InputError
+
+app = typer.Typer(name="data", help="Import, pull, check and export data sets.", no_args_is_help=True)
+
+_READING = "How to read the files"
+
+
+@app.command("import")
+def import_command(
+    name: Annotated[str, Option(help="The data set to create or add to.")],
+    paths: Annotated[list[Path] | None, Argument(help="Price files, or folders of them.")] = None,
+    symbol: Annotated[str | None, Option(help="The symbol of a file that names none.")] = None,
+    membership: Annotated[list[Path] | None, Option(help="Index spells: symbol, start, end.")] = None,
+    sectors: Annotated[list[Path] | None, Option(help="Sectors: symbol, sector, perhaps start.")] = None,
+    macro: Annotated[list[Path] | None, Option(help="Macro series; repeat for more files.")] = None,
+    events: Annotated[
+        list[Path] | None, Option(help="Events: date, symbol, kind, value, other, ratio.")
+    ] = None,
+    calendar: Annotated[str | None, Option(help="An exchange_calendars market, such as XLON.")] = None,
+    basis: Annotated[str | None, Option(help="What the prices are: raw, split-adjusted or adjusted.")] = None,
+    replace: Annotated[
+        bool, Option("--replace", help="Replace the symbols, series and tables given, instead of adding.")
+    ] = False,
+    column: Annotated[
+        list[str] | None, Option(help="Map a column, as in Kurs=close; repeatable.", rich_help_panel=_READING)
+    ] = None,
+    header: Annotated[
+        str | None, Option(help="Names for a file without a header: date,close.", rich_help_panel=_READING)
+    ] = None,
+    date_order: Annotated[str | None, Option(help="dmy, mdy or ymd.", rich_help_panel=_READING)] = None,
+    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,", rich_help_panel=_READING)] = None,
+    encoding: Annotated[str, Option(help="Such as cp1252 or utf-16.", rich_help_panel=_READING)] = "utf-8",
+    sheet: Annotated[
+        str | None, Option(help="A workbook's sheet, if not the first.", rich_help_panel=_READING)
+    ] = None,
+    wide: Annotated[
+        bool, Option("--wide", help="Each column is a symbol's closes.", rich_help_panel=_READING)
+    ] = False,
+    to_daily: Annotated[
+        bool, Option("--to-daily", help="Combine intraday bars into daily ones.", rich_help_panel=_READING)
+    ] = False,
+    form: FormatOption = Format.table,
+) -> None:
+    """Add prices, membership, sectors, macro series or events to a data set."""
+    from paperdesk.market.importing import import_data
+
+    result = import_data(
+        *paths or (),
+        name=name,
+        symbol=symbol,
+        membership=membership,
+        sectors=sectors,
+        macro=macro,
+        events=events,
+        calendar=calendar,
+        basis=basis,
+        replace=replace,
+        columns=dict(map(_mapping, column or ())),
+        header=header.replace(";", ",").split(",") if header else (),
+        date_order=date_order,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+        wide=wide,
+        to_daily=to_daily,
+    )
+    for notice in result.pop("notices"):
+        note(notice)
+    show(result, form)
+
+
+def _mapping(text: str) -> tuple[str, str]:
+    theirs, equals, ours = text.rpartition("=")
+    if not equals:
+        raise InputError(
+            f"--column {text} maps nothing. Write the file's name, then ours: --column Kurs=close."
+        )
+    return theirs, ours.strip().lower()
+
+
+@app.command("export")
+def export_command(
+    name: Annotated[str, Argument(help="The data set.")],
+    table: Annotated[str, Option(help="bars, events, membership, sectors or macro.")] = "bars",
+    symbol: Annotated[list[str] | None, Option(help="Only this symbol; repeatable.")] = None,
+    version: Annotated[int | None, Option(min=1, help="An earlier version.")] = None,
+    out: Annotated[Path | None, Option(help="Write a .csv or .parquet file instead of printing.")] = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Print a data set's bars, or another of its tables."""
+    from paperdesk.market.exporting import export_data, write_csv, write_file
+
+    rows = export_data(name, table, symbols=symbol, version=version)
+    if out:
+        write_file(rows, out)
+        note(f"Wrote {len(rows):,} rows to {out}.")
+    elif form is Format.csv:
+        write_csv(rows, sys.stdout)
+    else:
+        show(rows, form)
+
+
+@app.command("list")
+def list_command(
+    name: Annotated[str | None, Argument(help="List this data set's versions.")] = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """List the data sets."""
+    from paperdesk.market.exporting import list_data
+
+    show(list_data(name), form)

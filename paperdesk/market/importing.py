@@ -1,0 +1,105 @@
+"""Imports users' files and DataFrames into a data set."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias, TypeVar
+
+import pandas as pd
+
+from paperdesk.errors import InputError
+from paperdesk.market import files
+from paperdesk.market.dataset import DataSet
+from paperdesk.market.exporting import describe
+from paperdesk.market.files.opening import SUFFIXES
+from paperdesk.market.merging import Incoming, merge
+from paperdesk.progress import track
+from paperdesk.workspace import Home, Workspace
+
+Sources: TypeAlias = "files.Source | Sequence[files.Source] | None"
+_T = TypeVar("_T")
+_NOT_DATA = (".", "~$", "__macosx", "readme", "license", "licence")
+
+
+def import_data(
+    *prices: Sources,
+    name: str,
+    symbol: str | None = None,
+    membership: Sources = None,
+    sectors: Sources = None,
+    macro: Sources = None,
+    events: Sources = None,
+    calendar: str | None = None,
+    basis: str | None = None,
+    replace: bool = False,
+    columns: Mapping[str, str] | None = None,
+    header: Sequence[str] = (),
+    date_order: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    wide: bool = False,
+    to_daily: bool = False,
+    home: Home = None,
+) -> pd.Series:
+    """Add files, folders or DataFrames to the data set `name`: all of them, or on any error none.
+
+    Returns the data set's description, how many rows were new and revised, and any `notices`.
+    """
+    dataset = DataSet(Workspace.at(home), name)
+    shared = partial(files.ReadOptions, columns or {}, header, date_order, decimal, encoding)
+    for_prices = shared(sheet=sheet, symbol=symbol, basis=basis, wide=wide, to_daily=to_daily)
+    for_others = shared(sheet=None if prices else sheet)
+    listed = [list(_each(sources)) for sources in (prices, events, membership, sectors, macro)]
+    if not any(listed) and not (calendar and dataset.latest_number()):
+        raise InputError(
+            "There is nothing to import. Give price files, or --membership, --sectors, --macro or --events."
+        )
+    incoming = Incoming(
+        _read(files.read_prices, listed[0], for_prices),
+        _read(files.read_events, listed[1], for_others),
+        _read(files.read_membership, listed[2], for_others),
+        _read(files.read_sectors, listed[3], for_others),
+        _read(files.read_macro, listed[4], for_others),
+        calendar,
+        replace,
+    )
+    version, changes = merge(dataset, incoming)
+    counts = {"new_rows": sum(changes.new.values()), "revised_rows": sum(changes.revised.values())}
+    notices = changes.notices if changes else [*changes.notices, "Nothing is new, so no version was written."]
+    return pd.Series({**describe(version), **counts, "notices": notices}, dtype=object)
+
+
+def _read(
+    reader: Callable[[files.Source, files.ReadOptions], _T],
+    sources: Sequence[files.Source],
+    options: files.ReadOptions,
+) -> list[_T]:
+    return [reader(source, options) for source in track(sources, "Reading", len(sources))] if sources else []
+
+
+def _each(sources: "Sources | Sequence[Sources]") -> Iterator[files.Source]:
+    if isinstance(sources, pd.DataFrame):
+        yield sources
+    elif isinstance(sources, str | os.PathLike):
+        path = Path(sources).expanduser()
+        yield from _files_in(path) if path.is_dir() else [path]
+    elif sources is not None:
+        if not isinstance(sources, Sequence):
+            raise InputError(f"A {type(sources).__name__} cannot be imported. Give paths or DataFrames.")
+        for source in sources:
+            yield from _each(source)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    found = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in SUFFIXES
+        and path.is_file()
+        and not any(part.lower().startswith(_NOT_DATA) for part in path.relative_to(folder).parts)
+    ]
+    if not found:
+        raise InputError(f"{folder} holds no data files. Paperdesk reads {', '.join(SUFFIXES)}.")
+    return found
