@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -37,6 +37,9 @@ class Model(ABC):
 
     name: ClassVar[str]
     version: ClassVar[int] = 1  # raise it when the same settings and rows would fit differently
+    cross_sectional: ClassVar[bool] = True  # its scores rank stocks, so a fit that gives ties is refused
+
+    seeds: int = field(default=1, kw_only=True)  # above 1, an ensemble: so many fits, averaged
 
     def cutoff(self, decision: date) -> date:
         """The last day that the model in force for that decision learns from: by default, 31 December."""
@@ -44,7 +47,7 @@ class Model(ABC):
 
     @abstractmethod
     def training_rows(self, view: "MarketView") -> TrainingRows:
-        """The view ends at the cutoff, so no label can reach past it."""
+        """The view ends at the cutoff, so no label can reach past it. InputError where it is too short."""
 
     @abstractmethod
     def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted: ...
@@ -69,3 +72,8 @@ class SavedModel:
     trained_at: str
     seconds: float
     device: str
+
+    @property
+    def members(self) -> list[str]:
+        """The hashes of the fits whose forecasts are averaged: its own, unless it is an ensemble."""
+        return list(self.details.get("ensemble_of", [self.hash]))

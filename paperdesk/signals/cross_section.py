@@ -1,0 +1,231 @@
+"""Models that score each stock from its own features: a torch network or a scikit-learn estimator."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from functools import partial
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+
+from paperdesk.arrays import Array, Bools, Floats, Ints
+from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
+from paperdesk.signals.training import Batch, Training, predictor, train
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.nn import Module
+
+    from paperdesk.market.view import MarketView
+
+SKOPS = "skops"  # a fit whose one tensor has this name is the bytes of a skops file
+_HISTORY_MAY_LACK = timedelta(31)
+
+
+def window_start(view: MarketView, years: int, least_years: int | None = None) -> int:
+    """The first row of the view's last `years` years, of which `least_years` (by default all) must exist."""
+
+    def years_ago(count: int) -> date:
+        # Counted from the month's end, so that a window that ends on Friday 29 December is whole years.
+        month = (np.datetime64(view.date, "M") + 1) - 12 * count
+        day: date = month.astype("M8[D]").item()
+        return day
+
+    least = min(years, least_years or years)
+    if least >= view.date.year or view.dates[0].item() > years_ago(least) + _HISTORY_MAY_LACK:
+        raise InputError(
+            f"Training needs {least} year{'s' * (least > 1)} of prices up to {view.date}, "
+            f"but the data starts on {view.dates[0]}."
+        )
+    return int(view.dates.searchsorted(np.datetime64(years_ago(min(years, view.date.year - 1)))))
+
+
+def above_median(returns: Floats) -> Floats:
+    """Along the last axis, 1 above the median and else 0. NaN stays NaN, and does not count."""
+    missing = np.isnan(returns)
+    median = np.nanmedian(np.where(missing.all(-1, keepdims=True), 0, returns), axis=-1, keepdims=True)
+    return np.where(missing, np.nan, returns > median)
+
+
+def probability(logits: Floats) -> Floats:
+    """Of class 1, from one logit a row or two."""
+    odds = logits[:, 1] - logits[:, 0] if logits.shape[1:] == (2,) else logits.reshape(-1)
+    return 0.5 + 0.5 * np.tanh(odds / 2)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CrossSectionalModel(Model):
+    """Learns each period's return from the features known at its start.
+
+    Its training rows are "inputs", "labels" and "periods" (each row's date, as a day number), oldest first.
+    """
+
+    period: ClassVar[Literal["daily", "monthly"]] = "daily"
+    task: ClassVar[Literal["classify", "regress"]] = "classify"
+    least_years: ClassVar[int | None] = None  # train on less than `years`, down to this
+
+    years: int = 3
+
+    @abstractmethod
+    def features(self, view: MarketView) -> Array:
+        """One row, of any shape, for each column of the view. A row with a NaN is left out."""
+
+    @abstractmethod
+    def scorer(self, fitted: Fitted) -> Callable[[Array], Floats]:
+        """From rows of features to their scores."""
+
+    def labels(self, returns: Floats) -> Floats:
+        """From one period's returns of the members. NaN leaves a row out."""
+        return above_median(returns) if self.task == "classify" else returns
+
+    def training_rows(self, view: MarketView) -> TrainingRows:
+        first = window_start(view, self.years, self.least_years)
+        ends = view.month_ends() if self.period == "monthly" else np.arange(view.row + 1)
+        growth, closes = view.array("growth"), view.array("close")
+        inputs, labels, periods = [], [], []
+        for row, end in pairwise(ends[max(0, ends.searchsorted(first) - 1) :]):
+            then = view.until(view.dates[row].item())
+            traded = then.universe & ~np.isnan(closes[row + 1 : end + 1, : then.width]).all(0)
+            if not traded.any():
+                continue
+            label = np.full(then.width, np.nan)
+            label[traded] = self.labels(
+                growth[end, : then.width][traded] / growth[row, : then.width][traded] - 1
+            )
+            features, usable = self._usable_features(then)
+            usable &= np.isfinite(label)
+            if usable.any():
+                inputs.append(features[usable])
+                labels.append(label[usable].astype(np.float32))
+                periods.append(np.full(usable.sum(), view.dates[row].astype(np.int32)))
+                last = end
+        if len(periods) < 2:
+            raise InputError(f"Up to {view.date} too few members have features and a return to learn from.")
+        parts = {"inputs": inputs, "labels": labels, "periods": periods}
+        arrays = {name: np.concatenate(own) for name, own in parts.items()}
+        return TrainingRows(periods[0][0].astype("M8[D]").item(), view.dates[last].item(), arrays)
+
+    def forecaster(self, fitted: Fitted) -> Forecaster:
+        score = self.scorer(fitted)
+
+        def forecast(view: MarketView) -> Floats:
+            features, usable = self._usable_features(view)
+            scores = np.full(view.width, np.nan)
+            if usable.any():
+                scores[usable] = score(features[usable])
+            return scores
+
+        return forecast
+
+    def _usable_features(self, view: MarketView) -> tuple[Array, Bools]:
+        features = np.asarray(self.features(view), np.float32)
+        if features.ndim < 2 or len(features) != view.width:
+            raise InputError(
+                f"{type(self).__name__}.features gave shape {features.shape} on {view.date}. "
+                f"Give one row for each of the view's {view.width} symbols."
+            )
+        return features, view.universe & np.isfinite(features).all(tuple(range(1, features.ndim)))
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkModel(CrossSectionalModel):
+    """A subclass gives `features` and `network`."""
+
+    standardise: ClassVar[bool] = True  # each last-axis feature, by the rows that are trained on
+
+    training: Training = field(default_factory=Training)
+
+    @abstractmethod
+    def network(self, shape: tuple[int, ...]) -> Module:
+        """For rows of features of that shape. It outputs one number a row, or two logits."""
+
+    def validation_rows(self, periods: Ints) -> int:
+        """How many of the last rows are held out: those of the last fifth of the dates."""
+        dates = np.unique(periods)
+        return int((periods >= dates[-max(1, len(dates) // 5)]).sum())
+
+    def loss(self, network: Module, batch: Batch) -> Tensor:
+        from torch.nn import functional
+
+        outputs, labels = network(batch["inputs"]), batch["labels"]
+        if self.task == "regress":
+            return functional.mse_loss(outputs.reshape(labels.shape), labels)
+        if outputs.shape[1:] == (2,):
+            return functional.cross_entropy(outputs, labels.long())
+        return functional.binary_cross_entropy_with_logits(outputs.reshape(labels.shape), labels)
+
+    def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
+        inputs, labels = rows.arrays["inputs"], rows.arrays["labels"]
+        split = len(labels) - self.validation_rows(rows.arrays["periods"])
+        scaler = {}
+        if self.standardise:
+            axes = tuple(range(inputs.ndim - 1))
+            mean, deviation = inputs[:split].mean(axes, float), inputs[:split].std(axes, float)
+            scaler["scaler"] = np.array([mean, np.where(deviation > 0, deviation, 1)], np.float32)
+            inputs = (inputs - scaler["scaler"][0]) / scaler["scaler"][1]
+        fitted = train(
+            partial(self.network, inputs.shape[1:]),
+            self.loss,
+            {"inputs": inputs[:split], "labels": labels[:split]},
+            {"inputs": inputs[split:], "labels": labels[split:]},
+            self.training,
+            seed,
+            device,
+        )
+        return Fitted({**fitted.tensors, **scaler}, {**fitted.details, "shape": list(inputs.shape[1:])})
+
+    def scorer(self, fitted: Fitted) -> Callable[[Array], Floats]:
+        predict = predictor(partial(self.network, tuple(fitted.details["shape"])), fitted.tensors)
+        mean, deviation = fitted.tensors.get("scaler", (0, 1))
+
+        def score(inputs: Array) -> Floats:
+            outputs = predict((inputs - mean) / deviation)
+            return probability(outputs) if self.task == "classify" else outputs.reshape(-1)
+
+        return score
+
+
+@dataclass(frozen=True, kw_only=True)
+class EstimatorModel(CrossSectionalModel):
+    """A subclass gives `features` and `estimator`."""
+
+    @abstractmethod
+    def estimator(self) -> Any:
+        """An unfitted classifier, or a regressor where `task` is "regress". Its seeds are set for it."""
+
+    def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
+        from zipfile import ZIP_DEFLATED
+
+        import skops.io
+        from threadpoolctl import threadpool_limits
+
+        estimator = self.estimator()
+        fixed = {"random_state": seed, "n_jobs": None}
+        names = {name: name.rpartition("__")[2] for name in estimator.get_params()}
+        estimator.set_params(**{name: fixed[own] for name, own in names.items() if own in fixed})
+        with threadpool_limits(1):
+            estimator.fit(rows.arrays["inputs"], rows.arrays["labels"])
+        packed = skops.io.dumps(estimator, compression=ZIP_DEFLATED, compresslevel=1)
+        return Fitted({SKOPS: np.frombuffer(packed, np.uint8)}, {"device": "cpu"})
+
+    def scorer(self, fitted: Fitted) -> Callable[[Array], Floats]:
+        import skops.io
+
+        packed = fitted.tensors[SKOPS].tobytes()
+        fresh = self.estimator()
+        own = {type(part).__module__.partition(".")[0] for part in (fresh, *fresh.get_params().values())}
+        trusted = (own - {"builtins"}) | {"sklearn", "scipy", "numpy"}
+        kinds = skops.io.get_untrusted_types(data=packed)
+        if foreign := [kind for kind in kinds if kind.partition(".")[0] not in trusted]:
+            raise PaperdeskError(f"The saved estimator holds {foreign[0]}, which is not safe to load.")
+        estimator = skops.io.loads(packed, trusted=kinds)
+        if self.task == "regress":
+            return lambda inputs: np.asarray(estimator.predict(inputs), float).reshape(-1)
+        if hasattr(estimator, "predict_proba"):
+            return lambda inputs: np.asarray(estimator.predict_proba(inputs)[:, -1], float)
+        return lambda inputs: np.asarray(estimator.decision_function(inputs), float)

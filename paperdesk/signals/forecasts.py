@@ -1,0 +1,98 @@
+"""Forecasts on disk, in Parquet, by model and data."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from paperdesk.arrays import Floats, read_only
+from paperdesk.market.market import Market
+from paperdesk.signals.identity import digest
+from paperdesk.signals.model import SavedModel
+from paperdesk.signals.saved import describe
+from paperdesk.workspace import Workspace, atomic_path
+
+
+def stored_forecasts(workspace: Workspace, model_hash: str, fingerprint: str) -> pd.DataFrame:
+    """Columns date, security, score, and output_1... where the model gives more.
+
+    An ensemble's is the mean of its members', whose own are found by the hashes in `SavedModel.members`.
+    """
+    members = describe(workspace, model_hash).members
+    frames = [_member_forecasts(workspace, describe(workspace, own), fingerprint) for own in members]
+    if len(frames) == 1:
+        return frames[0]
+    together = pd.concat(frames).groupby(["date", "security"])
+    return together.mean()[together.size() == len(frames)].reset_index()
+
+
+def read_forecasts(workspace: Workspace, saved: SavedModel, market: Market) -> dict[int, Floats]:
+    """By row of the market."""
+    found = {}
+    for table in _tables(workspace, saved, market.source.fingerprint):
+        days = table["date"].cast(pa.int32()).to_numpy()
+        securities = table["security"].combine_chunks()
+        # Under `until`, a security that lists later has no column, and its days have no row.
+        known = np.array([market.column_of.get(own, -1) for own in securities.dictionary.to_pylist()])
+        columns = known[securities.indices.to_numpy()]
+        values = np.column_stack([own.to_numpy() for own in table.columns[2:]])
+        starts = np.flatnonzero(np.diff(days, prepend=days[0] - 1))
+        for start, stop in zip(starts, [*starts[1:], len(days)], strict=True):
+            row = int(market.dates.searchsorted(np.datetime64(int(days[start]), "D")))
+            if row < len(market.days) and market.days[row] == days[start]:
+                forecast = np.full((market.listed[row], values.shape[1]), np.nan)
+                forecast[columns[start:stop]] = values[start:stop]
+                found[row] = read_only(forecast[:, 0] if values.shape[1] == 1 else forecast)
+    return found
+
+
+def write_forecasts(
+    workspace: Workspace, saved: SavedModel, market: Market, forecasts: Mapping[int, Floats]
+) -> None:
+    rows = sorted(forecasts)
+    days = [forecasts[row].reshape(len(forecasts[row]), -1) for row in rows]
+    given = [np.flatnonzero(~np.isnan(day).all(1)) for day in days]
+    # A day without a score keeps one empty row, to show that it is done.
+    columns = [own if len(own) else np.zeros(1, np.intp) for own in given]
+    values = np.concatenate([day[own] for day, own in zip(days, columns, strict=True)])
+    table = pa.table(
+        {
+            "date": np.repeat(market.dates[rows], [len(own) for own in columns]),
+            "security": pa.array(market.securities, pa.string()).take(np.concatenate(columns)),
+            "score": values[:, 0],
+        }
+        | {f"output_{n}": values[:, n] for n in range(1, values.shape[1])}
+    )
+    name = f"{digest([market.days[row] for row in rows])}.parquet"
+    with atomic_path(_folder(workspace, saved, market.source.fingerprint) / name) as scratch:
+        pq.write_table(table, scratch, use_dictionary=["date", "security"], write_page_checksum=True)
+
+
+def _member_forecasts(workspace: Workspace, saved: SavedModel, fingerprint: str) -> pd.DataFrame:
+    frames = [table.to_pandas(date_as_object=False) for table in _tables(workspace, saved, fingerprint)]
+    frame = pd.concat(frames) if frames else pd.DataFrame({"date": [], "security": [], "score": []})
+    frame = frame.astype({"date": "M8[s]", "security": str}).drop_duplicates(["date", "security"])
+    return frame.dropna(how="all", subset=frame.columns[2:]).sort_values(
+        "date", kind="stable", ignore_index=True
+    )
+
+
+def _tables(workspace: Workspace, saved: SavedModel, fingerprint: str) -> list[pa.Table]:
+    tables = []
+    for file in sorted(_folder(workspace, saved, fingerprint).glob("*.parquet")):
+        try:
+            with pq.ParquetFile(
+                file, read_dictionary=["security"], page_checksum_verification=True
+            ) as parquet:
+                tables.append(parquet.read())
+        except (OSError, pa.ArrowInvalid):
+            continue  # a damaged file's days are forecast again
+    return tables
+
+
+def _folder(workspace: Workspace, saved: SavedModel, fingerprint: str) -> Path:
+    # With the checksum, since a fit that was lost and made again on another device has other weights.
+    return workspace.forecasts / saved.hash / f"{fingerprint}-{saved.checksum[:8]}"

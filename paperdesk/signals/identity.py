@@ -1,0 +1,71 @@
+"""The hash by which a fit is found again."""
+
+import hashlib
+import json
+import sys
+from dataclasses import fields, is_dataclass
+from datetime import date
+from functools import cache
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+
+from paperdesk.signals.model import Model, TrainingRows
+
+
+def digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True, default=str).encode()).hexdigest()[:20]
+
+
+def model_name(model: Model) -> str:
+    return getattr(model, "name", type(model).__name__)
+
+
+def settings_of(model: Model) -> dict[str, Any]:
+    """As JSON. An ensemble's size is left out, so that its members are the fits of single runs."""
+    settings = {own.name: getattr(model, own.name) for own in fields(model) if own.name != "seeds"}
+    plain: dict[str, Any] = json.loads(json.dumps(settings, default=_described))
+    return plain
+
+
+def fold_key(model: Model, cutoff: date, rows: TrainingRows) -> str:
+    """All that decides a fit, but for its seed."""
+    content = hashlib.sha256()
+    for name, values in sorted(rows.arrays.items()):
+        plain = values.astype(str) if values.dtype == object else values
+        content.update(repr((name, plain.dtype.str, plain.shape)).encode())
+        content.update(np.ravel(plain).view(np.uint8).data)
+    code = [_code(kind) for kind in type(model).__mro__ if issubclass(kind, Model) and _is_users(kind)]
+    name = model_name(model)
+    return digest(
+        name, model.version, code, settings_of(model), cutoff, rows.start, rows.end, content.hexdigest()
+    )
+
+
+def _described(value: Any) -> object:
+    if isinstance(value, type) or hasattr(value, "__code__"):
+        return _code(value) if _is_users(value) else value.__qualname__
+    if is_dataclass(value):
+        return {own.name: getattr(value, own.name) for own in fields(value)}
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if hasattr(value, "get_params"):  # an estimator's repr is abridged
+        return [type(value), value.get_params(deep=False)]
+    return str(value)
+
+
+def _is_users(code: Any) -> bool:
+    return bool(code.__module__.partition(".")[0] != "paperdesk")
+
+
+@cache
+def _code(code: Any) -> str:
+    """A class or function, with the content of its file. One typed into a notebook is always new."""
+    module = vars(sys.modules[code.__module__]) if code.__module__ in sys.modules else {}
+    file = Path(module.get("__file__") or "")
+    source = module.get("__source_hash__") or (
+        hashlib.sha256(file.read_bytes()).hexdigest()[:16] if file.is_file() else uuid4().hex
+    )
+    return f"{code.__qualname__}@{source}"

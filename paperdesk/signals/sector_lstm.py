@@ -1,0 +1,215 @@
+"""Döbelt's sector LSTM, and the random forest of Fischer and Krauss that it is compared with."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Array, Floats, Ints, Texts
+from paperdesk.errors import InputError
+from paperdesk.signals.covariates import covariate_names, covariate_values
+from paperdesk.signals.cross_section import EstimatorModel, above_median, probability, window_start
+from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
+from paperdesk.signals.training import Training, predictor, train
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+    from paperdesk.market.view import MarketView
+
+LAGS = 60
+_LEAST_RETURNS = 55  # of a window's 60; a missing one counts as the mean
+_VALIDATION_SHARE = 0.2
+_LABEL_SMOOTHING = 0.1
+_LEAST_BATCHES = 16  # an epoch, so that a small universe is not left with a handful of steps
+_COVARIATE_LIMIT = 5.0  # deviations; levels such as the VIX leave their training range far behind
+_FOREST_LAGS = np.array([*range(1, 21), *range(40, 241, 20)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class SectorModel(Model):
+    """Scores the probability that tomorrow's return beats the members' median."""
+
+    name = "sector-lstm"
+
+    years: int = 3
+    layers: int = 3
+    hidden: int = 25
+    embedding: int = 2
+    covariates: bool = False
+    dropout: float = 0.1
+    stretch: int = 64  # labels for each run of the LSTM; 1 is the paper's one label a window
+    batch: int = 16  # stretches
+    learning_rate: float = 1e-3
+    epochs: int = 60
+    patience: int = 20
+
+    def training_rows(self, view: MarketView) -> TrainingRows:
+        """Row d of "labels" belongs to the window of rows d to d + 59 of "returns"."""
+        days = view.row + 1 - max(LAGS + 1, window_start(view, self.years))
+        returns = view.array("returns", days + LAGS)
+        today = slice(LAGS - 1, -1)
+        members = view.members(days + LAGS)[today] & ~np.isnan(returns[today])
+        labels = above_median(np.where(members, returns[LAGS:], np.nan))
+        present = np.cumsum(~np.isnan(returns[:-1]), axis=0)
+        present[LAGS:] -= present[:-LAGS].copy()
+        labels[present[LAGS - 1 :] < _LEAST_RETURNS] = np.nan
+        labelled = np.flatnonzero(~np.isnan(labels).all(1))
+        if 2 * len(labelled) < max(days, 2 * LAGS):
+            raise InputError(f"Up to {view.date} too few days have members with {LAGS} days of returns.")
+        # In order of id, so that the rows do not depend on how far back the data set goes.
+        stocks = np.flatnonzero(~np.isnan(labels).all(0))
+        stocks = stocks[view.securities[stocks].argsort()]
+        names = covariate_names(view.macro_names) if self.covariates else []
+        if self.covariates and not names:
+            raise InputError(f"No macro covariate is known by {view.date}.")
+        sectors = view.sectors[stocks] if self.embedding else np.full(len(stocks), "")
+        first = labelled[0]
+        arrays = {
+            "returns": returns[first:-1, stocks].astype(np.float32),
+            "labels": labels[first:, stocks].astype(np.float32),
+            "sectors": np.array(sectors.tolist()),
+            "covariates": covariate_values(view, names, len(returns))[first:-1].astype(np.float32),
+            "covariate_names": np.array(names, str),
+        }
+        return TrainingRows(view.dates[first - days].item(), view.date, arrays)
+
+    def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
+        from paperdesk.signals.sector_network import stretch_loss
+
+        returns, labels, covariates = (rows.arrays[name] for name in ("returns", "labels", "covariates"))
+        split = round(len(labels) * (1 - _VALIDATION_SHARE))
+        sectors = sorted(set(rows.arrays["sectors"].tolist()) - {""})
+        trained_on = returns[LAGS - 1 :][:split][~np.isnan(labels[:split])]
+        scalers = {
+            "return_scaler": _scaler(trained_on[:, None]),
+            "covariate_scaler": _scaler(covariates[: split + LAGS - 1]),
+        }
+        scaled_returns, scaled_covariates = _scaled(scalers, returns, covariates)
+        spare = ((0, self.stretch), (0, 0))  # the last stretch may run past the last day
+        training = _stretches(labels, 0, split, self.stretch)
+        batch = max(1, min(self.batch, len(training["stock"]) // _LEAST_BATCHES))
+        details = {"sectors": sectors, "covariates": rows.arrays["covariate_names"].tolist()}
+        fitted = train(
+            partial(self._network, details),
+            partial(stretch_loss, lags=LAGS, smoothing=_LABEL_SMOOTHING),
+            training,
+            _stretches(labels, split, len(labels), self.stretch),
+            Training(
+                epochs=self.epochs,
+                patience=self.patience,
+                batch_size=batch,
+                learning_rate=self.learning_rate,
+                weight_decay=1e-4,
+                clip=2.0,
+                validation_batch_size=max(128, self.batch),
+            ),
+            seed,
+            device,
+            shared={
+                "returns": np.pad(scaled_returns, spare),
+                "covariates": np.pad(scaled_covariates, spare),
+                "sectors": _codes(rows.arrays["sectors"], sectors),
+            },
+        )
+        head = fitted.tensors["head.weight"][:, self.hidden :]
+        effects = fitted.tensors["embedding.weight"][1:] @ (head[1] - head[0])
+        return Fitted(
+            {**fitted.tensors, **scalers},
+            {
+                **fitted.details,
+                **details,
+                "sector_log_odds": dict(zip(sectors, effects.tolist(), strict=True)),
+                "training_labels": len(trained_on),
+            },
+        )
+
+    def forecaster(self, fitted: Fitted) -> Forecaster:
+        predict = predictor(partial(self._network, fitted.details), fitted.tensors)
+
+        def forecast(view: MarketView) -> Floats:
+            scores = np.full(view.width, np.nan)
+            returns = view.array("returns", LAGS)
+            stocks = np.flatnonzero(view.universe & ((~np.isnan(returns)).sum(0) >= _LEAST_RETURNS))
+            if len(stocks):
+                macro = covariate_values(view, fitted.details["covariates"], len(returns))
+                own, shared = _scaled(fitted.tensors, returns[:, stocks], macro)
+                inputs = np.empty((*own.shape, 1 + shared.shape[1]), np.float32)
+                inputs[..., 0], inputs[..., 1:] = own, shared[:, None]
+                sectors = _codes(view.sectors[stocks], fitted.details["sectors"])
+                scores[stocks] = probability(predict(inputs, sectors)[0])
+            return scores
+
+        return forecast
+
+    def _network(self, details: Mapping[str, Any]) -> Module:
+        from paperdesk.signals.sector_network import SectorNetwork
+
+        inputs, sectors = 1 + len(details["covariates"]), len(details["sectors"])
+        return SectorNetwork(inputs, self.hidden, self.layers, sectors, self.embedding, self.dropout)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForestModel(EstimatorModel):
+    """On 31 trailing returns. The original's is 1,000 trees, each on all rows, with leaves of one."""
+
+    name = "sector-lstm-forest"
+
+    trees: int = 100
+    tree_share: float = 0.05  # of the training rows, drawn for each tree
+    leaf: int = 25  # the fewest rows in one
+
+    def features(self, view: MarketView) -> Array:
+        if view.row < _FOREST_LAGS[-1]:
+            return np.full((view.width, len(_FOREST_LAGS)), np.nan)
+        growth = view.array("growth")
+        trailing: Floats = (growth[-1] / growth[-1 - _FOREST_LAGS] - 1).T
+        return trailing
+
+    def estimator(self) -> Any:
+        from sklearn.ensemble import RandomForestClassifier
+
+        return RandomForestClassifier(
+            self.trees, max_depth=20, min_samples_leaf=self.leaf, max_samples=self.tree_share
+        )
+
+
+def _scaler(values: Array) -> Floats:
+    """Each column's mean and deviation; an empty or constant column is scaled to nothing."""
+    frame = pd.DataFrame(values, dtype=float)
+    deviation = frame.std(ddof=0)
+    return np.array([frame.mean().fillna(0), deviation.where(deviation > 1e-12, np.inf)])
+
+
+def _scaled(scalers: Mapping[str, Array], returns: Array, covariates: Array) -> tuple[Array, Array]:
+    def standard(values: Array, name: str) -> Array:
+        mean, deviation = scalers[name]
+        return np.nan_to_num((values - mean) / deviation).astype(np.float32)
+
+    limit = _COVARIATE_LIMIT
+    return standard(returns, "return_scaler"), standard(covariates, "covariate_scaler").clip(-limit, limit)
+
+
+def _codes(sectors: Texts, known: Sequence[str]) -> Ints:
+    """0 for no sector, or for one that training did not see."""
+    code = {sector: number for number, sector in enumerate(known, 1)}
+    return np.array([code.get(sector, 0) for sector in sectors.tolist()], np.intp)
+
+
+def _stretches(labels: Array, start: int, stop: int, length: int) -> dict[str, Array]:
+    """Cut each stock's labels for those days into runs of `length`, so that each label is in exactly one."""
+    padded = np.pad(labels[start:stop], ((0, (start - stop) % length), (0, 0)), constant_values=np.nan)
+    runs = padded.reshape(-1, length, labels.shape[1]).transpose(0, 2, 1)
+    run, stock = np.nonzero(~np.isnan(runs).all(2))
+    chosen = runs[run, stock]
+    return {
+        "stock": stock,
+        "first_day": start + run * length,
+        "label": np.nan_to_num(chosen),
+        "weight": (~np.isnan(chosen)).astype(np.float32),
+    }

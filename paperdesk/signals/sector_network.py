@@ -1,0 +1,44 @@
+"""The sector LSTM's architecture and loss."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from paperdesk.signals.training import Batch
+
+
+class SectorNetwork(nn.Module):
+    """An LSTM whose last hidden state is joined by a sector embedding before the linear layer."""
+
+    def __init__(self, inputs: int, hidden: int, layers: int, sectors: int, embedding: int, dropout: float):
+        super().__init__()
+        self.lstm = nn.LSTM(inputs, hidden, layers, dropout=dropout if layers > 1 else 0.0)
+        self.dropout = nn.Dropout(dropout)
+        self.embedding = nn.Embedding(sectors + 1, embedding, padding_idx=0)  # row 0, no sector, stays zero
+        self.head = nn.Linear(hidden + embedding, 2)
+        with torch.no_grad():
+            self.embedding.weight *= (
+                0.1  # at torch's usual scale, random sector effects would swamp the signal
+            )
+
+    def forward(self, inputs: Tensor, sectors: Tensor, last: int = 1) -> Tensor:
+        """From (days, stocks, inputs) to the log odds of beating the median, for the last few days."""
+        states = self.dropout(self.lstm(inputs)[0][-last:])
+        # The head is linear, so the two logits' difference splits into a temporal and a sector term.
+        weights, hidden = self.head.weight[1] - self.head.weight[0], self.lstm.hidden_size
+        sector_terms = self.embedding(sectors) @ weights[hidden:] + (self.head.bias[1] - self.head.bias[0])
+        odds: Tensor = states @ weights[:hidden] + sector_terms
+        return odds
+
+
+def stretch_loss(network: nn.Module, batch: Batch, lags: int, smoothing: float) -> Tensor:
+    """Cross-entropy at each labelled step of a stretch, whose inputs are gathered from the shared panel."""
+    stocks, labelled = batch["stock"], batch["label"].shape[1]
+    days = batch["first_day"] + torch.arange(lags - 1 + labelled, device=stocks.device)[:, None]
+    inputs = batch["returns"][days, stocks][..., None]
+    if batch["covariates"].shape[1]:
+        inputs = torch.cat([inputs, batch["covariates"][days]], dim=2)
+    odds = network(inputs, batch["sectors"][stocks], labelled).T
+    targets = batch["label"] * (1 - smoothing) + smoothing / 2
+    summed = functional.binary_cross_entropy_with_logits(odds, targets, batch["weight"], reduction="sum")
+    return summed / batch["weight"].sum()

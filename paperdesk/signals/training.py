@@ -1,0 +1,188 @@
+"""The one training loop. A network contributes its architecture, and its model the rows and the loss."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+from paperdesk.arrays import Array
+from paperdesk.errors import InputError, PaperdeskError, unknown_name
+from paperdesk.signals.model import Fitted
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.nn import Module
+
+DEVICES = ("auto", "cpu", "cuda", "mps")
+
+Batch: TypeAlias = "Mapping[str, Tensor]"
+Loss: TypeAlias = "Callable[[Module, Batch], Tensor]"
+
+
+class DivergedError(PaperdeskError):
+    """No epoch had a finite loss."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    """AdamW, which is Adam where there is no weight decay."""
+
+    epochs: int = 100
+    patience: int = 10  # epochs without a better validation loss
+    batch_size: int = 512
+    learning_rate: float = 1e-3
+    weight_decay: float = 0.0
+    clip: float | None = None  # the largest gradient norm
+    validation_batch_size: int = 4096
+
+
+def train(
+    build: Callable[[], Module],
+    loss: Loss,
+    training: Mapping[str, Array],
+    validation: Mapping[str, Array] | None,
+    settings: Training,
+    seed: int,
+    device: str = "auto",
+    shared: Mapping[str, Array] | None = None,
+) -> Fitted:
+    """Fit `build()` and return the weights of its best validation epoch; without validation, of its last.
+
+    The arrays of `training` and `validation` have one example a row. A batch holds some rows of each, and
+    all of each `shared` array, from which `loss` can gather windows that would be too large as copies.
+    `loss` returns the batch's mean. Where examples count unequally, give an array named "weight" and
+    return the mean weighted by it. Floats become float32, and everything stays on the device.
+    """
+    import torch
+
+    place = resolve_device(device)
+    with repeatable(seed):
+        network = build().to(place)
+        whole = _on_device(shared or {}, place)
+        training_rows = _on_device(training, place)
+        validation_rows = _on_device(validation or {}, place)
+        parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        optimiser = torch.optim.AdamW(
+            parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+        )
+
+        def epoch(rows: Batch, learn: bool) -> float:
+            count = len(next(iter(rows.values())))
+            size = settings.batch_size if learn else settings.validation_batch_size
+            order = (torch.randperm(count) if learn else torch.arange(count)).to(place)
+            losses, weights = [], []
+            network.train(learn)
+            # Batches of nearly equal size, since batch norm cannot learn from a last batch of one.
+            for chosen in order.tensor_split(max(1, round(count / size))):
+                batch = {name: values[chosen] for name, values in rows.items()}
+                with torch.set_grad_enabled(learn):
+                    mean = loss(network, batch | whole)
+                if learn:
+                    optimiser.zero_grad()
+                    torch.autograd.backward(mean)
+                    if settings.clip:
+                        torch.nn.utils.clip_grad_norm_(parameters, settings.clip, foreach=place != "mps")
+                    optimiser.step()
+                losses.append(mean.detach())
+                weights.append(batch["weight"].sum() if "weight" in batch else mean.new_tensor(len(chosen)))
+            return float((torch.stack(losses) * torch.stack(weights)).sum() / torch.stack(weights).sum())
+
+        history: dict[str, list[float]] = {"train_loss": [], "validation_loss": []}
+        best_loss, best_epoch, best_weights = math.inf, 0, None
+        for number in range(1, settings.epochs + 1):
+            losses = [epoch(training_rows, learn=True)]
+            if validation_rows:
+                losses.append(epoch(validation_rows, learn=False))
+            if not np.isfinite(losses).all():
+                break
+            for curve, value in zip(history.values(), losses, strict=False):
+                curve.append(value)
+            if not validation_rows or losses[-1] < best_loss:
+                best_loss, best_epoch = losses[-1], number
+                best_weights = {name: values.clone() for name, values in network.state_dict().items()}
+            elif number - best_epoch >= settings.patience:
+                break
+    if best_weights is None:
+        raise DivergedError("its loss is not finite")
+    tensors = {name: values.cpu().numpy() for name, values in best_weights.items()}
+    return Fitted(tensors, history | {"best_epoch": best_epoch, "device": place})
+
+
+def predictor(build: Callable[[], Module], tensors: Mapping[str, Array]) -> Callable[..., Array]:
+    """The trained network as a function of NumPy arrays, on one CPU thread wherever it was trained.
+
+    Tensors that are not the network's, such as a scaler's, are ignored. The result is float64.
+    """
+    import torch
+
+    with repeatable(0):
+        network = build()
+    try:
+        network.load_state_dict({name: torch.tensor(tensors[name]) for name in network.state_dict()})
+    except (KeyError, RuntimeError) as error:
+        raise PaperdeskError(
+            f"The saved weights do not fit {type(network).__name__} as it is now. Restore its earlier code."
+        ) from error
+    network.eval()
+
+    def predict(*inputs: Array) -> Array:
+        with one_thread(), torch.no_grad():
+            outputs: Array = network(*(as_tensor(values) for values in inputs)).double().numpy()
+        return outputs
+
+    return predict
+
+
+def as_tensor(values: Array, device: str = "cpu") -> Tensor:
+    """Always a contiguous copy, because the layout of memory can change a result's last bit."""
+    import torch
+
+    kind = np.float32 if values.dtype.kind == "f" else None
+    return torch.tensor(np.asarray(values, kind, order="C"), device=device)
+
+
+def resolve_device(device: str) -> str:
+    import torch
+
+    if device not in DEVICES:
+        raise unknown_name("device", device, DEVICES)
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if device == "auto":
+        return next(name for name, found in present.items() if found)
+    if not present[device]:
+        raise InputError(f"PyTorch finds no {device} device on this machine. Use --device auto or cpu.")
+    return device
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums depend on how they are split between threads, and so would a result on `--jobs`."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # gradients that fade through a long sequence are otherwise very slow
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+
+
+@contextmanager
+def repeatable(seed: int) -> Iterator[None]:
+    """Seed torch on one thread, and leave the caller's random numbers as they were."""
+    import torch
+
+    with one_thread(), torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        yield
+
+
+def _on_device(arrays: Mapping[str, Array], device: str) -> dict[str, Tensor]:
+    return {name: as_tensor(values, device) for name, values in arrays.items()}
