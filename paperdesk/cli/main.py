@@ -9,7 +9,11 @@ import typer
 from paperdesk.errors import InputError, PaperdeskError
 
 # Each module has an `app`. An unnamed one adds commands; a named one is a group.
-MODULES = ("data",)
+MODULES = (
+    "backtest",
+    "live",
+    "data",
+)
 
 app = typer.Typer(
     help="Backtest and paper trade stock strategies through one event handler.",

@@ -1,0 +1,224 @@
+"""Finds the faults in a data set that would mislead a backtest. It changes nothing."""
+
+from collections.abc import Iterator
+from dataclasses import astuple, dataclass, fields
+from datetime import date
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Bools, Floats, Ints
+from paperdesk.market.calendar import period_numbers, sessions
+from paperdesk.market.dataset import DataSet
+from paperdesk.market.market import Market
+from paperdesk.market.tables import current_rows
+from paperdesk.market.tickers import ALWAYS, day_numbers
+from paperdesk.workspace import Home, Workspace
+
+CHECKS = (
+    "survivorship",
+    "no prices",
+    "missing days",
+    "stray rows",
+    "jump",
+    "gap",
+    "stale",
+    "missing open",
+    "bad price",
+)
+_STALE_BARS = 5
+_JUMP = {"daily": 1.45, "monthly": 2.8}  # as a factor, up or down: just short of an unbooked 3-for-2 split
+_SPLITS = np.array([1.5, 2, 3, 4, 5, 7, 8, 10, 15, 20])
+_STRAY_BARS, _STRAY_DAYS = 3, 90  # at most so many bars, and at least so far from any other
+_WELL_COVERED = 0.98
+_CALENDARS_RIGHT_FROM = 1953  # they know no Saturday sessions
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    symbol: str
+    start: date | None
+    end: date | None
+    count: int
+    detail: str
+
+
+def check_data(name: str, *, version: int | None = None, home: Home = None) -> pd.DataFrame:
+    """A row for each finding: `check, symbol, start, end, count, detail`. `count` is in bars."""
+    market = Market(DataSet(Workspace.at(home), name).version(version))
+    with np.errstate(all="ignore"):  # a price of zero is itself a finding
+        findings = sorted(_findings(market), key=lambda own: CHECKS.index(own.check))
+    table = pd.DataFrame(map(astuple, findings), columns=[own.name for own in fields(Finding)])
+    return table.astype({"start": "M8[s]", "end": "M8[s]", "count": int})
+
+
+def _findings(market: Market) -> Iterator[Finding]:
+    yield from _universe(market)
+    yield from _missing_days(market)
+    yield from _rows_off_the_calendar(market)
+    has_opens = market.has_opens(0)
+    if not has_opens:
+        detail = "there are no opens, so orders fill at the next close"
+        yield Finding("missing open", "", market.date(0), market.date(-1), 0, detail)
+    for column in range(len(market.securities)):
+        own = _Security(market, column)
+        yield from own.gaps_and_strays()
+        yield from own.jumps()
+        yield from own.stale_runs()
+        yield from own.bad_prices()
+        if has_opens:
+            yield from own.summary("missing open", np.isnan(own.field("open")), "the open is blank or zero")
+
+
+def _runs(flags: Bools) -> tuple[Ints, Ints]:
+    """Where each run of true values starts, and where it stops."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return edges[::2], edges[1::2]
+
+
+class _Security:
+    """One security's bars, without the days that have none."""
+
+    def __init__(self, market: Market, column: int) -> None:
+        self.market, self.column, self.symbol = market, column, market.securities[column]
+        self.rows = np.flatnonzero(~np.isnan(market.close[:, column]))
+        self.close = self.field("close")
+
+    def field(self, name: str) -> Floats:
+        return self.market.panel(name)[self.rows, self.column]
+
+    def finding(self, check: str, first_row: int, last_row: int, count: int, detail: str) -> Finding:
+        day = self.market.date
+        return Finding(check, self.symbol, day(first_row), day(last_row), int(count), detail)
+
+    def summary(self, check: str, flags: Bools, detail: str) -> Iterator[Finding]:
+        if len(rows := self.rows[flags]):
+            yield self.finding(check, rows[0], rows[-1], len(rows), detail)
+
+    def gaps_and_strays(self) -> Iterator[Finding]:
+        far = np.diff(self.market.dates[self.rows]).astype(int) >= _STRAY_DAYS
+        islands = np.split(self.rows, np.flatnonzero(far) + 1)
+        several = len(islands) > 1 or "@" in self.symbol  # @ marks bars after a delisting
+        strays = [
+            own
+            for own in islands
+            if several and len(own) <= _STRAY_BARS and own[-1] < len(self.market.dates) - 1
+        ]
+        for own in strays:
+            yield self.finding("stray rows", own[0], own[-1], len(own), "apart from the rest of its bars")
+        rows = np.setdiff1d(self.rows, np.concatenate(strays)) if strays else self.rows
+        missing = np.diff(rows) - 1
+        if missing.any():
+            longest = int(missing.argmax())
+            detail = f"without a bar, in {_runs_of(np.count_nonzero(missing), missing[longest])}"
+            yield self.finding("gap", rows[longest] + 1, rows[longest + 1] - 1, missing.sum(), detail)
+
+    def stale_runs(self) -> Iterator[Finding]:
+        starts, stops = _runs(np.diff(self.close) == 0)
+        lengths = np.where(stops - starts >= _STALE_BARS - 1, stops - starts + 1, 0)
+        if lengths.any():
+            longest = int(lengths.argmax())
+            detail = f"with an unchanged close, in {_runs_of(np.count_nonzero(lengths), lengths[longest])}"
+            yield self.finding(
+                "stale", self.rows[starts[longest]], self.rows[stops[longest]], lengths.sum(), detail
+            )
+        yield from self.summary("stale", self.field("volume") == 0, "without volume")
+
+    def jumps(self) -> Iterator[Finding]:
+        """Total returns, so that a booked split or dividend is no jump."""
+        gains = np.append(self.field("returns") + 1, np.nan)
+        factors = np.maximum(gains, 1 / gains)
+        for bar in np.flatnonzero((factors > _JUMP[self.market.about.frequency]) & np.isfinite(factors)):
+            detail = f"{gains[bar] - 1:+.0%}"
+            if (np.abs(gains[bar] * gains[[bar - 1, bar + 1]] - 1) < 0.1).any():
+                detail += ", and the reverse beside it: likely a bad price"
+            elif (np.abs(factors[bar] / _SPLITS - 1) < 0.03).any():
+                detail += ", near a common split ratio"
+            yield self.finding("jump", self.rows[bar], self.rows[bar], 1, detail)
+
+    def bad_prices(self) -> Iterator[Finding]:
+        yield from self.summary(
+            "bad price", ~(self.close > 0) | np.isinf(self.close), "the close is not a price"
+        )
+        outside = (self.close > self.field("high") * (1 + 1e-6)) | (
+            self.close < self.field("low") * (1 - 1e-6)
+        )
+        yield from self.summary("bad price", outside, "the close is outside the high and low")
+
+
+def _runs_of(count: int, longest: int) -> str:
+    return "one run" if count == 1 else f"{count} runs; the dates are the longest's, of {longest}"
+
+
+def _missing_days(market: Market) -> Iterator[Finding]:
+    """Sessions, or months, in which nothing has a bar."""
+    first, last = market.dates[[0, -1]]
+    if market.about.frequency == "monthly":
+        expected = np.arange(first.astype("M8[M]"), last.astype("M8[M]")).astype("M8[D]")
+        missing = ~np.isin(period_numbers(expected, "monthly"), period_numbers(market.dates, "monthly"))
+    else:
+        years = (
+            max(market.date(0).year, _CALENDARS_RIGHT_FROM),
+            max(market.date(-1).year, _CALENDARS_RIGHT_FROM),
+        )
+        expected = sessions(market.about.calendar, *years)
+        missing = ~np.isin(expected, market.dates) & (expected > first) & (expected < last)
+    for start, stop in zip(*_runs(missing), strict=True):
+        detail = f"no symbol has a bar, though {market.about.calendar} was open"
+        yield Finding(
+            "missing days", "", expected[start].item(), expected[stop - 1].item(), stop - start, detail
+        )
+
+
+def _rows_off_the_calendar(market: Market) -> Iterator[Finding]:
+    bars = market.source.read("bars", ["date", "symbol"])
+    unused = ~np.isin(bars["date"].cast("int32").to_numpy(), market.days)
+    strays = bars.filter(unused).to_pandas().astype({"symbol": str}).drop_duplicates()
+    for symbol, days in strays.groupby("symbol")["date"]:
+        detail = "on days when the market was shut; they are ignored"
+        yield Finding("stray rows", symbol, days.min(), days.max(), len(days), detail)
+
+
+def _universe(market: Market) -> Iterator[Finding]:
+    spells = current_rows(market.source, "membership")
+    if spells.empty:
+        yield from _too_few_endings(market)
+        return
+    starts, stops = (
+        np.searchsorted(market.days, days)
+        for days in (day_numbers(spells["start"], ALWAYS), day_numbers(spells["end"]))
+    )
+    has_bar = ~np.isnan(market.close)
+    members = np.zeros(len(market.days), int)
+    for symbol, own in spells.groupby("symbol"):
+        inside = np.zeros(len(market.days), bool)
+        for start, stop in zip(starts[own.index], stops[own.index], strict=True):
+            inside[start:stop] = True
+            if start < stop:
+                columns = {market.column(symbol, market.days[row]) for row in (start, stop - 1)} - {None}
+                if not any(has_bar[start:stop, column].any() for column in columns):
+                    days = market.date(start), market.date(stop - 1)
+                    yield Finding("no prices", symbol, *days, stop - start, "a member without a bar")
+        members += inside
+    priced = (market.members & has_bar).sum(axis=1)
+    years = pd.DataFrame({"day": market.dates, "members": members, "priced": priced})
+    for year, own in years.groupby(years["day"].dt.year):
+        wanted, had = own["members"].sum(), own["priced"].sum()
+        if had < _WELL_COVERED * wanted:
+            detail = f"{had / wanted:.0%} of {year}'s members have prices; the rest may be those that failed"
+            yield Finding("survivorship", "", own["day"].min(), own["day"].max(), wanted - had, detail)
+
+
+def _too_few_endings(market: Market) -> Iterator[Finding]:
+    """Where under 1% of the symbols end in a year, those that ended were most likely left out."""
+    has_bar = ~np.isnan(market.close)
+    last_days = market.dates[len(has_bar) - 1 - has_bar[::-1].argmax(axis=0)]
+    ended = int(((market.dates[-1] - last_days).astype(int) > 45).sum())
+    years = (last_days - market.dates[has_bar.argmax(axis=0)]).astype(int).sum() / 365.25
+    if len(last_days) > 1 and ended < 0.01 * years - 0.1:
+        detail = (
+            f"there is no membership table, and {ended} of {len(last_days)} symbols stop trading: "
+            "symbols chosen with hindsight flatter a backtest"
+        )
+        yield Finding("survivorship", "", market.date(0), market.date(-1), 0, detail)

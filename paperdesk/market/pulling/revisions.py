@@ -1,0 +1,94 @@
+"""Large revisions wait beside a data set until a person has seen them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.parquet as pq
+
+from paperdesk.errors import InputError
+from paperdesk.market.dataset import DataSet, Version
+from paperdesk.market.pulling.comparison import Comparison, compare
+from paperdesk.market.pulling.recipe import Recipe
+from paperdesk.market.pulling.stored import StoredBars, in_force
+from paperdesk.market.sources.prices import joined
+from paperdesk.market.tables import to_arrow
+from paperdesk.workspace import Home, Workspace, atomic_path
+
+
+def pending_revision(dataset: DataSet) -> list[str]:
+    """The symbols whose large revision waits for `data accept`. Their newer bars wait with it."""
+    return sorted(waiting_bars(dataset)["symbol"].unique())
+
+
+def waiting_bars(dataset: DataSet) -> pd.DataFrame:
+    try:
+        return in_force(pq.read_table(_waiting_file(dataset)))
+    except FileNotFoundError:
+        return joined("bars")
+
+
+def keep_waiting(dataset: DataSet, bars: pd.DataFrame) -> None:
+    if bars.empty:
+        _waiting_file(dataset).unlink(missing_ok=True)
+        return
+    with atomic_path(_waiting_file(dataset)) as scratch:
+        pq.write_table(to_arrow("bars", bars), scratch)
+
+
+def _waiting_file(dataset: DataSet) -> Path:
+    return dataset.folder / "waiting.parquet"
+
+
+def diff_data(name: str, version: int | None = None, *, home: Home = None) -> pd.DataFrame:
+    """The values that the waiting revision would change; else those that a version (the latest) changed.
+
+    `change` is relative to the old value or, for a dividend, to the close. New bars are not listed.
+    """
+    dataset = DataSet(Workspace.at(home), name)
+    after = dataset.version(version)
+    waiting = waiting_bars(dataset)
+    if version is None and len(waiting):
+        return _against(after, waiting).changes
+    before = dataset.version(max(after.number - 1, 1))
+    written = [own for own in after.segments.get("bars", ()) if own not in before.segments.get("bars", ())]
+    return _against(before, in_force(after.read_segments("bars", written))).changes
+
+
+def _against(version: Version, bars: pd.DataFrame) -> Comparison:
+    if bars.empty:
+        return compare(bars, bars)
+    stored, symbols = StoredBars(version), bars["symbol"].unique()
+    first = pd.concat([bars["date"], stored.last_days.reindex(symbols)]).min()
+    return compare(stored.since(first, symbols), bars)
+
+
+def accept_data(name: str, *, keep_stored: bool = False, home: Home = None) -> pd.DataFrame:
+    """Publish the waiting revision as a new version; returns the bars added and revised, by symbol.
+
+    With `keep_stored` only the newer bars are taken, and later pulls leave the stored ones alone.
+    """
+    dataset = DataSet(Workspace.at(home), name)
+    dataset.version()
+    with dataset.locked():
+        version, waiting = dataset.version(), waiting_bars(dataset)
+        if waiting.empty:
+            raise InputError(f"No revision of {name!r} is waiting. `paperdesk data diff` shows the last one.")
+        rows, recipe = _against(version, waiting).rows, Recipe.of(version) or Recipe()
+        if keep_stored:
+            last_days = StoredBars(version).last_days[waiting["symbol"].unique()]
+            rows = rows[rows["date"] > last_days[rows["symbol"]].to_numpy()]
+            recipe = replace(recipe, kept=recipe.kept | last_days.dt.strftime("%F").to_dict())
+        version = dataset.publish(dataset.stage(append={"bars": rows}, notes=recipe.notes))
+        keep_waiting(dataset, joined("bars"))
+    return (
+        counts(rows)
+        .reindex(sorted(waiting["symbol"].unique()), fill_value=0)
+        .reset_index()
+        .assign(version=version.number)
+    )
+
+
+def counts(rows: pd.DataFrame) -> pd.DataFrame:
+    """Of a comparison's rows, how many are `added` and how many `revised`, by symbol."""
+    return rows.assign(added=~rows["revised"]).groupby("symbol")[["added", "revised"]].sum()

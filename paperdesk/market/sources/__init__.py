@@ -1,0 +1,1 @@
+"""Clients for the services that prices, index members and macro series come from."""
