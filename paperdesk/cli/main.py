@@ -13,6 +13,7 @@ MODULES = (
     "backtest",
     "live",
     "data",
+    "pull",
 )
 
 app = typer.Typer(
