@@ -1,8 +1,10 @@
 """A data set as panels of days by securities. Strategies never see this, only a view of it."""
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from datetime import date
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 import pandas as pd
@@ -38,6 +40,7 @@ class Market:
         self.listed: list[int] = self._grid.first_rows.searchsorted(range(len(self.days)), "right").tolist()
         self.close = read_only(self._grid.prices)
         self._panels = {"close": self.close}
+        self._due: dict[Schedule, list[bool]] = {}
 
     def __reduce__(self) -> tuple[type["Market"], tuple[Source, date | None]]:
         return Market, (self.source, self.until)  # a worker rebuilds the panels that it needs
@@ -53,10 +56,25 @@ class Market:
     def column(self, ticker: str, day: int) -> int | None:
         return self.column_of.get(self._grid.tickers.security(ticker, day))
 
+    def columns(self, tickers: Iterable[str], day: int) -> Ints:
+        """-1 for a ticker that the market lacks."""
+        if self._grid.tickers.changed:
+            tickers = [self._grid.tickers.security(ticker, day) for ticker in tickers]
+        return np.array(list(map(self.column_of.get, tickers, repeat(-1))), np.intp)
+
+    @cached_property
+    def known_tickers(self) -> set[str]:
+        return {ticker for era in self._ticker_eras[1] for ticker in era}
+
     def tickers(self, row: int) -> Texts:
         """Each column's ticker on that day."""
         starts, eras = self._ticker_eras
         return eras[bisect_right(starts, self.days[row]) - 1]
+
+    def tickers_at(self, rows: Ints, columns: Ints) -> Texts:
+        starts, eras = self._ticker_eras
+        era_of_row = np.searchsorted(starts, self.days, side="right") - 1
+        return np.stack(eras)[era_of_row[rows], columns]
 
     def panel(self, field: str) -> Floats:
         if field not in self._panels:
@@ -87,8 +105,10 @@ class Market:
     def has_opens(self, first_row: int) -> bool:
         return not np.isnan(self.panel("open")[first_row:]).all()
 
-    def decision_days(self, schedule: Schedule) -> Bools:
-        return decision_days(self.dates, schedule, self.about)
+    def decision_days(self, schedule: Schedule) -> list[bool]:
+        if schedule not in self._due:
+            self._due[schedule] = decision_days(self.dates, schedule, self.about).tolist()
+        return self._due[schedule]
 
     @cached_property
     def closes_month(self) -> Bools:

@@ -8,9 +8,10 @@ import pandas as pd
 
 from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts
 from paperdesk.errors import InputError
-from paperdesk.market.calendar import period_numbers
+from paperdesk.market.calendar import Schedule, period_numbers
 from paperdesk.market.market import Market
 from paperdesk.market.tables import Frequency
+from paperdesk.market.tickers import ALWAYS
 
 
 class MarketView:
@@ -31,6 +32,16 @@ class MarketView:
     @property
     def date(self) -> date:
         return self._market.date(self.row)
+
+    @property
+    def day(self) -> int:
+        """The date as days since 1970."""
+        return self._market.days[self.row]
+
+    def previous_decision_day(self, schedule: Schedule) -> int:
+        """The last earlier day on which the schedule fell, as days since 1970."""
+        due = self._market.decision_days(schedule)
+        return next((self._market.days[row] for row in range(self.row - 1, -1, -1) if due[row]), ALWAYS)
 
     @property
     def dates(self) -> Days:
@@ -90,9 +101,9 @@ class MarketView:
 
     def columns(self, symbols: Iterable[str]) -> Ints:
         """Each ticker's column; -1 for one that is not listed."""
-        day, find, width = self._market.days[self.row], self._market.column, self.width
-        found = [find(symbol, day) for symbol in symbols]
-        return np.array([-1 if own is None or own >= width else own for own in found], np.intp)
+        found = self._market.columns(symbols, self.day)
+        found[found >= self.width] = -1
+        return found
 
     @property
     def macro_names(self) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict
 
-from paperdesk.arrays import Floats, Ints
+from paperdesk.arrays import Bools, Floats, Ints
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import Schedule
 from paperdesk.market.market import Market
@@ -43,14 +43,20 @@ class Targets:
         named = {canonical(str(symbol)): weight for symbol, weight in weights.items()}
         if len(named) < len(weights):
             raise InputError(f"On {view.date} the strategy named a symbol twice. Give each one weight.")
-        columns = view.columns(named)
         kept = np.array([weight is KEEP for weight in named.values()], bool)
         values = np.array([0.0 if weight is KEEP else weight for weight in named.values()], float)
+        return cls.named(view, list(named), values, kept)
+
+    @classmethod
+    def named(cls, view: MarketView, symbols: list[str], weights: Floats, kept: Bools | None) -> "Targets":
+        columns = view.columns(symbols)
+        if kept is None:
+            if -1 not in columns.tolist():
+                return cls(columns, weights)
+            kept = np.zeros(len(columns), bool)
         listed = columns >= 0
-        unlisted = {
-            s: w for s, w, known in zip(named, values.tolist(), listed, strict=True) if w and not known
-        }
-        return cls(columns[listed & ~kept], values[listed & ~kept], columns[listed & kept], unlisted)
+        unlisted = {symbols[n]: float(weights[n]) for n in np.flatnonzero(~listed & ~kept & (weights != 0))}
+        return cls(columns[listed & ~kept], weights[listed & ~kept], columns[listed & kept], unlisted)
 
 
 Decision: TypeAlias = "Targets | Mapping[str, float | Keep] | pd.Series | None"

@@ -17,6 +17,7 @@ from paperdesk.strategies.base import Strategy
 BUILT_IN = {
     "buy-and-hold": "baselines:BuyAndHold",
     "equal-weight": "baselines:EqualWeight",
+    "market-timing": "market_timing:MarketTiming",
     "momentum": "baselines:Momentum",
     "reversal": "baselines:Reversal",
     "scores": "from_file:Scores",
@@ -25,12 +26,33 @@ BUILT_IN = {
 }
 
 
+# Classes that a program passed in, by the reference that stands for them in the ledger.
+_GIVEN: dict[str, type[Strategy]] = {}
+
+
+def reference_to(kind: type[Strategy]) -> str:
+    """A class from a notebook has no file, so its reference lasts only as long as this process."""
+    place = f"{kind.__module__.removeprefix('paperdesk.strategies.')}:{kind.__name__}"
+    if built_in := next((name for name, own in BUILT_IN.items() if own == place), None):
+        return built_in
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    reference = f"{Path(file).absolute() if file else '<memory>'}:{kind.__qualname__}"
+    _GIVEN[reference] = kind
+    return reference
+
+
+def can_be_reloaded(reference: str) -> bool:
+    return "<memory>" not in reference and "<locals>" not in reference
+
+
 def strategy_class(reference: str) -> type[Strategy]:
     """A built-in's name, or `file.py:Class`."""
     if reference in BUILT_IN:
         module, _, name = BUILT_IN[reference].partition(":")
         built_in: type[Strategy] = getattr(importlib.import_module(f"paperdesk.strategies.{module}"), name)
         return built_in
+    if reference in _GIVEN:
+        return _GIVEN[reference]
     file, _, name = reference.rpartition(":")
     if not file.endswith(".py"):
         if reference.endswith(".py"):

@@ -1,0 +1,93 @@
+"""Booking splits, dividends, spin-offs, takeovers and delistings."""
+
+from fractions import Fraction
+from math import trunc
+
+import numpy as np
+
+from paperdesk.arrays import Floats
+from paperdesk.brokers.book import Book
+from paperdesk.brokers.records import Booking, Execution, OrderKind, Rules
+from paperdesk.market.actions import ENDINGS, Action, exact_ratio, final_value, paid_in_shares, payout
+
+
+class CorporateActions:
+    def __init__(self, book: Book, rules: Rules) -> None:
+        self._book = book
+        self._rules = rules
+        self._spinoffs: list[tuple[Action, float]] = []
+
+    def at_open(self, row: int, actions: list[Action]) -> None:
+        for action in actions:
+            held = float(self._book.shares[action.column])
+            if action.kind == "split":
+                self._split(row, action, held)
+            elif held and action.kind == "dividend":
+                self._pay(row, action, held, action.value, f"{action.value:g} a share")
+            elif held and action.kind == "spinoff":
+                # Last night's holders are entitled, but the new shares have no price until the close.
+                self._spinoffs.append((action, held))
+
+    def at_close(self, row: int, actions: list[Action], closes: Floats) -> None:
+        for action, held in self._spinoffs:
+            unpriced = action.ratio and paid_in_shares(action, closes) is None
+            note = "the new shares have no price, so only cash is booked" if unpriced else "value received"
+            self._pay(row, action, held, payout(action, closes), note)
+            self._deliver(row, action, held, closes)
+        self._spinoffs.clear()
+        for action in actions:
+            if action.kind in ENDINGS:
+                held = float(self._book.shares[action.column])
+                price = final_value(action, float(self._book.marks[action.column]), closes)
+                if action.kind == "delist":
+                    self.close_out(row, action.column, price, "delisting", "it was delisted")
+                else:
+                    self.close_out(row, action.column, price, "takeover", "it was taken over")
+                    self._deliver(row, action, held, closes)
+
+    def close_out(self, row: int, column: int, price: float, kind: OrderKind, reason: str) -> None:
+        """End a holding, and any order in it, away from the market and without costs."""
+        book = self._book
+        if book.waiting:
+            book.withdraw(row, "cancelled", reason, book.waiting.columns == column)
+        if held := float(book.shares[column]):
+            orders, prices = (
+                book.new_orders(row, np.array([column]), np.array([-held]), kind),
+                np.array([price]),
+            )
+            book.fill(row, orders, orders.quantity, prices, Execution(prices, np.zeros(1)))
+            book.broker.transfer(held * price, column, -held)
+            book.settle(row, orders, "filled", reason)
+
+    def _split(self, row: int, action: Action, held: float) -> None:
+        book, ratio = self._book, exact_ratio(action.value)
+        name = f"a {ratio.numerator}:{ratio.denominator} split"
+        after, fraction = self._whole(held, ratio)
+        if held:
+            book.marks[action.column] /= action.value
+            in_lieu = fraction * float(book.marks[action.column])
+            book.enter(Booking(row, action.column, "split", after - held, in_lieu, held, name))
+        if book.waiting and (affected := book.waiting.columns == action.column).any():
+            # Scaling the target rather than the order leaves no odd share behind an exit.
+            target, _ = self._whole(held + float(book.waiting.unfilled[affected][0]), ratio)
+            book.withdraw(row, "replaced", f"adjusted for {name}", affected)
+            if quantity := target - float(book.shares[action.column]):
+                book.wait(book.new_orders(row, np.array([action.column]), np.array([quantity])))
+
+    def _pay(self, row: int, action: Action, held: float, per_share: float, note: str) -> None:
+        self._book.enter(Booking(row, action.column, action.kind, 0.0, held * per_share, held, note))
+
+    def _deliver(self, row: int, action: Action, held: float, closes: Floats) -> None:
+        """Turn the cash just credited into the other company's shares; fractions stay in cash."""
+        other = paid_in_shares(action, closes)
+        if other is not None and (shares := self._whole(held, exact_ratio(action.ratio))[0]):
+            price = self._book.marks[other] = float(closes[other])
+            self._book.enter(
+                Booking(row, other, action.kind, shares, -shares * price, shares, "shares received")
+            )
+
+    def _whole(self, shares: float, ratio: Fraction) -> tuple[float, float]:
+        """What the shares become, and the fraction left over."""
+        exact = Fraction(shares) * ratio
+        kept = exact if self._rules.fractional else trunc(exact)
+        return float(kept), float(exact - kept)

@@ -1,0 +1,124 @@
+"""The options that every command which trades shares."""
+
+import inspect
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from paperdesk.errors import InputError, unknown_name
+
+
+def _read_config(context: typer.Context, file: Path | None) -> None:
+    """Make a TOML file's keys the command's defaults. Its [set] table holds the strategy's settings."""
+    if file is None:
+        return
+    try:
+        config = {
+            key.replace("-", "_"): value for key, value in tomllib.loads(file.read_text("utf-8-sig")).items()
+        }
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read {file} as TOML: {error}") from None
+    context.meta["settings"] = config.pop("set", {})
+    if not isinstance(context.meta["settings"], dict):
+        raise InputError(f"In {file}, write the strategy's settings as a [set] table.")
+    known = [str(parameter.name) for parameter in context.command.params]
+    for key in config:
+        if key not in known:
+            raise unknown_name(f"option, in {file},", key, known)
+    context.default_map = {
+        key: value if isinstance(value, list) else str(value) for key, value in config.items()
+    }
+
+
+def _option(text: str, panel: str | None = None, metavar: str | None = None) -> Any:
+    return typer.Option(help=text, rich_help_panel=panel, metavar=metavar, show_default=False)
+
+
+StrategyArgument = Annotated[
+    str, typer.Argument(help="A built-in strategy, or FILE.py:Class.", show_default=False)
+]
+DataOption = Annotated[str, _option("The data set.")]
+JobsOption = Annotated[int | None, typer.Option(min=1, help="Processes to use (default: all cores).")]
+
+
+def _shared(
+    context: typer.Context,
+    start: Annotated[str | None, _option("The first day.", metavar="YYYY-MM-DD")] = None,
+    end: Annotated[str | None, _option("The last day.", metavar="YYYY-MM-DD")] = None,
+    cash: Annotated[float | None, _option("Starting cash (default 1,000,000).")] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A strategy setting; repeatable.")
+    ] = None,
+    seed: Annotated[int | None, _option("Seeds training and decisions (default 0).")] = None,
+    device: Annotated[str | None, _option("auto (default), cpu, cuda or mps.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(callback=_read_config, is_eager=True, help="Take options from a TOML file.")
+    ] = None,
+    broker: Annotated[str | None, _option("paper (default) or backtrader.", "Execution")] = None,
+    fill: Annotated[
+        str | None, _option("next-open (default), next-close or same-close.", "Execution")
+    ] = None,
+    fractional: Annotated[
+        bool, typer.Option("--fractional", help="Trade fractions of shares.", rich_help_panel="Execution")
+    ] = False,
+    max_volume: Annotated[
+        float | None, _option("Fill at most this fraction of a day's volume.", "Execution")
+    ] = None,
+    delist_after: Annotated[
+        int | None, _option("Close a holding after this many days without a bar (default 15).", "Execution")
+    ] = None,
+    max_gross: Annotated[
+        float | None, _option("Cap on gross exposure over equity (default 2).", "Execution")
+    ] = None,
+    maintenance: Annotated[
+        float | None,
+        _option(
+            "Liquidate when equity is below this fraction of gross exposure (default 0.25).", "Execution"
+        ),
+    ] = None,
+    cost: Annotated[str | None, _option("2bps (default) a half turn, or 0.004/share.", "Costs")] = None,
+    min_fee: Annotated[float | None, _option("The least fee for a fill.", "Costs")] = None,
+    max_fee: Annotated[
+        float | None, _option("The largest fee, as a fraction of the fill's value.", "Costs")
+    ] = None,
+    slippage: Annotated[str | None, _option("Such as 1bps (default 0).", "Costs")] = None,
+    borrow: Annotated[
+        float | None, _option("A year's fee on shorts, as a fraction (default 0.003).", "Costs")
+    ] = None,
+    margin_spread: Annotated[
+        float | None, _option("What debt costs a year over the bill rate (default 0).", "Costs")
+    ] = None,
+) -> None:
+    """Only its signature is used."""
+
+
+def with_account_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the shared options to a command, which receives them as `**options`, ready for the Python API."""
+
+    def wrapped(
+        context: typer.Context, assignments: list[str] | None, config: Path | None, **given: Any
+    ) -> None:
+        command(**given, settings=context.meta.get("settings", {}) | parse_assignments(assignments or []))
+
+    parameters = [
+        *inspect.signature(command).parameters.values(),
+        *inspect.signature(_shared).parameters.values(),
+    ]
+    named = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters if p.kind is not p.VAR_KEYWORD]
+    vars(wrapped)["__signature__"] = inspect.Signature(named)
+    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in named}
+    wrapped.__name__, wrapped.__doc__ = command.__name__, command.__doc__
+    return wrapped
+
+
+def parse_assignments(assignments: list[str]) -> dict[str, str | None]:
+    settings: dict[str, str | None] = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise InputError(f"Write --set {assignment} as --set KEY=VALUE.")
+        settings[key.strip().replace("-", "_")] = value or None
+    return settings

@@ -1,0 +1,68 @@
+"""An account's settings with the strategy and the market that they name, checked against each other."""
+
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+
+from paperdesk.errors import InputError
+from paperdesk.market.dataset import DataSet
+from paperdesk.market.market import Market
+from paperdesk.scheduler.settings import AccountSettings
+from paperdesk.strategies.base import Strategy
+from paperdesk.strategies.registry import absolute_reference, configure, strategy_class
+from paperdesk.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: AccountSettings
+    strategy: Strategy
+    market: Market
+    data_version: int
+    workspace: Workspace
+
+    @classmethod
+    def new(cls, settings: AccountSettings, workspace: Workspace, market: Market | None = None) -> "Plan":
+        """For an account that does not exist yet. Defaults are written out, so that an upgrade cannot move them."""
+        plan = cls.stored(settings, workspace, market)
+        market = plan.market
+        plan.strategy.check(market)
+        if settings.costs().per_share and not market.raw:
+            raise InputError(
+                f"Data set {settings.data!r} holds adjusted prices, so its share counts, and any cost per share, "
+                "would be wrong by every later split. Use a cost in bps, or raw prices with their splits."
+            )
+        if settings.max_volume and np.isnan(market.panel("volume")).all():
+            raise InputError(
+                f"Data set {settings.data!r} has no volume, so --max-volume would stop every fill."
+            )
+        last_row = len(market.days) - 1
+        without_opens = settings.fill == "next-open" and not market.has_opens(min(plan.first_row, last_row))
+        return plan.with_settings(
+            strategy=absolute_reference(settings.strategy),
+            settings=plan.strategy.model_dump(mode="json"),
+            fill="next-close" if without_opens else settings.fill,
+        )
+
+    @classmethod
+    def stored(cls, settings: AccountSettings, workspace: Workspace, market: Market | None = None) -> "Plan":
+        """On the data set's latest version, unless a market is given."""
+        strategy = configure(strategy_class(settings.strategy), settings.settings)
+        market = market or Market(DataSet(workspace, settings.data).version())
+        return cls(settings, strategy, market, getattr(market.source, "number", 0), workspace)
+
+    def with_settings(self, **changes: Any) -> "Plan":
+        return replace(self, settings=self.settings.model_copy(update=changes))
+
+    @property
+    def first_row(self) -> int:
+        start = self.settings.start
+        return self.market.row(start - timedelta(1)) + 1 if start and start > date.min else 0
+
+    def rows(self, after: date | None = None) -> range:
+        """The account's trading days, or those of them after a day."""
+        market, end = self.market, self.settings.end
+        first = self.first_row if after is None else market.row(after) + 1
+        return range(first, market.row(end) + 1 if end else len(market.days))

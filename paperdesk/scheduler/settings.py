@@ -1,0 +1,90 @@
+"""An account's settings: everything that decides what it trades and what that costs."""
+
+from collections.abc import Mapping
+from datetime import date, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+
+from paperdesk.brokers.costs import Costs, parse_cost
+from paperdesk.brokers.port import BrokerName
+from paperdesk.brokers.records import Rules
+from paperdesk.errors import InputError, unknown_name
+from paperdesk.market.tables import Frequency
+from paperdesk.strategies.base import Strategy
+from paperdesk.strategies.registry import invalid
+
+FillTiming = Literal["next-open", "next-close", "same-close"]
+_DAYS_A_MONTH = 21
+
+
+class AccountSettings(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    strategy: str
+    settings: dict[str, Any] = Field(default_factory=dict)  # the strategy's own
+    data: str
+    start: date | None = None
+    end: date | None = None
+    cash: float = Field(1_000_000, gt=0, le=1e13)
+    broker: BrokerName = "paper"
+    fill: FillTiming = "next-open"
+    cost: str = "2bps"
+    min_fee: float = Field(0, ge=0)
+    max_fee: float | None = Field(None, gt=0, le=1)
+    slippage: str = "0"
+    borrow: float = Field(0.003, ge=0)
+    margin_spread: float = Field(0, ge=0)
+    max_gross: float | None = Field(None, gt=0)
+    maintenance: float | None = Field(None, ge=0, lt=1)
+    max_volume: float | None = Field(None, gt=0, le=1)
+    fractional: bool = False
+    delist_after: int = Field(15, ge=1)
+    seed: int = Field(0, ge=0, lt=2**32)
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> "AccountSettings":
+        """An option that is None takes its default."""
+        for key in options:
+            if key not in cls.model_fields:
+                raise unknown_name("option", key, cls.model_fields)
+        try:
+            made = cls.model_validate({key: value for key, value in options.items() if value is not None})
+        except ValidationError as error:
+            raise invalid(error, "Option") from None
+        if made.start and made.end and made.start > made.end:
+            raise InputError(f"The start, {made.start}, is after the end, {made.end}. Swap them.")
+        return made
+
+    @field_validator("start", "end", mode="before")
+    @classmethod
+    def _iso_date(cls, given: Any) -> Any:
+        return given if given is None else to_date(given)
+
+    @field_validator("cost", "slippage", mode="before")
+    @classmethod
+    def _has_a_unit(cls, given: Any, about: ValidationInfo) -> str:
+        parse_cost(str(given), per_share_allowed=about.field_name == "cost")
+        return str(given)
+
+    def costs(self) -> Costs:
+        rate, per_share = parse_cost(self.cost)
+        slippage, _ = parse_cost(self.slippage)
+        return Costs(rate, per_share, self.min_fee, self.max_fee, slippage, self.borrow, self.margin_spread)
+
+    def rules(self, strategy: Strategy, frequency: Frequency) -> Rules:
+        max_gross = self.max_gross or strategy.max_gross()
+        # A higher cap must not put a fresh book straight into a margin call.
+        maintenance = min(0.25, 0.5 / max_gross) if self.maintenance is None else self.maintenance
+        bars = self.delist_after if frequency == "daily" else self.delist_after // _DAYS_A_MONTH + 2
+        return Rules(max_gross, maintenance, self.max_volume, self.fractional, bars)
+
+
+def to_date(given: Any) -> date:
+    if isinstance(given, date):
+        return given.date() if isinstance(given, datetime) else given
+    try:
+        return date.fromisoformat(str(given))
+    except ValueError:
+        raise InputError(f"{given!r} is not a date. Write it as YYYY-MM-DD") from None

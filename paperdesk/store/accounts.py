@@ -1,0 +1,96 @@
+"""Accounts in the ledger."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from sqlite3 import Row
+from typing import Any, Literal
+
+from paperdesk.errors import InputError, unknown_name
+from paperdesk.store.ledger import Ledger
+
+Kind = Literal["backtest", "live"]
+_LONGEST_NAME = 100
+
+
+@dataclass(frozen=True)
+class AccountRecord:
+    id: int
+    name: str
+    kind: Kind
+    status: str
+    reason: str | None
+    strategy: str
+    data: str
+    broker: str
+    fill: str
+    frequency: str
+    start: date
+    last_day: date | None
+    cash: float
+    settings: dict[str, Any]
+    created_at: str
+
+    @classmethod
+    def from_row(cls, row: Row) -> "AccountRecord":
+        parsed = {
+            "start": date.fromisoformat(row["start"]),
+            "last_day": row["last_day"] and date.fromisoformat(row["last_day"]),
+            "settings": json.loads(row["settings"]),
+        }
+        return cls(**(dict(row) | parsed))
+
+
+def find_account(ledger: Ledger, name: str) -> AccountRecord:
+    row = ledger.execute("SELECT * FROM accounts WHERE name = ?", [name]).fetchone()
+    if row is None:
+        raise unknown_name("account", name, [account.name for account in all_accounts(ledger)])
+    return AccountRecord.from_row(row)
+
+
+def all_accounts(ledger: Ledger) -> list[AccountRecord]:
+    return [AccountRecord.from_row(row) for row in ledger.execute("SELECT * FROM accounts ORDER BY id")]
+
+
+def check_name(ledger: Ledger, name: str, replace: bool = False) -> None:
+    """A name in use is refused, unless it is a backtest's and the user asked to replace it."""
+    if not name.strip() or len(name) > _LONGEST_NAME or not name.isprintable():
+        raise InputError(f"{name!r} cannot name an account. Use 1 to {_LONGEST_NAME} printable characters.")
+    kind = ledger.value("SELECT kind FROM accounts WHERE name = ?", [name])
+    if kind == "live":
+        raise InputError(f"There is already a live account named {name!r}. Choose another name.")
+    if kind and not replace:
+        raise InputError(
+            f"There is already a backtest named {name!r}. Choose another name, or pass --replace."
+        )
+
+
+def add_account(
+    ledger: Ledger, name: str, kind: Kind, frequency: str, settings: Mapping[str, Any], replace: bool = False
+) -> AccountRecord:
+    """Call it inside a transaction. `settings` is JSON."""
+    check_name(ledger, name, replace)
+    delete_account(ledger, name)
+    ledger.execute(
+        """INSERT INTO accounts
+           (name, kind, status, strategy, data, broker, fill, frequency, start, cash, settings, created_at)
+           VALUES (:name, :kind, 'active', :strategy, :data, :broker, :fill, :frequency, :start, :cash, :json, :now)""",
+        {
+            **settings,
+            "name": name,
+            "kind": kind,
+            "frequency": frequency,
+            "json": json.dumps(settings),
+            "now": datetime.now(UTC).isoformat(timespec="seconds"),
+        },
+    )
+    return find_account(ledger, name)
+
+
+def set_status(ledger: Ledger, account: AccountRecord, status: str, reason: str | None = None) -> None:
+    ledger.execute("UPDATE accounts SET status = ?, reason = ? WHERE id = ?", [status, reason, account.id])
+
+
+def delete_account(ledger: Ledger, name: str) -> None:
+    ledger.execute("DELETE FROM accounts WHERE name = ?", [name])

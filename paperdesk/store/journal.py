@@ -1,0 +1,214 @@
+"""Writing processed days to the ledger."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from paperdesk.arrays import Array, Floats, Ints, Texts
+from paperdesk.brokers.records import Activity, Booking, DayResult, Fills, Outcome, Positions
+from paperdesk.errors import PaperdeskError
+from paperdesk.market.market import Market
+from paperdesk.signals.model import SavedModel
+from paperdesk.store.accounts import AccountRecord, set_status
+from paperdesk.store.bulk import insert
+from paperdesk.store.ledger import Ledger
+from paperdesk.strategies.base import Targets
+
+
+class Decided(NamedTuple):
+    row: int
+    targets: Targets
+    shares: Floats  # for the weighted columns
+    kept_shares: Floats | None
+    equity: float
+    on_margin: bool
+    model: SavedModel | None
+
+
+@dataclass(frozen=True)
+class Journal:
+    """One or more whole days of an account."""
+
+    market: Market
+    activity: Activity
+    decisions: list[Decided]
+    data_version: int
+    code_version: str
+    liquidated: str | None
+
+
+def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> None:
+    """Call it inside a transaction, with the account as it was read before these days."""
+    market, activity = journal.market, journal.activity
+    moved = ledger.execute(
+        "UPDATE accounts SET last_day = ? WHERE id = ? AND last_day IS ?",
+        [str(market.date(activity.days[-1].row)), account.id, account.last_day and str(account.last_day)],
+    )
+    if not moved.rowcount:
+        raise PaperdeskError(f"Another process changed account {account.name!r}, so nothing was written.")
+    if journal.liquidated:
+        set_status(ledger, account, "liquidated", journal.liquidated)
+    writer = _Writer(ledger, account.id, journal)
+    writer.decisions(journal.decisions)
+    writer.orders(activity.outcomes)
+    writer.fills(activity.fills)
+    writer.events(activity.bookings)
+    writer.positions(activity.positions)
+    writer.days(activity.days)
+    writer.securities(activity)
+
+
+def _joined(batches: Sequence[Any], field: str) -> Array:
+    return np.concatenate([getattr(batch, field) for batch in batches])
+
+
+def _each(values: Iterable[Any], batches: Sequence[Any], dtype: type = object) -> Array:
+    """One value a batch, repeated for each of its entries."""
+    return np.repeat(np.array(list(values), dtype), [len(batch.columns) for batch in batches])
+
+
+class _Writer:
+    def __init__(self, ledger: Ledger, account_id: int, journal: Journal) -> None:
+        self._ledger = ledger
+        self._account_id = account_id
+        self._journal = journal
+        self._market = journal.market
+        self._dates: Texts = self._market.dates.astype(str).astype(object)
+
+    def decisions(self, decisions: list[Decided]) -> None:
+        if not decisions:
+            return
+        for model in {d.model.hash: d.model for d in decisions if d.model}.values():
+            as_json = {
+                "settings": json.dumps(model.settings, default=str),
+                "details": json.dumps(model.details),
+            }
+            dates = {name: str(getattr(model, name)) for name in ("cutoff", "train_start", "train_end")}
+            insert(self._ledger, "models", asdict(model) | as_json | dates, "ON CONFLICT DO NOTHING")
+        self._insert(
+            "decisions",
+            date=self._dates[[d.row for d in decisions]],
+            model_hash=np.array([d.model and d.model.hash for d in decisions], object),
+            data_version=self._journal.data_version,
+            code_version=self._journal.code_version,
+            equity=np.array([d.equity for d in decisions]),
+            on_margin=np.array([d.on_margin for d in decisions]),
+        )
+        securities, parts = self._market.securities, []
+        for d in decisions:
+            parts.append((d.row, securities[d.targets.columns], d.targets.weights, d.shares))
+            if d.targets.keep is not None and d.kept_shares is not None:
+                parts.append(
+                    (d.row, securities[d.targets.keep], np.full(len(d.kept_shares), np.nan), d.kept_shares)
+                )
+            if unlisted := d.targets.unlisted:
+                weights = np.array(list(unlisted.values()))
+                parts.append((d.row, np.array(list(unlisted), object), weights, weights * np.nan))
+        rows, names, all_weights, shares = zip(*parts, strict=True)
+        self._insert(
+            "targets",
+            "ON CONFLICT DO NOTHING",  # a freed ticker that is still named can equal its old security's id
+            date=np.repeat(self._dates[list(rows)], [len(own) for own in names]),
+            security=np.concatenate(names),
+            weight=np.concatenate(all_weights),
+            shares=np.concatenate(shares),
+        )
+
+    def orders(self, outcomes: list[Outcome]) -> None:
+        if not outcomes:
+            return
+        batches = [outcome.orders for outcome in outcomes]
+        filled = _each((outcome.status == "filled" for outcome in outcomes), batches, bool)
+        self._insert(
+            "orders",
+            """ON CONFLICT DO UPDATE SET (unfilled, status, reason, closed_on) =
+               (excluded.unfilled, excluded.status, excluded.reason, excluded.closed_on)""",
+            id=_joined(batches, "ids"),
+            **self._identities(_joined(batches, "rows"), _joined(batches, "columns")),
+            quantity=_joined(batches, "quantity"),
+            unfilled=np.where(filled, 0.0, _joined(batches, "unfilled")),
+            kind=_each((batch.kind for batch in batches), batches),
+            status=_each((outcome.status for outcome in outcomes), batches),
+            # NaN is stored as NULL, and is several times quicker to pass than None.
+            reason=_each((outcome.reason or np.nan for outcome in outcomes), batches),
+            closed_on=_each(
+                (np.nan if o.status == "open" else self._dates[o.row] for o in outcomes), batches
+            ),
+        )
+
+    def fills(self, fills: list[Fills]) -> None:
+        if not fills:
+            return
+        quantity, price = _joined(fills, "quantity"), _joined(fills, "price")
+        earlier = self._ledger.value("SELECT total(fills) FROM days WHERE account_id = ?", [self._account_id])
+        self._insert(
+            "fills",
+            order_id=_joined(fills, "order_ids"),
+            id=np.arange(len(price)) + int(earlier) + 1,
+            **self._identities(_each((batch.row for batch in fills), fills, int), _joined(fills, "columns")),
+            quantity=quantity,
+            price=price,
+            fee=_joined(fills, "fee"),
+            slippage=quantity * (price - _joined(fills, "quote")),
+            position=_joined(fills, "position"),
+        )
+
+    def events(self, bookings: list[Booking]) -> None:
+        if not bookings:
+            return
+        fields = dict(zip(Booking._fields, map(np.array, zip(*bookings, strict=True)), strict=True))
+        earlier = self._ledger.value("SELECT max(id) FROM events WHERE account_id = ?", [self._account_id])
+        identities = self._identities(fields.pop("row"), fields.pop("column"))
+        self._insert("events", id=np.arange(len(bookings)) + (earlier or 0) + 1, **identities, **fields)
+
+    def positions(self, positions: list[Positions]) -> None:
+        rows = _each((batch.row for batch in positions), positions, int)
+        self._insert(
+            "positions",
+            **self._identities(rows, _joined(positions, "columns")),
+            quantity=_joined(positions, "quantity"),
+            price=_joined(positions, "price"),
+        )
+
+    def days(self, days: list[DayResult]) -> None:
+        fields = dict(zip(DayResult._fields, map(np.array, zip(*days, strict=True)), strict=True))
+        rows = fields.pop("row")
+        self._insert(
+            "days",
+            date=self._dates[rows],
+            bill_rate=self._market.macro.risk_free(self._market.dates[rows]),
+            data_version=self._journal.data_version,
+            **fields,
+        )
+
+    def securities(self, activity: Activity) -> None:
+        touched = (
+            [o.orders for o in activity.outcomes],
+            activity.positions,
+            [d.targets for d in self._journal.decisions],
+        )
+        columns = np.flatnonzero(
+            np.bincount(_joined([batch for kind in touched for batch in kind], "columns"))
+        )
+        row = activity.days[-1].row
+        self._insert(
+            "securities",
+            "ON CONFLICT DO UPDATE SET symbol = excluded.symbol, sector = excluded.sector",
+            security=self._market.securities[columns],
+            symbol=self._market.tickers(row)[columns],
+            sector=np.array([sector or None for sector in self._market.sectors(row)[columns]], object),
+        )
+
+    def _identities(self, rows: Ints, columns: Ints) -> dict[str, Any]:
+        market = self._market
+        return {
+            "date": self._dates[rows],
+            "security": market.securities[columns],
+            "symbol": market.tickers_at(rows, columns),
+        }
+
+    def _insert(self, table: str, on_conflict: str = "", /, **columns: Any) -> None:
+        insert(self._ledger, table, {"account_id": self._account_id, **columns}, on_conflict)

@@ -1,0 +1,83 @@
+"""The connection to the ledger. Reads and bulk writes use sqlite3 itself, which starts and runs fastest."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MIGRATIONS = Path(__file__).parent / "migrations"
+LOCK_TIMEOUT_SECONDS = 600  # a long replay is written in one transaction
+
+Parameters = Sequence[Any] | Mapping[str, Any]
+
+
+def current_revision() -> str:
+    """Read from the file names, since importing Alembic would take longer than most commands."""
+    return max((path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py")), default="0000")
+
+
+class Ledger:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self.connection = connection
+
+    @classmethod
+    @contextmanager
+    def open(cls, workspace: Workspace) -> Iterator["Ledger"]:
+        """Connect, creating or migrating the file where needed."""
+        workspace.root.mkdir(parents=True, exist_ok=True)
+        try:
+            connection = sqlite3.connect(workspace.ledger, timeout=LOCK_TIMEOUT_SECONDS, isolation_level=None)
+            try:
+                connection.row_factory = sqlite3.Row
+                connection.execute("PRAGMA foreign_keys = ON")
+                ledger = cls(connection)
+                ledger._migrate(workspace.ledger)
+                yield ledger
+            finally:
+                connection.close()
+        except sqlite3.DatabaseError as error:
+            raise PaperdeskError(f"The ledger {workspace.ledger} could not be used: {error}.") from error
+
+    @contextmanager
+    def transaction(self, write: bool = True) -> Iterator[None]:
+        """All or nothing. Reads inside one see a single state of the ledger."""
+        with self.connection:
+            # A read that later turns into a write fails at once if another write came between.
+            self.connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield
+
+    def execute(self, sql: str, parameters: Parameters = ()) -> sqlite3.Cursor:
+        return self.connection.execute(sql, parameters)
+
+    def value(self, sql: str, parameters: Parameters = ()) -> Any:
+        """The first column of the first row; None where there is no row."""
+        row = self.execute(sql, parameters).fetchone()
+        return None if row is None else row[0]
+
+    def frame(self, sql: str, parameters: Parameters = ()) -> "pd.DataFrame":
+        import pandas as pd
+
+        cursor = self.execute(sql, parameters)
+        cursor.row_factory = None
+        return pd.DataFrame(cursor.fetchall(), columns=[column[0] for column in cursor.description])
+
+    def _migrate(self, path: Path) -> None:
+        versioned = self.value("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'")
+        revision = self.value("SELECT version_num FROM alembic_version") if versioned else "0000"
+        if revision > current_revision():
+            raise InputError(f"The ledger {path} was written by a newer Paperdesk. Upgrade to open it.")
+        if revision < current_revision():
+            from filelock import FileLock
+
+            from paperdesk.store.migrating import upgrade
+
+            with FileLock(path.with_name(".migration.lock")):
+                upgrade(path)
+            self.value("SELECT 1 FROM sqlite_master")  # makes this connection read the new schema

@@ -1,0 +1,45 @@
+"""Bringing a ledger to the current schema. `python -m paperdesk.store.migrating MESSAGE` drafts a migration."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+
+from paperdesk.store.ledger import LOCK_TIMEOUT_SECONDS, MIGRATIONS, current_revision
+
+
+@contextmanager
+def alembic_config(path: Path) -> Iterator[Config]:
+    """Foreign keys stay off here: SQLite alters a table by dropping it, which would cascade."""
+    url = sa.URL.create("sqlite", database=str(path))
+    engine = sa.create_engine(
+        url, poolclass=sa.NullPool, connect_args={"timeout": LOCK_TIMEOUT_SECONDS, "isolation_level": None}
+    )
+    with engine.begin() as connection:
+        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        yield config
+
+
+def upgrade(path: Path) -> None:
+    with alembic_config(path) as config:
+        command.upgrade(config, "head")
+
+
+def draft(message: str) -> None:
+    """Write the migration from the existing ones to `tables.py`."""
+    with TemporaryDirectory() as folder:
+        upgrade(Path(folder, "ledger.sqlite"))
+        with alembic_config(Path(folder, "ledger.sqlite")) as config:
+            command.revision(config, message, autogenerate=True, rev_id=f"{int(current_revision()) + 1:04}")
+
+
+if __name__ == "__main__":
+    draft(sys.argv[1])

@@ -1,0 +1,201 @@
+"""The ledger's schema. Money is in the account's currency; dates are trading days."""
+
+import datetime as dt
+from typing import Any
+
+from sqlalchemy import CheckConstraint, ForeignKeyConstraint, Index, MetaData, text
+from sqlalchemy.orm import registry
+from sqlmodel import Field, SQLModel
+
+# SQLite alters a table by copying it, which loses any constraint that has no name.
+metadata = MetaData(
+    naming_convention={
+        "ck": "ck_%(table_name)s_%(constraint_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "pk": "pk_%(table_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+# An account's rows lie together, so that reading one account costs the same however many there are.
+_CLUSTERED = {"sqlite_with_rowid": False}
+
+
+class Table(SQLModel, registry=registry(metadata=metadata)):
+    """Keeps these tables apart from any that a user's program defines."""
+
+
+def _account_key() -> Any:
+    return Field(primary_key=True, foreign_key="accounts.id", ondelete="CASCADE")
+
+
+class Account(Table, table=True):
+    __tablename__ = "accounts"
+    __table_args__ = (CheckConstraint("kind IN ('backtest', 'live')", "kind"), {"sqlite_autoincrement": True})
+
+    id: int = Field(primary_key=True)
+    name: str = Field(unique=True)
+    kind: str
+    status: str  # active, finished or liquidated
+    reason: str | None
+    strategy: str
+    data: str
+    broker: str
+    fill: str
+    frequency: str  # of the bars
+    start: dt.date
+    last_day: dt.date | None
+    cash: float  # at the start
+    settings: str  # JSON, complete
+    created_at: str
+
+
+class Model(Table, table=True):
+    __tablename__ = "models"
+
+    hash: str = Field(primary_key=True)
+    name: str
+    cutoff: dt.date
+    train_start: dt.date
+    train_end: dt.date
+    seed: int
+    settings: str  # JSON
+    details: str  # JSON
+    checksum: str
+    trained_at: str
+    seconds: float
+    device: str
+
+
+class Security(Table, table=True):
+    """What an account has ordered or held, as last seen."""
+
+    __tablename__ = "securities"
+    __table_args__ = _CLUSTERED
+
+    account_id: int = _account_key()
+    security: str = Field(primary_key=True)
+    symbol: str
+    sector: str | None
+
+
+class Decision(Table, table=True):
+    __tablename__ = "decisions"
+    __table_args__ = _CLUSTERED
+
+    account_id: int = _account_key()
+    date: dt.date = Field(primary_key=True)
+    model_hash: str | None = Field(foreign_key="models.hash")
+    data_version: int
+    code_version: str
+    equity: float  # that the targets were sized on
+    on_margin: bool
+
+
+class Target(Table, table=True):
+    __tablename__ = "targets"
+    __table_args__ = _CLUSTERED
+
+    account_id: int = _account_key()
+    date: dt.date = Field(primary_key=True)
+    security: str = Field(primary_key=True)
+    weight: float | None  # empty: keep
+    shares: float | None  # empty: no price
+
+
+class Order(Table, table=True):
+    __tablename__ = "orders"
+    __table_args__ = (
+        Index("ix_orders_open", "account_id", sqlite_where=text("closed_on IS NULL")),
+        _CLUSTERED,
+    )
+
+    account_id: int = _account_key()
+    id: int = Field(primary_key=True)
+    date: dt.date
+    security: str
+    symbol: str
+    quantity: float
+    unfilled: float
+    kind: str
+    status: str
+    reason: str | None
+    closed_on: dt.date | None
+
+
+class Fill(Table, table=True):
+    __tablename__ = "fills"
+    __table_args__ = (
+        ForeignKeyConstraint(
+            ["account_id", "order_id"], ["orders.account_id", "orders.id"], ondelete="CASCADE"
+        ),
+        _CLUSTERED,
+    )
+
+    account_id: int = Field(primary_key=True)
+    order_id: int = Field(primary_key=True)
+    id: int = Field(primary_key=True)  # rises with time
+    date: dt.date
+    security: str
+    symbol: str
+    quantity: float
+    price: float  # slippage included
+    fee: float
+    slippage: float
+    position: float  # shares held afterwards
+
+
+class Event(Table, table=True):
+    """A change to a holding that is not a fill: a split, a dividend, a spin-off, a takeover's shares."""
+
+    __tablename__ = "events"
+    __table_args__ = _CLUSTERED
+
+    account_id: int = _account_key()
+    id: int = Field(primary_key=True)
+    date: dt.date
+    security: str
+    symbol: str
+    kind: str
+    quantity: float
+    cash: float
+    position: float  # the holding that it concerns
+    note: str
+
+
+class Position(Table, table=True):
+    __tablename__ = "positions"
+    __table_args__ = _CLUSTERED
+
+    account_id: int = _account_key()
+    date: dt.date = Field(primary_key=True)
+    security: str = Field(primary_key=True)
+    symbol: str
+    quantity: float
+    price: float
+
+
+class Day(Table, table=True):
+    """pnl = price_pnl + dividends + interest - fees - slippage - borrow."""
+
+    __tablename__ = "days"
+    __table_args__ = _CLUSTERED
+
+    account_id: int = _account_key()
+    date: dt.date = Field(primary_key=True)
+    equity: float
+    cash: float
+    long_value: float
+    short_value: float
+    pnl: float
+    price_pnl: float
+    dividends: float
+    interest: float
+    fees: float
+    slippage: float
+    borrow: float
+    traded: float
+    fills: int
+    bill_rate: float  # annual, as known that day
+    data_version: int

@@ -1,0 +1,102 @@
+"""Strategies that trade a user's own weights or scores. A row's date is its decision date."""
+
+from bisect import bisect_right
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar, Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from paperdesk.arrays import Bools, Floats
+from paperdesk.errors import InputError
+from paperdesk.market.files import ReadOptions, read_values
+from paperdesk.market.market import Market
+from paperdesk.market.tickers import day_numbers
+from paperdesk.market.view import MarketView
+from paperdesk.strategies.base import Context, Decision, Strategy, Targets
+from paperdesk.strategies.ranking import Ranking
+
+
+class _Table(NamedTuple):
+    days: list[int]
+    bounds: list[int]  # where each day's rows start, and where the last day's end
+    symbols: list[str]
+    values: Floats
+    keep: Bools
+    any_keep: bool
+
+
+class FromFile(Strategy):
+    value_name: ClassVar[str]
+
+    file: Path = Field(description="CSV, Parquet or Excel; long (date, symbol, value) or wide")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(None, description="for dates like 01/02/2024")
+    decimal: Literal[".", ","] | None = Field(None, description="for numbers like 1.234")
+    encoding: str = Field("utf-8", description="such as cp1252 or utf-16")
+    sheet: str | None = Field(None, description="of a workbook")
+
+    @field_validator("file")
+    @classmethod
+    def _absolute(cls, file: Path) -> Path:
+        return file.expanduser().absolute()  # a live account is run from any folder
+
+    @cached_property
+    def _table(self) -> _Table:
+        options = ReadOptions(**self.model_dump(include={"date_order", "decimal", "encoding", "sheet"}))
+        rows = read_values(self.file, self.value_name, options)
+        days, starts = np.unique(day_numbers(rows["date"]), return_index=True)
+        keep = rows["keep"].to_numpy(bool)
+        symbols, values = rows["symbol"].tolist(), rows["value"].to_numpy(float)
+        return _Table(days.tolist(), [*starts.tolist(), len(rows)], symbols, values, keep, bool(keep.any()))
+
+    def check(self, market: Market) -> None:
+        named = set(self._table.symbols)
+        if not named & market.known_tickers:
+            raise InputError(f"None of the symbols in {self.file}, such as {min(named)}, is in the data set.")
+
+    def _rows(self, view: MarketView) -> slice | None:
+        """The latest rows dated since the last day on which a decision was due; a weekend's count on Monday."""
+        table = self._table
+        index = bisect_right(table.days, view.day) - 1
+        if index < 0 or table.days[index] <= view.previous_decision_day(self.schedule):
+            return None
+        return slice(table.bounds[index], table.bounds[index + 1])
+
+
+class Weights(FromFile):
+    """Trades to the weights in a file, and holds on dates that it lacks. A cell may say `keep`."""
+
+    value_name = "weight"
+
+    def check(self, market: Market) -> None:
+        table = self._table
+        wanted = {
+            symbol for symbol, weight in zip(table.symbols, table.values.tolist(), strict=True) if weight
+        }
+        if unknown := sorted(wanted - market.known_tickers):
+            raise InputError(
+                f"{self.file} gives a weight to {', '.join(unknown[:5])}{', ...' if unknown[5:] else ''}, "
+                "which the data set lacks. Import those prices, or take the rows out."
+            )
+
+    def decide(self, view: MarketView, account: Context) -> Decision:
+        if (rows := self._rows(view)) is None:
+            return None
+        table = self._table
+        return Targets.named(
+            view, table.symbols[rows], table.values[rows], table.keep[rows] if table.any_keep else None
+        )
+
+
+class Scores(FromFile, Ranking):
+    """Ranks the members by the scores in a file, and holds on dates that it lacks."""
+
+    value_name = "score"
+
+    def scores(self, view: MarketView, account: Context) -> Floats | None:
+        if (rows := self._rows(view)) is None:
+            return None
+        scores = np.full(view.width + 1, np.nan)  # the spare last entry takes the unlisted
+        scores[view.columns(self._table.symbols[rows])] = self._table.values[rows]
+        return scores[:-1]
