@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,7 +44,7 @@ class SectorModel(Model):
     embedding: int = 2
     covariates: bool = False
     dropout: float = 0.1
-    stretch: int = 64  # labels for each run of the LSTM; 1 is the paper's one label a window
+    stretch: int = 128  # the most labels for one run of the LSTM; 1 is the paper's one label a window
     batch: int = 16  # stretches
     learning_rate: float = 1e-3
     epochs: int = 60
@@ -201,8 +202,9 @@ def _codes(sectors: Texts, known: Sequence[str]) -> Ints:
     return np.array([code.get(sector, 0) for sector in sectors.tolist()], np.intp)
 
 
-def _stretches(labels: Array, start: int, stop: int, length: int) -> dict[str, Array]:
-    """Cut each stock's labels for those days into runs of `length`, so that each label is in exactly one."""
+def _stretches(labels: Array, start: int, stop: int, longest: int) -> dict[str, Array]:
+    """Cut each stock's labels for those days into equal runs, so that each label is in exactly one."""
+    length = ceil((stop - start) / ceil((stop - start) / longest))
     padded = np.pad(labels[start:stop], ((0, (start - stop) % length), (0, 0)), constant_values=np.nan)
     runs = padded.reshape(-1, length, labels.shape[1]).transpose(0, 2, 1)
     run, stock = np.nonzero(~np.isnan(runs).all(2))

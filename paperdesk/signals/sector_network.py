@@ -16,10 +16,14 @@ class SectorNetwork(nn.Module):
         self.dropout = nn.Dropout(dropout)
         self.embedding = nn.Embedding(sectors + 1, embedding, padding_idx=0)  # row 0, no sector, stays zero
         self.head = nn.Linear(hidden + embedding, 2)
-        with torch.no_grad():
-            self.embedding.weight *= (
-                0.1  # at torch's usual scale, random sector effects would swamp the signal
-            )
+        # Torch's usual start shrinks the input at each layer, and its random head outweighs so faint a signal.
+        # So each layer starts with a gain near 1, and the first forecast is an even chance.
+        for layer, (from_input, _, *biases) in enumerate(self.lstm.all_weights):
+            nn.init.normal_(from_input, std=(2.0 if layer else 0.5) / from_input.shape[1] ** 0.5)
+            for bias in biases:
+                nn.init.zeros_(bias)
+        for start_at_zero in (self.embedding.weight, self.head.weight[:, :hidden], self.head.bias):
+            nn.init.zeros_(start_at_zero)
 
     def forward(self, inputs: Tensor, sectors: Tensor, last: int = 1) -> Tensor:
         """From (days, stocks, inputs) to the log odds of beating the median, for the last few days."""

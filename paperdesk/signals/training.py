@@ -61,6 +61,7 @@ def train(
     import torch
 
     place = resolve_device(device)
+    _reuse_freed_memory()
     with repeatable(seed):
         network = build().to(place)
         whole = _on_device(shared or {}, place)
@@ -182,6 +183,11 @@ def repeatable(seed: int) -> Iterator[None]:
     with one_thread(), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         yield
+
+
+def _reuse_freed_memory() -> None:
+    """Having freed one large block, glibc keeps smaller ones for reuse. That halves an LSTM step's time."""
+    np.empty(30 << 20, np.uint8)
 
 
 def _on_device(arrays: Mapping[str, Array], device: str) -> dict[str, Tensor]:
