@@ -13,20 +13,14 @@ from paperdesk.arrays import Floats
 if TYPE_CHECKING:
     from paperdesk.market.view import MarketView
 
-# The names under which a data set may hold each, best first.
-SERIES = {
-    "oil": ("wti", "dcoilwtico", "oil"),
-    "gold": ("gold",),
-    "vix": ("vix", "vixcls"),
-    "ten_year_yield": ("dgs10", "gs10"),
-    "term_spread": ("t10y3m", "tms"),
-}
-_PRICES = (*SERIES["oil"], *SERIES["gold"])
+# The names under which a data set may hold oil, gold, the VIX, the 10-year yield and the term spread.
+SERIES = (("oil",), ("gold",), ("vix",), ("dgs10", "gs10"), ("t10y3m", "tms"))
+_PRICES = ("oil", "gold")
 _DAYS_TO_LAST_PRICE = 10
 
 
 def covariate_names(available: Collection[str]) -> list[str]:
-    found = (next((name for name in names if name in available), None) for names in SERIES.values())
+    found = (next((name for name in names if name in available), None) for names in SERIES)
     return [name for name in found if name]
 
 

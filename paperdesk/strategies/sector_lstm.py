@@ -54,7 +54,7 @@ class SectorLstm(ModelRanking):
                 "or run the variant without the embedding: --set embedding=0."
             )
         if self.covariates and not covariate_names(market.macro.names(market.dates[-1])):
-            names = ", ".join(own[0] for own in SERIES.values())
+            names = ", ".join(own[0] for own in SERIES)
             raise InputError(
                 f"The data set has none of the covariates ({names}). "
                 "Add some with `paperdesk data import --macro FILE`, or leave out --set covariates=true."
