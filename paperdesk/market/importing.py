@@ -1,10 +1,10 @@
 """Imports users' files and DataFrames into a data set."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 import pandas as pd
 
@@ -12,13 +12,13 @@ from paperdesk.errors import InputError
 from paperdesk.market import files
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.exporting import describe
+from paperdesk.market.files.cells import NoRows
 from paperdesk.market.files.opening import SUFFIXES
 from paperdesk.market.merging import Incoming, merge
 from paperdesk.progress import track
 from paperdesk.workspace import Home, Workspace
 
 Sources: TypeAlias = "files.Source | Sequence[files.Source] | None"
-_T = TypeVar("_T")
 _NOT_DATA = (".", "~$", "__macosx", "readme", "license", "licence")
 
 
@@ -56,27 +56,41 @@ def import_data(
         raise InputError(
             "There is nothing to import. Give price files, or --membership, --sectors, --macro or --events."
         )
+    notices: list[str] = []
     incoming = Incoming(
-        _read(files.read_prices, listed[0], for_prices),
-        _read(files.read_events, listed[1], for_others),
-        _read(files.read_membership, listed[2], for_others),
-        _read(files.read_sectors, listed[3], for_others),
-        _read(files.read_macro, listed[4], for_others),
+        _read_prices(listed[0], for_prices, notices),
+        [files.read_events(source, for_others) for source in listed[1]],
+        [files.read_membership(source, for_others) for source in listed[2]],
+        [files.read_sectors(source, for_others) for source in listed[3]],
+        [files.read_macro(source, for_others) for source in listed[4]],
         calendar,
         replace,
     )
     version, changes = merge(dataset, incoming)
     counts = {"new_rows": sum(changes.new.values()), "revised_rows": sum(changes.revised.values())}
-    notices = changes.notices if changes else [*changes.notices, "Nothing is new, so no version was written."]
+    notices += (
+        changes.notices if changes else [*changes.notices, "Nothing is new, so no version was written."]
+    )
     return pd.Series({**describe(version), **counts, "notices": notices}, dtype=object)
 
 
-def _read(
-    reader: Callable[[files.Source, files.ReadOptions], _T],
-    sources: Sequence[files.Source],
-    options: files.ReadOptions,
-) -> list[_T]:
-    return [reader(source, options) for source in track(sources, "Reading", len(sources))] if sources else []
+def _read_prices(
+    sources: Sequence[files.Source], options: files.ReadOptions, notices: list[str]
+) -> list[files.Prices]:
+    read, empty = [], []
+    for source in track(sources, "Reading prices", len(sources)) if sources else ():
+        try:
+            read.append(files.read_prices(source, options))
+        except NoRows as error:
+            empty.append(error)
+    if empty and not read:
+        raise empty[0]
+    if empty:
+        notices.append(f"Files skipped for want of prices: {len(empty)}. The first: {empty[0]}")
+    one_unnamed_file = len(sources) == 1 and isinstance(sources[0], Path) and not options.symbol
+    if one_unnamed_file and len(symbols := read[0].bars["symbol"].cat.categories) == 1:
+        notices.append(f"The prices are filed under the symbol {symbols[0]}; --symbol names another.")
+    return read
 
 
 def _each(sources: "Sources | Sequence[Sources]") -> Iterator[files.Source]:

@@ -38,6 +38,11 @@ class Run:
     def __getitem__(self, name: str) -> Floats:
         return self.fields[name]
 
+    @property
+    def closes_only(self) -> bool:
+        """Whether `adj_close` merely copies `close`, so that either may be what the file meant."""
+        return self.first_return is not None and np.array_equal(self["close"], self["adj_close"])
+
     def take(self, rows: Ints | Bools) -> "Run":
         return replace(self, days=self.days[rows], fields={n: own[rows] for n, own in self.fields.items()})
 
@@ -81,6 +86,8 @@ class History:
             self.bars, run = self._on_one_share_count(self.bars, run)
         held = self.bars
         _, ours, theirs = np.intersect1d(held.days, run.days, assume_unique=True, return_indices=True)
+        if len(ours) and run.closes_only:
+            run = _adjusted_like(held.take(ours), run, theirs)
         scale = self._overlap_scale(held, run, ours, theirs) if len(ours) else self._seam_scale(held, run)
         if run.days[-1] >= held.days[-1]:
             self.scale = scale if run.first_return is None else replace(scale, adj_close=1.0)
@@ -149,7 +156,7 @@ class History:
             return Scale()  # a corrected close
         volume = 1.0 if price == 1 else ratio("volume")
         scale = Scale(price, ratio("adj_close"), volume)
-        if not self.raw and run.first_return is None and scale != Scale():
+        if not self.raw and (price != 1 or (run.first_return is None and scale != Scale())):
             self.notices.append(
                 "the vendor has re-based adjusted prices, so they were chained onto the stored level"
             )
@@ -203,6 +210,20 @@ class History:
                 )
             fields[name][held_rows[ours[differs]]] = new[differs]
         return Run(days, fields)
+
+
+def _adjusted_like(overlap: Run, run: Run, theirs: Ints) -> Run:
+    """A run with one price, given the second that the stored bars have, so that their dividends stay."""
+    adjustment = overlap["adj_close"] / overlap["close"]
+    if np.ptp(np.log(adjustment)) < 10 * _NOISE:
+        return run
+    adjustment = np.interp(run.days, overlap.days, adjustment / adjustment[-1])
+    from_close, from_adjusted = (
+        np.log(run["close"][theirs] / overlap[name]).std() for name in ("close", "adj_close")
+    )
+    if from_adjusted < from_close:
+        return run.times(1 / adjustment)
+    return replace(run, fields=run.fields | {"adj_close": run["close"] * adjustment})
 
 
 def _differences(

@@ -20,6 +20,7 @@ from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.files import Prices
 from paperdesk.market.files.tidy import in_key_order
 from paperdesk.market.joining import Scale
+from paperdesk.market.permnos import linked
 from paperdesk.market.tables import KEYS, SCHEMAS, About, Frames, Source, TableName, current_rows, to_arrow
 
 _IN_ADJUSTED_PRICES = ["split", "dividend", "spinoff"]
@@ -82,9 +83,7 @@ def plan(stored: Version | None, incoming: Incoming, today: date | None = None) 
     source: Source = stored or Frames({})
     notes = dict(stored.notes) if stored else {}
     changes = Changes(source.about)
-    events = [prices.events for prices in incoming.prices if prices.events is not None]
-    if incoming.prices:
-        events += _plan_bars(source, notes, incoming, changes)
+    events = _plan_bars(source, notes, incoming, changes) if incoming.prices else []
     if incoming.calendar and incoming.calendar != notes.get("calendar"):
         exchange(incoming.calendar, date.today().year - 1, date.today().year + 1)
         changes.notes["calendar"] = incoming.calendar
@@ -106,22 +105,27 @@ def plan(stored: Version | None, incoming: Incoming, today: date | None = None) 
 def _plan_bars(
     source: Source, notes: dict[str, Any], incoming: Incoming, changes: Changes
 ) -> list[pd.DataFrame]:
+    """Returns the events that came with the prices."""
     stored = source.read("bars")
+    last_bars = notes.get("permnos", {})
     scales = {symbol: Scale(*factors) for symbol, factors in notes.get("chained", {}).items()}
     if incoming.replace and len(stored):
         symbols = {symbol for prices in incoming.prices for symbol in prices.bars["symbol"].unique()}
         kept = stored.filter(pc.invert(pc.is_in(stored["symbol"], pa.array(sorted(symbols)))))
         scales = {symbol: scale for symbol, scale in scales.items() if symbol not in symbols}
+        last_bars = {permno: bar for permno, bar in last_bars.items() if bar[1] not in symbols}
         if len(kept) < len(stored):
             changes.overwrite["bars"] = stored = kept
-    bars = merge_bars(stored, source.about, scales, incoming.prices)
+    files, last_bars = linked(incoming.prices, last_bars)
+    bars = merge_bars(stored, source.about, scales, files)
     changes.about, changes.revisions = bars.about, bars.revisions
     changes.notices, changes.broken = bars.notices, bars.broken
     _record(changes, "bars", bars.rows, len(bars.revisions.drop_duplicates(["date", "symbol"])))
     chained = {symbol: list(astuple(scale)) for symbol, scale in bars.scales.items() if scale != Scale()}
-    if chained != notes.get("chained", {}):
-        changes.notes["chained"] = chained
-    return bars.events
+    if changes:
+        latest = {"chained": chained, "permnos": last_bars}
+        changes.notes |= {key: value for key, value in latest.items() if value != notes.get(key, {})}
+    return [*bars.events, *(prices.events for prices in files if prices.events is not None)]
 
 
 def _refuse_booked_twice(given: Sequence[pd.DataFrame]) -> None:

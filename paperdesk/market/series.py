@@ -85,4 +85,5 @@ def cautious_release(days_between_values: float) -> Release:
 
 
 def month_ends(dates: Days, months_later: int = 0) -> Days:
-    return (dates.astype("datetime64[M]") + months_later + 1).astype("datetime64[D]") - 1
+    ends: Days = (dates.astype("datetime64[M]") + months_later + 1).astype("datetime64[D]") - 1
+    return ends

@@ -1,12 +1,13 @@
 """One spelling for each ticker, whatever vendor it came from."""
 
 import re
+import unicodedata
 
 _SHARE_CLASS = re.compile(r"([A-Z]+)[-/ ]([A-Z])")
 
 
 def canonical(symbol: str) -> str:
     """Upper case, with a dot before a share class (BRK-B is BRK.B) and without Stooq's `.US`."""
-    spelled = symbol.strip().upper().removesuffix(".US")
+    spelled = unicodedata.normalize("NFKC", symbol).strip().upper().removesuffix(".").removesuffix(".US")
     share_class = _SHARE_CLASS.fullmatch(spelled)
     return ".".join(share_class.groups()) if share_class else spelled

@@ -41,7 +41,7 @@ _NAMES = {
 }
 ALIASES = {ours: tuple(names.split()) for ours, names in _NAMES.items()}
 _OURS = {name: ours for ours, names in ALIASES.items() for name in names}
-_DECORATION = re.compile(r"^\d\. |\(.*\)|\[.*\]")  # Alpha Vantage's "4. close"; units, as in "Close (USD)"
+_DECORATION = re.compile(r"^\d\. |(?<=.)(\(.*\)|\[.*\])")  # as in "4. close" and "Close (USD)"
 
 
 @lru_cache(maxsize=4096)

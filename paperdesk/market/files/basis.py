@@ -8,6 +8,7 @@ from paperdesk.market.files.sheet import Sheet
 
 _TELLING_SPLIT = np.log(1.2)  # a smaller one cannot be told from a day's move
 _ROUNDING = 1e-3
+_SPLIT_MEANING = "Give new shares for each old one, on the day of the split only: 2 for a two-for-one."
 
 
 def basis_of(bars: pd.DataFrame, sheet: Sheet) -> str:
@@ -30,11 +31,15 @@ def basis_of(bars: pd.DataFrame, sheet: Sheet) -> str:
             return "adjusted"
     if not splits.any():
         return "split-adjusted" if from_yahoo else "raw"
+    if (splits != 0).sum() > max(5, len(bars) // 5):
+        raise sheet.error(f"has a split on most days. {_SPLIT_MEANING}")
     moves = np.log(bars["close"] / by_symbol["close"].shift())
     if has_adjusted:  # without the day's own move, even a small split shows
         moves -= np.log(bars["adj_close"] / by_symbol["adj_close"].shift())
     telling = (splits.abs() > (0.04 if has_adjusted else _TELLING_SPLIT)) & moves.notna()
     shown = ((moves + splits).abs() < moves.abs())[telling]
+    if ((moves - splits).abs() < moves.abs() / 2)[telling].mean() > 0.5:
+        raise sheet.error(f"has splits that go the other way from its prices. {_SPLIT_MEANING}")
     if shown.empty:
         return "split-adjusted" if from_yahoo else "raw"
     if 0.25 < shown.mean() < 0.75:

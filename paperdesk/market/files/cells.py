@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from paperdesk.arrays import Ints
+from paperdesk.errors import InputError
 
 MISSING = frozenset(
     {
@@ -30,6 +31,10 @@ ENCODING_REMEDY = (
     "Save the file as UTF-8, or name its encoding, such as --encoding cp1252 or --encoding utf-16."
 )
 _KEPT_AS_TEXT = re.compile(r"""="(.*)"|'(.*)""")  # how spreadsheets are told to leave a cell alone
+
+
+class NoRows(InputError):
+    """A file with nothing in it. Among other files it is skipped."""
 
 
 class BadCell(Exception):

@@ -26,6 +26,7 @@ _MONTH_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
 _WITH_MONTH_NAME = re.compile(r"(?:(\d{1,4})[-/. ]*)?([^\W\d_]{3,9})[-/., ]*(?:(\d\d?)[-/., ]+)?(\d{1,4})")
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 _FIRST_YEAR, _LAST_YEAR = 1700, 2200
+_ENDLESS_YEAR = "9999"  # how databases write "no end"
 _MONTH_END = -1
 _DAY = 86_400
 _FIELDS = {"ymd": (0, 1, 2), "dmy": (2, 1, 0), "mdy": (2, 0, 1)}  # where the year, month and day stand
@@ -58,6 +59,8 @@ def parse_stamps(column: pa.ChunkedArray, order: str | None) -> Days:
     elif not pa.types.is_temporal(column.type):
         return _parse_texts(column, order)
     stamps: Days = column.cast(pa.timestamp("s"), safe=False).to_numpy()
+    if (endless := stamps >= np.datetime64(_ENDLESS_YEAR)).any():
+        stamps = np.where(endless, np.datetime64("NaT", "s"), stamps)
     wild = (stamps < np.datetime64(str(_FIRST_YEAR))) | (stamps > np.datetime64(str(_LAST_YEAR)))
     if wild.any():
         raise BadCell(int(wild.argmax()), f"is not between {_FIRST_YEAR} and {_LAST_YEAR}. Correct it.")
@@ -71,14 +74,16 @@ def days_of(stamps: Days) -> Days:
     if late.any():
         _, _, _, _, friday, saturday, sunday = np.bincount((days[late].astype(int) + 3) % 7, minlength=7)
         if sunday and not friday and not saturday and late.sum() >= 3 * sunday:
-            return days + late.astype("timedelta64[D]")
+            days[late] += 1
     return days
 
 
 def _parse_texts(column: pa.ChunkedArray, order: str | None) -> Days:
     texts, codes = distinct_texts(column)
     stamps = np.full(len(texts), "NaT", "datetime64[s]")
-    given = np.flatnonzero([text.lower() not in MISSING and text[:4] != "9999" for text in texts])
+    given = np.flatnonzero(
+        [text.lower() not in MISSING and _ENDLESS_YEAR not in (text[:4], text[-4:]) for text in texts]
+    )
     spellings = [_spelling(texts[index]) for index in given]
 
     def refusal(position: int, complaint: str) -> BadCell:

@@ -20,7 +20,7 @@ LEVELS = " | "
 
 _KEYS = {"date", "time", "symbol", "permno"}
 _NUMBER = re.compile(r"[-+$]?[\d.,]*\d%?")
-_FOOTNOTE = re.compile(r"(?i)\w[\w ]*:( |$)|©|\*|(copyright|generated|exported|downloaded) ")
+_FOOTNOTE = re.compile(r"(?i)\w[\w ]*:( |$)|[©*#]|(copyright|generated|exported|downloaded) ")
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|average):?")
 _MOST_FOOTER_ROWS = 10
 
@@ -105,7 +105,8 @@ def data_rows(sheet: Sheet) -> Sheet:
     for column in sheet.columns:
         filled += column.is_valid().to_numpy()
     first = sheet.columns[0]
-    noise = pc.starts_with(first, "#")
+    noise = pc.or_(pc.starts_with(first, "# "), pc.starts_with(first, "```"))
+    noise = pc.or_(noise, pc.and_(pc.starts_with(first, "#"), pa.array(filled == 1)))
     repeats = [
         pc.equal(column, pa.scalar(name))
         for name, column in zip(sheet.names[:3], sheet.columns, strict=False)
@@ -122,4 +123,14 @@ def data_rows(sheet: Sheet) -> Sheet:
         if is_date(cell) or not (is_prose or is_total):
             break
         keep[row] = False
+    if len(sheet) > 1 and keep[0] and _is_units_row(sheet):
+        keep[0] = False
     return sheet.where(keep)
+
+
+def _is_units_row(sheet: Sheet) -> bool:
+    """Words below the header, where the rows after them start with a date."""
+    first, second = (distinct_texts(sheet.columns[0][row : row + 1])[0][0] for row in (0, 1))
+    if is_date(first) or not is_date(second):
+        return False
+    return not any(char.isdigit() for column in sheet.columns for char in distinct_texts(column[:1])[0][0])

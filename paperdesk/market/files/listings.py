@@ -26,7 +26,7 @@ _STILL_A_MEMBER = "present|current|now|today|ongoing|active"
 
 
 def read_membership(source: Source, options: ReadOptions | None = None) -> pd.DataFrame:
-    """`symbol, start, end`: a row for each spell. `end` is exclusive, and NaT while a member.
+    """`symbol, start, end`: a row for each spell. `end` is exclusive. NaT leaves a side open.
 
     A file with only `date` and `symbol` columns lists all members on each of its dates.
     """
@@ -40,7 +40,6 @@ def read_membership(source: Source, options: ReadOptions | None = None) -> pd.Da
         raise sheet.lacks("end")
     start = sheet.need("start")
     starts, ends = sheet.optional_dates(start, end)
-    sheet.refuse(np.isnat(starts), start, "is not a date. Give the day on which the symbol joined.")
     sheet.refuse(ends < starts, start, "is after the end of its spell. Correct one of the dates.")
     spells = pd.DataFrame({"symbol": sheet.symbols(symbol).astype("str"), "start": starts, "end": ends})
     return in_key_order(spells[starts != ends], ["symbol", "start"], sheet.origin)
@@ -121,7 +120,7 @@ def read_events(source: Source, options: ReadOptions | None = None) -> pd.DataFr
             "symbol": sheet.symbols(symbol).astype("str"),
             "kind": pd.array(kinds, dtype="str"),
             "value": value,
-            "other": pd.array(np.where(has_other, other, None), dtype="str"),
+            "other": pd.Series(other, dtype="str").where(has_other),
             "ratio": ratio,
         }
     )

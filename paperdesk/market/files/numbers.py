@@ -35,8 +35,10 @@ def plain_numbers(column: pa.ChunkedArray) -> Floats | None:
         return None
 
 
-def looks_numeric(text: str) -> bool:
-    cells = cleaned(pa.chunked_array([[text]]))
+def has_a_number(column: pa.ChunkedArray) -> bool:
+    if (plain := plain_numbers(column)) is not None:
+        return not np.isnan(plain).all()
+    cells = cleaned(column)
     return any(_any(pc.match_substring_regex(cells, _pattern(mark))) for mark in ".,")
 
 
@@ -90,8 +92,10 @@ def _pattern(mark: str) -> str:
 
 
 def _floats(column: pa.ChunkedArray) -> Floats:
-    numbers: Floats = column.cast(pa.float64(), safe=False).to_numpy()
-    return numbers
+    if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+        column = column.cast(pa.float64())
+    chunks = [chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks]
+    return np.concatenate([np.empty(0), *chunks], dtype=np.float64)
 
 
 def _any(flags: pa.ChunkedArray) -> bool:

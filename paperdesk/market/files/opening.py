@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import TypeAlias
+from typing import NoReturn, TypeAlias
 from zipfile import BadZipFile
 
 import pandas as pd
@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from paperdesk.errors import InputError, unknown_name
-from paperdesk.market.files.cells import ENCODING_REMEDY
+from paperdesk.market.files.cells import ENCODING_REMEDY, NoRows
 from paperdesk.market.files.layout import LEVELS, Header, Rows, data_rows, find_header
 from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.sheet import Sheet
@@ -95,7 +95,7 @@ def _is_text(kind: pa.DataType) -> bool:
 
 def _typed(origin: str, names: list[str], columns: list[pa.ChunkedArray], options: ReadOptions) -> Sheet:
     if not columns:
-        raise InputError(f"{origin} is empty. Give one with a header and rows.")
+        raise NoRows(f"{origin} is empty. Give one with a header and rows.")
     columns = [column.cast(pa.string()) if _is_text(column.type) else column for column in columns]
     return Sheet(origin, [name.strip() for name in names], columns, options, range(1, len(columns[0]) + 1))
 
@@ -112,7 +112,7 @@ def _workbook(path: Path, options: ReadOptions) -> Sheet:
         rows = [["" if cell is None else str(cell).strip() for cell in row] for row in page.values]
     width = max(map(len, rows), default=0)
     rows = [row + [""] * (width - len(row)) for row in rows]
-    header = find_header(rows[:_HEAD_ROWS], options) or _no_header(path, rows, options)
+    header = find_header(rows[:_HEAD_ROWS], options) or _no_header(path, rows)
     numbered = list(enumerate(rows, 1))[header.first_data_row :]
     return data_rows(_from_rows(path, header, numbered, options))
 
@@ -152,14 +152,14 @@ def _delimiter_and_header(path: Path, head: list[str], options: ReadOptions) -> 
     splits = {mark: [next(_split([line], mark), []) for line in head] for mark in present}
     headers = {mark: header for mark, rows in splits.items() if (header := find_header(rows, options))}
     if not headers:
-        _no_header(path, splits[present[0]], options)
+        _no_header(path, splits[present[0]])
     return max(headers.items(), key=lambda found: found[1].recognised)
 
 
-def _no_header(path: Path, rows: Rows, options: ReadOptions) -> Header:
+def _no_header(path: Path, rows: Rows) -> NoReturn:
     first = next((row for row in rows if any(row)), None)
     if first is None:
-        raise InputError(f"{path} is empty. Give a file with a header and rows.")
+        raise NoRows(f"{path} is empty. Give a file with a header and rows.")
     raise InputError(
         f"{path} has no header that names a date or symbol column: it starts with {' '.join(first)[:80]!r}. "
         "If it has no header, name its columns in order, as in --header date,open,high,low,close,volume. "

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from paperdesk.arrays import Days
+from paperdesk.arrays import Array, Days
 from paperdesk.market.files import crsp, macro
 from paperdesk.market.files.aliases import our_name
 from paperdesk.market.files.basis import basis_of
+from paperdesk.market.files.cells import NoRows
 from paperdesk.market.files.dates import days_of
 from paperdesk.market.files.layout import LEVELS
 from paperdesk.market.files.opening import Source, open_sheet
@@ -42,7 +43,7 @@ class Prices:
     """`date, symbol` and BAR_FIELDS, sorted by symbol and date; `symbol` is categorical.
 
     `dividend` is 0 and `split` is 1 on a day without one, and NaN if the file has no such column. Where
-    `adj_close` was compounded from returns, `total_return` holds them, so that files can be joined.
+    `adj_close` was compounded from returns, `total_return` holds them, and CRSP adds `permno`.
     """
     basis: str
     """raw, split-adjusted (as Yahoo's closes are) or adjusted."""
@@ -59,7 +60,7 @@ def read_prices(source: Source, options: ReadOptions | None = None) -> Prices:
     if macro.is_macro(sheet) and not (sheet.options.symbol or sheet.options.wide):
         raise sheet.error("holds macro series, not prices. Import it with --macro.")
     if not len(sheet):
-        raise sheet.error("has no rows below its header. Leave it out, or save it again.")
+        raise NoRows(f"{sheet.origin} has no rows below its header. Save it again.")
     date = sheet.date_column()
     stamps = sheet.stamps(date)
     if crsp.is_crsp(sheet):
@@ -89,13 +90,13 @@ def _long(sheet: Sheet, stamps: Days) -> pd.DataFrame:
     return pd.DataFrame({"date": stamps, "symbol": _symbols(sheet), **fields}, copy=False)
 
 
-def _time_of_day(sheet: Sheet, date: int) -> np.typing.NDArray[np.timedelta64] | np.timedelta64:
+def _time_of_day(sheet: Sheet, date: int) -> Array | np.timedelta64:
     """From a column of its own, as 093000 or 09:30. It only orders a day's bars, so ranks serve."""
     time = sheet.find("time")
     if time is None or time == date:
         return np.timedelta64(0, "s")
     times = sheet.labels(time, lambda text: text.zfill(8 if text.count(":") == 2 else 6))
-    return times.codes.astype("timedelta64[s]")
+    return np.asarray(times.codes, dtype="timedelta64[s]")
 
 
 def _symbols(sheet: Sheet) -> pd.Categorical:
@@ -114,6 +115,8 @@ def _symbol_in(stem: str) -> str | None:
     if stooq := re.search(r"(?:^|_)([a-z-]+)_us_[dm]$", stem):
         return stooq[1]
     stem = re.sub(r"^([A-Z]+)_([A-Z])$", r"\1.\2", re.sub(r" ?\(\d+\)$", "", stem))
+    if re.fullmatch(r"[a-z]+\d+|[a-z]+\.[a-z]{1,2}", stem) and not _NOT_A_TICKER.match(stem):
+        return stem
     words = re.split(r"[_ ]|-(?=[a-z]{4})", stem)
     named = [
         word
@@ -126,10 +129,10 @@ def _symbol_in(stem: str) -> str | None:
 
 def _columns_by_symbol(sheet: Sheet, date: int) -> dict[tuple[str, str], int]:
     """Each (field, symbol)'s column, where symbols stand side by side. Empty for a long table."""
-    others = sheet.other_columns(date)
+    if not sheet.options.wide and (sheet.find("close") is not None or sheet.find("adj_close") is not None):
+        return {}
+    others = sheet.symbol_columns(date)
     if not sheet.options.wide:
-        if sheet.find("close") is not None or sheet.find("adj_close") is not None:
-            return {}
         pairs = {pair: position for position in others if (pair := _field_and_symbol(sheet.names[position]))}
         if any(field in ("close", "adj_close") for field, _ in pairs):
             return pairs
@@ -137,8 +140,11 @@ def _columns_by_symbol(sheet: Sheet, date: int) -> dict[tuple[str, str], int]:
             return {("close", canonical(sheet.options.symbol)): others[0]}
         names = [sheet.names[position] for position in others]
         tickers = [name for name in names if _TICKER.fullmatch(name) and our_name(name) is None]
+        if len(names) < 3:  # "Kurs" alone is a word, not a ticker
+            tickers = [name for name in tickers if name.isupper() or not name.istitle()]
         fields = {our_name(name) for name in names} & {"high", "volume", "value", "sector", "start"}
-        if fields or sheet.symbol_column() is not None or 2 * len(tickers) <= len(names):
+        remarks = len(sheet.other_columns(date)) - len(others)
+        if fields or sheet.symbol_column() is not None or 2 * len(tickers) <= len(names) + remarks:
             raise sheet.lacks("close", "If each column is a symbol's prices, give --wide.")
     columns = {("close", canonical(sheet.names[position])): position for position in others}
     if len(columns) < len(others):
@@ -206,7 +212,7 @@ def _one_bar_a_day(bars: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
 
 def _finished(bars: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
     if bars["close"].isna().all():
-        raise sheet.error("has no prices. Leave it out, or save it again.")
+        raise NoRows(f"{sheet.origin} has no prices. Save it again.")
     if sheet.options.symbol:
         symbol, held = canonical(sheet.options.symbol), bars["symbol"].cat.categories
         if symbol in held:
@@ -214,7 +220,7 @@ def _finished(bars: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
         elif len(held) > 1:
             raise sheet.error(f"prices several symbols, and {symbol} is not among them. Leave out --symbol.")
         bars = bars.assign(symbol=pd.Categorical([symbol] * len(bars)))
-    columns = ["date", "symbol", *BAR_FIELDS, *bars.columns.intersection(["total_return"])]
+    columns = ["date", "symbol", *BAR_FIELDS, *bars.columns.intersection(["total_return", "permno"])]
     return in_key_order(bars.reindex(columns=columns), ["symbol", "date"], sheet.origin)
 
 

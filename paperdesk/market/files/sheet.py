@@ -20,6 +20,7 @@ from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.symbols import canonical
 
 _INDEX_NAMES = ("", "index", "indexlevel0", "unnamed0", "level0")
+_SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,18 @@ class Sheet:
         return is_date(first) and not first.replace(".", "", 1).isdigit()
 
     def holds_numbers(self, position: int) -> bool:
-        return numbers.looks_numeric(self._first(position)) and not self.holds_dates(position)
+        sample = self.columns[position].drop_null()[:_SAMPLE_ROWS]
+        return not pa.types.is_temporal(sample.type) and numbers.has_a_number(sample)
+
+    def symbol_columns(self, date: int) -> list[int]:
+        """The columns of a wide table that belong to symbols: not the date, an index or remarks."""
+        return [
+            at
+            for at in self.other_columns(date)
+            if (self.names[at].isupper() and len(self.names[at]) <= 4 and at != self.find("symbol"))
+            or self.holds_numbers(at)
+            or self._first(at).lower() in ("", "keep")
+        ]
 
     def is_mapped(self, position: int) -> bool:
         return self._mapped(self.names[position]) is not None
@@ -151,7 +163,7 @@ class Sheet:
         mark = self.options.decimal
         if (mark or self.usual_mark) != "." or any(values is None for values in parsed.values()):
             cells = {at: numbers.cleaned(columns[at]) for at in parsed if at in texts or parsed[at] is None}
-            mark = mark or numbers.proved_mark(cells.values())
+            mark = numbers.proved_mark(cells.values()) or mark
             if not mark and not any(pc.any(pc.match_substring(c, ",")).as_py() for c in cells.values()):
                 mark = self.usual_mark
             for position in cells:
@@ -177,7 +189,7 @@ class Sheet:
         texts, codes = distinct_texts(self.columns[position])
         garbled = np.array(["\ufffd" in text for text in texts], dtype=bool)
         if garbled.any():
-            self.refuse(garbled[codes], position, f"is not {self.options.encoding}. {ENCODING_REMEDY}")
+            self.refuse(garbled[codes], position, "is garbled.")
         names, places = np.unique(
             np.array([spelled(text) for text in texts], dtype=object), return_inverse=True
         )
@@ -185,8 +197,11 @@ class Sheet:
 
     def symbols(self, position: int) -> pd.Categorical:
         symbols = self.labels(position, canonical)
-        if "" in symbols.categories:
-            self.refuse(symbols == "", position, "is not a symbol. Fill it in, or remove the row.")
+        unfit = [not name or not name.isprintable() for name in symbols.categories]
+        if any(unfit):
+            self.refuse(
+                np.array(unfit)[symbols.codes], position, "is not a symbol. Correct it, or remove the row."
+            )
         return symbols
 
     def blanked(self, position: int, pattern: str) -> tuple["Sheet", Bools]:
@@ -201,7 +216,7 @@ class Sheet:
 
     def _first(self, position: int) -> str:
         """A column's first cell that is not blank."""
-        texts, _ = distinct_texts(self.columns[position].drop_null()[:1000])
+        texts, _ = distinct_texts(self.columns[position].drop_null()[:_SAMPLE_ROWS])
         return next((text for text in texts if text.lower() not in MISSING), "")
 
     def _mapped(self, name: str) -> str | None:
@@ -236,6 +251,8 @@ class Sheet:
 
     def _bad_cell(self, row: int, position: int, complaint: str) -> InputError:
         texts, codes = distinct_texts(self.columns[position][row : row + 1])
+        if "\ufffd" in texts[codes[0]]:
+            complaint = f"is not {self.options.encoding}. {ENCODING_REMEDY}"
         column = repr(self.names[position]) if self.names[position] else position + 1
         return InputError(
             f"{self.origin}, row {self.lines[row]}, column {column}: {texts[codes[0]][:60]!r} {complaint}"

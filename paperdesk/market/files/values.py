@@ -21,9 +21,10 @@ def read_values(
     sheet = open_sheet(source, options)
     date, symbol = sheet.date_column(), sheet.symbol_column()
     positions = (
-        sheet.other_columns(date) if symbol is None else [_value_column(sheet, value_name, date, symbol)]
+        sheet.symbol_columns(date) if symbol is None else [_value_column(sheet, value_name, date, symbol)]
     )
-    if not positions or (symbol is None and value_name in (simplified(sheet.names[at]) for at in positions)):
+    named_values = {value_name, f"{value_name}s", "value"} & {simplified(sheet.names[at]) for at in positions}
+    if not positions or (symbol is None and named_values):
         raise sheet.lacks("symbol")
     keeps = []
     for position in positions:
