@@ -4,9 +4,13 @@ from .api.trading import run as run
 from .api.trading import run_once as run_once
 from .errors import InputError as InputError
 from .errors import PaperdeskError as PaperdeskError
+from .market.checks import check_data as check_data
 from .market.exporting import export_data as export_data
 from .market.exporting import list_data as list_data
 from .market.importing import import_data as import_data
+from .market.pulling import accept_data as accept_data
+from .market.pulling import diff_data as diff_data
+from .market.pulling import pull_data as pull_data
 from .market.view import MarketView as MarketView
 from .reports.account import Account as Account
 from .strategies.base import KEEP as KEEP

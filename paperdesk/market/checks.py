@@ -15,7 +15,7 @@ from paperdesk.market.tables import current_rows
 from paperdesk.market.tickers import ALWAYS, day_numbers
 from paperdesk.workspace import Home, Workspace
 
-CHECKS = (
+_CHECKS = (
     "survivorship",
     "no prices",
     "missing days",
@@ -28,6 +28,7 @@ CHECKS = (
 )
 _STALE_BARS = 5
 _JUMP = {"daily": 1.45, "monthly": 2.8}  # as a factor, up or down: just short of an unbooked 3-for-2 split
+_QUIET_JUMP, _QUIET_DEVIATIONS, _HEAVY_VOLUME, _USUAL_BARS = 1.12, 8, 4, 60
 _SPLITS = np.array([1.5, 2, 3, 4, 5, 7, 8, 10, 15, 20])
 _STRAY_BARS, _STRAY_DAYS = 3, 90  # at most so many bars, and at least so far from any other
 _WELL_COVERED = 0.98
@@ -38,17 +39,21 @@ _CALENDARS_RIGHT_FROM = 1953  # they know no Saturday sessions
 class Finding:
     check: str
     symbol: str
-    start: date | None
-    end: date | None
+    start: date
+    end: date
     count: int
     detail: str
+
+    def rank(self) -> tuple[int, int]:
+        """By check, then the latest first; but survivorship, which is worst at the start, the earliest."""
+        return _CHECKS.index(self.check), 0 if self.check == "survivorship" else -self.end.toordinal()
 
 
 def check_data(name: str, *, version: int | None = None, home: Home = None) -> pd.DataFrame:
     """A row for each finding: `check, symbol, start, end, count, detail`. `count` is in bars."""
     market = Market(DataSet(Workspace.at(home), name).version(version))
     with np.errstate(all="ignore"):  # a price of zero is itself a finding
-        findings = sorted(_findings(market), key=lambda own: CHECKS.index(own.check))
+        findings = sorted(_findings(market), key=Finding.rank)
     table = pd.DataFrame(map(astuple, findings), columns=[own.name for own in fields(Finding)])
     return table.astype({"start": "M8[s]", "end": "M8[s]", "count": int})
 
@@ -86,7 +91,7 @@ class _Security:
         self.close = self.field("close")
 
     def field(self, name: str) -> Floats:
-        return self.market.panel(name)[self.rows, self.column]
+        return self.market.panel(name)[:, self.column][self.rows]
 
     def finding(self, check: str, first_row: int, last_row: int, count: int, detail: str) -> Finding:
         day = self.market.date
@@ -111,7 +116,7 @@ class _Security:
         missing = np.diff(rows) - 1
         if missing.any():
             longest = int(missing.argmax())
-            detail = f"without a bar, in {_runs_of(np.count_nonzero(missing), missing[longest])}"
+            detail = f"without a bar, in {_runs_of(missing)}"
             yield self.finding("gap", rows[longest] + 1, rows[longest + 1] - 1, missing.sum(), detail)
 
     def stale_runs(self) -> Iterator[Finding]:
@@ -119,7 +124,7 @@ class _Security:
         lengths = np.where(stops - starts >= _STALE_BARS - 1, stops - starts + 1, 0)
         if lengths.any():
             longest = int(lengths.argmax())
-            detail = f"with an unchanged close, in {_runs_of(np.count_nonzero(lengths), lengths[longest])}"
+            detail = f"with an unchanged close, in {_runs_of(lengths)}"
             yield self.finding(
                 "stale", self.rows[starts[longest]], self.rows[stops[longest]], lengths.sum(), detail
             )
@@ -129,13 +134,30 @@ class _Security:
         """Total returns, so that a booked split or dividend is no jump."""
         gains = np.append(self.field("returns") + 1, np.nan)
         factors = np.maximum(gains, 1 / gains)
-        for bar in np.flatnonzero((factors > _JUMP[self.market.about.frequency]) & np.isfinite(factors)):
-            detail = f"{gains[bar] - 1:+.0%}"
-            if (np.abs(gains[bar] * gains[[bar - 1, bar + 1]] - 1) < 0.1).any():
+        huge = factors > _JUMP[self.market.about.frequency]
+        for bar in np.flatnonzero((factors > _QUIET_JUMP) & np.isfinite(factors)).tolist():
+            detail = f"a return of {gains[bar] - 1:+.0%}"
+            if not huge[bar]:
+                if not self._without_news(bar, gains):
+                    continue
+                detail += ", far beyond its usual moves, without heavy volume"
+            elif (np.abs(gains[bar] * gains[[bar - 1, bar + 1]] - 1) < 0.1).any():
                 detail += ", and the reverse beside it: likely a bad price"
             elif (np.abs(factors[bar] / _SPLITS - 1) < 0.03).any():
                 detail += ", near a common split ratio"
             yield self.finding("jump", self.rows[bar], self.rows[bar], 1, detail)
+
+    def _without_news(self, bar: int, gains: Floats) -> bool:
+        """News moves volume as well as the price, or moves the whole market. A false return does not."""
+        if bar <= _USUAL_BARS:
+            return False
+        before, row = slice(bar - _USUAL_BARS, bar), self.rows[bar]
+        volume, move = self.market.panel("volume")[:, self.column], abs(gains[bar] - 1)
+        return bool(
+            move > _QUIET_DEVIATIONS * gains[before].std()
+            and volume[row] < _HEAVY_VOLUME * np.median(volume[self.rows[before]])
+            and move > 5 * abs(np.nanmedian(self.market.panel("returns")[row]))
+        )
 
     def bad_prices(self) -> Iterator[Finding]:
         yield from self.summary(
@@ -147,7 +169,8 @@ class _Security:
         yield from self.summary("bad price", outside, "the close is outside the high and low")
 
 
-def _runs_of(count: int, longest: int) -> str:
+def _runs_of(lengths: Ints) -> str:
+    count, longest = np.count_nonzero(lengths), lengths.max()
     return "one run" if count == 1 else f"{count} runs; the dates are the longest's, of {longest}"
 
 

@@ -100,8 +100,7 @@ class Pull:
             self.outcomes[universe] = Outcome("members", "failed", detail=str(error))
             return
         self.add("membership", joined("membership", [history, changes]))
-        first = sectors.empty and self.undecided is None
-        self.add("sectors", first_seen.sector_changes(sectors, listed, None if first else self.seen))
+        self.add("sectors", first_seen.sector_changes(sectors, listed, None if sectors.empty else self.seen))
         left = changes["end"].notna()
         moves = [
             f"{verb}: {', '.join(own['symbol'])}"

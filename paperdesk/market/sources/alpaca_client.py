@@ -42,7 +42,8 @@ def find_keys(profile: str | None = None) -> Keys:
 
 class _TimedSession(requests.Session):
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
-        return super().send(request, **options | {"timeout": timeout_seconds()})
+        options["timeout"] = timeout_seconds()
+        return super().send(request, **options)
 
 
 def connect(kind: type[_Client], url: str, profile: str | None = None) -> _Client:
