@@ -1,0 +1,1 @@
+"""Forecasts of the equity premium, and the index weight that each implies."""
