@@ -13,6 +13,7 @@ from .market.pulling import diff_data as diff_data
 from .market.pulling import pull_data as pull_data
 from .market.view import MarketView as MarketView
 from .reports.account import Account as Account
+from .reports.studies.framework import study as study
 from .strategies.base import KEEP as KEEP
 from .strategies.base import Context as Context
 from .strategies.base import Strategy as Strategy

@@ -14,6 +14,7 @@ MODULES = (
     "live",
     "data",
     "pull",
+    "study",
 )
 
 app = typer.Typer(

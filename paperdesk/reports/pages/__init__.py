@@ -1,0 +1,1 @@
+"""HTML: the components of a page, the tear sheet and the dashboard."""

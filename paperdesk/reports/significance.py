@@ -1,0 +1,150 @@
+"""Whether a result could be luck. Series are aligned on their index, and periods that lack a value are left out."""
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Floats
+
+Alternative = Literal["two-sided", "greater"]
+_FEWEST_BLOCKS = 4
+_MOST_PERSISTENCE = 0.97
+
+
+class Inference(NamedTuple):
+    """The statistic and the p-value are NaN where the sample is too short or never varies."""
+
+    estimate: float
+    statistic: float
+    p_value: float
+
+
+def newey_west(values: Any, lags: int | None = None, alternative: Alternative = "two-sided") -> Inference:
+    """The mean, and its t allowing for autocorrelation. The default lag is 4 (T / 100) ^ (2 / 9)."""
+    sample = _together(values)[:, 0]
+    if len(sample) < 3 or not np.ptp(sample):
+        return Inference(float(pd.Series(sample).mean()), np.nan, np.nan)
+    from scipy.special import ndtr
+
+    t = float(_regress(sample, np.ones((len(sample), 1)), lags).tvalues[0])
+    return Inference(
+        float(sample.mean()), t, float(ndtr(-t) if alternative == "greater" else 2 * ndtr(-abs(t)))
+    )
+
+
+def diebold_mariano(
+    loss_a: Any, loss_b: Any, lags: int | None = None, alternative: Alternative = "two-sided"
+) -> Inference:
+    """Each is one loss a period. Positive, and "greater", mean that a loses more: b forecasts better."""
+    a, b = _together(loss_a, loss_b).T
+    return newey_west(a - b, lags, alternative)
+
+
+def sharpe_test(
+    excess_a: Any,
+    excess_b: Any,
+    *,
+    block: int | None = None,
+    draws: int = 1000,
+    seed: int = 0,
+    alternative: Alternative = "two-sided",
+) -> Inference:
+    """Ledoit and Wolf's (2008) studentised circular block bootstrap.
+
+    The estimate is a's Sharpe ratio less b's, per period: multiply by the root of the periods in a year.
+    "greater" tests that a's is higher. The default block is the cube root of the sample's length.
+    """
+    pair = _together(excess_a, excess_b)
+    periods = len(pair)
+    block = block or max(1, round(periods ** (1 / 3)))
+    if periods < 3 or not np.ptp(pair, axis=0).all():
+        return Inference(np.nan, np.nan, np.nan)
+    pair = pair / pair.std(axis=0)  # the ratios stay, and the four moments get one scale
+    moments = np.hstack([pair, pair**2])
+    difference, gradient = _sharpe_difference(moments.mean(axis=0), periods)
+    if periods < max(12, _FEWEST_BLOCKS * block) or np.allclose(pair[:, 0], pair[:, 1]):
+        return Inference(float(difference), np.nan, np.nan)
+    covariance = _long_run_covariance(moments - moments.mean(axis=0))
+    t = float(difference / np.sqrt(gradient @ covariance @ gradient / periods))
+
+    # A draw needs only each block's means, so blocks are drawn rather than days.
+    wrapped = np.vstack([moments, moments[: block - 1]])
+    block_means = np.lib.stride_tricks.sliding_window_view(wrapped, block, axis=0).mean(axis=-1)
+    blocks = periods // block
+    drawn = block_means[np.random.default_rng(seed).integers(periods, size=(draws, blocks))]
+    with np.errstate(all="ignore"):  # a draw from an account that seldom trades may never vary
+        differences, gradients = _sharpe_difference(drawn.mean(axis=1), blocks * block)
+        errors = np.einsum("dbm,dm->db", drawn, gradients).std(axis=1) / np.sqrt(blocks)
+        drawn_t = (differences - difference) / errors
+    drawn_t = drawn_t[np.isfinite(drawn_t)]
+    beyond = drawn_t >= t if alternative == "greater" else np.abs(drawn_t) >= abs(t)
+    return Inference(float(difference), t, float((1 + beyond.sum()) / (len(beyond) + 1)))
+
+
+def rank_correlation(scores: pd.DataFrame, returns: pd.DataFrame) -> pd.Series:
+    """Spearman's, for each row of two frames of dates by securities."""
+    scores, returns = scores.align(returns, join="inner")
+    both = scores.notna() & returns.notna()
+    a, b = (own.where(both).rank(axis=1) for own in (scores, returns))
+    middle = (both.sum(axis=1).to_numpy()[:, None] + 1) / 2
+    a, b = np.nan_to_num(a.to_numpy() - middle), np.nan_to_num(b.to_numpy() - middle)
+    with np.errstate(invalid="ignore"):
+        correlation = (a * b).sum(axis=1) / np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
+    return pd.Series(correlation, scores.index, name="rank_correlation")
+
+
+def factor_loadings(
+    excess: pd.Series, factors: pd.DataFrame, periods_a_year: float, lags: int | None = None
+) -> pd.DataFrame:
+    """A row for `alpha`, which is annual, and one a factor: estimate, error (Newey-West), t and p_value."""
+    sample = _together(excess, factors)
+    table = pd.DataFrame(np.nan, ["alpha", *factors], ["estimate", "error", "t", "p_value"])
+    if len(sample) > len(table) + 1 and np.ptp(sample, axis=0).all():
+        fit = _regress(sample[:, 0], np.column_stack([np.ones(len(sample)), sample[:, 1:]]), lags)
+        table[:] = np.column_stack([fit.params, fit.bse, fit.tvalues, fit.pvalues])
+        table.loc["alpha", ["estimate", "error"]] *= periods_a_year
+    return table.rename_axis("factor")
+
+
+def alpha_beta(excess: pd.Series, benchmark_excess: pd.Series, periods_a_year: float) -> pd.DataFrame:
+    """The rows `alpha` and `beta` of `factor_loadings`."""
+    return factor_loadings(excess, benchmark_excess.to_frame("beta"), periods_a_year)
+
+
+def _together(*samples: Any) -> Floats:
+    joined: Floats = pd.concat(map(pd.DataFrame, samples), axis=1, join="inner").to_numpy(float)
+    return joined[np.isfinite(joined).all(axis=1)]
+
+
+def _regress(outcome: Floats, regressors: Floats, lags: int | None) -> Any:
+    from statsmodels.regression.linear_model import OLS
+
+    lags = int(4 * (len(outcome) / 100) ** (2 / 9)) if lags is None else lags
+    return OLS(outcome, regressors).fit(cov_type="HAC", cov_kwds={"maxlags": lags, "use_correction": True})
+
+
+def _sharpe_difference(moments: Floats, periods: int) -> tuple[Floats, Floats]:
+    """From the two means and two raw second moments, along the last axis; and its gradient in them."""
+    mean, second = moments[..., :2], moments[..., 2:]
+    variance, sign = second - mean**2, np.array([1, -1])
+    difference = (mean / np.sqrt(variance * periods / (periods - 1))) @ sign
+    return difference, np.concatenate([sign * second / variance**1.5, -sign * mean / 2 / variance**1.5], -1)
+
+
+def _long_run_covariance(centred: Floats) -> Floats:
+    """Parzen kernel with Andrews' (1991) bandwidth, after prewhitening by a VAR(1)."""
+    from arch.covariance.kernel import Parzen
+
+    periods, columns = centred.shape
+    left, singular, right = np.linalg.svd(np.linalg.lstsq(centred[:-1], centred[1:])[0].T)
+    persistence = left * np.minimum(singular, _MOST_PERSISTENCE) @ right
+    white = centred[1:] - centred[:-1] @ persistence.T
+    rho = (white[1:] * white[:-1]).sum(axis=0) / ((white[:-1] ** 2).sum(axis=0) + np.finfo(float).tiny)
+    weight = (white[1:] - rho * white[:-1]).var(axis=0) ** 2 / (1 - rho) ** 4
+    alpha = (4 * rho**2 * weight / (1 - rho) ** 4).sum() / weight.sum()
+    bandwidth = min(2.6614 * (alpha * periods) ** 0.2, periods - 2)
+    inner = np.asarray(Parzen(white, bandwidth, center=False).cov.long_run)
+    recolour = np.linalg.inv(np.eye(columns) - persistence)
+    covariance: Floats = recolour @ inner @ recolour.T * periods / (periods - columns)
+    return covariance

@@ -1,0 +1,26 @@
+"""Tables that several studies show."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+Measures = Mapping[str, Any] | pd.Series
+
+
+def side_by_side(
+    paper: Measures, conventions: Measures, tradable: Measures, measures: Sequence[str] | None = None
+) -> pd.DataFrame:
+    """A row a measure, by default those that the paper gives; a figure that a column lacks is left empty."""
+    columns = {"paper": paper, "ours_as_paper": conventions, "ours_tradable": tradable}
+    rows = pd.Index(measures or list(paper.keys()), name="measure")
+    return pd.DataFrame(
+        {name: [own.get(row) for row in rows] for name, own in columns.items()}, rows, dtype=float
+    )
+
+
+def seed_spread(by_seed: Mapping[int, Measures]) -> pd.DataFrame:
+    """A row a measure: its mean, standard deviation, least and greatest value over the seeds."""
+    values = pd.DataFrame({seed: dict(own) for seed, own in by_seed.items()}, dtype=float)
+    spread = values.agg(["mean", "std", "min", "max"], axis=1).assign(seeds=values.count(axis=1))
+    return spread.rename_axis("measure")

@@ -1,0 +1,185 @@
+"""Running a study, and writing what it found.
+
+A study is a module named in `STUDIES`, with one function:
+
+    def study(run: Run) -> Findings:
+        seeds = run.take("seeds", 1 if run.quick else 3)  # a --set key of the study's own; take these first
+        settings = ({"epochs": 3} if run.quick else {}) | run.settings
+        paper = run.backtest("paper", "takeuchi", settings, fill="same-close", cost="0", borrow=0)
+        tradable = run.backtest("tradable", "takeuchi", settings)
+        found = Findings("Momentum by deep learning", "One or two sentences on what is tested.")
+        table = side_by_side({"sharpe": 1.03}, paper.summary(), tradable.summary())
+        found.table("headline", "The paper and ours", table, percent=["annual_return"])
+        found.figure("Growth of 1", charts.lines(growth_by_date, log=True), "A caption.")
+        found.note("What did not reproduce.")
+        return found
+
+Parts appear in the order given. The framework adds the data's biases, the accounts used and the command, and says
+so when a run was quick. A study prints and writes nothing itself. It raises InputError, before it trains, where the
+data set cannot serve it. Pieces that studies share are in `studies.common`, `reports.forecasts`,
+`reports.significance` and `reports.pages.charts`.
+"""
+
+import importlib
+import shlex
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pandas as pd
+from pydantic import TypeAdapter, ValidationError
+
+from paperdesk import __version__
+from paperdesk.errors import InputError, unknown_name
+from paperdesk.market.dataset import DataSet
+from paperdesk.market.market import Market
+from paperdesk.reports.account import Account
+from paperdesk.reports.biases import data_biases
+from paperdesk.reports.pages.document import Document as Findings
+from paperdesk.reports.studies import STUDIES
+from paperdesk.scheduler.plan import Plan
+from paperdesk.scheduler.replay import run_backtest
+from paperdesk.scheduler.settings import AccountSettings
+from paperdesk.signals.identity import digest
+from paperdesk.spreadsheets import to_csv
+from paperdesk.store.accounts import all_accounts
+from paperdesk.store.ledger import Ledger
+from paperdesk.workspace import Home, Workspace, atomic_path
+
+__all__ = ["Findings", "Run", "study"]
+
+_T = TypeVar("_T")
+
+
+@dataclass
+class Run:
+    """What the user asked for. `start` and `end` are None unless given; `settings` is `--set`, mostly as text."""
+
+    name: str
+    data: str
+    workspace: Workspace
+    quick: bool = False
+    start: date | None = None
+    end: date | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    device: str = "auto"
+    jobs: int | None = None
+    accounts: dict[str, Account] = field(default_factory=dict)  # by label, as they are run
+    _markets: dict[str, Market] = field(default_factory=dict)
+
+    @property
+    def market(self) -> Market:
+        """The whole data set, whatever `start` and `end` say, loaded once."""
+        return self._market(self.data)
+
+    def take(self, key: str, default: _T) -> _T:
+        """Remove a setting that is the study's and not its strategy's, read as the type of its default."""
+        given = self.settings.pop(key, default)
+        try:
+            return TypeAdapter(type(default)).validate_python(given)
+        except ValidationError as error:
+            raise InputError(f"Setting {key!r} is {given!r}: {error.errors()[0]['msg']}.") from None
+
+    def backtest(
+        self, label: str, strategy: str, settings: Mapping[str, Any] | None = None, **options: Any
+    ) -> Account:
+        """Replay into the ledger, or reuse the account of an earlier run with the same settings and data.
+
+        `options` are `paperdesk.backtest`'s, and override the run's data, start, end, seed and device. The
+        run's `settings` are not applied: merge them in where they belong.
+        """
+        own = {key: getattr(self, key) for key in ("data", "start", "end", "seed", "device")}
+        asked = AccountSettings.of(own | options | {"strategy": strategy, "settings": dict(settings or {})})
+        plan = Plan.new(asked, self.workspace, self._market(asked.data))
+        # The name holds all that decides the result, so no account is ever replaced.
+        name = f"{self.name}.{label[:60]}.{_identity(plan)}"
+        with Ledger.open(self.workspace) as ledger:
+            done = any(account.name == name for account in all_accounts(ledger))
+        self.say(f"{'Reusing' if done else 'Running'} {label}")
+        if not done:
+            run_backtest(self.workspace, name, asked, jobs=self.jobs, market=plan.market)
+        self.accounts[label] = Account(name, self.workspace)
+        return self.accounts[label]
+
+    def say(self, step: str) -> None:
+        """A line of progress."""
+        print(f"{self.name}: {step}", file=sys.stderr)
+
+    def _market(self, data: str) -> Market:
+        if data not in self._markets:
+            self._markets[data] = Market(DataSet(self.workspace, data).version())
+        return self._markets[data]
+
+
+def _identity(plan: Plan) -> str:
+    source = Path(str(sys.modules[type(plan.strategy).__module__].__file__))
+    files = [source, *(value for _, value in plan.strategy if isinstance(value, Path))]
+    return digest(
+        plan.settings.model_dump(mode="json", exclude={"device"}),
+        plan.market.source.fingerprint,
+        __version__,
+        getattr(plan.strategy.model(), "version", None),
+        [file.read_bytes() for file in files],
+    )[:10]
+
+
+def study(
+    name: str,
+    data: str,
+    *,
+    quick: bool = False,
+    out: str | Path | None = None,
+    start: date | str | None = None,
+    end: date | str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    jobs: int | None = None,
+    home: Home = None,
+) -> Findings:
+    """Run a paper's study. Its `tables` are also written to the folder `out`, as CSV, beside `index.html`.
+
+    The default folder is the workspace's `studies/NAME-DATA`, with `-quick` added for a quick run.
+    """
+    if name not in STUDIES:
+        raise unknown_name("study", name, STUDIES)
+    options = {"data": data, "start": start, "end": end, "seed": seed, "device": device}
+    asked = AccountSettings.of(options | {"strategy": name})
+    workspace = Workspace.at(home)
+    run = Run(
+        name,
+        data,
+        workspace,
+        quick,
+        settings=dict(settings or {}),
+        jobs=jobs,
+        **asked.model_dump(include={"start", "end", "seed", "device"}),
+    )
+    biases = data_biases(run.market)
+    folder = Path(out or workspace.root / "studies" / f"{name}-{data}{'-quick' * quick}").expanduser()
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give --out a folder.")
+
+    found: Findings = importlib.import_module(f"{__package__}.{STUDIES[name]}").study(run)
+    words = [word for key, value in options.items() if value is not None for word in (f"--{key}", str(value))]
+    words += [word for key, value in (settings or {}).items() for word in ("--set", f"{key}={value}")]
+    found.facts["Command"] = shlex.join(["paperdesk", "study", name, *words, *["--quick"] * quick])
+    found.facts["Data"] = f"{data}, {run.market.date(0)} to {run.market.date(-1)}"
+    found.warnings += ["A quick run: it shows that the study works, not what it finds."] * quick + biases
+    if run.accounts:
+        used = pd.DataFrame(
+            {"run": list(run.accounts), "account": [own.name for own in run.accounts.values()]}
+        )
+        found.table(
+            "accounts", "Accounts in the ledger", used, note="Look into one with `paperdesk report ACCOUNT`."
+        )
+    for table, frame in found.tables.items():
+        with atomic_path(folder / f"{table}.csv") as scratch:
+            to_csv(frame, scratch)
+    found.write(folder / "index.html")
+    run.say(f"Wrote {folder / 'index.html'}, and the tables beside it as CSV")
+    return found
