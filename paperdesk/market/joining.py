@@ -187,7 +187,10 @@ class History:
     def _backfill_scale(self, held: Run, run: Run) -> Scale:
         if run.first_return is None:
             return Scale()
-        self.notices.append("the return where the earlier file meets the stored bars is the change in price")
+        if not run.closes_only:
+            self.notices.append(
+                "where the earlier file meets the stored bars, the return is the price change"
+            )
         last = run["adj_close"][-1] / run["close"][-1]
         return Scale(adj_close=_unless_one(held["adj_close"][0] / held["close"][0] / last))
 
