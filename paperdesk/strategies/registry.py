@@ -18,6 +18,7 @@ BUILT_IN = {
     "buy-and-hold": "baselines:BuyAndHold",
     "equal-weight": "baselines:EqualWeight",
     "market-timing": "market_timing:MarketTiming",
+    "industry-momentum": "industry_momentum:IndustryMomentum",
     "momentum": "baselines:Momentum",
     "reversal": "baselines:Reversal",
     "scores": "from_file:Scores",
