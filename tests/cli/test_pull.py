@@ -1,9 +1,12 @@
 import io
 import json
+import sqlite3
+from contextlib import closing
 
 import pandas as pd
 import pytest
 
+import paperdesk
 from paperdesk.market.pulling import entry
 from tests.standins import World, serving
 
@@ -31,3 +34,36 @@ def test_pull_check_diff_and_accept(cli, serve):
         assert cli("data", "accept", "us").returncode == 2
         world.fail("alpaca")
         assert cli("data", "pull", "--name", "us").returncode == 1
+
+
+def orders(workspace, account):
+    query = """SELECT date, symbol, quantity FROM orders JOIN accounts ON accounts.id = account_id
+        WHERE name = ? AND date = '2021-06-01' ORDER BY symbol"""
+    with closing(sqlite3.connect(workspace.ledger)) as ledger:
+        return pd.read_sql(query, ledger, params=[account])
+
+
+def test_from_nothing_to_the_sector_lstms_first_orders(cli, serve, workspace):
+    world = World([f"S{n:02}" for n in range(24)], start="2017-06-01", now="2021-06-01 17:00")
+    world.list("PAST")
+    world.history += [("PAST", "2015-01-02", "2020-03-02"), ("GONE", "2015-01-02", "2019-01-02")]
+    world.split("S00", "2020-08-31", 4)
+    strategy = ["sector-lstm", "--data", "us", "--set", "epochs=1"]
+    with serve(world):
+        assert cli("data", "pull", "--universe", "sp500", "--name", "us").returncode == 0
+        assert cli("account", "create", "live", *strategy).returncode == 0
+        assert paperdesk.run_once(now=world.now, jobs=1)["error"].isna().all()
+
+        first = orders(workspace, "live")
+        assert ((first["quantity"] > 0).sum(), (first["quantity"] < 0).sum()) == (10, 10)
+        assert set(first["symbol"]) <= set(world.members)
+
+        # What the next pull learns changes nothing about that day.
+        world.list("NEW")
+        leaver, mover = first["symbol"][:2]
+        del world.members[leaver]
+        world.members |= {"NEW": "Utilities", mover: "Materials"}
+        world.go_to("2021-06-02 17:00")
+        assert cli("data", "pull", "--name", "us").returncode == 0
+    assert cli("backtest", *strategy, "--name", "later", "--start", "2021-06-01", "--jobs", 1).returncode == 0
+    assert orders(workspace, "later").equals(first)

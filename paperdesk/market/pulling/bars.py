@@ -44,8 +44,10 @@ class Wanted:
         needed = {*recipe.symbols, *members_from(spells, through)["symbol"], *held} - ended
         stopped = set(last_days.index[last_days < last_days.max() - _PATIENCE])
         also = {*spells["symbol"], *events["other"].dropna()} - needed - ended - stopped - set(recipe.absent)
-        renames = endings[endings["kind"] == "rename"]
-        starts = dict(zip(renames["other"], renames["date"].dt.date, strict=True))
+        # Without a membership table, a buyer's earlier bars would put it into earlier decisions.
+        outsiders = events["other"].notna() & ~events["other"].isin(recipe.symbols) & (not recipe.members)
+        renamed = (events["kind"] == "rename") & events["symbol"].isin(last_days.index)
+        starts = events[outsiders | renamed].groupby("other")["date"].min().dt.date.to_dict()
         return cls(set(filter(is_symbol, needed)), set(filter(is_symbol, also)), starts)
 
 

@@ -31,9 +31,13 @@ def sector_changes(stored: pd.DataFrame, listed: pd.DataFrame, seen: pd.Timestam
     return joined("sectors", [listed[listed["sector"] != known].assign(start=seen)])
 
 
+def is_new(rows: pd.DataFrame, stored: pd.DataFrame, keys: list[str]) -> pd.Series:
+    return pd.Series(
+        ~pd.MultiIndex.from_frame(rows[keys]).isin(pd.MultiIndex.from_frame(stored[keys])), rows.index
+    )
+
+
 def not_before(undecided: pd.Timestamp | None, fresh: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFrame:
     """Macro rows, with a stored series' new values known no sooner than the first day without a decision."""
-    keys = ["series", "date"]
-    new = ~pd.MultiIndex.from_frame(fresh[keys]).isin(pd.MultiIndex.from_frame(stored[keys]))
-    late = new & fresh["series"].isin(stored["series"].unique())
+    late = is_new(fresh, stored, ["series", "date"]) & fresh["series"].isin(stored["series"].unique())
     return fresh.assign(known=fresh["known"].mask(late, fresh["known"].clip(lower=undecided)))

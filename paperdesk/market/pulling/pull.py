@@ -101,24 +101,17 @@ class Pull:
             return
         self.add("membership", joined("membership", [history, changes]))
         self.add("sectors", first_seen.sector_changes(sectors, listed, None if sectors.empty else self.seen))
-        left = changes["end"].notna()
-        moves = [
-            f"{verb}: {', '.join(own['symbol'])}"
-            for verb, own in [("joined", changes[~left]), ("left", changes[left])]
-            if len(own)
-        ]
-        self.outcomes[universe] = Outcome(
-            "members", added=len(history) + len(changes), detail="; ".join(moves)
-        )
+        moves = changes.groupby(changes["end"].isna().map({True: "joined", False: "left"}))["symbol"]
+        detail = "; ".join(f"{verb}: {', '.join(symbols)}" for verb, symbols in moves)
+        self.outcomes[universe] = Outcome("members", added=len(history) + len(changes), detail=detail)
 
     def _series(self) -> None:
         stored = current_rows(self.source, "macro")
         for name in self.recipe.series:
             last = stored.loc[stored["series"] == published.stored_name(name), "date"].max()
+            since = None if pd.isna(last) else (last - _MACRO_OVERLAP).date()
             try:
-                fresh = published.macro_series(
-                    name, None if pd.isna(last) else (last - _MACRO_OVERLAP).date()
-                )
+                fresh = published.macro_series(name, since)
             except SourceError as error:
                 self.outcomes[name] = Outcome("series", "failed", detail=str(error))
                 continue
@@ -145,38 +138,29 @@ class Pull:
         self._ask(asker, ordered, symbols if whole else waiting)
         now_wanted = self._wanted()  # events just learned can end a symbol, or name another
         if named := now_wanted.also - wanted.also - wanted.needed:
-            self._ask(asker, sorted(named), ())
+            self._ask(replace(asker, starts=now_wanted.starts), sorted(named), ())
         self._judge(now_wanted)
 
     def _ask(self, asker: Asker, symbols: list[str], whole: Collection[str]) -> None:
         reply, found = asker.ask(symbols, whole)
         large = found.large
-        self.add("bars", found.rows[~found.rows["symbol"].isin(large)])
+        waits = found.rows["symbol"].isin(large)
+        self.add("bars", found.rows[~waits])
         unanswered = ~self.waiting["symbol"].isin(set(symbols) - reply.failed.keys())
-        self.waiting = joined(
-            "bars", [self.waiting[unanswered], found.rows[found.rows["symbol"].isin(large)]]
-        )
-        known = set(self._rows("events")[KEYS["events"]].itertuples(index=False))  # a user's corrections stay
+        self.waiting = joined("bars", [self.waiting[unanswered], found.rows[waits]])
+        # A stored event may be the user's correction.
         self.add(
-            "events",
-            reply.events.loc[
-                [key not in known for key in reply.events[KEYS["events"]].itertuples(index=False)]
-            ],
+            "events", reply.events[first_seen.is_new(reply.events, self._rows("events"), KEYS["events"])]
         )
 
-        tally, last_days = (
-            counts(found.rows).to_dict("index"),
-            reply.bars.groupby("symbol")["date"].max().to_dict(),
-        )
+        tally = counts(found.rows).to_dict("index")
+        last_days = self.stored.last_days.to_dict() | reply.bars.groupby("symbol")["date"].max().to_dict()
         for symbol in symbols:
-            if symbol in reply.failed:
-                outcome = Outcome(
-                    "symbol", "failed", last=self.stored.last_days.get(symbol), detail=reply.failed[symbol]
-                )
-            else:
-                status = "waiting" if symbol in large else "ok"
-                outcome = Outcome("symbol", status, last=last_days[symbol], **tally.get(symbol, {}))
-            self.outcomes[symbol] = outcome
+            status = "failed" if symbol in reply.failed else "waiting" if symbol in large else "ok"
+            last, detail = last_days.get(symbol), reply.failed.get(symbol, "")
+            self.outcomes[symbol] = Outcome(
+                "symbol", status, last=last, detail=detail, **tally.get(symbol, {})
+            )
 
     def _judge(self, wanted: Wanted) -> None:
         """A missing bar is a failure only for a symbol that should have one."""

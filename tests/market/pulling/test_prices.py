@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.market.importing import import_data
 from paperdesk.market.market import Market
 from paperdesk.market.pulling import refresh
 from paperdesk.market.sources import network
@@ -217,3 +218,26 @@ def test_raw_prices_never_join_adjusted_ones(world, workspace):
     markets.store(workspace, markets.random_closes(5, 2), "us")
     with pytest.raises(InputError, match="adjusted"):
         pull(world, symbols=["AAA"])
+
+
+def test_a_buyer_is_priced_only_from_the_takeover(world, us):
+    pull(world, symbols=["AAA", "SPY"], source="alpaca")
+    world.halt("AAA", "2021-06-03")
+    terms = {"acquiree_symbol": "AAA", "acquiree_rate": 2, "acquirer_symbol": "BBB", "acquirer_rate": 3}
+    world.actions["stock_mergers"].append(
+        terms | dict.fromkeys(["effective_date", "process_date"], "2021-06-03")
+    )
+    assert not refresh(us, world.go_to("2021-06-04 17:00")).failed
+    assert rows(us, "events")[["other", "ratio"]].to_numpy().tolist() == [["BBB", 1.5]]
+    assert rows(us, "bars", "BBB")["date"].dt.day.tolist() == [3, 4]
+
+
+def test_a_rename_event_carries_the_history_on(world, us, source):
+    pull(world, symbols=["AAA"], source=source)
+    world.bars["NEW"] = world.bars.pop("AAA")
+    rename = pd.DataFrame({"date": ["2021-06-02"], "symbol": "AAA", "kind": "rename", "other": "NEW"})
+    import_data(name="us", events=rename)
+    assert not refresh(us, world.go_to("2021-06-03 17:00"), held=["AAA"]).failed
+    assert Market(us.version()).close[:, 0] == pytest.approx(
+        world.bars["NEW"]["close"][:"2021-06-03"].to_numpy()
+    )
