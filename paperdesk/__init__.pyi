@@ -1,3 +1,10 @@
+from .api.inspecting import account as account
+from .api.inspecting import accounts as accounts
+from .api.inspecting import fills as fills
+from .api.inspecting import models as models
+from .api.inspecting import orders as orders
+from .api.inspecting import pnl as pnl
+from .api.inspecting import positions as positions
 from .api.trading import backtest as backtest
 from .api.trading import create_account as create_account
 from .api.trading import run as run

@@ -6,7 +6,7 @@ import typer
 
 import paperdesk
 from paperdesk.cli.options import DataOption, JobsOption, StrategyArgument, with_account_options
-from paperdesk.cli.output import Format, FormatOption
+from paperdesk.cli.output import Format, FormatOption, show
 
 app = typer.Typer()
 
@@ -23,4 +23,7 @@ def backtest(
     **options: Any,
 ) -> None:
     """Replay history through a strategy, into a new account."""
-    paperdesk.backtest(strategy, data, name, replace=replace, jobs=jobs, **options)
+    from paperdesk.reports.summary import PERCENT
+
+    account = paperdesk.backtest(strategy, data, name, replace=replace, jobs=jobs, **options)
+    show(account.headline(), form, PERCENT)

@@ -12,6 +12,7 @@ from paperdesk.errors import InputError, PaperdeskError
 MODULES = (
     "backtest",
     "live",
+    "inspecting",
     "data",
     "pull",
     "study",

@@ -1,11 +1,130 @@
 """An account as users hold it in Python."""
 
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import TypeAlias
 
+import pandas as pd
+
+from paperdesk.errors import InputError
+from paperdesk.reports.breakdowns import breakdown
+from paperdesk.reports.performance import Performance, warnings_about
+from paperdesk.reports.summary import headline, summarise
+from paperdesk.store.accounts import AccountRecord
+from paperdesk.store.queries import AccountRows, list_models, read_account
 from paperdesk.workspace import Workspace
+
+DateLike: TypeAlias = date | str | None
+
+
+def date_range(start: DateLike, end: DateLike) -> tuple[date | None, date | None]:
+    if start is None and end is None:
+        return None, None
+    from paperdesk.scheduler.settings import to_date
+
+    first, last = (None if given is None else to_date(given) for given in (start, end))
+    if first and last and first > last:
+        raise InputError(f"The start, {first}, is after the end, {last}. Swap them.")
+    return first, last
 
 
 @dataclass(frozen=True)
 class Account:
+    """Every attribute reads the ledger afresh, so a live account's are always current."""
+
     name: str
     workspace: Workspace
+    start: date | None = None
+    end: date | None = None
+
+    def between(self, start: DateLike = None, end: DateLike = None) -> "Account":
+        """The same account, seen from one day to another, both included."""
+        first, last = date_range(start, end)
+        return replace(self, start=first, end=last)
+
+    def read(self) -> AbstractContextManager[AccountRows]:
+        """For several queries on one state of the ledger."""
+        return read_account(self.workspace, self.name, self.start, self.end)
+
+    @property
+    def record(self) -> AccountRecord:
+        """Its kind, status and settings."""
+        with self.read() as rows:
+            return rows.account
+
+    @property
+    def warnings(self) -> list[str]:
+        return warnings_about(self.record)
+
+    @property
+    def performance(self) -> Performance:
+        """The days with their net, gross and excess returns, and the periods a year."""
+        with self.read() as rows:
+            return Performance.of([rows])
+
+    @property
+    def days(self) -> pd.DataFrame:
+        """By date: equity, cash, pnl and its parts, exposure, trading and the bill rate."""
+        return self.performance.days
+
+    @property
+    def equity(self) -> pd.Series:
+        return self.days["equity"]
+
+    @property
+    def returns(self) -> pd.Series:
+        """Net, by date. The first day's is on the starting cash."""
+        return self.performance.returns
+
+    @property
+    def fills(self) -> pd.DataFrame:
+        with self.read() as rows:
+            return rows.fills()
+
+    @property
+    def orders(self) -> pd.DataFrame:
+        with self.read() as rows:
+            return rows.orders()
+
+    @property
+    def positions(self) -> pd.DataFrame:
+        """One row a day and holding, at the close."""
+        with self.read() as rows:
+            return rows.positions()
+
+    @property
+    def targets(self) -> pd.DataFrame:
+        """A missing weight means keep; missing shares mean that there was no price."""
+        with self.read() as rows:
+            return rows.targets()
+
+    @property
+    def decisions(self) -> pd.DataFrame:
+        with self.read() as rows:
+            return rows.decisions()
+
+    @property
+    def events(self) -> pd.DataFrame:
+        """Splits, dividends, spin-offs and takeovers, as booked."""
+        with self.read() as rows:
+            return rows.events()
+
+    @property
+    def models(self) -> pd.DataFrame:
+        with self.read() as rows:
+            return list_models(rows.ledger, rows.account)
+
+    def headline(self) -> pd.Series:
+        """The main figures of the summary, at a fraction of its cost."""
+        with self.read() as rows:
+            return headline(rows)
+
+    def summary(self) -> pd.Series:
+        with self.read() as rows:
+            return summarise([rows])
+
+    def pnl(self, by: str = "day") -> pd.DataFrame:
+        """By day, month, year, symbol, sector or side. The `pnl` column sums to the change in equity."""
+        with self.read() as rows:
+            return breakdown([rows], by)

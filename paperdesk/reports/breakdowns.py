@@ -1,0 +1,58 @@
+"""PnL by period and by holding. In each, `pnl` is net and sums to the change in equity."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from paperdesk.errors import unknown_name
+from paperdesk.reports.performance import COSTS, FLOWS, Performance
+from paperdesk.store.queries import AccountRows
+from paperdesk.store.queries_attribution import security_pnl
+
+BREAKDOWNS = ("day", "month", "year", "symbol", "sector", "side")
+INTEREST = "(interest)"
+NO_SECTOR = "(no sector)"
+_PERIOD_FORMATS = {"month": "%Y-%m", "year": "%Y"}
+_AMOUNTS = [name for name in FLOWS if name != "fills"]
+
+
+def breakdown(accounts: Sequence[AccountRows], by: str) -> pd.DataFrame:
+    if by not in BREAKDOWNS:
+        raise unknown_name("breakdown", by, BREAKDOWNS)
+    performance = Performance.of(accounts)
+    if by == "day":
+        days = performance.days[["equity", "cash", *FLOWS, "long_value", "short_value"]]
+        return days.assign(**{"return": performance.returns}).reset_index()
+    if by in _PERIOD_FORMATS:
+        return _by_period(performance, by)
+    return group_holdings(holdings_pnl(accounts), by, float(performance.days["interest"].sum()))
+
+
+def _by_period(performance: Performance, by: str) -> pd.DataFrame:
+    labels = performance.days.index.strftime(_PERIOD_FORMATS[by]).rename(by)
+    periods = performance.days.groupby(labels)
+    table = periods[["equity", "cash"]].last().join(periods[FLOWS].sum())
+    table["return"] = table["pnl"] / performance.opening_equity.groupby(labels).first()
+    return table.reset_index()
+
+
+def holdings_pnl(accounts: Sequence[AccountRows]) -> pd.DataFrame:
+    """One row an account, security and side, with the security's latest symbol and sector."""
+    held = pd.concat([security_pnl(rows).join(rows.securities(), on="security") for rows in accounts])
+    return held.assign(
+        symbol=held["symbol"].fillna(held["security"]),
+        sector=held["sector"].fillna(NO_SECTOR),
+        pnl=held["price_pnl"] + held["dividends"] - held[COSTS].sum(axis=1),
+        interest=0.0,
+    )
+
+
+def group_holdings(held: pd.DataFrame, by: str, interest: float) -> pd.DataFrame:
+    """Best first, then the row for interest, which belongs to no holding."""
+    groups = held.groupby("security" if by == "symbol" else by)
+    table = groups[_AMOUNTS].sum()
+    if by == "symbol":
+        table = groups[["symbol"]].last().join(table).assign(security=table.index)
+    table = table.reset_index(drop=by == "symbol").sort_values("pnl", ascending=False, kind="stable")
+    own_row = dict.fromkeys(_AMOUNTS, 0.0) | {by: INTEREST, "pnl": interest, "interest": interest}
+    return pd.concat([table, pd.DataFrame([own_row])], ignore_index=True)

@@ -1,0 +1,93 @@
+"""Measures of a series of simple returns, one a period. Ratios are fractions; an undefined measure is NaN."""
+
+from math import nan, sqrt
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.market.spacing import calendar_of
+
+_Z_95 = 1.959963984540054
+_NO_SPREAD = 1e-14  # what rounding leaves in the deviation of a constant series
+
+
+def periods_a_year(dates: pd.DatetimeIndex, frequency: str = "daily") -> int:
+    """12 for monthly bars, 365 for a market that never closes, 260 for one without holidays, else 252."""
+    if frequency == "monthly":
+        return 12
+    days = dates.to_numpy().astype("M8[D]").astype(np.intp)
+    calendar = calendar_of(days)
+    if calendar == "24/7":
+        return 365
+    return 260 if calendar == "24/5" and len(days) / (np.ptp(days) + 1) > 257 / 365.25 else 252
+
+
+def total_return(returns: pd.Series) -> float:
+    return float((1 + returns).prod() - 1)
+
+
+def annual_return(returns: pd.Series, periods: float) -> float:
+    """Compounded; -1 once everything is lost."""
+    if not len(returns):
+        return nan
+    with np.errstate(over="ignore"):
+        return float(np.maximum(1 + total_return(returns), 0) ** (periods / len(returns)) - 1)
+
+
+def volatility(returns: pd.Series, periods: float) -> float:
+    return float(returns.std(ddof=1)) * sqrt(periods)
+
+
+def sharpe(excess_returns: pd.Series, periods: float) -> float:
+    return _ratio(excess_returns.mean(), excess_returns.std(ddof=1)) * sqrt(periods)
+
+
+def sharpe_interval(excess_returns: pd.Series, periods: float) -> tuple[float, float]:
+    """95%, allowing for skew and fat tails but not for autocorrelation (Mertens 2002)."""
+    ratio = sharpe(excess_returns, 1)
+    if len(excess_returns) < 4 or np.isnan(ratio):
+        return nan, nan
+    scores = ((excess_returns - excess_returns.mean()) / excess_returns.std(ddof=0)).to_numpy()
+    influence = scores - ratio / 2 * (scores**2 - 1)
+    margin = _Z_95 * sqrt(np.mean(influence**2) / (len(scores) - 1))
+    return (ratio - margin) * sqrt(periods), (ratio + margin) * sqrt(periods)
+
+
+def sortino(excess_returns: pd.Series, periods: float) -> float:
+    downside = sqrt((excess_returns.clip(upper=0) ** 2).mean())
+    return _ratio(excess_returns.mean(), downside) * sqrt(periods)
+
+
+def drawdown(returns: pd.Series) -> pd.Series:
+    """The fall from the highest value so far, the starting value included; 0 or negative."""
+    growth = (1 + returns).cumprod()
+    return (growth / growth.cummax().clip(lower=1) - 1).rename("drawdown")
+
+
+def max_drawdown(returns: pd.Series) -> float:
+    return float(drawdown(returns).min())
+
+
+def longest_drawdown(returns: pd.Series) -> int:
+    """The most periods in a row spent below an earlier peak."""
+    at_peak = np.concatenate([[True], drawdown(returns).to_numpy() >= 0, [True]])
+    return int(np.diff(np.flatnonzero(at_peak)).max()) - 1
+
+
+def hit_rate(returns: pd.Series) -> float:
+    """The share of gains among the periods with a gain or a loss."""
+    return _ratio((returns > 0).sum(), (returns != 0).sum())
+
+
+def alpha_beta(excess_returns: pd.Series, benchmark_excess: pd.Series, periods: float) -> tuple[float, float]:
+    """The intercept, times the periods a year, and the slope, over the dates that both have."""
+    both = pd.concat([excess_returns, benchmark_excess], axis=1, join="inner").dropna()
+    if len(both) < 3:
+        return nan, nan
+    own, benchmark = both.iloc[:, 0], both.iloc[:, 1]
+    beta = _ratio(own.cov(benchmark) / max(benchmark.std(), _NO_SPREAD), benchmark.std())
+    return float(own.mean() - beta * benchmark.mean()) * periods, beta
+
+
+def _ratio(top: float, bottom: float) -> float:
+    return float(top / bottom) if bottom > _NO_SPREAD else nan

@@ -1,0 +1,134 @@
+"""An account's days, and the figures that follow from them alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import nan
+from typing import Any
+
+import pandas as pd
+
+from paperdesk.errors import InputError
+from paperdesk.reports import metrics
+from paperdesk.store.accounts import AccountRecord
+from paperdesk.store.queries import AccountRows
+
+COSTS = ["fees", "slippage", "borrow"]
+FLOWS = ["pnl", *COSTS, "price_pnl", "dividends", "interest", "traded", "fills"]
+NOT_TRADABLE = "Not tradable: same-close fills use the very close that the decision saw."
+
+
+@dataclass(frozen=True)
+class Performance:
+    days: pd.DataFrame
+    starting_equity: float
+    periods_a_year: int
+
+    @classmethod
+    def of(cls, accounts: Sequence[AccountRows]) -> "Performance":
+        """Several accounts add up. One counts as its cash before it starts, and stands still after it ends."""
+        each = [cls._of_one(rows) for rows in accounts]
+        first = accounts[0]
+        if (first.start or first.end) and not any(len(own.days) for own in each):
+            spans = [
+                f"{r.account.name!r} runs from {r.account.start} to {r.account.last_day}" for r in accounts
+            ]
+            raise InputError(f"No trading day lies in that range: {'; '.join(spans)}. Change the dates.")
+        if len(each) == 1:
+            return each[0]
+        dates = pd.concat([own.days for own in each]).index.unique().sort_values()
+        days = pd.concat([own._spread_over(dates) for own in each]).groupby(level=0).sum()
+        days["bill_rate"] /= days["equity"]
+        starting = sum(own.starting_equity for own in each)
+        return cls(days.astype({"fills": int}), starting, max(own.periods_a_year for own in each))
+
+    @classmethod
+    def _of_one(cls, rows: AccountRows) -> "Performance":
+        days, account = rows.days(), rows.account
+        sql = "SELECT equity FROM days WHERE account_id = ? AND date = ?"
+        before = rows.ledger.value(sql, [account.id, rows.day_before()])
+        whole = AccountRows(rows.ledger, account).days() if rows.start or rows.end else days
+        periods = metrics.periods_a_year(whole.index, account.frequency)
+        return cls(days, account.cash if before is None else before, periods)
+
+    def _spread_over(self, dates: pd.DatetimeIndex) -> pd.DataFrame:
+        days = self.days.drop(columns="data_version").reindex(dates)
+        levels = days.columns.difference(FLOWS)
+        days[levels] = days[levels].ffill()
+        days = days.fillna({"equity": self.starting_equity, "cash": self.starting_equity}).fillna(0.0)
+        return days.assign(bill_rate=days["bill_rate"] * days["equity"])
+
+    @cached_property
+    def opening_equity(self) -> pd.Series:
+        return self.days["equity"].shift(fill_value=self.starting_equity)
+
+    @cached_property
+    def returns(self) -> pd.Series:
+        return (self.days["pnl"] / self.opening_equity).rename("return")
+
+    @cached_property
+    def bill_returns(self) -> pd.Series:
+        return self.days["bill_rate"] / self.periods_a_year
+
+    @cached_property
+    def excess_returns(self) -> pd.Series:
+        return (self.returns - self.bill_returns).rename("excess_return")
+
+    @cached_property
+    def gross_returns(self) -> pd.Series:
+        """Before fees, slippage and borrow."""
+        return (self.returns + self.days[COSTS].sum(axis=1) / self.opening_equity).rename("gross_return")
+
+    def headline(self) -> dict[str, Any]:
+        days, returns, periods = self.days, self.returns, self.periods_a_year
+        final = float(days["equity"].iloc[-1]) if len(days) else self.starting_equity
+        return {
+            "start": days.index[0].date() if len(days) else None,
+            "end": days.index[-1].date() if len(days) else None,
+            "starting_equity": self.starting_equity,
+            "final_equity": final,
+            "pnl": final - self.starting_equity,
+            "total_return": final / self.starting_equity - 1,
+            "annual_return": metrics.annual_return(returns, periods),
+            "volatility": metrics.volatility(returns, periods),
+            "sharpe": metrics.sharpe(self.excess_returns, periods),
+            "max_drawdown": metrics.max_drawdown(returns),
+            "fills": int(days["fills"].sum()),
+            **{name: float(days[name].sum()) for name in COSTS},
+        }
+
+    def details(self) -> dict[str, Any]:
+        days, excess, periods = self.days, self.excess_returns, self.periods_a_year
+        sums = {name: float(days[name].sum()) for name in FLOWS}
+        gross_excess = self.gross_returns - self.bill_returns
+        turnover = (days["traded"] / self.opening_equity).mean()
+        before_trading_costs = excess + (days["fees"] + days["slippage"]) / self.opening_equity
+        solvent = days["equity"].where(days["equity"] > 0)
+        low, high = metrics.sharpe_interval(excess, periods)
+        return {
+            "gross_pnl": sums["price_pnl"] + sums["dividends"] + sums["interest"],
+            **{name: sums[name] for name in ("price_pnl", "dividends", "interest", "traded")},
+            "gross_annual_return": metrics.annual_return(self.gross_returns, periods),
+            "gross_sharpe": metrics.sharpe(gross_excess, periods),
+            "sharpe_low": low,
+            "sharpe_high": high,
+            "sortino": metrics.sortino(excess, periods),
+            "longest_drawdown": metrics.longest_drawdown(self.returns),
+            "hit_rate": metrics.hit_rate(self.returns),
+            "turnover": float(turnover * periods),
+            "break_even_bps": float(before_trading_costs.mean() / turnover * 1e4) if turnover > 0 else nan,
+            "gross_exposure": float(((days["long_value"] - days["short_value"]) / solvent).mean()),
+            "net_exposure": float(((days["long_value"] + days["short_value"]) / solvent).mean()),
+            "periods": len(days),
+            "periods_a_year": periods,
+        }
+
+
+def warnings_about(account: AccountRecord) -> list[str]:
+    """What must stand beside the account's results wherever they appear."""
+    found = [NOT_TRADABLE] if account.fill == "same-close" else []
+    if account.status == "liquidated":
+        found.append(f"Liquidated on {account.last_day} ({account.reason}).")
+    elif account.reason:
+        found.append(f"{account.status.capitalize()}: {account.reason.rstrip('.')}.")
+    return found
