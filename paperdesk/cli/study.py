@@ -1,14 +1,19 @@
 """`study`."""
 
+import json
+import textwrap
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import paperdesk
 from paperdesk.cli.options import DataOption, JobsOption, parse_assignments
-from paperdesk.cli.output import Format, FormatOption, show
+from paperdesk.cli.output import Format, FormatOption, note, show
 from paperdesk.reports.studies import STUDIES
+
+if TYPE_CHECKING:
+    from paperdesk.reports.pages.document import Document
 
 app = typer.Typer()
 
@@ -30,8 +35,6 @@ def study(
     form: FormatOption = Format.table,
 ) -> None:
     """Run a paper's experiment: its figures, ours under its conventions, and ours as tradable."""
-    from paperdesk.reports.pages.document import Table
-
     settings = parse_assignments(assignments or [])
     found = paperdesk.study(
         name,
@@ -45,9 +48,32 @@ def study(
         device=device,
         jobs=jobs,
     )
-    for part in [*found.warnings, *found.parts]:
-        if isinstance(part, Table):
-            print(f"\n{part.title}")
-            show(part.frame, form, part.percent)
-        elif isinstance(part, str):
-            print(f"\n{part}")
+    _show(found, form)
+
+
+def _show(found: "Document", form: Format) -> None:
+    """JSON is one object of tables by name. CSV is the first table, since the others are files already."""
+    import pandas as pd
+
+    from paperdesk.reports.pages.cells import cells, is_numeric
+    from paperdesk.reports.pages.document import Table
+
+    for warning in found.warnings:
+        note(warning)
+    if form is Format.json:
+        as_json = {"orient": "records", "date_format": "iso", "double_precision": 15, "default_handler": str}
+        print(json.dumps({name: json.loads(own.to_json(**as_json)) for name, own in found.tables.items()}))
+    elif form is Format.csv:
+        show(next(iter(found.tables.values())), form)
+    else:
+        for part in found.parts:
+            if isinstance(part, Table):
+                print(f"\n{part.title}")
+                texts = pd.DataFrame(cells(part), columns=part.frame.columns, dtype=str)
+                for name in (name for name, column in part.frame.items() if is_numeric(column)):
+                    texts[name] = texts[name].str.rjust(max(len(name), *texts[name].str.len()))
+                show(texts, form)
+                if part.note:
+                    print(textwrap.fill(part.note, 100))
+            elif isinstance(part, str):
+                print(f"\n{textwrap.fill(part, 100)}")

@@ -30,7 +30,7 @@ class Forecasts:
         return rank_correlation(self.scores, self.returns)
 
     def by_decile(self, values: pd.DataFrame | None = None, groups: int = 10) -> pd.DataFrame:
-        """Dates by deciles, 1 the lowest scores: the mean return, or the mean of `values` (such as `scores`)."""
+        """Dates by deciles, 1 the lowest scores: the mean return, or the mean of `values`."""
         ranks = self.scores.rank(axis=1).to_numpy()
         given = ~np.isnan(ranks)
         decile = (ranks - 0.5) * groups // np.maximum(given.sum(axis=1, keepdims=True), 1)
@@ -55,7 +55,7 @@ def forecasts_of(account: Account, market: Market | None = None, member: int | N
     with Ledger.open(workspace) as ledger:
         record = find_account(ledger, account.name)
         decisions = ledger.frame(
-            "SELECT date, model_hash, data_version FROM decisions WHERE account_id = ? AND model_hash NOT NULL",
+            "SELECT * FROM decisions WHERE account_id = ? AND model_hash NOT NULL",
             [record.id],
         ).astype({"date": "M8[s]"})
     dataset = DataSet(workspace, record.data)

@@ -1,4 +1,4 @@
-"""Whether a result could be luck. Series are aligned on their index, and periods that lack a value are left out."""
+"""Whether a result could be luck. Series are aligned on their index; periods without a value are left out."""
 
 from typing import Any, Literal, NamedTuple
 

@@ -1,8 +1,7 @@
-"""A page as a list of tables, figures and notes, which studies and the tear sheet fill."""
+"""A page as a list of tables, figures and notes, which studies, the tear sheet and the dashboard fill."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -16,29 +15,53 @@ class Table:
     name: str
     title: str
     frame: pd.DataFrame
-    percent: Collection[str]
-    note: str
+    percent: Collection[str] = ()
+    note: str = ""
+    half: bool = False
+    links: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column, an address a row
 
 
 @dataclass(frozen=True)
 class Figure:
     title: str
     figure: Any
-    note: str
+    note: str = ""
+    half: bool = False
+
+
+@dataclass(frozen=True)
+class Heading:
+    title: str
+
+
+@dataclass(frozen=True)
+class Tile:
+    label: str
+    value: str
+    detail: str = ""
 
 
 @dataclass
 class Document:
-    """All text is plain, and is escaped when the page is written."""
+    """All text is plain, and is escaped when the page is written. Two `half` parts share a row."""
 
     title: str
     summary: str = ""
     facts: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    parts: list[Table | Figure | str] = field(default_factory=list)
+    tiles: list[Tile] = field(default_factory=list)
+    parts: list[Table | Figure | Heading | str] = field(default_factory=list)
 
     def table(
-        self, name: str, title: str, frame: pd.DataFrame, percent: Collection[str] = (), note: str = ""
+        self,
+        name: str,
+        title: str,
+        frame: pd.DataFrame,
+        percent: Collection[str] = (),
+        note: str = "",
+        *,
+        half: bool = False,
+        links: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         """`name` names its CSV file. An index that has a name, or is not a row count, becomes columns.
 
@@ -46,11 +69,14 @@ class Document:
         """
         counted = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
         frame = frame.reset_index(drop=counted).rename(columns=str).rename_axis(columns=None)
-        self.parts.append(Table(name, title, frame, percent, note))
+        self.parts.append(Table(name, title, frame, percent, note, half, links or {}))
 
-    def figure(self, title: str, figure: Any, note: str = "") -> None:
+    def figure(self, title: str, figure: Any, note: str = "", *, half: bool = False) -> None:
         """Any Plotly figure, best without a title, size or colours of its own."""
-        self.parts.append(Figure(title, figure, note))
+        self.parts.append(Figure(title, figure, note, half))
+
+    def heading(self, title: str) -> None:
+        self.parts.append(Heading(title))
 
     def note(self, text: str) -> None:
         self.parts.append(text)
@@ -61,18 +87,8 @@ class Document:
 
     def write(self, path: Path) -> None:
         """One HTML file that needs no network."""
-        from plotly.offline import get_plotlyjs
+        from paperdesk.reports.pages.rendering import render
 
-        html = [f"<meta charset=utf-8><script>{get_plotlyjs()}</script><h1>{escape(self.title)}</h1>"]
-        for part in [*self.warnings, *self.parts]:
-            if isinstance(part, str):
-                html.append(f"<p>{escape(part)}</p>")
-            else:
-                body = (
-                    part.frame.to_html()
-                    if isinstance(part, Table)
-                    else part.figure.to_html(include_plotlyjs=False, full_html=False)
-                )
-                html.append(f"<h2>{escape(part.title)}</h2>{body}<p>{escape(part.note)}</p>")
+        html = render("file.html", document=self)
         with atomic_path(path) as scratch:
-            scratch.write_text("".join(html), "utf-8")
+            scratch.write_text(html, "utf-8")

@@ -14,10 +14,10 @@ A study is a module named in `STUDIES`, with one function:
         found.note("What did not reproduce.")
         return found
 
-Parts appear in the order given. The framework adds the data's biases, the accounts used and the command, and says
-so when a run was quick. A study prints and writes nothing itself. It raises InputError, before it trains, where the
-data set cannot serve it. Pieces that studies share are in `studies.common`, `reports.forecasts`,
-`reports.significance` and `reports.pages.charts`.
+Parts appear in the order given; `pages.document` has their options. The framework adds the data's biases, the
+accounts used and the command, and says when a run was quick. A study prints and writes nothing itself. It
+raises InputError, before it trains, where the data set cannot serve it. Pieces that studies share are in
+`studies.common`, `reports.forecasts`, `reports.significance` and `reports.pages.charts`.
 """
 
 import importlib
@@ -56,7 +56,7 @@ _T = TypeVar("_T")
 
 @dataclass
 class Run:
-    """What the user asked for. `start` and `end` are None unless given; `settings` is `--set`, mostly as text."""
+    """What the user asked for. `start` and `end` are None unless given; `settings` is `--set`, as text."""
 
     name: str
     data: str

@@ -1,0 +1,86 @@
+"""A table's values as text, for pages and for the terminal."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.reports.pages.document import Table
+
+_SPELLINGS = {
+    "cer": "CER",
+    "id": "ID",
+    "mse": "MSE",
+    "mspe": "MSPE",
+    "p": "p",
+    "pnl": "PnL",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "sharpe": "Sharpe",
+    "t": "t",
+}
+_UNGROUPED = ("year", "decade", "seed", "id", "order", "order_id", "fold")
+_MOST_DECIMALS = 6
+
+
+def label(name: str) -> str:
+    """A field's name as a heading: `price_pnl` is "Price PnL". A name with capitals is left alone."""
+    if name != name.lower():
+        return name
+    first, *rest = name.split("_")
+    return " ".join(
+        [_SPELLINGS.get(first, first[:1].upper() + first[1:]), *(_SPELLINGS.get(w, w) for w in rest)]
+    )
+
+
+def is_numeric(column: pd.Series) -> bool:
+    return bool(column.name not in _UNGROUPED and any(map(_is_number, column.dropna().head(20))))
+
+
+def cells(table: Table) -> list[list[str]]:
+    """Row by row. A column shares its decimals; in a table whose first column is `measure`, a row does."""
+    names, rows = list(table.frame), table.frame.astype(object).to_numpy().tolist()
+    by_column = [_decimals(values) for values in zip(*rows, strict=True)]
+    shown = []
+    for row in rows:
+        measure = names[0] == "measure"
+        by_row = _decimals([value for value in row if isinstance(value, float)]) if measure else None
+        texts = []
+        for name, value, decimals in zip(names, row, by_column, strict=True):
+            if not _is_number(value):
+                texts.append(label(value) if name == "measure" else _text(value))
+            elif name in _UNGROUPED:
+                texts.append(f"{value:.0f}")
+            elif isinstance(value, int | np.integer):
+                texts.append(f"{value:,}")
+            elif name in table.percent or row[0] in table.percent:
+                texts.append(number(value, ".2%"))
+            else:
+                texts.append(number(value, f",.{decimals if by_row is None else by_row}f"))
+        shown.append(texts)
+    return shown
+
+
+def number(value: float | None, form: str) -> str:
+    return format(value, f"z{form}") if _is_number(value) else "n/a"
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _decimals(values: Any) -> int:
+    """Enough for two digits of three values in four, and at least two; none for whole numbers."""
+    sizes = [abs(value) for value in values if _is_number(value) and value]
+    if all(size % 1 == 0 for size in sizes):
+        return 0
+    return min(_MOST_DECIMALS, max(2, 1 - math.floor(math.log10(np.quantile(sizes, 0.25, method="lower")))))
+
+
+def _text(value: Any) -> str:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, pd.Timestamp) else str(value)
