@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import date, datetime, timedelta
+from textwrap import shorten
 
 import pandas as pd
 
@@ -102,7 +103,7 @@ class Pull:
         self.add("membership", joined("membership", [history, changes]))
         self.add("sectors", first_seen.sector_changes(sectors, listed, None if sectors.empty else self.seen))
         moves = changes.groupby(changes["end"].isna().map({True: "joined", False: "left"}))["symbol"]
-        detail = "; ".join(f"{verb}: {', '.join(symbols)}" for verb, symbols in moves)
+        detail = "; ".join(f"{verb}: {shorten(', '.join(own), 50)}" for verb, own in moves)
         self.outcomes[universe] = Outcome("members", added=len(history) + len(changes), detail=detail)
 
     def _series(self) -> None:
