@@ -113,7 +113,8 @@ def alpha_beta(excess: pd.Series, benchmark_excess: pd.Series, periods_a_year: f
 
 
 def _together(*samples: Any) -> Floats:
-    joined: Floats = pd.concat(map(pd.DataFrame, samples), axis=1, join="inner").to_numpy(float)
+    columns = [own if isinstance(own, pd.DataFrame) else pd.Series(own) for own in samples]
+    joined: Floats = pd.concat(columns, axis=1, join="inner").to_numpy(float)
     return joined[np.isfinite(joined).all(axis=1)]
 
 
