@@ -61,7 +61,7 @@ def train(
     import torch
 
     place = resolve_device(device)
-    _reuse_freed_memory()
+    reuse_freed_memory()
     with repeatable(seed):
         network = build().to(place)
         whole = _on_device(shared or {}, place)
@@ -185,7 +185,7 @@ def repeatable(seed: int) -> Iterator[None]:
         yield
 
 
-def _reuse_freed_memory() -> None:
+def reuse_freed_memory() -> None:
     """Having freed one large block, glibc keeps smaller ones for reuse. That halves an LSTM step's time."""
     np.empty(30 << 20, np.uint8)
 

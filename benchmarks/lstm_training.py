@@ -1,0 +1,218 @@
+"""Sector-LSTM training beside a plain PyTorch loop over 60-day windows.
+
+    python -m benchmarks.lstm_training speed      labels a second, on all cores
+    python -m benchmarks.lstm_training quality    rank correlation out of sample; slow, and resumes
+    python -m benchmarks.lstm_training whole      1999 to 2023, prices to ledger; use a fresh workspace
+
+Each reads data set `us` in $PAPERDESK_HOME: the shared panel with its membership and sectors.
+"""
+
+import argparse
+import copy
+import json
+import os
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+from time import perf_counter, sleep
+
+import joblib
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from benchmarks.timing import PAPERDESK, print_table
+from paperdesk.arrays import Floats
+from paperdesk.market.dataset import DataSet
+from paperdesk.market.market import Market
+from paperdesk.market.view import MarketView
+from paperdesk.signals.model import TrainingRows
+from paperdesk.signals.sector_lstm import LAGS, SectorModel
+from paperdesk.signals.training import repeatable, reuse_freed_memory
+from paperdesk.signals.walk_forward import WalkForward
+from paperdesk.workspace import Workspace
+
+TEST_YEARS = (1999, 2002, 2008, 2020)
+SEEDS = (0, 1)
+PLAIN_EPOCHS = 6
+BATCH = 512
+
+
+class PlainNetwork(nn.Module):
+    def __init__(self, sectors: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(1, 25, 3, batch_first=True, dropout=0.1)
+        self.embedding = nn.Embedding(sectors + 1, 2, padding_idx=0)
+        self.head = nn.Linear(27, 2)
+
+    def forward(self, windows: Tensor, sectors: Tensor) -> Tensor:
+        last = self.lstm(windows[..., None])[0][:, -1]
+        return self.head(torch.cat([last, self.embedding(sectors)], dim=1))
+
+
+class PlainLoop:
+    """One label a window, on the same rows and split as ours. It shares no training code with Paperdesk."""
+
+    def __init__(self, rows: TrainingRows) -> None:
+        returns, labels = rows.arrays["returns"], rows.arrays["labels"]
+        days, stocks = np.nonzero(~np.isnan(labels))
+        self.split = int((days < round(0.8 * len(labels))).sum())
+        trained_on = returns[days + LAGS - 1, stocks][: self.split]
+        self.mean, self.deviation = trained_on.mean(), trained_on.std()
+        self.names = pd.Index(sorted(set(rows.arrays["sectors"]) - {""}))
+        self.windows = self.scaled(returns).unfold(0, LAGS, 1)[days, stocks]
+        self.sectors = torch.tensor(self.names.get_indexer(rows.arrays["sectors"]) + 1)[stocks]
+        self.labels = torch.tensor(labels[days, stocks]).long()
+        self.network = PlainNetwork(len(self.names))
+        self.optimiser = torch.optim.AdamW(self.network.parameters(), 1e-3, weight_decay=1e-4)
+
+    def scaled(self, returns: Floats) -> Tensor:
+        return torch.tensor(np.nan_to_num((returns - self.mean) / self.deviation), dtype=torch.float32)
+
+    def loss(self, chosen: Tensor) -> Tensor:
+        logits = self.network(self.windows[chosen], self.sectors[chosen])
+        return nn.functional.cross_entropy(logits, self.labels[chosen], label_smoothing=0.1)
+
+    def learn(self, most_labels: int | None = None) -> None:
+        self.network.train()
+        for chosen in torch.randperm(self.split)[:most_labels].split(BATCH):
+            self.optimiser.zero_grad()
+            self.loss(chosen).backward()
+            nn.utils.clip_grad_norm_(self.network.parameters(), 2.0)
+            self.optimiser.step()
+
+    def fit(self) -> None:
+        tried = []
+        for _ in range(PLAIN_EPOCHS):
+            self.learn()
+            self.network.eval()
+            with torch.no_grad():
+                held_out = torch.arange(self.split, len(self.labels)).split(BATCH)
+                loss = sum(self.loss(chosen).item() * len(chosen) for chosen in held_out)
+            tried.append((loss, copy.deepcopy(self.network)))
+        self.network = min(tried, key=lambda own: own[0])[1]
+
+    @torch.no_grad()
+    def forecast(self, view: MarketView, stocks: np.ndarray) -> Floats:
+        sectors = torch.tensor(self.names.get_indexer(view.sectors[stocks]) + 1)
+        logits = self.network(self.scaled(view.array("returns", LAGS)[:, stocks].T), sectors)
+        return (logits[:, 1] - logits[:, 0]).numpy()
+
+
+def rows_before(market: Market, year: int) -> TrainingRows:
+    return SectorModel().training_rows(MarketView(market, market.row(date(year - 1, 12, 31))))
+
+
+def speed(market: Market) -> None:
+    rows, cores, model = rows_before(market, 2008), joblib.cpu_count(), SectorModel(epochs=4)
+    plain = PlainLoop(rows)
+
+    def rate(labels: int, work: Callable[[], object]) -> float:
+        work()
+        started = perf_counter()
+        work()
+        return labels / (perf_counter() - started)
+
+    def plain_rate() -> float:
+        return rate(40 * BATCH, lambda: plain.learn(40 * BATCH))
+
+    def folds(count: int) -> object:
+        return joblib.Parallel(count)(joblib.delayed(model.fit)(rows, seed, "cpu") for seed in range(count))
+
+    # Our times include validation and set-up; the plain loop's are of its training steps alone.
+    rates = {"plain loop, all cores": plain_rate()}
+    rates["Paperdesk, one fold on one core"] = rate(model.epochs * plain.split, lambda: folds(1))
+    rates["Paperdesk, a fold on each core"] = rate(cores * model.epochs * plain.split, lambda: folds(cores))
+    rates["plain loop, all cores, with our allocator setting"] = plain_rate()  # left by our fit above
+    baseline = rates["plain loop, all cores"]
+    print_table(
+        [{"training": name, "labels_a_second": own, "ratio": own / baseline} for name, own in rates.items()]
+    )
+
+
+def quality(market: Market, workspace: Workspace) -> None:
+    table = [fold_quality(market, workspace, year, seed) for seed in SEEDS for year in TEST_YEARS]
+    by_fold = pd.DataFrame(table).set_index(["year", "seed"]).sort_index()
+    by_fold.loc[("mean", ""), :] = by_fold.mean()
+    print(by_fold.to_string(float_format="{:.4f}".format))
+
+
+def fold_quality(market: Market, workspace: Workspace, year: int, seed: int) -> dict[str, float]:
+    """Mean daily rank correlation with the next day's return, on the same stocks for each method."""
+    days = range(market.row(date(year - 1, 12, 31)) + 1, market.row(date(year, 12, 31)) + 1)
+    walk = WalkForward(SectorModel(), market, workspace, seed=seed, device="cpu")
+    walk.prepare(days)
+
+    def correlation(score: Callable[[MarketView, np.ndarray], Floats]) -> float:
+        daily = []
+        for row in days:
+            stocks = np.flatnonzero(~np.isnan(walk.forecast(walk.model_for(row), row)))
+            scores, realised = (
+                score(MarketView(market, row), stocks),
+                market.panel("returns")[row + 1, stocks],
+            )
+            daily.append(pd.Series(scores).corr(pd.Series(realised), method="spearman"))
+        return float(np.mean(daily))
+
+    kept = workspace.root / "benchmarks" / f"plain-lstm-{market.source.fingerprint}-{year}-{seed}.json"
+    if not kept.exists():
+        reuse_freed_memory()
+        with repeatable(seed):
+            plain = PlainLoop(rows_before(market, year))
+            plain.fit()
+            found = correlation(plain.forecast)
+        kept.parent.mkdir(exist_ok=True)
+        kept.write_text(json.dumps(found))
+    return {
+        "year": year,
+        "seed": seed,
+        "paperdesk": correlation(
+            lambda view, stocks: walk.forecast(walk.model_for(view.row), view.row)[stocks]
+        ),
+        "plain_loop": json.loads(kept.read_text()),
+        "reversal": correlation(
+            lambda view, stocks: -np.prod(1 + view.array("returns", 5)[:, stocks], axis=0)
+        ),
+    }
+
+
+def tree_megabytes(pid: int) -> float:
+    """Of a process and its descendants, shared pages counted once. Linux only."""
+    with suppress(OSError, StopIteration):
+        lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
+        own = next(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
+        lists = Path(f"/proc/{pid}/task").glob("*/children")
+        return own + sum(tree_megabytes(int(child)) for file in lists for child in file.read_text().split())
+    return 0.0
+
+
+def whole(data: str) -> None:
+    rows = []
+    for name, cost in (("lstm-whole", "2bps"), ("lstm-whole-rerun", "5bps")):
+        command = [*PAPERDESK, "backtest", "sector-lstm", "--data", data, "--name", name, "--cost", cost]
+        started, before, peak = perf_counter(), sum(os.times()[2:4]), 0.0
+        with subprocess.Popen([*command, "--start", "1999-01-01", "--end", "2023-12-31"]) as child:
+            while child.poll() is None:
+                peak = max(peak, tree_megabytes(child.pid))
+                sleep(0.5)
+        if child.returncode:
+            raise SystemExit("The backtest failed.")
+        wall, cpu = perf_counter() - started, sum(os.times()[2:4]) - before
+        rows.append({"run": name, "seconds": wall, "cpu_seconds": cpu, "peak_megabytes": peak})
+    print_table(rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("part", choices=["speed", "quality", "whole"])
+    parser.add_argument("--data", default="us")
+    given = parser.parse_args()
+    if given.part == "whole":
+        whole(given.data)
+    else:
+        home = Workspace.at()
+        panel = Market(DataSet(home, given.data).version())
+        speed(panel) if given.part == "speed" else quality(panel, home)

@@ -1,0 +1,240 @@
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.market.market import Market
+from paperdesk.signals.cross_section import window_start
+from paperdesk.signals.fitting import score_fault
+from paperdesk.signals.model import Fitted, Model, TrainingRows
+from paperdesk.signals.sector_lstm import SectorModel
+from paperdesk.signals.walk_forward import WalkForward, stored_forecasts
+from paperdesk.strategies.registry import load_user_file
+from paperdesk.workspace import Workspace
+from tests.markets import market_of, store
+from tests.signals.planted import forecasts, planted_closes, rows_from, sector_table
+
+CALLS = []
+
+
+@dataclass(frozen=True)
+class Drift(Model):
+    """Each stock's mean return plus seeded noise, and today's return as a second output."""
+
+    name = "drift"
+    noise: float = 0.01
+    flat_fits: int = 0
+    fails_in: int = 0
+
+    def training_rows(self, view):
+        first = window_start(view, 1)
+        return TrainingRows(view.dates[first].item(), view.date, {"returns": view.array("returns")[first:]})
+
+    def fit(self, rows, seed, device):
+        CALLS.append("fit")
+        if rows.end.year == self.fails_in and CALLS.count("fit") < 3:
+            raise KeyboardInterrupt
+        means = np.nanmean(rows.arrays["returns"], axis=0)
+        means += np.random.default_rng(seed).normal(0, self.noise, len(means))
+        return Fitted({"means": means * (CALLS.count("fit") > self.flat_fits)}, {})
+
+    def forecaster(self, fitted):
+        def forecast(view):
+            CALLS.append("forecast")
+            return np.column_stack([fitted.tensors["means"], view.array("returns", 1)[0]])
+
+        return forecast
+
+
+@pytest.fixture(autouse=True)
+def _no_calls_yet():
+    CALLS.clear()
+
+
+@pytest.fixture
+def closes():
+    return planted_closes(520, stocks=12)
+
+
+@pytest.fixture
+def market(closes):
+    return market_of(closes)
+
+
+def test_the_model_changes_each_january_and_a_rerun_computes_nothing(market, workspace):
+    rows = rows_from(market, 2016)
+    walk = WalkForward(Drift(), market, workspace)
+    first = forecasts(walk, rows)
+    ends = {(market.date(row).year, walk.model_for(row).train_end) for row in rows}
+    assert ends == {(2016, date(2015, 12, 31)), (2017, date(2016, 12, 30))}
+    assert CALLS.count("fit") == 2
+    CALLS.clear()
+    assert np.array_equal(forecasts(WalkForward(Drift(), market, workspace), rows), first)
+    assert not CALLS
+    assert {file.suffix for file in workspace.models.glob("*/*")} == {".json", ".safetensors"}
+
+
+def test_settings_seed_version_and_training_rows_each_change_the_hash(closes, workspace, monkeypatch):
+    def found(model=None, prices=closes, seed=0):
+        return WalkForward(model or Drift(), market_of(prices), workspace, seed=seed).model_for(260).hash
+
+    revised = closes.copy()
+    revised.iloc[100, 3] *= 1.01
+    hashes = [found(), found(Drift(noise=0.02)), found(seed=1), found(prices=revised)]
+    assert found(prices=closes[:261]) == hashes[0]
+    monkeypatch.setattr(Drift, "version", 2)
+    assert len({*hashes, found()}) == 5
+
+
+def test_an_interruption_keeps_the_finished_folds(market, workspace):
+    rows = rows_from(market, 2016)
+    with pytest.raises(KeyboardInterrupt):
+        WalkForward(Drift(fails_in=2016), market, workspace).prepare(rows)
+    CALLS[:] = ["fit", "fit"]
+    WalkForward(Drift(fails_in=2016), market, workspace).prepare(rows)
+    assert CALLS.count("fit") == 3
+    assert CALLS.count("forecast") == 1 + len(rows_from(market, 2017))  # the fit's check, and its days
+
+
+def test_an_ensemble_averages_the_fits_of_single_runs(market, workspace):
+    rows = rows_from(market, 2016, 5)
+    singles = [forecasts(WalkForward(Drift(), market, workspace, seed=seed), rows) for seed in (0, 1)]
+    walk = WalkForward(Drift(seeds=3), market, workspace)
+    together = forecasts(walk, rows)
+    assert CALLS.count("fit") == 3
+    saved = walk.adopt(walk.model_for(rows[0]).hash)
+    third = stored_forecasts(workspace, saved.members[2], market.source.fingerprint)
+    singles.append(third[["score", "output_1"]].to_numpy().reshape(5, 12, 2))
+    assert np.allclose(together, np.mean(singles, axis=0))
+    stored = stored_forecasts(workspace, saved.hash, market.source.fingerprint)
+    assert np.allclose(stored["score"], together[..., 0].ravel())
+    assert stored.loc[0, ["date", "security"]].tolist() == [pd.Timestamp("2016-01-04"), "S000"]
+
+
+def test_forecasts_made_day_by_day_are_stored_once_flushed(market, workspace):
+    walk = WalkForward(Drift(), market, workspace)
+    saved = walk.model_for(260)
+    for row in (260, 261, 260):
+        walk.forecast(saved, row)
+        walk.flush()
+    assert len(stored_forecasts(workspace, saved.hash, market.source.fingerprint)) == 2 * 12
+    assert stored_forecasts(workspace, saved.hash, "other").empty
+
+
+def test_a_damaged_forecast_file_is_not_believed(market, workspace):
+    rows = rows_from(market, 2016, 100)
+    first = forecasts(WalkForward(Drift(), market, workspace), rows)
+    (file,) = workspace.forecasts.rglob("*.parquet")
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 1
+    file.write_bytes(content)
+    assert np.array_equal(forecasts(WalkForward(Drift(), market, workspace), rows), first)
+
+
+def test_adopting_ignores_revisions_but_not_damage(closes, workspace):
+    saved = WalkForward(Drift(), market_of(closes), workspace).model_for(260)
+    walk = WalkForward(Drift(), market_of(closes**1.1), workspace)
+    assert walk.adopt(saved.hash) == saved
+    assert walk.forecast(saved, 261).shape == (12, 2)
+    assert CALLS.count("fit") == 1
+
+    (weights,) = workspace.models.glob("*/*.safetensors")
+    weights.write_bytes(weights.read_bytes()[:-8] + bytes(8))
+    with pytest.raises(PaperdeskError, match="do not match their checksum"):
+        walk.adopt(saved.hash)
+    with pytest.raises(PaperdeskError, match="Model 123 is missing"):
+        walk.adopt("123")
+    assert WalkForward(Drift(), market_of(closes), workspace).model_for(260).checksum == saved.checksum
+    assert walk.adopt(saved.hash)
+
+
+def test_a_collapsed_fit_is_refitted_or_refused(market, workspace):
+    with pytest.raises(PaperdeskError, match="12 stocks only 1 distinct"):
+        WalkForward(Drift(flat_fits=99), market, workspace).model_for(260)
+    assert not workspace.models.exists()
+    CALLS.clear()
+    assert (
+        len(WalkForward(Drift(flat_fits=2), market, workspace).model_for(260).details["discarded_fits"]) == 2
+    )
+
+
+def test_scores_must_differ_where_the_legs_are():
+    scores = np.random.default_rng(0).normal(0.5, 0.01, 500)
+    assert score_fault(scores) is None
+    assert score_fault(np.append(scores, np.nan)) is None
+    assert score_fault(np.append(scores, np.inf))
+    assert score_fault(np.full(500, np.nan))
+    assert score_fault(0.5 + np.arange(500) % 11 / 100 + scores * 1e-7)  # one a sector, but for rounding
+    assert score_fault(np.minimum(scores, 0.51))  # the best sixth are tied
+
+
+def test_too_little_history_names_a_start_that_works(market, closes, workspace):
+    with pytest.raises(InputError, match=r"data starts on 2015-01-02\. Start on or after 2016-01-04"):
+        WalkForward(Drift(), market, workspace).prepare(range(5, 300))
+    with pytest.raises(InputError, match=r"needs 1 year of prices.*No later start"):
+        WalkForward(Drift(), market_of(closes[100:300]), workspace).model_for(199)
+    assert not CALLS
+
+
+def test_a_cutoff_after_the_decision_is_refused(market, workspace):
+    class Peeking(Drift):
+        def cutoff(self, decision):
+            return date(decision.year, 12, 31)
+
+    with pytest.raises(InputError, match="look-ahead"):
+        WalkForward(Peeking(), market, workspace).model_for(260)
+
+
+USER_FILE = """
+from paperdesk.signals.sector_lstm import SectorModel
+
+class Mine(SectorModel):
+    pass
+"""
+
+
+def test_workers_need_no_files_and_agree_with_one_process_to_the_bit(closes, workspace, tmp_path):
+    version = store(workspace, closes, sectors=sector_table(closes))
+    file = tmp_path / "mine.py"
+    file.write_text(USER_FILE)
+    model = load_user_file(file).Mine(years=1, epochs=1)
+    market = Market(version)
+    rows = rows_from(market, 2016)[245:260]
+    alone = WalkForward(model, market, Workspace(tmp_path / "alone"), jobs=1)
+    expected = [alone.forecast(alone.model_for(row), row) for row in rows]
+
+    shutil.rmtree(workspace.datasets)
+    assert np.array_equal(forecasts(WalkForward(model, market, workspace, jobs=2), rows), expected)
+
+    file.write_text(USER_FILE + "# edited\n")
+    edited = WalkForward(load_user_file(file).Mine(years=1, epochs=1), market, workspace)
+    assert edited.model_for(rows[0]).hash != alone.model_for(rows[0]).hash
+
+
+def test_a_rerun_in_a_new_process_does_not_import_torch(closes, workspace):
+    market = Market(store(workspace, closes, sectors=sector_table(closes)))
+    model = SectorModel(years=1, epochs=1)
+    expected = forecasts(WalkForward(model, market, workspace), [260])[0]
+    script = """
+import sys
+from paperdesk.market.dataset import DataSet
+from paperdesk.market.market import Market
+from paperdesk.signals.sector_lstm import SectorModel
+from paperdesk.signals.walk_forward import WalkForward
+from paperdesk.workspace import Workspace
+
+market = Market(DataSet(Workspace.at(), "test").version())
+walk = WalkForward(SectorModel(years=1, epochs=1), market, Workspace.at())
+walk.prepare([260])
+print(walk.forecast(walk.model_for(260), 260).tolist(), "torch" in sys.modules)
+"""
+    printed = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
+    assert printed.strip() == f"{expected.tolist()} False"
