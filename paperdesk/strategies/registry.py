@@ -16,14 +16,17 @@ from paperdesk.strategies.base import Strategy
 # Name -> module in this package and class. Each is imported only when it is used.
 BUILT_IN = {
     "buy-and-hold": "baselines:BuyAndHold",
+    "deep-pricing": "deep_pricing:DeepPricing",
     "equal-weight": "baselines:EqualWeight",
     "market-timing": "market_timing:MarketTiming",
     "industry-momentum": "industry_momentum:IndustryMomentum",
     "momentum": "baselines:Momentum",
+    "neural-portfolio": "neural_portfolio:NeuralPortfolio",
     "reversal": "baselines:Reversal",
     "scores": "from_file:Scores",
     "weights": "from_file:Weights",
     "sector-lstm": "sector_lstm:SectorLstm",
+    "takeuchi": "takeuchi:Takeuchi",
 }
 
 

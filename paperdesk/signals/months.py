@@ -1,0 +1,69 @@
+"""What the monthly models share: counting months back from a decision, and when they are refitted."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import date
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from paperdesk.arrays import Days, Floats, Ints
+from paperdesk.errors import InputError
+from paperdesk.signals.model import Model
+
+if TYPE_CHECKING:
+    from paperdesk.market.view import MarketView
+
+
+def days_months_ago(view: MarketView, months: ArrayLike) -> Days:
+    """The same day of each earlier month; from a month's last session, each month's last day."""
+    today = view.dates[-1]
+    month = today.astype("M8[M]")
+    earlier = month - np.asarray(months)
+    days = (earlier + 1).astype("M8[D]") - 1
+    if view.row not in view.month_ends()[-1:]:
+        days = np.minimum(days, earlier + (today - month))
+    no_later: Days = np.minimum(days, today)
+    return no_later
+
+
+def rows_by(view: MarketView, days: Days) -> Ints:
+    """The last row on or before each day; -1 before the data starts."""
+    return view.dates.searchsorted(days, side="right") - 1
+
+
+def values_at(view: MarketView, field: str, rows: Ints, columns: Ints) -> Floats:
+    """Rows by columns; NaN for a row before the data starts."""
+    values: Floats = view.array(field)[np.maximum(rows, 0)][:, columns]
+    values[rows < 0] = np.nan
+    return values
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonthlyModel(Model):
+    """Refitted each January, or for the last time on `train_until`."""
+
+    validation: float = 1 / 6  # the share of the months, the latest, that only chooses the epoch
+    train_until: date | None = None
+
+    def cutoff(self, decision: date) -> date:
+        if self.train_until and decision > self.train_until:
+            return self.train_until
+        return super().cutoff(decision)
+
+    def validation_rows(self, periods: Ints) -> int:
+        months = np.unique(periods)
+        held_out = min(max(1, round(len(months) * self.validation)), len(months) - 1)
+        return int((periods >= months[-held_out]).sum())
+
+
+def check_months(view: MarketView, periods: Ints, years: float) -> None:
+    """Membership may start long after the prices do, so it is the labelled months that count."""
+    found, needed = len(np.unique(periods)), max(2, round(12 * years) - 1)  # the first only opens the window
+    if found < needed:
+        raise InputError(
+            f"Training needs {needed} months in which members have inputs and a return, "
+            f"but up to {view.date} there are {found}."
+        )

@@ -1,0 +1,140 @@
+"""Green, Hand and Zhang's characteristics that need only prices, volume and sectors."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Array, Floats, Ints, read_only
+from paperdesk.signals.months import days_months_ago, rows_by, values_at
+
+if TYPE_CHECKING:
+    from paperdesk.market.view import MarketView
+
+CHARACTERISTICS = (
+    *("mom1m", "mom6m", "mom12m", "mom36m", "chmom", "indmom", "dolvol"),
+    *("maxret", "retvol", "std_dolvol", "ill", "baspread", "beta", "betasq", "idiovol", "pricedelay"),
+)
+_WEEKS, _FEWEST_WEEKS, _WEEKLY_LAGS = 156, 52, 4
+_MOST_DAYS_REMEMBERED = 1024
+
+# A month is wanted by a dozen folds, and by a dozen forecasts of a sequence model. By market, then by row.
+_remembered: WeakKeyDictionary[object, dict[int, Array]] = WeakKeyDictionary()
+
+
+def ranked_characteristics(view: MarketView) -> Array:
+    """Symbols by `CHARACTERISTICS`, each ranked to [-1, 1] among today's members; 0 where it is missing.
+
+    The row of a symbol that is not a member, or has less than a month of history, is NaN. Read-only.
+    """
+    days = _remembered.setdefault(view._market, {})
+    if view.row not in days:
+        if len(days) >= _MOST_DAYS_REMEMBERED:
+            del days[next(iter(days))]
+        columns = np.flatnonzero(view.universe)
+        values = characteristics(view, columns)
+        seasoned = ~np.isnan(values[:, 0])
+        ranks = np.full((view.width, len(CHARACTERISTICS)), np.nan, np.float32)
+        ranks[columns[seasoned]] = unit_ranks(values[seasoned])
+        days[view.row] = read_only(ranks)
+    return days[view.row]
+
+
+def unit_ranks(values: Floats) -> Floats:
+    """Each column's ranks, from -1 to 1, with ties averaged. A missing value gets the median's, 0."""
+    ranks = pd.DataFrame(values).rank().to_numpy()
+    count = np.isfinite(ranks).sum(0)
+    scaled: Floats = np.nan_to_num((2 * ranks - count - 1) / np.maximum(count - 1, 1))
+    return scaled
+
+
+def characteristics(view: MarketView, columns: Ints) -> Floats:
+    """Those columns by `CHARACTERISTICS`; NaN where the bars do not give one."""
+    ago = rows_by(view, days_months_ago(view, np.arange(37)))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        found = _momentum(values_at(view, "growth", ago, columns))
+        sectors = view.sectors[columns]
+        found["indmom"] = pd.Series(found["mom12m"]).groupby(sectors).transform("mean").mask(sectors == "")
+        traded = values_at(view, "dollar_volume", np.arange(ago[2], ago[1]) + 1, columns)
+        found["dolvol"] = np.log(np.nansum(traded, 0))
+        if view.frequency == "daily" and len(columns):
+            found |= _last_month(view, np.arange(ago[1], view.row) + 1, columns)
+            found |= _market_model(_weekly_returns(view, columns))
+    lacking = np.full(len(columns), np.nan)
+    values = np.column_stack([found.get(name, lacking) for name in CHARACTERISTICS])
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def _momentum(growth: Floats) -> dict[str, Floats]:
+    """Row k of `growth` is k months before the decision."""
+    return {
+        "mom1m": growth[0] / growth[1] - 1,
+        "mom6m": growth[1] / growth[6] - 1,
+        "mom12m": growth[1] / growth[12] - 1,
+        "mom36m": growth[12] / growth[36] - 1,
+        "chmom": growth[0] / growth[6] - growth[6] / growth[12],
+    }
+
+
+def _last_month(view: MarketView, rows: Ints, columns: Ints) -> dict[str, Floats]:
+    daily = partial(values_at, view, rows=rows, columns=columns)
+    returns, dollars, high, low = map(daily, ("returns", "dollar_volume", "high", "low"))
+    return {
+        "maxret": np.fmax.reduce(returns, 0),
+        "retvol": _deviation(returns),
+        "std_dolvol": _deviation(np.log(dollars)),
+        "ill": _mean(np.abs(returns) / dollars),
+        "baspread": _mean((high - low) / ((high + low) / 2)),
+    }
+
+
+def _weekly_returns(view: MarketView, columns: Ints) -> Floats:
+    rows = rows_by(view, view.dates[-1] - 7 * np.arange(_WEEKS + _WEEKLY_LAGS, -1, -1))
+    growth = values_at(view, "growth", rows, columns)
+    growth[np.isnan(values_at(view, "close", rows, columns))] = np.nan
+    weekly: Floats = growth[1:] / growth[:-1] - 1
+    return weekly
+
+
+def _market_model(weekly: Floats) -> dict[str, Floats]:
+    """Every stock's regressions at once. By einsum, because BLAS's last bit may depend on its threads."""
+    market = np.lib.stride_tricks.sliding_window_view(_mean(weekly.T), _WEEKLY_LAGS + 1)[:, ::-1]
+    regressors = np.column_stack([np.ones(_WEEKS), market])
+    known = np.isfinite(weekly[_WEEKLY_LAGS:]) & np.isfinite(regressors).all(1, keepdims=True)
+    returns, regressors = np.where(known, weekly[_WEEKLY_LAGS:], 0), np.nan_to_num(regressors)
+    weeks = known.sum(0)
+    outer = regressors[:, :, None] * regressors[:, None]
+    gram = np.tile(outer.sum(0), (len(weeks), 1, 1))  # right for the many stocks that have every week
+    gram[weeks < _WEEKS] = np.einsum("ws,wij->sij", known[:, weeks < _WEEKS].astype(float), outer)
+    moments, squares = np.einsum("ws,wi->si", returns, regressors), np.square(returns).sum(0)
+
+    def regress(terms: int) -> tuple[Floats, Floats]:
+        """The coefficients on the first so many terms, and the residuals' variance."""
+        solvable = gram[:, :terms, :terms] + 1e-12 * np.eye(terms)
+        slopes = np.linalg.solve(solvable, moments[:, :terms, None])[..., 0]
+        return slopes, (squares - (slopes * moments[:, :terms]).sum(1)) / (weeks - terms)
+
+    (_, total), (slopes, plain), (_, lagged) = map(regress, (1, 2, 2 + _WEEKLY_LAGS))
+    found = {
+        "beta": slopes[:, 1],
+        "betasq": slopes[:, 1] ** 2,
+        "idiovol": np.sqrt(lagged),
+        "pricedelay": 1 - (total - plain) / (total - lagged),  # the ratio of the adjusted R2s
+    }
+    return {name: np.where(weeks >= _FEWEST_WEEKS, values, np.nan) for name, values in found.items()}
+
+
+def _mean(values: Floats) -> Floats:
+    known = np.isfinite(values)
+    mean: Floats = np.where(known, values, 0).sum(0) / known.sum(0)
+    return mean
+
+
+def _deviation(values: Floats) -> Floats:
+    count = np.isfinite(values).sum(0)
+    deviation: Floats = np.sqrt(_mean(np.square(values - _mean(values))) * count / (count - 1))
+    return deviation

@@ -1,0 +1,178 @@
+"""Next month's excess return, from ranked characteristics and their products with macro factors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Literal, get_args
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Array, Bools, Floats, Ints
+from paperdesk.errors import InputError
+from paperdesk.signals.model import Fitted, Forecaster, TrainingRows
+from paperdesk.signals.months import MonthlyModel, check_months, days_months_ago, rows_by
+from paperdesk.signals.pricing.characteristics import CHARACTERISTICS, ranked_characteristics
+from paperdesk.signals.pricing.factors import current_factors, factor_values
+from paperdesk.signals.pricing.own import OwnCharacteristics
+from paperdesk.signals.training import Training, predictor, train
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+    from paperdesk.market.view import MarketView
+
+Learner = Literal[
+    "ols", "mlp", "residual-mlp", "cnn", "residual-cnn", "rnn", "rnn-attention", "gru", "lstm", "transformer"
+]
+LEARNERS: tuple[Learner, ...] = get_args(Learner)
+WITHOUT_HISTORY = LEARNERS[:3]
+LEAST_YEARS = 3
+_MOST_DEVIATIONS = 3  # of a factor: the stock variance of a crash is twenty
+
+
+@dataclass(frozen=True, kw_only=True)
+class PricingModel(MonthlyModel):
+    """To try another architecture on the same inputs, override `network`."""
+
+    name = "deep-pricing"
+
+    learner: Learner = "lstm"
+    history: int = 12  # months
+    years: float = 12.0
+    hidden: int = 16
+    dropout: float = 0.1
+    macro: bool = True
+    own: OwnCharacteristics | None = None
+    training: Training = field(default_factory=partial(Training, epochs=50, patience=5, batch_size=1024))
+
+    def network(self, shape: tuple[int, ...]) -> Module:
+        """For rows of that shape, (months, inputs), oldest month first. It outputs one number a row."""
+        from paperdesk.signals.pricing.networks import NETWORKS
+
+        return NETWORKS[self.learner](*shape, self.hidden, self.dropout)
+
+    def training_rows(self, view: MarketView) -> TrainingRows:
+        """Each stock-month is stored once. An example is a `stock` and the first `month` of its window."""
+        labelled = round(12 * self.years)
+        ends = np.append(np.full(self.history, -1), view.month_ends())[-labelled - self.history :]
+        panel, scored = self._panel(view, ends[:-1])
+        decisions = ends[self.history - 1 :]
+        excess = np.where(scored[:, self.history - 1 :], _excess_returns(view, decisions).T, np.nan)
+        stocks = np.flatnonzero(np.isfinite(excess).any(1))
+        month, stock = np.nonzero(np.isfinite(excess[stocks].T))
+        check_months(view, month, min(self.years, LEAST_YEARS))
+
+        # An input that is always 0 in training would keep its random weights, and add noise once it appeared.
+        last_trained = month[-self.validation_rows(month) - 1] + self.history
+        used = panel[stocks, month[0] : last_trained].any((0, 1))
+        if not used.any():
+            raise InputError(f"Up to {view.date} no characteristic differs between the members.")
+        factors = current_factors(view) if self.macro else []
+        arrays = {
+            "panel": panel[stocks, month[0] :][..., used],
+            "factors": factor_values(view, factors, ends[month[0] : -1]),
+            "stock": stock,
+            "month": month - month[0],
+            "labels": excess[stocks[stock], month].astype(np.float32),
+            "characteristic_names": np.array(self._names)[used].astype(object),
+            "factor_names": np.array(factors, object),
+        }
+        start, end = view.dates[decisions[[month[0], month[-1] + 1]]].tolist()
+        return TrainingRows(start, end, arrays)
+
+    def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
+        from paperdesk.signals.pricing.regression import least_squares, window_loss
+
+        panel, month, labels = (rows.arrays[name] for name in ("panel", "month", "labels"))
+        split = len(labels) - self.validation_rows(month)
+        scalers = {
+            "factor_scaler": _scaler(rows.arrays["factors"][: month[split - 1] + self.history]),
+            "label_scaler": _scaler(labels[:split, None]),
+        }
+        factors = _scaled_factors(rows.arrays["factors"], scalers["factor_scaler"])
+        mean, deviation = scalers["label_scaler"]
+        examples = {"stock": rows.arrays["stock"], "month": month, "label": (labels - mean) / deviation}
+        training = {name: values[:split] for name, values in examples.items()}
+        shape = (self.history, panel.shape[2] * factors.shape[1])
+        if self.learner == "ols":
+            fitted = least_squares(panel, factors, training)
+        else:
+            validation = {name: values[split:] for name, values in examples.items()}
+            build, loss = partial(self.network, shape), partial(window_loss, history=self.history)
+            whole = {"panel": panel, "factors": factors}
+            fitted = train(build, loss, training, validation, self.training, seed, device, whole)
+        inputs = {
+            "characteristics": rows.arrays["characteristic_names"].tolist(),
+            "factors": rows.arrays["factor_names"].tolist(),
+            "shape": list(shape),
+        }
+        return Fitted({**fitted.tensors, **scalers}, {**fitted.details, **inputs})
+
+    def forecaster(self, fitted: Fitted) -> Forecaster:
+        from paperdesk.signals.pricing.regression import products
+
+        details = fitted.details
+        if lost := set(details["characteristics"]) - set(self._names):
+            raise InputError(f"The model in force was trained on {min(lost)}. Put that column back.")
+        used = [self._names.index(name) for name in details["characteristics"]]
+        predict = predictor(partial(self.network, tuple(details["shape"])), fitted.tensors)
+        mean, deviation = fitted.tensors["label_scaler"]
+
+        def forecast(view: MarketView) -> Floats:
+            rows = rows_by(view, days_months_ago(view, np.arange(self.history)[::-1]))
+            panel, scored = self._panel(view, rows)
+            stocks = np.flatnonzero(scored[:, -1])
+            known = factor_values(view, details["factors"], rows)
+            factors = _scaled_factors(known, fitted.tensors["factor_scaler"])
+            scores = np.full(view.width, np.nan)
+            if len(stocks):
+                outputs = predict(products(panel[stocks][..., used], factors))
+                scores[stocks] = outputs.reshape(-1) * deviation + mean
+            return scores
+
+        return forecast
+
+    @property
+    def _names(self) -> Sequence[str]:
+        return [*CHARACTERISTICS, *(self.own.names if self.own else ())]
+
+    def _panel(self, view: MarketView, rows: Ints) -> tuple[Array, Bools]:
+        """Symbols by rows by characteristics, as ranked on each row or else 0; and where they were ranked."""
+        panel = np.zeros((view.width, len(rows), len(self._names)), np.float32)
+        scored = np.zeros(panel.shape[:2], bool)
+        for month in np.flatnonzero(rows >= 0):
+            then = view.until(view.dates[rows[month]].item())
+            ranks = ranked_characteristics(then)
+            stocks = np.flatnonzero(~np.isnan(ranks[:, 0]))
+            scored[stocks, month] = True
+            panel[stocks, month, : len(CHARACTERISTICS)] = ranks[stocks]
+            if self.own and len(stocks):
+                panel[stocks, month, len(CHARACTERISTICS) :] = self.own.ranked(then, stocks)
+        return panel, scored
+
+
+def _excess_returns(view: MarketView, ends: Ints) -> Floats:
+    """From each row to the next, over the bill rate known at the start. NaN for a stock that never traded."""
+    growth, closes, bills = view.array("growth"), view.array("close"), view.risk_free()
+    excess = np.full((len(ends[1:]), view.width), np.nan)
+    for month in np.flatnonzero(ends[:-1] >= 0):
+        start, end = ends[month : month + 2]
+        traded = ~np.isnan(closes[start + 1 : end + 1]).all(0) & (growth[start] > 0)
+        excess[month, traded] = growth[end, traded] / growth[start, traded] - 1 - bills[start] / 12
+    return excess
+
+
+def _scaler(values: Array) -> Floats:
+    """Each column's mean and deviation. One that never varies is scaled to nothing."""
+    known = pd.DataFrame(values, dtype=float)
+    deviation = known.std().where(known.max() > known.min(), np.inf)
+    return np.array([known.mean(), deviation])
+
+
+def _scaled_factors(values: Floats, scaler: Floats) -> Array:
+    """A constant, whose products are the characteristics themselves, then z-scores; 0 where one is unknown."""
+    scaled = np.nan_to_num((values - scaler[0]) / scaler[1]).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+    return np.column_stack([np.ones(len(values)), scaled]).astype(np.float32)

@@ -1,0 +1,145 @@
+"""The ten architectures. Each maps (stocks, months, inputs) to one number a stock."""
+
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_HEADS = 2
+_KERNEL = 3
+
+
+class Skip(nn.Sequential):
+    """Adds its input to its output."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs: Tensor = inputs + super().forward(inputs)  # type: ignore[no-untyped-call]
+        return outputs
+
+
+class Convolution(nn.Linear):
+    """Over months, as one matrix product: with so few channels that is quicker than Conv1d."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(_KERNEL * channels, channels)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        padded, months = functional.pad(inputs, (0, 0, _KERNEL // 2, _KERNEL // 2)), inputs.shape[1]
+        return super().forward(torch.cat([padded[:, shift : shift + months] for shift in range(_KERNEL)], 2))
+
+
+class Pooling(nn.Module):
+    """The mean of each pair of months; an odd first month counts twice."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if inputs.shape[1] % 2:
+            inputs = torch.cat([inputs[:, :1], inputs], 1)
+        earlier, later = inputs.unflatten(1, (-1, 2)).unbind(2)  # type: ignore[no-untyped-call]
+        mean: Tensor = (earlier + later) / 2
+        return mean
+
+
+class Recurrent(nn.Module):
+    """The last state, or with attention a weighted mean of all states added to it."""
+
+    def __init__(self, cell: Callable[[int, int], nn.Module], hidden: int, attention: bool) -> None:
+        super().__init__()
+        self.cell = cell(hidden, hidden)
+        self.query = nn.Linear(hidden, hidden) if attention else None
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        states: Tensor = self.cell(inputs.transpose(0, 1).contiguous())[0]
+        last = states[-1]
+        if self.query is None:
+            return last
+        weights = (states * self.query(last)).sum(2, keepdim=True).softmax(0)
+        return last + (weights * states).sum(0)
+
+
+class LastMonthEncoder(nn.Module):
+    """A pre-norm Transformer encoder layer, computed for the last month alone, since only that is read."""
+
+    def __init__(self, months: int, hidden: int) -> None:
+        super().__init__()
+        self.position = nn.Parameter(0.02 * torch.randn(months, hidden))
+        self.norm = nn.LayerNorm(hidden)
+        self.query, self.key, self.value, self.mix = (nn.Linear(hidden, hidden) for _ in range(4))
+        self.feed_forward = Skip(
+            nn.LayerNorm(hidden), nn.Linear(hidden, 2 * hidden), nn.ReLU(), nn.Linear(2 * hidden, hidden)
+        )
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        placed = inputs + self.position
+        normed = self.norm(placed)
+        query, keys, values = (
+            own.unflatten(2, (_HEADS, -1))
+            for own in (self.query(normed[:, -1:]), self.key(normed), self.value(normed))
+        )
+        weights = ((query * keys).sum(3, keepdim=True) / keys.shape[3] ** 0.5).softmax(1)
+        state: Tensor = self.feed_forward(placed[:, -1] + self.mix((weights * values).sum(1).flatten(1)))
+        return state
+
+
+def _head(width: int, dropout: float) -> list[nn.Module]:
+    linear = nn.Linear(width, 1)
+    # At the usual scale the first forecasts are noise ten times the signal, which takes many epochs to unlearn.
+    nn.init.normal_(linear.weight, std=0.02 / width**0.5)
+    nn.init.zeros_(linear.bias)
+    return [nn.Dropout(dropout), linear]
+
+
+def _dense(inputs: int, outputs: int) -> list[nn.Module]:
+    return [nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU()]
+
+
+def _ols(months: int, inputs: int, hidden: int, dropout: float) -> nn.Module:
+    return nn.Sequential(nn.Flatten(), nn.Linear(months * inputs, 1))
+
+
+def _mlp(months: int, inputs: int, hidden: int, dropout: float, residual: bool) -> nn.Module:
+    block, depth = (Skip, 4) if residual else (nn.Sequential, 2)
+    blocks = [block(*_dense(2 * hidden, 2 * hidden)) for _ in range(depth)]
+    return nn.Sequential(
+        nn.Flatten(), *_dense(months * inputs, 2 * hidden), *blocks, *_head(2 * hidden, dropout)
+    )
+
+
+def _cnn(months: int, inputs: int, hidden: int, dropout: float, residual: bool) -> nn.Module:
+    block, depth = (Skip, 2) if residual else (nn.Sequential, 1)
+    layers: list[nn.Module] = [nn.Linear(inputs, hidden)]
+    for _ in range(2):
+        layers += [*(block(Convolution(hidden), nn.ReLU()) for _ in range(depth)), Pooling()]
+        months = (months + 1) // 2
+    width = months * hidden
+    return nn.Sequential(*layers, nn.Flatten(), nn.BatchNorm1d(width), *_head(width, dropout))
+
+
+def _sequence(reader: nn.Module, inputs: int, hidden: int, dropout: float) -> nn.Module:
+    """Each month's inputs are first reduced to `hidden`, so that the gates need not each read hundreds."""
+    return nn.Sequential(nn.Linear(inputs, hidden), reader, nn.LayerNorm(hidden), *_head(hidden, dropout))
+
+
+def _recurrent(
+    months: int, inputs: int, hidden: int, dropout: float, cell: type[nn.Module], attention: bool = False
+) -> nn.Module:
+    return _sequence(Recurrent(cell, hidden, attention), inputs, hidden, dropout)
+
+
+def _transformer(months: int, inputs: int, hidden: int, dropout: float) -> nn.Module:
+    return _sequence(LastMonthEncoder(months, hidden), inputs, hidden, dropout)
+
+
+NETWORKS: dict[str, Callable[..., nn.Module]] = {
+    "ols": _ols,
+    "mlp": partial(_mlp, residual=False),
+    "residual-mlp": partial(_mlp, residual=True),
+    "cnn": partial(_cnn, residual=False),
+    "residual-cnn": partial(_cnn, residual=True),
+    "rnn": partial(_recurrent, cell=nn.RNN),
+    "rnn-attention": partial(_recurrent, cell=nn.RNN, attention=True),
+    "gru": partial(_recurrent, cell=nn.GRU),
+    "lstm": partial(_recurrent, cell=nn.LSTM),
+    "transformer": _transformer,
+}

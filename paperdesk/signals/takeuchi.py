@@ -1,0 +1,97 @@
+"""Takeuchi and Lee (2013): from the path of past returns to the chance of beating next month's median."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from paperdesk.arrays import Array, Floats
+from paperdesk.signals.cross_section import NetworkModel, above_median
+from paperdesk.signals.model import Fitted, TrainingRows
+from paperdesk.signals.months import MonthlyModel, check_months, days_months_ago, rows_by, values_at
+from paperdesk.signals.training import Training, train
+
+if TYPE_CHECKING:
+    from torch.nn import Module
+
+    from paperdesk.market.view import MarketView
+
+MONTHS = 12
+LEAST_YEARS = 5
+_HALF_A_MONTH = np.timedelta64(15, "D")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TakeuchiModel(MonthlyModel, NetworkModel):
+    name = "takeuchi"
+    period = "monthly"
+    least_years = LEAST_YEARS
+    standardise = False  # the inputs are z-scores already, and the January flag stays unscaled
+
+    years: int = 12
+    days: int = 20
+    skip_months: int = 0
+    min_price: float = 5.0
+    pretrain: bool = False
+    training: Training = field(default_factory=Training)
+
+    def features(self, view: MarketView) -> Array:
+        """Cumulative monthly, then daily, returns as z-scores across today's members; then the January flag."""
+        columns = np.flatnonzero(view.universe)
+        if view.raw_prices:  # an adjusted level depends on later splits
+            columns = columns[view.array("close", 1)[0, columns] > self.min_price]
+        monthly = rows_by(view, days_months_ago(view, self.skip_months + np.arange(MONTHS, -1, -1)))
+        daily = view.row - np.arange(self.days, -1, -1)
+        blocks = [values_at(view, "growth", rows, columns) for rows in (monthly, daily)]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            returns = np.concatenate([growth[1:] / growth[0] - 1 for growth in blocks]).T
+        whole = np.isfinite(returns).all(1)
+        features = np.full((view.width, returns.shape[1] + 1), np.nan, np.float32)
+        if whole.any():
+            features[columns[whole], :-1] = _z_scores(returns[whole])
+            features[:, -1] = (view.dates[-1] + _HALF_A_MONTH).item().month == 1
+        return features
+
+    def labels(self, returns: Floats) -> Floats:
+        return returns  # `training_rows` takes the median, once it knows which stocks have inputs
+
+    def training_rows(self, view: MarketView) -> TrainingRows:
+        rows = super().training_rows(view)
+        periods = rows.arrays["periods"]
+        check_months(view, periods, min(self.years, LEAST_YEARS))
+        months = np.split(rows.arrays["labels"], np.flatnonzero(np.diff(periods)) + 1)
+        labels = np.concatenate([above_median(returns) for returns in months], dtype=np.float32)
+        return replace(rows, arrays={**rows.arrays, "labels": labels})
+
+    def network(self, shape: tuple[int, ...]) -> Module:
+        from paperdesk.signals.takeuchi_network import Classifier
+
+        return Classifier(shape[0], self.pretrain)
+
+    def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
+        if not self.pretrain:
+            return super().fit(rows, seed, device)
+        from paperdesk.signals.takeuchi_network import Classifier, pretrained_encoder
+
+        inputs, labels = rows.arrays["inputs"], rows.arrays["labels"]
+        split = len(labels) - self.validation_rows(rows.arrays["periods"])
+        encoder = pretrained_encoder(inputs[:split], self.training, seed, device)
+        fitted = train(
+            partial(Classifier, inputs.shape[1], True, encoder),
+            self.loss,
+            {"inputs": inputs[:split], "labels": labels[:split]},
+            {"inputs": inputs[split:], "labels": labels[split:]},
+            self.training,
+            seed,
+            device,
+        )
+        return replace(fitted, details={**fitted.details, "shape": list(inputs.shape[1:])})
+
+
+def _z_scores(values: Floats) -> Floats:
+    deviation = values.std(0, ddof=min(1, len(values) - 1))
+    scores: Floats = (values - values.mean(0)) / np.where(deviation > 0, deviation, 1)
+    return scores

@@ -1,0 +1,44 @@
+"""What the monthly stock-picking strategies share."""
+
+from datetime import date
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import Field, model_validator
+
+from paperdesk.arrays import Floats
+from paperdesk.market.calendar import Schedule
+from paperdesk.market.view import MarketView
+from paperdesk.signals.training import Training
+from paperdesk.strategies.base import Context
+from paperdesk.strategies.ranking import ModelRanking
+
+
+class DecileSpread(ModelRanking):
+    """Long the tenth of the members with the best forecasts, and short the tenth with the worst."""
+
+    schedule: Schedule = "monthly"
+    fraction: float | None = Field(0.1, gt=0, le=1, description="share of names in each leg, instead of top")
+    validation: float = Field(1 / 6, gt=0, le=0.5, description="share of the months that chooses the epoch")
+    train_until: date | None = Field(None, description="after this day, keep one fit that ends on it")
+    ensemble: int = Field(1, ge=1, le=100, description="seeds to average")
+    epochs: int = Field(100, ge=1, description="at most")
+    patience: int = Field(5, ge=1, description="epochs without a better validation loss")
+    learning_rate: float = Field(1e-3, gt=0, le=1, description="Adam's")
+    batch_size: int = Field(512, ge=2, description="stock-months in a step")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _top_replaces_the_decile(cls, given: Any) -> Any:
+        return {"fraction": None} | given if isinstance(given, dict) and "top" in given else given
+
+    def scores(self, view: MarketView, account: Context) -> Floats | None:
+        """Stocks that share a score, as a dead ReLU layer makes them, are not ranked: a tie is never traded."""
+        scores = super().scores(view, account)
+        return None if scores is None else np.where(pd.Index(scores).duplicated(False), np.nan, scores)
+
+    def _model_settings(self, *names: str) -> dict[str, Any]:
+        training = Training(**self.model_dump(include=set(Training.__dataclass_fields__)))
+        own = self.model_dump(include={"validation", "train_until", *names})
+        return own | {"training": training, "seeds": self.ensemble}

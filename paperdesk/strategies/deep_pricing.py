@@ -1,0 +1,59 @@
+"""Each month, long the stocks with the highest predicted excess returns and short those with the lowest."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from paperdesk.errors import InputError
+from paperdesk.market.files import read_characteristics
+from paperdesk.market.market import Market
+from paperdesk.signals.model import Model
+from paperdesk.signals.pricing.model import WITHOUT_HISTORY, Learner, PricingModel
+from paperdesk.signals.pricing.own import OwnCharacteristics
+from paperdesk.strategies.decile_spread import DecileSpread
+
+
+class DeepPricing(DecileSpread):
+    """Zhang's comparison of networks on firm characteristics, refitted each January."""
+
+    learner: Learner = Field(PricingModel.learner, description="the architecture")
+    years: float = Field(PricingModel.years, ge=1, le=200, description="that each fit sees, at most")
+    history: int = Field(PricingModel.history, ge=1, le=60, description="months that a sequence model reads")
+    hidden: int = Field(PricingModel.hidden, ge=2, le=512, multiple_of=2, description="units in a layer")
+    dropout: float = Field(PricingModel.dropout, ge=0, lt=1, description="before the last layer")
+    macro: bool = Field(True, description="also read products with the data set's macro series and factors")
+    characteristics: Path | None = Field(None, description="a file of your own: date, symbol, numbers")
+    lag_months: int | None = Field(None, ge=0, le=120, description="until a value in that file is public")
+    batch_size: int = Field(1024, ge=2, description="stock-months in a step")
+
+    @field_validator("characteristics")
+    @classmethod
+    def _absolute(cls, file: Path | None) -> Path | None:
+        return file and file.expanduser().absolute()  # a live account is run from any folder
+
+    def model_post_init(self, context: Any) -> None:
+        if self.characteristics and self.lag_months is None:
+            raise ValueError(
+                "Say how many months after its date each of your characteristics was public, with --set "
+                "lag_months=N: 0 for prices, 4 is usual for quarterly accounts and 6 for annual ones"
+            )
+
+    def model(self) -> Model:
+        history = 1 if self.learner in WITHOUT_HISTORY else self.history
+        settings = self._model_settings("learner", "years", "hidden", "dropout", "macro")
+        return PricingModel(**settings, history=history, own=self._own)
+
+    def check(self, market: Market) -> None:
+        if self._own and not self._own.symbols & market.known_tickers:
+            raise InputError(
+                f"None of the symbols in {self.characteristics}, such as {min(self._own.symbols)}, "
+                "is in the data set."
+            )
+
+    @cached_property
+    def _own(self) -> OwnCharacteristics | None:
+        if self.characteristics is None:
+            return None
+        return OwnCharacteristics(read_characteristics(self.characteristics), self.lag_months or 0)
