@@ -1,0 +1,1 @@
+"""Joint forecasts of a few assets' returns and risk."""

@@ -1,0 +1,91 @@
+"""A long-only portfolio of a few assets, from one LSTM's forecast of their returns and risk."""
+
+from dataclasses import replace
+from datetime import date
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from paperdesk.arrays import Floats, Ints, total
+from paperdesk.errors import InputError
+from paperdesk.market.market import Market
+from paperdesk.market.view import MarketView
+from paperdesk.signals.portfolio.model import HistoricalModel, JointModel, MomentsModel, check_width
+from paperdesk.signals.portfolio.moments import Moments, from_forecast, log_returns, shrunk
+from paperdesk.strategies.base import Context, Strategy, Targets
+from paperdesk.strategies.baselines import Symbols, check_symbols
+from paperdesk.strategies.max_sharpe import max_sharpe
+
+
+class NeuralPortfolio(Strategy):
+    """The highest Sharpe ratio for tomorrow, fully invested. Refitted each January."""
+
+    symbols: Symbols = Field((), description="the assets, separated by commas, instead of the members")
+    learner: Literal["lstm", "historical"] = Field(
+        "lstm", description="historical is the baseline: the training years' mean and covariance"
+    )
+    risk: Literal["forecasts", "heads", "shrunk"] = Field(
+        "forecasts", description="the forecasts' correlation, the network's own heads, or shrunk history"
+    )
+    allocator: str = Field(
+        "max-sharpe", description="or min-variance, risk-parity, hierarchical, or a skfolio optimiser's class"
+    )
+    years: int = Field(JointModel.years, ge=2, le=100, description="the most that a fit learns from")
+    train_until: date | None = Field(None, description="fit once, up to this day, instead of each January")
+    window: int = Field(JointModel.window, ge=5, le=250, description="days of input, and of rolling risk")
+    history: int = Field(252, ge=20, le=5000, description="days of returns for shrunk risk and for skfolio")
+    hidden: int = Field(JointModel.hidden, ge=1, le=1024, description="units in each layer")
+    layers: int = Field(JointModel.layers, ge=1, le=10, description="LSTM layers")
+    learning_rate: float = Field(JointModel.learning_rate, gt=0, le=1, description="Adam's")
+    epochs: int = Field(JointModel.epochs, ge=1, le=10_000, description="at most")
+    patience: int = Field(JointModel.patience, ge=1, description="epochs without a better validation loss")
+
+    def model_post_init(self, context: Any) -> None:
+        if self.learner == "historical" and self.risk == "heads":
+            raise ValueError("risk=heads needs the network, so leave out learner=historical")
+        if self.history < self.window:
+            raise ValueError("history must be at least as long as window")
+
+    def model(self) -> MomentsModel:
+        kind = JointModel if self.learner == "lstm" else HistoricalModel
+        settings = self.model_dump(include=set(kind.__dataclass_fields__))
+        settings["symbols"] = tuple(sorted(self.symbols))
+        return JointModel(**settings, heads=True) if self.risk == "heads" else kind(**settings)
+
+    def check(self, market: Market) -> None:
+        if market.about.frequency != "daily":
+            raise InputError(
+                "neural-portfolio needs daily bars, and this data set's are monthly. Choose another."
+            )
+        check_symbols(self.symbols, market)
+        check_width(len(self.symbols) or int((market.members & ~np.isnan(market.close)).sum(1).max()))
+        if self.allocator != "max-sharpe":
+            from paperdesk.strategies.skfolio_allocators import optimiser_class
+
+            optimiser_class(self.allocator)
+
+    def decide(self, view: MarketView, account: Context) -> Targets | None:
+        assert account.forecast is not None
+        columns, moments = from_forecast(view, account.forecast)
+        if not len(columns):
+            return None
+        weights = self._weights(view, columns, moments)
+        closes, held = view.array("close", 1)[0], account.shares != 0
+        halted = held & np.isnan(closes)
+        if halted.any():
+            # A halted holding cannot be sold, so only the rest of the equity is shared out.
+            free = account.cash + total((account.shares * closes)[held & ~halted])
+            weights *= max(free, 0) / account.equity
+        chosen = weights > 0
+        return Targets(columns[chosen], weights[chosen], np.flatnonzero(halted) if halted.any() else None)
+
+    def _weights(self, view: MarketView, columns: Ints, moments: Moments) -> Floats:
+        past_returns = view.array("returns", self.history)[:, columns]
+        if self.risk == "shrunk":
+            moments = replace(shrunk(log_returns(past_returns)), mean=moments.mean)
+        if self.allocator == "max-sharpe":
+            return max_sharpe(moments)
+        from paperdesk.strategies.skfolio_allocators import skfolio_weights
+
+        return skfolio_weights(self.allocator, moments, np.nan_to_num(past_returns))
