@@ -9,12 +9,19 @@ from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.market.symbols import canonical
 from paperdesk.market.view import MarketView
-from paperdesk.signals.timing.model import NETWORKS, OUTPUTS, Learner, Rebalance, TimingModel, fund_column
+from paperdesk.signals.timing.model import (
+    EXPANDING,
+    NETWORKS,
+    OUTPUTS,
+    Learner,
+    Rebalance,
+    TimingModel,
+    fund_column,
+)
 from paperdesk.signals.timing.predictors import PREDICTORS, SERIES
 from paperdesk.signals.timing.utility import BOUNDS
 from paperdesk.strategies.base import Context, Strategy, Targets
 
-_SEARCH = {"candidates", "ensemble", "epochs"}
 Names = Annotated[
     tuple[str, ...],
     BeforeValidator(lambda own: own.replace(",", " ").split() if isinstance(own, str) else own),
@@ -63,7 +70,9 @@ class MarketTiming(Strategy):
         return tuple(sorted(set(names)))
 
     def model(self) -> TimingModel:
-        unused = set() if self.learner in NETWORKS else _SEARCH
+        # A setting that the learner ignores must not make it fit again.
+        unused = set() if self.learner in NETWORKS else {"candidates", "ensemble", "epochs"}
+        unused |= {"years"} if self.learner in EXPANDING else set()
         settings = self.model_dump(include=set(TimingModel.__dataclass_fields__) - unused)
         return TimingModel(**settings | {"symbol": canonical(self.symbol)})
 

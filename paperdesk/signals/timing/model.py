@@ -20,13 +20,13 @@ from paperdesk.signals.timing.utility import BOUNDS, Dynamics, best_weights, exp
 Learner: TypeAlias = Literal["eh", "ols1", "ols2", "ols3", "ols4", "nn1", "nn2", "nn3", "lstm"]
 Rebalance: TypeAlias = Literal["monthly", "quarterly", "yearly"]
 
+EXPANDING = ("eh", "ols1", "ols3")
 NETWORKS = ("nn1", "nn2", "nn3", "lstm")
 MONTHS_HELD = {"monthly": 1, "quarterly": 3, "yearly": 12}  # the horizon is twice this
 # A forecast's columns: next month's log excess return, the window's mean and variance, and the weights.
 OUTPUTS = ("forecast", "mean", "variance", *BOUNDS)
 FEWEST_MONTHS = 60
 
-_EXPANDING = ("eh", "ols1", "ols3")
 _SEQUENCE = 12  # months
 _VALIDATION_SHARE = 0.2
 
@@ -69,7 +69,7 @@ class TimingModel(Model):
             )
         if self.wanted and not found:
             raise InputError(f"None of the predictors ({', '.join(self.wanted)}) is current on {view.date}.")
-        if self.learner not in _EXPANDING:
+        if self.learner not in EXPANDING:
             count = min(count, 12 * self.years)
         if self.learner in NETWORKS:
             count -= count % _SEQUENCE
