@@ -36,3 +36,8 @@ def cli(capsys, monkeypatch):
         return subprocess.CompletedProcess(words, ended.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(params=["paper", "backtrader"])
+def broker(request):
+    return request.param
