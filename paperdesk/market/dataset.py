@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
-from paperdesk.market.tables import SCHEMAS, About, TableName, to_arrow
+from paperdesk.market.tables import BATCH_ROWS, SCHEMAS, About, TableName, to_arrow
 from paperdesk.workspace import Workspace, atomic_path
 
 FORMAT = 1
@@ -58,10 +58,22 @@ class Version:
         names = list(columns or SCHEMAS[table].names)
         if not segments:
             return SCHEMAS[table].empty_table().select(names)
+        return pa.Table.from_batches(self._batches(table, segments, names))
+
+    def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        return self._batches(table, self.segments.get(table, ()), columns)
+
+    def _batches(
+        self, table: TableName, segments: Sequence[Segment], columns: Sequence[str]
+    ) -> Iterator[pa.RecordBatch]:
         coded = ["symbol"] if table == "bars" else None
         try:
-            paths = [self.folder / "segments" / segment.file for segment in segments]
-            return pa.concat_tables(pq.ParquetFile(p, read_dictionary=coded).read(names) for p in paths)
+            for segment in segments:
+                with pq.ParquetFile(
+                    self.folder / "segments" / segment.file, read_dictionary=coded, pre_buffer=False
+                ) as file:
+                    for group in range(file.num_row_groups):
+                        yield from file.iter_batches(BATCH_ROWS, [group], columns, use_threads=False)
         except (OSError, pa.ArrowInvalid) as error:
             raise PaperdeskError(f"Data set {self.name!r} is damaged: {error}. Restore a backup.") from error
 

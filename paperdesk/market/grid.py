@@ -1,14 +1,49 @@
 """Where each tidy bar falls in a panel of days by securities."""
 
+from collections.abc import Iterator
+from itertools import repeat
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from paperdesk.arrays import Bools, Days, Floats, Ints, Texts
+from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import sessions
 from paperdesk.market.tables import Source
 from paperdesk.market.tickers import NEVER, Tickers
+
+_FIRST_DAY, _LAST_DAY = -110_000, 110_000  # the years 1668 to 2271
+
+
+class _Batch(NamedTuple):
+    """Some bars. Working a batch at a time keeps every temporary array in the processor's cache."""
+
+    days: Array
+    codes: Array  # into `names`
+    names: list[str]
+    values: Floats
+
+    @classmethod
+    def of(cls, bars: pa.RecordBatch) -> "_Batch":
+        symbols = bars[1].dictionary_encode()
+        days, values = bars[0].view(pa.int32()).to_numpy(), bars[2].to_numpy(zero_copy_only=False)
+        return cls(days, symbols.indices.to_numpy(), symbols.dictionary.to_pylist(), values)
+
+    def identified(self, tickers: Tickers) -> "_Batch":
+        """With securities in place of tickers."""
+        moved = [code for code, name in enumerate(self.names) if name in tickers.changed]
+        if not moved:
+            return self
+        codes, names = self.codes.copy(), self.names.copy()
+        affected = pd.Series(np.flatnonzero(np.isin(codes, moved)))
+        for code, positions in affected.groupby(codes[affected]):
+            own = positions.to_numpy()
+            for start, _, security in tickers.spells(names[code]):
+                codes[own[self.days[own] >= start]] = len(names)
+                names.append(security)
+        return self._replace(codes=codes, names=names)
 
 
 class Grid:
@@ -16,74 +51,52 @@ class Grid:
 
     def __init__(self, source: Source, price_field: str, events: pd.DataFrame, last_day: int) -> None:
         self._source = source
-        bars = source.read("bars", ["date", "symbol", price_field])
-        days = bars["date"].cast(pa.int32()).to_numpy()
-        prices = bars[price_field].to_numpy()
-        symbols = bars["symbol"].dictionary_encode().combine_chunks()
-        del bars
-        usable = ~np.isnan(prices) & (days <= last_day)
-        if not usable.any():
+        symbols = (bars[0].dictionary_encode().dictionary for bars in source.batches("bars", ["symbol"]))
+        self.tickers = Tickers(events, (name for own in symbols for name in own.to_pylist()))
+
+        counts = np.zeros(_LAST_DAY - _FIRST_DAY, np.int32)
+        first_days: dict[str, int] = {}
+        for batch in self._batches(price_field):
+            usable = (batch.values == batch.values) & (batch.days <= last_day)
+            kept = slice(None) if usable.all() else usable
+            np.add.at(counts, batch.days[kept] - _FIRST_DAY, np.int32(1))
+            firsts = np.full(len(batch.names), NEVER, np.int32)
+            np.minimum.at(firsts, batch.codes[kept], batch.days[kept])
+            for code in np.flatnonzero(firsts < NEVER).tolist():
+                first_days[batch.names[code]] = min(
+                    int(firsts[code]), first_days.get(batch.names[code], NEVER)
+                )
+        if not first_days:
             until = f" up to {np.datetime64(last_day, 'D')}" if last_day < NEVER else ""
             raise InputError(f"The data set has no prices{until}. Add some with `paperdesk data import`.")
-        kept = slice(None) if usable.all() else usable
 
-        names = symbols.dictionary.to_pylist()
-        self.tickers = Tickers(events, names)
-        codes, securities = self._identify(symbols.indices.to_numpy(), names, days)
-        self.dates = self._trading_days(days[kept])
-        numbers = self.dates.astype(np.intp)
-
-        # Bars that have no place go to a spare last row or column, which `place` leaves out.
-        row_of_day = np.full(days.max() - days.min() + 1, len(numbers), np.int32)
-        row_of_day[numbers - days.min()] = np.arange(len(numbers))
-        rows = row_of_day.take(days - days.min())
-        first = np.full(len(securities), len(numbers), np.int32)
-        np.minimum.at(first, codes[kept], rows[kept])
-        order = sorted(np.flatnonzero(first < len(numbers)), key=lambda code: (first[code], securities[code]))
-        self.securities: Texts = np.array([securities[code] for code in order], object)
-        self.first_rows: Ints = first[order].astype(np.intp)
-        self.shape = (len(numbers), len(order))
-
-        spare = self.shape[0] * self.shape[1]
-        column_of_code = np.full(len(securities), spare, np.intp)
-        column_of_code[order] = np.arange(len(order))
-        self._cells = column_of_code.take(codes)
-        self._cells += rows.astype(np.intp) * len(order)
-        np.minimum(self._cells, spare, out=self._cells)
-        self.prices = self._place([prices])
+        self.dates = self._trading_days(
+            (np.flatnonzero(counts) + _FIRST_DAY).astype("M8[D]"), counts[counts > 0]
+        )
+        days = self.dates.astype(np.intp)
+        listing = sorted((day, security) for security, day in first_days.items() if day <= days[-1])
+        self.securities: Texts = np.array([security for _, security in listing], object)
+        self.column_of = {security: column for column, (_, security) in enumerate(listing)}
+        self.first_rows: Ints = days.searchsorted([day for day, _ in listing])
 
     def panel(self, field: str) -> Floats:
-        return self._place(
-            [c.to_numpy(zero_copy_only=False) for c in self._source.read("bars", [field])[0].chunks]
-        )
+        height, width = len(self.dates), len(self.securities)
+        spare = height * width  # the cell for bars that have no place
+        start_of_day = np.full(_LAST_DAY - _FIRST_DAY, spare)
+        start_of_day[self.dates.astype(np.intp) - _FIRST_DAY] = np.arange(height) * width
+        cells = np.full(spare + 1, np.nan)
+        for batch in self._batches(field):
+            own = np.array(list(map(self.column_of.get, batch.names, repeat(spare)))).take(batch.codes)
+            own += start_of_day.take(batch.days - _FIRST_DAY)
+            cells.put(own, batch.values, mode="clip")  # of a repeated cell, the last value stays
+        return cells[:-1].reshape(height, width)
 
-    def _place(self, chunks: list[Floats]) -> Floats:
-        cells = np.full(self.shape[0] * self.shape[1] + 1, np.nan)
-        start = 0
-        for chunk in chunks:
-            cells[self._cells[start : start + len(chunk)]] = chunk  # of a repeated cell, the last value stays
-            start += len(chunk)
-        return cells[:-1].reshape(self.shape)
+    def _batches(self, field: str) -> Iterator[_Batch]:
+        for bars in self._source.batches("bars", ["date", "symbol", field]):
+            yield _Batch.of(bars).identified(self.tickers)
 
-    def _identify(self, codes: Ints, names: list[str], days: Ints) -> tuple[Ints, list[str]]:
-        """Turn each bar's ticker code into a security code."""
-        moved = [code for code, name in enumerate(names) if name in self.tickers.changed]
-        if not moved:
-            return codes, names
-        code_of = {name: code for code, name in enumerate(names)}
-        affected = pd.Series(np.flatnonzero(np.isin(codes, moved)))
-        identified = codes.copy()
-        for code, positions in affected.groupby(codes[affected]):
-            own = positions.to_numpy()
-            for start, _, security in self.tickers.spells(names[code]):
-                identified[own[days[own] >= start]] = code_of.setdefault(security, len(code_of))
-        return identified, list(code_of)
-
-    def _trading_days(self, days: Ints) -> Days:
+    def _trading_days(self, dates: Days, counts: Ints) -> Days:
         """The data's own dates, less strays: thin days on which the exchange was shut."""
-        counts = np.bincount(days - days.min())
-        dates: Days = (np.flatnonzero(counts) + days.min()).astype("M8[D]")
-        counts = counts[counts > 0]
         stray: Bools = np.zeros(len(dates), bool)
         for lag in (1, 2):  # a weekend can hold two
             stray[lag:] |= counts[lag:] * 2 < counts[:-lag]

@@ -32,13 +32,14 @@ class Market:
         last_day = NEVER if until is None else int(np.datetime64(until, "D").astype(int))
         events = current_rows(source, "events")
         self._events = events[day_numbers(events["date"]) <= last_day]
-        self._grid = Grid(source, "close" if self.raw else "adj_close", self._events, last_day)
+        price_field = "close" if self.raw else "adj_close"
+        self._grid = Grid(source, price_field, self._events, last_day)
         self.dates = read_only(self._grid.dates)
         self.days: list[int] = self.dates.astype(int).tolist()
         self.securities = read_only(self._grid.securities)
-        self.column_of: dict[str, int] = {security: n for n, security in enumerate(self.securities)}
+        self.column_of = self._grid.column_of
         self.listed: list[int] = self._grid.first_rows.searchsorted(range(len(self.days)), "right").tolist()
-        self.close = read_only(self._grid.prices)
+        self.close = read_only(self._grid.panel(price_field))
         self._panels = {"close": self.close}
         self._due: dict[Schedule, list[bool]] = {}
 
@@ -85,12 +86,15 @@ class Market:
         if field == "returns":
             return total_returns(self.close, self.actions)
         if field == "growth":
-            growth = np.nan_to_num(self.panel("returns")) + 1
+            growth = self.panel("returns") + 1
+            growth[np.isnan(growth)] = 1
             np.cumprod(growth, axis=0, out=growth)
             growth[np.arange(len(growth))[:, None] < self._grid.first_rows] = np.nan
             return growth
         if field == "dollar_volume":
-            return self._grid.panel("close") * self.panel("volume")
+            dollars = self._grid.panel("close")
+            dollars *= self.panel("volume")
+            return dollars
         if field not in FIELDS:
             raise unknown_name("field", field, FIELDS)
         panel = self._grid.panel(field)

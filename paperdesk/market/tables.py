@@ -1,6 +1,6 @@
 """The tidy tables that make up a data set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, Protocol
@@ -13,6 +13,7 @@ TableName = Literal["bars", "events", "membership", "sectors", "macro"]
 Basis = Literal["raw", "adjusted"]
 Frequency = Literal["daily", "monthly"]
 
+BATCH_ROWS = 1 << 16
 BAR_FIELDS = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
 
 # What `value`, `other` and `ratio` mean for each kind of event:
@@ -70,6 +71,9 @@ class Source(Protocol):
     def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
         """Every row in the order written, replaced rows included."""
 
+    def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """The same rows, in batches that are not empty and are cut alike whatever the columns."""
+
 
 @dataclass(frozen=True)
 class Frames:
@@ -86,6 +90,10 @@ class Frames:
         if table not in self.tables:
             return SCHEMAS[table].empty_table().select(columns or SCHEMAS[table].names)
         return to_arrow(table, self.tables[table], columns)
+
+    def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        rows = self.read(table, columns).combine_chunks()
+        return iter(rows.to_batches(BATCH_ROWS) if len(rows) else ())
 
 
 def to_arrow(table: TableName, frame: pd.DataFrame, columns: Sequence[str] | None = None) -> pa.Table:
