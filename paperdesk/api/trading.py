@@ -40,7 +40,7 @@ def backtest(
     home: Home = None,
     **options: Any,
 ) -> Account:
-    """Replay history into a new account. `options` are the command's: start, end, cash, fill, cost and so on."""
+    """Replay history into a new account. `options` are the command's: start, cash, cost and so on."""
     workspace = Workspace.at(home)
     run_backtest(
         workspace, name, account_settings(strategy, data, settings, options), replace=replace, jobs=jobs

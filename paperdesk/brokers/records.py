@@ -1,6 +1,6 @@
 """The values that pass between the book-keeper, the brokers and the ledger. Arrays run in parallel."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -43,8 +43,13 @@ class Orders:
         )
 
     def joined(self, other: "Orders") -> "Orders":
-        arrays = ("ids", "rows", "columns", "quantity", "unfilled")
-        both = replace(self, **{a: np.concatenate([getattr(self, a), getattr(other, a)]) for a in arrays})
+        both = Orders(
+            np.append(self.ids, other.ids),
+            np.append(self.rows, other.rows),
+            np.append(self.columns, other.columns),
+            np.append(self.quantity, other.quantity),
+            np.append(self.unfilled, other.unfilled),
+        )
         return both.take(both.columns.argsort())
 
 

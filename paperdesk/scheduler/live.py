@@ -59,7 +59,7 @@ def run_due(
     jobs: int | None = None,
     only: str | None = None,
 ) -> list[Progress]:
-    """Bring every live account up to the last close, or to `as_of`. One's failure does not stop the others."""
+    """Bring every live account up to the last close, or to `as_of`. One's failure stops no other."""
     now = now or datetime.now(UTC)
     markets: dict[str, Market] = {}
     results = []

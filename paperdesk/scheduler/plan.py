@@ -25,14 +25,15 @@ class Plan:
 
     @classmethod
     def new(cls, settings: AccountSettings, workspace: Workspace, market: Market | None = None) -> "Plan":
-        """For an account that does not exist yet. Defaults are written out, so that an upgrade cannot move them."""
+        """For a new account. Defaults are written out, so that an upgrade cannot move them."""
         plan = cls.stored(settings, workspace, market)
         market = plan.market
         plan.strategy.check(market)
         if settings.costs().per_share and not market.raw:
             raise InputError(
-                f"Data set {settings.data!r} holds adjusted prices, so its share counts, and any cost per share, "
-                "would be wrong by every later split. Use a cost in bps, or raw prices with their splits."
+                f"Data set {settings.data!r} holds adjusted prices, so its share counts, and any cost "
+                "per share, would be wrong by every later split. "
+                "Use a cost in bps, or raw prices with their splits."
             )
         if settings.max_volume and np.isnan(market.panel("volume")).all():
             raise InputError(

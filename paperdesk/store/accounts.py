@@ -75,7 +75,8 @@ def add_account(
     ledger.execute(
         """INSERT INTO accounts
            (name, kind, status, strategy, data, broker, fill, frequency, start, cash, settings, created_at)
-           VALUES (:name, :kind, 'active', :strategy, :data, :broker, :fill, :frequency, :start, :cash, :json, :now)""",
+           VALUES (:name, :kind, 'active', :strategy, :data, :broker, :fill, :frequency, :start,
+                   :cash, :json, :now)""",
         {
             **settings,
             "name": name,

@@ -1,4 +1,4 @@
-"""Bringing a ledger to the current schema. `python -m paperdesk.store.migrating MESSAGE` drafts a migration."""
+"""Bringing a ledger to the current schema. Run as a module, with a message, it drafts a migration."""
 
 import sys
 from collections.abc import Iterator

@@ -56,7 +56,7 @@ class FromFile(Strategy):
             raise InputError(f"None of the symbols in {self.file}, such as {min(named)}, is in the data set.")
 
     def _rows(self, view: MarketView) -> slice | None:
-        """The latest rows dated since the last day on which a decision was due; a weekend's count on Monday."""
+        """The latest rows dated since a decision was last due, so that a weekend's count on Monday."""
         table = self._table
         index = bisect_right(table.days, view.day) - 1
         if index < 0 or table.days[index] <= view.previous_decision_day(self.schedule):

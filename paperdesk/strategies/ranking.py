@@ -58,7 +58,7 @@ class ModelRanking(Ranking):
 
 
 def _order(scores: Floats, count: int, names: Texts) -> Ints:
-    """Lowest score first. A tie at the edge of a leg is settled by name, never by where a column happens to be."""
+    """Lowest score first. A tie at the edge of a leg is settled by name, not by a column's place."""
     order = scores.argsort()
     if count < len(order) and any(scores[order[n - 1]] == scores[order[n]] for n in (count, -count)):
         return np.lexsort((names, scores))
