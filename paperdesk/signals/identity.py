@@ -6,12 +6,14 @@ import sys
 from dataclasses import fields, is_dataclass
 from datetime import date
 from functools import cache
+from inspect import get_annotations
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 
+from paperdesk.errors import InputError
 from paperdesk.signals.model import Model, TrainingRows
 
 
@@ -28,6 +30,18 @@ def settings_of(model: Model) -> dict[str, Any]:
     settings = {own.name: getattr(model, own.name) for own in fields(model) if own.name != "seeds"}
     plain: dict[str, Any] = json.loads(json.dumps(settings, default=_described))
     return plain
+
+
+def check_declared(model: Model) -> None:
+    """Without the decorator, a subclass's default for an inherited setting would be silently ignored."""
+    for kind in type(model).__mro__:
+        declared = get_annotations(kind) if "__dataclass_fields__" in vars(kind) else {}
+        for own in fields(model):
+            if own.name in vars(kind) and own.name not in declared:
+                raise InputError(
+                    f"{kind.__name__} sets {own.name!r}, but not as a field, so it has no effect. "
+                    "Annotate its type, and put @dataclass(frozen=True, kw_only=True) on the class."
+                )
 
 
 def fold_key(model: Model, cutoff: date, rows: TrainingRows) -> str:
@@ -62,7 +76,12 @@ def _is_users(code: Any) -> bool:
 
 @cache
 def _code(code: Any) -> str:
-    """A class or function, with the content of its file. One typed into a notebook is always new."""
+    """A class or function, with the content of its file.
+
+    One typed into a notebook, or made inside a function, is always new: no file says all that it does.
+    """
+    if "<" in code.__qualname__:
+        return f"{code.__qualname__}@{uuid4().hex}"
     module = vars(sys.modules[code.__module__]) if code.__module__ in sys.modules else {}
     file = Path(module.get("__file__") or "")
     source = module.get("__source_hash__") or (

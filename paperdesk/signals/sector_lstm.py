@@ -190,7 +190,7 @@ def _scaler(values: Array) -> Floats:
 def _scaled(scalers: Mapping[str, Array], returns: Array, covariates: Array) -> tuple[Array, Array]:
     def standard(values: Array, name: str) -> Array:
         mean, deviation = scalers[name]
-        return np.nan_to_num((values - mean) / deviation).astype(np.float32)
+        return np.asarray(np.nan_to_num((values - mean) / deviation), np.float32)
 
     limit = _COVARIATE_LIMIT
     return standard(returns, "return_scaler"), standard(covariates, "covariate_scaler").clip(-limit, limit)

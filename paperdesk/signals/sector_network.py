@@ -15,8 +15,9 @@ class SectorNetwork(nn.Module):
         self.lstm = nn.LSTM(inputs, hidden, layers, dropout=dropout if layers > 1 else 0.0)
         self.dropout = nn.Dropout(dropout)
         self.embedding = nn.Embedding(sectors + 1, embedding, padding_idx=0)  # row 0, no sector, stays zero
+        self.embedding.requires_grad_(embedding > 0)
         self.head = nn.Linear(hidden + embedding, 2)
-        # Torch's usual start shrinks the input at each layer, and its random head outweighs so faint a signal.
+        # Torch's usual start shrinks the input at each layer, and its random head outweighs a faint signal.
         # So each layer starts with a gain near 1, and the first forecast is an even chance.
         for layer, (from_input, _, *biases) in enumerate(self.lstm.all_weights):
             nn.init.normal_(from_input, std=(2.0 if layer else 0.5) / from_input.shape[1] ** 0.5)

@@ -15,7 +15,7 @@ from paperdesk.market.view import MarketView
 from paperdesk.progress import track
 from paperdesk.signals.fitting import Job, Outcome, forecast_rows
 from paperdesk.signals.forecasts import read_forecasts, stored_forecasts, write_forecasts
-from paperdesk.signals.identity import digest, fold_key, model_name, settings_of
+from paperdesk.signals.identity import check_declared, digest, fold_key, model_name, settings_of
 from paperdesk.signals.model import Forecaster, Model, SavedModel, TrainingRows
 from paperdesk.signals.saved import (
     UnusableModelError,
@@ -62,6 +62,7 @@ class WalkForward:
             raise unknown_name("device", device, DEVICES)
         if seed < 0 or model.seeds < 1:
             raise InputError("The seed must be 0 or more, and an ensemble needs at least 1 member.")
+        check_declared(model)
         self.model, self.market, self.workspace = model, market, workspace
         self.seed, self.device, self.jobs = seed, device, jobs
         self._folds: dict[date, _Fold] = {}

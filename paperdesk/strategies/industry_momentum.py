@@ -46,7 +46,8 @@ class IndustryMomentum(Ranking):
         known = ~np.isnan(own) & (names != "")[codes]
         with np.errstate(invalid="ignore"):
             sums, counts = (np.bincount(codes[known], values, len(names)) for values in (own[known], None))
-            return reversal + np.nan_to_num(_centred_ranks(sums / counts))[codes]
+            momentum: Floats = np.nan_to_num(_centred_ranks(sums / counts))
+        return reversal + momentum[codes]
 
 
 def _returns(view: MarketView, days: int, wanted: Bools) -> Floats:

@@ -191,6 +191,25 @@ def test_a_cutoff_after_the_decision_is_refused(market, workspace):
         WalkForward(Peeking(), market, workspace).model_for(260)
 
 
+def test_a_default_that_would_be_ignored_is_refused(market, workspace):
+    class Undecorated(Drift):
+        noise: float = 1.0
+
+    with pytest.raises(InputError, match="Undecorated sets 'noise'"):
+        WalkForward(Undecorated(), market, workspace)
+
+
+def test_classes_made_by_one_function_do_not_share_fits(market, workspace):
+    def scaled(factor):
+        class Scaled(Drift):
+            def fit(self, rows, seed, device):
+                return Fitted({"means": factor * np.arange(12.0)}, {})
+
+        return forecasts(WalkForward(Scaled(), market, workspace), [260])[0, :, 0]
+
+    assert np.array_equal(scaled(1), -scaled(-1))
+
+
 USER_FILE = """
 from paperdesk.signals.sector_lstm import SectorModel
 
