@@ -21,6 +21,7 @@ _SPELLINGS = {
     "t": "t",
 }
 _UNGROUPED = ("year", "decade", "seed", "id", "order", "order_id", "fold")
+_STATISTICS = {"t": ".2f", "p_value": ".3f"}  # whatever the unit of their row
 _MOST_DECIMALS = 6
 
 
@@ -54,6 +55,8 @@ def cells(table: Table) -> list[list[str]]:
                 texts.append(f"{value:.0f}")
             elif isinstance(value, int | np.integer):
                 texts.append(f"{value:,}")
+            elif name in _STATISTICS:
+                texts.append(number(value, _STATISTICS[name]))
             elif name in table.percent or row[0] in table.percent:
                 texts.append(number(value, ".2%"))
             else:

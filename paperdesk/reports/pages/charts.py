@@ -21,9 +21,35 @@ def bars(data: Data, *, percent: bool = False, x: str = "", y: str = "") -> go.F
     """A group of bars a row. A single series is red below zero."""
     style: dict[str, Any] = {"type": "bar"}
     if isinstance(data, pd.Series):
-        style["marker"] = {"color": np.where(data < 0, LOSS, GAIN).tolist()}
+        style["marker"] = _by_sign(data)
     across = {"title": x} if isinstance(data.index, pd.DatetimeIndex) else {"title": x, "type": "category"}
     return _figure(data, style, across, {"title": y}, percent)
+
+
+def fading_lines(frame: pd.DataFrame, *, x: str = "") -> go.Figure:
+    """Too many lines for a legend, from pale to dark."""
+    figure = lines(frame, x=x).update_layout(showlegend=False, hovermode="closest")
+    for count, trace in enumerate(figure.data, 1):
+        trace.line.color = f"rgba(24, 74, 134, {0.15 + 0.85 * (count / len(figure.data)) ** 2:.2f})"
+    return figure
+
+
+def ranked_bars(values: pd.Series) -> go.Figure:
+    """Bars that lie on their sides, so that long labels can be read."""
+    trace = {
+        "type": "bar",
+        "orientation": "h",
+        "x": values.to_numpy(float),
+        "y": list(map(str, values.index)),
+        "marker": _by_sign(values),
+    }
+    layout = {
+        "xaxis": {"showgrid": True, "hoverformat": ",.2f"},
+        "yaxis": {"type": "category", "autorange": "reversed", "showgrid": False, "ticksuffix": " "},
+        "hovermode": "closest",
+        "height": 70 + 24 * len(values),
+    }
+    return _themeless([trace], layout)
 
 
 def heat_map(frame: pd.DataFrame, *, percent: bool = False) -> go.Figure:
@@ -78,6 +104,10 @@ def _figure(
     ]
     forms = {"tickformat": ",.3~%", "hoverformat": ",.2%"} if percent else {"hoverformat": ",.4~r"}
     return _themeless(traces, {"xaxis": x, "yaxis": y | forms})
+
+
+def _by_sign(values: pd.Series) -> dict[str, Any]:
+    return {"color": np.where(values.to_numpy(float) < 0, LOSS, GAIN).tolist()}
 
 
 def _themeless(traces: list[dict[str, Any]], layout: dict[str, Any]) -> go.Figure:

@@ -30,6 +30,14 @@ class Figure:
 
 
 @dataclass(frozen=True)
+class Record:
+    """Named texts, side by side."""
+
+    title: str
+    fields: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Heading:
     title: str
 
@@ -50,7 +58,7 @@ class Document:
     facts: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     tiles: list[Tile] = field(default_factory=list)
-    parts: list[Table | Figure | Heading | str] = field(default_factory=list)
+    parts: list[Table | Figure | Record | Heading | str] = field(default_factory=list)
 
     def table(
         self,

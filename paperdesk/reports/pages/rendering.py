@@ -1,6 +1,7 @@
 """Templates, with everything escaped unless it is the package's own script or style."""
 
 from functools import cache
+from hashlib import sha256
 from html import escape
 from importlib.resources import files
 from typing import Any
@@ -43,6 +44,7 @@ def _environment() -> Environment:
         "cells": cells,
         "label": label,
         "chart": _chart,
+        "digest": lambda text: sha256(text.encode()).hexdigest(),
         "kind": lambda part: type(part).__name__,
     }
     environment.tests |= {"numeric": is_numeric}

@@ -159,7 +159,7 @@ def study(
         jobs=jobs,
         **asked.model_dump(include={"start", "end", "seed", "device"}),
     )
-    biases = data_biases(run.market)
+    biases = data_biases(run.market, run.start, run.end)
     folder = Path(out or workspace.root / "studies" / f"{name}-{data}{'-quick' * quick}").expanduser()
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give --out a folder.")

@@ -8,6 +8,7 @@ async function refresh() {
     const response = await fetch(location.href);
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html").querySelector("main");
     if (fresh.dataset.stamp !== shown) {
+      if (fresh.querySelector(".chart") && !window.Plotly) return location.reload();
       shown = fresh.dataset.stamp;
       document.querySelectorAll(".chart").forEach((chart) => Plotly.purge(chart));
       document.querySelector("main").replaceWith(fresh);

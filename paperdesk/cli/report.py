@@ -1,0 +1,38 @@
+"""`report` and `serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import paperdesk
+from paperdesk.cli.output import note
+
+app = typer.Typer()
+
+
+@app.command()
+def report(
+    account: Annotated[str, typer.Argument(help="The account's name.", show_default=False)],
+    out: Annotated[Path, typer.Option(help="The file to write.", metavar="FILE.html")] = Path("report.html"),
+    start: Annotated[str | None, typer.Option(help="The first day.", metavar="YYYY-MM-DD")] = None,
+    end: Annotated[str | None, typer.Option(help="The last day.", metavar="YYYY-MM-DD")] = None,
+    benchmark: Annotated[
+        str | None, typer.Option(help="A symbol of the data set, market or equal-weight.")
+    ] = None,
+) -> None:
+    """Write an account's tear sheet as one HTML file that needs no network."""
+    paperdesk.report(account, out, start=start, end=end, benchmark=benchmark)
+    note(f"Wrote {out}")
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8750,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None, typer.Option(help="Another name by which browsers may ask for it; repeatable.")
+    ] = None,
+) -> None:
+    """Serve a read-only dashboard of all accounts."""
+    paperdesk.serve(host=host, port=port, allow_hosts=allow_host or ())

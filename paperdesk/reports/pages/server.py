@@ -1,0 +1,105 @@
+"""Serving the dashboard: by default to this machine alone, and only to browsers that ask for it by name."""
+
+import socket
+import sqlite3
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing, suppress
+
+import uvicorn
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.responses import HTMLResponse
+from starlette.exceptions import HTTPException
+
+from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.reports.pages.dashboard import page, router
+from paperdesk.reports.pages.document import Document
+from paperdesk.reports.pages.rendering import ASSETS, asset
+from paperdesk.store.ledger import current_revision
+from paperdesk.workspace import Home, Workspace
+
+_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src data:; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+def dashboard(workspace: Workspace, allow_hosts: Sequence[str] = ()) -> FastAPI:
+    if wild := [name for name in allow_hosts if "*" in name or "/" in name]:
+        raise InputError(f"Give --allow-host one plain name or address, not {wild[0]!r}.")
+    app = FastAPI(openapi_url=None)
+    app.state.workspace = workspace
+    app.include_router(router, dependencies=[Depends(lambda: _check_ledger(workspace))])
+    app.get("/static/{name}")(_static)
+    for failure in (PaperdeskError, RequestValidationError, HTTPException):
+        app.exception_handler(failure)(_error_page)
+    app.middleware("http")(_add_headers)
+    # Another site can point its own name at this machine, and then read pages that answer to any name.
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=[*_LOOPBACK, *allow_hosts], www_redirect=False)
+    return app
+
+
+def serve(
+    *, host: str = "127.0.0.1", port: int = 8750, allow_hosts: Sequence[str] = (), home: Home = None
+) -> None:
+    """Serve the dashboard until interrupted. `allow_hosts` are other names by which it may be asked for."""
+    name = f"[{host}]" if ":" in host else host
+    app = dashboard(Workspace.at(home), [name, *allow_hosts])
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on {name}:{port}: {error.strerror}. Choose another --port or --host."
+        ) from None
+    with listener, suppress(KeyboardInterrupt):
+        if name not in _LOOPBACK:
+            print(
+                "The dashboard has no password: anyone who can reach this address can read it.",
+                file=sys.stderr,
+            )
+        print(f"Serving on http://{name}:{listener.getsockname()[1]}/ (Ctrl-C stops it)", file=sys.stderr)
+        uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+
+
+def _check_ledger(workspace: Workspace) -> None:
+    """Opening a ledger creates or migrates it, and the dashboard must do neither."""
+    if not workspace.ledger.exists():
+        raise HTTPException(200, "There is no account yet. Make some with `paperdesk demo`.")
+    try:
+        with closing(sqlite3.connect(workspace.ledger)) as connection:
+            (revision,) = connection.execute("SELECT version_num FROM alembic_version").fetchone()
+    except sqlite3.DatabaseError as error:
+        raise PaperdeskError(f"The ledger could not be read: {error}.") from error
+    if revision < current_revision():
+        raise PaperdeskError("The ledger is from an older Paperdesk. Run `paperdesk accounts` to upgrade it.")
+
+
+def _static(name: str) -> Response:
+    if name not in ASSETS:
+        raise HTTPException(404)
+    kind = "text/css" if name.endswith(".css") else "text/javascript"
+    return Response(asset(name), media_type=kind, headers={"Cache-Control": "max-age=86400"})
+
+
+def _error_page(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, text = error.status_code, error.detail
+    elif isinstance(error, RequestValidationError):
+        first = error.errors()[0]
+        status, text = 400, f"In the address, {first['loc'][-1]}: {first['msg']}."
+    else:
+        status, text = 400 if isinstance(error, InputError) else 503, str(error)
+    return HTMLResponse(page(Document("Nothing to show", parts=[text])), status)
+
+
+async def _add_headers(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
+    response = await answer(request)
+    response.headers.update(_HEADERS)
+    return response

@@ -1,0 +1,67 @@
+"""What stands above an account's results: how it traded, what is doubtful, and the main figures."""
+
+from pathlib import PurePath
+
+from paperdesk.reports.metrics import total_return
+from paperdesk.reports.pages.cells import label, number
+from paperdesk.reports.pages.document import Document, Tile
+from paperdesk.reports.performance import Performance, warnings_about
+from paperdesk.store.accounts import AccountRecord
+
+NO_DAY = "The account has had no trading day yet."
+_FILLS = {
+    "next-open": "at the open after the decision",
+    "next-close": "at the close after the decision",
+    "same-close": "at the decision's own close",
+}
+
+
+def strategy_name(reference: str) -> str:
+    """Without the folder of a user's file, which a page that is passed on should not give away."""
+    return PurePath(reference).name
+
+
+def described(account: AccountRecord) -> str:
+    kind = "Live paper account" if account.kind == "live" else "Backtest"
+    return f"{kind} of {strategy_name(account.strategy)} on {account.data}"
+
+
+def head(account: AccountRecord, performance: Performance) -> Document:
+    settings, figures = account.settings, performance.headline()
+    span = f", {figures['start']} to {figures['end']}" if figures["start"] else f", from {account.start}"
+    facts = {
+        "Fills": f"{account.fill}, {_FILLS[account.fill]}",
+        "Fees": _fees(settings["cost"], settings["min_fee"], settings["max_fee"]),
+        "Slippage": settings["slippage"],
+        "Borrow": f"{settings['borrow']:.2%} a year",
+        "Broker": account.broker,
+    }
+    document = Document(account.name, f"{described(account)}{span}.", facts, warnings_about(account))
+    if figures["start"]:
+        figures |= performance.details()
+        interval = " to ".join(number(figures[f"sharpe_{end}"], ".2f") for end in ("low", "high"))
+        unit = "months" if account.frequency == "monthly" else "days"
+        # A few weeks' return, compounded to a year, would only mislead.
+        annual = figures["periods"] >= figures["periods_a_year"]
+        key = "annual_return" if annual else "total_return"
+        gross = figures["gross_annual_return"] if annual else total_return(performance.gross_returns)
+        document.tiles = [
+            Tile("Equity", f"{figures['final_equity']:,.0f}", f"from {figures['starting_equity']:,.0f}"),
+            Tile(label(key), number(figures[key], ".2%"), f"{number(gross, '.2%')} before costs"),
+            Tile("Volatility", number(figures["volatility"], ".2%"), "a year"),
+            Tile("Sharpe ratio", number(figures["sharpe"], ".2f"), f"95%: {interval}"),
+            Tile(
+                "Max drawdown",
+                number(figures["max_drawdown"], ".2%"),
+                f"longest: {figures['longest_drawdown']:,} {unit}",
+            ),
+            Tile("Turnover", number(figures["turnover"], ",.1f"), "times equity a year"),
+        ]
+    return document
+
+
+def _fees(cost: str, least: float, most: float | None) -> str:
+    terms = [cost if cost == "0" or "share" in cost else f"{cost} a half turn"]
+    terms += [f"at least {least:,.2f} a fill"] if least else []
+    terms += [f"at most {most:.2%} of its value"] if most else []
+    return ", ".join(terms)

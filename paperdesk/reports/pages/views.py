@@ -1,0 +1,160 @@
+"""The dashboard's pages, as documents."""
+
+from collections.abc import Iterable
+from itertools import repeat
+from urllib.parse import urlencode
+
+import pandas as pd
+
+from paperdesk.reports.display import PERCENT, sections
+from paperdesk.reports.pages.blotter import latest_orders
+from paperdesk.reports.pages.cells import label, number
+from paperdesk.reports.pages.document import Document, Record, Tile
+from paperdesk.reports.pages.sheet_head import NO_DAY, described, strategy_name
+from paperdesk.reports.performance import warnings_about
+from paperdesk.reports.why import STEPS
+from paperdesk.store.accounts import AccountRecord, all_accounts
+from paperdesk.store.ledger import Ledger
+from paperdesk.store.queries import AccountRows, list_accounts
+from paperdesk.store.queries_holdings import holdings
+from paperdesk.workspace import Workspace
+
+_MOST_ROWS_TODAY = 200
+_LINKED = "A symbol links to the trail behind it."
+_BALANCES = {"cash": "cash", "long": "long_value", "short": "short_value"}
+
+
+def address(page: str, account: str, **query: object) -> str:
+    """The name goes in the query, where a slash or two dots in it mean nothing."""
+    given = {key: value for key, value in query.items() if value}
+    return f"/account/{page}?{urlencode({'name': account, **given})}"
+
+
+def titled(account: AccountRecord) -> Document:
+    return Document(account.name, f"{described(account)}.", warnings=warnings_about(account))
+
+
+def overview(ledger: Ledger, workspace: Workspace) -> Document:
+    accounts = list_accounts(ledger).rename(columns={"name": "account"})
+    accounts["strategy"] = accounts["strategy"].map(strategy_name)
+    live, backtests = accounts[accounts["kind"] == "live"], accounts[accounts["kind"] != "live"][::-1]
+    document = Document("Accounts", f"{len(live)} live, and {len(backtests)} in backtest.")
+    if len(live):
+        last_days = """SELECT name AS account, pnl AS last_pnl
+                       FROM accounts JOIN days ON account_id = id AND date = last_day"""
+        live = live.merge(_health(live), on="account").merge(ledger.frame(last_days), "left", "account")
+        latest, ailing = live["last_day"].max(), int((live["health"] != "ok").sum())
+        current = live[live["last_day"] == latest]
+        document.tiles = [
+            Tile("Live equity", f"{live['equity'].sum():,.0f}", "all live accounts"),
+            Tile(
+                "Latest day's PnL",
+                number(current["last_pnl"].sum(), "+,.0f"),
+                f"{latest:%Y-%m-%d}" if len(current) else "no day yet",
+            ),
+            Tile("Need attention", str(ailing), f"of {len(live)}"),
+        ]
+        columns = [
+            "account",
+            "health",
+            "equity",
+            "last_pnl",
+            "total_return",
+            "last_day",
+            "strategy",
+            "broker",
+            "detail",
+        ]
+        _accounts_table(document, "live", "Live accounts", live[columns])
+    else:
+        document.note("There is no live account yet. Open one with `paperdesk account create`.")
+    if len(backtests):
+        backtests["fill"] = backtests["fill"].where(
+            backtests["tradable"], backtests["fill"] + " (not tradable)"
+        )
+        columns = [
+            "account",
+            "total_return",
+            "equity",
+            "start",
+            "last_day",
+            "strategy",
+            "data",
+            "fill",
+            "status",
+        ]
+        _accounts_table(document, "backtests", "Backtests", backtests[columns])
+    return document
+
+
+def _health(live: pd.DataFrame) -> pd.DataFrame:
+    return live[["account"]].assign(health=live["status"].replace("active", "ok"), detail=live["reason"])
+
+
+def _accounts_table(document: Document, name: str, title: str, frame: pd.DataFrame) -> None:
+    links = {"account": [address("returns", own) for own in frame["account"]]}
+    document.table(name, title, frame, PERCENT, links=links)
+
+
+def today(ledger: Ledger) -> Document:
+    document = Document("Today", "Each live account's orders and positions, as of its latest trading day.")
+    live = [AccountRows(ledger, own) for own in all_accounts(ledger) if own.kind == "live" and own.last_day]
+    if not live:
+        document.note("No live account has had a trading day yet.")
+        return document
+    names = [rows.account.name for rows in live]
+    orders = pd.concat(map(latest_orders, live), keys=names, names=["account"])
+    held = pd.concat((rows.on(rows.last_day()).positions() for rows in live), keys=names, names=["account"])
+    for name, frame in {"orders": orders, "positions": _largest_first(held)}.items():
+        shown = frame.reset_index("account").head(_MOST_ROWS_TODAY)
+        more = f"The first {len(shown)} of {len(frame):,}. Each account's own page has all."
+        explained(document, name, shown, shown["account"], more if len(frame) > len(shown) else _LINKED)
+    return document
+
+
+def latest_day(rows: AccountRows) -> Document:
+    document, day = titled(rows.account), rows.account.last_day
+    if day is None:
+        document.note(NO_DAY)
+        return document
+    own = rows.on(str(day)).days().iloc[0]
+    document.tiles = [
+        Tile("Equity", f"{own['equity']:,.0f}", f"at the close of {day}"),
+        Tile(
+            "Day's PnL",
+            number(own["pnl"], "+,.0f"),
+            number(own["pnl"] / (own["equity"] - own["pnl"]), "+.2%"),
+        ),
+        *(Tile(name.capitalize(), f"{own[key]:z,.0f}") for name, key in _BALANCES.items()),
+    ]
+    for name, frame in {"orders": latest_orders(rows), "positions": _largest_first(holdings(rows))}.items():
+        explained(document, name, frame, repeat(rows.account.name))
+    return document
+
+
+def _largest_first(positions: pd.DataFrame) -> pd.DataFrame:
+    return positions.drop(columns="security").sort_values("value", key=abs, ascending=False)
+
+
+def explained(
+    document: Document, name: str, frame: pd.DataFrame, accounts: Iterable[str], note: str = _LINKED
+) -> None:
+    """A table whose symbols link to `why`, on the day of the fill where there was one."""
+    days = frame["date"].dt.strftime("%Y-%m-%d")
+    days = frame["filled_on"].fillna(days) if "filled_on" in frame else days
+    trails = zip(accounts, frame["symbol"], days, strict=False)
+    links = {"symbol": [address("why", account, symbol=symbol, date=day) for account, symbol, day in trails]}
+    if "account" in frame:
+        links["account"] = [address("today", account) for account in frame["account"]]
+    shown = frame.dropna(axis=1, how="all").reset_index(drop=True)
+    document.table(name, name.capitalize(), shown, PERCENT, note if len(frame) else "", links=links)
+
+
+def why(document: Document, trails: pd.DataFrame) -> None:
+    steps = {step: fields for step, fields in STEPS.items() if step != "Question"}
+    for count, (_, trail) in enumerate(trails.iterrows(), 1):
+        several = f" ({count} of {len(trails)})" if len(trails) > 1 else ""
+        document.heading(f"{trail['symbol']} on {trail['date']}{several}")
+        document.note(trail["answer"])
+        for step, fields in sections(trail, steps).items():
+            document.parts.append(Record(step, {label(name): text for name, text in fields}))
