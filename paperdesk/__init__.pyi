@@ -1,14 +1,21 @@
 from .api.inspecting import account as account
 from .api.inspecting import accounts as accounts
+from .api.inspecting import compare as compare
+from .api.inspecting import factors as factors
 from .api.inspecting import fills as fills
 from .api.inspecting import models as models
 from .api.inspecting import orders as orders
 from .api.inspecting import pnl as pnl
 from .api.inspecting import positions as positions
-from .api.trading import backtest as backtest
+from .api.inspecting import why as why
+from .api.managing import delete_account as delete_account
+from .api.managing import export_account as export_account
+from .api.managing import rename_account as rename_account
+from .api.notebook import backtest as backtest
 from .api.trading import create_account as create_account
 from .api.trading import run as run
 from .api.trading import run_once as run_once
+from .demo import run_demo as run_demo
 from .errors import InputError as InputError
 from .errors import PaperdeskError as PaperdeskError
 from .market.checks import check_data as check_data
@@ -20,11 +27,14 @@ from .market.pulling import diff_data as diff_data
 from .market.pulling import pull_data as pull_data
 from .market.view import MarketView as MarketView
 from .reports.account import Account as Account
+from .reports.pages.server import serve as serve
+from .reports.pages.tear_sheet import report as report
 from .reports.studies.framework import study as study
 from .strategies.base import KEEP as KEEP
 from .strategies.base import Context as Context
 from .strategies.base import Strategy as Strategy
 from .strategies.base import Targets as Targets
+from .strategies.catalogue import list_strategies as list_strategies
 from .strategies.ranking import ModelRanking as ModelRanking
 from .strategies.ranking import Ranking as Ranking
 

@@ -1,16 +1,21 @@
 """Reading results: PnL, fills, orders, positions, accounts and models."""
 
-from dataclasses import replace
-from datetime import date
+import datetime as dt
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import pandas as pd
 
 from paperdesk.errors import InputError
+from paperdesk.market.dataset import DataSet
 from paperdesk.reports.account import Account, DateLike, date_range
+from paperdesk.reports.benchmark import loadings_with_errors
 from paperdesk.reports.breakdowns import breakdown
+from paperdesk.reports.performance import Performance
 from paperdesk.reports.summary import summarise
 from paperdesk.store.accounts import all_accounts, find_account
-from paperdesk.store.queries import AccountRows, list_accounts, list_models, snapshot
+from paperdesk.store.queries import AccountRows, list_accounts, list_models, read_account, snapshot
+from paperdesk.store.queries_holdings import holdings
 from paperdesk.workspace import Home, Workspace
 
 
@@ -28,19 +33,48 @@ def pnl(
     start: DateLike = None,
     end: DateLike = None,
     all_live: bool = False,
+    benchmark: str | None = None,
     home: Home = None,
 ) -> pd.Series | pd.DataFrame:
     """The summary or, with `by`, a breakdown: day, month, year, symbol, sector or side."""
+    workspace = Workspace.at(home)
+    with _chosen(workspace, account, all_live, start, end) as chosen:
+        return summarise(chosen, workspace, benchmark) if by is None else breakdown(chosen, by)
+
+
+def factors(
+    account: str | None = None,
+    *,
+    start: DateLike = None,
+    end: DateLike = None,
+    all_live: bool = False,
+    home: Home = None,
+) -> pd.DataFrame:
+    """Annual alpha and Fama-French loadings, with Newey-West errors."""
+    workspace = Workspace.at(home)
+    with _chosen(workspace, account, all_live, start, end) as chosen:
+        data = DataSet(workspace, chosen[0].account.data).version()
+        return loadings_with_errors(data, Performance.of(chosen))
+
+
+@contextmanager
+def _chosen(
+    workspace: Workspace, account: str | None, all_live: bool, start: DateLike, end: DateLike
+) -> Iterator[list[AccountRows]]:
     if all_live == (account is not None):
         raise InputError("Name one account, or pass --all for all live accounts together.")
     span = date_range(start, end)
-    with snapshot(Workspace.at(home)) as ledger:
-        live = (record for record in all_accounts(ledger) if record.kind == "live")
-        records = list(live) if account is None else [find_account(ledger, account)]
-        if not records:
+    if account is not None:
+        with read_account(workspace, account, *span) as rows:
+            yield [rows]
+        return
+    with snapshot(workspace) as ledger:
+        live = [
+            AccountRows(ledger, record, *span) for record in all_accounts(ledger) if record.kind == "live"
+        ]
+        if not live:
             raise InputError("There is no live account. Open one with `paperdesk account create`.")
-        chosen = [AccountRows(ledger, record, *span) for record in records]
-        return summarise(chosen) if by is None else breakdown(chosen, by)
+        yield live
 
 
 def fills(
@@ -80,12 +114,25 @@ def positions(
 ) -> pd.DataFrame:
     """The holdings at the last close on or before `date`; with `history`, at every close until then."""
     with Account(account, Workspace.at(home)).between(None, date).read() as rows:
-        return (rows if history else _last_day_only(rows)).positions(symbol)
+        return rows.positions(symbol) if history else holdings(rows, symbol)
 
 
-def _last_day_only(rows: AccountRows) -> AccountRows:
-    day = rows.last_day()
-    return replace(rows, start=date.fromisoformat(day)) if day else rows
+def why(account: str, symbol: str, date: dt.date | str, *, home: Home = None) -> pd.DataFrame:
+    """Why the symbol was or was not traded that day: a row for each order or decision concerned."""
+    return Account(account, Workspace.at(home)).why(symbol, date)
+
+
+def compare(
+    *accounts: str | Account, start: DateLike = None, end: DateLike = None, home: Home = None
+) -> pd.DataFrame:
+    """One row an account: the settings that differ, its metrics, and its Sharpe ratio against the first's."""
+    from paperdesk.reports.compare import compare_accounts
+
+    span = date_range(start, end)
+    given = [own if isinstance(own, Account) else Account(own, Workspace.at(home)) for own in accounts]
+    with ExitStack() as reading:
+        ranged = [own.between(*span) if any(span) else own for own in given]
+        return compare_accounts([reading.enter_context(own.read()) for own in ranged])
 
 
 def accounts(*, home: Home = None) -> pd.DataFrame:

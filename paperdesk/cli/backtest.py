@@ -5,8 +5,9 @@ from typing import Annotated, Any
 import typer
 
 import paperdesk
+from paperdesk.cli.inspecting import show_summary
 from paperdesk.cli.options import DataOption, JobsOption, StrategyArgument, with_account_options
-from paperdesk.cli.output import Format, FormatOption, show
+from paperdesk.cli.output import Format, FormatOption
 
 app = typer.Typer()
 
@@ -23,7 +24,5 @@ def backtest(
     **options: Any,
 ) -> None:
     """Replay history through a strategy, into a new account."""
-    from paperdesk.reports.summary import PERCENT
-
     account = paperdesk.backtest(strategy, data, name, replace=replace, jobs=jobs, **options)
-    show(account.headline(), form, PERCENT)
+    show_summary(account.headline(), form)

@@ -1,12 +1,17 @@
 """`pnl`, `fills`, `orders`, `positions`, `accounts` and `models`."""
 
+from collections.abc import Sequence
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import paperdesk
-from paperdesk.cli.output import Format, FormatOption, note, show
+from paperdesk.cli.output import Format, FormatOption, aligned, note, print_lines, show, side_by_side
+from paperdesk.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 app = typer.Typer()
 
@@ -33,6 +38,21 @@ def note_warnings(*names: str) -> None:
             note(f"{name}: {warning}")
 
 
+def show_summary(summary: "pd.Series", form: Format, chart: Sequence[str] = ()) -> None:
+    from paperdesk.reports.display import heading, sections
+
+    if form is not Format.table:
+        show(summary, form)
+        return
+    columns: list[list[str]] = [[], []]
+    for side in (0, 1):
+        own = list(sections(summary).items())[side::2]
+        lines = iter(aligned([row for _, rows in own for row in rows], [False, True]))
+        for title, rows in own:
+            columns[side] += ["", title, *(f"  {next(lines)}" for _ in rows)]
+    print_lines([*heading(summary), *(["", *chart] if chart else []), *side_by_side(*columns)])
+
+
 @app.command()
 def pnl(
     account: Annotated[str | None, typer.Argument(help="The account's name.", show_default=False)] = None,
@@ -40,14 +60,27 @@ def pnl(
     start: StartOption = None,
     end: EndOption = None,
     all_live: Annotated[bool, typer.Option("--all", help="All live accounts together.")] = False,
+    benchmark: Annotated[
+        str | None, typer.Option(help="A symbol, market or equal-weight (default: SPY, else market).")
+    ] = None,
+    factors: Annotated[
+        bool, typer.Option("--factors", help="Fama-French loadings with their errors, instead.")
+    ] = False,
     form: FormatOption = Format.table,
 ) -> None:
     """Show an account's profit and loss: a summary, or a breakdown."""
-    from paperdesk.reports.summary import PERCENT
+    from paperdesk.reports.display import PERCENT, chart
 
-    show(paperdesk.pnl(account, by=by and by.value, start=start, end=end, all_live=all_live), form, PERCENT)
-    if by:
+    if sum(map(bool, (by, benchmark, factors))) > 1:
+        raise InputError("Give only one of --by, --benchmark and --factors.")
+    chosen: dict[str, Any] = {"account": account, "start": start, "end": end, "all_live": all_live}
+    if by or factors:
+        show(paperdesk.pnl(by=by.value, **chosen) if by else paperdesk.factors(**chosen), form, PERCENT)
         note_warnings(*([account] if account else paperdesk.accounts().query("kind == 'live'")["name"]))
+        return
+    summary = paperdesk.pnl(benchmark=benchmark, **chosen)
+    days = paperdesk.pnl(by="day", **chosen) if form is Format.table else None
+    show_summary(summary, form, [] if days is None else chart(days.set_index("date")["equity"]))
 
 
 @app.command()
@@ -88,7 +121,8 @@ def positions(
     form: FormatOption = Format.table,
 ) -> None:
     """List an account's holdings."""
-    show(paperdesk.positions(account, date=date, history=history, symbol=symbol), form, ["weight"])
+    held = paperdesk.positions(account, date=date, history=history, symbol=symbol)
+    show(held, form, ["weight", "target_weight"])
     note_warnings(account)
 
 

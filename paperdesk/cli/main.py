@@ -10,11 +10,15 @@ from paperdesk.errors import InputError, PaperdeskError
 
 # Each module has an `app`. An unnamed one adds commands; a named one is a group.
 MODULES = (
+    "demo",
     "backtest",
     "live",
     "inspecting",
+    "explaining",
+    "managing",
     "data",
     "pull",
+    "report",
     "study",
 )
 

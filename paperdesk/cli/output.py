@@ -2,8 +2,9 @@
 
 import json
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from enum import StrEnum
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -27,61 +28,66 @@ def show(result: "pd.DataFrame | pd.Series", form: Format, percent: Collection[s
     """Print a frame's columns, or a series as one record. A table shows the `percent` fields as such."""
     import pandas as pd
 
+    from paperdesk.reports.display import cell, plain
+
     record = isinstance(result, pd.Series)
-    frame = pd.DataFrame([result.to_dict()]) if record else result
     if form is Format.csv:
         from paperdesk.spreadsheets import to_csv
 
-        to_csv(frame, sys.stdout)
+        to_csv(pd.DataFrame([result.to_dict()]) if record else result, sys.stdout)
+    elif form is Format.json and record:
+        print(json.dumps({key: plain(value) for key, value in result.items()}, indent=1))
     elif form is Format.json:
-        rows = [{key: _plain(value) for key, value in row.items()} for row in frame.to_dict("records")]
-        print(json.dumps(rows[0] if record else rows, indent=1 if record else None))
+        columns = [_json_values(column) for _, column in result.items()]
+        print(json.dumps([dict(zip(result.columns, row, strict=True)) for row in zip(*columns, strict=True)]))
     elif record:
-        _table(None, [[key, _cell(value, key in percent)] for key, value in result.items()], [False, True])
+        rows = [[cell(key), cell(value, key in percent)] for key, value in result.items()]
+        print_lines(aligned(rows, [False, True]))
     else:
-        shown = frame.tail(_MOST_TABLE_ROWS).to_dict("records")
-        cells = [[_cell(value, key in percent) for key, value in row.items()] for row in shown]
-        _table(list(frame), cells, [pd.api.types.is_numeric_dtype(kind) for kind in frame.dtypes])
-        if len(frame) > len(shown):
-            note(f"The last {len(shown)} of {len(frame):,} rows; --format csv prints all.")
+        shown = result.tail(_MOST_TABLE_ROWS).to_dict("records")
+        rows = [[cell(value, key in percent) for key, value in row.items()] for row in shown]
+        right = [pd.api.types.is_numeric_dtype(kind) for kind in result.dtypes]
+        print_lines(aligned([list(map(cell, result.columns)), *rows], right, header=True))
+        if len(result) > len(shown):
+            note(f"The last {len(shown)} of {len(result):,} rows; --format csv prints all.")
 
 
 def note(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def _plain(value: Any) -> Any:
-    import pandas as pd
-
-    if isinstance(value, list | dict):
-        return value
-    if pd.isna(value) or value in (float("inf"), float("-inf")):
-        return None
-    return value.isoformat().removesuffix("T00:00:00") if hasattr(value, "isoformat") else value
+def print_lines(lines: Iterable[str]) -> None:
+    text, encoding = "\n".join(line.rstrip() for line in lines), sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding))
 
 
-def _cell(value: Any, percent: bool) -> str:
-    value = _plain(value)
-    if value is None or isinstance(value, bool) or not isinstance(value, int | float):
-        return "" if value is None else str(value)
-    if percent:
-        return f"{value:.2%}"
-    if isinstance(value, int):
-        return f"{value:,}" if abs(value) >= 10_000 else str(value)
-    return f"{value:.4f}" if 0 < abs(value) < 0.1 else f"{value + 0.0:,.2f}"
-
-
-def _table(header: list[str] | None, rows: list[list[str]], right: list[bool]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
-    columns = [
-        Column(Text(str(header[n]) if header else ""), justify="right" if flush else "left", no_wrap=True)
-        for n, flush in enumerate(right)
+def aligned(rows: list[list[str]], right: list[bool], header: bool = False) -> list[str]:
+    """Lines of one length. A figure is never cut short to fit the terminal."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        "   ".join(
+            text.rjust(width) if flush else text.ljust(width)
+            for text, width, flush in zip(row, widths, right, strict=True)
+        )
+        for row in rows
     ]
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_header=bool(header), show_edge=False, pad_edge=False)
-    for row in rows:
-        table.add_row(*map(Text, row))
-    Console(width=10_000).print(table)  # never cut a figure short to fit the terminal
+    return [lines[0], "─" * len(lines[0]), *lines[1:]] if header else lines
+
+
+def side_by_side(left: list[str], right: list[str]) -> list[str]:
+    width = max(map(len, left))
+    return [f"{one:{width}}     {other}" for one, other in zip_longest(left, right, fillvalue="")]
+
+
+def _json_values(column: "pd.Series") -> list[Any]:
+    import numpy as np
+
+    from paperdesk.reports.display import plain
+
+    if column.dtype == object:
+        return list(map(plain, column))
+    if column.dtype == float:
+        return list(np.where(np.isfinite(column), column.to_numpy(object), None))
+    codes, distinct = column.factorize(use_na_sentinel=False)  # a million fills have a few thousand dates
+    values = list(map(plain, distinct))
+    return [values[code] for code in codes.tolist()]

@@ -8,7 +8,10 @@ from typing import TypeAlias
 import pandas as pd
 
 from paperdesk.errors import InputError
+from paperdesk.market.dataset import DataSet, Version
+from paperdesk.reports.benchmark import benchmark_returns, loadings_with_errors
 from paperdesk.reports.breakdowns import breakdown
+from paperdesk.reports.display import as_html
 from paperdesk.reports.performance import Performance, warnings_about
 from paperdesk.reports.summary import headline, summarise
 from paperdesk.store.accounts import AccountRecord
@@ -120,11 +123,35 @@ class Account:
         with self.read() as rows:
             return headline(rows)
 
-    def summary(self) -> pd.Series:
+    def summary(self, benchmark: str | None = None) -> pd.Series:
+        """`benchmark` is a symbol, "market" or "equal-weight"; by default SPY, else the market."""
         with self.read() as rows:
-            return summarise([rows])
+            return summarise([rows], self.workspace, benchmark)
+
+    def benchmark(self, name: str | None = None) -> pd.Series | None:
+        """Total returns on the account's dates; None where the data set has no default benchmark."""
+        return benchmark_returns(self._data(), self.performance, name)
+
+    def factor_loadings(self) -> pd.DataFrame:
+        """Annual alpha and Fama-French loadings, with Newey-West errors."""
+        return loadings_with_errors(self._data(), self.performance)
+
+    def why(self, symbol: str, date: date | str) -> pd.DataFrame:
+        """Why the symbol was or was not traded that day: a row for each order or decision concerned."""
+        from paperdesk.reports.why import explain
+        from paperdesk.scheduler.settings import to_date
+
+        with self.between().read() as rows:
+            return explain(rows, self.workspace, symbol, to_date(date))
 
     def pnl(self, by: str = "day") -> pd.DataFrame:
         """By day, month, year, symbol, sector or side. The `pnl` column sums to the change in equity."""
         with self.read() as rows:
             return breakdown([rows], by)
+
+    def _data(self) -> Version:
+        return DataSet(self.workspace, self.record.data).version()
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+        return as_html(self.summary())

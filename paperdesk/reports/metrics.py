@@ -79,14 +79,19 @@ def hit_rate(returns: pd.Series) -> float:
     return _ratio((returns > 0).sum(), (returns != 0).sum())
 
 
+def regression(excess_returns: pd.Series, factors: pd.DataFrame, periods: float) -> tuple[float, pd.Series]:
+    """The intercept, times the periods a year, and the slopes, over the dates that all have."""
+    sample = pd.concat([excess_returns, factors], axis=1, join="inner").dropna().to_numpy(float)
+    regressors = np.column_stack([np.ones(len(sample)), sample[:, 1:]])
+    fit, _, rank, _ = np.linalg.lstsq(regressors, sample[:, 0])
+    if rank < len(fit) or len(sample) <= len(fit):
+        fit[:] = nan
+    return float(fit[0]) * periods, pd.Series(fit[1:], factors.columns)
+
+
 def alpha_beta(excess_returns: pd.Series, benchmark_excess: pd.Series, periods: float) -> tuple[float, float]:
-    """The intercept, times the periods a year, and the slope, over the dates that both have."""
-    both = pd.concat([excess_returns, benchmark_excess], axis=1, join="inner").dropna()
-    if len(both) < 3:
-        return nan, nan
-    own, benchmark = both.iloc[:, 0], both.iloc[:, 1]
-    beta = _ratio(own.cov(benchmark) / max(benchmark.std(), _NO_SPREAD), benchmark.std())
-    return float(own.mean() - beta * benchmark.mean()) * periods, beta
+    alpha, slopes = regression(excess_returns, benchmark_excess.to_frame(), periods)
+    return alpha, float(slopes.iloc[0])
 
 
 def _ratio(top: float, bottom: float) -> float:

@@ -23,10 +23,11 @@ class Performance:
     days: pd.DataFrame
     starting_equity: float
     periods_a_year: int
+    day_before: pd.Timestamp | None = None  # the close that `starting_equity` is from
 
     @classmethod
     def of(cls, accounts: Sequence[AccountRows]) -> "Performance":
-        """Several accounts add up. One counts as its cash before it starts, and stands still after it ends."""
+        """Several accounts add up. One counts as its cash before it starts, and is frozen after it ends."""
         each = [cls._of_one(rows) for rows in accounts]
         first = accounts[0]
         if (first.start or first.end) and not any(len(own.days) for own in each):
@@ -39,17 +40,25 @@ class Performance:
         dates = pd.concat([own.days for own in each]).index.unique().sort_values()
         days = pd.concat([own._spread_over(dates) for own in each]).groupby(level=0).sum()
         days["bill_rate"] /= days["equity"]
-        starting = sum(own.starting_equity for own in each)
-        return cls(days.astype({"fills": int}), starting, max(own.periods_a_year for own in each))
+        return cls(
+            days.astype({"fills": int}),
+            sum(own.starting_equity for own in each),
+            max(own.periods_a_year for own in each),
+            max((own.day_before for own in each if own.day_before), default=None),
+        )
 
     @classmethod
     def _of_one(cls, rows: AccountRows) -> "Performance":
-        days, account = rows.days(), rows.account
-        sql = "SELECT equity FROM days WHERE account_id = ? AND date = ?"
-        before = rows.ledger.value(sql, [account.id, rows.day_before()])
-        whole = AccountRows(rows.ledger, account).days() if rows.start or rows.end else days
-        periods = metrics.periods_a_year(whole.index, account.frequency)
-        return cls(days, account.cash if before is None else before, periods)
+        days, account = AccountRows(rows.ledger, rows.account).days(), rows.account
+        periods = metrics.periods_a_year(days.index, account.frequency)
+        first, stop = days.index.slice_locs(
+            rows.start and pd.Timestamp(rows.start), rows.end and pd.Timestamp(rows.end)
+        )
+        if not first:
+            return cls(days.iloc[:stop], account.cash, periods)
+        return cls(
+            days.iloc[first:stop], float(days["equity"].iloc[first - 1]), periods, days.index[first - 1]
+        )
 
     def _spread_over(self, dates: pd.DatetimeIndex) -> pd.DataFrame:
         days = self.days.drop(columns="data_version").reindex(dates)
@@ -73,6 +82,11 @@ class Performance:
     @cached_property
     def excess_returns(self) -> pd.Series:
         return (self.returns - self.bill_returns).rename("excess_return")
+
+    @cached_property
+    def monthly_excess_returns(self) -> pd.Series:
+        months = self.days.index.to_period("M")
+        return (1 + self.returns).groupby(months).prod() - (1 + self.bill_returns).groupby(months).prod()
 
     @cached_property
     def gross_returns(self) -> pd.Series:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
 
 import pandas as pd
 
 from paperdesk.errors import unknown_name
+from paperdesk.market.symbols import canonical
 from paperdesk.store.accounts import AccountRecord, find_account
 from paperdesk.store.ledger import Ledger, Parameters
 from paperdesk.workspace import Workspace
@@ -44,6 +45,10 @@ class AccountRows:
         span = {"start": str(self.start or date.min), "end": str(self.end or date.max)}
         return {"id": self.account.id, **span, **more}
 
+    def on(self, day: str | None) -> "AccountRows":
+        only = date.fromisoformat(day) if day else date.min
+        return replace(self, start=only, end=only)
+
     def day_before(self) -> str | None:
         """The last trading day before the range."""
         sql = "SELECT max(date) FROM days WHERE account_id = :id AND date < :start"
@@ -69,7 +74,7 @@ class AccountRows:
             f"""SELECT date, symbol, quantity, price, fee, slippage, quantity * price AS value, position,
                        order_id, id, security
                 FROM fills WHERE {IN_RANGE} AND {_NAMED} ORDER BY id""",
-            symbol=symbol,
+            symbol=symbol and canonical(symbol),
         )
 
     def orders(self, symbol: str | None = None, status: str | None = None) -> pd.DataFrame:
@@ -78,7 +83,7 @@ class AccountRows:
                        id, security
                 FROM orders WHERE {IN_RANGE} AND {_NAMED} AND (:status IS NULL OR status = :status)
                 ORDER BY id""",
-            symbol=symbol,
+            symbol=symbol and canonical(symbol),
             status=status,
         )
 
@@ -88,7 +93,7 @@ class AccountRows:
                        quantity * price / equity AS weight, security
                 FROM positions JOIN days USING (account_id, date)
                 WHERE {IN_RANGE} AND {_NAMED} ORDER BY date, security""",
-            symbol=symbol,
+            symbol=symbol and canonical(symbol),
         )
 
     def targets(self) -> pd.DataFrame:
@@ -108,7 +113,7 @@ class AccountRows:
         return self.frame(
             f"""SELECT date, symbol, kind, quantity, cash, position, note, security
                 FROM events WHERE {IN_RANGE} AND {_NAMED} ORDER BY id""",
-            symbol=symbol,
+            symbol=symbol and canonical(symbol),
         )
 
     def securities(self) -> pd.DataFrame:

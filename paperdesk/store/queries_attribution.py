@@ -5,7 +5,9 @@ import pandas as pd
 from paperdesk.store.queries import IN_RANGE, AccountRows
 
 # The part of a fill that trades the long side: a flip trades both.
-_LONG_PART = "(max(position, 0) - max(position - quantity, 0)) / quantity"
+_LONG_SHARES = "(max(position, 0) - max(position - quantity, 0))"
+_LONG_PART = f"{_LONG_SHARES} / quantity"
+_RECEIVED = "quantity != 0 AND kind != 'split'"  # an event that delivers another company's shares
 _FILL_SUMS = {
     "price_pnl": "slippage - quantity * price",
     "fees": "fee",
@@ -17,7 +19,7 @@ _AMOUNTS = ["price_pnl", "dividends", "fees", "slippage", "borrow", "traded"]
 
 def security_pnl(rows: AccountRows) -> pd.DataFrame:
     """One row a security and side: price_pnl, dividends, fees, slippage, borrow and the value traded."""
-    parts = [_change_in_value(rows), *_trading(rows), _events(rows), _borrow(rows)]
+    parts = [_change_in_value(rows), *_trading(rows), _events(rows), *_shares_received(rows), _borrow(rows)]
     together = pd.concat([part.reindex(columns=["security", "long", *_AMOUNTS]) for part in parts])
     together = together.astype(dict.fromkeys(_AMOUNTS, float))
     together["side"] = together.pop("long").map({1: "long", 0: "short"})
@@ -50,8 +52,39 @@ def _events(rows: AccountRows) -> pd.DataFrame:
     return rows.frame(
         f"""SELECT security, position > 0 AS long, total(cash * (kind != 'dividend')) AS price_pnl,
                    total(cash * (kind = 'dividend')) AS dividends
-            FROM events WHERE {IN_RANGE} GROUP BY 1, 2"""
+            FROM events WHERE {IN_RANGE} AND NOT ({_RECEIVED}) GROUP BY 1, 2"""
     )
+
+
+def _shares_received(rows: AccountRows) -> list[pd.DataFrame]:
+    """They may cover a short. Their long part is what remains of that day's change in long shares."""
+    days = f"SELECT date, security FROM events WHERE {IN_RANGE} AND {_RECEIVED}"
+    if not rows.ledger.value(days, rows.keys()):
+        return []
+    received = rows.frame(
+        f"""WITH concerned AS (SELECT DISTINCT * FROM ({days})),
+            moves AS (
+                SELECT date, security, iif({_RECEIVED}, cash, 0) AS cash,
+                       iif({_RECEIVED}, quantity, 0) AS shares,
+                       iif(kind = 'split' AND position > 0, -quantity, 0) AS long_shares
+                FROM events WHERE {IN_RANGE} AND (date, security) IN concerned
+                UNION ALL
+                SELECT date, security, 0, 0, -{_LONG_SHARES}
+                FROM fills WHERE {IN_RANGE} AND (date, security) IN concerned
+                UNION ALL
+                SELECT concerned.date, concerned.security, 0, 0,
+                       iif(held.date = concerned.date, 1, -1) * max(quantity, 0)
+                FROM concerned CROSS JOIN positions AS held
+                ON account_id = :id AND held.security = concerned.security AND held.date IN (concerned.date, (
+                    SELECT max(date) FROM days WHERE account_id = :id AND date < concerned.date)))
+            SELECT security, total(cash) AS cash,
+                   coalesce(total(cash) * total(long_shares) / total(shares), 0) AS long_cash
+            FROM moves GROUP BY date, security"""
+    )
+    return [
+        received.assign(long=1, price_pnl=received["long_cash"]),
+        received.assign(long=0, price_pnl=received["cash"] - received["long_cash"]),
+    ]
 
 
 def _borrow(rows: AccountRows) -> pd.DataFrame:

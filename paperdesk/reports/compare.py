@@ -1,0 +1,96 @@
+"""Accounts side by side: the settings that differ, their metrics, and whether their Sharpe ratios differ."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import isnan, nan, sqrt
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.errors import InputError
+from paperdesk.reports.performance import Performance, warnings_about
+from paperdesk.reports.significance import sharpe_test
+from paperdesk.store.accounts import AccountRecord
+from paperdesk.store.queries import AccountRows
+
+_LEVEL = 0.05
+_METRICS = [
+    *("start", "end", "final_equity", "total_return", "annual_return", "volatility", "sharpe", "sharpe_low"),
+    *("sharpe_high", "gross_sharpe", "sortino", "max_drawdown", "hit_rate", "turnover", "gross_exposure"),
+    *("net_exposure", "break_even_bps", "fills", "fees", "slippage", "borrow"),
+]
+
+
+def compare_accounts(accounts: Sequence[AccountRows]) -> pd.DataFrame:
+    """One row an account, over any dates that all share. Each is tested against the first."""
+    if len(accounts) < 2:
+        raise InputError("Name two or more accounts to compare.")
+    performances = [Performance.of([rows]) for rows in _on_shared_dates(accounts)]
+    records = [rows.account for rows in accounts]
+    figures = pd.DataFrame([own.headline() | own.details() for own in performances])
+    labels = {
+        "account": [record.name for record in records],
+        "tradable": [record.fill != "same-close" for record in records],
+        "warning": [" ".join(warnings_about(record)) or None for record in records],
+    }
+    parts = [_differing_settings(records), figures[_METRICS], _tests(records[0].name, performances)]
+    return pd.concat([pd.DataFrame(labels), *parts], axis=1)
+
+
+def _on_shared_dates(accounts: Sequence[AccountRows]) -> Sequence[AccountRows]:
+    ends = [rows.account.last_day for rows in accounts if rows.account.last_day]
+    if len(ends) < len(accounts):
+        return accounts
+    start = max(day for rows in accounts for day in (rows.start, rows.account.start) if day)
+    end = min(*ends, *(rows.end for rows in accounts if rows.end))
+    shared = [replace(rows, start=start, end=end) for rows in accounts]
+    return shared if all((rows.last_day() or "") >= str(start) for rows in shared) else accounts
+
+
+def _differing_settings(records: Sequence[AccountRecord]) -> pd.DataFrame:
+    """`option.cost` is what --cost gave, and `set.top` what --set top= gave."""
+    flat: list[dict[str, Any]] = [
+        {"kind": record.kind}
+        | {f"option.{key}": value for key, value in record.settings.items() if key != "settings"}
+        | {f"set.{key}": value for key, value in record.settings["settings"].items()}
+        for record in records
+    ]
+    keys = dict.fromkeys(key for own in flat for key in own)
+    differing = [key for key in keys if any(own.get(key) != flat[0].get(key) for own in flat)]
+    return pd.DataFrame(
+        [[own.get(key) for key in differing] for own in flat], columns=differing, dtype=object
+    )
+
+
+def _tests(first: str, performances: Sequence[Performance]) -> pd.DataFrame:
+    from statsmodels.stats.multitest import multipletests
+
+    differences, raw = np.array([_test(own, performances[0]) for own in performances[1:]]).T
+    adjusted, tested = raw.copy(), ~np.isnan(raw)
+    if tested.any():
+        adjusted[tested] = multipletests(raw[tested], method="holm")[1]
+    verdicts = [_verdict(first, *pair) for pair in zip(differences, adjusted, strict=True)]
+    return pd.DataFrame(
+        {"sharpe_difference": [nan, *differences], "p_value": [nan, *adjusted], "verdict": [None, *verdicts]}
+    )
+
+
+def _test(own: Performance, first: Performance) -> tuple[float, float]:
+    """The annual difference and its p-value. Accounts on different calendars are compared by month."""
+    pair, periods = [own.excess_returns, first.excess_returns], own.periods_a_year
+    if periods != first.periods_a_year:
+        pair, periods = [own.monthly_excess_returns, first.monthly_excess_returns], 12
+    found = sharpe_test(*pair)
+    return found.estimate * sqrt(periods), found.p_value
+
+
+def _verdict(first: str, difference: float, p_value: float) -> str:
+    if abs(difference) < 1e-6:
+        return f"The same Sharpe ratio as {first}."
+    if isnan(p_value):
+        return f"Too few shared days, or too little variation, to test against {first}."
+    if p_value >= _LEVEL:
+        return f"No significant difference from {first} at {_LEVEL:.0%}."
+    direction = "higher" if difference > 0 else "lower"
+    return f"A significantly {direction} Sharpe ratio than {first} at {_LEVEL:.0%}."

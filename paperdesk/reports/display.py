@@ -1,0 +1,114 @@
+"""Figures as text for people: in a terminal or a notebook."""
+
+from collections.abc import Collection
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_EIGHTHS = " ▁▂▃▄▅▆▇█"
+
+# The fields that are shown as percentages.
+PERCENT = frozenset(
+    {
+        "total_return",
+        "annual_return",
+        "gross_annual_return",
+        "benchmark_annual_return",
+        "return",
+        "volatility",
+    }
+    | {"gross_exposure", "net_exposure", "target_gross_exposure", "target_net_exposure", "max_drawdown"}
+    | {"hit_rate", "alpha", "factor_alpha", "weight", "target_weight"}
+)
+_SECTIONS = {
+    "Profit and loss": [
+        *("starting_equity", "realised", "unrealised", "dividends", "interest", "gross_pnl"),
+        *("fees", "slippage", "borrow", "pnl", "final_equity"),
+    ],
+    "Return and risk": [
+        *("total_return", "annual_return", "gross_annual_return", "volatility", "sharpe", "sharpe_low"),
+        *("sharpe_high", "gross_sharpe", "sortino", "max_drawdown", "longest_drawdown", "hit_rate"),
+    ],
+    "Trading": [
+        *("fills", "traded", "turnover", "break_even_bps", "gross_exposure", "target_gross_exposure"),
+        *("net_exposure", "target_net_exposure", "targets_rounded_to_zero", "targets_without_price"),
+    ],
+    "Against the market": [
+        *("benchmark", "benchmark_annual_return", "alpha", "beta", "factor_alpha", "loading_mkt_rf"),
+        *("loading_smb", "loading_hml", "loading_rmw", "loading_cma", "loading_mom"),
+    ],
+}
+
+
+def plain(value: Any) -> Any:
+    """As JSON can hold it."""
+    if isinstance(value, list | dict | str):
+        return value
+    if pd.isna(value) or value in (float("inf"), float("-inf")):
+        return None
+    if isinstance(value, np.generic):
+        return value.item()
+    return value.isoformat().removesuffix("T00:00:00") if hasattr(value, "isoformat") else value
+
+
+def cell(value: Any, percent: bool = False) -> str:
+    value = plain(value)
+    if value is None:
+        return ""
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        # Control characters in a name must not drive the terminal.
+        return "".join(own if own.isprintable() else repr(own)[1:-1] for own in str(value))
+    if percent:
+        return f"{value:z.2%}"
+    if isinstance(value, int):
+        return f"{value:,}" if abs(value) >= 10_000 else str(value)
+    return f"{value:z.4f}" if 1e-8 < abs(value) < 0.1 else f"{value:z,.2f}"
+
+
+def sections(
+    record: pd.Series, layout: dict[str, list[str]] = _SECTIONS, percent: Collection[str] = PERCENT
+) -> dict[str, list[list[str]]]:
+    """Each section's fields with their text. What is empty is left out."""
+    filled = {
+        title: [[name, text] for name in names if (text := cell(record.get(name), name in percent))]
+        for title, names in layout.items()
+    }
+    return {title: rows for title, rows in filled.items() if rows}
+
+
+def heading(summary: pd.Series) -> list[str]:
+    own = {name: cell(value) for name, value in summary.items()}
+    span = f"{own['start']} to {own['end']}" if own["end"] else "no trading day yet"
+    lines = [
+        f"{own['account']} ({own['kind']}, {own['status']}): {span}",
+        f"{own['strategy']} on {own['data']}; {own['fill']} fills; {own['broker']} broker",
+    ]
+    return [*lines, own["warning"]] if own["warning"] else lines
+
+
+def as_html(summary: pd.Series) -> str:
+    tables = (
+        pd.DataFrame(rows, columns=[title, ""]).to_html(index=False, border=0)
+        for title, rows in sections(summary).items()
+    )
+    layout = "display: flex; flex-wrap: wrap; gap: 2em; align-items: flex-start"
+    return f'<p>{"<br>".join(map(escape, heading(summary)))}</p><div style="{layout}">{"".join(tables)}</div>'
+
+
+def chart(values: pd.Series, width: int = 64, height: int = 8) -> list[str]:
+    """Lines of block characters, with the highest and lowest value drawn, and the first and last date."""
+    if len(values) < 2:
+        return []
+    drawn = values.to_numpy()[np.linspace(0, len(values) - 1, width).round().astype(int)]
+    low, high = drawn.min(), drawn.max()
+    eighths = 1 + np.round((drawn - low) / ((high - low) or 1) * (8 * height - 1)).astype(int)
+    labels = [f"{high:,.0f}", *[""] * (height - 2), f"{low:,.0f}"]
+    margin = max(map(len, labels))
+    lines = [
+        f"{label:>{margin}} │{''.join(_EIGHTHS[n] for n in np.clip(eighths - 8 * level, 0, 8))}".rstrip()
+        for label, level in zip(labels, reversed(range(height)), strict=True)
+    ]
+    first, last = cell(values.index[0]), cell(values.index[-1])
+    return [*lines, f"{'':{margin}}  {first}{last:>{width - len(first)}}"]

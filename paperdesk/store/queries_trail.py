@@ -1,0 +1,85 @@
+"""The ledger's rows about one security on one day."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from paperdesk.store.queries import AccountRows
+
+Row = dict[str, Any]
+_OWN = "account_id = :id AND security = :security"
+
+
+@dataclass(frozen=True)
+class TrailRows:
+    rows: AccountRows
+    security: str
+
+    def orders(self, day: str) -> list[Row]:
+        """Those placed, waiting or ended on the day."""
+        return self._all(
+            f"""SELECT * FROM orders WHERE {_OWN} AND :day BETWEEN date AND coalesce(closed_on, :day)
+                ORDER BY id""",
+            day=day,
+        )
+
+    def filled(self, order: int, day: str) -> Row:
+        """The day's fills of the order, together."""
+        return self._all(
+            """SELECT total(quantity) AS filled, sum(quantity * price) / sum(quantity) AS price,
+                      sum(fee) AS fee
+               FROM fills WHERE account_id = :id AND order_id = :order AND date = :day""",
+            order=order,
+            day=day,
+        )[0]
+
+    def replaced_by_split(self, order: Row) -> Row | None:
+        """The order that this one stands in for, where a split changed its shares."""
+        return self._first(
+            f"""SELECT * FROM orders WHERE {_OWN} AND closed_on = :day AND id < :order AND status = 'replaced'
+                AND reason LIKE '%split' AND NOT EXISTS (
+                    SELECT 1 FROM orders AS later WHERE later.account_id = :id AND later.security = :security
+                    AND later.id > orders.id AND later.id < :order)""",
+            day=order["date"],
+            order=order["id"],
+        )
+
+    def decision(self, day: str) -> Row | None:
+        """With its model's name and training window."""
+        return self._first(
+            """SELECT decisions.*, name AS model, train_start, train_end
+               FROM decisions LEFT JOIN models ON hash = model_hash WHERE account_id = :id AND date = :day""",
+            day=day,
+        )
+
+    def latest_decision_day(self, day: str) -> str | None:
+        sql = "SELECT max(date) AS date FROM decisions WHERE account_id = :id AND date <= :day"
+        latest: str | None = self._all(sql, day=day)[0]["date"]
+        return latest
+
+    def target(self, day: str) -> Row | None:
+        return self._first(f"SELECT * FROM targets WHERE {_OWN} AND date = :day", day=day)
+
+    def position(self, day: str | None) -> float:
+        held = self._first(f"SELECT quantity FROM positions WHERE {_OWN} AND date = :day", day=day)
+        return held["quantity"] if held else 0.0
+
+    def events(self, day: str) -> list[Row]:
+        return self._all(f"SELECT * FROM events WHERE {_OWN} AND date = :day ORDER BY id", day=day)
+
+    def _all(self, sql: str, **keys: Any) -> list[Row]:
+        cursor = self.rows.ledger.execute(sql, self.rows.keys(security=self.security, **keys))
+        return list(map(dict, cursor))
+
+    def _first(self, sql: str, **keys: Any) -> Row | None:
+        return next(iter(self._all(sql, **keys)), None)
+
+
+def security_on(rows: AccountRows, symbol: str, day: str) -> str | None:
+    """The security that was held or on order under that ticker on that day."""
+    found: str | None = rows.ledger.value(
+        """SELECT security FROM positions WHERE account_id = :id AND date = :day AND symbol = :symbol
+           UNION ALL SELECT security FROM orders
+           WHERE account_id = :id AND symbol = :symbol AND :day BETWEEN date AND coalesce(closed_on, :day)""",
+        rows.keys(symbol=symbol, day=day),
+    )
+    return found
