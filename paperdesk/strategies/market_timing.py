@@ -74,7 +74,8 @@ class MarketTiming(Strategy):
         unused = set() if self.learner in NETWORKS else {"candidates", "ensemble", "epochs"}
         unused |= {"years"} if self.learner in EXPANDING else set()
         settings = self.model_dump(include=set(TimingModel.__dataclass_fields__) - unused)
-        return TimingModel(**settings | {"symbol": canonical(self.symbol)})
+        settings["symbol"] = canonical(self.symbol)
+        return TimingModel(**settings)
 
     def decide(self, view: MarketView, account: Context) -> Targets:
         assert account.forecast is not None

@@ -127,7 +127,7 @@ class Lstm:
         of_gates = torch.cat([2 * half_candidate - 1, self._cells[:-1], 4 * admit, squashed], 2)
         _sigmoid_backward(of_gates, gates, grad_input=of_gates)
         cell_slope = torch.addcmul(emit, self._states[1:], squashed, value=-1).unbind()
-        by_gate = of_gates.unflatten(2, (4, -1))
+        by_gate = torch.unflatten(of_gates, 2, (4, -1))
         of_cell_gates, of_emit = by_gate[:, :, :3].unbind(), by_gate[:, :, 3].unbind()
         of_state, of_step, kept = of_states.unbind(), of_gates.unbind(), forget.unbind()
         of_cell = torch.zeros_like(of_state[0])

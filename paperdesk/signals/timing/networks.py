@@ -41,11 +41,13 @@ class Architecture:
         """Uniform within the limits that nn.Linear and nn.RNN use."""
         fans = [(own[2] if len(own) == 3 else own[0])[0] for own in self.shapes]
         counts = [sum(rows * columns for rows, columns in own) for own in self.shapes]
-        return random.uniform(-1, 1, (members, sum(counts))) / np.sqrt(np.repeat(fans, counts))
+        limits = np.repeat(fans, counts) ** -0.5
+        return random.uniform(-1, 1, (members, len(limits))) * limits
 
     def split(self, weights: Tensor) -> list[list[Tensor]]:
         """Views of (members, parameters) in the layers' shapes."""
-        pieces = iter(weights.split([rows * columns for own in self.shapes for rows, columns in own], 1))
+        sizes = [rows * columns for own in self.shapes for rows, columns in own]
+        pieces = iter(weights.split_with_sizes(sizes, 1))
         return [[next(pieces).view(-1, *shape) for shape in own] for own in self.shapes]
 
 

@@ -97,7 +97,7 @@ class _Running:
         self.weights, self._mean, self._square, self._settings = (
             own.index_select(0, index) for own in (self.weights, self._mean, self._square, self._settings)
         )
-        self._rate, self._decay, dropout = self._settings.split(1, 1)
+        self._rate, self._decay, dropout = self._settings.chunk(3, 1)
         self._dropout = dropout[:, None]
         self._survivor_scale = 1 / (1 - self._dropout * self._training)
         self._networks = Networks(self._architecture, self.weights, int(self._sigmoid[self.members].sum()))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,7 @@ class Months:
         self._view, self._column = view, column
         self._rows = view.month_ends()
         self.dates: Days = view.dates[self._rows]
-        self._current: dict[str, bool] = {}
+        self._known: dict[str, Floats] = {}
 
     def excess_returns(self) -> Floats:
         """In logs, over the bill rate known when the month began."""
@@ -30,13 +29,20 @@ class Months:
         return growth - _earlier(growth + np.log1p(self._view.risk_free()[self._rows] / 12))
 
     def known(self, series: str) -> Floats:
-        return self._view.macro_as_known(series)[self._rows]
+        if series not in self._known:
+            self._known[series] = self._view.macro_as_known(series)[self._rows]
+        return self._known[series]
 
     def is_current(self, series: str) -> bool:
-        """Whether the series exists and its next value is not overdue."""
-        if series not in self._current:
-            self._current[series] = series in self._published and not self._overdue(series)
-        return self._current[series]
+        """Whether the series has moved in the last month or, failing that, its next value is not overdue."""
+        recent = self.known(series)[-2:]
+        if len(recent) < 2 or np.isnan(recent[1]):
+            return False
+        if recent[0] != recent[1]:
+            return True
+        newest = self._view.macro(series).index.to_numpy()[-1:]
+        due = (listed_release(series) or Release()).known(month_ends(newest, 1))[0]
+        return bool(self.dates[-1] <= due + _GRACE)
 
     def log_dividend_yield(self) -> Floats:
         """Over twelve months, from the gap between the fund's total return and its quoted price's."""
@@ -51,7 +57,7 @@ class Months:
         """The month's sum of squared daily returns."""
         if self._view.frequency != "daily":
             return np.full(len(self._rows), np.nan)
-        sums = pd.Series(self._field("returns") ** 2).cumsum().ffill().to_numpy()[self._rows]
+        sums: Floats = pd.Series(self._field("returns") ** 2).cumsum().ffill().to_numpy()[self._rows]
         return sums - _earlier(sums)
 
     def inflation(self) -> Floats:
@@ -60,15 +66,6 @@ class Months:
         measured = pd.DatetimeIndex(month_ends(self.dates, -2))
         inflation: Floats = changes.reindex(measured, method="ffill").to_numpy()
         return inflation
-
-    @cached_property
-    def _published(self) -> set[str]:
-        return set(self._view.macro_names)
-
-    def _overdue(self, series: str) -> bool:
-        newest = self._view.macro(series).index.to_numpy()[-1:]
-        due = (listed_release(series) or Release()).known(month_ends(newest, 1))[0]
-        return bool(due + _GRACE < self._view.dates[-1])
 
     def _field(self, name: str) -> Floats:
         return self._view.array(name)[:, self._column]

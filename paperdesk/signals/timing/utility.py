@@ -34,7 +34,7 @@ class Dynamics:
         intercept = after.mean(0) - slope * before.mean(0)
         errors = np.column_stack([return_errors, after - intercept - slope * before])
         # Unlike Cholesky's, this root exists where the predictors are collinear.
-        return cls(intercept, slope, np.linalg.qr(errors / np.sqrt(len(errors)), mode="r"))
+        return cls(intercept, slope, np.linalg.qr(errors / np.sqrt(len(errors))).R)
 
     def simulate(self, today: Floats, predict: Predict, normals: Floats) -> Floats:
         """Log excess returns (paths, months), from standard normals (paths, months, 1 + predictors)."""

@@ -85,7 +85,8 @@ def test_the_papers_data_drops_lags_but_never_shows_recessions(workspace):
 
 @pytest.mark.parametrize(("dividends", "lowest", "highest"), [(False, 0.04, 0.06), (True, 0.10, 0.13)])
 def test_the_historical_means_figures_on_the_published_file(shared, workspace, dividends, lowest, highest):
-    import_data(shared / "macro" / "PredictorData2022_Monthly.csv", name="index")
+    file = shared / "macro" / "PredictorData2022_Monthly.csv"
+    import_data(file, name="index")
     options = {
         "data": paper_data(workspace, DataSet(workspace, "index").version(), dividends),
         "start": date(1955, 1, 1),
@@ -95,7 +96,12 @@ def test_the_historical_means_figures_on_the_published_file(shared, workspace, d
     }
     case = Case(Run("check", "index", workspace, jobs=1), "quarterly", ["eh"], {"month": 1}, options)
     assert len(case.months["eh"]) == 767
-    assert 16.8 <= round(case.accuracy.loc["mspe", "eh"], 1) <= 17.1
+    table = pd.read_csv(file, index_col="yyyymm").loc[194501:201812]
+    premium = np.log1p(table["CRSP_SPvw" if dividends else "CRSP_SPvwx"]) - np.log1p(table["Rfree"])
+    errors = (premium - premium.expanding().mean().shift()).loc[195502:].iloc[::3]
+    mspe = case.accuracy.loc["mspe", "eh"]
+    assert mspe == pytest.approx(1e4 * (errors**2).mean(), abs=0.03)
+    assert 16.8 <= mspe <= 17.0 or not dividends  # on prices alone it is 17.1
     assert lowest <= case.performance().loc["sharpe", "eh"] <= highest
 
 
