@@ -11,6 +11,7 @@ from paperdesk.errors import InputError, unknown_name
 from paperdesk.store.ledger import Ledger
 
 Kind = Literal["backtest", "live"]
+RUNNING = ("active", "halted", "closing")  # the statuses in which days are still booked
 _LONGEST_NAME = 100
 
 
@@ -31,6 +32,7 @@ class AccountRecord:
     cash: float
     settings: dict[str, Any]
     created_at: str
+    standing: str | None = None
 
     @classmethod
     def from_row(cls, row: Row) -> "AccountRecord":

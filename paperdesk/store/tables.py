@@ -37,7 +37,7 @@ class Account(Table, table=True):
     id: int = Field(primary_key=True)
     name: str = Field(unique=True)
     kind: str
-    status: str  # active, finished or liquidated
+    status: str  # active, halted, closing, closed, finished or liquidated
     reason: str | None
     strategy: str
     data: str
@@ -49,6 +49,7 @@ class Account(Table, table=True):
     cash: float  # at the start
     settings: str  # JSON, complete
     created_at: str
+    standing: str | None  # JSON: the halts and postponed decisions that the last day left
 
 
 class Model(Table, table=True):
@@ -87,6 +88,7 @@ class Decision(Table, table=True):
     account_id: int = _account_key()
     date: dt.date = Field(primary_key=True)
     model_hash: str | None = Field(foreign_key="models.hash")
+    model_checksum: str | None  # of the weights as they were then
     data_version: int
     code_version: str
     equity: float  # that the targets were sized on
@@ -199,3 +201,106 @@ class Day(Table, table=True):
     fills: int
     bill_rate: float  # annual, as known that day
     data_version: int
+
+
+class Incident(Table, table=True):
+    """A gate or a limit that acted, or something else about a day that its owner should know."""
+
+    __tablename__ = "incidents"
+    __table_args__ = _CLUSTERED
+
+    account_id: int = _account_key()
+    date: dt.date = Field(primary_key=True)
+    kind: str = Field(primary_key=True)
+    message: str
+    stopped: bool  # whether it stopped a decision
+
+
+class LiveDay(Table, table=True):
+    __tablename__ = "live_days"
+    __table_args__ = _CLUSTERED
+
+    account_id: int = _account_key()
+    date: dt.date = Field(primary_key=True)
+    caught_up: bool  # booked after a later session had closed
+    prices: int  # a checksum of those that the day was booked on
+
+
+class Change(Table, table=True):
+    """What a person asked of a live account: set, halt, resume, close or settle."""
+
+    __tablename__ = "changes"
+    __table_args__ = _CLUSTERED
+
+    account_id: int = _account_key()
+    id: int = Field(primary_key=True)
+    kind: str
+    details: str  # JSON
+    date: dt.date | None  # empty: from the next day booked
+    applied_on: dt.date | None
+    created_at: str
+
+
+class Health(Table, table=True):
+    """What the runner last found. Times are UTC."""
+
+    __tablename__ = "health"
+
+    account_id: int = _account_key()
+    checked_at: str
+    as_of: dt.date | None  # the account's clock, where it is not the real one
+    data_version: int
+    last_change: int
+    next_run: str | None
+    trouble: str | None
+    urgent_at: str | None  # from when the trouble needs a person
+
+
+class Alert(Table, table=True):
+    """Kept until it is delivered, and afterwards so that it is sent once."""
+
+    __tablename__ = "alerts"
+    __table_args__ = _CLUSTERED
+
+    account_id: int = _account_key()
+    date: dt.date = Field(primary_key=True)
+    kind: str = Field(primary_key=True)
+    message: str
+    sent: bool
+
+
+class Link(Table, table=True):
+    """An account's login at an outside broker, and what the broker should hold apart from our positions."""
+
+    __tablename__ = "links"
+
+    account_id: int = _account_key()
+    login: str = Field(unique=True)  # the broker's id for its account, not a key
+    cash: float  # the broker's, which lacks our dividends and costs
+    agreed_at: str  # when the two last agreed
+    activities: str  # JSON: the ids of the recent fees and payments that `cash` includes
+    ignored: str  # JSON: holdings there, by symbol, that the data set cannot price
+
+
+class Ticket(Table, table=True):
+    """An order as an outside broker gets it. A flip is two: an exit, then an entry."""
+
+    __tablename__ = "tickets"
+    __table_args__ = (
+        ForeignKeyConstraint(
+            ["account_id", "order_id"], ["orders.account_id", "orders.id"], ondelete="CASCADE"
+        ),
+        _CLUSTERED,
+    )
+
+    account_id: int = Field(primary_key=True)
+    order_id: int = Field(primary_key=True)
+    leg: str = Field(primary_key=True)
+    client_id: str
+    symbol: str
+    quantity: float
+    status: str  # planned, sending, skipped or lost; else the broker's
+    broker_id: str | None
+    filled: float
+    price: float | None
+    reason: str | None

@@ -1,0 +1,64 @@
+"""How each live account stands. It only reads the ledger."""
+
+from datetime import UTC, date, datetime, timedelta
+from sqlite3 import Row
+from typing import Any
+
+import pandas as pd
+
+from paperdesk.store.accounts import RUNNING, find_account
+from paperdesk.store.ledger import Ledger
+from paperdesk.workspace import Workspace
+
+COLUMNS = ["account", "status", "last_day", "equity", "next_run", "model_age", "needs_person", "trouble"]
+_OVERDUE = timedelta(hours=12)  # leaves room for cron at any time of the evening
+
+
+def account_status(ledger: Ledger, now: datetime | None = None, only: str | None = None) -> pd.DataFrame:
+    """One row a live account. `model_age` is in days, from the model's cutoff to the account's last day."""
+    if only is not None:
+        find_account(ledger, only)
+    rows = ledger.execute(
+        """SELECT name, status, reason, last_day, created_at, coalesce(equity, accounts.cash) AS equity,
+                  health.*,
+                  (SELECT cutoff FROM decisions LEFT JOIN models ON hash = model_hash
+                   WHERE decisions.account_id = id ORDER BY date DESC LIMIT 1) AS cutoff
+           FROM accounts LEFT JOIN health ON health.account_id = id
+           LEFT JOIN days ON days.account_id = id AND date = last_day
+           WHERE kind = 'live' AND name = coalesce(?, name) ORDER BY id""",
+        [only],
+    )
+    table = pd.DataFrame([_standing(row, now or datetime.now(UTC)) for row in rows], columns=COLUMNS)
+    return table.astype({"last_day": "M8[us]", "equity": float, "model_age": "Int64", "needs_person": bool})
+
+
+def workspace_status(
+    workspace: Workspace, now: datetime | None = None, only: str | None = None
+) -> pd.DataFrame:
+    with Ledger.open(workspace) as ledger, ledger.transaction(write=False):
+        return account_status(ledger, now, only)
+
+
+def _standing(row: Row, now: datetime) -> dict[str, Any]:
+    running, troubles = row["status"] in RUNNING, []
+    urgent = row["status"] in ("halted", "liquidated")
+    if urgent:
+        troubles.append(f"{row['status'].capitalize()}: {row['reason'].rstrip('.')}.")
+    if running and row["trouble"]:
+        troubles.append(row["trouble"])
+        urgent |= datetime.fromisoformat(row["urgent_at"]) <= now
+    next_run = (row["next_run"] if row["checked_at"] else row["created_at"]) if running else None
+    if next_run and datetime.fromisoformat(next_run) + _OVERDUE < now:
+        troubles.append("Its run is overdue. Start `paperdesk run`.")
+        urgent = True
+    age = row["cutoff"] and (date.fromisoformat(row["last_day"]) - date.fromisoformat(row["cutoff"])).days
+    return {
+        "account": row["name"],
+        "status": row["status"],
+        "last_day": row["last_day"],
+        "equity": row["equity"],
+        "next_run": next_run and f"{datetime.fromisoformat(next_run):%F %R} UTC",
+        "model_age": age,
+        "needs_person": urgent,
+        "trouble": " ".join(troubles) or None,
+    }
