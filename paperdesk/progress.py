@@ -9,6 +9,10 @@ _T = TypeVar("_T")
 _SECONDS_BETWEEN_LINES = 10.0
 
 
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
 def track(items: Iterable[_T], description: str, count: int) -> Iterator[_T]:
     if sys.stderr.isatty():
         from rich.console import Console
@@ -21,5 +25,5 @@ def track(items: Iterable[_T], description: str, count: int) -> Iterator[_T]:
     for done, item in enumerate(items, 1):
         yield item
         if monotonic() - reported > _SECONDS_BETWEEN_LINES:
-            print(f"{description}: {done} of {count}", file=sys.stderr)
+            say(f"{description}: {done} of {count}")
             reported = monotonic()

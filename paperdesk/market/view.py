@@ -18,8 +18,8 @@ class MarketView:
     """Read-only. Rows are days, oldest first; columns are the securities listed so far, oldest first.
 
     Fields: `open`, `high`, `low` and `close` as traded; `volume` and `dollar_volume`; `returns`, the total
-    return since the last bar; and `growth`, what 1 invested at listing has become. All but `growth` are NaN on
-    a day without a bar.
+    return since the last bar; and `growth`, what 1 invested at listing has become. All but `growth` are NaN
+    on a day without a bar.
     """
 
     __slots__ = ("_market", "row", "width")

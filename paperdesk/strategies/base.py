@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from paperdesk.arrays import Bools, Floats, Ints
 from paperdesk.errors import InputError
@@ -100,7 +100,7 @@ class Strategy(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    schedule: Schedule = "daily"
+    schedule: Schedule = Field("daily", description="daily, weekly, monthly, quarterly or yearly")
 
     @abstractmethod
     def decide(self, view: MarketView, account: Context) -> Decision:

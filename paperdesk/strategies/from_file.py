@@ -1,5 +1,6 @@
 """Strategies that trade a user's own weights or scores. A row's date is its decision date."""
 
+import re
 from bisect import bisect_right
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +17,13 @@ from paperdesk.market.tickers import day_numbers
 from paperdesk.market.view import MarketView
 from paperdesk.strategies.base import Context, Decision, Strategy, Targets
 from paperdesk.strategies.ranking import Ranking
+
+# The reader's messages name the options of `data import`, which here are settings.
+_OPTION = re.compile(r"--(date-order|decimal|encoding|sheet) ")
+
+
+def _as_setting(option: re.Match[str]) -> str:
+    return f"--set {option[1].replace('-', '_')}="
 
 
 class _Table(NamedTuple):
@@ -44,7 +52,10 @@ class FromFile(Strategy):
     @cached_property
     def _table(self) -> _Table:
         options = ReadOptions(**self.model_dump(include={"date_order", "decimal", "encoding", "sheet"}))
-        rows = read_values(self.file, self.value_name, options)
+        try:
+            rows = read_values(self.file, self.value_name, options)
+        except InputError as error:
+            raise InputError(_OPTION.sub(_as_setting, str(error))) from None
         days, starts = np.unique(day_numbers(rows["date"]), return_index=True)
         keep = rows["keep"].to_numpy(bool)
         symbols, values = rows["symbol"].tolist(), rows["value"].to_numpy(float)

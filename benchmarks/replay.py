@@ -1,0 +1,78 @@
+"""The reference replay beside vectorbt, bt and backtrader's Cerebro. Needs the `bench` extra."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from benchmarks.peers.reference import CASH, END, PRICES, START, WEIGHTS
+from benchmarks.timing import PAPERDESK, Run, best_seconds, print_table, run_process
+
+PEERS_PYTHON = os.environ.get("PAPERDESK_BENCH_PYTHON", sys.executable)
+OPTIONS = {"start": START, "end": END, "cash": CASH, "cost": "2bps", "borrow": 0, "fill": "same-close"}
+# vectorbt rounds the order, and bt fits the fee inside it, where the others round the target.
+TOLERANCE = {"vectorbt": 1e-3, "bt": 1e-3, "cerebro": 1e-8}
+
+
+def ours(home: Path, broker: str, number: int) -> Run:
+    flags = [f"--{key}={value}" for key, value in OPTIONS.items()]
+    words = ["backtest", "weights", f"--set=file={WEIGHTS}", "--data=us", f"--name={broker}-{number}", *flags]
+    return run_process([*PAPERDESK, *words, f"--broker={broker}", "--format=json"], home)
+
+
+def peer(name: str, *flags: str) -> Run:
+    return run_process([PEERS_PYTHON, "-m", f"benchmarks.peers.with_{name}", *flags])
+
+
+def simulation_seconds(home: Path) -> float:
+    from paperdesk.api.trading import account_settings
+    from paperdesk.scheduler.plan import Plan
+    from paperdesk.scheduler.replay import replay
+    from paperdesk.workspace import Workspace
+
+    plan = Plan.new(account_settings("weights", "us", {"file": WEIGHTS}, OPTIONS), Workspace(home))
+    return best_seconds(lambda: replay(plan))
+
+
+def main() -> None:
+    with TemporaryDirectory() as folder:
+        home = Path(folder)
+        run_process([*PAPERDESK, "data", "import", PRICES, "--name", "us"], home)
+        warm = float(
+            peer("vectorbt", "--warm").output.split()[1]
+        )  # it also fills vectorbt's cache of compiled code
+        runs = {name: [] for name in ("paperdesk", "vectorbt", "paperdesk --broker backtrader")}
+        for number in range(3):
+            runs["paperdesk"].append(ours(home, "paper", number))
+            runs["vectorbt"].append(peer("vectorbt"))
+            runs["paperdesk --broker backtrader"].append(ours(home, "backtrader", number))
+        runs |= {name: [peer(name)] for name in ("bt", "cerebro")}
+        simulation = simulation_seconds(home)
+
+    best = {name: min(own, key=lambda run: run.seconds) for name, own in runs.items()}
+    equity = {
+        name: float(run.output) if name in TOLERANCE else json.loads(run.output)["final_equity"]
+        for name, run in best.items()
+    }
+    for name, value in equity.items():
+        if abs(value / equity["paperdesk"] - 1) > TOLERANCE.get(name, 1e-9):
+            raise SystemExit(f"{name} ends at {value:,.2f}, and paperdesk at {equity['paperdesk']:,.2f}.")
+    print_table(
+        [
+            {"whole process": name, "seconds": run.seconds, "MB": run.megabytes, "final equity": equity[name]}
+            for name, run in best.items()
+        ]
+    )
+    seconds = {name: run.seconds for name, run in best.items()}
+    print(f"\nWhole command against vectorbt: {seconds['vectorbt'] / seconds['paperdesk']:.1f}x")
+    print(
+        f"Simulation alone, {simulation:.3f} s, against vectorbt's warm {warm:.3f} s: {warm / simulation:.1f}x"
+    )
+    print(
+        f"--broker backtrader against Cerebro: {seconds['cerebro'] / seconds['paperdesk --broker backtrader']:.1f}x"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""The whole path on real prices, with no network and no keys."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from paperdesk.api.inspecting import accounts
+from paperdesk.api.managing import delete_account
+from paperdesk.api.trading import backtest, create_account, run_once
+from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.market.importing import import_data
+from paperdesk.progress import say
+from paperdesk.reports.account import Account
+from paperdesk.reports.pages.tear_sheet import report
+from paperdesk.workspace import Home, Workspace
+
+DATA, BACKTEST, LIVE = "demo-stocks", "demo-backtest", "demo-live"
+_SETTINGS = {"top": 3}
+
+# GICS sectors, model-labelled.
+_SECTORS = {
+    "Consumer Discretionary": "BBY HD",
+    "Consumer Staples": "KO PEP PG WMT",
+    "Energy": "CVX RRC XOM",
+    "Financials": "BAC JPM",
+    "Health Care": "JNJ LLY MRK PFE UNH",
+    "Industrials": "GE",
+    "Information Technology": "AAPL AMD MSFT",
+}
+
+
+class Demo(NamedTuple):
+    backtest: Account
+    live: Account
+    report: Path
+
+
+def run_demo(*, home: Home = None) -> Demo:
+    """Train a sector LSTM, replay three years through backtrader, then paper trade into the next year."""
+    workspace = Workspace.at(home)
+    _remove_earlier_demo(workspace)
+    say("Importing the 20 stocks that skfolio ships")
+    from skfolio.datasets import load_sp500_dataset
+
+    closes = load_sp500_dataset()
+    sectors = [(symbol, sector) for sector, symbols in _SECTORS.items() for symbol in symbols.split()]
+    import_data(
+        closes, name=DATA, sectors=pd.DataFrame(sectors, columns=["symbol", "sector"]), home=workspace
+    )
+
+    say("Training a sector LSTM for each year, and replaying 2019 to 2021 through backtrader")
+    replayed = backtest(
+        "sector-lstm",
+        DATA,
+        BACKTEST,
+        settings=_SETTINGS,
+        start="2019-01-01",
+        end="2021-12-31",
+        broker="backtrader",
+        home=workspace,
+    )
+    say("Paper trading through the scheduler, a day at a time, across January's retraining")
+    days = closes.loc["2021-12-27":"2022-01-07"].index
+    live = create_account(
+        LIVE, "sector-lstm", DATA, settings=_SETTINGS, start=days[0], end=closes.index[-1], home=workspace
+    )
+    for day in days:
+        if error := run_once(day, account=LIVE, home=workspace)["error"].item():
+            raise PaperdeskError(error)
+    tear_sheet = workspace.root / "demo.html"
+    report(replayed, tear_sheet)
+    return Demo(replayed, live, tear_sheet)
+
+
+def _remove_earlier_demo(workspace: Workspace) -> None:
+    existing = accounts(home=workspace)
+    existing = existing[existing["name"].isin([BACKTEST, LIVE])]
+    if len(foreign := existing[existing["data"] != DATA]):
+        raise InputError(
+            f"The demo needs the name {foreign['name'].iloc[0]!r}, which one of your accounts has. "
+            "Rename it with `paperdesk account rename`."
+        )
+    for name in existing["name"]:
+        delete_account(name, confirm=True, home=workspace)
