@@ -18,6 +18,7 @@ from .api.trading import run_once as run_once
 from .demo import run_demo as run_demo
 from .errors import InputError as InputError
 from .errors import PaperdeskError as PaperdeskError
+from .market.calendar import Schedule as Schedule
 from .market.checks import check_data as check_data
 from .market.exporting import export_data as export_data
 from .market.exporting import list_data as list_data
@@ -30,6 +31,12 @@ from .reports.account import Account as Account
 from .reports.pages.server import serve as serve
 from .reports.pages.tear_sheet import report as report
 from .reports.studies.framework import study as study
+from .signals.cross_section import EstimatorModel as EstimatorModel
+from .signals.cross_section import NetworkModel as NetworkModel
+from .signals.model import Model as Model
+from .signals.pricing.characteristics import ranked_characteristics as ranked_characteristics
+from .signals.pricing.model import PricingModel as PricingModel
+from .signals.training import Training as Training
 from .strategies.base import KEEP as KEEP
 from .strategies.base import Context as Context
 from .strategies.base import Strategy as Strategy
