@@ -64,8 +64,7 @@ class MomentsModel(Model):
 
     def training_rows(self, view: MarketView) -> TrainingRows:
         returns = view.array("returns", view.row + 1 - window_start(view, self.years, _LEAST_YEARS))
-        named = np.isin(np.arange(view.width), view.columns(self.symbols))
-        wanted = named if self.symbols else view.members(1)[0]
+        wanted = _named(view, self.symbols) if self.symbols else view.members(1)[0]
         seasoned = (~np.isnan(returns)).sum(0) >= _LEAST_RETURNS
         # One that is halted on the cutoff itself is kept, since it may well trade again.
         columns = in_order_of_id(
@@ -128,7 +127,7 @@ class JointModel(MomentsModel):
     patience: int = 10
 
     def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
-        """The last fifth only chooses the number of epochs: left out for good, so would young assets be."""
+        """The last fifth only chooses the number of epochs: a young asset may have no earlier days."""
         returns = rows.arrays["returns"]
         split = len(returns) - round(_VALIDATION_SHARE * (len(returns) - self.window))
         trial = self._train(returns, split, self.epochs, seed, device)
@@ -191,6 +190,13 @@ class JointModel(MomentsModel):
             shared={"inputs": _inputs(returns, units), "scale": units / typical},
         )
         return Fitted({**fitted.tensors, "units": units}, fitted.details)
+
+
+def _named(view: MarketView, symbols: tuple[str, ...]) -> Bools:
+    """A ticker that a rename has freed still means the security that listed under it."""
+    columns = view.columns(symbols)
+    freed = [symbol for symbol, column in zip(symbols, columns, strict=True) if column < 0]
+    return np.isin(np.arange(view.width), columns) | np.isin(view.securities, freed)
 
 
 def _inputs(returns: Array, units: Floats) -> Floats:

@@ -4,10 +4,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from paperdesk.arrays import Floats
 from paperdesk.signals.portfolio.moments import Moments
 from paperdesk.signals.training import Batch
 
 FACTORS = 3
+_USUAL_SIZE = 0.7  # of a daily move, in deviations
 _LEAST_NOISE = 0.05  # of an asset's variance, left to itself by the factors that training starts from
 
 
@@ -20,8 +22,9 @@ class JointNetwork(nn.Module):
 
     def __init__(self, assets: int, hidden: int, layers: int, heads: bool, start: Moments | None = None):
         super().__init__()
+        self.heads = heads
         self.shape = (assets, 2 + FACTORS if heads else 1)
-        self.lstm = nn.LSTM(assets, hidden, layers)
+        self.lstm = nn.LSTM(2 * assets if heads else assets, hidden, layers)
         self.head = nn.Linear(hidden, assets * self.shape[1])
         if start:
             # A random head's noise would outweigh so faint a signal, so it starts as the best constant.
@@ -31,6 +34,8 @@ class JointNetwork(nn.Module):
             self.head.bias.data.copy_(torch.tensor(constant[:, : self.shape[1]].ravel()))
 
     def forward(self, windows: Tensor) -> Tensor:
+        if self.heads:  # a few thousand days are too few to learn the size of a move from its signed value
+            windows = torch.cat([windows, windows.abs() - _USUAL_SIZE], dim=2)
         outputs: Tensor = self.head(self.lstm(windows)[0][-1])
         return outputs.view(-1, *self.shape)
 
@@ -61,7 +66,7 @@ def _outputs(network: nn.Module, batch: Batch, window: int) -> Tensor:
     return outputs
 
 
-def _loadings(start: Moments) -> np.ndarray:
+def _loadings(start: Moments) -> Floats:
     """Probabilistic principal components of the correlation."""
     values, vectors = np.linalg.eigh(start.correlation)
     count = min(FACTORS, len(values) - 1)
