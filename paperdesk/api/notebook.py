@@ -14,6 +14,7 @@ from paperdesk.market.dataset import DataSet
 from paperdesk.reports.account import Account
 from paperdesk.store.accounts import all_accounts
 from paperdesk.store.ledger import Ledger
+from paperdesk.strategies.base import KEEP
 from paperdesk.workspace import Home, Workspace, atomic_path
 
 
@@ -36,7 +37,7 @@ def backtest(
     if isinstance(strategy, pd.DataFrame):
         strategy, settings["file"] = "weights", strategy
     if isinstance(settings.get("file"), pd.DataFrame):
-        settings["file"] = _stored_values(settings["file"], workspace)
+        settings |= {"file": _stored_values(settings["file"], workspace), "decimal": "."}
     if isinstance(data, pd.DataFrame | pd.Series):
         data = _stored_prices(pd.DataFrame(data), workspace)
     name = _free_name(workspace) if name is None else name
@@ -53,18 +54,18 @@ def _stored_prices(prices: pd.DataFrame, workspace: Workspace) -> str:
 
 
 def _stored_values(values: pd.DataFrame, workspace: Workspace) -> Path:
-    path = workspace.root / "inputs" / f"{_digest(values)}.parquet"
+    # Parquet holds one type a column, so weights that also say keep go to CSV.
+    texts = values.select_dtypes(exclude=["number", "datetime"]).astype(object)
+    keeps = texts.isin([KEEP, KEEP.value]).any(axis=None)
+    values = values.replace({KEEP: KEEP.value}) if keeps else values
+    path = workspace.root / "inputs" / f"{_digest(values)}.{'csv' if keeps else 'parquet'}"
     if not path.exists():
-        # Parquet holds one type a column, and a column of weights may also say keep.
-        mixed = values.select_dtypes(object, exclude="str").columns
-        storable = values.assign(**{own: values[own].map(_as_text, na_action="ignore") for own in mixed})
         with atomic_path(path) as scratch:
-            storable.to_parquet(scratch)
+            if keeps:
+                values.to_csv(scratch, index=not pd.api.types.is_integer_dtype(values.index))
+            else:
+                values.to_parquet(scratch)
     return path
-
-
-def _as_text(value: Any) -> str:
-    return str(getattr(value, "value", value) if not isinstance(value, pd.Timestamp) else value)
 
 
 def _digest(frame: pd.DataFrame) -> str:

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.dataset import Version
 from paperdesk.market.market import Market
 from paperdesk.market.series import FRENCH_FACTORS
@@ -97,11 +97,16 @@ def _growth(data: Version, name: str) -> pd.Series | None:
         held = pd.DataFrame(market.panel("returns")[1:]).where(market.members[:-1])
         growth = np.append(1, 1 + held.mean(axis=1).fillna(0)).cumprod()
         return pd.Series(growth, pd.DatetimeIndex(market.dates), name=name)
-    symbol = canonical(name)
-    return _growth_of_security(_market_of(data, symbol), symbol)
+    return _growth_of_security(data, canonical(name))
 
 
-def _growth_of_security(market: Market | None, symbol: str) -> pd.Series | None:
+def _growth_of_security(data: Version, symbol: str) -> pd.Series | None:
+    try:
+        market = _market_of(data, symbol)
+    except (OSError, pa.ArrowInvalid) as error:
+        raise PaperdeskError(
+            f"The prices of {symbol} in data set {data.name!r} cannot be read: {error}"
+        ) from error
     if market is None:
         return None
     columns = np.flatnonzero((market.tickers(-1) == symbol) | (market.securities == symbol))

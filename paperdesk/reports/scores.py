@@ -1,8 +1,9 @@
 """What an account's data and model said about a security when it decided."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import date, datetime
-from functools import cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,16 +15,27 @@ from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.store.accounts import AccountRecord
+from paperdesk.strategies.base import Context
+from paperdesk.strategies.calling import code_version
+from paperdesk.strategies.ranking import Ranking
+from paperdesk.strategies.registry import BUILT_IN, configure, strategy_class
 from paperdesk.workspace import Workspace
 
 
+@lru_cache(maxsize=1)  # one question leads to the next
+def _market(workspace: Workspace, name: str, number: int, fingerprint: str) -> Market:
+    return Market(DataSet(workspace, name).version(number))
+
+
+@dataclass(frozen=True)
 class Scores:
     """Whatever has been deleted from the workspace is left unsaid."""
 
-    def __init__(self, workspace: Workspace, account: AccountRecord) -> None:
-        self._workspace = workspace
-        self._account = account
-        self.market = cache(self._load_market)
+    workspace: Workspace
+    account: AccountRecord
+
+    def exist_for(self, decision: Mapping[str, Any]) -> bool:
+        return bool(decision["model_hash"] or self._ranking)
 
     def about(self, security: str, decision: Mapping[str, Any]) -> dict[str, Any]:
         """Those known of in_universe, has_bar, score, score_source, rank (1 is best) and ranked."""
@@ -54,39 +66,40 @@ class Scores:
             found["rank"] = int((scores[ranked] > scores[column]).sum()) + 1
         return found
 
-    def _load_market(self, version: int | None) -> Market | None:
+    def market(self, version: int | None = None) -> Market | None:
         try:
-            found = DataSet(self._workspace, self._account.data).version(version)
+            dataset = DataSet(self.workspace, self.account.data)
+            found = dataset.version(version)
             # One that was deleted and imported again under its name is not the one that the account saw.
-            first = DataSet(self._workspace, self._account.data).version(1)
-            return Market(found) if first.created_at <= self._account.created_at else None
+            if dataset.version(1).created_at > self.account.created_at:
+                return None
+            return _market(self.workspace, found.name, found.number, found.fingerprint)
         except PaperdeskError:
             return None
 
     def _stored(self, market: Market, view: MarketView, model: str) -> Floats | None:
         from paperdesk.signals.forecasts import stored_forecasts
 
-        stored = stored_forecasts(self._workspace, model, market.source.fingerprint)
+        stored = stored_forecasts(self.workspace, model, market.source.fingerprint)
         own = stored[stored["date"] == pd.Timestamp(view.date)].set_index("security")["score"]
         return own.reindex(view.securities).to_numpy(float) if len(own) else None
 
     def _recomputed(self, view: MarketView, decision: Mapping[str, Any]) -> Floats | None:
-        """A built-in ranking without a model stores no scores, but unchanged code gives the same again."""
-        from paperdesk.strategies.base import Context
-        from paperdesk.strategies.calling import code_version
-        from paperdesk.strategies.ranking import Ranking
-        from paperdesk.strategies.registry import BUILT_IN, configure, strategy_class
-
-        account = self._account
-        if account.strategy not in BUILT_IN:  # reading results never runs a user's code
-            return None
-        strategy = configure(strategy_class(account.strategy), account.settings["settings"])
-        if not isinstance(strategy, Ranking) or code_version(strategy) != decision["code_version"]:
+        """A ranking without a model stores no scores, but unchanged code and inputs give the same again."""
+        strategy = self._ranking
+        if strategy is None or code_version(strategy) != decision["code_version"]:
             return None
         if file := getattr(strategy, "file", None):
-            opened = datetime.fromisoformat(account.created_at).timestamp()
+            opened = datetime.fromisoformat(self.account.created_at).timestamp()
             if not file.is_file() or int(file.stat().st_mtime) > opened:
                 return None
         none, equity = np.zeros(view.width), decision["equity"]
-        context = Context(view, equity, equity, none, none, None, None, account.settings["seed"])
+        context = Context(view, equity, equity, none, none, None, None, self.account.settings["seed"])
         return strategy.scores(view, context)
+
+    @cached_property
+    def _ranking(self) -> Ranking | None:
+        if self.account.strategy not in BUILT_IN:  # reading results never runs a user's code
+            return None
+        strategy = configure(strategy_class(self.account.strategy), self.account.settings["settings"])
+        return strategy if isinstance(strategy, Ranking) else None

@@ -35,7 +35,7 @@ def summarise(
     figures |= {"benchmark": None, "benchmark_annual_return": nan, "alpha": nan, "beta": nan}
     try:
         figures |= _against_the_market(DataSet(workspace, accounts[0].account.data), performance, benchmark)
-    except (PaperdeskError, OSError):
+    except PaperdeskError:
         if benchmark:  # without one, the ledger alone must be enough
             raise
     return _record(accounts, figures)
@@ -53,7 +53,8 @@ def _targets(accounts: Sequence[AccountRows], performance: Performance) -> dict[
 
 
 def _against_the_market(dataset: DataSet, performance: Performance, name: str | None) -> dict[str, Any]:
-    data, periods, figures = dataset.version(), performance.periods_a_year, {}
+    data, periods = dataset.version(), performance.periods_a_year
+    figures: dict[str, Any] = {}
     if (returns := benchmark_returns(data, performance, name)) is not None:
         alpha, beta = metrics.alpha_beta(
             performance.excess_returns, returns - performance.bill_returns, periods

@@ -57,7 +57,7 @@ def _security(rows: AccountRows, scores: Scores, symbol: str, day: date) -> str:
     ticker, securities = canonical(symbol), rows.securities()
     if active := security_on(rows, ticker, str(day)):
         return active
-    market = scores.market(None)
+    market = scores.market()
     if market and (column := market.column(ticker, int(np.datetime64(day, "D").astype(int)))) is not None:
         return str(market.securities[column])
     known = dict(zip(securities["symbol"], securities.index, strict=True)) | {s: s for s in securities.index}
@@ -102,7 +102,7 @@ class _Day:
             f"order_{key}": order[key] for key in ("id", "date", "quantity", "kind", "status", "reason")
         }
         trail |= self.ledger.filled(order["id"], self.day)
-        adjustments = [trail.get("adjustments"), first is not order and first["reason"]]
+        adjustments = [trail.get("adjustments"), None if first is order else first["reason"]]
         if order["status"] in ("shrunk", "rejected"):
             adjustments.append(order["reason"])
         trail["adjustments"] = "; ".join(filter(None, adjustments)) or None
@@ -114,13 +114,15 @@ class _Day:
         if decision is None:
             return {}
         target = self.ledger.target(day) or {"weight": 0.0, "shares": 0.0}
+        # Loading the data set takes longer than all the rest, so only where it has something to add.
+        needs_data = self.scores.exist_for(decision) or not target["shares"]
         return {
             "decision_date": day,
             "target_weight": target["weight"],
             "target_shares": target["shares"],
             "keep": target["weight"] is None,
             **{key: decision[key] for key in _FROM_DECISION},
-            **self.scores.about(self.ledger.security, decision),
+            **(self.scores.about(self.ledger.security, decision) if needs_data else {}),
         }
 
     def _undecided(self) -> Row:

@@ -1,0 +1,102 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import paperdesk
+from paperdesk.signals.model import Fitted, Model, TrainingRows
+from tests.markets import random_closes, store, trading_days, wide
+from tests.reports.books import busy_account, events, trade
+
+DAYS = trading_days(10)
+
+
+@dataclass(frozen=True)
+class Dearest(Model):
+    """Scores every security, member or not, by its price."""
+
+    name = "dearest"
+
+    def training_rows(self, view):
+        return TrainingRows(view.dates[0].item(), view.date, {"close": view.array("close")})
+
+    def fit(self, rows, seed, device):
+        return Fitted({"scale": np.ones(1)}, {})
+
+    def forecaster(self, fitted):
+        return lambda view: view.array("close", 1)[0] * fitted.tensors["scale"]
+
+
+class BuysDearest(paperdesk.ModelRanking):
+    def model(self):
+        return Dearest()
+
+
+def answers(account, symbol, row):
+    return account.why(symbol, DAYS[row])["answer"].tolist()
+
+
+def test_a_fill_leads_back_to_its_score_rank_and_model(workspace):
+    close = wide(
+        {symbol: [price] * 10 for symbol, price in zip("ABCD", (10, 20, 30, 40), strict=True)}, "2014-12-24"
+    )
+    store(workspace, close, membership=pd.DataFrame({"symbol": list("ABC"), "start": close.index[0]}))
+    account = paperdesk.backtest(BuysDearest(top=1), "test", "a", start="2015-01-02", cash=6000, jobs=1)
+    trail = paperdesk.why("a", "c", "2015-01-05").iloc[0]
+    assert trail[["filled", "price", "order_date", "target_weight"]].tolist() == [100, 30, "2015-01-02", 0.5]
+    assert trail[["score", "rank", "ranked", "score_source"]].tolist() == [30, 1, 3, "stored"]
+    assert trail[["model", "train_start", "train_end"]].tolist() == ["dearest", "2014-12-24", "2014-12-31"]
+    assert trail["model_hash"] == paperdesk.models("a")["hash"].item()
+    assert trail["code_version"].startswith(paperdesk.__version__)
+    assert "no weight" in answers(account, "B", 1)[0]
+    assert "ranked 2 of 3" in answers(account, "B", 1)[0]
+    assert "not a member of the universe" in answers(account, "D", 1)[0]
+
+
+def test_the_ranks_of_a_baseline_explain_its_legs(workspace):
+    store(workspace, random_closes(30, 7))
+    account = paperdesk.backtest("reversal", "test", settings={"top": 1}, fill="same-close")
+    for target in account.targets.tail(4).itertuples():
+        trail = account.why(target.symbol, target.date).iloc[0]
+        assert trail["rank"] == (1 if target.weight > 0 else 7)
+        assert "Not tradable" in trail["warning"]
+
+
+def test_reasons_for_no_trade(workspace):
+    store(workspace, wide({"A": [10] * 5, "DEAR": [1e6] * 5, "GAP": [10, np.nan, 10, 10, 10], "B": [5] * 5}))
+    weights = {"A": 0.5, "DEAR": 0.1, "GAP": 0.1}
+    account = trade({0: weights, 2: weights}, fill="next-close")
+    assert "rounds to no shares" in answers(account, "DEAR", 1)[0]
+    assert "waited without a fill" in answers(account, "GAP", 1)[0]
+    assert "already met that target" in answers(account, "A", 3)[0]
+    assert "no weight" in answers(account, "B", 1)[0]
+    assert "made no decision for this day. Its last was on 2015-01-06" in answers(account, "A", 4)[0]
+    assert "not one of the account's trading days" in account.why("A", "2015-01-03")["answer"].item()
+    with pytest.raises(paperdesk.InputError, match="Did you mean 'DEAR'"):
+        account.why("DEER", DAYS[1])
+
+
+def test_a_shrunk_order_says_what_limited_it(workspace):
+    store(workspace, wide({"A": [10, 20]}))
+    trail = trade({0: {"A": 1.0}}, fill="next-close").why("A", DAYS[1]).iloc[0]
+    assert trail[["filled", "order_quantity", "order_status"]].tolist() == [500, 1000, "shrunk"]
+    assert "the cash allowed" in trail["adjustments"]
+
+
+def test_an_order_that_a_split_replaced_still_leads_to_its_decision(workspace):
+    store(workspace, wide({"A": [10, 5, 5]}), basis="raw", events=events((1, "A", "split", 2, None, None)))
+    trail = trade({0: {"A": 0.5}}, fill="next-close").why("A", DAYS[1]).iloc[0]
+    assert trail[["filled", "decision_date", "target_shares"]].tolist() == [1000, "2015-01-02", 500]
+    assert "2:1 split" in trail["adjustments"]
+
+
+def test_every_kind_of_fill_is_explained(workspace):
+    account = busy_account(workspace)
+    fills = account.fills.merge(account.orders[["id", "kind"]], left_on="order_id", right_on="id")
+    chosen = pd.concat([fills[fills["kind"] != "trade"], fills.sample(8, random_state=0)])
+    assert {"takeover", "delisting"} <= set(chosen["kind"])
+    for fill in chosen.itertuples():
+        trail = account.why(fill.symbol, fill.date).set_index("order_id").loc[fill.order_id]
+        assert trail[["filled", "price"]].tolist() == pytest.approx([fill.quantity, fill.price])
+        assert (trail["decision_date"] is None) == (fill.kind != "trade")
