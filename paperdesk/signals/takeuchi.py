@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -12,7 +12,7 @@ from paperdesk.arrays import Array, Floats
 from paperdesk.signals.cross_section import NetworkModel, above_median
 from paperdesk.signals.model import Fitted, TrainingRows
 from paperdesk.signals.months import MonthlyModel, check_months, days_months_ago, rows_by, values_at
-from paperdesk.signals.training import Training, train
+from paperdesk.signals.training import train
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -29,17 +29,15 @@ class TakeuchiModel(MonthlyModel, NetworkModel):
     name = "takeuchi"
     period = "monthly"
     least_years = LEAST_YEARS
-    standardise = False  # the inputs are z-scores already, and the January flag stays unscaled
 
     years: int = 12
     days: int = 20
     skip_months: int = 0
     min_price: float = 5.0
     pretrain: bool = False
-    training: Training = field(default_factory=Training)
 
     def features(self, view: MarketView) -> Array:
-        """Cumulative monthly, then daily, returns as z-scores across today's members; then the January flag."""
+        """Cumulative monthly and daily returns, as z-scores across today's members, and the January flag."""
         columns = np.flatnonzero(view.universe)
         if view.raw_prices:  # an adjusted level depends on later splits
             columns = columns[view.array("close", 1)[0, columns] > self.min_price]
@@ -72,19 +70,19 @@ class TakeuchiModel(MonthlyModel, NetworkModel):
         return Classifier(shape[0], self.pretrain)
 
     def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
-        if not self.pretrain:
-            return super().fit(rows, seed, device)
+        """Without a scaler: the inputs are z-scores already, and the January flag stays as it is."""
         from paperdesk.signals.takeuchi_network import Classifier, pretrained_encoder
 
         inputs, labels = rows.arrays["inputs"], rows.arrays["labels"]
         split = len(labels) - self.validation_rows(rows.arrays["periods"])
-        encoder = pretrained_encoder(inputs[:split], self.training, seed, device)
+        settings = self.training_for(split)
+        encoder = pretrained_encoder(inputs[:split], settings, seed, device) if self.pretrain else None
         fitted = train(
-            partial(Classifier, inputs.shape[1], True, encoder),
+            partial(Classifier, inputs.shape[1], self.pretrain, encoder),
             self.loss,
             {"inputs": inputs[:split], "labels": labels[:split]},
             {"inputs": inputs[split:], "labels": labels[split:]},
-            self.training,
+            settings,
             seed,
             device,
         )

@@ -56,7 +56,7 @@ class BoltzmannMachine(nn.Module):
         return drive if self.binary_hidden else drive.sigmoid()
 
     def contrastive_divergence(self, visible: Tensor) -> Tensor:
-        """The data's energy less its reconstruction's. With both held fixed, its gradient is Hinton's CD-1."""
+        """The data's energy less its reconstruction's. With both held fixed, its gradient is CD-1."""
         with torch.no_grad():
             hidden = self(visible)
             noise = torch.rand_like if self.binary_hidden else torch.randn_like

@@ -26,7 +26,7 @@ class DecileSpread(ModelRanking):
     epochs: int = Field(100, ge=1, description="at most")
     patience: int = Field(5, ge=1, description="epochs without a better validation loss")
     learning_rate: float = Field(1e-3, gt=0, le=1, description="Adam's")
-    batch_size: int = Field(512, ge=2, description="stock-months in a step")
+    batch_size: int = Field(512, ge=8, description="stock-months in a step, at most")
 
     @model_validator(mode="before")
     @classmethod
@@ -34,7 +34,7 @@ class DecileSpread(ModelRanking):
         return {"fraction": None} | given if isinstance(given, dict) and "top" in given else given
 
     def scores(self, view: MarketView, account: Context) -> Floats | None:
-        """Stocks that share a score, as a dead ReLU layer makes them, are not ranked: a tie is never traded."""
+        """Stocks that share a score, as a dead ReLU layer makes them, are left out: no tie is traded."""
         scores = super().scores(view, account)
         return None if scores is None else np.where(pd.Index(scores).duplicated(False), np.nan, scores)
 

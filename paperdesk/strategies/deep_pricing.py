@@ -10,7 +10,7 @@ from paperdesk.errors import InputError
 from paperdesk.market.files import read_characteristics
 from paperdesk.market.market import Market
 from paperdesk.signals.model import Model
-from paperdesk.signals.pricing.model import WITHOUT_HISTORY, Learner, PricingModel
+from paperdesk.signals.pricing.model import TRAINING, WITHOUT_HISTORY, Learner, PricingModel
 from paperdesk.signals.pricing.own import OwnCharacteristics
 from paperdesk.strategies.decile_spread import DecileSpread
 
@@ -26,7 +26,10 @@ class DeepPricing(DecileSpread):
     macro: bool = Field(True, description="also read products with the data set's macro series and factors")
     characteristics: Path | None = Field(None, description="a file of your own: date, symbol, numbers")
     lag_months: int | None = Field(None, ge=0, le=120, description="until a value in that file is public")
-    batch_size: int = Field(1024, ge=2, description="stock-months in a step")
+    epochs: int = Field(TRAINING.epochs, ge=1, description="at most")
+    patience: int = Field(TRAINING.patience, ge=1, description="epochs without a better validation loss")
+    learning_rate: float = Field(TRAINING.learning_rate, gt=0, le=1, description="Adam's")
+    batch_size: int = Field(TRAINING.batch_size, ge=8, description="stock-months in a step, at most")
 
     @field_validator("characteristics")
     @classmethod

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -30,6 +30,8 @@ Learner = Literal[
 LEARNERS: tuple[Learner, ...] = get_args(Learner)
 WITHOUT_HISTORY = LEARNERS[:3]
 LEAST_YEARS = 3
+# At the usual rate of 1e-3, one epoch is enough to memorise each month's market return from its macro inputs.
+TRAINING = Training(epochs=50, patience=3, batch_size=1024, learning_rate=1e-4)
 _MOST_DEVIATIONS = 3  # of a factor: the stock variance of a crash is twenty
 
 
@@ -46,7 +48,7 @@ class PricingModel(MonthlyModel):
     dropout: float = 0.1
     macro: bool = True
     own: OwnCharacteristics | None = None
-    training: Training = field(default_factory=partial(Training, epochs=50, patience=5, batch_size=1024))
+    training: Training = TRAINING
 
     def network(self, shape: tuple[int, ...]) -> Module:
         """For rows of that shape, (months, inputs), oldest month first. It outputs one number a row."""
@@ -103,7 +105,7 @@ class PricingModel(MonthlyModel):
             validation = {name: values[split:] for name, values in examples.items()}
             build, loss = partial(self.network, shape), partial(window_loss, history=self.history)
             whole = {"panel": panel, "factors": factors}
-            fitted = train(build, loss, training, validation, self.training, seed, device, whole)
+            fitted = train(build, loss, training, validation, self.training_for(split), seed, device, whole)
         inputs = {
             "characteristics": rows.arrays["characteristic_names"].tolist(),
             "factors": rows.arrays["factor_names"].tolist(),
@@ -173,6 +175,6 @@ def _scaler(values: Array) -> Floats:
 
 
 def _scaled_factors(values: Floats, scaler: Floats) -> Array:
-    """A constant, whose products are the characteristics themselves, then z-scores; 0 where one is unknown."""
+    """A constant, whose products are the characteristics themselves, then z-scores; 0 if unknown."""
     scaled = np.nan_to_num((values - scaler[0]) / scaler[1]).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
     return np.column_stack([np.ones(len(values)), scaled]).astype(np.float32)

@@ -84,7 +84,7 @@ class LastMonthEncoder(nn.Module):
 
 def _head(width: int, dropout: float) -> list[nn.Module]:
     linear = nn.Linear(width, 1)
-    # At the usual scale the first forecasts are noise ten times the signal, which takes many epochs to unlearn.
+    # At the usual scale the first forecasts are noise ten times the signal, which takes epochs to unlearn.
     nn.init.normal_(linear.weight, std=0.02 / width**0.5)
     nn.init.zeros_(linear.bias)
     return [nn.Dropout(dropout), linear]

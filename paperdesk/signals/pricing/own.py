@@ -30,7 +30,7 @@ class OwnCharacteristics:
         self.symbols: set[str] = set(table["symbol"].unique())
 
     def __str__(self) -> str:
-        """Part of a fit's hash, so that stored forecasts never outlive the values that they were made from."""
+        """Part of a fit's hash, so that stored forecasts never outlive the values behind them."""
         return f"{', '.join(self.names)}; lag_months={self._lag_months}; content {self._content}"
 
     def ranked(self, view: MarketView, columns: Ints) -> Floats:
