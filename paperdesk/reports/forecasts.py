@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from paperdesk.arrays import Floats, Ints
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
 from paperdesk.reports.significance import rank_correlation
-from paperdesk.signals.forecasts import stored_forecasts
+from paperdesk.signals.forecasts import read_forecasts, stored_forecasts
 from paperdesk.signals.saved import describe
-from paperdesk.store.accounts import find_account
-from paperdesk.store.ledger import Ledger
+from paperdesk.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -51,34 +51,42 @@ def forecasts_of(account: Account, market: Market | None = None, member: int | N
 
     `member` picks one seed of an ensemble, counted from 0. `market` spares loading the data set again.
     """
-    workspace = account.workspace
-    with Ledger.open(workspace) as ledger:
-        record = find_account(ledger, account.name)
-        decisions = ledger.frame(
-            "SELECT * FROM decisions WHERE account_id = ? AND model_hash NOT NULL",
-            [record.id],
-        ).astype({"date": "M8[s]"})
-    dataset = DataSet(workspace, record.data)
+    with account.read() as read:
+        record, decisions = read.account, read.decisions().dropna(subset="model_hash")
+    dataset = DataSet(account.workspace, record.data)
     market = market or Market(dataset.version())
-    dates, securities = (
-        pd.DatetimeIndex(market.dates, name="date"),
-        pd.Index(market.securities, name="security"),
-    )
+    dates = pd.DatetimeIndex(market.dates, name="date")
     due = np.flatnonzero(market.decision_days(record.settings["settings"]["schedule"]))
-    decisions = decisions[decisions["date"].isin(dates[: due.max(initial=0)])]
-    decided = pd.DatetimeIndex(decisions["date"])
-    scores = np.full((len(decided), len(securities)), np.nan)
+    decisions = decisions[decisions["date"].isin(dates[: due.max(initial=0)])].reset_index(drop=True)
+    rows = dates.get_indexer(decisions["date"])
+    scores = np.full((len(rows), len(market.securities)), np.nan)
     for (model, version), own in decisions.groupby(["model_hash", "data_version"]):
-        fit = model if member is None else describe(workspace, model).members[member]
-        stored = stored_forecasts(workspace, fit, dataset.version(version).fingerprint)
-        stored = stored[stored["date"].isin(own["date"])]
-        columns = securities.get_indexer(stored["security"])
-        known = columns >= 0
-        scores[decided.get_indexer(stored["date"])[known], columns[known]] = stored["score"].to_numpy()[known]
-    rows, growth = dates.get_indexer(decided), market.panel("growth")
+        members = describe(account.workspace, model).members
+        fingerprint = dataset.version(version).fingerprint
+        fits = members if member is None else [members[member]]
+        each = [_scores(account.workspace, fit, fingerprint, market, rows[own.index]) for fit in fits]
+        scores[own.index] = np.mean(each, axis=0)
+    growth = market.panel("growth")
     with np.errstate(invalid="ignore"):  # a security that has lost everything
         returns = growth[due[due.searchsorted(rows, "right")]] / growth[rows] - 1
-    given = np.isfinite(scores) & np.isfinite(returns) & market.members[rows] & ~np.isnan(market.close[rows])
-    return Forecasts(
-        *(pd.DataFrame(np.where(given, own, np.nan), decided, securities) for own in (scores, returns))
+    lacking = ~(np.isfinite(scores) & np.isfinite(returns) & market.members[rows]) | np.isnan(
+        market.close[rows]
     )
+    scores[lacking] = returns[lacking] = np.nan
+    securities = pd.Index(market.securities, name="security")
+    return Forecasts(*(pd.DataFrame(own, dates[rows], securities, copy=False) for own in (scores, returns)))
+
+
+def _scores(workspace: Workspace, fit: str, fingerprint: str, market: Market, rows: Ints) -> Floats:
+    if fingerprint != market.source.fingerprint:  # made on an earlier version, whose columns may differ
+        stored = stored_forecasts(workspace, fit, fingerprint).pivot(
+            index="date", columns="security", values="score"
+        )
+        labelled: Floats = stored.reindex(index=market.dates[rows], columns=market.securities).to_numpy(float)
+        return labelled
+    by_row = read_forecasts(workspace, describe(workspace, fit), market)
+    scores = np.full((len(rows), len(market.securities)), np.nan)
+    for line, row in zip(scores, rows.tolist(), strict=True):
+        if (forecast := by_row.get(row)) is not None:
+            line[: len(forecast)] = forecast if forecast.ndim == 1 else forecast[:, 0]
+    return scores

@@ -27,8 +27,8 @@ def own_backtest(live: AccountRecord, backtests: Sequence[AccountRecord]) -> Acc
 
 
 def against_backtest(document: Document, live: AccountRows, backtest: AccountRecord) -> None:
-    returns = Performance.of([live]).returns
-    tested = Performance.of([AccountRows(live.ledger, backtest)]).returns
+    performance = Performance.of([live])
+    returns, tested = performance.returns, Performance.of([AccountRows(live.ledger, backtest)]).returns
     if live.account.frequency != backtest.frequency:
         document.warnings.append(
             f"{backtest.name} has {backtest.frequency} bars, so the two cannot be drawn together."
@@ -36,19 +36,23 @@ def against_backtest(document: Document, live: AccountRows, backtest: AccountRec
         return
     if differing := _differing(live.account, backtest):
         document.warnings.append(f"{backtest.name} differs in: {', '.join(differing)}.")
-    both = pd.DataFrame({"Live": returns, "Backtest": tested}).dropna()
+    # On its first days a live account is still in cash, where an older backtest is already invested.
+    invested = performance.days["traded"].cumsum().shift() > 0
+    both = pd.DataFrame({"Live": returns[invested], "Backtest": tested}).dropna()
     if len(both):
         paths = (1 + both).cumprod() - 1
         gap = paths["Live"] - paths["Backtest"]
         figure = charts.lines(paths, percent=True).update_traces(line={"dash": "dot"}, selector=1)
-        note = f"Over the {len(both):,} days that both have, they end {abs(gap.iloc[-1]):.2%} apart."
+        note = f"Over {len(both):,} days since the first fill, they end {abs(gap.iloc[-1]):.2%} apart."
         document.figure(f"Return against {backtest.name}", figure, note)
-        document.figure("Live less backtest", charts.lines(gap.rename("Gap"), percent=True))
+        document.figure(
+            "Live less backtest", charts.lines(gap.rename("Gap"), percent=True).update_layout(height=180)
+        )
     earlier = tested[tested.index < pd.Timestamp(live.account.start)]
     if len(returns) and len(earlier) >= 4:
         _within_range(document, returns, earlier, backtest.name)
     elif not len(both):
-        document.note(f"There is nothing to draw yet: the account and {backtest.name} share no day.")
+        document.note(f"Since its first fill, the account shares no day with {backtest.name}.")
 
 
 def _within_range(document: Document, returns: pd.Series, earlier: pd.Series, name: str) -> None:

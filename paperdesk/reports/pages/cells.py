@@ -58,7 +58,7 @@ def cells(table: Table) -> list[list[str]]:
             elif name in _STATISTICS:
                 texts.append(number(value, _STATISTICS[name]))
             elif name in table.percent or row[0] in table.percent:
-                texts.append(number(value, ".2%"))
+                texts.append(number(value, ",.2%"))
             else:
                 texts.append(number(value, f",.{decimals if by_row is None else by_row}f"))
         shown.append(texts)
@@ -66,7 +66,9 @@ def cells(table: Table) -> list[list[str]]:
 
 
 def number(value: float | None, form: str) -> str:
-    return format(value, f"z{form}") if _is_number(value) else "n/a"
+    return (
+        format(value, f"+z{form[1:]}" if form.startswith("+") else f"z{form}") if _is_number(value) else "n/a"
+    )
 
 
 def _is_number(value: Any) -> bool:

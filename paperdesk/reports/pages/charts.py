@@ -14,7 +14,12 @@ _FEW_POINTS = 15  # a line of fewer gets markers, or a single day would not show
 def lines(data: Data, *, percent: bool = False, log: bool = False, x: str = "", y: str = "") -> go.Figure:
     """A line a column, against the index. `x` and `y` name the axes."""
     style = {"type": "scatter", "mode": "lines" if len(data) > _FEW_POINTS else "lines+markers"}
-    return _figure(data, style, {"title": x}, {"title": y, "type": "log" if log else "linear"}, percent)
+    up: dict[str, Any] = {"title": y}
+    if log:
+        values = data.to_numpy(float)
+        decades = np.ptp(np.log10(values[values > 0])) if (values > 0).any() else 0
+        up |= {"type": "log", "dtick": "D2" if 1 < decades < 3.5 else None}  # ticks at 1, 2 and 5
+    return _figure(data, style, {"title": x}, up, percent)
 
 
 def bars(data: Data, *, percent: bool = False, x: str = "", y: str = "") -> go.Figure:
@@ -45,7 +50,7 @@ def ranked_bars(values: pd.Series) -> go.Figure:
     }
     layout = {
         "xaxis": {"showgrid": True, "hoverformat": ",.2f"},
-        "yaxis": {"type": "category", "autorange": "reversed", "showgrid": False, "ticksuffix": " "},
+        "yaxis": {"type": "category", "autorange": "reversed", "showgrid": False},
         "hovermode": "closest",
         "height": 70 + 24 * len(values),
     }
@@ -103,7 +108,9 @@ def _figure(
         for name, own in pd.DataFrame(data).items()
     ]
     forms = {"tickformat": ",.3~%", "hoverformat": ",.2%"} if percent else {"hoverformat": ",.4~r"}
-    return _themeless(traces, {"xaxis": x, "yaxis": y | forms})
+    # An empty title would still take its room.
+    x, y = ({key: value for key, value in axis.items() if value} for axis in (x, y | forms))
+    return _themeless(traces, {"xaxis": x, "yaxis": y})
 
 
 def _by_sign(values: pd.Series) -> dict[str, Any]:

@@ -11,18 +11,21 @@ from fastapi.responses import HTMLResponse
 
 from paperdesk.brokers.records import Status
 from paperdesk.errors import InputError, unknown_name
-from paperdesk.market.dataset import DataSet
 from paperdesk.reports.account import Account
 from paperdesk.reports.pages import views
 from paperdesk.reports.pages.against import against_backtest, own_backtest
 from paperdesk.reports.pages.blotter import blotter_page
 from paperdesk.reports.pages.document import Document, Figure
 from paperdesk.reports.pages.rendering import render
+from paperdesk.reports.pages.sheet_data import sheet_data
 from paperdesk.reports.pages.tear_sheet import SECTIONS, TearSheet
-from paperdesk.store.accounts import AccountRecord, all_accounts, find_account
-from paperdesk.store.queries import read_account, snapshot
+from paperdesk.reports.why import explain
+from paperdesk.scheduler.settings import to_date
+from paperdesk.store.accounts import all_accounts, find_account
+from paperdesk.store.queries import AccountRows, read_account, snapshot
 from paperdesk.workspace import Workspace
 
+_TABS = ("returns", "latest", "backtest", "trading", "attribution", "model", "blotter", "why", "settings")
 router = APIRouter(default_response_class=HTMLResponse)
 
 
@@ -42,13 +45,14 @@ def page(document: Document, **more: Any) -> str:
 
 
 def _account_page(
-    account: AccountRecord, tab: str, document: Document, fields: Sequence[Field] = (), **more: Any
+    rows: AccountRows, tab: str, document: Document, fields: Sequence[Field] = (), **more: Any
 ) -> str:
-    live = ["today", "backtest"] if account.kind == "live" else ["today"]
-    tabs = {
-        own: views.address(own, account.name)
-        for own in (*SECTIONS[:-1], *live, "blotter", "why", SECTIONS[-1])
-    }
+    account = rows.account
+    modelled = rows.ledger.value(
+        "SELECT 1 FROM decisions WHERE account_id = ? AND model_hash NOT NULL", [account.id]
+    )
+    absent = {"model": not modelled, "backtest": account.kind != "live"}
+    tabs = {own: views.address(own, account.name) for own in _TABS if not absent.get(own)}
     fields = [Field("name", account.name, "hidden"), *fields] if fields else []
     return page(document, tabs=tabs, tab=tab, fields=fields, **more)
 
@@ -58,30 +62,30 @@ def _workspace(request: Request) -> Workspace:
     return workspace
 
 
-Home = Annotated[Workspace, Depends(_workspace)]
+Served = Annotated[Workspace, Depends(_workspace)]
 
 
 @router.get("/")
-def accounts(home: Home) -> str:
+def accounts(home: Served) -> str:
     with snapshot(home) as ledger:
-        return page(views.overview(ledger, home))
+        return page(views.overview(ledger))
 
 
 @router.get("/today")
-def today(home: Home) -> str:
+def today(home: Served) -> str:
     with snapshot(home) as ledger:
         return page(views.today(ledger))
 
 
-@router.get("/account/today")
-def latest_day(home: Home, name: str) -> str:
+@router.get("/account/latest")
+def latest_day(home: Served, name: str) -> str:
     with read_account(home, name) as rows:
-        return _account_page(rows.account, "today", views.latest_day(rows))
+        return _account_page(rows, "latest", views.latest_day(rows))
 
 
 @router.get("/account/blotter")
 def blotter(
-    home: Home,
+    home: Served,
     name: str,
     symbol: str = "",
     side: str = "",
@@ -90,10 +94,6 @@ def blotter(
     end: str = "",
     number: Annotated[int, Query(alias="page", ge=1, le=10**9)] = 1,
 ) -> str:
-    with Account(name, home).between(start or None, end or None).read() as rows:
-        orders, more = blotter_page(rows, number, symbol.strip() or None, side or None, status or None)
-    document = views.titled(rows.account)
-    views.explained(document, "orders", orders, repeat(name))
     fields = [
         Field("symbol", symbol),
         Field("side", side, choices=("", "buy", "sell")),
@@ -101,30 +101,33 @@ def blotter(
         Field("start", start, "date"),
         Field("end", end, "date"),
     ]
-    turns = {"Newest": number > 2 and 1, "Newer": number - 1, "Older": more and number + 1}
     filters = {field.name: field.value for field in fields}
-    pager = {turn: views.address("blotter", name, **filters, page=to) for turn, to in turns.items() if to}
-    return _account_page(rows.account, "blotter", document, fields, pager=pager)
+    with Account(name, home).between(start or None, end or None).read() as rows:
+        orders, more = blotter_page(rows, number, symbol.strip() or None, side or None, status or None)
+        document = views.titled(rows.account)
+        views.explained(document, "orders", orders, repeat(name))
+        turns = {"Newest": number > 2 and 1, "Newer": number - 1, "Older": more and number + 1}
+        pager = {turn: views.address("blotter", name, **filters, page=to) for turn, to in turns.items() if to}
+        return _account_page(rows, "blotter", document, fields, pager=pager)
 
 
 @router.get("/account/why")
-def why(home: Home, name: str, symbol: str = "", date: str = "") -> str:
-    account = Account(name, home)
-    record = account.record
-    document = views.titled(record)
-    if symbol and date:
-        try:
-            views.why(document, account.why(symbol, date))
-        except InputError as error:  # a mistyped symbol must not lose the form
-            document.warnings.append(str(error))
-    else:
-        document.note("Name a symbol and a day, to see why it was or was not traded.")
-    fields = [Field("symbol", symbol), Field("date", date or record.last_day, "date")]
-    return _account_page(record, "why", document, fields)
+def why(home: Served, name: str, symbol: str = "", date: str = "") -> str:
+    with read_account(home, name) as rows:
+        document = views.titled(rows.account)
+        if symbol and date:
+            try:
+                views.why(document, explain(rows, home, symbol, to_date(date)))
+            except InputError as error:  # a mistyped symbol must not lose the form
+                document.warnings.append(str(error))
+        else:
+            document.note("Name a symbol and a day, to see why it was or was not traded.")
+        fields = [Field("symbol", symbol), Field("date", date or rows.account.last_day, "date")]
+        return _account_page(rows, "why", document, fields)
 
 
 @router.get("/account/backtest")
-def backtest(home: Home, name: str, against: str = "") -> str:
+def backtest(home: Served, name: str, against: str = "") -> str:
     with read_account(home, name) as rows:
         live, document = rows.account, views.titled(rows.account)
         backtests = [own for own in all_accounts(rows.ledger) if own.kind == "backtest"]
@@ -135,28 +138,27 @@ def backtest(home: Home, name: str, against: str = "") -> str:
             document.note(
                 "No backtest has this account's strategy and settings. Run one with `paperdesk backtest`."
             )
-    choices = [own.name for own in backtests]
-    fields = [Field("against", chosen and chosen.name, choices=choices)] if choices else []
-    return _account_page(live, "backtest", document, fields)
+        choices = ["", *(own.name for own in backtests)]
+        fields = [Field("against", chosen and chosen.name, choices=choices)] if backtests else []
+        return _account_page(rows, "backtest", document, fields)
 
 
 @router.get("/account/{section}")
-def tear_sheet(home: Home, section: str, name: str) -> str:
+def tear_sheet(home: Served, section: str, name: str) -> str:
     if section not in SECTIONS:
         raise unknown_name("page", section, SECTIONS)
     record = Account(name, home).record
-    return _section(home, name, section, repr(record), DataSet(home, record.data).latest_number())
+    data = sheet_data(home, record.data)
+    return _section(home, name, section, repr(record), data and data.version.fingerprint)
 
 
 @lru_cache(maxsize=64)
 def _section(home: Workspace, name: str, section: str, *state: object) -> str:
-    """Built again only when the account or its data has changed, since open pages keep asking."""
+    """Built again only when the account's record or its data has changed, since open pages keep asking."""
     with read_account(home, name) as rows:
-        sheet = TearSheet(rows, home)
+        sheet = TearSheet(rows, home, sheet_data(home, rows.account.data))
         document = sheet.head()
         if section != SECTIONS[0]:
             document.tiles = []
         sheet.fill(document, section)
-    if not document.parts:
-        document.note("This strategy has no model.")
-    return _account_page(rows.account, section, document)
+        return _account_page(rows, section, document)

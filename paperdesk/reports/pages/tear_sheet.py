@@ -1,6 +1,6 @@
 """An account's tear sheet: whole in a file, or a section a page on the dashboard."""
 
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -8,30 +8,17 @@ from pathlib import Path
 import pandas as pd
 
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.market.dataset import DataSet, Version
-from paperdesk.market.market import Market
-from paperdesk.reports import metrics
 from paperdesk.reports.account import Account, DateLike
-from paperdesk.reports.benchmark import EQUAL_WEIGHT, benchmark_returns, factor_sample
-from paperdesk.reports.biases import data_biases
-from paperdesk.reports.pages import sheet_ledger, sheet_model
+from paperdesk.reports.forecasts import forecasts_of
+from paperdesk.reports.pages import sheet_ledger, sheet_market, sheet_model
 from paperdesk.reports.pages.document import Document, Record
+from paperdesk.reports.pages.sheet_data import SheetData, sheet_data
 from paperdesk.reports.pages.sheet_head import NO_DAY, head, strategy_name
 from paperdesk.reports.performance import Performance
-from paperdesk.reports.significance import alpha_beta, factor_loadings
 from paperdesk.store.queries import AccountRows, list_models
 from paperdesk.workspace import Home, Workspace
 
 SECTIONS = ("returns", "trading", "attribution", "model", "settings")
-_FACTORS = {
-    "alpha": "Fama-French alpha",
-    "mkt_rf": "Market",
-    "smb": "Size",
-    "hml": "Value",
-    "rmw": "Profitability",
-    "cma": "Investment",
-    "mom": "Momentum",
-}
 
 
 @dataclass
@@ -40,14 +27,19 @@ class TearSheet:
 
     rows: AccountRows
     workspace: Workspace
+    data: SheetData | None
     benchmark: str | None = None
-    load_market: Callable[[Version], Market] = Market
 
     def whole(self) -> Document:
-        document = self.head()
-        for name in SECTIONS:
-            section = Document(name)
-            self.fill(section, name)
+        document, sections = self.head(), {name: Document(name) for name in SECTIONS}
+        models = list_models(self.rows.ledger, self.rows.account)
+        with ThreadPoolExecutor(1) as pool:  # ranking years of forecasts takes as long as all the rest
+            modelled = pool.submit(self._forecasting, sections["model"], models)
+            for name in SECTIONS:
+                if name != "model":
+                    self.fill(sections[name], name)
+            modelled.result()
+        for name, section in sections.items():
             if section.parts:
                 document.heading(name.capitalize())
                 document.parts += section.parts
@@ -56,16 +48,16 @@ class TearSheet:
     def head(self) -> Document:
         account = self.rows.account
         document = head(account, self._performance)
-        if self._market is None:
+        if self.data:
+            document.facts["Prices"] = (
+                "raw, with their events" if self.data.market.raw else "adjusted for dividends"
+            )
+            start = max(self.rows.start or account.start, account.start)
+            document.warnings += self.data.biases.between(start, self.rows.end or account.last_day)
+        else:
             document.warnings.append(
                 f"Data set {account.data!r} cannot be read: its biases, benchmark and forecasts are left out."
             )
-        else:
-            document.facts["Prices"] = (
-                "raw, with their events" if self._market.raw else "adjusted for dividends"
-            )
-            span = max(self.rows.start or account.start, account.start), self.rows.end or account.last_day
-            document.warnings += data_biases(self._market, *span)
         if self._performance.days.empty:
             document.note(NO_DAY)
         return document
@@ -80,70 +72,15 @@ class TearSheet:
     def _performance(self) -> Performance:
         return Performance.of([self.rows])
 
-    @cached_property
-    def _market(self) -> Market | None:
-        try:
-            return self.load_market(self._data)
-        except PaperdeskError:
-            if self.benchmark:
-                raise
-            return None
-
-    @cached_property
-    def _data(self) -> Version:
-        return DataSet(self.workspace, self.rows.account.data).version()
-
     def _returns(self, document: Document) -> None:
-        performance, benchmark = self._performance, None
-        if self._market:
-            benchmark = benchmark_returns(self._data, performance, self.benchmark)
-            if benchmark is None:
-                benchmark = benchmark_returns(self._data, performance, EQUAL_WEIGHT)
+        performance = self._performance
+        benchmark = self.data.benchmark(performance, self.benchmark) if self.data else None
         sheet_ledger.equity(document, performance, benchmark)
         sheet_ledger.risk(document, performance)
         sheet_ledger.months(document, performance)
-        if benchmark is not None:
-            self._against_the_market(document, benchmark)
-
-    def _against_the_market(self, document: Document, benchmark: pd.Series) -> None:
-        performance, periods = self._performance, self._performance.periods_a_year
-        shared = benchmark.notna()
-        series = {
-            "account": performance.returns,
-            "before_costs": performance.gross_returns,
-            "benchmark": benchmark,
-        }
-        table = pd.DataFrame({name: self._measures(own[shared]) for name, own in series.items()})
-        note = (
-            ""
-            if shared.all()
-            else f"Over the {shared.sum():,} of {len(shared):,} days that the benchmark has."
-        )
-        percent = ["total_return", "annual_return", "volatility", "max_drawdown", "hit_rate"]
-        document.table(
-            "measures", f"Against {benchmark.name}", table.rename_axis("measure"), percent, note, half=True
-        )
-
-        loadings = alpha_beta(performance.excess_returns, benchmark - performance.bill_returns, periods)
-        if sample := factor_sample(self._data, performance):
-            french = factor_loadings(*sample).rename(index=lambda name: _FACTORS.get(name, name))
-            loadings = pd.concat([loadings, french])
-        note = "Alphas are annual. Errors allow for autocorrelation (Newey-West)."
-        table = loadings[["estimate", "error", "t"]].rename_axis("measure")
-        document.table("loadings", "Alpha and beta", table, ["alpha", _FACTORS["alpha"]], note, half=True)
-
-    def _measures(self, returns: pd.Series) -> dict[str, float]:
-        periods = self._performance.periods_a_year
-        excess = (returns - self._performance.bill_returns).dropna()
-        return {
-            "total_return": metrics.total_return(returns),
-            **({"annual_return": metrics.annual_return(returns, periods)} if len(returns) >= periods else {}),
-            "volatility": metrics.volatility(returns, periods),
-            "sharpe": metrics.sharpe(excess, periods),
-            "sortino": metrics.sortino(excess, periods),
-            "max_drawdown": metrics.max_drawdown(returns),
-            "hit_rate": metrics.hit_rate(returns),
-        }
+        if self.data and benchmark is not None:
+            sheet_market.measures(document, performance, benchmark)
+            sheet_market.loadings(document, performance, benchmark, self.data.version)
 
     def _trading(self, document: Document) -> None:
         sheet_ledger.trading(document, self._performance)
@@ -152,15 +89,15 @@ class TearSheet:
         sheet_ledger.attribution(document, self.rows, self._performance)
 
     def _model(self, document: Document) -> None:
-        from paperdesk.reports.forecasts import forecasts_of
+        self._forecasting(document, list_models(self.rows.ledger, self.rows.account))
 
-        models = list_models(self.rows.ledger, self.rows.account)
+    def _forecasting(self, document: Document, models: pd.DataFrame) -> None:
         if models.empty:
             return
-        if self._market:
+        if self.data:
             account = Account(self.rows.account.name, self.workspace, self.rows.start, self.rows.end)
             try:
-                sheet_model.skill(document, forecasts_of(account, self._market))
+                sheet_model.skill(document, forecasts_of(account, self.data.market))
             except PaperdeskError as error:
                 document.note(f"The forecasts cannot be shown. {error}")
         sheet_model.training(document, models)
@@ -191,6 +128,7 @@ def report(
         raise InputError(f"A report cannot be written to {path}. Give --out a file name that ends in .html.")
     chosen = account if isinstance(account, Account) else Account(account, Workspace.at(home))
     with (chosen.between(start, end) if start or end else chosen).read() as rows:
-        document = TearSheet(rows, chosen.workspace, benchmark).whole()
+        data = sheet_data(chosen.workspace, rows.account.data)
+        document = TearSheet(rows, chosen.workspace, data, benchmark).whole()
     document.write(path)
     return document

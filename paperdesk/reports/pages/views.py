@@ -13,18 +13,18 @@ from paperdesk.reports.pages.document import Document, Record, Tile
 from paperdesk.reports.pages.sheet_head import NO_DAY, described, strategy_name
 from paperdesk.reports.performance import warnings_about
 from paperdesk.reports.why import STEPS
+from paperdesk.scheduler.status import account_status
 from paperdesk.store.accounts import AccountRecord, all_accounts
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries import AccountRows, list_accounts
 from paperdesk.store.queries_holdings import holdings
-from paperdesk.workspace import Workspace
 
 _MOST_ROWS_TODAY = 200
 _LINKED = "A symbol links to the trail behind it."
 _BALANCES = {"cash": "cash", "long": "long_value", "short": "short_value"}
 
 
-def address(page: str, account: str, **query: object) -> str:
+def address(page: str, account: str, /, **query: object) -> str:
     """The name goes in the query, where a slash or two dots in it mean nothing."""
     given = {key: value for key, value in query.items() if value}
     return f"/account/{page}?{urlencode({'name': account, **given})}"
@@ -34,16 +34,16 @@ def titled(account: AccountRecord) -> Document:
     return Document(account.name, f"{described(account)}.", warnings=warnings_about(account))
 
 
-def overview(ledger: Ledger, workspace: Workspace) -> Document:
+def overview(ledger: Ledger) -> Document:
     accounts = list_accounts(ledger).rename(columns={"name": "account"})
     accounts["strategy"] = accounts["strategy"].map(strategy_name)
     live, backtests = accounts[accounts["kind"] == "live"], accounts[accounts["kind"] != "live"][::-1]
-    document = Document("Accounts", f"{len(live)} live, and {len(backtests)} in backtest.")
+    document = Document("Accounts", f"Live: {len(live)}. Backtests: {len(backtests)}.")
     if len(live):
         last_days = """SELECT name AS account, pnl AS last_pnl
                        FROM accounts JOIN days ON account_id = id AND date = last_day"""
-        live = live.merge(_health(live), on="account").merge(ledger.frame(last_days), "left", "account")
-        latest, ailing = live["last_day"].max(), int((live["health"] != "ok").sum())
+        live = live.merge(_health(ledger), on="account").merge(ledger.frame(last_days), "left", "account")
+        latest, ailing = live["last_day"].max(), int(live["needs_person"].sum())
         current = live[live["last_day"] == latest]
         document.tiles = [
             Tile("Live equity", f"{live['equity'].sum():,.0f}", "all live accounts"),
@@ -62,10 +62,11 @@ def overview(ledger: Ledger, workspace: Workspace) -> Document:
             "total_return",
             "last_day",
             "strategy",
-            "broker",
-            "detail",
+            "next_run",
         ]
         _accounts_table(document, "live", "Live accounts", live[columns])
+        for trouble, names in live.groupby("trouble")["account"]:
+            document.warnings.append(f"{', '.join(names)}: {trouble}")
     else:
         document.note("There is no live account yet. Open one with `paperdesk account create`.")
     if len(backtests):
@@ -87,8 +88,12 @@ def overview(ledger: Ledger, workspace: Workspace) -> Document:
     return document
 
 
-def _health(live: pd.DataFrame) -> pd.DataFrame:
-    return live[["account"]].assign(health=live["status"].replace("active", "ok"), detail=live["reason"])
+def _health(ledger: Ledger) -> pd.DataFrame:
+    """`ok`, or else the account's status, or `attention` for an active one that needs a person."""
+    status = account_status(ledger).set_index("account")
+    active = status["needs_person"].map({True: "attention", False: "ok"})
+    health = active.where(status["status"] == "active", status["status"])
+    return status[["needs_person", "trouble", "next_run"]].assign(health=health).reset_index()
 
 
 def _accounts_table(document: Document, name: str, title: str, frame: pd.DataFrame) -> None:
@@ -145,7 +150,7 @@ def explained(
     trails = zip(accounts, frame["symbol"], days, strict=False)
     links = {"symbol": [address("why", account, symbol=symbol, date=day) for account, symbol, day in trails]}
     if "account" in frame:
-        links["account"] = [address("today", account) for account in frame["account"]]
+        links["account"] = [address("latest", account) for account in frame["account"]]
     shown = frame.dropna(axis=1, how="all").reset_index(drop=True)
     document.table(name, name.capitalize(), shown, PERCENT, note if len(frame) else "", links=links)
 

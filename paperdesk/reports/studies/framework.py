@@ -37,7 +37,7 @@ from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
-from paperdesk.reports.biases import data_biases
+from paperdesk.reports.biases import Biases
 from paperdesk.reports.pages.document import Document as Findings
 from paperdesk.reports.studies import STUDIES
 from paperdesk.scheduler.plan import Plan
@@ -159,7 +159,7 @@ def study(
         jobs=jobs,
         **asked.model_dump(include={"start", "end", "seed", "device"}),
     )
-    biases = data_biases(run.market, run.start, run.end)
+    biases = Biases(run.market).between(run.start, run.end)
     folder = Path(out or workspace.root / "studies" / f"{name}-{data}{'-quick' * quick}").expanduser()
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give --out a folder.")

@@ -1,0 +1,27 @@
+import shutil
+
+import pytest
+from fastapi.testclient import TestClient
+
+from paperdesk.reports.pages.server import dashboard
+from paperdesk.workspace import Workspace
+from tests.reports.pages.accounts import build
+
+
+@pytest.fixture(scope="session")
+def desk(tmp_path_factory):
+    """Shared, so only to be read."""
+    home = Workspace.at(tmp_path_factory.mktemp("desk"))
+    build(home)
+    return home
+
+
+@pytest.fixture
+def own_desk(desk, workspace):
+    shutil.copytree(desk.root, workspace.root)
+    return workspace
+
+
+@pytest.fixture
+def client(desk):
+    return TestClient(dashboard(desk), base_url="http://127.0.0.1")

@@ -6,13 +6,13 @@ const THEME = {
   layout: {
     colorway: ["#2563a8", "#e08a1e", "#2f9e77", "#c8553d", "#7d5ba6", "#5aa9d6", "#8a6d4b", "#d6719e", "#667085", "#a3a832"],
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#475264" },
-    margin: { l: 8, r: 8, t: 28, b: 8 },
+    margin: { l: 8, r: 8, t: 8, b: 8 },
     legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom" },
     hovermode: "x unified",
     hoverlabel: { bgcolor: "white", bordercolor: GRID, namelength: -1 },
     bargap: 0.25,
     xaxis: { ...AXIS, showgrid: false, showline: true },
-    yaxis: AXIS,
+    yaxis: { ...AXIS, exponentformat: "B", minorloglabels: "complete", ticklabelstandoff: 4 },
   },
 };
 
