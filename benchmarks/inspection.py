@@ -82,16 +82,14 @@ def measure(home: Path) -> None:
     if not np.isclose(json.loads(ours.output)["sharpe"], float(peer.output.split()[0]), rtol=1e-9):
         raise SystemExit("empyrical gives another Sharpe ratio.")
     print(f"{accounts} accounts, {fills:,} fills\n")
-    print_table(
-        [{"command": name, "seconds": run.seconds, "MB": run.megabytes} for name, run in runs.items()]
-    )
+    print_table([{"command": name, "seconds": run.seconds} for name, run in runs.items()])
     print(f"\nThe whole summary against empyrical's six figures: {peer.seconds / ours.seconds:.1f}x")
     headline = best_seconds(paperdesk.account("reversal", home=home).headline)
     print(f"The summary that `backtest` prints, for 25 years: {headline * 1000:.0f} ms")
 
 
 def main() -> None:
-    """A folder may be named, to keep the ledger (1.4 GB) for the next run."""
+    """A folder may be named, to keep the ledger (1 GB) for the next run."""
     with TemporaryDirectory() as scratch:
         home = Path(sys.argv[1] if sys.argv[1:] else scratch)
         if not Workspace(home).ledger.exists():

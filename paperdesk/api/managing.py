@@ -64,6 +64,7 @@ def export_account(name: str, out: str | os.PathLike[str], *, home: Home = None)
             "events": rows.events(),
             "targets": rows.targets(),
             "decisions": rows.decisions(),
+            "incidents": rows.incidents(),
             "models": list_models(rows.ledger, rows.account),
         }
     if workbook:

@@ -55,12 +55,12 @@ def compare(
     if form is not Format.table:
         show(table, form)
         return
-    from paperdesk.reports.display import PERCENT, cell
+    from paperdesk.reports.display import cell, field_text
 
     def row(field: str) -> list[str]:
         exact = field.startswith(("option.", "set."))
         values = ("" if value is None else str(value) for value in table[field]) if exact else table[field]
-        return [field, *(cell(value, field in PERCENT) for value in values)]
+        return [field, *(field_text(field, value) for value in values)]
 
     rows = [row(field) for field in table if field not in ("warning", "verdict")]
     remarks = [

@@ -28,7 +28,7 @@ def show(result: "pd.DataFrame | pd.Series", form: Format, percent: Collection[s
     """Print a frame's columns, or a series as one record. A table shows the `percent` fields as such."""
     import pandas as pd
 
-    from paperdesk.reports.display import cell, plain
+    from paperdesk.reports.display import cell, field_text, plain
 
     record = isinstance(result, pd.Series)
     if form is Format.csv:
@@ -41,11 +41,11 @@ def show(result: "pd.DataFrame | pd.Series", form: Format, percent: Collection[s
         columns = [_json_values(column) for _, column in result.items()]
         print(json.dumps([dict(zip(result.columns, row, strict=True)) for row in zip(*columns, strict=True)]))
     elif record:
-        rows = [[cell(key), cell(value, key in percent)] for key, value in result.items()]
+        rows = [[cell(key), field_text(str(key), value, percent)] for key, value in result.items()]
         print_lines(aligned(rows, [False, True]))
     else:
         shown = result.tail(_MOST_TABLE_ROWS).to_dict("records")
-        rows = [[cell(value, key in percent) for key, value in row.items()] for row in shown]
+        rows = [[field_text(str(key), value, percent) for key, value in row.items()] for row in shown]
         right = [pd.api.types.is_numeric_dtype(kind) for kind in result.dtypes]
         print_lines(aligned([list(map(cell, result.columns)), *rows], right, header=True))
         if len(result) > len(shown):

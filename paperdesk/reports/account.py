@@ -114,6 +114,12 @@ class Account:
             return rows.events()
 
     @property
+    def incidents(self) -> pd.DataFrame:
+        """What gates and limits did, and whether each stopped a decision."""
+        with self.read() as rows:
+            return rows.incidents()
+
+    @property
     def models(self) -> pd.DataFrame:
         with self.read() as rows:
             return list_models(rows.ledger, rows.account)

@@ -11,17 +11,12 @@ _EIGHTHS = " ▁▂▃▄▅▆▇█"
 
 # The fields that are shown as percentages.
 PERCENT = frozenset(
-    {
-        "total_return",
-        "annual_return",
-        "gross_annual_return",
-        "benchmark_annual_return",
-        "return",
-        "volatility",
-    }
+    {"total_return", "annual_return", "gross_annual_return", "benchmark_annual_return", "return"}
     | {"gross_exposure", "net_exposure", "target_gross_exposure", "target_net_exposure", "max_drawdown"}
-    | {"hit_rate", "alpha", "factor_alpha", "weight", "target_weight"}
+    | {"volatility", "hit_rate", "alpha", "factor_alpha", "weight", "target_weight"}
 )
+_SHARES = {"quantity", "filled", "position", "order_quantity", "target_shares"}
+_TWO_PLACES = ("sharpe", "gross_sharpe", "sortino", "beta", "loading_", "break_even_bps")
 _SECTIONS = {
     "Profit and loss": [
         *("starting_equity", "realised", "unrealised", "dividends", "interest", "gross_pnl"),
@@ -67,12 +62,22 @@ def cell(value: Any, percent: bool = False) -> str:
     return f"{value:z.4f}" if 1e-8 < abs(value) < 0.1 else f"{value:z,.2f}"
 
 
+def field_text(name: str, value: Any, percent: Collection[str] = PERCENT) -> str:
+    """As `cell`, by what the field is known to hold."""
+    if isinstance(value, float) and np.isfinite(value) and name not in percent:
+        if name in _SHARES:
+            return f"{value:z,.6f}".rstrip("0").rstrip(".")
+        if name.startswith(_TWO_PLACES):
+            return f"{value:z,.2f}"
+    return cell(value, name in percent)
+
+
 def sections(
     record: pd.Series, layout: dict[str, list[str]] = _SECTIONS, percent: Collection[str] = PERCENT
 ) -> dict[str, list[list[str]]]:
     """Each section's fields with their text. What is empty is left out."""
     filled = {
-        title: [[name, text] for name in names if (text := cell(record.get(name), name in percent))]
+        title: [[name, text] for name in names if (text := field_text(name, record.get(name), percent))]
         for title, names in layout.items()
     }
     return {title: rows for title, rows in filled.items() if rows}

@@ -1,8 +1,9 @@
 """What an account's data and model said about a security when it decided."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -53,7 +54,7 @@ class Scores:
         }
         try:
             model = decision["model_hash"]
-            scores = self._stored(market, view, model) if model else self._recomputed(view, decision)
+            scores = self._stored(market, view, decision) if model else self._recomputed(view, decision)
         except PaperdeskError:
             return found
         if scores is None:
@@ -77,9 +78,13 @@ class Scores:
         except PaperdeskError:
             return None
 
-    def _stored(self, market: Market, view: MarketView, model: str) -> Floats | None:
+    def _stored(self, market: Market, view: MarketView, decision: Mapping[str, Any]) -> Floats | None:
         from paperdesk.signals.forecasts import stored_forecasts
+        from paperdesk.signals.saved import describe
 
+        model = decision["model_hash"]
+        if describe(self.workspace, model).checksum != decision["model_checksum"]:
+            return None  # it was lost and fitted again, to other weights
         stored = stored_forecasts(self.workspace, model, market.source.fingerprint)
         own = stored[stored["date"] == pd.Timestamp(view.date)].set_index("security")["score"]
         return own.reindex(view.securities).to_numpy(float) if len(own) else None
@@ -87,12 +92,14 @@ class Scores:
     def _recomputed(self, view: MarketView, decision: Mapping[str, Any]) -> Floats | None:
         """A ranking without a model stores no scores, but unchanged code and inputs give the same again."""
         strategy = self._ranking
-        if strategy is None or code_version(strategy) != decision["code_version"]:
+        if strategy is None or decision["settings_changed"]:
             return None
-        if file := getattr(strategy, "file", None):
-            opened = datetime.fromisoformat(self.account.created_at).timestamp()
-            if not file.is_file() or int(file.stat().st_mtime) > opened:
-                return None
+        recorded = decision["code_version"]  # the strategy's, then a hash of each file that it read
+        if not recorded.startswith(code_version(strategy)):
+            return None
+        file = getattr(strategy, "file", None)
+        if file and not (file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest()[:16] in recorded):
+            return None
         none, equity = np.zeros(view.width), decision["equity"]
         context = Context(view, equity, equity, none, none, None, None, self.account.settings["seed"])
         return strategy.scores(view, context)

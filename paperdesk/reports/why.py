@@ -8,6 +8,7 @@ import pandas as pd
 
 from paperdesk.errors import unknown_name
 from paperdesk.market.symbols import canonical
+from paperdesk.reports.display import field_text
 from paperdesk.reports.performance import warnings_about
 from paperdesk.reports.scores import Scores
 from paperdesk.store.queries import AccountRows
@@ -91,6 +92,9 @@ class _Day:
             if day and day not in ordered and (trail := self._decision(day)):
                 trails.append(trail | {"answer": f"No order came from the decision of {day}. {_idle(trail)}"})
         trails.sort(key=lambda trail: (not trail.get("filled"), trail.get("decision_date") or ""))
+        stopped = self.ledger.interruption(self.day)
+        if stopped and not any(trail.get("order_date") == self.day for trail in trails):
+            trails.append({"answer": f"No decision was made on {self.day}. {stopped}"})
         return trails or [self._undecided()]
 
     def _of_order(self, order: Row) -> Row:
@@ -106,8 +110,11 @@ class _Day:
         if order["status"] in ("shrunk", "rejected"):
             adjustments.append(order["reason"])
         trail["adjustments"] = "; ".join(filter(None, adjustments)) or None
-        origin = f" The decision of {first['date']}: {_wanted(trail)}" if "decision_date" in trail else ""
-        return trail | {"answer": _outcome(order, trail, self.day) + origin}
+        if "decision_date" in trail:
+            origin: str | None = f"The decision of {first['date']}: {_wanted(trail)}"
+        else:  # a halt or a closing sells without one
+            origin = self.ledger.interruption(first["date"]) if order["kind"] == "trade" else None
+        return trail | {"answer": f"{_outcome(order, trail, self.day)} {origin or ''}".rstrip()}
 
     def _decision(self, day: str) -> Row:
         decision = self.ledger.decision(day)
@@ -121,6 +128,7 @@ class _Day:
             "target_weight": target["weight"],
             "target_shares": target["shares"],
             "keep": target["weight"] is None,
+            "adjustments": " ".join(self.ledger.incidents(day)) or None,
             **{key: decision[key] for key in _FROM_DECISION},
             **(self.scores.about(self.ledger.security, decision) if needs_data else {}),
         }
@@ -185,7 +193,7 @@ def _standing(trail: Row) -> str:
 
 
 def _shares(count: float) -> str:
-    return f"{count:,.6f}".rstrip("0").rstrip(".") + (" share" if abs(count) == 1 else " shares")
+    return field_text("quantity", count) + (" share" if abs(count) == 1 else " shares")
 
 
 def _booking(event: Row) -> str:

@@ -116,6 +116,11 @@ class AccountRows:
             symbol=symbol and canonical(symbol),
         )
 
+    def incidents(self) -> pd.DataFrame:
+        return self.frame(
+            f"SELECT date, kind, stopped, message FROM incidents WHERE {IN_RANGE} ORDER BY date"
+        ).astype({"stopped": bool})
+
     def securities(self) -> pd.DataFrame:
         """The latest symbol and sector, by security."""
         sql = "SELECT security, symbol, sector FROM securities WHERE account_id = :id"

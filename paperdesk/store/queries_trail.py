@@ -44,9 +44,11 @@ class TrailRows:
         )
 
     def decision(self, day: str) -> Row | None:
-        """With its model's name and training window."""
+        """With its model's name and training window, and whether the settings have changed since."""
         return self._first(
-            """SELECT decisions.*, name AS model, train_start, train_end
+            """SELECT decisions.*, name AS model, train_start, train_end,
+                      EXISTS (SELECT 1 FROM changes WHERE account_id = :id AND kind = 'set'
+                              AND coalesce(applied_on > :day, TRUE)) AS settings_changed
                FROM decisions LEFT JOIN models ON hash = model_hash WHERE account_id = :id AND date = :day""",
             day=day,
         )
@@ -55,6 +57,29 @@ class TrailRows:
         sql = "SELECT max(date) AS date FROM decisions WHERE account_id = :id AND date <= :day"
         latest: str | None = self._all(sql, day=day)[0]["date"]
         return latest
+
+    def incidents(self, day: str) -> list[str]:
+        """What gates and limits did that day, to the whole account."""
+        found = self._all("SELECT message FROM incidents WHERE account_id = :id AND date = :day", day=day)
+        return [row["message"] for row in found]
+
+    def interruption(self, day: str) -> str | None:
+        """What has kept the account from deciding, since its last decision."""
+        last = self._first(
+            """SELECT date, message, 0 AS turn FROM incidents
+               WHERE account_id = :id AND stopped AND date > :decided AND date <= :day
+               UNION ALL
+               SELECT applied_on, CASE kind
+                   WHEN 'halt' THEN 'The account was halted from ' || applied_on || ': '
+                                    || rtrim(json_extract(details, '$.reason'), '.') || '.'
+                   WHEN 'close' THEN 'The account was being closed from ' || applied_on || '.' END, -1.0 / id
+               FROM changes WHERE account_id = :id AND kind IN ('halt', 'resume', 'close')
+               AND applied_on > :decided AND applied_on <= :day
+               ORDER BY date DESC, turn DESC LIMIT 1""",
+            decided=self.latest_decision_day(day) or "",
+            day=day,
+        )
+        return last["message"] if last else None
 
     def target(self, day: str) -> Row | None:
         return self._first(f"SELECT * FROM targets WHERE {_OWN} AND date = :day", day=day)

@@ -100,3 +100,24 @@ def test_every_kind_of_fill_is_explained(workspace):
         trail = account.why(fill.symbol, fill.date).set_index("order_id").loc[fill.order_id]
         assert trail[["filled", "price"]].tolist() == pytest.approx([fill.quantity, fill.price])
         assert (trail["decision_date"] is None) == (fill.kind != "trade")
+
+
+def test_scores_from_a_file_show_only_while_the_file_is_unchanged(workspace, tmp_path):
+    store(workspace, wide({"A": [10] * 3, "B": [10] * 3, "C": [10] * 3}))
+    file = tmp_path / "scores.csv"
+    file.write_text("date,A,B,C\n2015-01-02,1,2,3\n")
+    account = paperdesk.backtest("scores", "test", settings={"file": file, "top": 1})
+    assert account.why("B", DAYS[0])[["score", "rank"]].iloc[0].tolist() == [2, 2]
+    file.write_text("date,A,B,C\n2015-01-02,1,9,3\n")
+    assert account.why("B", DAYS[0])["score"].item() is None
+
+
+def test_limits_and_the_halts_that_they_cause_are_named(workspace):
+    store(workspace, wide({"A": [10, 10, 5, 5, 5, 5]}))
+    account = trade({row: {"A": 1.0} for row in range(6)}, max_position=0.5, max_drawdown=0.2)
+    assert "--max-position 0.5" in account.why("A", DAYS[0])["adjustments"].item()
+    sale, later = answers(account, "A", 2)[0], answers(account, "A", 5)[0]
+    assert sale.startswith("Sold 500 shares")
+    assert later.startswith("No decision was made")
+    assert "past --max-drawdown 0.2" in sale
+    assert "past --max-drawdown 0.2" in later
