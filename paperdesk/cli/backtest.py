@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import paperdesk
+from paperdesk.cli.cluster import ClusterOption
 from paperdesk.cli.inspecting import show_summary
 from paperdesk.cli.options import DataOption, JobsOption, StrategyArgument, with_account_options
 from paperdesk.cli.output import Format, FormatOption
@@ -20,6 +21,7 @@ def backtest(
     name: Annotated[str, typer.Option(help="The new account's name.", show_default=False)],
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite a backtest of that name.")] = False,
     jobs: JobsOption = None,
+    cluster: ClusterOption = None,
     form: FormatOption = Format.table,
     **options: Any,
 ) -> None:

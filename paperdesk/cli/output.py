@@ -38,8 +38,7 @@ def show(result: "pd.DataFrame | pd.Series", form: Format, percent: Collection[s
     elif form is Format.json and record:
         print(json.dumps({key: plain(value) for key, value in result.items()}, indent=1))
     elif form is Format.json:
-        columns = [_json_values(column) for _, column in result.items()]
-        print(json.dumps([dict(zip(result.columns, row, strict=True)) for row in zip(*columns, strict=True)]))
+        print(json.dumps(records(result)))
     elif record:
         rows = [[cell(key), field_text(str(key), value, percent)] for key, value in result.items()]
         print_lines(aligned(rows, [False, True]))
@@ -50,6 +49,12 @@ def show(result: "pd.DataFrame | pd.Series", form: Format, percent: Collection[s
         print_lines(aligned([list(map(cell, result.columns)), *rows], right, header=True))
         if len(result) > len(shown):
             note(f"The last {len(shown)} of {len(result):,} rows; --format csv prints all.")
+
+
+def records(frame: "pd.DataFrame") -> list[dict[str, Any]]:
+    """The rows, ready for JSON."""
+    columns = [_json_values(column) for _, column in frame.items()]
+    return [dict(zip(frame.columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
 
 def note(message: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from math import isnan, nan, sqrt
 from typing import Any
 
@@ -16,9 +17,9 @@ from paperdesk.store.queries import AccountRows
 
 _LEVEL = 0.05
 _METRICS = [
-    *("start", "end", "final_equity", "total_return", "annual_return", "volatility", "sharpe", "sharpe_low"),
-    *("sharpe_high", "gross_sharpe", "sortino", "max_drawdown", "hit_rate", "turnover", "gross_exposure"),
-    *("net_exposure", "break_even_bps", "fills", "fees", "slippage", "borrow"),
+    *("start", "end", "starting_equity", "final_equity", "total_return", "annual_return", "volatility"),
+    *("sharpe", "sharpe_low", "sharpe_high", "gross_sharpe", "sortino", "max_drawdown", "hit_rate"),
+    *("turnover", "gross_exposure", "net_exposure", "break_even_bps", "fills", "fees", "slippage", "borrow"),
 ]
 
 
@@ -57,7 +58,8 @@ def _differing_settings(records: Sequence[AccountRecord]) -> pd.DataFrame:
         for record in records
     ]
     keys = dict.fromkeys(key for own in flat for key in own)
-    differing = [key for key in keys if any(own.get(key) != flat[0].get(key) for own in flat)]
+    # A setting that only one strategy has cannot differ from another's.
+    differing = [key for key in keys if any(a != b for a, b in pairwise(o[key] for o in flat if key in o))]
     return pd.DataFrame(
         [[own.get(key) for key in differing] for own in flat], columns=differing, dtype=object
     )

@@ -16,6 +16,7 @@ PERCENT = frozenset(
     | {"volatility", "hit_rate", "alpha", "factor_alpha", "weight", "target_weight"}
 )
 _SHARES = {"quantity", "filled", "position", "order_quantity", "target_shares"}
+_FORMATS = {"score": "z.6g", "p_value": ".4f"}
 _TWO_PLACES = ("sharpe", "gross_sharpe", "sortino", "beta", "loading_", "break_even_bps")
 _SECTIONS = {
     "Profit and loss": [
@@ -67,6 +68,8 @@ def field_text(name: str, value: Any, percent: Collection[str] = PERCENT) -> str
     if isinstance(value, float) and np.isfinite(value) and name not in percent:
         if name in _SHARES:
             return f"{value:z,.6f}".rstrip("0").rstrip(".")
+        if name in _FORMATS:
+            return format(value, _FORMATS[name])
         if name.startswith(_TWO_PLACES):
             return f"{value:z,.2f}"
     return cell(value, name in percent)

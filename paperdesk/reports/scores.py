@@ -23,7 +23,7 @@ from paperdesk.strategies.registry import BUILT_IN, configure, strategy_class
 from paperdesk.workspace import Workspace
 
 
-@lru_cache(maxsize=1)  # one question leads to the next
+@lru_cache(maxsize=2)  # a live account's trail spans two days' versions
 def _market(workspace: Workspace, name: str, number: int, fingerprint: str) -> Market:
     return Market(DataSet(workspace, name).version(number))
 

@@ -100,7 +100,8 @@ def test_positions_on_a_day_and_empty_lists(cli, account):
         ("account export a --out a.csv", "folder or a .xlsx"),
     ],
 )
-def test_bad_input_exits_2_with_a_remedy(cli, account, command, remedy):
+def test_bad_input_exits_2_with_a_remedy(cli, account, command, remedy, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
     done = cli(*command.split())
     assert (done.returncode, done.stdout) == (2, "")
     assert remedy in done.stderr
