@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import paperdesk
+from paperdesk.cli.cluster import ClusterOption
 from paperdesk.cli.options import DataOption, JobsOption, parse_assignments
 from paperdesk.cli.output import Format, FormatOption, note, show
 from paperdesk.reports.studies import STUDIES
@@ -32,6 +33,7 @@ def study(
     seed: Annotated[int | None, typer.Option(help="The first seed (default 0).")] = None,
     device: Annotated[str | None, typer.Option(help="auto (default), cpu, cuda or mps.")] = None,
     jobs: JobsOption = None,
+    cluster: ClusterOption = None,
     form: FormatOption = Format.table,
 ) -> None:
     """Run a paper's experiment: its figures, ours under its conventions, and ours as tradable."""
@@ -48,10 +50,10 @@ def study(
         device=device,
         jobs=jobs,
     )
-    _show(found, form)
+    show_document(found, form)
 
 
-def _show(found: "Document", form: Format) -> None:
+def show_document(found: "Document", form: Format) -> None:
     """JSON is one object of tables by name. CSV is the first table, since the others are files already."""
     import pandas as pd
 

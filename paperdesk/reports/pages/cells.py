@@ -1,6 +1,7 @@
 """A table's values as text, for pages and for the terminal."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,9 @@ import pandas as pd
 
 from paperdesk.reports.pages.document import Table
 
-_SPELLINGS = {
-    "cer": "CER",
-    "id": "ID",
-    "mse": "MSE",
-    "mspe": "MSPE",
-    "p": "p",
-    "pnl": "PnL",
-    "r2": "R²",
-    "rmse": "RMSE",
-    "sharpe": "Sharpe",
-    "t": "t",
-}
-_UNGROUPED = ("year", "decade", "seed", "id", "order", "order_id", "fold")
+_SPELLINGS = {"p": "p", "t": "t", "pnl": "PnL", "r2": "R²", "sharpe": "Sharpe"}
+_INITIALS = re.compile(r"(cer|cnn|eh|gru|id|lstm|mlp|mse|mspe|nn|ols|rmse|rnn)\d?")
+_UNGROUPED = ("year", "decade", "seed", "id", "order", "order_id", "fold", "decile")
 _STATISTICS = {"t": ".2f", "p_value": ".3f"}  # whatever the unit of their row
 _MOST_DECIMALS = 6
 
@@ -29,14 +20,14 @@ def label(name: str) -> str:
     """A field's name as a heading: `price_pnl` is "Price PnL". A name with capitals is left alone."""
     if name != name.lower():
         return name
-    first, *rest = name.split("_")
-    return " ".join(
-        [_SPELLINGS.get(first, first[:1].upper() + first[1:]), *(_SPELLINGS.get(w, w) for w in rest)]
-    )
+    words = [own.upper() if _INITIALS.fullmatch(own) else _SPELLINGS.get(own, own) for own in name.split("_")]
+    text = " ".join(words)
+    return text if words[0] in _SPELLINGS else text[:1].upper() + text[1:]
 
 
 def is_numeric(column: pd.Series) -> bool:
-    return bool(column.name not in _UNGROUPED and any(map(_is_number, column.dropna().head(20))))
+    numbers = pd.api.types.is_float_dtype(column) or any(map(_is_number, column.dropna().head(20)))
+    return numbers and column.name not in _UNGROUPED
 
 
 def cells(table: Table) -> list[list[str]]:

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
+from paperdesk.arrays import Floats
+
 Data = pd.DataFrame | pd.Series
 GAIN, LOSS, MUTED = "#2563a8", "#c8553d", "#98a2b0"
 _FEW_POINTS = 15  # a line of fewer gets markers, or a single day would not show
@@ -16,9 +18,7 @@ def lines(data: Data, *, percent: bool = False, log: bool = False, x: str = "", 
     style = {"type": "scatter", "mode": "lines" if len(data) > _FEW_POINTS else "lines+markers"}
     up: dict[str, Any] = {"title": y}
     if log:
-        values = data.to_numpy(float)
-        decades = np.ptp(np.log10(values[values > 0])) if (values > 0).any() else 0
-        up |= {"type": "log", "dtick": "D2" if 1 < decades < 3.5 else None}  # ticks at 1, 2 and 5
+        up |= {"type": "log", "tickvals": _log_ticks(data.to_numpy(float))}
     return _figure(data, style, {"title": x}, up, percent)
 
 
@@ -111,6 +111,15 @@ def _figure(
     # An empty title would still take its room.
     x, y = ({key: value for key, value in axis.items() if value} for axis in (x, y | forms))
     return _themeless(traces, {"xaxis": x, "yaxis": y})
+
+
+def _log_ticks(values: Floats) -> list[float] | None:
+    """At 1, 2 and 5 times the powers of ten, over the spans where Plotly's own would be cluttered."""
+    decades = np.log10(values[np.isfinite(values) & (values > 0)])
+    if not len(decades) or not 0.8 < np.ptp(decades) < 4:
+        return None
+    powers = range(int(decades.min()) - 1, int(decades.max()) + 2)
+    return [step * 10.0**power for power in powers for step in (1, 2, 5)]
 
 
 def _by_sign(values: pd.Series) -> dict[str, Any]:

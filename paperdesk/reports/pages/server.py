@@ -14,10 +14,12 @@ from fastapi.responses import HTMLResponse
 from starlette.exceptions import HTTPException
 
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.reports.pages.dashboard import page, router
+from paperdesk.reports.pages.dashboard import page, router, tear_sheet
 from paperdesk.reports.pages.document import Document
 from paperdesk.reports.pages.rendering import ASSETS, asset
+from paperdesk.store.accounts import all_accounts
 from paperdesk.store.ledger import current_revision
+from paperdesk.store.queries import snapshot
 from paperdesk.workspace import Home, Workspace
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
@@ -59,6 +61,7 @@ def serve(
             f"Cannot listen on {name}:{port}: {error.strerror}. Choose another --port or --host."
         ) from None
     with listener, suppress(KeyboardInterrupt):
+        _warm_up(app.state.workspace)
         if name not in _LOOPBACK:
             print(
                 "The dashboard has no password: anyone who can reach this address can read it.",
@@ -66,6 +69,16 @@ def serve(
             )
         print(f"Serving on http://{name}:{listener.getsockname()[1]}/ (Ctrl-C stops it)", file=sys.stderr)
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+
+
+def _warm_up(workspace: Workspace) -> None:
+    """Build the newest account's first page, so that no visitor waits for libraries and data to load."""
+    with suppress(PaperdeskError, HTTPException):
+        _check_ledger(workspace)
+        with snapshot(workspace) as ledger:
+            newest = all_accounts(ledger)[-1:]
+        for account in newest:
+            tear_sheet(workspace, "returns", account.name)
 
 
 def _check_ledger(workspace: Workspace) -> None:

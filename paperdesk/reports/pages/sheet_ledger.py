@@ -24,7 +24,7 @@ def equity(document: Document, performance: Performance, benchmark: pd.Series | 
     curves = performance.starting_equity * (1 + pd.DataFrame(returns)).cumprod()
     log = bool(0 < curves.min(axis=None) < curves.max(axis=None) / _LOG_SCALE_FROM)
     figure = charts.lines(curves, log=log).update_yaxes(hoverformat=",.0f")
-    figure.data[0].line.width = 2
+    figure.data[0].update(line={"width": 2}, zorder=1)
     figure.data[1].line = {"color": "#9dbde0", "width": 1.2}
     if benchmark is not None:
         figure.data[2].line = {"color": charts.MUTED, "width": 1.2}
@@ -91,7 +91,7 @@ def attribution(document: Document, rows: AccountRows, performance: Performance)
     held, interest = holdings_pnl([rows]), float(performance.days["interest"].sum())
     sectors, sides, symbols = (group_holdings(held, by, interest) for by in ("sector", "side", "symbol"))
     parts = [name for name in ("price_pnl", "dividends", "interest", *COSTS) if performance.days[name].any()]
-    amounts = [*parts, "pnl"]
+    amounts = ["pnl", *parts]
     if not interest:
         sectors, sides = sectors.iloc[:-1], sides.iloc[:-1]
     by_sector = sectors.set_index("sector")["pnl"].rename("PnL")

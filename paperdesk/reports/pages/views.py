@@ -110,7 +110,7 @@ def today(ledger: Ledger) -> Document:
     names = [rows.account.name for rows in live]
     orders = pd.concat(map(latest_orders, live), keys=names, names=["account"])
     held = pd.concat((rows.on(rows.last_day()).positions() for rows in live), keys=names, names=["account"])
-    for name, frame in {"orders": orders, "positions": _largest_first(held)}.items():
+    for name, frame in _three_tables(orders, held).items():
         shown = frame.reset_index("account").head(_MOST_ROWS_TODAY)
         more = f"The first {len(shown)} of {len(frame):,}. Each account's own page has all."
         explained(document, name, shown, shown["account"], more if len(frame) > len(shown) else _LINKED)
@@ -132,13 +132,19 @@ def latest_day(rows: AccountRows) -> Document:
         ),
         *(Tile(name.capitalize(), f"{own[key]:z,.0f}") for name, key in _BALANCES.items()),
     ]
-    for name, frame in {"orders": latest_orders(rows), "positions": _largest_first(holdings(rows))}.items():
+    for name, frame in _three_tables(latest_orders(rows), holdings(rows)).items():
         explained(document, name, frame, repeat(rows.account.name))
     return document
 
 
-def _largest_first(positions: pd.DataFrame) -> pd.DataFrame:
-    return positions.drop(columns="security").sort_values("value", key=abs, ascending=False)
+def _three_tables(orders: pd.DataFrame, positions: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    waiting = orders["status"] == "open"
+    positions = positions[[*positions.columns.drop(["date", "security"]), "date"]]
+    return {
+        "positions": positions.sort_values("value", key=abs, ascending=False),
+        "open_orders": orders[waiting],
+        "orders_that_ended": orders[~waiting],
+    }
 
 
 def explained(
@@ -152,7 +158,7 @@ def explained(
     if "account" in frame:
         links["account"] = [address("latest", account) for account in frame["account"]]
     shown = frame.dropna(axis=1, how="all").reset_index(drop=True)
-    document.table(name, name.capitalize(), shown, PERCENT, note if len(frame) else "", links=links)
+    document.table(name, label(name), shown, PERCENT, note if len(frame) else "", links=links)
 
 
 def why(document: Document, trails: pd.DataFrame) -> None:

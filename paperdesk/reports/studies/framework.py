@@ -159,7 +159,7 @@ def study(
         jobs=jobs,
         **asked.model_dump(include={"start", "end", "seed", "device"}),
     )
-    biases = Biases(run.market).between(run.start, run.end)
+    market = run.market
     folder = Path(out or workspace.root / "studies" / f"{name}-{data}{'-quick' * quick}").expanduser()
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give --out a folder.")
@@ -168,8 +168,12 @@ def study(
     words = [word for key, value in options.items() if value is not None for word in (f"--{key}", str(value))]
     words += [word for key, value in (settings or {}).items() for word in ("--set", f"{key}={value}")]
     found.facts["Command"] = shlex.join(["paperdesk", "study", name, *words, *["--quick"] * quick])
-    found.facts["Data"] = f"{data}, {run.market.date(0)} to {run.market.date(-1)}"
-    found.warnings += ["A quick run: it shows that the study works, not what it finds."] * quick + biases
+    found.facts["Data"] = f"{data}, {market.date(0)} to {market.date(-1)}"
+    found.warnings += ["A quick run: it shows that the study works, not what it finds."] * quick
+    records = [account.record for account in run.accounts.values()]
+    first = min((own.start for own in records), default=run.start)
+    last = max((own.last_day or own.start for own in records), default=run.end)
+    found.warnings += Biases(market).between(first, last)
     if run.accounts:
         used = pd.DataFrame(
             {"run": list(run.accounts), "account": [own.name for own in run.accounts.values()]}

@@ -55,8 +55,12 @@ def test_a_halted_account_stands_out(own_desk):
 
 def test_today_has_the_latest_orders_and_positions(client, desk):
     html, orders = client.get("/today").text, paperdesk.orders(FORMULA, home=desk)
-    latest = orders[orders["closed_on"].isna() | (orders["closed_on"] == "2017-02-28")]
-    assert [row["Symbol"] for row in table(html, "orders")] == latest["symbol"].tolist()[::-1]
+    ended = {
+        "open_orders": orders["closed_on"].isna(),
+        "orders_that_ended": orders["closed_on"] == "2017-02-28",
+    }
+    for name, chosen in ended.items():
+        assert [row["Symbol"] for row in table(html, name)] == orders["symbol"][chosen].tolist()[::-1]
     assert {row["Symbol"] for row in table(html, "positions")} == set(
         paperdesk.positions(FORMULA, home=desk)["symbol"]
     )
