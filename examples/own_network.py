@@ -15,7 +15,8 @@ class Network(nn.Module):
         self.layers = nn.Sequential(nn.Linear(inputs, 16), nn.Tanh(), nn.Linear(16, 1))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self.layers(inputs)  # the log odds of beating tomorrow's median
+        log_odds: Tensor = self.layers(inputs)  # of beating tomorrow's median
+        return log_odds
 
 
 class LastWeek(NetworkModel):

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -45,3 +46,12 @@ def test_an_example_trades_the_same_in_workers_and_live(example, closes, setting
         assert len(replay.models) == 2
         papers_way = paperdesk.backtest(strategy, "test", "b", fill="same-close", home=homes[0], **options)
         assert papers_way.headline()["sharpe"] > 2, "it finds the planted reversal"
+
+
+def test_the_code_in_the_guide_trades(workspace, tmp_path):
+    store(workspace, reverting_closes(4, 20))
+    guide = (EXAMPLES.parent / "docs" / "writing-your-own.md").read_text()
+    (tmp_path / "guide.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)))
+    for name in ("Mine", "FlatDeciles"):
+        account = paperdesk.backtest(f"{tmp_path}/guide.py:{name}", "test", name, start="2018-01-01")
+        assert len(account.fills) > 20

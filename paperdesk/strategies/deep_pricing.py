@@ -10,7 +10,7 @@ from paperdesk.errors import InputError
 from paperdesk.market.files import read_characteristics
 from paperdesk.market.market import Market
 from paperdesk.signals.model import Model
-from paperdesk.signals.pricing.model import TRAINING, WITHOUT_HISTORY, Learner, PricingModel
+from paperdesk.signals.pricing.model import TRAINING, Learner, PricingModel
 from paperdesk.signals.pricing.own import OwnCharacteristics
 from paperdesk.strategies.decile_spread import DecileSpread
 
@@ -44,9 +44,8 @@ class DeepPricing(DecileSpread):
             )
 
     def model(self) -> Model:
-        history = 1 if self.learner in WITHOUT_HISTORY else self.history
-        settings = self._model_settings("learner", "years", "hidden", "dropout", "macro")
-        return PricingModel(**settings, history=history, own=self._own)
+        settings = self._model_settings("learner", "years", "history", "hidden", "dropout", "macro")
+        return PricingModel(**settings, own=self._own)
 
     def check(self, market: Market) -> None:
         if self._own and not self._own.symbols & market.known_tickers:

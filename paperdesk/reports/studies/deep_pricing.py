@@ -70,8 +70,9 @@ def _run_accounts(run: Run) -> _Accounts:
     long = split("long", months[-_QUICK_MONTHS - 2 :] if run.quick else months)
     short = split("short", months[-_SHORT_MONTHS - 2 :])
     start = run.start or (long["ols"][run.seed].account.record.start if run.quick else None)
-    yearly = {learner: _spread(run, "yearly", learner, settings, start=start) for learner in LEARNERS}
-    return _Accounts(long, short, yearly)
+    return _Accounts(
+        long, short, {name: _spread(run, "yearly", name, settings, start=start) for name in LEARNERS}
+    )
 
 
 def _spread(run: Run, label: str, learner: str, settings: dict[str, Any], **options: Any) -> Spread:

@@ -38,7 +38,7 @@ def study(run: Run) -> Findings:
     yearly = _both_ways(run, "yearly", run.settings, seeds, start)
     first = yearly[0][run.seed]
     began = first.account.record.start
-    book = {key: run.settings[key] for key in ("top", "fraction", "long", "short") if key in run.settings}
+    book = {key: own for key, own in run.settings.items() if key in ("top", "fraction", "long", "short")}
     book = book if "top" in book else {"fraction": 0.1} | book
     momentum = [
         Spread.run(run, f"momentum-{side}", "momentum", book, start=began, **options)
@@ -107,7 +107,7 @@ def _headlines(found: Findings, yearly: Sides, original: Sides, momentum: list[S
     found.table(
         "headline",
         "The tutorial and ours",
-        side_by_side(_TUTORIAL, *tutorial_means, measures=list(tutorial_means[0].index)),
+        side_by_side(_TUTORIAL, tutorial_means[0], tutorial_means[1], list(tutorial_means[0].index)),
         _PERCENT,
         f"Refitted each January; the mean of {count} seed{'s' * (count > 1)}. The t is Newey and West's. "
         f"{spreads.CONVENTIONS} The tutorial's universe has small stocks, where such effects are strongest.",
@@ -119,7 +119,7 @@ def _headlines(found: Findings, yearly: Sides, original: Sides, momentum: list[S
     found.table(
         "original",
         "The original paper and ours",
-        side_by_side(_ORIGINAL, *original_means, measures=list(original_means[0].index)),
+        side_by_side(_ORIGINAL, original_means[0], original_means[1], list(original_means[0].index)),
         _PERCENT,
         f"One fit, its encoder pretrained as stacked Boltzmann machines, tested from {tested[0]} to "
         f"{tested[-1]}. The original tested on all US stocks above $5, from 1990 to 2009.",

@@ -28,7 +28,7 @@ Learner = Literal[
     "ols", "mlp", "residual-mlp", "cnn", "residual-cnn", "rnn", "rnn-attention", "gru", "lstm", "transformer"
 ]
 LEARNERS: tuple[Learner, ...] = get_args(Learner)
-WITHOUT_HISTORY = LEARNERS[:3]
+_WITHOUT_HISTORY = ("ols", "mlp", "residual-mlp")
 LEAST_YEARS = 3
 # At the usual rate of 1e-3, one epoch is enough to memorise each month's market return from its macro inputs.
 TRAINING = Training(epochs=50, patience=3, batch_size=1024, learning_rate=1e-4)
@@ -49,6 +49,10 @@ class PricingModel(MonthlyModel):
     macro: bool = True
     own: OwnCharacteristics | None = None
     training: Training = TRAINING
+
+    def __post_init__(self) -> None:
+        if self.learner in _WITHOUT_HISTORY:
+            object.__setattr__(self, "history", 1)
 
     def network(self, shape: tuple[int, ...]) -> Module:
         """For rows of that shape, (months, inputs), oldest month first. It outputs one number a row."""

@@ -5,7 +5,6 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 _HEADS = 2
 _KERNEL = 3
@@ -19,15 +18,14 @@ class Skip(nn.Sequential):
         return outputs
 
 
-class Convolution(nn.Linear):
-    """Over months, as one matrix product: with so few channels that is quicker than Conv1d."""
+class Convolution(nn.Conv2d):
+    """Over months. As an image one pixel high, the inputs are channels-last already, and are not copied."""
 
     def __init__(self, channels: int) -> None:
-        super().__init__(_KERNEL * channels, channels)
+        super().__init__(channels, channels, (1, _KERNEL), padding=(0, _KERNEL // 2))
 
     def forward(self, inputs: Tensor) -> Tensor:
-        padded, months = functional.pad(inputs, (0, 0, _KERNEL // 2, _KERNEL // 2)), inputs.shape[1]
-        return super().forward(torch.cat([padded[:, shift : shift + months] for shift in range(_KERNEL)], 2))
+        return super().forward(inputs[:, None].permute(0, 3, 1, 2)).permute(0, 2, 3, 1).squeeze(1)
 
 
 class Pooling(nn.Module):
@@ -55,7 +53,8 @@ class Recurrent(nn.Module):
         if self.query is None:
             return last
         weights = (states * self.query(last)).sum(2, keepdim=True).softmax(0)
-        return last + (weights * states).sum(0)
+        attended: Tensor = last + (weights * states).sum(0)
+        return attended
 
 
 class LastMonthEncoder(nn.Module):

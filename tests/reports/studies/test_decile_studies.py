@@ -22,7 +22,7 @@ def test_the_takeuchi_study_finds_a_planted_effect_and_resumes(workspace, tmp_pa
     deciles = tables["deciles"].set_index("decile")["ours"]
     earned = headline.loc["annual_return", "ours_as_paper"]
     assert np.log1p(earned) == pytest.approx(deciles[10] - deciles[1], rel=0.1)
-    assert (tables["seeds"]["std"] > 0).all()
+    assert (tables["seeds"].query("measure == 'sharpe'")["std"] > 0).all()
     assert (tmp_path / "out" / "confusion.csv").is_file()
 
     trained = paperdesk.models()

@@ -180,7 +180,7 @@ def test_least_squares_is_scikit_learns_and_the_loss_reads_the_same_inputs():
 
 def test_the_quick_convolution_is_torchs():
     ours, inputs = networks.Convolution(4), torch.randn(5, 12, 4)
-    kernel = ours.weight.reshape(4, 3, 4).mT
+    kernel = ours.weight[:, :, 0]
     torch.testing.assert_close(ours(inputs), nn.functional.conv1d(inputs.mT, kernel, ours.bias, padding=1).mT)
 
 
