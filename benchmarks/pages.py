@@ -17,6 +17,14 @@ from benchmarks.timing import PAPERDESK, print_table, run_process
 from paperdesk.signals.model import Fitted, Model, TrainingRows
 from paperdesk.workspace import Workspace
 
+# A tear sheet from daily returns alone: no attribution, costs, exposure or forecasts.
+_WITH_QUANTSTATS = """
+import sqlite3, sys, pandas as pd, quantstats
+sql = "SELECT date, return FROM daily_pnl WHERE account = 'reversal'"
+returns = pd.read_sql(sql, sqlite3.connect(sys.argv[1]), "date", parse_dates="date")["return"]
+quantstats.reports.html(returns, output=sys.argv[2])
+"""
+
 
 @dataclass(frozen=True)
 class LastWeek(Model):
@@ -84,13 +92,18 @@ def main() -> None:
         if "modelled" not in set(paperdesk.accounts(home=home)["name"]):
             add_accounts(home)
         print_table(dashboard_rows(home))
-        reports = []
-        for name in ("reversal", "modelled"):
-            command = [*PAPERDESK, "report", name, "--out", Path(scratch, "report.html")]
-            run = min((run_process(command, home) for _ in range(3)), key=lambda run: run.seconds)
-            reports.append({"report": name, "seconds": run.seconds, "MB": run.megabytes})
+        out = Path(scratch, "report.html")
+        commands = {name: [*PAPERDESK, "report", name, "--out", out] for name in ("reversal", "modelled")}
+        commands["(QuantStats)"] = [sys.executable, "-c", _WITH_QUANTSTATS, home / "ledger.sqlite", out]
+        runs = {
+            name: min((run_process(command, home) for _ in range(2)), key=lambda run: run.seconds)
+            for name, command in commands.items()
+        }
         print()
-        print_table(reports)
+        print_table(
+            [{"report": name, "seconds": run.seconds, "MB": run.megabytes} for name, run in runs.items()]
+        )
+        print(f"\nAgainst QuantStats: {runs['(QuantStats)'].seconds / runs['reversal'].seconds:.1f}x")
 
 
 if __name__ == "__main__":

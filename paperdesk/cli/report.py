@@ -14,7 +14,9 @@ app = typer.Typer()
 @app.command()
 def report(
     account: Annotated[str, typer.Argument(help="The account's name.", show_default=False)],
-    out: Annotated[Path, typer.Option(help="The file to write.", metavar="FILE.html")] = Path("report.html"),
+    out: Annotated[
+        Path | None, typer.Option(help="The file to write (default: in the workspace).", metavar="FILE.html")
+    ] = None,
     start: Annotated[str | None, typer.Option(help="The first day.", metavar="YYYY-MM-DD")] = None,
     end: Annotated[str | None, typer.Option(help="The last day.", metavar="YYYY-MM-DD")] = None,
     benchmark: Annotated[
@@ -22,8 +24,7 @@ def report(
     ] = None,
 ) -> None:
     """Write an account's tear sheet as one HTML file that needs no network."""
-    paperdesk.report(account, out, start=start, end=end, benchmark=benchmark)
-    note(f"Wrote {out}")
+    note(f"Wrote {paperdesk.report(account, out, start=start, end=end, benchmark=benchmark).path}")
 
 
 @app.command()

@@ -1,6 +1,6 @@
 """Plotly figures from frames. The page gives them their theme, size and title."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from paperdesk.arrays import Floats
 
-Data = pd.DataFrame | pd.Series
+Data: TypeAlias = pd.DataFrame | pd.Series
 GAIN, LOSS, MUTED = "#2563a8", "#c8553d", "#98a2b0"
 _FEW_POINTS = 15  # a line of fewer gets markers, or a single day would not show
 

@@ -59,6 +59,7 @@ class Document:
     warnings: list[str] = field(default_factory=list)
     tiles: list[Tile] = field(default_factory=list)
     parts: list[Table | Figure | Record | Heading | str] = field(default_factory=list)
+    path: Path | None = None  # once it is written
 
     def table(
         self,
@@ -100,3 +101,4 @@ class Document:
         html = render("file.html", document=self)
         with atomic_path(path) as scratch:
             scratch.write_text(html, "utf-8")
+        self.path = path

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from urllib.parse import quote
 
 import pandas as pd
 
@@ -115,18 +116,22 @@ def _without_folder(value: str) -> str:
 
 def report(
     account: str | Account,
-    out: str | Path,
+    out: str | Path | None = None,
     *,
     start: DateLike = None,
     end: DateLike = None,
     benchmark: str | None = None,
     home: Home = None,
 ) -> Document:
-    """Write the tear sheet as one HTML file that needs no network. The result's `tables` are frames."""
-    path = Path(out).expanduser()
+    """Write the tear sheet as one HTML file that needs no network, by default in the workspace's `reports`.
+
+    The result has the file's `path`, and its `tables` as frames.
+    """
+    chosen = account if isinstance(account, Account) else Account(account, Workspace.at(home))
+    default = chosen.workspace.root / "reports" / f"{quote(chosen.name, safe='')[:200]}.html"
+    path = Path(out).expanduser() if out else default
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"A report cannot be written to {path}. Give --out a file name that ends in .html.")
-    chosen = account if isinstance(account, Account) else Account(account, Workspace.at(home))
     with (chosen.between(start, end) if start or end else chosen).read() as rows:
         data = sheet_data(chosen.workspace, rows.account.data)
         document = TearSheet(rows, chosen.workspace, data, benchmark).whole()

@@ -1,11 +1,11 @@
 """Tables that several studies show."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
-Measures = Mapping[str, Any] | pd.Series
+Measures: TypeAlias = Mapping[str, Any] | pd.Series
 
 
 def side_by_side(

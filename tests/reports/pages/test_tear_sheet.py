@@ -7,8 +7,8 @@ import pytest
 import paperdesk
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.tables import About
-from tests.markets import bars, random_closes, store
-from tests.reports.pages.accounts import DROP, LINK, SCRIPT, closes
+from tests.markets import bars, random_closes, store, trading_days, wide
+from tests.reports.pages.accounts import DROP, FORMULA, LINK, SCRIPT, closes
 from tests.reports.pages.reading import charts
 
 
@@ -50,6 +50,21 @@ def test_names_stay_text_and_folders_stay_private(desk, tmp_path):
     for unsafe in (SCRIPT, SCRIPT.upper(), LINK, "tests/reports"):
         assert unsafe not in html
     assert "<h1>&lt;script&gt;alert(1)&lt;/script&gt;</h1>" in html
+
+
+def test_by_default_a_report_goes_into_the_workspace_whatever_the_name(cli, own_desk):
+    done = cli("report", FORMULA)
+    (file,) = (own_desk.root / "reports").iterdir()
+    assert str(file) in done.stderr
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_ruined_account(workspace, tmp_path):
+    store(workspace, wide({"A": [10, 10, 10, 50, 50, 50], "B": [10.0] * 6}))
+    weights = pd.DataFrame({"A": [-1.0]}, trading_days(1))
+    document, html = written(tmp_path, paperdesk.backtest(weights, "test", "ruined"))
+    assert "Liquidated" in document.warnings[0]
+    assert charts(html)["Equity"]["Account"][-1] < 0
 
 
 def test_a_range_and_a_benchmark(desk, tmp_path):
