@@ -1,15 +1,12 @@
 """The reference replay beside vectorbt, bt and backtrader's Cerebro. Needs the `bench` extra."""
 
 import json
-import os
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.peers.reference import CASH, END, PRICES, START, WEIGHTS
-from benchmarks.timing import PAPERDESK, Run, best_seconds, print_table, run_process
+from benchmarks.timing import PAPERDESK, PEERS_PYTHON, Run, best_seconds, print_table, run_process
 
-PEERS_PYTHON = os.environ.get("PAPERDESK_BENCH_PYTHON", sys.executable)
 OPTIONS = {"start": START, "end": END, "cash": CASH, "cost": "2bps", "borrow": 0, "fill": "same-close"}
 # vectorbt rounds the order, and bt fits the fee inside it, where the others round the target.
 TOLERANCE = {"vectorbt": 1e-3, "bt": 1e-3, "cerebro": 1e-8}
@@ -42,11 +39,11 @@ def main() -> None:
         warm = float(
             peer("vectorbt", "--warm").output.split()[1]
         )  # it also fills vectorbt's cache of compiled code
-        runs = {name: [] for name in ("paperdesk", "vectorbt", "paperdesk --broker backtrader")}
+        runs = {name: [] for name in ("paperdesk", "vectorbt", "via backtrader")}
         for number in range(3):
             runs["paperdesk"].append(ours(home, "paper", number))
             runs["vectorbt"].append(peer("vectorbt"))
-            runs["paperdesk --broker backtrader"].append(ours(home, "backtrader", number))
+            runs["via backtrader"].append(ours(home, "backtrader", number))
         runs |= {name: [peer(name)] for name in ("bt", "cerebro")}
         simulation = simulation_seconds(home)
 
@@ -69,9 +66,7 @@ def main() -> None:
     print(
         f"Simulation alone, {simulation:.3f} s, against vectorbt's warm {warm:.3f} s: {warm / simulation:.1f}x"
     )
-    print(
-        f"--broker backtrader against Cerebro: {seconds['cerebro'] / seconds['paperdesk --broker backtrader']:.1f}x"
-    )
+    print(f"--broker backtrader against Cerebro: {seconds['cerebro'] / seconds['via backtrader']:.1f}x")
 
 
 if __name__ == "__main__":

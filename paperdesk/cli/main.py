@@ -13,6 +13,7 @@ MODULES = (
     "demo",
     "backtest",
     "live",
+    "operating",
     "inspecting",
     "explaining",
     "managing",
@@ -20,6 +21,7 @@ MODULES = (
     "pull",
     "report",
     "study",
+    "research",
 )
 
 app = typer.Typer(

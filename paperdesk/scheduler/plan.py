@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from paperdesk import __version__
 from paperdesk.errors import InputError
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
@@ -54,16 +57,33 @@ class Plan:
         market = market or Market(DataSet(workspace, settings.data).version())
         return cls(settings, strategy, market, getattr(market.source, "number", 0), workspace)
 
+    def identity(self) -> str:
+        """A hash of all that decides the result: settings, data, code and input files."""
+        from paperdesk.signals.identity import code_identity, digest
+
+        return digest(
+            self.settings.model_dump(mode="json", exclude={"device"}),
+            self.market.source.fingerprint,
+            __version__,
+            code_identity(type(self.strategy)),
+            getattr(self.strategy.model(), "version", None),
+            [sha256(value.read_bytes()).hexdigest() for _, value in self.strategy if isinstance(value, Path)],
+        )
+
     def with_settings(self, **changes: Any) -> "Plan":
         return replace(self, settings=self.settings.model_copy(update=changes))
 
     @property
     def first_row(self) -> int:
-        start = self.settings.start
-        return self.market.row(start - timedelta(1)) + 1 if start and start > date.min else 0
+        return self.rows().start
 
     def rows(self, after: date | None = None) -> range:
         """The account's trading days, or those of them after a day."""
-        market, end = self.market, self.settings.end
-        first = self.first_row if after is None else market.row(after) + 1
-        return range(first, market.row(end) + 1 if end else len(market.days))
+        return rows_between(self.market, self.settings, after)
+
+
+def rows_between(market: Market, settings: AccountSettings, after: date | None) -> range:
+    start, end = settings.start, settings.end
+    if after is None and start and start > date.min:
+        after = start - timedelta(1)
+    return range(market.row(after) + 1 if after else 0, market.row(end) + 1 if end else len(market.days))

@@ -51,7 +51,9 @@ def fold_key(model: Model, cutoff: date, rows: TrainingRows) -> str:
         plain = values.astype(str) if values.dtype == object else values
         content.update(repr((name, plain.dtype.str, plain.shape)).encode())
         content.update(np.ravel(plain).view(np.uint8).data)
-    code = [_code(kind) for kind in type(model).__mro__ if issubclass(kind, Model) and _is_users(kind)]
+    code = [
+        code_identity(kind) for kind in type(model).__mro__ if issubclass(kind, Model) and _is_users(kind)
+    ]
     name = model_name(model)
     return digest(
         name, model.version, code, settings_of(model), cutoff, rows.start, rows.end, content.hexdigest()
@@ -60,7 +62,7 @@ def fold_key(model: Model, cutoff: date, rows: TrainingRows) -> str:
 
 def _described(value: Any) -> object:
     if isinstance(value, type) or hasattr(value, "__code__"):
-        return _code(value) if _is_users(value) else value.__qualname__
+        return code_identity(value) if _is_users(value) else value.__qualname__
     if is_dataclass(value):
         return {own.name: getattr(value, own.name) for own in fields(value)}
     if isinstance(value, np.ndarray | np.generic):
@@ -75,7 +77,7 @@ def _is_users(code: Any) -> bool:
 
 
 @cache
-def _code(code: Any) -> str:
+def code_identity(code: Any) -> str:
     """A class or function, with the content of its file.
 
     One typed into a notebook, or made inside a function, is always new: no file says all that it does.

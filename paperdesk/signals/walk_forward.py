@@ -13,7 +13,8 @@ from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.progress import track
-from paperdesk.signals.fitting import Job, Outcome, forecast_rows
+from paperdesk.signals.cluster import current_cluster
+from paperdesk.signals.fitting import Job, Outcome, forecast_rows, run
 from paperdesk.signals.forecasts import read_forecasts, stored_forecasts, write_forecasts
 from paperdesk.signals.identity import check_declared, digest, fold_key, model_name, settings_of
 from paperdesk.signals.model import Forecaster, Model, SavedModel, TrainingRows
@@ -34,6 +35,7 @@ __all__ = ["WalkForward", "stored_forecasts"]
 _MOST_BYTES_HELD = 200_000_000  # training rows beyond these are built again when their turn comes
 _HEAVY_BYTES = 500_000  # of training rows a fold
 _HEAVY_SCORES = 500_000
+_TORCH_IMPORT_SECONDS = 3.0
 
 
 @dataclass(frozen=True)
@@ -179,7 +181,16 @@ class WalkForward:
         largest = max((fold.size for own, (fold, _) in lacking.items() if own not in self._fits), default=0)
         scores = sum(self.market.listed[row] for _, rows in lacking.values() for row in rows)
         heavy = largest > _HEAVY_BYTES or scores > _HEAVY_SCORES
-        finished = outcomes(self._jobs(lacking), len(lacking), self.market, self.jobs, heavy)
+        finished = outcomes(
+            run,
+            self._jobs(lacking),
+            len(lacking),
+            self.market,
+            self.jobs,
+            current_cluster.get(),
+            heavy=heavy or self.jobs is not None,
+            import_seconds=_TORCH_IMPORT_SECONDS,
+        )
         action = "Training" if largest else "Forecasting with"
         for outcome in track(finished, f"{action} {model_name(self.model)}", len(lacking)):
             self._keep(outcome, lacking[outcome.hash][0])

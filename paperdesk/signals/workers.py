@@ -1,41 +1,54 @@
-"""Running folds here or in joblib's workers, whichever is quicker. The results are the same."""
+"""Running tasks here, in joblib's workers or on a cluster. The results are the same."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from time import perf_counter
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 from paperdesk.market.market import Market
-from paperdesk.signals.fitting import Job, Outcome, run
+from paperdesk.signals.cluster import Cluster
 
-_WORTH_WORKERS_SECONDS = 15.0  # starting one costs a few, to import torch
+_Task, _Result = TypeVar("_Task"), TypeVar("_Result")
+_WORTH_WORKERS = 5  # times what it costs to start one
 
 
 def outcomes(
-    work: Iterator[Job], count: int, market: Market, jobs: int | None, heavy: bool
-) -> Iterator[Outcome]:
-    """Each job's outcome as it finishes. Unless told that they are heavy, it times some here first."""
+    call: Callable[[_Task, Market], _Result],
+    work: Iterator[_Task],
+    count: int,
+    market: Market,
+    jobs: int | None,
+    cluster: Cluster | None,
+    *,
+    heavy: bool = False,
+    import_seconds: float = 0.5,
+) -> Iterator[_Result]:
+    """Each task's result as it finishes. Unless told that they are heavy, it times some here first."""
+    if cluster and count:
+        yield from cluster.results(_run_packed, (_packed(call, task) for task in work), market)
+        return
     import joblib
 
     workers = joblib.effective_n_jobs(jobs or -1)
-    use_workers = heavy or jobs is not None
-    timed = 0
-    while count and not (use_workers and min(count, workers) > 1):
+    imports = import_seconds
+    while count and not (heavy and min(count, workers) > 1):
         started = perf_counter()
-        outcome = run(next(work), market)
+        result = call(next(work), market)
         count -= 1
-        imports = 0 if timed else 3.0
-        use_workers |= (perf_counter() - started - imports) * count > _WORTH_WORKERS_SECONDS
-        timed += 1
-        yield outcome
+        remaining = (perf_counter() - started - imports) * count
+        heavy |= jobs is not None or remaining > _WORTH_WORKERS * import_seconds
+        imports = 0
+        yield result
     if count:
         parallel = joblib.Parallel(min(count, workers), return_as="generator_unordered", batch_size=1)
         panels = _loaded(market)
-        yield from parallel(joblib.delayed(_run_packed)(_packed(job), panels) for job in work)
+        yield from parallel(joblib.delayed(_run_on_panels)(_packed(call, task), panels) for task in work)
 
 
 def _loaded(market: Market) -> dict[str, Any]:
-    """The market with the panels that training has used, so that a worker need not read the data set.
+    """The market with the panels used so far, so that a worker need not read the data set.
 
     Joblib shares large arrays between local workers, rather than copying them.
     """
@@ -43,19 +56,31 @@ def _loaded(market: Market) -> dict[str, Any]:
     return {name: dict(own) if isinstance(own, dict) else own for name, own in vars(market).items()}
 
 
-def _packed(job: Job) -> bytes:
+def _packed(call: object, task: object) -> bytes:
     """As bytes, since joblib would keep every fold's arrays in shared memory until the last is done."""
     import cloudpickle
 
     for module in list(sys.modules.values()):
         if "__source_hash__" in getattr(module, "__dict__", ()):  # a user's file, which no worker can import
             cloudpickle.register_pickle_by_value(module)
-    return bytes(cloudpickle.dumps(job))
+    return bytes(cloudpickle.dumps((call, task)))
 
 
-def _run_packed(job: bytes, panels: dict[str, Any]) -> Outcome:
+def _run_packed(packed: bytes, market: Market) -> Any:
     import cloudpickle
 
+    call, task = cloudpickle.loads(packed)
+    return call(task, market)
+
+
+def _run_on_panels(packed: bytes, panels: dict[str, Any]) -> Any:
     market = Market.__new__(Market)
-    vars(market).update(panels)
-    return run(cloudpickle.loads(job), market)
+    vars(market).update(_plain(panels))
+    return _run_packed(packed, market)
+
+
+def _plain(value: Any) -> Any:
+    """Slicing a memmap costs several times as much as slicing an array over the same memory."""
+    if isinstance(value, dict):
+        return {key: _plain(own) for key, own in value.items()}
+    return np.asarray(value) if isinstance(value, np.memmap) else value

@@ -299,8 +299,32 @@ class Ticket(Table, table=True):
     client_id: str
     symbol: str
     quantity: float
-    status: str  # planned, sending, skipped or lost; else the broker's
+    status: str  # planned, sending, skipped, unsent or lost; else the broker's
     broker_id: str | None
     filled: float
     price: float | None
     reason: str | None
+
+
+class Trial(Table, table=True):
+    """Settings that were tried, in a sweep or a backtest. It outlives the account."""
+
+    __tablename__ = "trials"
+
+    id: int = Field(primary_key=True)
+    strategy: str
+    data: str
+    settings: str  # JSON, complete
+    identity: str | None = Field(unique=True)  # of the settings, data and code; empty for a backtest
+    data_version: int | None
+    error: str | None
+    created_at: str
+
+
+class TrialDay(Table, table=True):
+    __tablename__ = "trial_days"
+    __table_args__ = _CLUSTERED
+
+    trial_id: int = Field(primary_key=True, foreign_key="trials.id")
+    date: dt.date = Field(primary_key=True)
+    equity: float

@@ -32,6 +32,7 @@ BUILT_IN = {
 
 # Classes that a program passed in, by the reference that stands for them in the ledger.
 _GIVEN: dict[str, type[Strategy]] = {}
+_USER_MODULE = "paperdesk_user_"
 
 
 def reference_to(kind: type[Strategy]) -> str:
@@ -97,6 +98,12 @@ def invalid(error: ValidationError, kind: str, remedy: str = "") -> InputError:
     return InputError(f"{kind} {first['loc'][0]!r}{given}: {reason}. {remedy}".strip())
 
 
+def forget_user_files() -> None:
+    """Make the next use of each run it afresh, without whatever it has cached."""
+    for name in [name for name in sys.modules if name.startswith(_USER_MODULE)]:
+        del sys.modules[name]
+
+
 def load_user_file(path: Path) -> ModuleType:
     """Run a user's file as a module, once for each content. `__source_hash__` identifies that content."""
     try:
@@ -104,7 +111,7 @@ def load_user_file(path: Path) -> ModuleType:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     digest = hashlib.sha256(source).hexdigest()[:16]
-    name = f"paperdesk_user_{digest}"
+    name = _USER_MODULE + digest
     if name not in sys.modules:
         module = ModuleType(name)
         vars(module).update(__file__=str(path.absolute()), __source_hash__=digest)

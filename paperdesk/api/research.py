@@ -1,0 +1,97 @@
+"""The audit, the ladder and sweeps. `options` are `backtest`'s."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from paperdesk.api.trading import StrategyLike, account_settings
+from paperdesk.market.dataset import DataSet
+from paperdesk.market.market import Market
+from paperdesk.reports.account import Account
+from paperdesk.research.search import Grid
+from paperdesk.scheduler.replay import run_backtest
+from paperdesk.scheduler.settings import AccountSettings
+from paperdesk.store.ledger import Ledger
+from paperdesk.store.trials import trial_settings
+from paperdesk.workspace import Home, Workspace
+
+if TYPE_CHECKING:
+    from paperdesk.reports.pages.document import Document
+    from paperdesk.research.audit import Audit
+    from paperdesk.research.sweep import Sweep
+
+Settings = Mapping[str, Any] | None
+
+
+def audit(
+    strategy: StrategyLike,
+    data: str,
+    *,
+    settings: Settings = None,
+    cuts: int = 3,
+    jobs: int | None = None,
+    home: Home = None,
+    **options: Any,
+) -> "Audit":
+    """Refit with the future removed, and with it scrambled, and require the same decisions. Writes nothing."""
+    from paperdesk.research.audit import run_audit
+
+    return run_audit(Workspace.at(home), account_settings(strategy, data, settings, options), cuts, jobs)
+
+
+def ladder(
+    strategy: StrategyLike,
+    data: str,
+    *,
+    settings: Settings = None,
+    recent: int = 5,
+    out: str | Path | None = None,
+    jobs: int | None = None,
+    home: Home = None,
+    **options: Any,
+) -> "Document":
+    """The result's `tables["ladder"]` has a row a step. `out` is an HTML file for the table and the chart."""
+    from paperdesk.research.ladder import DEFAULT_SLIPPAGE, run_ladder
+
+    if options.get("slippage") is None:
+        options["slippage"] = DEFAULT_SLIPPAGE
+    page = run_ladder(Workspace.at(home), account_settings(strategy, data, settings, options), recent, jobs)
+    if out:
+        page.write(Path(out).expanduser())
+    return page
+
+
+def sweep(
+    strategy: StrategyLike,
+    data: str,
+    grid: Grid | None = None,
+    *,
+    random: int | None = None,
+    seeds: int = 1,
+    benchmark: str | None = None,
+    settings: Settings = None,
+    jobs: int | None = None,
+    home: Home = None,
+    **options: Any,
+) -> "Sweep":
+    """Try every combination of the grid, or `random` of them, with each of `seeds` seeds."""
+    from paperdesk.research.sweep import run_sweep
+
+    base = account_settings(strategy, data, settings, options)
+    return run_sweep(Workspace.at(home), base, grid or {}, random, seeds, benchmark, jobs)
+
+
+def expand(trial: int, name: str, *, jobs: int | None = None, home: Home = None) -> Account:
+    """Replay a sweep's trial, on the data that it saw, into a full account."""
+    workspace = Workspace.at(home)
+    with Ledger.open(workspace) as ledger:
+        stored, version = trial_settings(ledger, int(trial))
+    settings = AccountSettings.of(stored)
+    run_backtest(
+        workspace,
+        name,
+        settings,
+        jobs=jobs,
+        market=Market(DataSet(workspace, settings.data).version(version)),
+    )
+    return Account(name, workspace)

@@ -1,0 +1,118 @@
+"""`audit`, `ladder`, `sweep` and `expand`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import paperdesk
+from paperdesk.cli.cluster import ClusterOption
+from paperdesk.cli.inspecting import show_summary
+from paperdesk.cli.options import DataOption, JobsOption, StrategyArgument, with_account_options
+from paperdesk.cli.output import Format, FormatOption, note, records, show
+from paperdesk.cli.study import show_document
+from paperdesk.errors import InputError
+from paperdesk.workspace import Workspace
+
+app = typer.Typer()
+_SHOWN_TRIALS = 20
+
+
+@app.command()
+@with_account_options
+def audit(
+    strategy: StrategyArgument,
+    data: DataOption,
+    cuts: Annotated[int, typer.Option(min=1, help="How many dates to cut at.")] = 3,
+    jobs: JobsOption = None,
+    cluster: ClusterOption = None,
+    form: FormatOption = Format.table,
+    **options: Any,
+) -> None:
+    """Look for look-ahead, in training too. Exits 1 where it finds a leak."""
+    found = paperdesk.audit(strategy, data, cuts=cuts, jobs=jobs, **options)
+    show(found.checks, form)
+    if found.passed:
+        note("\nNo leak was found.")
+    else:
+        first = found.faults.sort_values("date", kind="stable").iloc[0].dropna()
+        where = ", ".join(str(first[key]) for key in ("date", "symbol", "stage") if key in first)
+        note(f"\nFailed ({first['result']}){f' at {where}' if where else ''}: {first['detail']}.")
+    note("\n- ".join(["The audit cannot see:", *found.blind_spots]))
+    raise typer.Exit(0 if found.passed else 1)
+
+
+@app.command()
+@with_account_options
+def ladder(
+    strategy: StrategyArgument,
+    data: DataOption,
+    recent: Annotated[int, typer.Option(min=1, help="Years in the last step.")] = 5,
+    out: Annotated[
+        Path | None, typer.Option(help="The page with the chart (default: in the workspace).")
+    ] = None,
+    jobs: JobsOption = None,
+    cluster: ClusterOption = None,
+    form: FormatOption = Format.table,
+    **options: Any,
+) -> None:
+    """Walk from a paper's conventions to a tradable account. Slippage defaults to 1bps here."""
+    label = Path(strategy).name.replace(":", "-")
+    out = out or Workspace.at().root / "studies" / f"ladder-{label}-{data}.html"
+    show_document(paperdesk.ladder(strategy, data, recent=recent, out=out, jobs=jobs, **options), form)
+    note(f"Wrote {out}")
+
+
+@app.command()
+@with_account_options
+def sweep(
+    strategy: StrategyArgument,
+    data: DataOption,
+    grid: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUES", help="What to vary, as in top=5,10 or lookback=1:20; repeatable."),
+    ] = None,
+    random: Annotated[
+        int | None, typer.Option(min=1, help="Draw so many settings instead of trying all.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, help="Seeds to run each setting with.")] = 1,
+    benchmark: Annotated[str | None, typer.Option(help="A symbol to beat (default: cash).")] = None,
+    jobs: JobsOption = None,
+    cluster: ClusterOption = None,
+    form: FormatOption = Format.table,
+    **options: Any,
+) -> None:
+    """Search settings and seeds, and say how much of the winner is luck. Run it again to resume."""
+    if malformed := [axis for axis in grid or [] if "=" not in axis]:
+        raise InputError(f"Write --grid {malformed[0]} as --grid KEY=VALUES.")
+    axes = dict(axis.split("=", 1) for axis in grid or [])
+    found = paperdesk.sweep(
+        strategy, data, axes, random=random, seeds=seeds, benchmark=benchmark, jobs=jobs, **options
+    )
+    if form is Format.json:
+        print(
+            json.dumps({"verdict": records(found.verdict.to_frame().T)[0], "trials": records(found.trials)})
+        )
+    elif form is Format.csv:
+        show(found.trials, form)
+    else:
+        trials, verdict = found.trials, found.verdict
+        shown = trials[(trials.index < _SHOWN_TRIALS) | trials["error"].notna()].dropna(axis=1, how="all")
+        show(shown, form, ["annual_return", "volatility", "max_drawdown"])
+        print()
+        show(verdict, form)
+        if "same-close" in verdict["fill"]:
+            note("\nFills at the same close cannot be traded.")
+        note(f"\nFor the winner's full ledger: paperdesk expand {verdict['winner']} --name ACCOUNT")
+
+
+@app.command()
+def expand(
+    trial: Annotated[int, typer.Argument(help="A trial's number, as `sweep` prints it.")],
+    name: Annotated[str, typer.Option(help="The new account's name.")],
+    jobs: JobsOption = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Replay a sweep's trial into a full account."""
+    show_summary(paperdesk.expand(trial, name, jobs=jobs).headline(), form)

@@ -1,0 +1,71 @@
+"""Sources made from another source."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from paperdesk.market.tables import BATCH_ROWS, SCHEMAS, About, Frames, Source, TableName
+
+
+@dataclass(frozen=True)
+class Replaced:
+    """The source with some of its tables swapped for others. `label` must tell this swap from any other."""
+
+    source: Source
+    label: str
+    tables: Mapping[TableName, pd.DataFrame]
+
+    @property
+    def about(self) -> About:
+        return self.source.about
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{self.source.fingerprint}-{self.label}"
+
+    def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
+        return self._holder(table).read(table, columns)
+
+    def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        return self._holder(table).batches(table, columns)
+
+    def _holder(self, table: TableName) -> Source:
+        return Frames(self.tables) if table in self.tables else self.source
+
+
+@dataclass(frozen=True)
+class Portable:
+    """A whole source as Parquet in memory, for a machine that cannot see the workspace."""
+
+    about: About
+    fingerprint: str
+    files: Mapping[TableName, bytes]
+
+    @classmethod
+    def of(cls, source: Source) -> "Portable":
+        files = {}
+        for table, schema in SCHEMAS.items():
+            sink = pa.BufferOutputStream()
+            with pq.ParquetWriter(
+                sink, schema, compression="lz4", use_dictionary=["symbol", "date"]
+            ) as writer:
+                for batch in source.batches(table, schema.names):
+                    writer.write_batch(batch.cast(schema))
+            files[table] = sink.getvalue().to_pybytes()
+        return cls(source.about, source.fingerprint, files)
+
+    def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
+        return self._file(table).read(columns)
+
+    def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        file = self._file(table)
+        for group in range(file.num_row_groups):
+            yield from file.iter_batches(BATCH_ROWS, [group], columns, use_threads=False)
+
+    def _file(self, table: TableName) -> pq.ParquetFile:
+        return pq.ParquetFile(
+            pa.BufferReader(self.files[table]), read_dictionary=["symbol"] if table == "bars" else None
+        )

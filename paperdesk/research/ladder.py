@@ -1,0 +1,92 @@
+"""From a paper's conventions to a tradable account, one change at a time."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pandas as pd
+
+from paperdesk.errors import InputError
+from paperdesk.market.derived import Replaced
+from paperdesk.market.market import Market
+from paperdesk.market.tables import current_rows
+from paperdesk.progress import say
+from paperdesk.reports.pages import charts
+from paperdesk.reports.pages.document import Document
+from paperdesk.research.outcomes import Scale, replayed_equity, returns_of
+from paperdesk.scheduler.handler import DayHandler
+from paperdesk.scheduler.plan import Plan
+from paperdesk.scheduler.settings import AccountSettings
+from paperdesk.workspace import Workspace
+
+DEFAULT_SLIPPAGE = "1bps"
+_PERCENT = ["annual_return", "volatility", "max_drawdown", "return_change"]
+
+
+def run_ladder(
+    workspace: Workspace, settings: AccountSettings, recent_years: int, jobs: int | None
+) -> Document:
+    if settings.fill == "same-close":
+        raise InputError("The ladder starts at the same close, and --fill is where it ends. Choose another.")
+    if recent_years < 1:
+        raise InputError("--recent must be at least 1 year.")
+    plan = Plan.new(settings, workspace)
+    market, scale = plan.market, Scale(plan.market)
+    if settings.start is None and (first := DayHandler(plan).first_deciding_row(plan.rows())) is not None:
+        plan = plan.with_settings(start=market.date(first))
+
+    returns = {}
+    for step, own in _steps(plan):
+        say(f"Ladder: {step}")
+        returns[step] = returns_of(replayed_equity(own, jobs), settings.cash)
+    growth = (1 + pd.DataFrame(returns)).cumprod()
+    liquidated = [
+        step for step, own in returns.items() if own.index[-1].date() < market.date(plan.rows()[-1])
+    ]
+    tradable = returns[step]
+    recent = tradable[tradable.index > tradable.index[-1] - pd.DateOffset(years=recent_years)]
+    if len(recent) < len(tradable):
+        returns[f"the last {recent_years} years alone".replace(" 1 years", " year")] = recent
+
+    table = pd.DataFrame({step: scale.measures(own) for step, own in returns.items()}).T.rename_axis("step")
+    table = table.assign(return_change=table["annual_return"].diff(), sharpe_change=table["sharpe"].diff())
+    page = Document(
+        f"From paper to tradable: {settings.strategy}", "Each step keeps the changes of those above it."
+    )
+    page.facts["Data"] = f"{settings.data}, {growth.index[0]:%F} to {growth.index[-1]:%F}"
+    if current_rows(market.source, "membership").empty:
+        page.warnings.append("The data set has no dated membership, so every step may hold survivors only.")
+    page.warnings += [f"The account was liquidated before the end under: {step}." for step in liquidated]
+    page.table("ladder", "The ladder", table, _PERCENT, "Steps that fill at the same close cannot be traded.")
+    page.figure("Growth of 1", charts.lines(growth, log=True))
+    return page
+
+
+def _steps(tradable: Plan) -> Iterator[tuple[str, Plan]]:
+    """Only the first two differ in what a model learns from."""
+    wanted = tradable.settings
+    plan = tradable.with_settings(
+        fill="same-close", cost="0", min_fee=0, slippage="0", borrow=0, margin_spread=0, max_volume=None
+    )
+    if survivors := _with_last_members(tradable):
+        yield "today's members, same close, no costs", replace(plan, market=survivors)
+        yield "dated membership", plan
+    else:
+        yield "same close, no costs", plan
+    for step, changed in (
+        (wanted.fill.replace("-", " "), ["fill", "max_volume"]),
+        (f"commissions of {wanted.cost}", ["cost", "min_fee"]),
+        (f"slippage of {wanted.slippage}", ["slippage"]),
+        (f"borrow at {wanted.borrow:.2%}", ["borrow", "margin_spread"]),
+    ):
+        plan = plan.with_settings(**{name: getattr(wanted, name) for name in changed})
+        yield step, plan
+
+
+def _with_last_members(plan: Plan) -> Market | None:
+    """The market as if its latest members had always been the members."""
+    market = plan.market
+    if current_rows(market.source, "membership").empty:
+        return None
+    # By first ticker, since membership follows a security through its renames.
+    members = pd.DataFrame({"symbol": market.tickers(0)[market.members[-1]]})
+    return Market(Replaced(market.source, "last-members", {"membership": members}))

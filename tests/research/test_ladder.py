@@ -1,0 +1,43 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import paperdesk
+from tests.markets import random_closes, store
+
+
+def test_each_step_shows_the_planted_cost_and_the_last_is_the_tradable_backtest(workspace, cli, tmp_path):
+    close = random_closes(600, 10)
+    # Every move half reverses overnight, so only a fill at the same close can earn it.
+    days = close.pct_change().fillna(0)
+    nights = -0.5 * days.shift().fillna(0)
+    close = 50 * ((1 + days) * (1 + nights)).cumprod()
+    members = pd.DataFrame(
+        {"symbol": close.columns, "start": close.index[0], "end": [close.index[-2]] * 4 + [pd.NaT] * 6}
+    )
+    store(workspace, close, fields={"open": close / (1 + days)}, membership=members)
+    settings = {"lookback": 1, "top": 2}
+
+    table = (
+        paperdesk.ladder("reversal", "test", settings=settings, recent=1).tables["ladder"].set_index("step")
+    )
+    assert table.index.tolist() == [
+        "today's members, same close, no costs",
+        "dated membership",
+        "next open",
+        "commissions of 2bps",
+        "slippage of 1bps",
+        "borrow at 0.30%",
+        "the last year alone",
+    ]
+    assert table["sharpe"].iloc[1] > table["sharpe"].iloc[0] > 5  # more names to choose from
+    assert abs(table.loc["next open", "sharpe"]) < 2
+    assert (table["sharpe_change"].iloc[2:6] < 0).all()
+    assert table["sharpe_change"].iloc[3] / table["sharpe_change"].iloc[4] == pytest.approx(2, rel=0.05)
+    tradable = paperdesk.backtest("reversal", "test", settings=settings, slippage="1bps").summary()
+    measures = ["annual_return", "volatility", "sharpe", "max_drawdown"]
+    np.testing.assert_allclose(table.iloc[5][measures].astype(float), tradable[measures].astype(float))
+
+    done = cli("ladder", "reversal", "--data", "test", "--set", "top=2", "--out", tmp_path / "ladder.html")
+    assert "dated membership" in done.stdout
+    assert "Growth of 1" in (tmp_path / "ladder.html").read_text()

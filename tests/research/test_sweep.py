@@ -1,0 +1,157 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+
+import paperdesk
+from paperdesk.research import trials
+from paperdesk.research.search import points
+from tests.markets import random_closes, store
+
+FRAGILE = """
+import os, signal
+from pathlib import Path
+from paperdesk.strategies.baselines import Reversal
+
+class Fragile(Reversal):
+    def decide(self, view, account):
+        if self.lookback == 3:
+            raise RuntimeError("no good")
+        victim = Path(os.environ.get("KILL_ONCE", "absent"))
+        if self.lookback == 5 and victim.exists():
+            victim.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().decide(view, account)
+"""
+SMALL_LSTM = {"embedding": 0, "years": 1, "epochs": 1, "layers": 1}
+
+
+@pytest.fixture(autouse=True)
+def data(workspace, tmp_path):
+    store(workspace, random_closes(400, 12))
+    (tmp_path / "fragile.py").write_text(FRAGILE)
+
+
+def test_a_trial_expands_into_the_account_that_a_backtest_gives(cli):
+    grid = ["--grid", "lookback=1:3", "--grid", "cost=0,5bps", "--start", "2015-02-02", "--set", "top=2"]
+    found = json.loads(cli("sweep", "reversal", "--data", "test", *grid, "--format", "json").stdout)
+    best = found["trials"][0]
+    assert (len(found["trials"]), best["trial"], best["cost"]) == (6, found["verdict"]["winner"], "0")
+    settings = {"top": 2, "lookback": best["lookback"]}
+    direct = paperdesk.backtest("reversal", "test", "direct", settings=settings, cost="0", start="2015-02-02")
+    assert best["sharpe"] == pytest.approx(direct.summary()["sharpe"])
+    assert paperdesk.expand(best["trial"], "winner").equity.tolist() == direct.equity.tolist()
+    assert "paperdesk expand" in cli("sweep", "reversal", "--data", "test", *grid).stderr
+
+
+def test_every_earlier_trial_counts_once_even_a_deleted_backtest():
+    first = paperdesk.sweep("reversal", "test", {"lookback": [1, 2]}).verdict
+    paperdesk.expand(first["winner"], "winner")
+    paperdesk.backtest("reversal", "test", "gone", settings={"lookback": 9})
+    paperdesk.delete_account("gone")
+    paperdesk.backtest("equal-weight", "test", "unrelated")
+    again = paperdesk.sweep("reversal", "test", {"lookback": [1, 2]}).verdict
+    assert (first["trials_counted"], again["trials_counted"]) == (2, 3)
+    assert again["deflated_sharpe"] < first["deflated_sharpe"]
+
+
+def test_it_survives_a_failed_trial_and_resumes_with_only_what_is_missing(tmp_path, monkeypatch):
+    strategy = f"{tmp_path}/fragile.py:Fragile"
+    first = paperdesk.sweep(strategy, "test", {"lookback": "1:3"}, jobs=1)
+    assert first.verdict["failed"] == 1
+    assert "no good" in first.trials["error"].iloc[-1]
+    ran, replayed = [], trials.replayed_equity
+    monkeypatch.setattr(
+        trials,
+        "replayed_equity",
+        lambda plan, jobs: ran.append(plan.strategy.lookback) or replayed(plan, jobs),
+    )
+    paperdesk.sweep(strategy, "test", {"lookback": "1:4"}, jobs=1)
+    assert ran == [3, 4]
+
+
+def test_trials_that_share_a_model_train_it_once(workspace, monkeypatch):
+    from paperdesk.signals.sector_lstm import SectorModel
+
+    fits, fit = [], SectorModel.fit
+    monkeypatch.setattr(SectorModel, "fit", lambda *given: fits.append(1) or fit(*given))
+    found = paperdesk.sweep("sector-lstm", "test", {"top": [2, 3, 4]}, seeds=2, settings=SMALL_LSTM, jobs=1)
+    assert (found.trials["sharpe"].nunique(), len(fits)) == (6, 2)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_local_result(workspace, tmp_path):
+    from distributed import Client, LocalCluster
+
+    def both(home, **options):
+        plain = paperdesk.sweep(
+            f"{tmp_path}/fragile.py:Fragile", "test", {"lookback": "1:9"}, home=home, **options
+        )
+        trained = paperdesk.sweep(
+            "sector-lstm", "test", {"top": [2, 3]}, settings=SMALL_LSTM, home=home, **options
+        )
+        return [found.trials.drop(columns="trial") for found in (plain, trained)]
+
+    elsewhere = type(workspace)(tmp_path / "elsewhere")
+    store(elsewhere, random_closes(400, 12))
+    local = both(elsewhere, jobs=2)
+    (victim := tmp_path / "victim").touch()
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as scheduler:
+        address = scheduler.scheduler_address
+        flags = [
+            "--no-nanny",
+            "--no-dashboard",
+            "--host=127.0.0.1",
+            "--nthreads=1",
+            "--dashboard-address=127.0.0.1:0",
+            f"--local-directory={tmp_path}",
+        ]
+        command = [sys.executable, "-m", "distributed.cli.dask_worker", address, *flags]
+        workers = [subprocess.Popen(command, env=os.environ | {"KILL_ONCE": str(victim)}) for _ in range(2)]
+        try:
+            with Client(address, set_as_default=False) as client:
+                client.wait_for_workers(2, timeout=300)
+                client.run(sys.addaudithook, refusing(str(workspace.root)))
+            with paperdesk.cluster(address):
+                remote = both(workspace)
+            assert sorted(worker.poll() or 0 for worker in workers) == [-signal.SIGKILL, 0]
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+    for ours, theirs in zip(local, remote, strict=True):
+        pd.testing.assert_frame_equal(ours, theirs, check_exact=True)
+
+
+def refusing(folder):
+    def hook(event, details):
+        if event in ("open", "sqlite3.connect", "os.scandir") and folder in str(details[0]):
+            raise PermissionError("a worker touched the workspace")
+
+    return hook
+
+
+def test_grids_and_random_draws():
+    assert points({"a": "1:5:2", "b": "x,y"}, None, 0)[-2:] == [{"a": 5, "b": "x"}, {"a": 5, "b": "y"}]
+    assert [point["a"] for point in points({"a": "0.1:0.3:0.1"}, None, 0)] == [0.1, 0.2, 0.3]
+    drawn = points({"rate": "1e-4:1e-2:log", "top": "1:1000000000"}, 200, 7)
+    assert drawn[:50] == points({"rate": "1e-4:1e-2:log", "top": "1:1000000000"}, 50, 7)
+    assert 80 < sum(point["rate"] < 1e-3 for point in drawn) < 120
+
+
+@pytest.mark.parametrize(
+    ("grid", "message"),
+    [
+        ("lookbak=1,2", "Did you mean 'lookback'"),
+        ("top=1:999999999", "20,000"),
+        ("long=0.1:0.5", "step"),
+        ("top=0,1", "'top'"),
+        ("top", "KEY=VALUES"),
+    ],
+)
+def test_a_bad_grid_is_refused_before_anything_runs(cli, workspace, grid, message):
+    done = cli("sweep", "reversal", "--data", "test", "--grid", grid)
+    assert (done.returncode, message in done.stderr, workspace.ledger.exists()) == (2, True, False)
