@@ -63,9 +63,7 @@ def main() -> None:
     )
     seconds = {name: run.seconds for name, run in best.items()}
     print(f"\nWhole command against vectorbt: {seconds['vectorbt'] / seconds['paperdesk']:.1f}x")
-    print(
-        f"Simulation alone, {simulation:.3f} s, against vectorbt's warm {warm:.3f} s: {warm / simulation:.1f}x"
-    )
+    print(f"Simulation, {simulation:.3f} s, against vectorbt's warm {warm:.3f} s: {warm / simulation:.1f}x")
     print(f"--broker backtrader against Cerebro: {seconds['cerebro'] / seconds['via backtrader']:.1f}x")
 
 

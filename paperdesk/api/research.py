@@ -33,7 +33,7 @@ def audit(
     home: Home = None,
     **options: Any,
 ) -> "Audit":
-    """Refit with the future removed, and with it scrambled, and require the same decisions. Writes nothing."""
+    """Refit with the future removed, and with it scrambled, and require the same decisions."""
     from paperdesk.research.audit import run_audit
 
     return run_audit(Workspace.at(home), account_settings(strategy, data, settings, options), cuts, jobs)

@@ -110,7 +110,7 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
 
 
 def _decision_rows(plan: Plan) -> list[int]:
-    """Without a start, a strategy with a model is audited over its last fits, since each is made many times."""
+    """Without a start, a strategy with a model is audited over its last fits: each is made many times."""
     market, rows, model = plan.market, plan.rows(), plan.strategy.model()
     first = DayHandler(plan).first_deciding_row(rows)
     if first is None:
