@@ -21,13 +21,17 @@ if TYPE_CHECKING:
 _FEWEST_STEPS, _SMALLEST_BATCH = 32, 32
 
 
+def ends_month(view: MarketView) -> bool:
+    return view.row in view.month_ends()[-1:]
+
+
 def days_months_ago(view: MarketView, months: ArrayLike) -> Days:
     """The same day of each earlier month; from a month's last session, each month's last day."""
     today = view.dates[-1]
     month = today.astype("M8[M]")
     earlier = month - np.asarray(months)
     days = (earlier + 1).astype("M8[D]") - 1
-    if view.row not in view.month_ends()[-1:]:
+    if not ends_month(view):
         days = np.minimum(days, earlier + (today - month))
     no_later: Days = np.minimum(days, today)
     return no_later

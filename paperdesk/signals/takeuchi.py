@@ -11,7 +11,14 @@ import numpy as np
 from paperdesk.arrays import Array, Floats
 from paperdesk.signals.cross_section import NetworkModel, above_median
 from paperdesk.signals.model import Fitted, TrainingRows
-from paperdesk.signals.months import MonthlyModel, check_months, days_months_ago, rows_by, values_at
+from paperdesk.signals.months import (
+    MonthlyModel,
+    check_months,
+    days_months_ago,
+    ends_month,
+    rows_by,
+    values_at,
+)
 from paperdesk.signals.training import train
 
 if TYPE_CHECKING:
@@ -21,7 +28,6 @@ if TYPE_CHECKING:
 
 MONTHS = 12
 LEAST_YEARS = 5
-_HALF_A_MONTH = np.timedelta64(15, "D")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +56,7 @@ class TakeuchiModel(MonthlyModel, NetworkModel):
         features = np.full((view.width, returns.shape[1] + 1), np.nan, np.float32)
         if whole.any():
             features[columns[whole], :-1] = _z_scores(returns[whole])
-            features[:, -1] = (view.dates[-1] + _HALF_A_MONTH).item().month == 1
+            features[:, -1] = _january_follows(view)
         return features
 
     def labels(self, returns: Floats) -> Floats:
@@ -87,6 +93,11 @@ class TakeuchiModel(MonthlyModel, NetworkModel):
             device,
         )
         return replace(fitted, details={**fitted.details, "shape": list(inputs.shape[1:])})
+
+
+def _january_follows(view: MarketView) -> bool:
+    """Whether most of the month from today lies in January. A monthly bar may be dated on any day."""
+    return view.date.month == (12 if view.date.day > 15 or ends_month(view) else 1)
 
 
 def _z_scores(values: Floats) -> Floats:

@@ -8,7 +8,9 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from paperdesk.arrays import Floats
+from paperdesk.errors import InputError
 from paperdesk.market.calendar import Schedule
+from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.training import Training
 from paperdesk.strategies.base import Context
@@ -32,6 +34,10 @@ class DecileSpread(ModelRanking):
     @classmethod
     def _top_replaces_the_decile(cls, given: Any) -> Any:
         return {"fraction": None} | given if isinstance(given, dict) and "top" in given else given
+
+    def check(self, market: Market) -> None:
+        if len(market.securities) < 2:
+            raise InputError("This strategy ranks stocks, and the data set has only one. Import more.")
 
     def scores(self, view: MarketView, account: Context) -> Floats | None:
         """Stocks that share a score, as a dead ReLU layer makes them, are left out: no tie is traded."""

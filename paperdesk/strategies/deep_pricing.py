@@ -48,6 +48,7 @@ class DeepPricing(DecileSpread):
         return PricingModel(**settings, own=self._own)
 
     def check(self, market: Market) -> None:
+        super().check(market)
         if self._own and not self._own.symbols & market.known_tickers:
             raise InputError(
                 f"None of the symbols in {self.characteristics}, such as {min(self._own.symbols)}, "

@@ -22,6 +22,7 @@ class Takeuchi(DecileSpread):
         return TakeuchiModel(**self._model_settings("years", "days", "skip_months", "min_price", "pretrain"))
 
     def check(self, market: Market) -> None:
+        super().check(market)
         if self.days and market.about.frequency != "daily":
             raise InputError(
                 f"takeuchi reads {self.days} daily returns, and this data set's bars are monthly. "

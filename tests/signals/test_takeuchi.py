@@ -44,6 +44,11 @@ def test_the_inputs_are_the_tutorials(day, january, skip):
     assert (features[:, 32] == january).all()
 
 
+@pytest.mark.parametrize(("day", "january"), [((2016, 12, 9), 0), ((2017, 1, 5), 1), ((2017, 1, 20), 0)])
+def test_the_flag_is_for_the_month_ahead(day, january):
+    assert TakeuchiModel().features(view_on(market_of(random_closes(560, 3)), *day))[0, -1] == january
+
+
 def test_within_a_month_the_months_end_on_the_same_day():
     closes = random_closes(560, 12)
     anchors = closes.asof([pd.Timestamp("2016-08-30") - pd.DateOffset(months=n) for n in range(12, -1, -1)])

@@ -55,6 +55,12 @@ def test_on_monthly_bars_takeuchi_names_the_setting_that_it_needs():
     assert len(paperdesk.backtest("deep-pricing", "months", "b", settings=QUICK).fills) > 50
 
 
+def test_one_stock_cannot_be_ranked(workspace):
+    store(workspace, random_closes(5, 1))
+    with pytest.raises(InputError, match="only one"):
+        paperdesk.backtest("takeuchi", "test", "a")
+
+
 @pytest.fixture
 def foresight(workspace, tmp_path):
     """A user's file that holds each stock's return over the next month."""
