@@ -38,12 +38,13 @@ def exact_ratio(ratio: float) -> Fraction:
 def actions_by_row(
     grid: Grid, events: pd.DataFrame, raw: bool, column: Callable[[str, int], int | None]
 ) -> dict[int, list[Action]]:
-    found: dict[tuple[int, int, int], Action] = {}
+    found: dict[tuple[int, int, int, int], Action] = {}  # by row, day, kind and column
+    row_days: list[int] = grid.dates.astype(np.intp).tolist()
     if raw:
         for kind, nothing in (("split", 1.0), ("dividend", 0.0)):
             panel = grid.panel(kind)
             for row, own in np.argwhere((panel > 0) & (panel != nothing)).tolist():
-                found[row, _ORDER.index(kind), own] = Action(kind, own, float(panel[row, own]))
+                found[row, row_days[row], _ORDER.index(kind), own] = Action(kind, own, float(panel[row, own]))
 
     # Adjusted prices already hold every distribution, and cannot be compared with a takeover's terms.
     events = events[events["kind"].isin(_ORDER if raw else ENDINGS)]
@@ -58,10 +59,12 @@ def actions_by_row(
         action = Action(event.kind, own, event.value, other, event.ratio)
         if event.kind == "takeover" and not raw:
             action = Action("delist", own, 0.0)
-        found[row, _ORDER.index(event.kind), own] = action
+        # It overrules the bar's own, but not another day's event that falls on the same bar.
+        found.pop((row, row_days[row], _ORDER.index(event.kind), own), None)
+        found[row, day, _ORDER.index(event.kind), own] = action
 
     by_row = defaultdict(list)
-    for (row, _, own), action in sorted(found.items()):
+    for (row, _, _, own), action in sorted(found.items()):
         if action.kind == "split":
             action = Action("split", own, float(exact_ratio(action.value or 1)))
         if (action.kind, action.value) not in (("split", 1), ("dividend", 0)):
@@ -105,7 +108,10 @@ def paid_in_shares(action: Action, prices: Floats) -> int | None:
 def payout(action: Action, prices: Floats) -> float:
     """What one share receives, valued at those prices."""
     other = paid_in_shares(action, prices)
-    return action.value + (0.0 if other is None else action.ratio * float(prices[other]))
+    if other is None:
+        return action.value
+    cash = 0.0 if action.kind == "spinoff" else action.value  # a spin-off's cash stands in for its shares
+    return cash + action.ratio * float(prices[other])
 
 
 def final_value(action: Action, last_price: float, prices: Floats) -> float:

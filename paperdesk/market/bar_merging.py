@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from paperdesk.arrays import Ints
+from paperdesk.arrays import Floats, Ints
 from paperdesk.errors import InputError
 from paperdesk.market.files import Prices
 from paperdesk.market.files.opening import MOST_ROWS
-from paperdesk.market.files.tidy import in_key_order
+from paperdesk.market.files.tidy import blank, in_key_order
 from paperdesk.market.joining import History, Run, Scale
+from paperdesk.market.monthly import on_shared_dates
 from paperdesk.market.spacing import calendar_of, frequency_of
 from paperdesk.market.tables import BAR_FIELDS, SCHEMAS, About, Basis, Frequency
 
@@ -47,7 +48,7 @@ def merge_bars(
     frequency = _frequency(about.frequency if len(stored) else None, runs)
     stored_days = stored["date"].cast(pa.int32()).to_numpy()
     if frequency == "monthly":
-        runs = _on_shared_dates(runs, stored_days)
+        runs = on_shared_dates(runs, stored_days)
 
     held = dict(_stored_runs(stored, stored_days, set(runs)))
     changed, revisions, noticed = {}, [], defaultdict(list)
@@ -107,7 +108,7 @@ def _runs(prices: Prices, basis: Basis) -> Iterator[tuple[str, Run]]:
     bars = prices.bars.astype({"symbol": "category"})
     bars = in_key_order(bars, ["symbol", "date"], "The prices")
     days = bars["date"].to_numpy().astype("M8[D]").astype(np.intp)
-    absent = np.full(len(bars), np.nan)
+    absent = blank(len(bars))
     columns = {name: bars[name].to_numpy(float) if name in bars else absent for name in BAR_FIELDS}
     returns = bars["total_return"].to_numpy() if "total_return" in bars else None
     symbols = bars["symbol"].array
@@ -115,13 +116,7 @@ def _runs(prices: Prices, basis: Basis) -> Iterator[tuple[str, Run]]:
         run = Run(
             days[rows], {name: own[rows] for name, own in columns.items()}, prices.basis == "split-adjusted"
         )
-        if basis == "raw":
-            events = {
-                "dividend": np.nan_to_num(run["dividend"]),
-                "split": np.nan_to_num(run["split"], nan=1.0),
-            }
-            run = replace(run, fields=run.fields | events)
-        else:
+        if basis != "raw":
             run = _adjusted(run, prices.basis, None if returns is None else float(returns[rows.start]))
         if len(run.days):
             yield symbols[rows.start], run
@@ -136,10 +131,8 @@ def _adjusted(run: Run, basis: str, first_return: float | None) -> Run:
     """The run with an `adj_close` on every bar."""
     run = replace(run, split_adjusted=False, first_return=first_return)
     if basis != "raw":  # the events are in these prices already
-        blank = np.full(len(run.days), np.nan)
-        run = replace(
-            run, fields=run.fields | {"split": blank} | ({"dividend": blank} if basis == "adjusted" else {})
-        )
+        held = ["split", "dividend"] if basis == "adjusted" else ["split"]
+        run = replace(run, fields=run.fields | dict.fromkeys(held, blank(len(run.days))))
     close, adj_close = run["close"], run["adj_close"]
     if np.isnan(adj_close).all():
         shares = np.nan_to_num(run["split"], nan=1.0) * (1 + np.nan_to_num(run["dividend"] / _filled(close)))
@@ -172,27 +165,6 @@ def _frequency(stored: Frequency | None, runs: Mapping[str, Sequence[Run]]) -> F
     return next(iter(found), "daily")
 
 
-def _on_shared_dates(runs: Mapping[str, Sequence[Run]], stored_days: Ints) -> dict[str, list[Run]]:
-    """Monthly bars take one date a month, whether a vendor writes the last trading day or the 31st."""
-
-    def months(days: Ints) -> list[int]:
-        numbers: list[int] = days.astype("M8[D]").astype("M8[M]").astype(np.intp).tolist()
-        return numbers
-
-    day_of_month: dict[int, int] = {}
-    for days in (np.concatenate([run.days for own in runs.values() for run in own]), stored_days):
-        distinct = np.unique(days)
-        day_of_month.update(zip(months(distinct), distinct.tolist(), strict=True))
-    shared = {
-        symbol: [replace(run, days=np.array([day_of_month[m] for m in months(run.days)])) for run in own]
-        for symbol, own in runs.items()
-    }
-    for symbol, own in shared.items():
-        if any((np.diff(run.days) == 0).any() for run in own):
-            raise InputError(f"{symbol} has two bars in one month, among monthly bars. Remove one.")
-    return shared
-
-
 def _stored_runs(stored: pa.Table, days: Ints, wanted: set[str]) -> Iterator[tuple[str, Run]]:
     if not len(stored):
         return
@@ -212,6 +184,9 @@ def _stored_runs(stored: pa.Table, days: Ints, wanted: set[str]) -> Iterator[tup
 
 def _priced(symbol: str, run: Run, events: list[pd.DataFrame]) -> Run:
     """The bars with a price. The others' events go to the events table, where they need no bar."""
+    # Only now, so that a file without these columns has left the stored events alone.
+    filled = {"dividend": np.nan_to_num(run["dividend"]), "split": np.nan_to_num(run["split"], nan=1.0)}
+    run = replace(run, fields=run.fields | filled)
     unpriced = np.isnan(run["close"])
     if not unpriced.any():
         return run
@@ -233,9 +208,12 @@ def _table(runs: Mapping[str, Run], basis: Basis) -> pa.Table:
             [pa.repeat(symbol, count) for symbol, count in zip(runs, counts, strict=True)]
         ),
     }
+    nulls = pa.nulls(max(counts), pa.float64())  # every empty column is a slice of this
+
+    def column(name: str, values: Floats) -> pa.Array:
+        empty = (basis == "adjusted" and name in ("dividend", "split")) or np.isnan(values).all()
+        return nulls[: len(values)] if empty else pa.array(values, from_pandas=True)
+
     for name in BAR_FIELDS:
-        if basis == "adjusted" and name in ("dividend", "split"):
-            columns[name] = pa.nulls(len(days), pa.float64())
-        else:
-            columns[name] = pa.chunked_array([pa.array(run[name], from_pandas=True) for run in runs.values()])
+        columns[name] = pa.chunked_array([column(name, run[name]) for run in runs.values()])
     return pa.table(columns)

@@ -10,6 +10,7 @@ import pandas as pd
 from paperdesk.arrays import Bools, Floats, Ints
 from paperdesk.market.calendar import period_numbers, sessions
 from paperdesk.market.dataset import DataSet
+from paperdesk.market.event_checks import event_faults
 from paperdesk.market.market import Market
 from paperdesk.market.tables import current_rows
 from paperdesk.market.tickers import ALWAYS, day_numbers
@@ -18,6 +19,7 @@ from paperdesk.workspace import Home, Workspace
 _CHECKS = (
     "survivorship",
     "no prices",
+    "event",
     "missing days",
     "stray rows",
     "jump",
@@ -60,6 +62,8 @@ def check_data(name: str, *, version: int | None = None, home: Home = None) -> p
 
 def _findings(market: Market) -> Iterator[Finding]:
     yield from _universe(market)
+    for symbol, day, fault in event_faults(market):
+        yield Finding("event", symbol, day, day, 1, fault)
     yield from _missing_days(market)
     yield from _rows_off_the_calendar(market)
     has_opens = market.has_opens(0)

@@ -1,7 +1,7 @@
 """Imports users' files and DataFrames into a data set."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -10,10 +10,12 @@ import pandas as pd
 
 from paperdesk.errors import InputError
 from paperdesk.market import files
-from paperdesk.market.dataset import DataSet
+from paperdesk.market.dataset import DataSet, Version
+from paperdesk.market.event_checks import event_faults
 from paperdesk.market.exporting import describe
 from paperdesk.market.files.cells import NoRows
 from paperdesk.market.files.opening import SUFFIXES
+from paperdesk.market.market import Market
 from paperdesk.market.merging import Incoming, merge
 from paperdesk.progress import track
 from paperdesk.workspace import Home, Workspace
@@ -51,7 +53,9 @@ def import_data(
     shared = partial(files.ReadOptions, columns or {}, header, date_order, decimal, encoding)
     for_prices = shared(sheet=sheet, symbol=symbol, basis=basis, wide=wide, to_daily=to_daily)
     for_others = shared(sheet=None if prices else sheet)
-    listed = [list(_each(sources)) for sources in (prices, events, membership, sectors, macro)]
+    listed = [list(_each(sources)) for sources in (events, membership, sectors, macro)]
+    tables = {source.resolve() for own in listed for source in own if isinstance(source, Path)}
+    listed.insert(0, list(_each(prices, tables)))
     if not any(listed) and not (calendar and dataset.latest_number()):
         raise InputError(
             "There is nothing to import. Give price files, or --membership, --sectors, --macro or --events."
@@ -60,7 +64,7 @@ def import_data(
     incoming = Incoming(
         _read_prices(listed[0], for_prices, notices),
         [files.read_events(source, for_others) for source in listed[1]],
-        [files.read_membership(source, for_others) for source in listed[2]],
+        [files.read_spells_or_lists(source, for_others) for source in listed[2]],
         [files.read_sectors(source, for_others) for source in listed[3]],
         [files.read_macro(source, for_others) for source in listed[4]],
         calendar,
@@ -71,7 +75,15 @@ def import_data(
     notices += (
         changes.notices if changes else [*changes.notices, "Nothing is new, so no version was written."]
     )
+    if incoming.events and version.segments.get("bars"):
+        notices += _event_notices(version)
     return pd.Series({**describe(version), **counts, "notices": notices}, dtype=object)
+
+
+def _event_notices(version: Version) -> list[str]:
+    faults = [f"{symbol}, {day}: {fault}." for symbol, day, fault in event_faults(Market(version))]
+    more = [f"`paperdesk data check {version.name}` lists all {len(faults)}."] if faults[5:] else []
+    return faults[:5] + more
 
 
 def _read_prices(
@@ -93,17 +105,18 @@ def _read_prices(
     return read
 
 
-def _each(sources: "Sources | Sequence[Sources]") -> Iterator[files.Source]:
+def _each(sources: "Sources | Sequence[Sources]", taken: Collection[Path] = ()) -> Iterator[files.Source]:
+    """A folder stands for its files, less those `taken` as other tables."""
     if isinstance(sources, pd.DataFrame):
         yield sources
     elif isinstance(sources, str | os.PathLike):
         path = Path(sources).expanduser()
-        yield from _files_in(path) if path.is_dir() else [path]
+        yield from (own for own in _files_in(path) if own.resolve() not in taken) if path.is_dir() else [path]
     elif sources is not None:
         if not isinstance(sources, Sequence):
             raise InputError(f"A {type(sources).__name__} cannot be imported. Give paths or DataFrames.")
         for source in sources:
-            yield from _each(source)
+            yield from _each(source, taken)
 
 
 def _files_in(folder: Path) -> list[Path]:

@@ -46,7 +46,9 @@ class Run:
     def take(self, rows: Ints | Bools) -> "Run":
         return replace(self, days=self.days[rows], fields={n: own[rows] for n, own in self.fields.items()})
 
-    def times(self, price: float | Floats, adj_close: float = 1.0, volume: float | Floats = 1.0) -> "Run":
+    def times(
+        self, price: float | Floats, adj_close: float | Floats = 1.0, volume: float | Floats = 1.0
+    ) -> "Run":
         factors = {**dict.fromkeys(_PER_SHARE, price), "adj_close": adj_close, "volume": volume, "split": 1.0}
         return replace(self, fields={name: own * factors[name] for name, own in self.fields.items()})
 
@@ -88,11 +90,18 @@ class History:
         _, ours, theirs = np.intersect1d(held.days, run.days, assume_unique=True, return_indices=True)
         if len(ours) and run.closes_only:
             run = _adjusted_like(held.take(ours), run, theirs)
-        scale = self._overlap_scale(held, run, ours, theirs) if len(ours) else self._seam_scale(held, run)
+        mends = len(ours) > 0 and not self.raw and _mends_a_jump(held, run, ours, theirs)
+        if len(ours):
+            scale = Scale() if mends else self._overlap_scale(held, run, ours, theirs)
+        else:
+            scale = self._seam_scale(held, run)
         if run.days[-1] >= held.days[-1]:
             self.scale = scale if run.first_return is None else replace(scale, adj_close=1.0)
-        slack = np.zeros(len(ours)) if scale == Scale() else _rounding(run["close"][theirs]) * 2
+        rounding = _rounding(run["close"][theirs]) * 2
         run = run.times(scale.price, scale.adj_close, scale.volume)
+        if len(ours) > _ANCHOR_BARS and not (self.raw or mends):
+            held = self._led_up_to(held, run, ours, theirs, rounding[0])
+        slack = np.zeros(len(ours)) if scale == Scale() else rounding
         self.bars = self._merged(held, run, ours, theirs, slack)
         self._imported = np.union1d(self._imported, run.days)
 
@@ -122,7 +131,8 @@ class History:
         if len(ours):
             jump = _steady_ratio(held["close"][ours], run["close"][theirs]) ** (1 if backfill else -1)
         elif later.days[following] - earlier.days[-1] <= _ADJOINING_DAYS:
-            jump = later["close"][following] * later["split"][following] / earlier["close"][-1]
+            split = np.nan_to_num(later["split"][following], nan=1.0)
+            jump = later["close"][following] * split / earlier["close"][-1]
             products = products[(products == 1) | (np.abs(np.log(products)) > _TELLING_JUMP)]
         else:
             return held, run
@@ -162,6 +172,19 @@ class History:
             )
         return scale
 
+    def _led_up_to(self, held: Run, run: Run, ours: Ints, theirs: Ints, rounding: float) -> Run:
+        """Where the run mends an old seam, the bars before it follow, or the false return would only move."""
+
+        def factor(name: str) -> Floats:
+            ratio = _steady_ratio(run[name][theirs[::-1]], held[name][ours[::-1]])
+            return np.where((held.days < run.days[0]) & (abs(ratio - 1) > 1e-3 + rounding), ratio, 1.0)
+
+        price, adj_close = factor("close"), factor("adj_close")
+        if adj_close[0] == 1:
+            return held
+        self.notices.append("the stored prices had a false return, so the bars before it were re-based")
+        return held.times(price, adj_close, 1 / price)
+
     def _seam_scale(self, held: Run, run: Run) -> Scale:
         before = int(held.days.searchsorted(run.days[0])) - 1
         if before < 0:
@@ -173,16 +196,20 @@ class History:
         growth = (first_close + first_dividend) * first_split / close
         if run.first_return is not None:
             growth = growth if np.isnan(run.first_return) else 1 + run.first_return
+            self._suspect(growth if run.closes_only else 1.0)
             return replace(scale, adj_close=_unless_one(adj_close * growth / run["adj_close"][0]))
+        self._suspect(first_adj_close / adj_close)
         # A download ends with adj_close equal to close. Only a later download can fall below that.
         ended_a_download = abs(adj_close / close * scale.price / scale.adj_close - 1) < _NOISE
         if ended_a_download and 0.8 < first_adj_close / adj_close / growth < 0.9995:
             return replace(scale, adj_close=float(adj_close * growth / run["adj_close"][0]))
-        if not self.raw and abs(np.log(first_adj_close / adj_close)) > _SUSPECT_JUMP:
+        return scale
+
+    def _suspect(self, growth: float) -> None:
+        if not self.raw and abs(np.log(growth)) > _SUSPECT_JUMP:
             self.notices.append(
                 "the price jumps where two files meet; if that is a split, import a file that overlaps both"
             )
-        return scale
 
     def _backfill_scale(self, held: Run, run: Run) -> Scale:
         if run.first_return is None:
@@ -213,6 +240,17 @@ class History:
                 )
             fields[name][held_rows[ours[differs]]] = new[differs]
         return Run(days, fields)
+
+
+def _mends_a_jump(held: Run, run: Run, ours: Ints, theirs: Ints) -> bool:
+    """Whether the run, as it is, removes a jump at an end of the overlap: a correction, not a new base."""
+    for end, step in ((0, -1), (-1, 1)):
+        if 0 <= (beside := ours[end] + step) < len(held.days):
+            prices = np.array([held["adj_close"][ours[end]], run["adj_close"][theirs[end]]])
+            stored_jump, new_jump = np.abs(np.log(prices / held["adj_close"][beside]))
+            if stored_jump > max(_SUSPECT_JUMP, 4 * new_jump):
+                return True
+    return False
 
 
 def _adjusted_like(overlap: Run, run: Run, theirs: Ints) -> Run:

@@ -20,6 +20,8 @@ from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.files import Prices
 from paperdesk.market.files.tidy import in_key_order
 from paperdesk.market.joining import Scale
+from paperdesk.market.member_lists import with_lists
+from paperdesk.market.monthly import with_months_finished
 from paperdesk.market.permnos import linked
 from paperdesk.market.tables import KEYS, SCHEMAS, About, Frames, Source, TableName, current_rows, to_arrow
 
@@ -94,7 +96,7 @@ def plan(stored: Version | None, incoming: Incoming, today: date | None = None) 
     if changes.about.basis == "adjusted":
         _refuse_booked_twice(incoming.events)
     _plan_rows(source, "events", events, incoming.events, incoming.replace, changes)
-    _plan_rows(source, "membership", [], incoming.membership, incoming.replace, changes)
+    _plan_membership(source, incoming, changes)
     _plan_rows(source, "sectors", [], incoming.sectors, incoming.replace, changes)
     macro = [*incoming.macro, *(prices.macro for prices in incoming.prices if prices.macro is not None)]
     if macro := [edition for edition in macro if len(edition)]:
@@ -116,6 +118,9 @@ def _plan_bars(
         last_bars = {permno: bar for permno, bar in last_bars.items() if bar[1] not in symbols}
         if len(kept) < len(stored):
             changes.overwrite["bars"] = stored = kept
+    redated = with_months_finished(stored, incoming.prices) if source.about.frequency == "monthly" else None
+    if redated is not None:
+        changes.overwrite["bars"] = stored = redated
     files, last_bars = linked(incoming.prices, last_bars)
     bars = merge_bars(stored, source.about, scales, files)
     changes.about, changes.revisions = bars.about, bars.revisions
@@ -170,6 +175,15 @@ def _plan_rows(
         changes.append.pop(table, None)
         changes.overwrite[table] = to_arrow(table, rows)
         changes.notices.append(f"Rows removed from {table}: {(~_among(stored, rows, keys)).sum():,}.")
+
+
+def _plan_membership(source: Source, incoming: Incoming, changes: Changes) -> None:
+    spells = [table for table in incoming.membership if "date" not in table]
+    if lists := [table for table in incoming.membership if "date" in table]:
+        stored = [] if incoming.replace else [current_rows(source, "membership")]
+        known = _in_schema("membership", stored + spells).drop_duplicates(KEYS["membership"], keep="last")
+        spells = [with_lists(known, pd.concat(lists))]
+    _plan_rows(source, "membership", [], spells, incoming.replace or bool(lists), changes)
 
 
 def _among(rows: pd.DataFrame, others: pd.DataFrame, columns: list[str]) -> np.typing.NDArray[np.bool_]:

@@ -13,11 +13,11 @@ _ENOUGH_GAPS = 10
 def frequency_of(symbol: str, days: Ints) -> Frequency | None:
     """None where there are too few bars to tell."""
     gaps = np.diff(days[:260])
+    # The last month may be unfinished.
+    if len(gaps) > 1 and np.median(gaps) > 20 and np.diff(days.astype("M8[D]").astype("M8[M]")).min() == 1:
+        return "monthly"
     if len(gaps) and gaps.min() < 3:
         return "daily"
-    months = days.astype("M8[D]").astype("M8[M]").astype(np.intp)
-    if len(gaps) > 1 and gaps.min() > 20 and np.diff(months).min() == 1:
-        return "monthly"
     if len(gaps) < _ENOUGH_GAPS:
         return None
     if np.diff(days).min() < 3 and np.median(np.diff(days)) < 5:

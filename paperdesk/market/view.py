@@ -52,6 +52,11 @@ class MarketView:
         return self._market.about.frequency
 
     @property
+    def bars_a_month(self) -> int:
+        about = self._market.about
+        return 1 if about.frequency == "monthly" else 30 if about.calendar == "24/7" else 21
+
+    @property
     def raw_prices(self) -> bool:
         """Whether price levels are those really quoted. Adjusted levels hold later dividends and splits."""
         return self._market.raw

@@ -14,8 +14,6 @@ from paperdesk.market.view import MarketView
 from paperdesk.strategies.base import Context, Decision, Strategy, Targets
 from paperdesk.strategies.ranking import Ranking
 
-_DAYS_A_MONTH = 21
-
 
 def _symbol_list(given: Any) -> tuple[str, ...]:
     names = given.split(",") if isinstance(given, str) else given
@@ -92,5 +90,4 @@ class Momentum(Ranking):
             raise ValueError("skip_months must be less than months")
 
     def scores(self, view: MarketView, account: Context) -> Floats | None:
-        bars_a_month = 1 if view.frequency == "monthly" else _DAYS_A_MONTH
-        return _past_return(view, self.months * bars_a_month, self.skip_months * bars_a_month)
+        return _past_return(view, self.months * view.bars_a_month, self.skip_months * view.bars_a_month)

@@ -20,6 +20,7 @@ from paperdesk.strategies.ranking import Ranking
 
 # The reader's messages name the options of `data import`, which here are settings.
 _OPTION = re.compile(r"--(date-order|decimal|encoding|sheet) ")
+_MOST_GROSS = 20  # beyond this, weights are percentages, shares or dollars
 
 
 def _as_setting(option: re.Match[str]) -> str:
@@ -89,6 +90,12 @@ class Weights(FromFile):
             raise InputError(
                 f"{self.file} gives a weight to {', '.join(unknown[:5])}{', ...' if unknown[5:] else ''}, "
                 "which the data set lacks. Import those prices, or take the rows out."
+            )
+        gross = float(np.median(np.add.reduceat(np.nan_to_num(abs(table.values)), table.bounds[:-1])))
+        if gross > _MOST_GROSS:
+            raise InputError(
+                f"The weights in {self.file} add up to about {gross:.0f} times equity on a date. "
+                "Write 5% as 0.05 or 5%."
             )
 
     def decide(self, view: MarketView, account: Context) -> Decision:

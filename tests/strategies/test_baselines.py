@@ -97,3 +97,16 @@ def test_another_exchange_ends_its_months_on_its_own_days(workspace):
         random_closes(len(days), 2).set_axis(days.rename("date")), name="test", calendar="XTKS"
     )
     assert run(workspace, "equal-weight", schedule="monthly").decisions["date"].tolist() == ["2019-12-30"]
+
+
+def test_momentums_months_are_months_where_every_day_trades(workspace):
+    close = random_closes(70, 4).set_axis(pd.date_range("2020-01-01", periods=70, name="date"))
+    paperdesk.import_data(close, name="test")
+    assert run(workspace, "momentum", months=2, schedule="daily").decisions["date"].iloc[0] == "2020-03-01"
+
+
+def test_weights_in_percent_without_a_sign_are_refused(workspace, tmp_path):
+    store(workspace, random_closes(5, 2))
+    (file := tmp_path / "weights.csv").write_text("date,S000,S001\n2015-01-05,60,40\n")
+    with pytest.raises(paperdesk.InputError, match="100 times equity"):
+        run(workspace, "weights", file=file)

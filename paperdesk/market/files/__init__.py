@@ -1,6 +1,6 @@
 """Reads users' files, and DataFrames, into tidy tables with canonical symbols and naive dates."""
 
-from paperdesk.market.files.listings import read_events, read_membership, read_sectors
+from paperdesk.market.files.listings import read_events, read_membership, read_sectors, read_spells_or_lists
 from paperdesk.market.files.macro import read_macro
 from paperdesk.market.files.opening import Source
 from paperdesk.market.files.options import ReadOptions
@@ -17,5 +17,6 @@ __all__ = [
     "read_membership",
     "read_prices",
     "read_sectors",
+    "read_spells_or_lists",
     "read_values",
 ]

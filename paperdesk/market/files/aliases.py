@@ -28,6 +28,9 @@ _NAMES = {
     "total_return": "ret dlyret mthret",
     "delisting_return": "dlret delret",
     "delisting_code": "dlstcd",
+    "share_factor": "ajexdi",
+    "return_factor": "trfd",
+    "side": "side direction",
     "start": """start startdate from fromdate validfrom dateadded added begin begindate entrydate since
         mbrstartdt""",
     "end": """end enddate to todate thru validto dateremoved removed ending exitdate until mbrenddt""",

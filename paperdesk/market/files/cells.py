@@ -20,6 +20,7 @@ MISSING = frozenset(
         "n/a",
         "n.a.",
         "#n/a",
+        "#n/an/a",  # Bloomberg's, without its space
         "<na>",
         "nan",
         "nat",

@@ -1,14 +1,16 @@
 """Index membership, sectors and corporate events."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
-from paperdesk.arrays import Days
 from paperdesk.market.files.aliases import simplified
 from paperdesk.market.files.opening import Source, open_sheet
 from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.sheet import Sheet
 from paperdesk.market.files.tidy import in_key_order
+from paperdesk.market.member_lists import spells_of_lists
 from paperdesk.market.symbols import canonical
 from paperdesk.market.tables import EVENT_KINDS
 
@@ -23,17 +25,21 @@ _KIND_SYNONYMS = {
     "acquisition": "takeover",
 }
 _STILL_A_MEMBER = "present|current|now|today|ongoing|active"
+_NOT_A_MEMBER = re.compile(r"(remov|delet|drop)\w*|out|no|false|0|-1")
 
 
 def read_membership(source: Source, options: ReadOptions | None = None) -> pd.DataFrame:
-    """`symbol, start, end`: a row for each spell. `end` is exclusive. NaT leaves a side open.
+    """`symbol, start, end`: a row for each spell. `end` is exclusive. NaT leaves a side open."""
+    table = read_spells_or_lists(source, options)
+    return spells_of_lists(table) if "date" in table else table
 
-    A file with only `date` and `symbol` columns lists all members on each of its dates.
-    """
+
+def read_spells_or_lists(source: Source, options: ReadOptions | None = None) -> pd.DataFrame:
+    """Spells, or `date, symbol` where the file lists all members on each of its dates."""
     sheet = open_sheet(source, options)
     symbol, start, end = sheet.need_symbols(), sheet.find("start"), sheet.find("end")
     if start is None and end is None and (date := sheet.find("date")) is not None:
-        return _spells_of_lists(sheet, date, symbol)
+        return _lists(sheet, date, symbol)
     if end is not None:
         sheet, _ = sheet.blanked(end, _STILL_A_MEMBER)
     elif any(sheet.holds_dates(at) for at in sheet.other_columns(symbol, sheet.need("start"))):
@@ -45,22 +51,18 @@ def read_membership(source: Source, options: ReadOptions | None = None) -> pd.Da
     return in_key_order(spells[starts != ends], ["symbol", "start"], sheet.origin)
 
 
-def _spells_of_lists(sheet: Sheet, date: int, symbol: int) -> pd.DataFrame:
-    if sheet.find("kind") is not None:  # a log of additions and removals is not a list of members
-        raise sheet.lacks("start")
-    days, places = np.unique(sheet.dates(date), return_inverse=True)
-    lists = pd.DataFrame({"place": places, "symbol": sheet.labels(symbol).astype("str")})
+def _lists(sheet: Sheet, date: int, symbol: int) -> pd.DataFrame:
+    remarks = (sheet.labels(at, str.lower).categories for at in sheet.other_columns(date, symbol))
+    if sheet.find("kind") is not None or any(
+        len(words) <= 3 and any(map(_NOT_A_MEMBER.fullmatch, words)) for words in remarks
+    ):
+        raise sheet.error(
+            "has rows that are not members, as a log of additions and removals does. "
+            "Give symbol, start and end for each spell, or only date and symbol for each date's members."
+        )
+    lists = pd.DataFrame({"date": sheet.dates(date), "symbol": sheet.labels(symbol).astype("str")})
     members = lists.assign(symbol=lists["symbol"].str.split(",")).explode("symbol")
-    members["symbol"] = members["symbol"].astype("category").map(canonical).astype("str")
-    members = members[members["symbol"] != ""].drop_duplicates().sort_values(["symbol", "place"])
-    spell = (members.groupby("symbol")["place"].diff() != 1).cumsum().to_numpy()
-    spells = members.groupby(spell).agg(
-        symbol=("symbol", "first"), first=("place", "min"), last=("place", "max")
-    )
-    following: Days = np.append(days[1:], np.datetime64("NaT", "D"))
-    return pd.DataFrame(
-        {"symbol": spells["symbol"].array, "start": days[spells["first"]], "end": following[spells["last"]]}
-    )
+    return members.assign(symbol=members["symbol"].astype("category").map(canonical).astype("str"))
 
 
 def read_sectors(source: Source, options: ReadOptions | None = None) -> pd.DataFrame:

@@ -82,6 +82,9 @@ def _parquet(path: Path, options: ReadOptions) -> Sheet:
         raise InputError(f"{path} is over the limit of {MOST_ROWS:,} rows. Import fewer symbols or years.")
     texts = [field.name for field in parquet.read_schema(path) if _is_text(field.type)]
     table = parquet.ParquetFile(path, read_dictionary=texts).read()
+    # pandas writes its index last.
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    table = table.select(sorted(range(table.num_columns), key=lambda at: table.field(at).name not in index))
     return _typed(str(path), table.column_names, table.columns, options)
 
 

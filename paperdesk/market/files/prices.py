@@ -1,14 +1,14 @@
 """Price files: long, wide, or with a column for each field and symbol."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Array, Days
 from paperdesk.market.files import crsp, macro
-from paperdesk.market.files.aliases import our_name
+from paperdesk.market.files.aliases import our_name, simplified
 from paperdesk.market.files.basis import basis_of
 from paperdesk.market.files.cells import NoRows
 from paperdesk.market.files.dates import days_of
@@ -16,7 +16,7 @@ from paperdesk.market.files.layout import LEVELS
 from paperdesk.market.files.opening import Source, open_sheet
 from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.sheet import Sheet
-from paperdesk.market.files.tidy import in_key_order, stacked
+from paperdesk.market.files.tidy import blank, in_key_order, stacked
 from paperdesk.market.symbols import canonical
 from paperdesk.market.tables import BAR_FIELDS
 
@@ -70,6 +70,7 @@ def read_prices(source: Source, options: ReadOptions | None = None) -> Prices:
         bars = _side_by_side(sheet, stamps, by_symbol)
     else:
         bars = _long(sheet, stamps + _time_of_day(sheet, date))
+    sheet = replace(sheet, columns=[])  # the cells take as much memory as the bars
     bars = _finished(_one_bar_a_day(_priced(bars), sheet), sheet)
     if sheet.options.basis == "split-adjusted" and bars["split"].isna().all():
         raise sheet.error(
@@ -87,7 +88,12 @@ def _long(sheet: Sheet, stamps: Days) -> pd.DataFrame:
     for name in ("close", "dividend", "split"):
         if (position := sheet.find(name)) is not None:
             sheet.refuse(fields[name] < 0, position, "is negative. Correct it, or leave it blank.")
-    return pd.DataFrame({"date": stamps, "symbol": _symbols(sheet), **fields}, copy=False)
+    bars = pd.DataFrame({"date": stamps, "symbol": _symbols(sheet), **fields}, copy=False)
+    if sheet.find("share_factor") is not None and sheet.find("adj_close") is None:  # Compustat
+        shares, returns = sheet.named_numbers(["share_factor", "return_factor"]).values()
+        reinvested = pd.Series(returns).groupby(bars["symbol"]).ffill().fillna(1)
+        bars["adj_close"] = bars["close"] / np.where(shares > 0, shares, np.nan) * reinvested
+    return bars
 
 
 def _time_of_day(sheet: Sheet, date: int) -> Array | np.timedelta64:
@@ -100,9 +106,9 @@ def _time_of_day(sheet: Sheet, date: int) -> Array | np.timedelta64:
 
 
 def _symbols(sheet: Sheet) -> pd.Categorical:
-    if (position := sheet.find("symbol")) is not None:
+    position, symbol = sheet.find("symbol"), sheet.options.symbol or _symbol_in(sheet.stem)
+    if position is not None and not (symbol and _names_one_company(sheet, position)):
         return sheet.symbols(position)
-    symbol = sheet.options.symbol or _symbol_in(sheet.stem)
     if not symbol:
         raise sheet.error("does not say which symbol it prices. Add a symbol column, or give --symbol.")
     return pd.Categorical.from_codes(
@@ -110,11 +116,20 @@ def _symbols(sheet: Sheet) -> pd.Categorical:
     )
 
 
+def _names_one_company(sheet: Sheet, position: int) -> bool:
+    """Whether the column says "Coca-Cola Co" throughout, rather than a ticker."""
+    if simplified(sheet.names[position]) not in ("name", "security") or sheet.is_mapped(position):
+        return False
+    names = sheet.labels(position).categories
+    return len(names) == 1 and (" " in names[0] or not names[0].isupper())
+
+
 def _symbol_in(stem: str) -> str | None:
     """The ticker in a file's name: AAPL, brk-b, BRK_B, aapl_us_d or "AAPL Historical Data"."""
     if stooq := re.search(r"(?:^|_)([a-z-]+)_us_[dm]$", stem):
         return stooq[1]
-    stem = re.sub(r"^([A-Z]+)_([A-Z])$", r"\1.\2", re.sub(r" ?\(\d+\)$", "", stem))
+    stem = re.sub(r" ?\(\d+\)$|(?<=[A-Za-z])[-_ ](?:19|20)\d\d$", "", stem)
+    stem = re.sub(r"^([A-Z]+)_([A-Z])$|^([A-Za-z]+)[_ ]([ABab])(?=$|_)", r"\1\3.\2\4", stem)
     if re.fullmatch(r"[a-z]+\d+|[a-z]+\.[a-z]{1,2}", stem) and not _NOT_A_TICKER.match(stem):
         return stem
     words = re.split(r"[_ ]|-(?=[a-z]{4})", stem)
@@ -139,7 +154,12 @@ def _columns_by_symbol(sheet: Sheet, date: int) -> dict[tuple[str, str], int]:
         if len(others) == 1 and sheet.options.symbol:
             return {("close", canonical(sheet.options.symbol)): others[0]}
         names = [sheet.names[position] for position in others]
-        tickers = [name for name in names if _TICKER.fullmatch(name) and our_name(name) is None]
+        capitals_tell = not sheet.names[date].isupper()  # beside "Date", LOW is a ticker
+        tickers = [
+            name
+            for name in names
+            if _TICKER.fullmatch(name) and (our_name(name) is None or (capitals_tell and name.isupper()))
+        ]
         if len(names) < 3:  # "Kurs" alone is a word, not a ticker
             tickers = [name for name in tickers if name.isupper() or not name.istitle()]
         fields = {our_name(name) for name in names} & {"high", "volume", "value", "sector", "start"}
@@ -172,9 +192,10 @@ def _side_by_side(sheet: Sheet, stamps: Days, positions: dict[tuple[str, str], i
                 values < 0, positions[key], "is negative, so not a price. Correct it, or leave it blank."
             )
     symbols = list(dict.fromkeys(symbol for _, symbol in positions))
-    absent = np.full(len(sheet), np.nan)
-    fields = {field: [columns.get((field, symbol), absent) for symbol in symbols] for field in BAR_FIELDS}
-    return stacked(stamps, symbols, fields)
+    given, absent = {field for field, _ in positions}, blank(len(sheet))
+    fields = {field: [columns.get((field, symbol), absent) for symbol in symbols] for field in given}
+    bars = stacked(stamps, symbols, fields)
+    return pd.DataFrame(dict.fromkeys(BAR_FIELDS, blank(len(bars))) | dict(bars.items()), copy=False)
 
 
 def _priced(bars: pd.DataFrame) -> pd.DataFrame:
@@ -182,8 +203,9 @@ def _priced(bars: pd.DataFrame) -> pd.DataFrame:
     for name in ("open", "high", "low", "close", "adj_close"):
         if (unpriced := bars[name] <= 0).any():
             bars[name] = bars[name].mask(unpriced)
-    if bars["close"].isna().all():
-        bars["close"] = bars["adj_close"]
+    if (bars["close"].isna() & bars["adj_close"].notna()).any():
+        has_closes = bars["close"].notna().groupby(bars["symbol"]).transform("any")
+        bars["close"] = bars["close"].where(has_closes, bars["adj_close"])
     if bars["dividend"].notna().any():
         bars["dividend"] = bars["dividend"].fillna(0)
     if bars["split"].notna().any():

@@ -17,6 +17,7 @@ from paperdesk.market.files.aliases import ALIASES, our_name, simplified
 from paperdesk.market.files.cells import ENCODING_REMEDY, MISSING, BadCell, distinct_texts
 from paperdesk.market.files.dates import days_of, is_date, parse_stamps
 from paperdesk.market.files.options import ReadOptions
+from paperdesk.market.files.tidy import blank
 from paperdesk.market.symbols import canonical
 
 _INDEX_NAMES = ("", "index", "indexlevel0", "unnamed0", "level0")
@@ -182,7 +183,7 @@ class Sheet:
         found = {name: position for name in names if (position := self.find(name)) is not None}
         columns = self.numbers(found.values(), ratios=[found.get(name) for name in ratios])
         parsed = dict(zip(found, columns, strict=True))
-        return {name: parsed[name] if name in parsed else np.full(len(self), np.nan) for name in names}
+        return {name: parsed.get(name, blank(len(self))) for name in names}
 
     def labels(self, position: int, spelled: Callable[[str], str] = str) -> pd.Categorical:
         """A column of names, with sorted categories. A blank is the empty string."""

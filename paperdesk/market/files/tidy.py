@@ -5,8 +5,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from paperdesk.arrays import Array, Days, Ints
+from paperdesk.arrays import Array, Days, Floats, Ints
 from paperdesk.errors import InputError
+
+
+def blank(rows: int) -> Floats:
+    """A read-only column of NaN that takes no memory."""
+    return np.broadcast_to(np.nan, rows)
 
 
 def stacked(dates: Days, symbols: Sequence[str], fields: Mapping[str, Sequence[Array]]) -> pd.DataFrame:

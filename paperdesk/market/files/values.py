@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from paperdesk.arrays import Floats
 from paperdesk.market.files.aliases import simplified
 from paperdesk.market.files.opening import Source, open_sheet
 from paperdesk.market.files.options import ReadOptions
@@ -35,8 +36,9 @@ def read_values(
         symbols = [canonical(sheet.names[position]) for position in positions]
         table = stacked(dates, symbols, {"value": values, "keep": keeps})
     else:
+        value = _as_weights(sheet, positions[0], values[0]) if value_name == "weight" else values[0]
         table = pd.DataFrame(
-            {"date": dates, "symbol": sheet.symbols(symbol), "value": values[0], "keep": keeps[0]}
+            {"date": dates, "symbol": sheet.symbols(symbol), "value": value, "keep": keeps[0]}
         )
     return _finished(table[table["value"].notna() | table["keep"]], sheet)
 
@@ -69,6 +71,15 @@ def _value_column(sheet: Sheet, value_name: str, date: int, symbol: int) -> int:
             f"needs one column named {value_name!r} beside date and symbol. Rename the right one."
         )
     return numeric[0]
+
+
+def _as_weights(sheet: Sheet, position: int, values: Floats) -> Floats:
+    """Signed fractions, where the header says % or another column says which are short."""
+    if "%" in sheet.names[position]:
+        values = np.where(sheet.blanked(position, ".*%")[1], values, values / 100)
+    if (side := sheet.find("side")) is not None:
+        values = np.where(np.isin(sheet.labels(side, str.lower), ["short", "s", "-1"]), -abs(values), values)
+    return values
 
 
 def _finished(table: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:

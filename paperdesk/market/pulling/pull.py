@@ -193,7 +193,7 @@ class Pull:
             keep_waiting(self.dataset, self.waiting)
         version: Version | None = self.version
         if version is None or new or self.recipe != Recipe.of(version) or self.about != version.about:
-            version = self.dataset.publish(
-                self.dataset.stage(append=new, about=self.about, notes=self.recipe.notes)
-            )
+            # Noted, so that a later import does not infer another calendar.
+            notes = self.recipe.notes | ({"calendar": self.about.calendar} if self.recipe.has_prices else {})
+            version = self.dataset.publish(self.dataset.stage(append=new, about=self.about, notes=notes))
         return Pulled(version, version is not self.version, self.outcomes, pending_revision(self.dataset))

@@ -241,3 +241,9 @@ def test_a_rename_event_carries_the_history_on(world, us, source):
     assert Market(us.version()).close[:, 0] == pytest.approx(
         world.bars["NEW"]["close"][:"2021-06-03"].to_numpy()
     )
+
+
+def test_importing_a_corrected_bar_keeps_the_calendar_of_the_pull(world, us):
+    pull(world, symbols=["AAA"], calendar="XTSE")
+    corrected = pd.DataFrame({"date": ["2021-05-28"], "symbol": "AAA", "close": 7.0})
+    assert import_data(corrected, name="us", basis="raw")["calendar"] == "XTSE"
