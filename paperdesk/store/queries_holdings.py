@@ -9,19 +9,20 @@ def cost_basis(rows: AccountRows, day: str | None) -> pd.Series:
     """What each holding at that close cost, at average prices before costs; negative for a short."""
     cursor = rows.ledger.execute(
         """WITH held AS (SELECT security FROM positions WHERE account_id = :id AND date = :day)
-           SELECT security, quantity, price - slippage / quantity, position, date, 1 AS turn, id
-           FROM fills WHERE account_id = :id AND date <= :day AND security IN held
-           UNION ALL
-           SELECT security, quantity, iif(kind = 'split', NULL, -cash / quantity), NULL, date,
-                  iif(kind = 'split', 0, 2), id
-           FROM events WHERE account_id = :id AND date <= :day AND quantity != 0 AND security IN held
+           SELECT security, quantity, price, position FROM (
+               SELECT security, quantity, price - slippage / quantity AS price, position, date, 1 AS turn, id
+               FROM fills WHERE account_id = :id AND date <= :day AND security IN held
+               UNION ALL
+               SELECT security, quantity, iif(kind = 'split', NULL, -cash / quantity), NULL, date,
+                      iif(kind = 'split', 0, 2), id
+               FROM events WHERE account_id = :id AND date <= :day AND quantity != 0 AND security IN held)
            ORDER BY date, turn, id""",
         rows.keys(day=day),
     )
     cursor.row_factory = None
     shares: dict[str, float] = {}
     cost: dict[str, float] = {}
-    for security, quantity, price, position, _, _, _ in cursor:
+    for security, quantity, price, position in cursor:
         before = shares.get(security, 0.0)
         after = shares[security] = before + quantity if position is None else position
         if price is None:  # a split leaves the cost as it is

@@ -121,3 +121,20 @@ def test_limits_and_the_halts_that_they_cause_are_named(workspace):
     assert later.startswith("No decision was made")
     assert "past --max-drawdown 0.2" in sale
     assert "past --max-drawdown 0.2" in later
+
+
+def test_a_halt_by_hand_explains_the_days_until_it_is_lifted(workspace):
+    store(workspace, random_closes(10, 2))
+    account = paperdesk.create_account("live", "equal-weight", "test", start=DAYS[0])
+    paperdesk.run_once(DAYS[2])
+    paperdesk.halt("live", reason="holiday")
+    paperdesk.run_once(DAYS[5])
+    assert "holiday" in account.summary()["warning"]
+    paperdesk.resume("live")
+    paperdesk.rename_account("live", "renamed")
+    paperdesk.run_once(DAYS[8])
+    account = paperdesk.account("renamed")
+    assert answers(account, "S000", 5) == [
+        "No decision was made on 2015-01-09. The account was halted from 2015-01-07: holiday."
+    ]
+    assert "halted" not in " ".join(answers(account, "S000", 8))
