@@ -40,7 +40,7 @@ def head(account: AccountRecord, performance: Performance) -> Document:
     if figures["start"]:
         figures |= performance.details()
         interval = " to ".join(number(figures[f"sharpe_{end}"], ".2f") for end in ("low", "high"))
-        unit = "months" if account.frequency == "monthly" else "days"
+        unit = "months" if account.frequency == "monthly" else "trading days"
         # A few weeks' return, compounded to a year, would only mislead.
         annual = figures["periods"] >= figures["periods_a_year"]
         key = "annual_return" if annual else "total_return"
