@@ -44,7 +44,7 @@ class Book:
                 broker.transfer(0.0, column, quantity)
         self.held: Ints = self.shares.nonzero()[0]
         self.value()
-        self._overnight = (self.equity, self.long_value + self.short_value)
+        self.overnight = opening.overnight or (self.equity, self.long_value + self.short_value)
 
     def value(self) -> None:
         values = (self.shares[self.held] * self.marks[self.held]).tolist()
@@ -130,7 +130,7 @@ class Book:
 
     def end_day(self, row: int) -> None:
         self.broker.reconcile(self.cash, self.shares)
-        (equity_before, holdings_before), holdings = self._overnight, self.long_value + self.short_value
+        (equity_before, holdings_before), holdings = self.overnight, self.long_value + self.short_value
         flows = self.flows
         self.activity.days.append(
             DayResult(
@@ -154,7 +154,7 @@ class Book:
             Positions(row, self.held, self.shares[self.held], self.marks[self.held])
         )
         self.flows = Flows()
-        self._overnight = (self.equity, holdings)
+        self.overnight = (self.equity, holdings)
 
     def take_activity(self) -> Activity:
         """Hand over what has happened, ending with the orders that still wait."""

@@ -11,6 +11,10 @@ from paperdesk.brokers.records import Booking, Execution, OrderKind, Rules
 from paperdesk.market.actions import ENDINGS, Action, exact_ratio, final_value, paid_in_shares, payout
 
 
+def split_name(ratio: Fraction) -> str:
+    return f"a {ratio.numerator}:{ratio.denominator} split"
+
+
 class CorporateActions:
     def __init__(self, book: Book, rules: Rules) -> None:
         self._book = book
@@ -21,7 +25,8 @@ class CorporateActions:
         for action in actions:
             held = float(self._book.shares[action.column])
             if action.kind == "split":
-                self._split(row, action, held)
+                ratio = exact_ratio(action.value)
+                self.rescale(row, action.column, ratio, split_name(ratio))
             elif held and action.kind == "dividend":
                 self._pay(row, action, held, action.value, f"{action.value:g} a share")
             elif held and action.kind == "spinoff":
@@ -30,10 +35,7 @@ class CorporateActions:
 
     def at_close(self, row: int, actions: list[Action], closes: Floats) -> None:
         for action, held in self._spinoffs:
-            unpriced = action.ratio and paid_in_shares(action, closes) is None
-            note = "the new shares have no price, so only cash is booked" if unpriced else "value received"
-            self._pay(row, action, held, payout(action, closes), note)
-            self._deliver(row, action, held, closes)
+            self.spin_off(row, action, held, closes)
         self._spinoffs.clear()
         for action in actions:
             if action.kind in ENDINGS:
@@ -59,20 +61,35 @@ class CorporateActions:
             book.broker.transfer(held * price, column, -held)
             book.settle(row, orders, "filled", reason)
 
-    def _split(self, row: int, action: Action, held: float) -> None:
-        book, ratio = self._book, exact_ratio(action.value)
-        name = f"a {ratio.numerator}:{ratio.denominator} split"
+    def rescale(self, row: int, column: int, ratio: Fraction, name: str) -> None:
+        """Turn each share, held or on order, into so many, at no gain or loss."""
+        book = self._book
+        held = float(book.shares[column])
         after, fraction = self._whole(held, ratio)
         if held:
-            book.marks[action.column] /= action.value
-            in_lieu = fraction * float(book.marks[action.column])
-            book.enter(Booking(row, action.column, "split", after - held, in_lieu, held, name))
-        if book.waiting and (affected := book.waiting.columns == action.column).any():
+            book.marks[column] /= float(ratio)
+            in_lieu = fraction * float(book.marks[column])
+            book.enter(Booking(row, column, "split", after - held, in_lieu, held, name))
+        if book.waiting and (affected := book.waiting.columns == column).any():
             # Scaling the target rather than the order leaves no odd share behind an exit.
             target, _ = self._whole(held + float(book.waiting.unfilled[affected][0]), ratio)
             book.withdraw(row, "replaced", f"adjusted for {name}", affected)
-            if quantity := target - float(book.shares[action.column]):
-                book.wait(book.new_orders(row, np.array([action.column]), np.array([quantity])))
+            if quantity := target - float(book.shares[column]):
+                book.wait(book.new_orders(row, np.array([column]), np.array([quantity])))
+
+    def split_late(
+        self, row: int, column: int, held: float, ratio: Fraction, price: float, name: str
+    ) -> None:
+        """Credit what `held` shares gained from a split whose prices are already in the books."""
+        after, fraction = self._whole(held, ratio)
+        self._book.marks[column] = price
+        self._book.enter(Booking(row, column, "split", after - held, fraction * price, held, name))
+
+    def spin_off(self, row: int, action: Action, held: float, closes: Floats) -> None:
+        unpriced = action.ratio and paid_in_shares(action, closes) is None
+        note = "the new shares have no price, so only cash is booked" if unpriced else "value received"
+        self._pay(row, action, held, payout(action, closes), note)
+        self._deliver(row, action, held, closes)
 
     def _pay(self, row: int, action: Action, held: float, per_share: float, note: str) -> None:
         self._book.enter(Booking(row, action.column, action.kind, 0.0, held * per_share, held, note))

@@ -15,6 +15,7 @@ from paperdesk.brokers.records import Opening, Orders, Rules
 from paperdesk.market.market import Market
 
 _DUST = 5e-7  # of a share: what float rounding leaves between a fractional holding and its target
+_NO_COLUMNS: Ints = np.empty(0, np.intp)
 
 
 class BookKeeper:
@@ -24,7 +25,7 @@ class BookKeeper:
         self._market = market
         self._costs = costs
         self._rules = rules
-        self._corporate = CorporateActions(self.book, rules)
+        self.corporate = CorporateActions(self.book, rules)
         self._bill_rates: list[float] = market.macro.risk_free(market.dates).tolist()
         self._last_day = opening.day
         self._accruals = (0.0, 0.0)
@@ -36,7 +37,7 @@ class BookKeeper:
             interest = self._costs.interest(book.cash, self._bill_rates[row - 1], days)
             self._accruals = (interest, self._costs.borrow_fee(book.short_value, days))
         if actions := self._market.actions.get(row):
-            self._corporate.at_open(row, actions)
+            self.corporate.at_open(row, actions)
         if fill_orders and book.waiting:
             opens = self._market.panel("open")[row]
             book.mark(opens)
@@ -51,7 +52,7 @@ class BookKeeper:
             book.value()
             self._execute(row, closes)
         if actions := self._market.actions.get(row):
-            self._corporate.at_close(row, actions, closes)
+            self.corporate.at_close(row, actions, closes)
         if without_bar is not None or book.waiting:
             self._drop_the_silent(row)
         book.accrue(*self._accruals)
@@ -61,13 +62,22 @@ class BookKeeper:
 
     def size(self, row: int, columns: Ints, weights: Floats) -> Floats:
         """Target shares at today's close; NaN for a security without a price."""
-        prices = self._market.close[row][columns]
+        return self._rules.round_down(weights * self.book.equity / self.prices(row, columns))
+
+    def prices(self, row: int, columns: Ints) -> Floats:
+        """Today's close, else the last price of what is still listed."""
+        prices: Floats = self._market.close[row][columns]
         if isnan(prices.dot(prices)) or self._market.end_rows:
             prices = self._last_prices(row, columns, prices)
-        return self._rules.round_down(weights * self.book.equity / prices)
+        return prices
 
-    def order(self, row: int, columns: Ints, shares: Floats, keep: Ints | None, on_margin: bool) -> None:
-        """Replace whatever still waits with one net order a security."""
+    def order(
+        self, row: int, columns: Ints, shares: Floats, keep: Ints | None, on_margin: bool, most: float | None
+    ) -> Ints:
+        """Replace whatever still waits with one net order a security, of at most that share of equity.
+
+        Returns the columns of the orders that were cut to it.
+        """
         book = self.book
         wanted = np.zeros(len(book.shares))
         wanted[columns] = np.where(np.isnan(shares), 0.0, shares) if isnan(shares.dot(shares)) else shares
@@ -77,7 +87,22 @@ class BookKeeper:
         book.withdraw(row, "replaced", "a later decision came before it had filled")
         book.on_margin = on_margin
         trading = (abs(wanted) > _DUST).nonzero()[0]
+        cut = _NO_COLUMNS
+        if most:
+            largest = self.size(row, trading, np.full(len(trading), most))
+            over = abs(wanted[trading]) > largest
+            cut = trading[over]
+            wanted[cut] = np.sign(wanted[cut]) * largest[over]
+            trading = trading[wanted[trading] != 0]
         book.wait(book.new_orders(row, trading, wanted[trading]))
+        return cut
+
+    def flatten(self, row: int) -> None:
+        """Order every holding closed, unless that is what already waits."""
+        book = self.book
+        if (book.shares + book.pending()).any():
+            book.withdraw(row, "cancelled", "the account is closing its positions")
+            book.wait(book.new_orders(row, book.held, -book.shares[book.held]))
 
     def fill_at_close(self, row: int) -> None:
         if self.book.waiting:
@@ -151,24 +176,25 @@ class BookKeeper:
         for column in involved[np.isnan(self._market.close[row][involved])].tolist():
             if not len(self._recent_bars(row, column)):
                 reason = f"it had no price for {self._rules.delist_after} bars while the market traded"
-                self._corporate.close_out(row, column, float(book.marks[column]), "delisting", reason)
+                self.corporate.close_out(row, column, float(book.marks[column]), "delisting", reason)
 
     def _check_margin(self, row: int) -> None:
         book = self.book
         gross = book.long_value - book.short_value
         borrows = book.cash < 0 or book.short_value < 0
         if book.equity <= 0:
-            self.liquidated = f"ruin: equity fell to {book.equity:,.2f}"
+            self._liquidate(row, f"ruin: equity fell to {book.equity:,.2f}")
         elif borrows and book.equity < self._rules.maintenance * gross:
             share, least = book.equity / gross, self._rules.maintenance
-            self.liquidated = f"margin call: equity was {share:.1%} of gross exposure, below {least:.0%}"
-        else:
-            return
-        book.withdraw(row, "cancelled", self.liquidated)
+            self._liquidate(row, f"margin call: equity was {share:.1%} of gross exposure, below {least:.0%}")
+
+    def _liquidate(self, row: int, reason: str) -> None:
+        book, self.liquidated = self.book, reason
+        book.withdraw(row, "cancelled", reason)
         if len(book.held):
             orders = book.new_orders(row, book.held, -book.shares[book.held], "liquidation")
             self._match(row, orders, orders.quantity, book.marks[book.held])
-            book.settle(row, orders, "filled", self.liquidated)
+            book.settle(row, orders, "filled", reason)
             book.value()
 
 

@@ -7,7 +7,7 @@ from paperdesk.brokers.costs import Costs
 from paperdesk.brokers.records import Execution
 from paperdesk.errors import PaperdeskError
 
-BrokerName = Literal["paper", "backtrader"]
+BrokerName = Literal["paper", "backtrader", "alpaca"]
 
 
 class ReconciliationError(PaperdeskError):
@@ -26,6 +26,7 @@ class Broker(Protocol):
 
 
 def connect(name: BrokerName, costs: Costs) -> Broker:
+    """Alpaca matches while no day is being booked, so its accounts get a broker with nothing to do."""
     if name == "backtrader":
         from paperdesk.brokers.backtrader import BacktraderBroker
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from paperdesk.arrays import Bools, Floats, Ints
 
-Status = Literal["open", "filled", "shrunk", "rejected", "replaced", "cancelled"]
+Status = Literal["open", "filled", "shrunk", "rejected", "replaced", "cancelled", "expired"]
 OrderKind = Literal["trade", "delisting", "takeover", "liquidation"]
 
 
@@ -90,6 +90,7 @@ class Booking(NamedTuple):
     cash: float
     position: float  # the holding that it concerns; its sign tells the side
     note: str
+    former: str = ""  # the security to book it under, where the market no longer has that one
 
 
 class Positions(NamedTuple):
@@ -149,6 +150,7 @@ class Opening:
 
     cash: float
     day: int | None = None  # of the last close, as a day number
+    overnight: tuple[float, float] | None = None  # equity and the holdings' value, as booked then
     positions: Positions | None = None
     waiting: Orders | None = None
     on_margin: bool = False

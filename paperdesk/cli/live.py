@@ -8,11 +8,16 @@ import typer
 import paperdesk
 from paperdesk.cli.options import DataOption, JobsOption, StrategyArgument, with_account_options
 from paperdesk.cli.output import Format, FormatOption, note, show
+from paperdesk.errors import InputError
 from paperdesk.workspace import Workspace
 
 app = typer.Typer()
 account_app = typer.Typer(name="account", help="Create and manage accounts.", no_args_is_help=True)
 app.add_typer(account_app)
+
+ProfileOption = Annotated[
+    str | None, typer.Option(help="At Alpaca, use the keys in APCA_API_KEY_ID_PROFILE and its secret.")
+]
 
 
 @account_app.command()
@@ -21,11 +26,12 @@ def create(
     account: Annotated[str, typer.Argument(help="The new account's name.", show_default=False)],
     strategy: StrategyArgument,
     data: DataOption,
+    profile: ProfileOption = None,
     jobs: JobsOption = None,
     **options: Any,
 ) -> None:
-    """Open a live paper account. Without --start, it first decides on the data's latest day."""
-    paperdesk.create_account(account, strategy, data, **options)
+    """Open a live paper account. Without --start, its first day is the data's latest."""
+    paperdesk.create_account(account, strategy, data, profile=profile, **options)
     note(f"Created {account!r}. `paperdesk run` trades it after each close.")
 
 
@@ -35,25 +41,34 @@ def run(
     as_of: Annotated[
         str | None, typer.Option(metavar="YYYY-MM-DD", help="Run once, hiding all after that day's close.")
     ] = None,
-    account: Annotated[str | None, typer.Option(help="With --once or --as-of: only this account.")] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Show the orders that are due; book and send nothing.")
+    ] = False,
+    account: Annotated[str | None, typer.Option(help="In a single run: only this account.")] = None,
     jobs: JobsOption = None,
     form: FormatOption = Format.table,
 ) -> None:
     """Trade every live account after each close."""
-    _start_logging()
-    if not once and as_of is None:
+    _start_logging(to_file=not dry_run)
+    if dry_run:
+        show(paperdesk.dry_run(as_of, account=account, jobs=jobs), form)
+        note("A dry run: nothing was booked or sent.")
+    elif once or as_of is not None:
+        done = paperdesk.run_once(as_of, account=account, jobs=jobs)
+        show(done.drop(columns=["error", "trouble"]) if form is Format.table else done, form)
+        if done["error"].notna().any():
+            raise typer.Exit(1)
+    elif account is not None:
+        raise InputError("The scheduler serves every account. Add --once to run one alone.")
+    else:
         paperdesk.run(jobs=jobs)
-        return
-    done = paperdesk.run_once(as_of, account=account, jobs=jobs)
-    show(done, form)
-    if done["error"].notna().any():
-        raise typer.Exit(1)
 
 
-def _start_logging() -> None:
+def _start_logging(to_file: bool) -> None:
     from loguru import logger
 
     logger.remove()
     logger.add(sys.stderr, level="INFO", format=lambda _: "{time:YYYY-MM-DD HH:mm:ss} {level} {message}\n")
-    # `diagnose` would print the values of variables, keys among them.
-    logger.add(Workspace.at().logs / "paperdesk.log", rotation="10 MB", retention=10, diagnose=False)
+    if to_file:
+        # `diagnose` would print the values of variables, keys among them.
+        logger.add(Workspace.at().logs / "paperdesk.log", rotation="10 MB", retention=10, diagnose=False)

@@ -10,6 +10,8 @@ import typer
 
 from paperdesk.errors import InputError, unknown_name
 
+_LIMITS = "Limits, as fractions of equity"
+
 
 def _read_config(context: typer.Context, file: Path | None) -> None:
     """Make a TOML file's keys the command's defaults. Its [set] table holds the strategy's settings."""
@@ -57,7 +59,9 @@ def _shared(
     config: Annotated[
         Path | None, typer.Option(callback=_read_config, is_eager=True, help="Take options from a TOML file.")
     ] = None,
-    broker: Annotated[str | None, _option("paper (default) or backtrader.", "Execution")] = None,
+    broker: Annotated[
+        str | None, _option("paper (default), backtrader or, live, alpaca.", "Execution")
+    ] = None,
     fill: Annotated[
         str | None, _option("next-open (default), next-close or same-close.", "Execution")
     ] = None,
@@ -79,6 +83,21 @@ def _shared(
             "Liquidate when equity is below this fraction of gross exposure (default 0.25).", "Execution"
         ),
     ] = None,
+    max_net: Annotated[float | None, _option("Cap on longs less shorts, either way.", _LIMITS)] = None,
+    max_position: Annotated[float | None, _option("The largest target for one security.", _LIMITS)] = None,
+    max_order: Annotated[float | None, _option("The largest order.", _LIMITS)] = None,
+    max_daily_loss: Annotated[
+        float | None, _option("Place no orders on a day that loses more.", _LIMITS)
+    ] = None,
+    max_drawdown: Annotated[
+        float | None, _option("Close the positions and halt after a deeper fall from the peak.", _LIMITS)
+    ] = None,
+    model_grace: Annotated[
+        int | None, _option("Days that the last good model serves after a failed retrain (default 90).")
+    ] = None,
+    decide_now: Annotated[
+        bool, typer.Option("--decide-now", help="Decide on the first day, whatever the schedule.")
+    ] = False,
     cost: Annotated[str | None, _option("2bps (default) a half turn, or 0.004/share.", "Costs")] = None,
     min_fee: Annotated[float | None, _option("The least fee for a fill.", "Costs")] = None,
     max_fee: Annotated[
@@ -95,7 +114,14 @@ def _shared(
     """Only its signature is used."""
 
 
-def with_account_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_changeable_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Those of the shared options that a live account can change."""
+    return with_account_options(
+        command, ("start", "end", "cash", "broker", "fill", "fractional", "decide_now")
+    )
+
+
+def with_account_options(command: Callable[..., None], without: tuple[str, ...] = ()) -> Callable[..., None]:
     """Add the shared options to a command, which receives them as `**options`, ready for the Python API."""
 
     def wrapped(
@@ -105,7 +131,7 @@ def with_account_options(command: Callable[..., None]) -> Callable[..., None]:
 
     parameters = [
         *inspect.signature(command).parameters.values(),
-        *inspect.signature(_shared).parameters.values(),
+        *(own for own in inspect.signature(_shared).parameters.values() if own.name not in without),
     ]
     named = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters if p.kind is not p.VAR_KEYWORD]
     vars(wrapped)["__signature__"] = inspect.Signature(named)

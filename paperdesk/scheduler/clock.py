@@ -1,41 +1,81 @@
-"""The live clock: APScheduler wakes the runner after each close. What is due comes from the ledger."""
+"""The live clock. APScheduler only wakes the runner: what is due comes from the ledger."""
 
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from threading import current_thread, main_thread
 
+from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.blocking import BlockingScheduler
 from apscheduler.triggers.base import BaseTrigger
+from loguru import logger
 
-from paperdesk.market.calendar import closes_around
-from paperdesk.market.dataset import DataSet
-from paperdesk.scheduler.live import live_accounts, run_due
-from paperdesk.store.ledger import Ledger
-from paperdesk.workspace import Workspace
+from paperdesk.scheduler.failures import describe_error
+from paperdesk.scheduler.live import Runner, only_runner
 
-AFTER_CLOSE = timedelta(minutes=30)  # vendors need a while to settle a day's bar
-_LONGEST_SLEEP = timedelta(hours=1)  # new accounts and late data are picked up within this
+# Timers stand still while a laptop sleeps, and accounts, changes and data can arrive at any time.
+LONGEST_SLEEP = timedelta(minutes=1)
+_AFTER_FAILURE = timedelta(minutes=1)
 
 
-class AfterEachClose(BaseTrigger):  # type: ignore[misc]
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
+class _Stop(BaseException):
+    """Ends the work where it stands, which is safe: a day is written whole or not at all."""
+
+
+class _Waker(BaseTrigger):  # type: ignore[misc]
+    """Both the job and its trigger."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
+        self._next = runner.clock()
+        self._stopping = False
 
     def get_next_fire_time(self, previous_fire_time: datetime | None, now: datetime) -> datetime:
-        if previous_fire_time is None:
-            return now
-        with Ledger.open(self._workspace) as ledger:
-            names = {account.data for account in live_accounts(ledger)}
-        after = max(now, previous_fire_time)
-        times = [after + _LONGEST_SLEEP]
-        for calendar in {DataSet(self._workspace, name).version().about.calendar for name in names}:
-            ready = closes_around(calendar, after) + AFTER_CLOSE
-            times.append(ready[ready > after].iloc[0].to_pydatetime())
-        return min(times)
+        if self._stopping:
+            raise _Stop
+        # It is also asked for the runs since the last one. There are none: the job looks for itself.
+        return self._next if previous_fire_time is None else max(self._next, now + timedelta(seconds=1))
+
+    def wake(self) -> None:
+        runner = self._runner
+        try:
+            planned = runner.planned_runs()
+            if due := [name for name, time in planned.items() if time <= runner.clock()]:
+                runner.run(due)
+                planned = runner.planned_runs()
+            now = runner.clock()
+            times = [time if time > now else now + _AFTER_FAILURE for time in planned.values()]
+            self._next = min([now + LONGEST_SLEEP, *times])
+        except Exception as error:
+            logger.opt(exception=error).error("{}", describe_error(error))
+            self._next = runner.clock() + _AFTER_FAILURE
+        except _Stop:
+            pass  # APScheduler would swallow it here, so the trigger raises it again
+
+    def stop(self, *_: object) -> None:
+        self._stopping = True
+        raise _Stop
 
 
-def serve(workspace: Workspace, jobs: int | None = None) -> None:
-    """Run until interrupted."""
-    scheduler = BlockingScheduler(timezone=UTC)
-    scheduler.add_job(
-        run_due, AfterEachClose(workspace), [workspace], {"jobs": jobs}, misfire_grace_time=None
-    )
-    scheduler.start()
+def serve(runner: Runner) -> None:
+    """Run until SIGTERM or Ctrl-C."""
+    waker = _Waker(runner)
+    # That executor runs the job in this thread, where a signal can interrupt even a long training.
+    scheduler = BlockingScheduler(timezone=UTC, executors={"default": DebugExecutor()})
+    scheduler.add_job(waker.wake, waker, misfire_grace_time=None)
+    with only_runner(runner.workspace), suppress(_Stop), _stopped_by_signals(waker):
+        logger.info("Serving {}", runner.workspace.root)
+        scheduler.start()
+    logger.info("Stopped")
+
+
+@contextmanager
+def _stopped_by_signals(waker: _Waker) -> Iterator[None]:
+    signals = (signal.SIGTERM, signal.SIGINT) if current_thread() is main_thread() else ()
+    before = {number: signal.signal(number, waker.stop) for number in signals}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

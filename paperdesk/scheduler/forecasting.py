@@ -1,45 +1,86 @@
 """Which model is in force for an account on each day, and its forecast."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import date
+from itertools import groupby
 
 from paperdesk.arrays import Floats
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.view import MarketView
+from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.plan import Plan
 from paperdesk.signals.model import Model, SavedModel
+from paperdesk.store.resuming import RecordedModel
+
+
+class ModelTooOldError(PaperdeskError):
+    """Retraining failed, and the last good model has served its time."""
 
 
 class Forecasting:
-    """An account keeps a model until the next cutoff, whatever revisions or upgrades come between."""
+    """An account keeps a model until the next cutoff, whatever revisions or upgrades come between.
 
-    def __init__(self, plan: Plan, model: Model, recorded: Mapping[date, str], jobs: int | None) -> None:
+    Where retraining fails, it keeps it for `model_grace` days more.
+    """
+
+    def __init__(self, plan: Plan, model: Model, recorded: RecordedModel | None, jobs: int | None) -> None:
         from paperdesk.signals.walk_forward import WalkForward
 
         settings = plan.settings
+        self._plan = plan
         self._market = plan.market
         self._model = model
         self._recorded = recorded
-        self._in_force: dict[date, SavedModel] = {}
+        self._in_force: SavedModel | None = None
+        self._failures: dict[date, Exception] = {}
         self._walk = WalkForward(
             model, plan.market, plan.workspace, seed=settings.seed, device=settings.device, jobs=jobs
         )
 
     @classmethod
-    def of(cls, plan: Plan, recorded: Mapping[date, str], jobs: int | None) -> "Forecasting | None":
+    def of(cls, plan: Plan, recorded: RecordedModel | None, jobs: int | None) -> "Forecasting | None":
         model = plan.strategy.model()
         return None if model is None else cls(plan, model, recorded, jobs)
 
     def prepare(self, rows: Sequence[int]) -> None:
-        self._walk.prepare([row for row in rows if self._cutoff(row) not in self._recorded])
+        rows = [row for row in rows if not self._recorded or self._cutoff(row) != self._recorded.cutoff]
+        folds = [(cutoff, list(own)) for cutoff, own in groupby(rows, self._cutoff)]
+        try:
+            self._walk.prepare(rows)
+        except OSError:
+            raise
+        except Exception as error:
+            if len(folds) == 1:
+                self._failures[folds[0][0]] = error
+                return
+            for _, own in folds:  # to find which failed
+                self.prepare(own)
+                if folds[0][0] in self._failures and not self._recorded:
+                    raise self._failures[folds[0][0]] from None
 
     def forecast(self, row: int) -> tuple[SavedModel, Floats]:
         cutoff = self._cutoff(row)
-        if cutoff not in self._in_force:
-            recorded = self._recorded.get(cutoff)
-            self._in_force = {cutoff: self._walk.adopt(recorded) if recorded else self._walk.model_for(row)}
-        saved = self._in_force[cutoff]
-        return saved, self._walk.forecast(saved, row)
+        if self._in_force is None and self._recorded:
+            self._in_force = self.adopt(self._recorded) if cutoff == self._recorded.cutoff else None
+        if self._in_force is None or self._in_force.cutoff != cutoff:
+            self._in_force = self._retrained(row, cutoff) or self._last_good(row, cutoff)
+        return self._in_force, self._walk.forecast(self._in_force, row)
+
+    def failure(self, row: int) -> str | None:
+        """Why that day's model could not be trained, if so."""
+        error = self._failures.get(self._cutoff(row))
+        return None if error is None else f"Retraining failed: {describe_error(error).rstrip('.')}."
+
+    def adopt(self, recorded: RecordedModel) -> SavedModel:
+        """The saved model, if its weights are still those that the account decided with."""
+        from paperdesk.signals.identity import digest
+        from paperdesk.signals.saved import UnusableModelError, describe
+
+        workspace, saved = self._plan.workspace, self._walk.adopt(recorded.hash)
+        sums = [describe(workspace, member).checksum for member in saved.members]
+        if (saved.hash, sums[0] if len(sums) == 1 else digest(sums)) != (recorded.hash, recorded.checksum):
+            raise UnusableModelError(workspace.models / recorded.hash, "not the one that the account used")
+        return saved
 
     def first_trainable(self, rows: Sequence[int]) -> int | None:
         first_of_fold = {self._cutoff(row): row for row in reversed(rows)}
@@ -56,6 +97,30 @@ class Forecasting:
 
     def flush(self) -> None:
         self._walk.flush()
+
+    def _retrained(self, row: int, cutoff: date) -> SavedModel | None:
+        if cutoff not in self._failures:
+            try:
+                return self._walk.model_for(row)
+            except OSError:
+                raise
+            except Exception as error:  # a user's model can raise anything
+                self._failures[cutoff] = error
+        return None
+
+    def _last_good(self, row: int, cutoff: date) -> SavedModel:
+        saved = self._in_force or (self.adopt(self._recorded) if self._recorded else None)
+        if saved is None:
+            raise self._failures[cutoff]
+        first = row
+        while first and self._cutoff(first - 1) > saved.cutoff:
+            first -= 1
+        if (late := self._market.days[row] - self._market.days[first]) >= self._plan.settings.model_grace:
+            raise ModelTooOldError(
+                f"{self.failure(row)} The last good model was due for replacement {late} days ago, "
+                "which is past --model-grace."
+            )
+        return saved
 
     def _cutoff(self, row: int) -> date:
         return self._model.cutoff(self._market.date(row))

@@ -1,19 +1,29 @@
 """The replay clock: history, as fast as it goes."""
 
+import sys
+from collections import Counter
+
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.progress import track
+from paperdesk.scheduler.gates import waiting_revision
 from paperdesk.scheduler.handler import DayHandler
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.store.accounts import AccountRecord, add_account, check_name, find_account, set_status
 from paperdesk.store.journal import Journal, write_journal
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.standing import Incident
+from paperdesk.store.trials import add_trial
 from paperdesk.workspace import Workspace
 
 
 def replay(plan: Plan, jobs: int | None = None) -> Journal:
     """Process the plan's days without touching the ledger. With no start, begin at the first decision."""
+    if plan.settings.broker == "alpaca":
+        raise InputError(
+            "Alpaca cannot replay history. Leave out --broker, or use `paperdesk account create`."
+        )
     market, handler, rows = plan.market, DayHandler(plan, jobs=jobs), plan.rows()
     span = f"Data set {plan.settings.data!r} runs from {market.date(0)} to {market.date(-1)}"
     if not rows:
@@ -25,6 +35,8 @@ def replay(plan: Plan, jobs: int | None = None) -> Journal:
                 f"{span}, and the strategy makes no decision in that time. It may need more history."
             )
         rows = range(first, rows.stop)
+    if revision := waiting_revision(plan.workspace, market):
+        handler.guard.stop_on(revision._replace(row=row) for row in range(revision.row, rows.stop))
     handler.prepare(rows)
     for row in track(rows, "Replaying", len(rows)):
         handler.process(row)
@@ -51,6 +63,16 @@ def run_backtest(
         stored = plan.with_settings(start=start).settings.model_dump(mode="json")
         with ledger.transaction():
             account = add_account(ledger, name, "backtest", plan.market.about.frequency, stored, replace)
-            set_status(ledger, account, "finished")
+            set_status(ledger, account, "finished", journal.standing.halted)
             write_journal(ledger, account, journal)
+            add_trial(ledger, stored, data_version=plan.data_version)
+        _warn(name, journal.incidents)
         return find_account(ledger, name)
+
+
+def _warn(name: str, incidents: list[Incident]) -> None:
+    first = {incident.kind: incident for incident in reversed(incidents)}
+    for kind, count in Counter(incident.kind for incident in incidents).items():
+        effect = " No decision was made." if kind in ("coverage", "forecast", "revision") else ""
+        more = f" The same on {count - 1} more days." if count > 1 else ""
+        print(f"{name}: {first[kind].message}{effect}{more}", file=sys.stderr)

@@ -11,6 +11,7 @@ from paperdesk.brokers.port import BrokerName
 from paperdesk.brokers.records import Rules
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.tables import Frequency
+from paperdesk.scheduler.limits import Limits
 from paperdesk.strategies.base import Strategy
 from paperdesk.strategies.registry import invalid
 
@@ -40,6 +41,14 @@ class AccountSettings(BaseModel):
     max_volume: float | None = Field(None, gt=0, le=1)
     fractional: bool = False
     delist_after: int = Field(15, ge=1)
+    max_net: float | None = Field(None, ge=0, le=100)
+    max_position: float | None = Field(None, gt=0, le=10)
+    max_order: float | None = Field(None, gt=0, le=10)
+    max_daily_loss: float | None = Field(None, gt=0, lt=1)
+    max_drawdown: float | None = Field(None, gt=0, lt=1)
+    model_grace: int = Field(90, ge=0)  # days
+    decide_now: bool = False
+    profile: str | None = None  # names the environment variables that hold Alpaca's keys
     seed: int = Field(0, ge=0, lt=2**32)
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
 
@@ -72,6 +81,12 @@ class AccountSettings(BaseModel):
         rate, per_share = parse_cost(self.cost)
         slippage, _ = parse_cost(self.slippage)
         return Costs(rate, per_share, self.min_fee, self.max_fee, slippage, self.borrow, self.margin_spread)
+
+    def limits(self) -> Limits:
+        # The book-keeper holds a margin account to its cap at each fill, but a cash account only to its cash.
+        gross = self.max_gross if self.max_gross and self.max_gross < 1 else None
+        losses = (self.max_daily_loss, self.max_drawdown)
+        return Limits(gross, self.max_net, self.max_position, self.max_order, *losses)
 
     def rules(self, strategy: Strategy, frequency: Frequency) -> Rules:
         max_gross = self.max_gross or strategy.max_gross()

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from sqlite3 import Row
 from typing import Any, Literal
 
-from paperdesk.errors import InputError, unknown_name
+from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.store.ledger import Ledger
 
 Kind = Literal["backtest", "live"]
@@ -48,6 +48,14 @@ def find_account(ledger: Ledger, name: str) -> AccountRecord:
     row = ledger.execute("SELECT * FROM accounts WHERE name = ?", [name]).fetchone()
     if row is None:
         raise unknown_name("account", name, [account.name for account in all_accounts(ledger)])
+    return AccountRecord.from_row(row)
+
+
+def account_by_id(ledger: Ledger, account_id: int) -> AccountRecord:
+    """For work under way, during which the account may be renamed."""
+    row = ledger.execute("SELECT * FROM accounts WHERE id = ?", [account_id]).fetchone()
+    if row is None:
+        raise PaperdeskError("The account was deleted while it ran.")
     return AccountRecord.from_row(row)
 
 

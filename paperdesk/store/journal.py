@@ -15,6 +15,7 @@ from paperdesk.signals.model import SavedModel
 from paperdesk.store.accounts import AccountRecord, set_status
 from paperdesk.store.bulk import insert
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.standing import Incident, Standing
 from paperdesk.strategies.base import Targets
 
 
@@ -26,6 +27,7 @@ class Decided(NamedTuple):
     equity: float
     on_margin: bool
     model: SavedModel | None
+    limited: str | None = None  # which limits cut the targets
 
 
 @dataclass(frozen=True)
@@ -38,14 +40,17 @@ class Journal:
     data_version: int
     code_version: str
     liquidated: str | None
+    incidents: list[Incident]
+    standing: Standing
 
 
 def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> None:
     """Call it inside a transaction, with the account as it was read before these days."""
     market, activity = journal.market, journal.activity
+    last_day, standing = str(market.date(activity.days[-1].row)), json.dumps(asdict(journal.standing))
     moved = ledger.execute(
-        "UPDATE accounts SET last_day = ? WHERE id = ? AND last_day IS ?",
-        [str(market.date(activity.days[-1].row)), account.id, account.last_day and str(account.last_day)],
+        "UPDATE accounts SET last_day = ?, standing = ? WHERE id = ? AND last_day IS ?",
+        [last_day, standing, account.id, account.last_day and str(account.last_day)],
     )
     if not moved.rowcount:
         raise PaperdeskError(f"Another process changed account {account.name!r}, so nothing was written.")
@@ -59,6 +64,7 @@ def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> N
     writer.positions(activity.positions)
     writer.days(activity.days)
     writer.securities(activity)
+    writer.incidents(journal.incidents)
 
 
 def _joined(batches: Sequence[Any], field: str) -> Array:
@@ -92,6 +98,7 @@ class _Writer:
             "decisions",
             date=self._dates[[d.row for d in decisions]],
             model_hash=np.array([d.model and d.model.hash for d in decisions], object),
+            model_checksum=np.array([d.model and d.model.checksum for d in decisions], object),
             data_version=self._journal.data_version,
             code_version=self._journal.code_version,
             equity=np.array([d.equity for d in decisions]),
@@ -162,6 +169,9 @@ class _Writer:
         fields = dict(zip(Booking._fields, map(np.array, zip(*bookings, strict=True)), strict=True))
         earlier = self._ledger.value("SELECT max(id) FROM events WHERE account_id = ?", [self._account_id])
         identities = self._identities(fields.pop("row"), fields.pop("column"))
+        former = fields.pop("former")
+        for name in ("security", "symbol"):
+            identities[name] = np.where(former == "", identities[name], former)
         self._insert("events", id=np.arange(len(bookings)) + (earlier or 0) + 1, **identities, **fields)
 
     def positions(self, positions: list[Positions]) -> None:
@@ -201,6 +211,11 @@ class _Writer:
             symbol=self._market.tickers(row)[columns],
             sector=np.array([sector or None for sector in self._market.sectors(row)[columns]], object),
         )
+
+    def incidents(self, incidents: list[Incident]) -> None:
+        if incidents:
+            fields = dict(zip(Incident._fields, map(np.array, zip(*incidents, strict=True)), strict=True))
+            self._insert("incidents", date=self._dates[fields.pop("row")], **fields)
 
     def _identities(self, rows: Ints, columns: Ints) -> dict[str, Any]:
         market = self._market

@@ -2,12 +2,13 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
+from time import time
 from typing import TYPE_CHECKING, Any
 
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.workspace import Workspace
+from paperdesk.workspace import Workspace, atomic_path
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +31,7 @@ class Ledger:
     @classmethod
     @contextmanager
     def open(cls, workspace: Workspace) -> Iterator["Ledger"]:
-        """Connect, creating or migrating the file where needed."""
+        """Connect, creating the file where needed, or backing it up and migrating it."""
         workspace.root.mkdir(parents=True, exist_ok=True)
         try:
             connection = sqlite3.connect(workspace.ledger, timeout=LOCK_TIMEOUT_SECONDS, isolation_level=None)
@@ -68,6 +69,11 @@ class Ledger:
         cursor.row_factory = None
         return pd.DataFrame(cursor.fetchall(), columns=[column[0] for column in cursor.description])
 
+    def copy_to(self, path: Path) -> None:
+        """One state of the ledger, whatever is being written."""
+        with atomic_path(path) as scratch, closing(sqlite3.connect(scratch)) as copy:
+            self.connection.backup(copy)
+
     def _migrate(self, path: Path) -> None:
         versioned = self.value("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'")
         revision = self.value("SELECT version_num FROM alembic_version") if versioned else "0000"
@@ -79,5 +85,7 @@ class Ledger:
             from paperdesk.store.migrating import upgrade
 
             with FileLock(path.with_name(".migration.lock")):
+                if versioned and revision == self.value("SELECT version_num FROM alembic_version"):
+                    self.copy_to(path.parent / "backups" / f"ledger-{revision}-{int(time())}.sqlite")
                 upgrade(path)
             self.value("SELECT 1 FROM sqlite_master")  # makes this connection read the new schema

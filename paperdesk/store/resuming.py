@@ -1,67 +1,121 @@
 """Reading back the state that an account carries from one day to the next."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date
+from math import isnan
+from sqlite3 import Row
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from paperdesk.arrays import Ints
 from paperdesk.brokers.records import Opening, Orders, Positions
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.standing import Standing
 
 
-@dataclass(frozen=True)
+class RecordedModel(NamedTuple):
+    cutoff: date
+    hash: str
+    checksum: str
+
+
+class Renamed(NamedTuple):
+    """A holding booked as a security of its own, before the data said that it was another's new name."""
+
+    security: str
+    column: int
+    quantity: float
+    price: float
+
+
+@dataclass
 class State:
     opening: Opening
+    standing: Standing = field(default_factory=Standing)
     first_decision: date | None = None
-    models: dict[date, str] = field(default_factory=dict)  # the hash in force, by its cutoff
+    last_decision: date | None = None
+    model: RecordedModel | None = None  # of the last decision
+    renamed: list[Renamed] = field(default_factory=list)
 
 
-def load_state(ledger: Ledger, account: AccountRecord, market: Market) -> State:
+def load_state(ledger: Ledger, account: AccountRecord, market: Market) -> State | None:
+    """None before the first day."""
     if account.last_day is None:
-        return State(Opening(account.cash))
-    key = {"id": account.id, "day": account.last_day.isoformat()}
+        return None
+    key, last_row = {"id": account.id, "day": account.last_day.isoformat()}, market.row(account.last_day)
 
-    def columns(rows: pd.DataFrame) -> Ints:
-        if gone := [security for security in rows["security"] if security not in market.column_of]:
+    def column(entry: Row) -> int:
+        own = market.column_of.get(entry["security"])
+        if own is None or isnan(market.close[last_row, own]):
+            by_ticker = market.column(entry["symbol"], market.days[last_row])
+            own = own if by_ticker is None else by_ticker
+        if own is None:
             raise PaperdeskError(
-                f"Data set {account.data!r} has no prices for {gone[0]}, which is held or on order."
+                f"Data set {account.data!r} has no prices for {entry['symbol']}, which is held or on order. "
+                "Import them."
             )
-        return np.array([market.column_of[security] for security in rows["security"]], np.intp)
+        return own
 
-    held = ledger.frame("SELECT * FROM positions WHERE account_id = :id AND date = :day", key)
-    waiting = ledger.frame(
+    shares: dict[int, float] = defaultdict(float)
+    prices, renamed = {}, []
+    for held in ledger.execute("SELECT * FROM positions WHERE account_id = :id AND date = :day", key):
+        own = column(held)
+        moved = market.securities[own] != held["security"]
+        if moved:
+            renamed.append(Renamed(held["security"], own, held["quantity"], held["price"]))
+        if moved or own not in prices:  # the new name has the later price
+            prices[own] = held["price"]
+        shares[own] += held["quantity"]
+
+    waiting = ledger.execute(
         "SELECT * FROM orders INDEXED BY ix_orders_open WHERE account_id = :id AND closed_on IS NULL", key
-    )
+    ).fetchall()
     orders = Orders(
-        waiting["id"].to_numpy(np.intp),
-        np.array([market.row(date.fromisoformat(day)) for day in waiting["date"]], np.intp),
-        columns(waiting),
-        waiting["quantity"].to_numpy(float),
-        waiting["unfilled"].to_numpy(float),
+        np.array([order["id"] for order in waiting], np.intp),
+        np.array([market.row(date.fromisoformat(order["date"])) for order in waiting], np.intp),
+        np.array(list(map(column, waiting)), np.intp),
+        np.array([order["quantity"] for order in waiting]),
+        np.array([order["unfilled"] for order in waiting]),
     )
+    day = ledger.execute("SELECT * FROM days WHERE account_id = :id AND date = :day", key).fetchone()
     latest = ledger.execute(
-        """SELECT on_margin, hash, cutoff FROM decisions LEFT JOIN models ON hash = model_hash
-           WHERE account_id = :id ORDER BY date DESC LIMIT 1""",
+        """SELECT date, on_margin, hash, cutoff, model_checksum FROM decisions
+           LEFT JOIN models ON hash = model_hash WHERE account_id = :id ORDER BY date DESC LIMIT 1""",
         key,
     ).fetchone()
     opening = Opening(
-        cash=ledger.value("SELECT cash FROM days WHERE account_id = :id AND date = :day", key),
+        cash=day["cash"],
         day=int(np.datetime64(account.last_day, "D").astype(int)),
+        overnight=(day["equity"], day["long_value"] + day["short_value"]),
         positions=Positions(
-            market.row(account.last_day),
-            columns(held),
-            held["quantity"].to_numpy(float),
-            held["price"].to_numpy(float),
+            last_row,
+            np.array(list(shares), np.intp),
+            np.array(list(shares.values()), float),
+            np.array([prices[own] for own in shares], float),
         ),
-        waiting=orders.take(orders.columns.argsort()) if len(waiting) else None,
+        waiting=orders.take(orders.columns.argsort()) if waiting else None,
         on_margin=bool(latest and latest["on_margin"]),
         next_order_id=(ledger.value("SELECT max(id) FROM orders WHERE account_id = :id", key) or 0) + 1,
     )
-    first = ledger.value("SELECT min(date) FROM decisions WHERE account_id = :id", key)
-    models = {date.fromisoformat(latest["cutoff"]): latest["hash"]} if latest and latest["hash"] else {}
-    return State(opening, first and date.fromisoformat(first), models)
+    if latest is None:
+        return State(opening, Standing.of(account))
+    first = date.fromisoformat(ledger.value("SELECT min(date) FROM decisions WHERE account_id = :id", key))
+    model = latest["hash"] and RecordedModel(
+        date.fromisoformat(latest["cutoff"]), latest["hash"], latest["model_checksum"]
+    )
+    return State(opening, Standing.of(account), first, date.fromisoformat(latest["date"]), model, renamed)
+
+
+def held_before(ledger: Ledger, account: AccountRecord, day: date) -> dict[str, float]:
+    """Shares by security at the last close booked before that day."""
+    return dict(
+        ledger.execute(
+            """SELECT security, quantity FROM positions WHERE account_id = :id
+               AND date = (SELECT max(date) FROM days WHERE account_id = :id AND date < :day)""",
+            {"id": account.id, "day": str(day)},
+        ).fetchall()
+    )

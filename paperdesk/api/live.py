@@ -1,0 +1,84 @@
+"""Looking after live accounts."""
+
+import os
+from collections.abc import Mapping
+from datetime import date, datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from paperdesk.scheduler.status import workspace_status
+from paperdesk.workspace import Home, Workspace
+
+
+def status(account: str | None = None, *, now: datetime | None = None, home: Home = None) -> pd.DataFrame:
+    """One row a live account: its last day, next run, model age in days, and any trouble."""
+    return workspace_status(Workspace.at(home), now, account)
+
+
+def halt(account: str | None = None, *, reason: str = "on request", home: Home = None) -> pd.DataFrame:
+    """Cancel an account's open orders, or every account's, and place no more. Positions stay."""
+    return _request("halt", account, home, reason)
+
+
+def resume(account: str | None = None, *, home: Home = None) -> pd.DataFrame:
+    """Lift a halt, or every one. A decision that it stopped is made on the next day."""
+    return _request("resume", account, home)
+
+
+def close_account(name: str, *, home: Home = None) -> pd.DataFrame:
+    """Close an account's positions, then retire it. Its record stays."""
+    return _request("close", name, home)
+
+
+def _request(kind: Any, name: str | None, home: Home, reason: str = "") -> pd.DataFrame:
+    from paperdesk.scheduler.control import request
+
+    names = request(Workspace.at(home), kind, name, reason or "on request")
+    table = status(home=home)
+    return table.loc[table["account"].isin(names), ["account", "status", "last_day"]].reset_index(drop=True)
+
+
+def set_account(
+    name: str,
+    *,
+    start: date | str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    home: Home = None,
+    **options: Any,
+) -> pd.Series:
+    """Change limits, costs or strategy settings from `start` on, or the next day. None restores a default."""
+    from paperdesk.scheduler.control import set_from
+    from paperdesk.scheduler.settings import to_date
+
+    changes = {**options, "settings": dict(settings or {})}
+    stored = set_from(Workspace.at(home), name, changes, to_date(start) if start else None).model_dump(
+        mode="json"
+    )
+    own = {key: stored["settings"][key] for key in changes["settings"]}
+    return pd.Series({key: stored[key] for key in options} | own, dtype=object)
+
+
+def settle_account(name: str, *, home: Home = None) -> pd.DataFrame:
+    """Accept what Alpaca holds, and lift the halt. Returns the positions that differed."""
+    from paperdesk.scheduler.control import settle
+
+    return settle(Workspace.at(home), name)
+
+
+def verify(account: str, *, home: Home = None) -> pd.DataFrame:
+    """Replay the account. One row a cause of difference, earliest first; empty where there is none.
+
+    A row whose `as_known` is False is about data revised afterwards: the account did right by what it knew.
+    """
+    from paperdesk.scheduler.verifying.causes import verify_account
+
+    return verify_account(Workspace.at(home), account)
+
+
+def backup(out: str | os.PathLike[str] | None = None, *, home: Home = None) -> Path:
+    """Copy the workspace, even while it runs, to a folder that is itself a workspace."""
+    from paperdesk.store.copying import back_up
+
+    return back_up(Workspace.at(home), Path(out) if out else None)

@@ -1,0 +1,1 @@
+"""Accounts that trade at Alpaca: sending orders, collecting fills, and reconciling."""

@@ -1,0 +1,131 @@
+"""What a new version of the data says about days that are already booked.
+
+Those days stay as they are. The next day takes the correction, once, so that no false gain or loss remains.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date
+from fractions import Fraction
+from functools import cache
+from math import prod
+
+import numpy as np
+
+from paperdesk.arrays import Floats
+from paperdesk.brokers.corporate import split_name
+from paperdesk.brokers.keeper import BookKeeper
+from paperdesk.brokers.records import Booking
+from paperdesk.market.actions import ENDINGS, Action, exact_ratio
+from paperdesk.market.market import Market
+
+_SAME = 1e-6  # prices closer than this differ by rounding
+_Key = tuple[int, int, str]  # the row and column in the new market, and the kind
+
+
+class LateNews:
+    """`old` is the data that the last day was booked on, and ends on that day."""
+
+    def __init__(
+        self,
+        keeper: BookKeeper,
+        old: Market,
+        new: Market,
+        row: int,
+        held_before: Callable[[date], Mapping[str, float]],
+    ) -> None:
+        self._keeper, self._book = keeper, keeper.book
+        self._old, self._new, self._row = old, new, row
+        self._held_before = cache(held_before)
+        self._rows = new.dates.searchsorted(old.dates).clip(max=row - 1)
+        self._columns = [new.column_of.get(security, -1) for security in old.securities]
+
+    def book(self) -> None:
+        """Call it before the open."""
+        rebased = set()
+        for column, ratios in self._rebased():
+            self._rebase(column, ratios)
+            rebased.add(column)
+        was, now = self._actions(self._old), self._actions(self._new)
+        changed = [key for key in was.keys() | now.keys() if was.get(key) != now.get(key)]
+        for key in sorted(changed, key=lambda own: (own[:2], own[2] != "split", own[2])):
+            if key[1] not in rebased or key[2] in ENDINGS:  # new prices already allow for the rest
+                self._correct(key, was.get(key), now.get(key))
+
+    def _rebased(self) -> Iterator[tuple[int, Floats]]:
+        """New prices over old, by old row, of each security whose history has moved from its first bar on."""
+        old, new = self._old, self._new
+        firsts = np.searchsorted(old.listed, np.arange(len(old.securities)), "right")
+        moves = new.close[self._rows[firsts], self._columns] / old.close[firsts, np.arange(len(firsts))]
+        for own in np.flatnonzero(abs(moves - 1) > _SAME).tolist():
+            if (column := self._columns[own]) >= 0:
+                yield column, new.close[self._rows, column] / old.close[:, own]
+
+    def _rebase(self, column: int, ratios: Floats) -> None:
+        bars = np.flatnonzero(~np.isnan(ratios))
+        ratios, rows = ratios[bars], self._rows[bars]
+        if abs(ratios[-1] - 1) > _SAME:
+            note = f"a re-basing of its prices by {ratios[-1]:.6g}"
+            self._keeper.corporate.rescale(self._row, column, _fraction(1 / ratios[-1]), note)
+        if self._new.raw:
+            return
+        # In adjusted prices, a step in the ratio is a split or a dividend that the old prices lacked.
+        owed = held = 0.0
+        for step in (np.flatnonzero(abs(ratios[1:] / ratios[:-1] - 1) > _SAME) + 1).tolist():
+            if shares := self._held(rows[step], column):
+                held, price = shares, self._new.close[rows[step], column]
+                owed += shares * price * (1 / ratios[step - 1] - 1 / ratios[step])
+        if owed:
+            note = "a split or dividend that its adjusted prices took in late"
+            self._book.enter(Booking(self._row, column, "adjustment", 0.0, float(owed), held, note))
+
+    def _actions(self, market: Market) -> dict[_Key, tuple[float, float]]:
+        """The terms of each action up to the last day booked."""
+        new = market is self._new
+        return {
+            (row if new else int(self._rows[row]), column, action.kind): (action.value, action.ratio)
+            for row, own in market.actions.items()
+            if not new or row < self._row
+            for action in own
+            if (column := action.column if new else self._columns[action.column]) >= 0
+        }
+
+    def _correct(self, key: _Key, was: tuple[float, float] | None, now: tuple[float, float] | None) -> None:
+        then, column, kind = key
+        corporate, row, closes = self._keeper.corporate, self._row, self._new.close[self._row - 1]
+        held, when = self._held(then, column), f"of {self._new.date(then)}, learned late"
+        if kind == "split":
+            before, after = (exact_ratio(terms[0] if terms else 1) for terms in (was, now))
+            self._split(then, column, held * float(before), after / before, when)
+        elif kind == "dividend" and held:
+            held *= self._splits(column, then, then + 1)
+            extra = (now[0] if now else 0) - (was[0] if was else 0)
+            self._book.enter(Booking(row, column, kind, 0.0, held * extra, held, f"{extra:g} a share {when}"))
+        elif was is None and kind in ENDINGS:
+            corporate.at_close(row, [self._action(key)], closes)
+        elif was is None and kind == "spinoff" and held:
+            corporate.spin_off(row, self._action(key), held, closes)
+
+    def _split(self, then: int, column: int, held: float, ratio: Fraction, when: str) -> None:
+        corporate, name = self._keeper.corporate, f"{when}: {split_name(ratio)}"
+        since = self._new.close[then : self._row, column]
+        if np.isnan(since).all():
+            corporate.rescale(self._row, column, ratio, name)
+        elif held:
+            held *= self._splits(column, then + 1, self._row)
+            booked = self._book.marks[column] if self._book.shares[column] else since[~np.isnan(since)][-1]
+            corporate.split_late(self._row, column, held, ratio, float(booked), name)
+
+    def _splits(self, column: int, first: int, stop: int) -> float:
+        actions = (action for row in range(first, stop) for action in self._new.actions.get(row, ()))
+        return prod(own.value for own in actions if (own.kind, own.column) == ("split", column))
+
+    def _action(self, key: _Key) -> Action:
+        return next(own for own in self._new.actions[key[0]] if (own.column, own.kind) == key[1:])
+
+    def _held(self, row: int, column: int) -> float:
+        return self._held_before(self._new.date(row)).get(self._new.securities[column], 0.0)
+
+
+def _fraction(ratio: float) -> Fraction:
+    """So that a re-basing by exactly 2 leaves no odd share, whatever the rounding of floats."""
+    return Fraction(ratio).limit_denominator(10**7)

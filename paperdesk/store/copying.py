@@ -1,0 +1,65 @@
+"""Copies of the ledger: on disk for a backup, and in memory for work that must change nothing."""
+
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from paperdesk.errors import InputError
+from paperdesk.store.accounts import AccountRecord
+from paperdesk.store.ledger import Ledger
+from paperdesk.workspace import Workspace
+
+
+def back_up(workspace: Workspace, out: Path | None = None) -> Path:
+    """The ledger goes first: all that it names was whole on disk before it did, and never changes."""
+    if not (workspace.ledger.exists() or workspace.datasets.exists()):
+        raise InputError(f"There is no workspace at {workspace.root}. Set PAPERDESK_HOME to one.")
+    out = out or workspace.root / "backups" / f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%f}"
+    out, folders = out.expanduser().resolve(), (workspace.datasets, workspace.models, workspace.forecasts)
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} exists already. Name a new folder.")
+    if any(out.is_relative_to(folder.resolve()) for folder in folders):
+        raise InputError(f"{out} is inside what is being copied. Name another folder.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".backup", dir=out.parent) as scratch:
+        copy = Path(scratch, "workspace")
+        copy.mkdir()
+        with Ledger.open(workspace) as ledger:
+            ledger.copy_to(copy / workspace.ledger.name)
+        # A description is written after what it describes, so none is listed whose files could be missed.
+        described = [*workspace.datasets.glob("*/versions/*.json"), *workspace.models.glob("*/model.json")]
+        ignore = shutil.ignore_patterns(".*", "versions", "model.json")
+        for folder in folders:
+            for own in sorted(folder.glob("[!.]*")):
+                shutil.copytree(own, copy / own.relative_to(workspace.root), ignore=ignore)
+        for file in described:
+            (target := copy / file.relative_to(workspace.root)).parent.mkdir(exist_ok=True)
+            shutil.copy2(file, target)
+        copy.replace(out)
+    return out
+
+
+@contextmanager
+def scratch_ledger(workspace: Workspace, account: AccountRecord | None = None) -> Iterator[Ledger]:
+    """An empty ledger in memory, or one with that account as it stands at one moment."""
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
+        connection.row_factory = sqlite3.Row
+        connection.execute("ATTACH ? AS real", [str(workspace.ledger)])
+        scratch = Ledger(connection)
+        with scratch.transaction(write=False):
+            schema = connection.execute(
+                """SELECT type, name, sql FROM real.sqlite_master
+                   WHERE type IN ('table', 'index') AND name NOT LIKE 'sqlite%'"""
+            ).fetchall()
+            for kind, name, sql in schema:
+                connection.execute(sql)
+                if account and kind == "table":
+                    key = "id" if name == "accounts" else "account_id" if "account_id" in sql else None
+                    own = f"WHERE {key} = {account.id}" if key else ""
+                    connection.execute(f'INSERT INTO main."{name}" SELECT * FROM real."{name}" {own}')
+        connection.execute("DETACH real")
+        yield scratch
