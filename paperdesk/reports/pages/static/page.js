@@ -8,6 +8,8 @@ const THEME = {
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#475264" },
     margin: { l: 8, r: 8, t: 8, b: 8 },
     legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom" },
+    paper_bgcolor: "rgba(0, 0, 0, 0)",
+    plot_bgcolor: "rgba(0, 0, 0, 0)",
     hovermode: "x unified",
     hoverlabel: { bgcolor: "white", bordercolor: GRID, namelength: -1 },
     bargap: 0.25,
