@@ -43,8 +43,8 @@ def actions_by_row(
     if raw:
         for kind, nothing in (("split", 1.0), ("dividend", 0.0)):
             panel = grid.panel(kind)
-            for row, own in np.argwhere((panel > 0) & (panel != nothing)).tolist():
-                found[row, row_days[row], _ORDER.index(kind), own] = Action(kind, own, float(panel[row, own]))
+            for row, at in np.argwhere((panel > 0) & (panel != nothing)).tolist():
+                found[row, row_days[row], _ORDER.index(kind), at] = Action(kind, at, float(panel[row, at]))
 
     # Adjusted prices already hold every distribution, and cannot be compared with a takeover's terms.
     events = events[events["kind"].isin(_ORDER if raw else ENDINGS)]

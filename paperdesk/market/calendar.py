@@ -34,7 +34,7 @@ def exchange(name: str, first_year: int, last_year: int) -> Any:
 def sessions(name: str, first_year: int, last_year: int) -> Days:
     """Trading days; every weekday in the years that the calendar does not cover."""
     known = exchange(name, first_year, last_year).sessions.to_numpy().astype("M8[D]")
-    days = np.arange(date(first_year, 1, 1), date(last_year + 1, 1, 1), dtype="M8[D]")
+    days: Days = np.arange(f"{first_year}-01-01", f"{last_year + 1}-01-01", dtype="M8[D]")
     years = days.astype("M8[Y]")
     covered = (years >= known[0].astype("M8[Y]")) & (years <= known[-1].astype("M8[Y]"))
     return days[np.where(covered, np.isin(days, known), np.is_busday(days))]

@@ -12,6 +12,7 @@ from paperdesk.market.tables import current_rows
 from paperdesk.market.tickers import day_numbers
 
 _SOON = 5  # bars
+_HALT = {"daily": 15, "monthly": 2}  # the bars after which an account, by default, gives a holding up
 
 
 def event_faults(market: Market) -> Iterator[tuple[str, date, str]]:
@@ -21,6 +22,10 @@ def event_faults(market: Market) -> Iterator[tuple[str, date, str]]:
         if market.days[0] < day <= market.days[-1]:
             for fault in _faults(market, day, event):
                 yield event.symbol, event.date.date(), fault
+
+
+def _long_silent(market: Market, row: int, column: int) -> bool:
+    return bool(np.isnan(market.close[max(row - _HALT[market.about.frequency], 0) : row, column]).all())
 
 
 def _faults(market: Market, day: int, event: Any) -> Iterator[str]:
@@ -42,6 +47,8 @@ def _faults(market: Market, day: int, event: Any) -> Iterator[str]:
         yield f"{event.other} has no price that day, so the spin-off's value is lost; import it, or give cash"
     elif kind == "delist" and event.value > 1:
         yield f"the delisting returns {event.value:+.0%}; its value is a return, not a price"
+    elif kind == "delist" and abs(event.value) > 0 and _long_silent(market, row, own):
+        yield "a long halt closes holdings before this delisting's return; raise --delist-after to book it"
     elif kind == "rename" and not priced(event.other, day, _SOON):
         yield f"{event.other} has no prices after the rename, so holdings will be closed"
     if kind in (*ENDINGS, "rename") and priced(event.symbol, day + 1, _SOON):

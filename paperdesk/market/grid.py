@@ -95,7 +95,7 @@ class Grid:
         for bars in self._source.batches("bars", ["date", "symbol", field]):
             yield _Batch.of(bars).identified(self.tickers)
 
-    def _trading_days(self, dates: Days, counts: Ints) -> Days:
+    def _trading_days(self, dates: Days, counts: Array) -> Days:
         """The data's own dates, less strays: thin days on which the exchange was shut."""
         stray: Bools = np.zeros(len(dates), bool)
         for lag in (1, 2):  # a weekend can hold two

@@ -9,7 +9,7 @@ from paperdesk.arrays import Days, Floats, read_only
 from paperdesk.errors import unknown_name
 
 # Series that can stand for the bill rate, best first, with the factor that makes each annual.
-_BILL_RATES = {"dtb3": 1, "tb3ms": 1, "tbl": 1, "rf_daily": 252, "rf": 12}
+BILL_RATES = {"dtb3": 1, "tb3ms": 1, "tbl": 1, "rf_daily": 252, "rf": 12}
 
 
 class Macro:
@@ -46,12 +46,13 @@ class Macro:
             return np.full(len(days), np.nan)
         known, periods, values = self._releases[name]
         newest = periods == np.maximum.accumulate(periods)
-        return np.append(np.nan, values[newest])[known[newest].searchsorted(days, side="right")]
+        latest: Floats = np.append(np.nan, values[newest])[known[newest].searchsorted(days, side="right")]
+        return latest
 
     def risk_free(self, days: Days) -> Floats:
         """The annual bill rate known on each day; 0 where there is none."""
         rate = np.zeros(len(days))
-        for name, factor in reversed(_BILL_RATES.items()):
+        for name, factor in reversed(BILL_RATES.items()):
             known = self.latest(name, days) * factor
             np.copyto(rate, known, where=~np.isnan(known))
         return rate

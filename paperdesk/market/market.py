@@ -1,8 +1,8 @@
 """A data set as panels of days by securities. Strategies never see this, only a view of it."""
 
+import datetime as dt
 from bisect import bisect_right
 from collections.abc import Iterable
-from datetime import date
 from functools import cached_property
 from itertools import repeat
 
@@ -24,7 +24,7 @@ FIELDS = ("open", "high", "low", "close", "volume", "dollar_volume", "returns", 
 class Market:
     """Panels are built on first use. With `until`, nothing dated later exists."""
 
-    def __init__(self, source: Source, until: date | None = None) -> None:
+    def __init__(self, source: Source, until: dt.date | None = None) -> None:
         self.source = source
         self.until = until
         self.about = source.about
@@ -43,14 +43,14 @@ class Market:
         self._panels = {"close": self.close}
         self._due: dict[Schedule, list[bool]] = {}
 
-    def __reduce__(self) -> tuple[type["Market"], tuple[Source, date | None]]:
+    def __reduce__(self) -> tuple[type["Market"], tuple[Source, dt.date | None]]:
         return Market, (self.source, self.until)  # a worker rebuilds the panels that it needs
 
-    def date(self, row: int) -> date:
-        day: date = self.dates[row].item()
+    def date(self, row: int) -> dt.date:
+        day: dt.date = self.dates[row].item()
         return day
 
-    def row(self, day: date) -> int:
+    def row(self, day: dt.date) -> int:
         """The last row on or before the day; -1 where the data starts later."""
         return int(self.dates.searchsorted(np.datetime64(day, "D"), side="right")) - 1
 

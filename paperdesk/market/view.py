@@ -1,7 +1,7 @@
 """All that a strategy or a model may know: the market up to one day's close."""
 
+import datetime as dt
 from collections.abc import Iterable
-from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ class MarketView:
         self.width = market.listed[row]
 
     @property
-    def date(self) -> date:
+    def date(self) -> dt.date:
         return self._market.date(self.row)
 
     @property
@@ -126,7 +126,7 @@ class MarketView:
         """The annual bill rate known on each row; 0 where the data set has none."""
         return self._market.macro.risk_free(self.dates[self._first(bars) :])
 
-    def until(self, day: date) -> "MarketView":
+    def until(self, day: dt.date) -> "MarketView":
         """The view as it was on an earlier day."""
         row = min(self._market.row(day), self.row)
         if row < 0:

@@ -7,7 +7,7 @@ from paperdesk.market.dataset import DataSet
 from paperdesk.market.importing import import_data
 from paperdesk.market.market import Market
 
-DAYS = pd.bdate_range("2023-03-01", periods=20)
+DAYS = pd.bdate_range("2023-03-01", periods=30)
 CLOSES = pd.DataFrame({"ALIVE": 100.0, "ENDS": 100.0, "KID": 10.0, "LATE": 10.0}, DAYS)
 CLOSES.loc[DAYS[11] :, "ENDS"] = CLOSES.loc[: DAYS[9], "KID"] = CLOSES.loc[: DAYS[10], "LATE"] = np.nan
 
@@ -31,6 +31,7 @@ def event(symbol, kind, **terms):
         ([event("ENDS", "takeover", value=130)], "adjusted", "closed at the last price"),
         ([event("TYPO", "split", value=2)], "raw", "ignored"),
         ([event("ENDS", "delist", value=25)], "raw", "not a price"),
+        ([event("ENDS", "delist", value=-1, date=DAYS[29])], "raw", "--delist-after"),
         ([event("ALIVE", "delist")], "raw", "bars go on"),
         ([event("ENDS", "rename", other="NEW", date=DAYS[11])], "raw", "NEW has no prices"),
     ],

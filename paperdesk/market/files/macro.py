@@ -13,10 +13,12 @@ from paperdesk.market.files.opening import Source, open_sheet
 from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.sheet import Sheet
 from paperdesk.market.files.tidy import in_key_order
+from paperdesk.market.macro import BILL_RATES
 
 _NEWER_WELCH_GOYAL = {"price": "index", "ret": "crsp_spvw", "retx": "crsp_spvwx"}
 _FRENCH_MISSING = (-99.99, -999)
 _USUAL_DAYS_BETWEEN = 30.0
+_HIGHEST_BILL_RATE = 0.55
 
 
 def read_macro(source: Source, options: ReadOptions | None = None) -> pd.DataFrame:
@@ -35,7 +37,14 @@ def macro_of(sheet: Sheet) -> pd.DataFrame:
         parts = _plain(sheet)
     if not any(len(part) for part in parts):
         raise sheet.error("has no values. Give a file with a date column and a column for each series.")
-    return in_key_order(pd.concat(parts), ["series", "date", "known"], sheet.origin)
+    rows = pd.concat(parts)
+    for name, highest in rows.groupby("series")["value"].max().items():
+        if (yearly := highest * BILL_RATES.get(name, 0)) > _HIGHEST_BILL_RATE:
+            raise sheet.error(
+                f"has {name} values by which cash would earn {yearly:.0%} a year. Write rates as "
+                "fractions: tbl for a year, rf for a month and rf_daily for a day."
+            )
+    return in_key_order(rows, ["series", "date", "known"], sheet.origin)
 
 
 def is_welch_goyal(sheet: Sheet) -> bool:
@@ -58,6 +67,7 @@ def _rows(name: str, dates: Days, values: Floats, release: series.Release | None
     gaps = np.diff(np.unique(dates)).astype(int)
     release = release or series.listed_release(name)
     days_between = float(np.median(gaps)) if len(gaps) else _USUAL_DAYS_BETWEEN
+    name = "rf_daily" if name == "rf" and days_between < 5 else name
     if not (release and release.daily) and (dates == dates.astype("datetime64[M]")).all():
         # FRED dates a month, quarter or year by its first day.
         dates = series.month_ends(dates, max(round(days_between / 30.4), 1) - 1)

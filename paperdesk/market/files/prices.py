@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from paperdesk.arrays import Array, Days
 from paperdesk.market.files import crsp, macro
@@ -18,7 +19,7 @@ from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.sheet import Sheet
 from paperdesk.market.files.tidy import blank, in_key_order, stacked
 from paperdesk.market.symbols import canonical
-from paperdesk.market.tables import BAR_FIELDS
+from paperdesk.market.tables import BAR_FIELDS, BATCH_ROWS
 
 INDEX_SYMBOL = "SP500"
 _FIELD_AND_SYMBOL = (
@@ -71,6 +72,8 @@ def read_prices(source: Source, options: ReadOptions | None = None) -> Prices:
     else:
         bars = _long(sheet, stamps + _time_of_day(sheet, date))
     sheet = replace(sheet, columns=[])  # the cells take as much memory as the bars
+    if len(bars) > BATCH_ROWS:
+        pa.default_memory_pool().release_unused()
     bars = _finished(_one_bar_a_day(_priced(bars), sheet), sheet)
     if sheet.options.basis == "split-adjusted" and bars["split"].isna().all():
         raise sheet.error(

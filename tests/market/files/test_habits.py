@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from paperdesk.errors import InputError
-from paperdesk.market.files import read_membership, read_prices, read_values
+from paperdesk.market.files import read_macro, read_membership, read_prices, read_values
 
 
 @pytest.fixture
@@ -61,3 +61,15 @@ def test_weights_are_signed_fractions(saved, lines):
 def test_a_row_that_says_a_symbol_is_out_does_not_make_it_a_member(saved, joins, leaves):
     with pytest.raises(InputError, match="not members"):
         read_membership(saved("date,symbol,change", f"2020-01-02,A,{joins}", f"2021-01-04,A,{leaves}"))
+
+
+@pytest.mark.parametrize(("name", "rate"), [("rf", 0.42), ("tbl", 5.2)])
+def test_a_bill_rate_in_percent_is_not_paid_as_a_fraction(saved, name, rate):
+    with pytest.raises(InputError, match="cash would earn 5"):
+        read_macro(saved(f"date,{name}", f"2024-01-31,{rate}", f"2024-02-29,{rate}"))
+
+
+def test_a_daily_rf_is_not_taken_for_a_months(saved):
+    assert set(read_macro(saved("date,rf", "2024-01-02,0.0002", "2024-01-03,0.0002"))["series"]) == {
+        "rf_daily"
+    }
