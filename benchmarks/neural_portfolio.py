@@ -4,6 +4,8 @@ python -m benchmarks.neural_portfolio
 """
 
 from collections.abc import Callable
+from time import process_time
+from timeit import repeat
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from scipy.optimize import minimize
 from skfolio.optimization import MeanRisk, ObjectiveFunction
 from threadpoolctl import threadpool_limits
 
-from benchmarks.timing import SHARED, best_seconds, print_table
+from benchmarks.timing import SHARED, print_table
 from paperdesk.arrays import Floats
 from paperdesk.signals.portfolio.moments import Moments
 from paperdesk.strategies.max_sharpe import max_sharpe
@@ -42,7 +44,8 @@ def with_skfolio(returns: Floats) -> Floats:
 
 def measure(solve: Callable[[Floats], Floats], problems: list[Floats]) -> tuple[float, Floats]:
     weights = np.array([solve(own) for own in problems])
-    return best_seconds(lambda: [solve(own) for own in problems]) / len(problems), weights
+    cpu_seconds = repeat(lambda: [solve(own) for own in problems], timer=process_time, repeat=3, number=1)
+    return min(cpu_seconds) / len(problems), weights
 
 
 def main() -> None:
@@ -61,7 +64,7 @@ def main() -> None:
             {
                 "assets": assets,
                 "solver": name,
-                "milliseconds": 1e3 * seconds,
+                "cpu_milliseconds": 1e3 * seconds,
                 "times_ours": seconds / our_seconds,
                 "largest_weight_gap": f"{abs(weights - our_weights).max():.1e}",
             }

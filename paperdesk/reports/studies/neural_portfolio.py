@@ -174,7 +174,7 @@ def _forecasts(found: Findings, run: Run, accounts: _Accounts, following: pd.Dat
         "forecasts",
         "The next day's log return",
         pd.DataFrame(errors).T.rename_axis("forecast"),
-        ["direction"],
+        ["rmse", "mae", "direction"],
         "A forecast shows skill only where it beats zero's errors and the hit rate of always up.",
     )
     risks = {"rolling": forecasts[_NEURAL], "heads": forecasts[_HEADS], "constant": forecasts[_HISTORICAL]}
@@ -201,9 +201,9 @@ def _assets(found: Findings, returns: pd.DataFrame, start: date) -> None:
     shared_days = returns.dropna()
     table = shared_days.agg(["mean", "std"]).T.sort_index().rename_axis("symbol")
     note = f"On the {len(shared_days):,} days that all have, up to the end of the test."
-    found.table("assets", "Daily log returns", table, note=note, half=True)
+    found.table("assets", "Daily log returns", table, note=note)
     correlation = returns[returns.index < pd.Timestamp(start)].corr().round(2)
-    found.figure("Correlations before the test", charts.heat_map(correlation), half=True)
+    found.figure("Correlations before the test", charts.heat_map(correlation))
     found.figure("Growth of 1", charts.lines(np.exp(returns.cumsum()), log=True), half=True)
     rolling = returns.rolling(30).std() * DAYS_A_YEAR**0.5
     found.figure(

@@ -26,7 +26,7 @@ def averaged_log_measures(weights: pd.DataFrame, following: pd.DataFrame) -> dic
     daily = (weights * following.reindex_like(weights)).sum(axis=1, min_count=1)
     return {
         "log_return": DAYS_A_YEAR * daily.mean(),
-        "log_sharpe": DAYS_A_YEAR**0.5 * daily.mean() / daily.std(),
+        "log_sharpe": DAYS_A_YEAR**0.5 * daily.mean() / daily.std(ddof=0),
     }
 
 

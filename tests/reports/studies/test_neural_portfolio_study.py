@@ -33,7 +33,7 @@ def test_the_papers_equal_weight_is_a_mean_of_log_returns_and_an_account_earns_m
     free = {"fill": "same-close", "cost": "0", "fractional": True}
     account = paperdesk.backtest("equal-weight", "ten", "equal", start="2019-12-31", end="2023-12-29", **free)
     found = measures.averaged_log_measures(measures.decided_weights(account), returns.shift(-1))
-    assert found == pytest.approx({"log_return": 0.2332, "log_sharpe": 0.7756}, abs=5e-4)
+    assert found == pytest.approx({"log_return": 0.2332, "log_sharpe": 0.7756}, abs=1e-4)
     tested = account.between("2020-01-01")
     assert 252 * tested.returns.mean() == pytest.approx(0.3209, abs=5e-5)
     assert tested.summary()["sharpe"] == pytest.approx(1.07, abs=5e-3)
