@@ -43,8 +43,9 @@ def false_alarms(home: Path) -> None:
     verdicts = []
     for seed in range(NOISE_SWEEPS):
         store(Workspace(home), random_closes(260, 20, seed), f"noise-{seed}")
-        grid, free = {"lookback": [1, 2, 5, 10], "top": [2, 5]}, {"cost": "0", "borrow": 0}
-        verdicts.append(paperdesk.sweep("reversal", f"noise-{seed}", grid, home=home, jobs=1, **free).verdict)
+        grid = {"lookback": [1, 2, 5, 10], "top": [2, 5]}
+        found = paperdesk.sweep("reversal", f"noise-{seed}", grid, home=home, jobs=1, cost="0", borrow=0)
+        verdicts.append(found.verdict)
     print(f"Of {NOISE_SWEEPS} sweeps over noise, without costs:")
     print(f"  called significant: {sum(verdict['significant'] for verdict in verdicts)}")
     print(f"  deflated Sharpe ratio of 0.95 or more: {sum(v['deflated_sharpe'] >= 0.95 for v in verdicts)}")

@@ -5,14 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from paperdesk.api.trading import StrategyLike, account_settings
+from paperdesk.errors import InputError
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
 from paperdesk.research.search import Grid
+from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import run_backtest
 from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.trials import trial_settings
+from paperdesk.store.trials import stored_trial
 from paperdesk.workspace import Home, Workspace
 
 if TYPE_CHECKING:
@@ -83,15 +85,18 @@ def sweep(
 
 def expand(trial: int, name: str, *, jobs: int | None = None, home: Home = None) -> Account:
     """Replay a sweep's trial, on the data that it saw, into a full account."""
+    from paperdesk.research.trials import identities_of
+
     workspace = Workspace.at(home)
     with Ledger.open(workspace) as ledger:
-        stored, version = trial_settings(ledger, int(trial))
+        stored, version, identity = stored_trial(ledger, int(trial))
     settings = AccountSettings.of(stored)
-    run_backtest(
-        workspace,
-        name,
-        settings,
-        jobs=jobs,
-        market=Market(DataSet(workspace, settings.data).version(version)),
-    )
+    market = Market(DataSet(workspace, settings.data).version(version))
+    plan = Plan.new(settings, workspace, market)
+    # The stored start may be one that the trial found for itself.
+    if identity and identity not in identities_of([plan, plan.with_settings(start=None)]):
+        raise InputError(
+            f"The code or files of trial {trial} have changed since it ran. Run the sweep again."
+        )
+    run_backtest(workspace, name, settings, jobs=jobs, market=market)
     return Account(name, workspace)

@@ -87,23 +87,26 @@ def sweep(
     if malformed := [axis for axis in grid or [] if "=" not in axis]:
         raise InputError(f"Write --grid {malformed[0]} as --grid KEY=VALUES.")
     axes = dict(axis.split("=", 1) for axis in grid or [])
+    if len(axes) < len(grid or []):
+        raise InputError("Give each --grid key once, with all its values, as in top=5,10.")
     found = paperdesk.sweep(
         strategy, data, axes, random=random, seeds=seeds, benchmark=benchmark, jobs=jobs, **options
     )
+    for remark in found.notes:
+        note(remark)
     if form is Format.json:
         print(
             json.dumps({"verdict": records(found.verdict.to_frame().T)[0], "trials": records(found.trials)})
         )
     elif form is Format.csv:
         show(found.trials, form)
+        note(found.verdict.to_string())
     else:
         trials, verdict = found.trials, found.verdict
         shown = trials[(trials.index < _SHOWN_TRIALS) | trials["error"].notna()].dropna(axis=1, how="all")
         show(shown, form, ["annual_return", "volatility", "max_drawdown"])
         print()
         show(verdict, form)
-        if "same-close" in verdict["fill"]:
-            note("\nFills at the same close cannot be traded.")
         note(f"\nFor the winner's full ledger: paperdesk expand {verdict['winner']} --name ACCOUNT")
 
 

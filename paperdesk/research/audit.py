@@ -1,34 +1,41 @@
 """The leak audit: what was not yet known must not change a forecast or a target."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Floats, Texts
-from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.progress import say
 from paperdesk.research.foresight import foresight
 from paperdesk.research.hindsight import Alteration, altered
+from paperdesk.research.outcomes import check_no_revision_waits, held_up
+from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.handler import DayHandler
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
 from paperdesk.scheduler.settings import AccountSettings
+from paperdesk.signals.cluster import LostWorkerError
 from paperdesk.signals.forecasts import read_forecasts
 from paperdesk.signals.saved import describe
-from paperdesk.store.journal import Decided
+from paperdesk.signals.workers import modules_beside
+from paperdesk.store.journal import Decided, Journal
 from paperdesk.strategies.from_file import FromFile
-from paperdesk.strategies.registry import forget_user_files
+from paperdesk.strategies.registry import BUILT_IN, absolute_reference, forget_user_files, strategy_class
 from paperdesk.workspace import Workspace
 
 BLIND_SPOTS = (
     "files, databases or services that the strategy opens itself",
+    "a cache in a class or module that your Python program had loaded before the audit",
     "hindsight already in the data set: survivors only, sectors as of today, revised macro series, and the "
     "level of adjusted prices",
     "settings that were chosen by looking at results, which `paperdesk sweep` accounts for",
@@ -40,7 +47,7 @@ _COLUMNS = ["check", "cut", "result", "date", "symbol", "stage", "detail"]
 @dataclass(frozen=True)
 class Audit:
     checks: pd.DataFrame  # `result` is same, leak, unseeded, plausible, implausible or suspect
-    blind_spots: tuple[str, ...] = BLIND_SPOTS
+    blind_spots: tuple[str, ...]
 
     @property
     def faults(self) -> pd.DataFrame:
@@ -48,7 +55,7 @@ class Audit:
 
     @property
     def passed(self) -> bool:
-        return self.faults.empty
+        return not len(self.faults)
 
 
 class _Step(NamedTuple):
@@ -70,24 +77,34 @@ class _Difference(NamedTuple):
 def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, jobs: int | None) -> Audit:
     if cut_count < 1:
         raise InputError("An audit needs at least 1 cut.")
-    plan = Plan.new(settings, workspace)
-    market, rows = plan.market, _decision_rows(plan)
+    with _leaving_no_cache(settings.strategy):
+        plan = Plan.new(settings, workspace)
+        check_no_revision_waits(plan)
+        market, rows = plan.market, _decision_rows(plan)
     plan = plan.with_settings(start=settings.start or market.date(rows[0]), broker="paper")
     say(f"Auditing from {plan.settings.start}")
-    decisions, baseline = _steps(plan, market, plan.settings.end, jobs)
+    journal, baseline = _steps(plan, market, plan.settings.end, jobs)
+    decisions, held = journal.decisions, held_up(journal.incidents)
     if not decisions:
-        raise InputError("The strategy makes no decision in that time. Change --start or --end.")
-    cuts = [market.date(row) for row in _cut_rows(decisions, cut_count)]
+        raise InputError(f"The strategy makes no decision in that time. {held or 'Change --start or --end.'}")
+    cuts = [market.date(row) for row in _cut_rows(decisions, min(cut_count, len(decisions)))]
 
     def compare(check: str, cut: date, other: Market) -> _Difference | None:
         say(f"Cut at {cut}: {check}")
         try:
             _, steps = _steps(plan, other, cut, jobs)
-        except PaperdeskError as error:
-            return _Difference(None, None, "run", f"it fails only on this input: {error}")
-        return _first_difference({day: step for day, step in baseline.items() if day <= cut}, steps)
+        except (OSError, MemoryError, LostWorkerError):
+            raise
+        except Exception as error:  # a user's model can raise anything
+            cause = describe_error(error).rstrip(".")
+            return _Difference(None, None, "run", f"it fails only on this input: {cause}")
+        differs = _first_difference({day: step for day, step in baseline.items() if day <= cut}, steps)
+        if differs and differs.date and differs.symbol in market.column_of:  # so far, a security's id
+            tickers = market.tickers(market.row(differs.date))
+            return differs._replace(symbol=tickers[market.column_of[differs.symbol]])
+        return differs
 
-    checks = []
+    checks: list[tuple[Any, ...]] = []
     repeat = "the same input again"
     if differs := compare(repeat, cuts[-1], market):
         remedy = "Seed its randomness from account.seed, or the seed that `fit` receives, and audit again"
@@ -106,7 +123,8 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
         checks.append(
             ("foresight", None, fault if seen.implausible else "plausible", None, None, None, detail)
         )
-    return Audit(pd.DataFrame(checks, columns=_COLUMNS))
+    unseen = [f"what a gate kept from running. {held}"] if held else []
+    return Audit(pd.DataFrame(checks, columns=_COLUMNS), (*unseen, *BLIND_SPOTS))
 
 
 def _decision_rows(plan: Plan) -> list[int]:
@@ -133,17 +151,43 @@ def _cut_rows(decisions: Sequence[Decided], count: int) -> list[int]:
     return sorted(cuts)
 
 
+@contextmanager
+def _leaving_no_cache(reference: str) -> Iterator[None]:
+    """What a user's code remembered of one input would make a leak look the same on the next."""
+    if reference in BUILT_IN:
+        yield
+        return
+    forget_user_files()
+    imported = set(sys.modules)
+    kind = strategy_class(reference)
+    attributes = dict(vars(kind))
+    try:
+        yield
+    finally:
+        for name, value in list(vars(kind).items()):
+            if name.startswith("__"):  # pydantic's own
+                continue
+            if name not in attributes:
+                delattr(kind, name)
+            elif value is not attributes[name]:
+                setattr(kind, name, attributes[name])
+        for module in modules_beside(absolute_reference(reference).rpartition(":")[0]):
+            if module.__name__ not in imported:
+                del sys.modules[module.__name__]
+        forget_user_files()
+
+
 def _steps(
     plan: Plan, market: Market, end: date | None, jobs: int | None
-) -> tuple[list[Decided], dict[date, _Step]]:
-    """Replay from nothing: no saved model or forecast, and no cache left in the user's file."""
-    forget_user_files()
-    with TemporaryDirectory() as folder:
+) -> tuple[Journal, dict[date, _Step]]:
+    """Replay from nothing: no saved model or forecast, and no cache left in the user's code."""
+    with _leaving_no_cache(plan.settings.strategy), TemporaryDirectory() as folder:
         scratch = Workspace(Path(folder))
         fresh = Plan.stored(plan.with_settings(end=end).settings, scratch, market)
-        if not isinstance(fresh.strategy, FromFile):  # which refuses symbols that only list later
+        with suppress(InputError):  # it may refuse a symbol that only lists later
             fresh.strategy.check(market)
-        decisions = replay(fresh, jobs).decisions
+        journal = replay(fresh, jobs)
+        decisions = journal.decisions
         members = {member for decided in decisions if decided.model for member in decided.model.members}
         forecasts = {own: read_forecasts(scratch, describe(scratch, own), market) for own in members}
     steps = {}
@@ -154,10 +198,9 @@ def _steps(
         )
         weights |= dict.fromkeys([] if targets.keep is None else market.securities[targets.keep], "keep")
         forecast = np.mean([forecasts[own][row] for own in model.members], axis=0) if model else None
-        steps[market.date(row)] = _Step(
-            model and model.checksum, market.securities[: market.listed[row]], forecast, weights
-        )
-    return decisions, steps
+        listed = market.securities[: market.listed[row]]
+        steps[market.date(row)] = _Step(model.checksum if model else None, listed, forecast, weights)
+    return journal, steps
 
 
 def _first_difference(expected: dict[date, _Step], found: dict[date, _Step]) -> _Difference | None:

@@ -47,9 +47,13 @@ def foresight(market: Market, decisions: Sequence[Decided]) -> Foresight | None:
             returns = np.ma.masked_invalid(growth[end[known]] / growth[first[known]] - 1)
         for axis in (1, 0):  # picking stocks against the day's mean, and timing each against its own
             surprise = (returns - returns.mean(axis=axis, keepdims=True)).filled(0)
-            gains = weights[known] * surprise
-            earned = gains.sum(axis=1)
-            if earned.std() > 1e-12:
-                t = earned.mean() / earned.std(ddof=1) * np.sqrt(len(earned))
-                readings.append(Foresight(float(gains.sum() / abs(gains).sum()), float(t), period))
-    return max(readings, key=lambda reading: (reading.implausible, reading.share), default=None)
+            held = np.ma.array(weights[known], mask=returns.mask | (weights[known] == 0))
+            tilts = held - held.mean(
+                axis=axis, keepdims=True
+            )  # a long-only book may only lean to the winners
+            for gains in (weights[known] * surprise, tilts.filled(0).round(12) * surprise):
+                earned = gains.sum(axis=1)
+                if earned.std() > 1e-12:
+                    t = earned.mean() / earned.std(ddof=1) * np.sqrt(len(earned))
+                    readings.append(Foresight(float(gains.sum() / abs(gains).sum()), float(t), period))
+    return max(readings, key=lambda reading: (reading.implausible, reading.t), default=None)

@@ -25,6 +25,8 @@ def altered(market: Market, cut: date, how: Alteration) -> Market:
     )
     had_members = len(members) > 0
     members = members[~(members["start"] > day)]
+    if had_members and members.empty:  # an empty table would make everything a member
+        members = pd.DataFrame({"symbol": market.securities[:1], "start": day, "end": day})
     staying = ~(members["end"] <= day)
     tables: dict[TableName, pd.DataFrame] = {
         "events": events[events["date"] <= day],
@@ -79,8 +81,10 @@ class _LaterBars(Replaced):
             if self.how == "removed":
                 bars = bars.filter(known)
             else:
-                noise = np.random.default_rng(number).lognormal(0, 0.3, len(bars))
                 for field in set(columns) & set(BAR_FIELDS) - {"split"}:
+                    noise = np.random.default_rng([number, BAR_FIELDS.index(field)]).lognormal(
+                        0, 0.3, len(bars)
+                    )
                     scrambled = pc.if_else(known, bars[field], pc.multiply(bars[field], noise))
                     bars = bars.set_column(bars.schema.get_field_index(field), field, scrambled)
             if len(bars):

@@ -1,5 +1,6 @@
 """From a paper's conventions to a tradable account, one change at a time."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,9 +13,10 @@ from paperdesk.market.tables import current_rows
 from paperdesk.progress import say
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
-from paperdesk.research.outcomes import Scale, replayed_equity, returns_of
+from paperdesk.research.outcomes import Scale, check_no_revision_waits, equity_of, held_up, returns_of
 from paperdesk.scheduler.handler import DayHandler
 from paperdesk.scheduler.plan import Plan
+from paperdesk.scheduler.replay import replay
 from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.workspace import Workspace
 
@@ -30,18 +32,21 @@ def run_ladder(
     if recent_years < 1:
         raise InputError("--recent must be at least 1 year.")
     plan = Plan.new(settings, workspace)
+    check_no_revision_waits(plan)
     market, scale = plan.market, Scale(plan.market)
     if settings.start is None and (first := DayHandler(plan).first_deciding_row(plan.rows())) is not None:
         plan = plan.with_settings(start=market.date(first))
 
     returns = {}
+    troubles: dict[str, list[str]] = defaultdict(list)
     for step, own in _steps(plan):
         say(f"Ladder: {step}")
-        returns[step] = returns_of(replayed_equity(own, jobs), settings.cash)
+        journal = replay(own, jobs)
+        returns[step] = returns_of(equity_of(journal), settings.cash)
+        liquidated = "The account was liquidated." if journal.liquidated else None
+        for trouble in filter(None, [held_up(journal.incidents), liquidated, journal.standing.halted]):
+            troubles[trouble].append(step)
     growth = (1 + pd.DataFrame(returns)).cumprod()
-    liquidated = [
-        step for step, own in returns.items() if own.index[-1].date() < market.date(plan.rows()[-1])
-    ]
     tradable = returns[step]
     recent = tradable[tradable.index > tradable.index[-1] - pd.DateOffset(years=recent_years)]
     if len(recent) < len(tradable):
@@ -55,7 +60,7 @@ def run_ladder(
     page.facts["Data"] = f"{settings.data}, {growth.index[0]:%F} to {growth.index[-1]:%F}"
     if current_rows(market.source, "membership").empty:
         page.warnings.append("The data set has no dated membership, so every step may hold survivors only.")
-    page.warnings += [f"The account was liquidated before the end under: {step}." for step in liquidated]
+    page.warnings += [f"{trouble} Steps: {'; '.join(steps)}." for trouble, steps in troubles.items()]
     page.table("ladder", "The ladder", table, _PERCENT, "Steps that fill at the same close cannot be traded.")
     page.figure("Growth of 1", charts.lines(growth, log=True))
     return page
@@ -87,6 +92,7 @@ def _with_last_members(plan: Plan) -> Market | None:
     market = plan.market
     if current_rows(market.source, "membership").empty:
         return None
+    latest = market.members[-1 - market.members[::-1].any(axis=1).argmax()]  # the list may end early
     # By first ticker, since membership follows a security through its renames.
-    members = pd.DataFrame({"symbol": market.tickers(0)[market.members[-1]]})
+    members = pd.DataFrame({"symbol": market.tickers(0)[latest]})
     return Market(Replaced(market.source, "last-members", {"membership": members}))

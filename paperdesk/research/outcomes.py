@@ -1,16 +1,41 @@
-"""Replays that keep only their equity."""
+"""What is kept of a replay that is not written to the ledger."""
+
+from collections.abc import Collection
 
 import pandas as pd
 
+from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.reports import metrics
+from paperdesk.scheduler.gates import waiting_revision
 from paperdesk.scheduler.plan import Plan
-from paperdesk.scheduler.replay import replay
+from paperdesk.store.journal import Journal
+from paperdesk.store.standing import Incident
+
+MODEL_GATES = ("model", "forecast")  # limits are left out: they are part of what the user asked for
 
 
-def replayed_equity(plan: Plan, jobs: int | None) -> pd.Series:
-    days = replay(plan, jobs).activity.days
-    return pd.Series([day.equity for day in days], plan.market.dates[[day.row for day in days]])
+def check_no_revision_waits(plan: Plan) -> None:
+    """It would stop decisions on the data set, but not on an altered copy or on a cluster."""
+    revision = waiting_revision(plan.workspace, plan.market)
+    if revision and revision.row < plan.rows().stop:
+        raise InputError(f"{revision.message} Or set --end before {plan.market.date(revision.row)}.")
+
+
+def held_up(
+    incidents: Collection[Incident], kinds: Collection[str] = (*MODEL_GATES, "coverage")
+) -> str | None:
+    """What kept a replay from being the strategy as it was stated, if anything did."""
+    own = [incident for incident in incidents if incident.kind in kinds]
+    if not own:
+        return None
+    days = len({incident.row for incident in own})
+    return f"Held up on {days} day{'s' * (days > 1)}. {own[0].message}"
+
+
+def equity_of(journal: Journal) -> pd.Series:
+    days = journal.activity.days
+    return pd.Series([day.equity for day in days], journal.market.dates[[day.row for day in days]])
 
 
 def returns_of(equity: pd.Series, cash: float) -> pd.Series:

@@ -2,6 +2,7 @@
 
 import random
 import re
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -15,7 +16,7 @@ MOST_TRIALS = 20_000
 _NUMBER = r"(-?(?:\d+(?:\.\d+)?|\.\d+)(?:e-?\d+)?)"
 _RANGE = re.compile(rf"{_NUMBER}:{_NUMBER}(?::(?:{_NUMBER}|(log)))?")
 
-Grid = Mapping[str, str | Iterable[Any]]
+Grid = Mapping[str, str | float | Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,9 @@ def check_size(trials: int) -> None:
         )
 
 
-def _axis(key: str, values: str | Iterable[Any]) -> Sequence[Any] | _Interval:
+def _axis(key: str, values: str | float | Iterable[Any]) -> Sequence[Any] | _Interval:
+    if not isinstance(values, Iterable):
+        return [values]
     if not isinstance(values, str):
         return values if isinstance(values, range) else list(values)
     if not (found := _RANGE.fullmatch(values.strip())):
@@ -74,6 +77,8 @@ def _axis(key: str, values: str | Iterable[Any]) -> Sequence[Any] | _Interval:
         raise InputError(
             f"In {key}={values}, write LOW:HIGH or LOW:HIGH:STEP, rising; LOW:HIGH:log must be above 0."
         )
+    if high - low >= sys.maxsize:
+        raise InputError(f"The range {key}={values} is too wide. Narrow it.")
     if not found[4] and not re.search("[.e]", found[0]):
         return range(int(low), int(high) + 1, int(step))
     if not found[3]:

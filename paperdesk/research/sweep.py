@@ -1,6 +1,6 @@
 """A search over settings and seeds, and how much of its winner is luck."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import nan, sqrt
 from typing import Any
@@ -14,9 +14,10 @@ from paperdesk.market.market import Market
 from paperdesk.market.symbols import canonical
 from paperdesk.reports import metrics
 from paperdesk.research import overfitting
-from paperdesk.research.outcomes import Scale, returns_of
+from paperdesk.research.outcomes import Scale, check_no_revision_waits, returns_of
 from paperdesk.research.search import Grid, check_size, points
 from paperdesk.research.trials import run_trials
+from paperdesk.scheduler.gates import thin_days
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.store.ledger import Ledger
@@ -25,6 +26,7 @@ from paperdesk.strategies.registry import strategy_class
 from paperdesk.workspace import Workspace
 
 _LEVEL = 0.05
+_COLUMNS = ("trial", "annual_return", "volatility", "sharpe", "max_drawdown", "error")
 _OPTIONS = set(AccountSettings.model_fields) - {"strategy", "settings", "data", "start", "end", "device"}
 
 
@@ -33,6 +35,7 @@ class Sweep:
     trials: pd.DataFrame  # best first
     verdict: pd.Series
     returns: pd.DataFrame  # by day and trial, from the day by which all had started
+    notes: Sequence[str]  # what to know before trusting the verdict
 
 
 def run_sweep(
@@ -47,12 +50,14 @@ def run_sweep(
     tried = points(grid, sample, base.seed)
     check_size(len(tried) * seeds)
     if seeds > 1:
+        if "seed" in grid:
+            raise InputError("Both --grid and --seeds vary the seed. Use one of them.")
         tried = [point | {"seed": base.seed + extra} for point in tried for extra in range(seeds)]
-    asked = [_varied(base, point) for point in tried]
     market = Market(DataSet(workspace, base.data).version())
     scale = Scale(market)
     benchmark_excess = _benchmark_excess(market, scale, benchmark)
-    plans = [Plan.new(settings, workspace, market) for settings in asked]
+    plans, left_out = _plans(base, tried, workspace, market)
+    check_no_revision_waits(plans[0])
     with Ledger.open(workspace) as ledger:
         trials = run_trials(ledger, plans, jobs)
         counted = count_trials(ledger, plans[0].settings.strategy, base.data)
@@ -70,13 +75,13 @@ def run_sweep(
     rows = [
         {
             "trial": trial.number,
-            **point,
+            **_values(plan, list(tried[0])),
             **(scale.measures(returns[trial.number]) if trial.number in each else {}),
         }
-        for trial, point in zip(trials, tried, strict=True)
+        for trial, plan in zip(trials, plans, strict=True)
     ]
     table = pd.DataFrame(rows).assign(error=[trial.error for trial in trials]).drop_duplicates("trial")
-    table = table.sort_values("sharpe", ascending=False, kind="stable", ignore_index=True)
+    table = table.sort_values(["sharpe", "annual_return"], ascending=False, kind="stable", ignore_index=True)
     excess = returns.sub(scale.bill_returns.reindex(returns.index), axis=0)
     verdict = {
         "winner": int(table["trial"].iloc[0]),
@@ -88,7 +93,16 @@ def run_sweep(
         "benchmark": benchmark or "cash",
     }
     judged = judge(excess, benchmark_excess.reindex(returns.index), counted, scale.periods, base.seed)
-    return Sweep(table, pd.Series(verdict | judged, dtype=object), returns)
+    notes = [left_out] if left_out else []
+    if thin := [day for row, day in thin_days(market).items() if market.dates[row] in returns.index]:
+        notes.append(
+            f"Bars are missing on {len(thin)} of the days, so no trial decided then. {thin[0].message}"
+        )
+    if (last := each[verdict["winner"]].index[-1].date()) < market.date(plans[0].rows()[-1]):
+        notes.append(f"The winner was liquidated on {last}.")
+    if "same-close" in verdict["fill"]:
+        notes.append("Fills at the same close cannot be traded.")
+    return Sweep(table, pd.Series(verdict | judged, dtype=object), returns, notes)
 
 
 def judge(
@@ -113,6 +127,31 @@ def judge(
         "reality_check_p": p_value,
         "significant": bool(deflated >= 1 - _LEVEL and p_value <= _LEVEL),
     }
+
+
+def _plans(
+    base: AccountSettings, tried: Sequence[Mapping[str, Any]], workspace: Workspace, market: Market
+) -> tuple[list[Plan], str | None]:
+    """Values that only clash with each other are left out, and said so. One that never works is refused."""
+    plans, refused, working = [], [], set[str]()
+    for point in tried:
+        values = set(map(repr, point.items()))
+        try:
+            plans.append(Plan.new(_varied(base, point), workspace, market))
+            working |= values
+        except InputError as error:
+            refused.append((values, error))
+    for values, refusal in refused:
+        if not (plans and values <= working):
+            raise refusal
+    note = f"Left out {len(refused)} of the combinations: {refused[0][1]}" if refused else None
+    return plans, note
+
+
+def _values(plan: Plan, keys: Sequence[str]) -> dict[str, Any]:
+    """As they were read, so that numbers are numbers."""
+    values = dict(plan.settings) | plan.settings.settings
+    return {f"set_{key}" if key in _COLUMNS else key: values[key] for key in keys}
 
 
 def _varied(base: AccountSettings, point: Mapping[str, Any]) -> AccountSettings:

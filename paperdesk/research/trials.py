@@ -1,22 +1,27 @@
 """Running a sweep's trials through the one handler, each at most once."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.progress import track
-from paperdesk.research.outcomes import replayed_equity
+from paperdesk.research.outcomes import MODEL_GATES, equity_of, held_up
+from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.handler import DayHandler
 from paperdesk.scheduler.plan import Plan
-from paperdesk.signals.cluster import current_cluster
+from paperdesk.scheduler.replay import replay
+from paperdesk.signals.cluster import Cluster, LostWorkerError, current_cluster
 from paperdesk.signals.identity import digest, model_name, settings_of
-from paperdesk.signals.workers import outcomes
+from paperdesk.signals.workers import modules_beside, outcomes
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.trials import add_trial, finished_trial
+from paperdesk.strategies.registry import BUILT_IN
 
 
 @dataclass(frozen=True)
@@ -31,9 +36,17 @@ class _Task(NamedTuple):
     plan: dict[str, Any]  # all but its market, which workers get once
 
 
+def identities_of(plans: Sequence[Plan]) -> list[str]:
+    """Of one strategy's plans. Editing a module that its file imports makes new trials too."""
+    file = plans[0].settings.strategy.rpartition(":")[0]
+    beside = modules_beside(file) if file.endswith(".py") else []
+    code = digest([Path(str(module.__file__)).read_bytes() for module in beside])
+    return [digest(plan.identity(), code) for plan in plans]
+
+
 def run_trials(ledger: Ledger, plans: Sequence[Plan], jobs: int | None) -> list[Trial]:
     """Each is written as it ends. One that the ledger has is not run again, unless it failed."""
-    identities = [plan.identity() for plan in plans]
+    identities = identities_of(plans)
     found = {own: Trial(*done) for own in identities if (done := finished_trial(ledger, own))}
     lacking = {own: plan for own, plan in zip(identities, plans, strict=True) if own not in found}
     for identity, equity, error in track(_results(lacking, jobs), "Trials", len(lacking)):
@@ -76,10 +89,38 @@ def _results(plans: dict[str, Plan], jobs: int | None) -> Iterator[_Result]:
             forecasting.append(task)
     if not plans:
         return
-    market = next(iter(plans.values())).market
-    yield from outcomes(_run, iter(plain), len(plain), market, jobs, current_cluster.get())
+    first = next(iter(plans.values()))
+    apart = jobs != 1 and first.settings.strategy not in BUILT_IN
+    first.market.panel("growth")  # once here, rather than for each task
+    yield from _surviving(plain, first.market, jobs, current_cluster.get(), apart)
     # These only read stored forecasts, which a cluster cannot see.
-    yield from outcomes(_run, iter(forecasting), len(forecasting), market, jobs, None)
+    yield from _surviving(forecasting, first.market, jobs, None, apart)
+
+
+def _surviving(
+    tasks: Sequence[_Task], market: Market, jobs: int | None, cluster: Cluster | None, apart: bool
+) -> Iterator[_Result]:
+    """When a worker dies, each trial that was under way runs alone, to find the one to blame."""
+    waiting, under_way = deque(tasks), dict[str, _Task]()
+
+    def hand_out() -> Iterator[_Task]:
+        while waiting:
+            task = waiting.popleft()
+            under_way[task.identity] = task
+            yield task
+
+    while waiting:
+        with suppress(LostWorkerError):
+            for result in outcomes(_run, hand_out(), len(waiting), market, jobs, cluster, apart=apart):
+                del under_way[result[0]]
+                yield result
+        apart = True
+        while under_way:
+            identity, task = under_way.popitem()
+            try:
+                yield from outcomes(_run, iter([task]), 1, market, jobs, cluster, apart=True)
+            except LostWorkerError as error:
+                yield identity, None, str(error)
 
 
 def _train(plan: Plan, jobs: int | None) -> str | None:
@@ -87,18 +128,20 @@ def _train(plan: Plan, jobs: int | None) -> str | None:
     try:
         handler, rows = DayHandler(plan, jobs=jobs), plan.rows()
         first = rows.start if plan.settings.start else handler.first_deciding_row(rows)
-        handler.prepare(range(rows.stop if first is None else first, rows.stop))
+        rows = range(rows.stop if first is None else first, rows.stop)
+        handler.prepare(rows)
     except Exception as error:
-        return _described(error)
-    return None
+        return describe_error(error)
+    # An account would carry on with its last good model, but that is not the trial that was asked for.
+    return next(filter(None, map(handler.forecasting.failure, rows)), None) if handler.forecasting else None
 
 
 def _run(task: _Task, market: Market) -> _Result:
     try:
-        return task.identity, replayed_equity(Plan(**task.plan, market=market), 1), None
+        journal = replay(Plan(**task.plan, market=market), 1)
+    except SystemExit:
+        return task.identity, None, "The strategy called exit()."
     except Exception as error:
-        return task.identity, None, _described(error)
-
-
-def _described(error: Exception) -> str:
-    return str(error) if isinstance(error, PaperdeskError) else f"{type(error).__name__}: {error}"
+        return task.identity, None, describe_error(error)
+    fault = held_up(journal.incidents, MODEL_GATES)
+    return task.identity, None if fault else equity_of(journal), fault

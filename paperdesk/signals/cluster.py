@@ -20,6 +20,11 @@ _ONE_AT_A_TIME = threading.Lock()
 current_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 
 
+class LostWorkerError(PaperdeskError):
+    def __init__(self) -> None:
+        super().__init__("A worker process died. It may have run out of memory, or crashed in compiled code.")
+
+
 class Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
@@ -46,9 +51,7 @@ class Cluster:
             try:
                 yield future.result()
             except KilledWorker:
-                raise PaperdeskError(
-                    "A task killed every worker that tried it. They may need more memory."
-                ) from None
+                raise LostWorkerError from None
 
     def _send(self, market: Market) -> Any:
         key = (market.source.fingerprint, market.until)

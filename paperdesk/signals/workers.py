@@ -2,15 +2,21 @@
 
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor
+from pathlib import Path
+from pickle import PicklingError
 from time import perf_counter
+from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
 
+from paperdesk.errors import InputError
 from paperdesk.market.market import Market
-from paperdesk.signals.cluster import Cluster
+from paperdesk.signals.cluster import Cluster, LostWorkerError
 
-_Task, _Result = TypeVar("_Task"), TypeVar("_Result")
+_Task = TypeVar("_Task")
+_Result = TypeVar("_Result")
 _WORTH_WORKERS = 5  # times what it costs to start one
 
 
@@ -23,17 +29,21 @@ def outcomes(
     cluster: Cluster | None,
     *,
     heavy: bool = False,
+    apart: bool = False,
     import_seconds: float = 0.5,
 ) -> Iterator[_Result]:
-    """Each task's result as it finishes. Unless told that they are heavy, it times some here first."""
+    """Each task's result as it finishes. Unless told that they are heavy, it times some here first.
+
+    `apart` keeps every task out of this process, which then outlives one that crashes.
+    """
     if cluster and count:
-        yield from cluster.results(_run_packed, (_packed(call, task) for task in work), market)
+        yield from cluster.results(_run_packed, _packed(call, work), market)
         return
     import joblib
 
     workers = joblib.effective_n_jobs(jobs or -1)
     imports = import_seconds
-    while count and not (heavy and min(count, workers) > 1):
+    while count and not (apart or (heavy and min(count, workers) > 1)):
         started = perf_counter()
         result = call(next(work), market)
         count -= 1
@@ -42,9 +52,27 @@ def outcomes(
         imports = 0
         yield result
     if count:
-        parallel = joblib.Parallel(min(count, workers), return_as="generator_unordered", batch_size=1)
+        processes = max(2, min(count, workers))  # joblib takes 1 to mean this process
+        parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1)
         panels = _loaded(market)
-        yield from parallel(joblib.delayed(_run_on_panels)(_packed(call, task), panels) for task in work)
+        try:
+            yield from parallel(joblib.delayed(_run_on_panels)(own, panels) for own in _packed(call, work))
+        except BrokenExecutor:
+            raise LostWorkerError from None
+
+
+def modules_beside(file: str) -> list[ModuleType]:
+    """The modules and packages that have been imported from the folder of a user's file."""
+    folder = Path(file).parent
+    if folder.name == "site-packages":
+        return []
+    names = {entry.stem for entry in folder.glob("*")} - {"paperdesk", "__main__"}
+    return [
+        module
+        for name, module in sorted(sys.modules.copy().items())
+        if (top := name.partition(".")[0]) in names
+        and str(getattr(module, "__file__", None)).startswith(str(folder / top))
+    ]
 
 
 def _loaded(market: Market) -> dict[str, Any]:
@@ -56,20 +84,31 @@ def _loaded(market: Market) -> dict[str, Any]:
     return {name: dict(own) if isinstance(own, dict) else own for name, own in vars(market).items()}
 
 
-def _packed(call: object, task: object) -> bytes:
+def _packed(call: object, work: Iterator[object]) -> Iterator[bytes]:
     """As bytes, since joblib would keep every fold's arrays in shared memory until the last is done."""
     import cloudpickle
 
     for module in list(sys.modules.values()):
         if "__source_hash__" in getattr(module, "__dict__", ()):  # a user's file, which no worker can import
-            cloudpickle.register_pickle_by_value(module)
-    return bytes(cloudpickle.dumps((call, task)))
+            for own in (module, *modules_beside(str(module.__file__))):
+                cloudpickle.register_pickle_by_value(own)
+    for task in work:
+        try:
+            packed = cloudpickle.dumps((call, task))
+        except (PicklingError, TypeError) as error:
+            raise InputError(f"The strategy cannot be sent to a worker: {error}. Use --jobs 1.") from None
+        yield packed
 
 
 def _run_packed(packed: bytes, market: Market) -> Any:
     import cloudpickle
 
-    call, task = cloudpickle.loads(packed)
+    try:
+        call, task = cloudpickle.loads(packed)
+    except ImportError as error:
+        raise InputError(
+            f"A worker cannot import {error.name!r}. Install it there, or name the strategy as FILE.py:Class."
+        ) from None
     return call(task, market)
 
 

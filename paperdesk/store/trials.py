@@ -1,13 +1,19 @@
 """Every trial that the workspace has run. Nothing removes one, so that no search can be understated."""
 
 import json
+import os
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from hashlib import sha256
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from uuid import uuid4
 
 from paperdesk.errors import InputError
+from paperdesk.signals.workers import modules_beside
 from paperdesk.store.bulk import insert
 from paperdesk.store.ledger import Ledger
+from paperdesk.strategies.registry import can_be_reloaded
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +36,7 @@ def add_trial(
         [
             settings["strategy"],
             settings["data"],
-            json.dumps({**settings, "device": "auto"}, sort_keys=True),
+            json.dumps({**settings, "device": "auto", "inputs": _inputs(settings, identity)}, sort_keys=True),
             identity,
             data_version,
             error,
@@ -41,6 +47,17 @@ def add_trial(
         days = {"date": equity.index.to_numpy("M8[D]").astype(str), "equity": equity.to_numpy()}
         insert(ledger, "trial_days", {"trial_id": trial, **days}, "ON CONFLICT DO NOTHING")
     return trial
+
+
+def _inputs(settings: Mapping[str, Any], identity: str | None) -> list[str]:
+    """Hashes of the user's code and files, since the same settings on edited ones are another trial."""
+    if not can_be_reloaded(settings["strategy"]):
+        return [identity or uuid4().hex]
+    file = settings["strategy"].rpartition(":")[0]
+    beside = [module.__file__ for module in modules_beside(file)] if file else []
+    named = [file, *beside, *settings["settings"].values()]
+    files = [Path(name) for name in named if isinstance(name, str) and os.path.isfile(name)]
+    return [sha256(file.read_bytes()).hexdigest()[:16] for file in files]
 
 
 def finished_trial(ledger: Ledger, identity: str) -> "tuple[int, pd.Series] | None":
@@ -56,7 +73,7 @@ def finished_trial(ledger: Ledger, identity: str) -> "tuple[int, pd.Series] | No
 
 
 def count_trials(ledger: Ledger, strategy: str, data: str) -> int:
-    """Distinct settings that gave a result, in sweeps and in backtests, deleted ones included."""
+    """Distinct settings and inputs that gave a result, in sweeps and in backtests, deleted ones included."""
     count: int = ledger.value(
         "SELECT count(DISTINCT settings) FROM trials WHERE strategy = ? AND data = ? AND error IS NULL",
         [strategy, data],
@@ -64,9 +81,11 @@ def count_trials(ledger: Ledger, strategy: str, data: str) -> int:
     return count
 
 
-def trial_settings(ledger: Ledger, trial: int) -> tuple[dict[str, Any], int | None]:
-    """With the version of the data that it ran on."""
-    row = ledger.execute("SELECT settings, data_version FROM trials WHERE id = ?", [trial]).fetchone()
+def stored_trial(ledger: Ledger, trial: int) -> tuple[dict[str, Any], int | None, str | None]:
+    """Its settings, the version of the data that it ran on, and its identity."""
+    # As text, since SQLite refuses to bind a huge number.
+    row = ledger.execute("SELECT * FROM trials WHERE id = ?", [str(trial)]).fetchone()
     if row is None:
         raise InputError(f"There is no trial {trial}. `paperdesk sweep` prints their numbers.")
-    return json.loads(row["settings"]), row["data_version"]
+    settings = {key: value for key, value in json.loads(row["settings"]).items() if key != "inputs"}
+    return settings, row["data_version"], row["identity"]

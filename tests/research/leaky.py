@@ -68,6 +68,38 @@ class MeanReturn(Model):
         return lambda view: fitted.tensors["mean"]
 
 
+@dataclass(frozen=True, kw_only=True)
+class NextDaysReturn(MeanReturn):
+    def training_rows(self, view):
+        return TrainingRows(view.date, view.date, {"labels": view._market.panel("returns")[[view.row + 2]]})
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitsOnlyOnce(MeanReturn):
+    def cutoff(self, decision):
+        return date(decision.year, decision.month, 1)
+
+    def fit(self, rows, seed, device):
+        if rows.end > date(2015, 6, 1):
+            raise RuntimeError("no convergence")
+        return super().fit(rows, seed, device)
+
+
+class Ensemble(ModelRanking):
+    def model(self):
+        return MeanReturn(seeds=2)
+
+
+class StaleModel(ModelRanking):
+    def model(self):
+        return FitsOnlyOnce()
+
+
+class LabelPastTheEnd(ModelRanking):
+    def model(self):
+        return NextDaysReturn()
+
+
 class OverlappingLabel(ModelRanking):
     def model(self):
         return MeanReturn(overlap=3)

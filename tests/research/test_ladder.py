@@ -1,8 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import paperdesk
+from paperdesk.research import outcomes
+from paperdesk.store.standing import Incident
 from tests.markets import random_closes, store
 
 
@@ -41,3 +45,27 @@ def test_each_step_shows_the_planted_cost_and_the_last_is_the_tradable_backtest(
     done = cli("ladder", "reversal", "--data", "test", "--set", "top=2", "--out", tmp_path / "ladder.html")
     assert "dated membership" in done.stdout
     assert "Growth of 1" in (tmp_path / "ladder.html").read_text()
+
+
+def test_a_replay_that_a_gate_held_up_is_never_judged_in_silence(workspace, monkeypatch):
+    close = random_closes(170, 10)
+    close.iloc[30, :5] = np.nan
+    store(workspace, close)
+    stale = f"{Path(__file__).with_name('leaky.py')}:StaleModel"
+    assert "no convergence" in paperdesk.ladder(stale, "test", start="2015-05-01").warnings[-1]
+    with pytest.raises(paperdesk.PaperdeskError, match=r"Every trial failed.*no convergence"):
+        paperdesk.sweep(stale, "test", {"top": [1, 2]}, start="2015-05-01")
+    assert "have none" in paperdesk.ladder("reversal", "test").warnings[-1]
+    assert "have none" in paperdesk.sweep("reversal", "test").notes[0]
+
+    monkeypatch.setattr(outcomes, "waiting_revision", lambda *_: Incident(100, "revision", "It waits."))
+    for tool in (paperdesk.audit, paperdesk.ladder, paperdesk.sweep):
+        with pytest.raises(paperdesk.InputError, match="It waits"):
+            tool("reversal", "test")
+
+
+def test_todays_members_are_the_last_listed_where_the_list_ends_early(workspace):
+    close = random_closes(60, 10)
+    store(workspace, close, membership=pd.DataFrame({"symbol": ["S000"], "end": close.index[-1]}))
+    table = paperdesk.ladder("equal-weight", "test", end=close.index[-2]).tables["ladder"]
+    assert table["sharpe_change"].iloc[1] == 0

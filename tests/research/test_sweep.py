@@ -10,17 +10,23 @@ import pytest
 import paperdesk
 from paperdesk.research import trials
 from paperdesk.research.search import points
+from paperdesk.strategies.registry import forget_user_files
 from tests.markets import random_closes, store
 
 FRAGILE = """
 import os, signal
 from pathlib import Path
 from paperdesk.strategies.baselines import Reversal
+import fragile_parts
 
 class Fragile(Reversal):
     def decide(self, view, account):
-        if self.lookback == 3:
+        if self.lookback == fragile_parts.BAD:
             raise RuntimeError("no good")
+        if self.lookback == 20:
+            os._exit(1)
+        if self.lookback == 21:
+            raise SystemExit
         victim = Path(os.environ.get("KILL_ONCE", "absent"))
         if self.lookback == 5 and victim.exists():
             victim.unlink()
@@ -31,9 +37,14 @@ SMALL_LSTM = {"embedding": 0, "years": 1, "epochs": 1, "layers": 1}
 
 
 @pytest.fixture(autouse=True)
-def data(workspace, tmp_path):
+def data(workspace, tmp_path, monkeypatch):
     store(workspace, random_closes(400, 12))
     (tmp_path / "fragile.py").write_text(FRAGILE)
+    (tmp_path / "fragile_parts.py").write_text("BAD = 3")
+    monkeypatch.syspath_prepend(tmp_path)
+    yield
+    forget_user_files()
+    sys.modules.pop("fragile_parts", None)
 
 
 def test_a_trial_expands_into_the_account_that_a_backtest_gives(cli):
@@ -64,14 +75,47 @@ def test_it_survives_a_failed_trial_and_resumes_with_only_what_is_missing(tmp_pa
     first = paperdesk.sweep(strategy, "test", {"lookback": "1:3"}, jobs=1)
     assert first.verdict["failed"] == 1
     assert "no good" in first.trials["error"].iloc[-1]
-    ran, replayed = [], trials.replayed_equity
+    ran, replayed = [], trials.replay
     monkeypatch.setattr(
         trials,
-        "replayed_equity",
+        "replay",
         lambda plan, jobs: ran.append(plan.strategy.lookback) or replayed(plan, jobs),
     )
     paperdesk.sweep(strategy, "test", {"lookback": "1:4"}, jobs=1)
     assert ran == [3, 4]
+
+
+def test_it_survives_a_trial_that_kills_its_process(tmp_path):
+    found = paperdesk.sweep(f"{tmp_path}/fragile.py:Fragile", "test", {"lookback": [20, 1, 21]}, jobs=2)
+    errors = found.trials.set_index("lookback")["error"]
+    assert (pd.isna(errors[1]), "died" in errors[20], "exit()" in errors[21]) == (True, True, True)
+
+
+def test_edited_code_makes_new_trials_and_the_old_ones_cannot_be_expanded(tmp_path):
+    def verdict():
+        return paperdesk.sweep(f"{tmp_path}/fragile.py:Fragile", "test", {"lookback": 1}, jobs=1).verdict
+
+    first = verdict()
+    (tmp_path / "fragile.py").write_text(FRAGILE + "# edited")
+    second = verdict()
+    assert (first["trials_counted"], second["trials_counted"]) == (1, 2)
+    with pytest.raises(paperdesk.InputError, match="changed"):
+        paperdesk.expand(first["winner"], "old")
+    paperdesk.expand(second["winner"], "new")
+    (tmp_path / "fragile_parts.py").write_text("BAD = 4")
+    assert verdict()["trials_counted"] == 3
+
+
+def test_values_that_clash_are_left_out_and_the_rest_are_shown_as_numbers():
+    found = paperdesk.sweep("momentum", "test", {"months": "1,2", "skip_months": "0,1"})
+    assert sorted(found.trials["months"]) == [1, 2, 2]
+    assert "skip_months must be less" in found.notes[0]
+
+
+def test_a_winner_that_was_liquidated_is_called_so(cli):
+    found = paperdesk.sweep("reversal", "test", {"top": [1, 2]}, settings={"long": 40, "short": 40})
+    assert "liquidated" in found.notes[0]
+    assert cli("expand", "9" * 30, "--name", "none").returncode == 2
 
 
 def test_trials_that_share_a_model_train_it_once(workspace, monkeypatch):
@@ -150,8 +194,11 @@ def test_grids_and_random_draws():
         ("long=0.1:0.5", "step"),
         ("top=0,1", "'top'"),
         ("top", "KEY=VALUES"),
+        ("top=1:" + "9" * 30, "too wide"),
+        ("top=1 --grid top=2", "once"),
+        ("seed=1,2 --seeds 2", "one of them"),
     ],
 )
 def test_a_bad_grid_is_refused_before_anything_runs(cli, workspace, grid, message):
-    done = cli("sweep", "reversal", "--data", "test", "--grid", grid)
+    done = cli("sweep", "reversal", "--data", "test", "--grid", *grid.split())
     assert (done.returncode, message in done.stderr, workspace.ledger.exists()) == (2, True, False)
