@@ -85,7 +85,6 @@ def sweep(
 
 def expand(trial: int, name: str, *, jobs: int | None = None, home: Home = None) -> Account:
     """Replay a sweep's trial, on the data that it saw, into a full account."""
-    from paperdesk.research.trials import identities_of
 
     workspace = Workspace.at(home)
     with Ledger.open(workspace) as ledger:
@@ -94,7 +93,7 @@ def expand(trial: int, name: str, *, jobs: int | None = None, home: Home = None)
     market = Market(DataSet(workspace, settings.data).version(version))
     plan = Plan.new(settings, workspace, market)
     # The stored start may be one that the trial found for itself.
-    if identity and identity not in identities_of([plan, plan.with_settings(start=None)]):
+    if identity and identity not in (plan.identity(), plan.with_settings(start=None).identity()):
         raise InputError(
             f"The code or files of trial {trial} have changed since it ran. Run the sweep again."
         )

@@ -1,6 +1,5 @@
 """What an account's data and model said about a security when it decided."""
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -92,13 +91,11 @@ class Scores:
     def _recomputed(self, view: MarketView, decision: Mapping[str, Any]) -> Floats | None:
         """A ranking without a model stores no scores, but unchanged code and inputs give the same again."""
         strategy = self._ranking
-        if strategy is None or decision["settings_changed"]:
-            return None
-        recorded = decision["code_version"]  # the strategy's, then a hash of each file that it read
-        if not recorded.startswith(code_version(strategy)):
-            return None
-        file = getattr(strategy, "file", None)
-        if file and not (file.is_file() and hashlib.sha256(file.read_bytes()).hexdigest()[:16] in recorded):
+        if (
+            strategy is None
+            or decision["settings_changed"]
+            or decision["code_version"] != code_version(strategy)
+        ):
             return None
         none, equity = np.zeros(view.width), decision["equity"]
         context = Context(view, equity, equity, none, none, None, None, self.account.settings["seed"])

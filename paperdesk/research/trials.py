@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -18,7 +17,7 @@ from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
 from paperdesk.signals.cluster import Cluster, LostWorkerError, current_cluster
 from paperdesk.signals.identity import digest, model_name, settings_of
-from paperdesk.signals.workers import modules_beside, outcomes
+from paperdesk.signals.workers import outcomes
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.trials import add_trial, finished_trial
 from paperdesk.strategies.registry import BUILT_IN
@@ -36,17 +35,9 @@ class _Task(NamedTuple):
     plan: dict[str, Any]  # all but its market, which workers get once
 
 
-def identities_of(plans: Sequence[Plan]) -> list[str]:
-    """Of one strategy's plans. Editing a module that its file imports makes new trials too."""
-    file = plans[0].settings.strategy.rpartition(":")[0]
-    beside = modules_beside(file) if file.endswith(".py") else []
-    code = digest([Path(str(module.__file__)).read_bytes() for module in beside])
-    return [digest(plan.identity(), code) for plan in plans]
-
-
 def run_trials(ledger: Ledger, plans: Sequence[Plan], jobs: int | None) -> list[Trial]:
     """Each is written as it ends. One that the ledger has is not run again, unless it failed."""
-    identities = identities_of(plans)
+    identities = [plan.identity() for plan in plans]
     found = {own: Trial(*done) for own in identities if (done := finished_trial(ledger, own))}
     lacking = {own: plan for own, plan in zip(identities, plans, strict=True) if own not in found}
     for identity, equity, error in track(_results(lacking, jobs), "Trials", len(lacking)):

@@ -1,12 +1,10 @@
 """The one handler of a trading day's events. Backtests and live accounts differ only in the clock."""
 
-import hashlib
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from math import isfinite
-from pathlib import Path
 
 import numpy as np
 
@@ -122,15 +120,9 @@ class DayHandler:
             replace(self._standing),
         )
 
-    @property
-    def named_files(self) -> list[Path]:
-        return [value for _, value in self.plan.strategy if isinstance(value, Path) and value.is_file()]
-
     @cached_property
     def code_version(self) -> str:
-        """The strategy's, then a hash of each file that its settings name."""
-        hashes = [hashlib.sha256(file.read_bytes()).hexdigest()[:16] for file in self.named_files]
-        return "+".join([code_version(self.plan.strategy), *hashes])
+        return code_version(self.plan.strategy)
 
     def _ask(self, view: MarketView, context: Context) -> Targets | None:
         return call_strategy(self.plan.strategy, view, context)

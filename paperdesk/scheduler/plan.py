@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from hashlib import sha256
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from paperdesk import __version__
 from paperdesk.errors import InputError
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.strategies.base import Strategy
+from paperdesk.strategies.calling import code_version
 from paperdesk.strategies.registry import absolute_reference, configure, strategy_class
 from paperdesk.workspace import Workspace
 
@@ -64,10 +62,9 @@ class Plan:
         return digest(
             self.settings.model_dump(mode="json", exclude={"device"}),
             self.market.source.fingerprint,
-            __version__,
+            code_version(self.strategy),
             code_identity(type(self.strategy)),
             getattr(self.strategy.model(), "version", None),
-            [sha256(value.read_bytes()).hexdigest() for _, value in self.strategy if isinstance(value, Path)],
         )
 
     def with_settings(self, **changes: Any) -> "Plan":

@@ -2,12 +2,10 @@
 
 import hashlib
 import json
-import sys
 from dataclasses import fields, is_dataclass
 from datetime import date
 from functools import cache
 from inspect import get_annotations
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
@@ -15,6 +13,7 @@ import numpy as np
 
 from paperdesk.errors import InputError
 from paperdesk.signals.model import Model, TrainingRows
+from paperdesk.source import source_hash
 
 
 def digest(*parts: object) -> str:
@@ -82,11 +81,5 @@ def code_identity(code: Any) -> str:
 
     One typed into a notebook, or made inside a function, is always new: no file says all that it does.
     """
-    if "<" in code.__qualname__:
-        return f"{code.__qualname__}@{uuid4().hex}"
-    module = vars(sys.modules[code.__module__]) if code.__module__ in sys.modules else {}
-    file = Path(module.get("__file__") or "")
-    source = module.get("__source_hash__") or (
-        hashlib.sha256(file.read_bytes()).hexdigest()[:16] if file.is_file() else uuid4().hex
-    )
-    return f"{code.__qualname__}@{source}"
+    source = None if "<" in code.__qualname__ else source_hash(code)
+    return f"{code.__qualname__}@{source or uuid4().hex}"

@@ -1,9 +1,7 @@
 """Calling a strategy so that it can neither keep state nor fail obscurely."""
 
-import hashlib
 import sys
 import traceback
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +9,7 @@ import numpy as np
 from paperdesk import __version__
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.view import MarketView
+from paperdesk.source import file_hash, source_hash
 from paperdesk.strategies.base import Context, Strategy, Targets
 
 
@@ -23,7 +22,7 @@ def call_strategy(strategy: Strategy, view: MarketView, account: Context) -> Tar
     except PaperdeskError:
         raise
     except Exception as error:
-        file = _source_file(type(strategy))
+        file = getattr(sys.modules.get(type(strategy).__module__), "__file__", None)
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
         ]
@@ -49,22 +48,11 @@ def _checked(targets: Targets, view: MarketView) -> Targets:
     return Targets(columns, weights, keep, targets.unlisted)
 
 
+def named_files(strategy: Strategy) -> list[Path]:
+    return [value for _, value in strategy if isinstance(value, Path) and value.is_file()]
+
+
 def code_version(strategy: Strategy) -> str:
-    """Paperdesk's version and a hash of the strategy's source file."""
-    return f"{__version__}+{_source_hash(type(strategy))}"
-
-
-def _source_file(kind: type) -> str | None:
-    return getattr(sys.modules.get(kind.__module__), "__file__", None)
-
-
-@cache
-def _source_hash(kind: type) -> str:
-    if loaded := getattr(sys.modules.get(kind.__module__), "__source_hash__", None):
-        return str(loaded)
-    file = _source_file(kind)
-    return (
-        hashlib.sha256(Path(file).read_bytes()).hexdigest()[:16]
-        if file and Path(file).is_file()
-        else "unsaved"
-    )
+    """Paperdesk's version, a hash of the strategy's source, and one of each file that its settings name."""
+    source = source_hash(type(strategy)) or "unsaved"
+    return "+".join([__version__, source, *map(file_hash, named_files(strategy))])

@@ -1,6 +1,5 @@
 """Finding a strategy by name or in a user's file, and giving it its settings."""
 
-import hashlib
 import importlib
 import sys
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from paperdesk.errors import InputError, unknown_name
+from paperdesk.source import imported_beside, script_hash
 from paperdesk.strategies.base import Strategy
 
 # Name -> module in this package and class. Each is imported only when it is used.
@@ -106,21 +106,30 @@ def forget_user_files() -> None:
 
 def load_user_file(path: Path) -> ModuleType:
     """Run a user's file as a module, once for each content. `__source_hash__` identifies that content."""
+    path = path.expanduser().absolute()
     try:
-        source = path.expanduser().read_bytes()
+        source = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    digest = hashlib.sha256(source).hexdigest()[:16]
-    name = _USER_MODULE + digest
-    if name not in sys.modules:
-        module = ModuleType(name)
-        vars(module).update(__file__=str(path.absolute()), __source_hash__=digest)
-        sys.modules[name] = module
-        # As for a script, the modules beside it can be imported; last, so that they shadow nothing.
-        sys.path.append(str(path.absolute().parent))
-        try:
-            exec(compile(source, str(path.absolute()), "exec"), vars(module))
-        except Exception as error:
+    try:
+        digest = script_hash(path)
+        return sys.modules.get(_USER_MODULE + digest) or _run(path, source, digest)
+    except Exception as error:
+        raise InputError(f"{path} failed to load: {type(error).__name__}: {error}") from error
+
+
+def _run(path: Path, source: bytes, digest: str) -> ModuleType:
+    # As for a script, the modules beside it can be imported; last, so that they shadow nothing.
+    if str(path.parent) not in sys.path:
+        sys.path.append(str(path.parent))
+    for name, file in imported_beside(path).items():  # one of them may be what has changed
+        if getattr(sys.modules.get(name), "__file__", None) == str(file):
             del sys.modules[name]
-            raise InputError(f"{path} failed to load: {type(error).__name__}: {error}") from error
-    return sys.modules[name]
+    module = sys.modules[_USER_MODULE + digest] = ModuleType(_USER_MODULE + digest)
+    vars(module).update(__file__=str(path), __source_hash__=digest)
+    try:
+        exec(compile(source, str(path), "exec"), vars(module))
+    except BaseException:
+        del sys.modules[module.__name__]
+        raise
+    return module

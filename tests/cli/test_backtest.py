@@ -89,3 +89,33 @@ def test_a_name_in_use_is_only_replaced_on_request(cli):
 def test_strategies_lists_every_built_in_and_a_users_settings(cli):
     assert "sector-lstm" in cli("strategies").stdout
     assert "weight,0.5," in cli("strategies", "my.py:Mine", "--format", "csv").stdout
+
+
+def test_editing_a_module_that_the_model_imports_trains_it_again(tmp_path):
+    (tmp_path / "modelled.py").write_text("""
+from datetime import date
+import numpy as np
+from paperdesk import ModelRanking
+from paperdesk.signals.model import Fitted, Model, TrainingRows
+
+class Fixed(Model):
+    def cutoff(self, decision):
+        return date(2015, 1, 2)
+    def training_rows(self, view):
+        return TrainingRows(view.date, view.date, {})
+    def fit(self, rows, seed, device):
+        from my_scores import SCORES
+        return Fitted({"scores": np.array(SCORES)}, {})
+    def forecaster(self, fitted):
+        return lambda view: fitted.tensors["scores"]
+
+class Modelled(ModelRanking):
+    def model(self):
+        return Fixed()
+""")
+    longs = []
+    for scores in ("[1.0, 2.0, 3.0]", "[30.0, 20.0, 10.0]"):
+        (tmp_path / "my_scores.py").write_text(f"SCORES = {scores}")
+        fills = paperdesk.backtest("modelled.py:Modelled", "test").fills
+        longs.append(fills[fills["quantity"] > 0]["symbol"].iloc[0])
+    assert longs == ["S002", "S000"]

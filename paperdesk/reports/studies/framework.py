@@ -32,7 +32,6 @@ from typing import Any, TypeVar
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
-from paperdesk import __version__
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
@@ -43,7 +42,6 @@ from paperdesk.reports.studies import STUDIES
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import run_backtest
 from paperdesk.scheduler.settings import AccountSettings
-from paperdesk.signals.identity import digest
 from paperdesk.spreadsheets import to_csv
 from paperdesk.store.accounts import all_accounts
 from paperdesk.store.ledger import Ledger
@@ -96,7 +94,7 @@ class Run:
         asked = AccountSettings.of(own | options | {"strategy": strategy, "settings": dict(settings or {})})
         plan = Plan.new(asked, self.workspace, self._market(asked.data))
         # The name holds all that decides the result, so no account is ever replaced.
-        name = f"{self.name}.{label[:60]}.{_identity(plan)}"
+        name = f"{self.name}.{label[:60]}.{plan.identity()[:10]}"
         with Ledger.open(self.workspace) as ledger:
             done = any(account.name == name for account in all_accounts(ledger))
         self.say(f"{'Reusing' if done else 'Running'} {label}")
@@ -113,18 +111,6 @@ class Run:
         if data not in self._markets:
             self._markets[data] = Market(DataSet(self.workspace, data).version())
         return self._markets[data]
-
-
-def _identity(plan: Plan) -> str:
-    source = Path(str(sys.modules[type(plan.strategy).__module__].__file__))
-    files = [source, *(value for _, value in plan.strategy if isinstance(value, Path))]
-    return digest(
-        plan.settings.model_dump(mode="json", exclude={"device"}),
-        plan.market.source.fingerprint,
-        __version__,
-        getattr(plan.strategy.model(), "version", None),
-        [file.read_bytes() for file in files],
-    )[:10]
 
 
 def study(

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import date
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -29,6 +30,7 @@ from paperdesk.store.ledger import Ledger
 from paperdesk.store.resuming import RecordedModel, State
 from paperdesk.store.standing import Incident, add_change, changes_of
 from paperdesk.strategies.base import Context, Targets
+from paperdesk.strategies.calling import named_files
 from paperdesk.workspace import Workspace
 
 MISSED = ("missed", "reconcile")
@@ -90,9 +92,7 @@ class History:
                 if change.applied_on:  # a settlement made up for the broker, which the replay does not need
                     kind = "resume" if change.kind == "settle" else change.kind
                     add_change(scratch, copy, kind, change.details, change.applied_on)
-            stepper = Stepper(
-                scratch, self.workspace, copy, self.markets, lambda *given: _Handler(*given, self, variant)
-            )
+            stepper = Stepper(scratch, self.workspace, copy, self.markets, partial(_Handler, self, variant))
             for version, days in groupby(
                 self.versions, lambda d: self.latest if variant.latest_data else self.versions[d]
             ):
@@ -128,7 +128,7 @@ class History:
         was, now = self.code.get(day, handler.code_version).split("+"), handler.code_version.split("+")
         if was != now:
             parts = [f"Paperdesk ({was[0]} then, {now[0]} now)", f"the source of {self.account.strategy}"]
-            parts += [f"the file {file}" for file in handler.named_files]
+            parts += [f"the file {file}" for file in named_files(handler.plan.strategy)]
             changed = [part for n, part in enumerate(parts) if was[n : n + 1] != now[n : n + 1]]
             self.findings.code[day] = f"{' and '.join(changed) or 'a file'} changed after that decision"
 
@@ -151,11 +151,11 @@ class History:
 
 
 class _Handler(DayHandler):
-    def __init__(self, plan: Plan, state: State, history: History, variant: Variant) -> None:
+    def __init__(self, history: History, variant: Variant, plan: Plan, state: State) -> None:
         super().__init__(plan, state, jobs=1)
         self._history, self._variant = history, variant
         model = plan.strategy.model()
-        self._recorded = self.forecasting = model and _RecordedModels(plan, model, history)
+        self._recorded = self.forecasting = None if model is None else _RecordedModels(plan, model, history)
 
     def _act(self, row: int) -> None:
         forced = self._is_forced(row)
