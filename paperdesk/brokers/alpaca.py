@@ -86,7 +86,8 @@ class Alpaca:
 
     def orders(self, after: datetime | None = None) -> list[Json]:
         """Those submitted after a time; without one, those still open."""
-        status, found = QueryOrderStatus.ALL if after else QueryOrderStatus.OPEN, {}
+        status = QueryOrderStatus.ALL if after else QueryOrderStatus.OPEN
+        found: dict[str, Json] = {}
         while True:
             request = GetOrdersRequest(status=status, limit=_ORDERS_A_PAGE, after=after, direction=Sort.ASC)
             page, known = self._ask(self._client.get_orders, request), len(found)

@@ -1,6 +1,7 @@
 """`account create` and `run`."""
 
 import sys
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -65,10 +66,24 @@ def run(
 
 
 def _start_logging(to_file: bool) -> None:
+    from logging.handlers import RotatingFileHandler
+
     from loguru import logger
+
+    class _Log(RotatingFileHandler):
+        """On a full disk, loguru's own file would bury the real error under a traceback for each line."""
+
+        def handleError(self, record: object) -> None:
+            pass
+
+        def close(self) -> None:
+            with suppress(OSError):
+                super().close()
 
     logger.remove()
     logger.add(sys.stderr, level="INFO", format=lambda _: "{time:YYYY-MM-DD HH:mm:ss} {level} {message}\n")
     if to_file:
+        (folder := Workspace.at().logs).mkdir(parents=True, exist_ok=True)
+        log = _Log(folder / "paperdesk.log", maxBytes=10_000_000, backupCount=10, encoding="utf-8")
         # `diagnose` would print the values of variables, keys among them.
-        logger.add(Workspace.at().logs / "paperdesk.log", rotation="10 MB", retention=10, diagnose=False)
+        logger.add(log, format=lambda _: "{time} {level} {message}", diagnose=False)

@@ -82,7 +82,7 @@ def set_from(
         earlier = [
             c
             for c in changes_of(ledger, account)
-            if c.applied_on or (c.date or date.min) <= (day or date.min)
+            if c.applied_on or (c.start or date.min) <= (day or date.min)
         ]
         wanted = settings_after(account, [*earlier, Change(0, "set", dict(options), day, None)])
         settings = Plan.new(wanted, workspace).settings

@@ -19,6 +19,7 @@ from paperdesk.market.actions import ENDINGS, Action, exact_ratio
 from paperdesk.market.market import Market
 
 _SAME = 1e-6  # prices closer than this differ by rounding
+_SAME_RAW = 1e-3  # vendors round real prices differently, and never re-base them by so little
 _Key = tuple[int, int, str]  # the row and column in the new market, and the kind
 
 
@@ -56,7 +57,7 @@ class LateNews:
         old, new = self._old, self._new
         firsts = np.searchsorted(old.listed, np.arange(len(old.securities)), "right")
         moves = new.close[self._rows[firsts], self._columns] / old.close[firsts, np.arange(len(firsts))]
-        for own in np.flatnonzero(abs(moves - 1) > _SAME).tolist():
+        for own in np.flatnonzero(abs(moves - 1) > (_SAME_RAW if new.raw else _SAME)).tolist():
             if (column := self._columns[own]) >= 0:
                 yield column, new.close[self._rows, column] / old.close[:, own]
 

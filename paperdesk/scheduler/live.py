@@ -173,8 +173,9 @@ class Runner:
             if not self._as_of and "pull" in stored.version.notes:
                 try:
                     pulled = refresh(dataset, self.clock(), _held_symbols(ledger, account.data))
-                    failed = listed([f"{name} ({why})" for name, why in pulled.failed.items()])
-                    data[account.data] = _Data(pulled.version, failed and f"The pull failed for {failed}.")
+                    why = next(iter(pulled.failed.items()), None)
+                    failed = why and f"The pull failed for {listed(list(pulled.failed))} ({': '.join(why)})."
+                    data[account.data] = _Data(pulled.version, failed)
                 except Exception as error:
                     data[account.data] = _Data(stored.version, f"The pull failed: {describe_error(error)}")
         return data[account.data]

@@ -57,7 +57,7 @@ def _standing(row: Row, now: datetime) -> dict[str, Any]:
         "status": row["status"],
         "last_day": row["last_day"],
         "equity": row["equity"],
-        "next_run": next_run and f"{datetime.fromisoformat(next_run):%F %R} UTC",
+        "next_run": next_run and f"{datetime.fromisoformat(next_run).astimezone(UTC):%F %R} UTC",
         "model_age": age,
         "needs_person": urgent,
         "trouble": " ".join(troubles) or None,

@@ -77,7 +77,7 @@ class Stepper:
         due = [
             change
             for change in changes_of(ledger, self.account)
-            if not change.applied_on and change.id not in self._taken and (change.date or day) <= day
+            if not change.applied_on and change.id not in self._taken and (change.start or day) <= day
         ]
         handler = self.handler
         if due or handler is None or handler.plan.market is not market or self.account.broker == "alpaca":

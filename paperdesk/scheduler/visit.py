@@ -57,7 +57,7 @@ class Visit:
         trouble = self._book_days(market, through)
         if self._desk and not dry:
             settings = settings_after(
-                self.account, [change for change in changes if not change.date or change.applied_on]
+                self.account, [change for change in changes if not change.start or change.applied_on]
             )
             version = getattr(market.source, "number", 0)
             self.come_back = self._desk.send(
@@ -79,10 +79,8 @@ class Visit:
         elif not stale:
             revision = None
         for row in rows:
-            newest = row == len(market.days) - 1
-            stop = self._book_day(
-                market, range(row, rows.stop), newest and not ends, bool(stale) or not newest
-            )
+            current = row == len(market.days) - 1 and not stale
+            stop = self._book_day(market, range(row, rows.stop), current and not ends, not current)
             if stop:
                 return Trouble(stop.kind, f"{stop.message} The day waits, and will be tried again.")
             if self.account.status not in RUNNING:
@@ -113,10 +111,9 @@ class Visit:
         else:
             handler.process(row)
         journal = handler.take_journal()
-        if may_wait and (
-            stop := next((own for own in journal.incidents if own.stopped and own.kind in _RETRIED), None)
-        ):
-            return stop
+        stops = [own for own in journal.incidents if own.stopped and own.kind in _RETRIED]
+        if may_wait and stops:
+            return stops[0]
         prices = price_checksum(market, row, not self.account.last_day, self.account.fill == "next-open")
         with ledger.transaction():
             self._stepper.write(journal)
@@ -124,29 +121,29 @@ class Visit:
                 "INSERT INTO live_days (account_id, date, caught_up, prices) VALUES (?, ?, ?, ?)",
                 [self.account.id, str(market.date(row)), caught_up, prices],
             )
-            if desk:
+            if desk and self.account.status != "closed":
                 desk.record(handler, row)
-            self._announce(journal, len(rows) == 1)
+            news = self._news(journal)
+            for kind, message in news.items():
+                if kind != "summary" or len(rows) == 1:
+                    queue_alert(ledger, self.account, market.date(row), kind, message)
+        for kind, message in news.items():
+            logger.log("INFO" if kind == "summary" else "WARNING", "{}: {}", self.account.name, message)
         self.days += 1
         return None
 
-    def _announce(self, journal: Journal, last: bool) -> None:
+    def _news(self, journal: Journal) -> dict[str, str]:
         account, result = self.account, journal.activity.days[-1]
         day = journal.market.date(result.row)
-        news = [(own.kind, own.message) for own in journal.incidents if own.kind not in _ROUTINE]
+        news = {own.kind: own.message for own in journal.incidents if own.kind not in _ROUTINE}
         if journal.liquidated:
-            news.append(("liquidated", f"Liquidated on {day}; {journal.liquidated}."))
-        for kind, message in news:
-            logger.warning("{}: {}", account.name, message)
-            queue_alert(self._ledger, account, day, kind, message)
+            news["liquidated"] = f"Liquidated on {day}; {journal.liquidated}."
         waiting = sum(len(own.orders.ids) for own in journal.activity.outcomes if own.status == "open")
-        summary = (
+        news["summary"] = (
             f"{day}: equity {result.equity:,.2f}, PnL {result.pnl:+,.2f}, {result.fills} fills, "
             f"{waiting} orders for the next session. The account is {account.status}."
         )
-        logger.info("{}: {}", account.name, summary)
-        if last:
-            queue_alert(self._ledger, account, day, "summary", summary)
+        return news
 
     def _failed_retraining(self) -> Trouble | None:
         message = self._ledger.value(

@@ -57,8 +57,8 @@ def scratch_ledger(workspace: Workspace, account: AccountRecord | None = None) -
             ).fetchall()
             for kind, name, sql in schema:
                 connection.execute(sql)
-                if account and kind == "table":
-                    key = "id" if name == "accounts" else "account_id" if "account_id" in sql else None
+                key = "id" if name == "accounts" else "account_id" if "account_id" in sql else None
+                if account and kind == "table" and (key or name == "models"):
                     own = f"WHERE {key} = {account.id}" if key else ""
                     connection.execute(f'INSERT INTO main."{name}" SELECT * FROM real."{name}" {own}')
         connection.execute("DETACH real")

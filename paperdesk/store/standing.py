@@ -24,7 +24,7 @@ class Change:
     id: int
     kind: ChangeKind
     details: dict[str, Any]
-    date: date | None  # None: from the next day booked
+    start: date | None  # None: from the next day booked
     applied_on: date | None
 
 

@@ -141,6 +141,7 @@ class Tickets:
                 return now + _MINUTE
             self._size(account, entries, plan(account.last_day))
         self._submit(self.unsent, session.close)
+        self.collect(since)
         return None
 
     def _size(self, account: AccountRecord, entries: list[Ticket], plan: Plan) -> None:

@@ -1,0 +1,46 @@
+"""A strategy with a model that trains in a millisecond, each month, and can be told to go wrong."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+import numpy as np
+
+from paperdesk import ModelRanking
+from paperdesk.signals.model import Fitted, Model, TrainingRows
+
+
+@dataclass(frozen=True)
+class TinyModel(Model):
+    name = "tiny"
+    cross_sectional = False
+
+    fails_from: date = date.max
+    blind_on: date = date.max
+
+    def cutoff(self, decision):
+        return decision.replace(day=1) - timedelta(1)
+
+    def training_rows(self, view):
+        return TrainingRows(view.dates[0].item(), view.date, {"returns": view.array("returns", 5).copy()})
+
+    def fit(self, rows, seed, device):
+        if rows.end >= self.fails_from:
+            raise MemoryError("out of memory")
+        return Fitted({"level": np.array([np.nanmean(rows.arrays["returns"]) + seed / 1e3])}, {})
+
+    def forecaster(self, fitted):
+        def forecast(view):
+            distance = abs(view.array("returns", 1)[0] - fitted.tensors["level"][0])
+            return distance * np.nan if view.date == self.blind_on else distance
+
+        return forecast
+
+
+class Tiny(ModelRanking):
+    top: int = 2
+    fails_from: date = date.max
+    blind_on: date = date.max
+    ensemble: int = 1
+
+    def model(self):
+        return TinyModel(self.fails_from, self.blind_on, seeds=self.ensemble)

@@ -1,0 +1,41 @@
+"""The migrations against the tables, and the backups that guard them."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+from alembic import command
+
+import paperdesk
+from paperdesk import InputError
+from paperdesk.store.ledger import Ledger, current_revision
+from paperdesk.store.migrating import alembic_config
+
+
+def test_the_migrations_build_the_schema_of_the_tables(workspace):
+    with Ledger.open(workspace), alembic_config(workspace.ledger) as config:
+        command.check(config)
+    assert not (workspace.root / "backups").exists()
+
+
+def test_a_ledger_is_backed_up_before_it_is_migrated(workspace):
+    workspace.root.mkdir()
+    with alembic_config(workspace.ledger) as config:
+        command.upgrade(config, "0001")
+    with Ledger.open(workspace) as ledger:
+        assert ledger.value("SELECT version_num FROM alembic_version") == current_revision() != "0001"
+    (copy,) = (workspace.root / "backups").iterdir()
+    with closing(sqlite3.connect(copy)) as old:
+        assert old.execute("SELECT version_num FROM alembic_version").fetchone() == ("0001",)
+
+
+def test_a_backup_overwrites_nothing_and_cannot_hold_itself(workspace):
+    with pytest.raises(InputError, match="no workspace"):
+        paperdesk.backup()
+    paperdesk.status()
+    first = paperdesk.backup()
+    assert [path.name for path in paperdesk.backup().iterdir()] == ["ledger.sqlite"]
+    with pytest.raises(InputError, match="exists already"):
+        paperdesk.backup(first)
+    with pytest.raises(InputError, match="inside"):
+        paperdesk.backup(workspace.models / "copy")
