@@ -1,6 +1,7 @@
 """Sector-LSTM training beside a plain PyTorch loop over 60-day windows.
 
     python -m benchmarks.lstm_training speed      labels a second, on all cores
+    python -m benchmarks.lstm_training core       labels a CPU second, on one thread
     python -m benchmarks.lstm_training quality    rank correlation out of sample; slow, and resumes
     python -m benchmarks.lstm_training whole      1999 to 2023, prices to ledger; use a fresh workspace
 
@@ -15,8 +16,9 @@ import subprocess
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from pathlib import Path
-from time import perf_counter, sleep
+from time import perf_counter, process_time, sleep
 
 import joblib
 import numpy as np
@@ -31,7 +33,7 @@ from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.model import TrainingRows
 from paperdesk.signals.sector_lstm import LAGS, SectorModel
-from paperdesk.signals.training import repeatable, reuse_freed_memory
+from paperdesk.signals.training import one_thread, repeatable, reuse_freed_memory
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.workspace import Workspace
 
@@ -106,15 +108,23 @@ def rows_before(market: Market, year: int) -> TrainingRows:
     return SectorModel().training_rows(MarketView(market, market.row(date(year - 1, 12, 31))))
 
 
+def rate(labels: int, work: Callable[[], object], clock: Callable[[], float] = perf_counter) -> float:
+    work()
+    started = clock()
+    work()
+    return labels / (clock() - started)
+
+
+def print_rates(rates: dict[str, float]) -> None:
+    baseline = next(iter(rates.values()))
+    print_table(
+        [{"training": name, "labels_a_second": own, "ratio": own / baseline} for name, own in rates.items()]
+    )
+
+
 def speed(market: Market) -> None:
     rows, cores, model = rows_before(market, 2008), joblib.cpu_count(), SectorModel(epochs=4)
     plain = PlainLoop(rows)
-
-    def rate(labels: int, work: Callable[[], object]) -> float:
-        work()
-        started = perf_counter()
-        work()
-        return labels / (perf_counter() - started)
 
     def plain_rate() -> float:
         return rate(40 * BATCH, lambda: plain.learn(40 * BATCH))
@@ -127,10 +137,22 @@ def speed(market: Market) -> None:
     rates["Paperdesk, one fold on one core"] = rate(model.epochs * plain.split, lambda: folds(1))
     rates["Paperdesk, a fold on each core"] = rate(cores * model.epochs * plain.split, lambda: folds(cores))
     rates["plain loop, all cores, with our allocator setting"] = plain_rate()  # left by our fit above
-    baseline = rates["plain loop, all cores"]
-    print_table(
-        [{"training": name, "labels_a_second": own, "ratio": own / baseline} for name, own in rates.items()]
-    )
+    print_rates(rates)
+
+
+def speed_per_core(market: Market) -> None:
+    """In CPU time on one thread, so that other work on the machine matters little."""
+    rows, model = rows_before(market, 2008), SectorModel(epochs=4)
+    plain = PlainLoop(rows)
+
+    def plain_rate() -> float:
+        with one_thread():
+            return rate(20 * BATCH, lambda: plain.learn(20 * BATCH), process_time)
+
+    rates = {"plain loop": plain_rate()}
+    rates["Paperdesk"] = rate(model.epochs * plain.split, lambda: model.fit(rows, 0, "cpu"), process_time)
+    rates["plain loop, with our allocator setting"] = plain_rate()
+    print_rates(rates)
 
 
 def quality(market: Market, workspace: Workspace) -> None:
@@ -197,7 +219,7 @@ def whole(data: str) -> None:
         with subprocess.Popen([*command, "--start", "1999-01-01", "--end", "2023-12-31"]) as child:
             while child.poll() is None:
                 peak = max(peak, tree_megabytes(child.pid))
-                sleep(0.5)
+                sleep(1)
         if child.returncode:
             raise SystemExit("The backtest failed.")
         wall, cpu = perf_counter() - started, sum(os.times()[2:4]) - before
@@ -207,7 +229,7 @@ def whole(data: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("part", choices=["speed", "quality", "whole"])
+    parser.add_argument("part", choices=["speed", "core", "quality", "whole"])
     parser.add_argument("--data", default="us")
     given = parser.parse_args()
     if given.part == "whole":
@@ -215,4 +237,6 @@ if __name__ == "__main__":
     else:
         home = Workspace.at()
         panel = Market(DataSet(home, given.data).version())
-        speed(panel) if given.part == "speed" else quality(panel, home)
+        {"speed": speed, "core": speed_per_core, "quality": partial(quality, workspace=home)}[given.part](
+            panel
+        )
