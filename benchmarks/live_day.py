@@ -5,6 +5,7 @@ days come from `reversal`, which trades as much, so that nine models need not be
 """
 
 import json
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,7 +24,7 @@ CASES = {"first year": "4 years", "first year, long data": "13 years", "tenth ye
 
 
 def add_days(workspace: Workspace, name: str, close: pd.DataFrame, **tables: pd.DataFrame) -> None:
-    quarterly = (close.index.dayofyear.to_numpy()[:, None] + np.arange(close.shape[1])) % 91 == 0
+    quarterly = (close.index.day_of_year.to_numpy()[:, None] + np.arange(close.shape[1])) % 91 == 0
     fields = {"open": close * 1.001, "dividend": close * 0.004 * quarterly}
     store(workspace, close, name, "raw", fields, **tables)
 
@@ -45,7 +46,7 @@ def main() -> None:
     sectors = pd.DataFrame({"symbol": close.columns, "sector": [f"Sector {n % 11}" for n in range(500)]})
     history, days = close[: -REPEATS - 1], close.index[-REPEATS - 1 :]
     data = {"4 years": "short", "13 years": "long"}
-    seconds: dict[str, list[float]] = {case: [] for case in CASES}
+    rows = []
     with TemporaryDirectory() as folder:
         workspace = Workspace(Path(folder))
         add_days(workspace, "short", history["2019-09":], sectors=sectors)
@@ -63,8 +64,11 @@ def main() -> None:
                 for forecasts in workspace.forecasts.glob("*/*/*.parquet"):  # or accounts would share them
                     forecasts.unlink()
                 command = [*PAPERDESK, "run", "--as-of", day.date(), "--account", case]
-                seconds[case].append(run_process(command, workspace.root).seconds)
-    print_table([{"account": case, "data": CASES[case], "seconds": min(seconds[case])} for case in CASES])
+                before = sum(os.times()[2:4])
+                seconds = run_process(command, workspace.root).seconds
+                rows.append((case, CASES[case], seconds, sum(os.times()[2:4]) - before))
+    table = pd.DataFrame(rows, columns=["account", "data", "seconds", "cpu_seconds"])
+    print_table(table.groupby("account", as_index=False).min().to_dict("records"))
 
 
 if __name__ == "__main__":

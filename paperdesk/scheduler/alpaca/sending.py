@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
 from itertools import groupby
-from time import monotonic, sleep
+from time import sleep, time
 
 import numpy as np
 
@@ -185,9 +185,10 @@ class Tickets:
         for ticket in tickets:
             ticket.status = "sending"
         self._save(tickets)
-        deadline = monotonic() + (close - LAST_CALL - self._alpaca.now()).total_seconds() if tickets else 0
+        # By the wall clock, which keeps running while a laptop sleeps.
+        deadline = time() + (close - LAST_CALL - self._alpaca.now()).total_seconds() if tickets else 0
         for ticket in tickets:
-            if self._stopped() or monotonic() > deadline:
+            if self._stopped() or time() > deadline:
                 return
             try:
                 _update(ticket, self._alpaca.submit(ticket.client_id, ticket.symbol, ticket.quantity))

@@ -85,7 +85,9 @@ def _step(
     first: Difference | None = nearer.first_difference(further, "the account", name)
     day = min([*evidence, *([first.day] if first else [])], default=None)
     if day is not None:
-        parts = [evidence.get(day), (reasons or {}).get(day), first and f"on {first.day}, {first.text}"]
+        # A day that made no decision recorded no code, so the nearest one that did speaks for it.
+        reason = reasons and reasons[min(reasons, key=lambda own: abs(own - day))]
+        parts = [evidence.get(day), reason or None, first and f"on {first.day}, {first.text}"]
         detail = "; ".join(part.rstrip(".") for part in parts if part)
         yield Cause(cause, day, nearer.pnl - further.pnl, f"{detail[0].upper()}{detail[1:]}.")
 

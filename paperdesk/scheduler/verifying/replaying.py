@@ -130,7 +130,7 @@ class History:
             parts = [f"Paperdesk ({was[0]} then, {now[0]} now)", f"the source of {self.account.strategy}"]
             parts += [f"the file {file}" for file in named_files(handler.plan.strategy)]
             changed = [part for n, part in enumerate(parts) if was[n : n + 1] != now[n : n + 1]]
-            self.findings.code[day] = f"{' and '.join(changed) or 'a file'} changed after that decision"
+            self.findings.code[day] = f"{' and '.join(changed) or 'a file'} changed afterwards"
 
     def targets(self, view: MarketView, market: Market) -> Targets | None:
         if view.date not in self.code:
