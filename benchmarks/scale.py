@@ -8,6 +8,7 @@ python -m benchmarks.scale [STOCKS]...
 
 import sys
 from pathlib import Path
+from resource import RUSAGE_CHILDREN, getrusage
 from tempfile import TemporaryDirectory
 
 import numpy as np
@@ -77,10 +78,10 @@ def main(sizes: list[int]) -> None:
             commands = {"import": [*PAPERDESK, "data", "import", *files, "--name", "made-up"]}
             commands |= {case: [sys.executable, "-m", "benchmarks.scale", case] for case in CASES}
             for name, command in commands.items():
-                run = run_process(command, folder / "home")
-                rows.append(
-                    {"stocks": stocks, "run": name, "seconds": run.seconds, "GB": run.megabytes / 1024}
-                )
+                before = sum(getrusage(RUSAGE_CHILDREN)[:2])
+                peak = run_process(command, folder / "home").megabytes / 1024
+                seconds = sum(getrusage(RUSAGE_CHILDREN)[:2]) - before
+                rows.append({"stocks": stocks, "run": name, "CPU seconds": seconds, "GB": peak})
     print_table(rows)
 
 
