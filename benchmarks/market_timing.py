@@ -1,6 +1,6 @@
 """Market timing: the search against a PyTorch loop, the solver against a million draws, and whole runs.
 
-Name the parts to run: `python -m benchmarks.market_timing search solver run`.
+Name parts to run only those: `python -m benchmarks.market_timing search solver nn1 lstm`.
 """
 
 import sys
@@ -85,21 +85,16 @@ def _solved(model: TimingModel, view: MarketView) -> dict[str, object]:
     }
 
 
-def run(latest: MarketView, home: Path) -> None:
+def run(kind: str, latest: MarketView, home: Path) -> None:
     """1955 to 2018, quarterly, with the full search: 256 fits."""
-    rows = []
-    for kind in ("nn1", "nn3", "lstm"):
-        options = f"--data index --name {kind} --start 1955-01-01 --end 2018-12-31 --jobs 2 --maintenance 0"
-        settings = f"--set learner={kind} --set month=1"
-        whole = run_process(
-            [*PAPERDESK, "backtest", "market-timing", *options.split(), *settings.split()], home
-        )
-        rows.append({"network": kind, "seconds": whole.seconds})
-    print_table(rows)
+    options = f"--data index --name {kind} --start 1955-01-01 --end 2018-12-31 --jobs 2 --maintenance 0"
+    settings = f"--set learner={kind} --set month=1"
+    whole = run_process([*PAPERDESK, "backtest", "market-timing", *options.split(), *settings.split()], home)
+    print_table([{"network": kind, "seconds": whole.seconds}])
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (search, solver, run)}
+    parts = {"search": search, "solver": solver} | {kind: partial(run, kind) for kind in NETWORKS}
     with TemporaryDirectory() as folder:
         home = Path(folder)
         run_process([*PAPERDESK, "data", "import", PREDICTORS, "--name", "index"], home)

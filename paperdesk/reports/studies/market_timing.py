@@ -40,6 +40,7 @@ def study(run: Run) -> Findings:
             f"Data set {run.data!r} lacks the Welch-Goyal series. Import that file (PredictorData, monthly) "
             "as the prices, or beside a fund's with --macro."
         )
+    examined = _learners(run.take("importance", "nn3,lstm"))
     importance_candidates = run.take("importance_candidates", 2 if run.quick else 10)
     quarterly, tradable = _base_cases(run, source, macro["crsp_spvw"].last_valid_index().end_time.date())
     configure(MarketTiming, {"candidates": importance_candidates})
@@ -65,17 +66,24 @@ def study(run: Run) -> Findings:
     _main_tables(found, both, regimes)
     _robustness(found, both, regimes, tradable)
     _drivers(found, quarterly, macro)
-    _importance(found, quarterly, importance_candidates)
+    _importance(found, quarterly, examined, importance_candidates)
     _dependence(found, quarterly)
     return found
 
 
-def _base_cases(run: Run, source: Version, last_return: date) -> tuple[Case, Case]:
-    """Quarterly, as in the paper and as tradable."""
-    named = run.take("learners", "ols4,nn3" if run.quick else ",".join(get_args(Learner))).split(",")
+def _learners(names: str) -> list[str]:
+    """In the paper's order."""
+    named = names.replace(",", " ").split()
     for name in set(named) - set(get_args(Learner)):
         raise unknown_name("model", name, get_args(Learner))
-    learners = [own for own in get_args(Learner) if own in ("eh", *named)]
+    return [own for own in get_args(Learner) if own in named]
+
+
+def _base_cases(run: Run, source: Version, last_return: date) -> tuple[Case, Case]:
+    """Quarterly, as in the paper and as tradable."""
+    learners = _learners(
+        "eh," + run.take("learners", "ols4,nn3" if run.quick else ",".join(get_args(Learner)))
+    )
     symbol = run.take("symbol", "")
     for key in set(run.settings) & set(_VARIED):
         raise InputError(
@@ -245,8 +253,8 @@ def _drivers(found: Findings, case: Case, macro: pd.DataFrame) -> None:
     )
 
 
-def _importance(found: Findings, quarterly: Case, candidates: int) -> None:
-    learners = [own for own in ("nn3", "lstm") if own in quarterly.learners]
+def _importance(found: Findings, quarterly: Case, examined: list[str], candidates: int) -> None:
+    learners = [own for own in examined if own in quarterly.learners and own not in ("eh", "ols1", "ols2")]
     if not learners:
         return
     whole = replace(quarterly, learners=learners).but("importance", {"candidates": candidates})
