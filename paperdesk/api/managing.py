@@ -15,6 +15,7 @@ from paperdesk.spreadsheets import to_csv, to_workbook
 from paperdesk.store import accounts
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries import list_models, read_account
+from paperdesk.store.standing import is_invested
 from paperdesk.workspace import Home, Workspace, atomic_path
 
 
@@ -33,7 +34,13 @@ def rename_account(name: str, new_name: str, *, home: Home = None) -> Account:
 def delete_account(name: str, *, confirm: bool = False, home: Home = None) -> None:
     """A live account's record cannot be made again, so deleting one needs `confirm`. Models and data stay."""
     with Ledger.open(Workspace.at(home)) as ledger, ledger.transaction():
-        if accounts.find_account(ledger, name).kind == "live" and not confirm:
+        account = accounts.find_account(ledger, name)
+        if account.broker == "alpaca" and is_invested(ledger, account):
+            raise InputError(
+                f"{name!r} has positions or open orders at Alpaca, which nothing would look after. "
+                "Run `paperdesk account close` first, and delete it once it has closed."
+            )
+        if account.kind == "live" and not confirm:
             raise InputError(
                 f"{name!r} is a live account, whose record cannot be made again. "
                 "To delete it, pass --yes (in Python, confirm=True)."

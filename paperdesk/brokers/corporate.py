@@ -1,7 +1,7 @@
 """Booking splits, dividends, spin-offs, takeovers and delistings."""
 
 from fractions import Fraction
-from math import trunc
+from math import isnan, trunc
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class CorporateActions:
                 self.rescale(row, action.column, ratio, split_name(ratio))
             elif held and action.kind == "dividend":
                 self._pay(row, action, held, action.value, f"{action.value:g} a share")
+                self.mark_down(action.column, action.value)
             elif held and action.kind == "spinoff":
                 # Last night's holders are entitled, but the new shares have no price until the close.
                 self._spinoffs.append((action, held))
@@ -36,6 +37,8 @@ class CorporateActions:
     def at_close(self, row: int, actions: list[Action], closes: Floats) -> None:
         for action, held in self._spinoffs:
             self.spin_off(row, action, held, closes)
+            if isnan(closes[action.column]):
+                self.mark_down(action.column, payout(action, closes))
         self._spinoffs.clear()
         for action in actions:
             if action.kind in ENDINGS:
@@ -90,6 +93,10 @@ class CorporateActions:
         note = "the new shares have no price, so only cash is booked" if unpriced else "value received"
         self._pay(row, action, held, payout(action, closes), note)
         self._deliver(row, action, held, closes)
+
+    def mark_down(self, column: int, paid_out: float) -> None:
+        """Until its next bar, a holding's last price must not count what a share has paid out since."""
+        self._book.marks[column] = max(self._book.marks[column] - paid_out, 0.0)
 
     def _pay(self, row: int, action: Action, held: float, per_share: float, note: str) -> None:
         self._book.enter(Booking(row, action.column, action.kind, 0.0, held * per_share, held, note))

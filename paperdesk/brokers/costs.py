@@ -47,6 +47,8 @@ class Costs:
         fee = size * self.per_share if self.per_share else size * price * self.rate
         if self.min_fee:
             fee = np.maximum(fee, self.min_fee * (size > 0))
+        if self.min_fee or self.per_share:  # a sale never costs more than it brings
+            fee = np.minimum(fee, np.where(quantity < 0, size * price, np.inf))
         return fee if self.max_fee is None else np.minimum(fee, size * price * self.max_fee)
 
     def borrow_fee(self, short_value: float, days: int) -> float:

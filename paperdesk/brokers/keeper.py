@@ -162,7 +162,7 @@ class BookKeeper:
         for index in np.flatnonzero(np.isnan(closes)):
             column = columns[index]
             if self.book.shares[column]:
-                closes[index] = self.book.marks[column]
+                closes[index] = self.book.marks[column] or np.nan
             elif len(bars := self._recent_bars(row, column)):
                 since = [a for later in range(bars[-1] + 1, row + 1) for a in market.actions.get(later, ())]
                 splits = [a.value for a in since if a.kind == "split" and a.column == column]
@@ -189,11 +189,15 @@ class BookKeeper:
             self._liquidate(row, f"margin call: equity was {share:.1%} of gross exposure, below {least:.0%}")
 
     def _liquidate(self, row: int, reason: str) -> None:
+        """The account ends today, so a holding without a bar stays in it, unsold."""
         book, self.liquidated = self.book, reason
         book.withdraw(row, "cancelled", reason)
-        if len(book.held):
-            orders = book.new_orders(row, book.held, -book.shares[book.held], "liquidation")
-            self._match(row, orders, orders.quantity, book.marks[book.held])
+        orders = book.new_orders(row, book.held, -book.shares[book.held], "liquidation")
+        priced = ~np.isnan(self._market.close[row][orders.columns])
+        book.settle(row, orders.take(~priced), "cancelled", "it had no price on the day the account ended")
+        if priced.any():
+            orders = orders.take(priced)
+            self._match(row, orders, orders.quantity, book.marks[orders.columns])
             book.settle(row, orders, "filled", reason)
             book.value()
 

@@ -52,8 +52,12 @@ def run(
     """Trade every live account after each close."""
     _start_logging(to_file=not dry_run)
     if dry_run:
-        show(paperdesk.dry_run(as_of, account=account, jobs=jobs), form)
+        orders = paperdesk.dry_run(as_of, account=account, jobs=jobs)
+        failed = orders["error"].notna()
+        show(orders[~failed].drop(columns="error"), form)
         note("A dry run: nothing was booked or sent.")
+        if failed.any():
+            raise typer.Exit(1)
     elif once or as_of is not None:
         done = paperdesk.run_once(as_of, account=account, jobs=jobs)
         show(done.drop(columns=["error", "trouble"]) if form is Format.table else done, form)
@@ -85,5 +89,4 @@ def _start_logging(to_file: bool) -> None:
     if to_file:
         (folder := Workspace.at().logs).mkdir(parents=True, exist_ok=True)
         log = _Log(folder / "paperdesk.log", maxBytes=10_000_000, backupCount=10, encoding="utf-8")
-        # `diagnose` would print the values of variables, keys among them.
-        logger.add(log, format=lambda _: "{time} {level} {message}", diagnose=False)
+        logger.add(log, format=lambda _: "{time} {level} {message}")

@@ -51,21 +51,21 @@ def resume(account: AnyAccount = None, form: FormatOption = Format.table) -> Non
 @app.command()
 def verify(
     account: Account,
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Also exit 1 for data revised afterwards.")
+    accept_revisions: Annotated[
+        bool, typer.Option("--accept-revisions", help="Exit 0 if only data revised afterwards differs.")
     ] = False,
     form: FormatOption = Format.table,
 ) -> None:
-    """Replay an account on the data as it was known each day. Exits 1 where the two differ."""
+    """Replay an account on the data as it was known each day, then on today's. Exits 1 where they differ."""
     causes = paperdesk.verify(account)
-    known, later = causes[causes["as_known"]], causes[~causes["as_known"]]
-    if known.empty:
+    known = causes["as_known"].any()
+    if causes.empty:
         lines = [f"{account!r} and its replay are identical in forecasts, targets, orders and fills."]
-        if len(later):
-            lines.append("That is on the data as it was known each day, which has been revised since.")
     else:
-        first = known.iloc[0]
+        first = causes.iloc[0]
         lines = [f"{account!r} first differs from its replay on {first['date']:%F}: {first['cause']}."]
+        if not known:
+            lines.append("It does match the data as it was known each day, which --accept-revisions passes.")
     if form is Format.table:
         details = [f"{own.cause.capitalize()}: {own.detail}" for own in causes.itertuples()]
         print_lines([*lines, *details, *([" "] if details else [])])
@@ -74,7 +74,7 @@ def verify(
     else:
         show(causes, form)
         note(" ".join(lines))
-    if len(causes if strict else known):
+    if known or (len(causes) and not accept_revisions):
         raise typer.Exit(1)
 
 

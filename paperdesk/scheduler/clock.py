@@ -11,7 +11,7 @@ from apscheduler.schedulers.blocking import BlockingScheduler
 from apscheduler.triggers.base import BaseTrigger
 from loguru import logger
 
-from paperdesk.scheduler.failures import describe_error
+from paperdesk.scheduler.failures import log_error
 from paperdesk.scheduler.live import Runner, only_runner
 
 # Timers stand still while a laptop sleeps, and accounts, changes and data can arrive at any time.
@@ -48,7 +48,7 @@ class _Waker(BaseTrigger):  # type: ignore[misc]
             times = [time if time > now else now + _AFTER_FAILURE for time in planned.values()]
             self._next = min([now + LONGEST_SLEEP, *times])
         except Exception as error:
-            logger.opt(exception=error).error("{}", describe_error(error))
+            log_error("The runner", error)
             self._next = runner.clock() + _AFTER_FAILURE
         except _Stop:
             pass  # APScheduler would swallow it here, so the trigger raises it again

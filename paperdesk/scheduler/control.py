@@ -56,11 +56,11 @@ def request(workspace: Workspace, kind: ChangeKind, name: str | None, reason: st
 
 
 def _cancel(ledger: Ledger, account: AccountRecord) -> str | None:
-    from paperdesk.brokers.alpaca import Alpaca
+    from paperdesk.scheduler.alpaca.desk import alpaca_of
     from paperdesk.scheduler.alpaca.sending import cancel_open_orders
 
     try:
-        cancel_open_orders(Alpaca(settings_after(account, changes_of(ledger, account)).profile), account)
+        cancel_open_orders(alpaca_of(ledger, account), account)
     except PaperdeskError as error:
         return (
             f"{account.name!r} sends no more orders, but those at Alpaca stay open until the runner reaches "
@@ -111,6 +111,5 @@ def settle(workspace: Workspace, name: str) -> pd.DataFrame:
             raise InputError(
                 f"{name!r} is not an Alpaca account that has halted, so there is nothing to settle."
             )
-        profile = settings_after(account, changes_of(ledger, account)).profile
         market = Market(DataSet(workspace, account.data).version(), account.last_day)
-        return Desk(ledger, account, profile).settle(market)
+        return Desk(ledger, account).settle(market)

@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from datetime import date
+from functools import partial
 from itertools import groupby
 
 from paperdesk.arrays import Floats
 from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.plan import Plan
+from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.signals.model import Model, SavedModel
 from paperdesk.store.resuming import RecordedModel
+from paperdesk.workspace import Workspace
 
 
 class ModelTooOldError(PaperdeskError):
@@ -20,10 +24,13 @@ class ModelTooOldError(PaperdeskError):
 class Forecasting:
     """An account keeps a model until the next cutoff, whatever revisions or upgrades come between.
 
-    Where retraining fails, it keeps it for `model_grace` days more.
+    Where retraining fails, it keeps it for `model_grace` days more. With `apart`, fits run only in
+    workers, so that one that crashes is a failure like any other.
     """
 
-    def __init__(self, plan: Plan, model: Model, recorded: RecordedModel | None, jobs: int | None) -> None:
+    def __init__(
+        self, plan: Plan, model: Model, recorded: RecordedModel | None, jobs: int | None, apart: bool = False
+    ) -> None:
         from paperdesk.signals.walk_forward import WalkForward
 
         settings = plan.settings
@@ -33,23 +40,31 @@ class Forecasting:
         self._recorded = recorded
         self._in_force: SavedModel | None = None
         self._failures: dict[date, Exception] = {}
+        self._apart = apart
+        self._prepared: set[date] = set()
         self._walk = WalkForward(
             model, plan.market, plan.workspace, seed=settings.seed, device=settings.device, jobs=jobs
         )
 
-    @classmethod
-    def of(cls, plan: Plan, recorded: RecordedModel | None, jobs: int | None) -> "Forecasting | None":
-        model = plan.strategy.model()
-        return None if model is None else cls(plan, model, recorded, jobs)
-
     def prepare(self, rows: Sequence[int]) -> None:
+        from paperdesk.signals.cluster import LostWorkerError
+        from paperdesk.signals.workers import outcomes
+
         rows = [row for row in rows if not self._recorded or self._cutoff(row) != self._recorded.cutoff]
         folds = [(cutoff, list(own)) for cutoff, own in groupby(rows, self._cutoff)]
+        self._prepared.update(cutoff for cutoff, _ in folds)
         try:
-            self._walk.prepare(rows)
+            if self._apart:
+                call = partial(_prepare_fold, self._plan.settings, self._plan.workspace)
+                work = (own for _, own in folds)
+                list(outcomes(call, work, len(folds), self._market, self._walk.jobs, None, apart=True))
+            else:
+                self._walk.prepare(rows)
         except OSError:
             raise
         except Exception as error:
+            if isinstance(error, LostWorkerError) and not self._apart:
+                raise  # another try would run in this process, and could end it
             if len(folds) == 1:
                 self._failures[folds[0][0]] = error
                 return
@@ -99,6 +114,8 @@ class Forecasting:
         self._walk.flush()
 
     def _retrained(self, row: int, cutoff: date) -> SavedModel | None:
+        if self._apart and cutoff not in self._prepared:
+            self.prepare([row])
         if cutoff not in self._failures:
             try:
                 return self._walk.model_for(row)
@@ -124,3 +141,11 @@ class Forecasting:
 
     def _cutoff(self, row: int) -> date:
         return self._model.cutoff(self._market.date(row))
+
+
+def _prepare_fold(settings: AccountSettings, workspace: Workspace, rows: list[int], market: Market) -> None:
+    """In a worker. The fit and its forecasts come back through the workspace."""
+    plan = Plan.stored(settings, workspace, market)
+    model = plan.strategy.model()
+    assert model
+    Forecasting(plan, model, None, 1)._walk.prepare(rows)

@@ -35,14 +35,19 @@ def first_state(plan: Plan) -> State:
 
 
 class DayHandler:
-    def __init__(self, plan: Plan, state: State | None = None, jobs: int | None = None) -> None:
+    def __init__(
+        self, plan: Plan, state: State | None = None, jobs: int | None = None, trains_apart: bool = False
+    ) -> None:
         settings, market = plan.settings, plan.market
         state = state or first_state(plan)
         costs, rules = settings.costs(), settings.rules(plan.strategy, market.about.frequency)
         keeper = OutsideKeeper if settings.broker == "alpaca" else BookKeeper
         self.plan = plan
         self.keeper = keeper(market, connect(settings.broker, costs), costs, rules, state.opening)
-        self.forecasting = Forecasting.of(plan, state.model, jobs)
+        model = plan.strategy.model()
+        self.forecasting = (
+            None if model is None else Forecasting(plan, model, state.model, jobs, trains_apart)
+        )
         self._limits = limits = settings.limits()
         self.guard = Guard(market, limits, state.standing)
         self._standing = state.standing

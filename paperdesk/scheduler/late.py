@@ -15,7 +15,7 @@ from paperdesk.arrays import Floats
 from paperdesk.brokers.corporate import split_name
 from paperdesk.brokers.keeper import BookKeeper
 from paperdesk.brokers.records import Booking
-from paperdesk.market.actions import ENDINGS, Action, exact_ratio
+from paperdesk.market.actions import ENDINGS, Action, exact_ratio, payout
 from paperdesk.market.market import Market
 
 _SAME = 1e-6  # prices closer than this differ by rounding
@@ -94,6 +94,7 @@ class LateNews:
         then, column, kind = key
         corporate, row, closes = self._keeper.corporate, self._row, self._new.close[self._row - 1]
         held, when = self._held(then, column), f"of {self._new.date(then)}, learned late"
+        halted = np.isnan(self._new.close[then:row, column]).all()
         if kind == "split":
             before, after = (exact_ratio(terms[0] if terms else 1) for terms in (was, now))
             self._split(then, column, held * float(before), after / before, when)
@@ -101,10 +102,14 @@ class LateNews:
             held *= self._splits(column, then, then + 1)
             extra = (now[0] if now else 0) - (was[0] if was else 0)
             self._book.enter(Booking(row, column, kind, 0.0, held * extra, held, f"{extra:g} a share {when}"))
+            if halted:
+                corporate.mark_down(column, extra)
         elif was is None and kind in ENDINGS:
             corporate.at_close(row, [self._action(key)], closes)
         elif was is None and kind == "spinoff" and held:
             corporate.spin_off(row, self._action(key), held, closes)
+            if halted:
+                corporate.mark_down(column, payout(self._action(key), closes))
 
     def _split(self, then: int, column: int, held: float, ratio: Fraction, when: str) -> None:
         corporate, name = self._keeper.corporate, f"{when}: {split_name(ratio)}"

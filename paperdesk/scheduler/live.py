@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
+from functools import partial
 
 import pandas as pd
 from filelock import FileLock, Timeout
@@ -14,8 +15,9 @@ from paperdesk.market.calendar import last_closed_session
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.pulling import finished_session, refresh
 from paperdesk.scheduler.alerts import Alerts, heartbeat
-from paperdesk.scheduler.failures import describe_error
+from paperdesk.scheduler.failures import describe_error, log_error
 from paperdesk.scheduler.gates import listed
+from paperdesk.scheduler.handler import DayHandler
 from paperdesk.scheduler.stepping import recent_markets
 from paperdesk.scheduler.timetable import AFTER_CLOSE, PATIENCE, next_run, runs_around
 from paperdesk.scheduler.visit import Trouble, Visit
@@ -75,7 +77,9 @@ class Runner:
         as_of: date | None = None,
     ) -> None:
         self.workspace, self.clock = workspace, clock
-        self._jobs, self._as_of = jobs, as_of
+        self._as_of = as_of
+        # Unattended, a fit that crashes must not take the other accounts with it.
+        self._make_handler = partial(DayHandler, jobs=jobs, trains_apart=as_of is None and jobs != 1)
         self._markets = recent_markets(workspace)
         self._alerts = Alerts()
 
@@ -103,23 +107,30 @@ class Runner:
         return results
 
     def dry_run(self, names: list[str] | None = None) -> pd.DataFrame:
-        """The orders of each account's newest day, worked out on a copy of its books."""
+        """The orders of each account's newest day. An account that fails has one row, with its error."""
         data: dict[str, _Data] = {}
-        orders = []
+        rows = []
         with Ledger.open(self.workspace) as ledger:
             for account in self._chosen(ledger, names):
-                with scratch_ledger(self.workspace, account) as scratch:
-                    visit = Visit(
-                        scratch, self.workspace, account_by_id(scratch, account.id), self._markets, self._jobs
-                    )
-                    if trouble := self._visit(visit, self._data(ledger, account, data), dry=True):
-                        logger.warning("{}: {}", account.name, trouble.message)
-                    orders += scratch.execute(
-                        """SELECT name, date, symbol, quantity FROM orders JOIN accounts ON date = last_day
-                           WHERE orders.kind = 'trade' ORDER BY orders.id"""
-                    ).fetchall()
-        table = pd.DataFrame(map(tuple, orders), columns=["account", "date", "symbol", "quantity"])
+                try:
+                    rows += self._dry_orders(account, self._data(ledger, account, data))
+                except Exception as failure:
+                    rows.append({"account": account.name, "error": log_error(account.name, failure)})
+        table = pd.DataFrame(rows, columns=["account", "date", "symbol", "quantity", "error"])
         return table.astype({"date": "M8[us]"})
+
+    def _dry_orders(self, account: AccountRecord, data: _Data) -> list[dict[str, object]]:
+        """Worked out on a copy of its books."""
+        with scratch_ledger(self.workspace, account) as scratch:
+            copy = account_by_id(scratch, account.id)
+            visit = Visit(scratch, self.workspace, copy, self._markets, self._make_handler)
+            if trouble := self._visit(visit, data, dry=True):
+                logger.warning("{}: {}", account.name, trouble.message)
+            orders = scratch.execute(
+                """SELECT name AS account, date, symbol, quantity FROM orders JOIN accounts ON date = last_day
+                   WHERE orders.kind = 'trade' ORDER BY orders.id"""
+            )
+            return [dict(order) for order in orders]
 
     def _chosen(self, ledger: Ledger, names: list[str] | None) -> list[AccountRecord]:
         for name in names or ():
@@ -134,13 +145,12 @@ class Runner:
             raise InputError(f"{account.name!r} trades at Alpaca, which has no past. Run it without --as-of.")
 
     def _serve(self, ledger: Ledger, account: AccountRecord, data: dict[str, _Data]) -> Progress:
-        visit = Visit(ledger, self.workspace, account, self._markets, self._jobs)
+        visit = Visit(ledger, self.workspace, account, self._markets, self._make_handler)
         changes, trouble, error = last_change(ledger, account), None, None
         try:
             trouble = self._visit(visit, self._data(ledger, account, data))
         except Exception as failure:
-            error = describe_error(failure)
-            logger.opt(exception=failure).error("{}: {}", account.name, error)
+            error = log_error(account.name, failure)
         try:
             if not (self._as_of and account.broker == "alpaca"):
                 with ledger.transaction():

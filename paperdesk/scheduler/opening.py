@@ -30,7 +30,10 @@ def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> 
     with Ledger.open(workspace) as ledger:
         check_name(ledger, name)
         plan, link = Plan.new(settings, workspace), None
-        plan = plan.with_settings(start=settings.start or plan.market.date(-1))
+        start = settings.start or plan.market.date(-1)
+        if settings.end and settings.end < start:
+            raise InputError(f"The account would start on {start}, after its end. Give an earlier --start.")
+        plan = plan.with_settings(start=start)
         if settings.broker == "alpaca":
             from paperdesk.scheduler.alpaca.desk import link_for
 

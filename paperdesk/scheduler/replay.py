@@ -59,7 +59,12 @@ def run_backtest(
         check_name(ledger, name, replace)
         plan = Plan.new(settings, workspace, market)
         journal = replay(plan, jobs)
-        start = plan.market.date(journal.activity.days[0].row)
+        start, end = (plan.market.date(journal.activity.days[n].row) for n in (0, -1))
+        if not (journal.decisions or journal.incidents):
+            raise InputError(
+                f"The strategy makes no decision from {start} to {end}. Change --start or --end: it may "
+                "need more history, or have no decision day or dated row in that time."
+            )
         stored = plan.with_settings(start=start).settings.model_dump(mode="json")
         with ledger.transaction():
             account = add_account(ledger, name, "backtest", plan.market.about.frequency, stored, replace)

@@ -26,6 +26,17 @@ def next_run(calendar: str, now: datetime, retry: bool) -> datetime:
     return min(coming, now + min(max(now - last, _FIRST_RETRY), _LAST_RETRY)) if retry else coming
 
 
+def reaches(market: Market, end: date) -> bool:
+    """Whether no further bar can come on or before that day, which need not be a session."""
+    last = market.date(-1)
+    known = sessions(market.about.calendar, last.year, last.year + 1)
+    if market.about.frequency == "monthly":
+        coming = known[known.searchsorted((np.datetime64(last, "M") + 2).astype("M8[D]")) - 1]
+    else:
+        coming = known[known.searchsorted(np.datetime64(last), "right")]
+    return bool(coming > np.datetime64(end))
+
+
 def staleness(market: Market, name: str, through: date) -> str | None:
     """What is wrong, if the data should have bars up to that day and has not."""
     if market.about.frequency == "monthly":

@@ -1,8 +1,7 @@
 """One live account's turn: book the days that are due, send its orders, and note what holds it up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, datetime
-from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from loguru import logger
@@ -12,11 +11,12 @@ from paperdesk.scheduler.gates import listed, lost_members, waiting_revision
 from paperdesk.scheduler.handler import DayHandler
 from paperdesk.scheduler.plan import Plan, rows_between
 from paperdesk.scheduler.stepping import Markets, Stepper, price_checksum, settings_after
-from paperdesk.scheduler.timetable import staleness
+from paperdesk.scheduler.timetable import reaches, staleness
 from paperdesk.store.accounts import RUNNING, AccountRecord, set_status
 from paperdesk.store.health import queue_alert
 from paperdesk.store.journal import Journal
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.resuming import State
 from paperdesk.store.standing import Incident, changes_of
 from paperdesk.workspace import Workspace
 
@@ -34,10 +34,15 @@ class Trouble(NamedTuple):
 
 class Visit:
     def __init__(
-        self, ledger: Ledger, workspace: Workspace, account: AccountRecord, markets: Markets, jobs: int | None
+        self,
+        ledger: Ledger,
+        workspace: Workspace,
+        account: AccountRecord,
+        markets: Markets,
+        make_handler: Callable[[Plan, State], DayHandler],
     ) -> None:
         self._ledger, self._workspace, self._markets = ledger, workspace, markets
-        self._stepper = Stepper(ledger, workspace, account, markets, partial(DayHandler, jobs=jobs))
+        self._stepper = Stepper(ledger, workspace, account, markets, make_handler)
         self._desk: Desk | None = None
         self.days = 0
         self.come_back: datetime | None = None  # to send what waits for the open
@@ -48,14 +53,14 @@ class Visit:
 
     def run(self, market: Market, through: date, dry: bool = False) -> Trouble | None:
         """`through` is the last day that should have data, by the account's clock."""
-        changes = changes_of(self._ledger, self.account)
         if self.account.broker == "alpaca":
             from paperdesk.scheduler.alpaca.desk import Desk
 
-            self._desk = Desk(self._ledger, self.account, settings_after(self.account, changes).profile, dry)
+            self._desk = Desk(self._ledger, self.account, dry)
             self._desk.collect()
         trouble = self._book_days(market, through)
         if self._desk and not dry:
+            changes = changes_of(self._ledger, self.account)
             settings = settings_after(
                 self.account, [change for change in changes if not change.start or change.applied_on]
             )
@@ -71,7 +76,7 @@ class Visit:
     def _book_days(self, market: Market, through: date) -> Trouble | None:
         settings = settings_after(self.account, [])
         rows = rows_between(market, settings, self.account.last_day)
-        ends = settings.end is not None and settings.end <= market.date(-1)
+        ends = settings.end is not None and reaches(market, settings.end)
         stale = None if ends or self.account.start > through else staleness(market, settings.data, through)
         revision = waiting_revision(self._workspace, market)
         if revision and revision.row < len(market.days):

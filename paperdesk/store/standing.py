@@ -85,17 +85,25 @@ def add_change(
     )
 
 
+def is_invested(ledger: Ledger, account: AccountRecord) -> bool:
+    """Whether it has positions or open orders."""
+    return bool(
+        ledger.value(
+            """SELECT EXISTS (SELECT 1 FROM positions WHERE account_id = :id AND date = :day)
+               OR EXISTS (SELECT 1 FROM orders WHERE account_id = :id AND closed_on IS NULL)""",
+            {"id": account.id, "day": str(account.last_day)},
+        )
+    )
+
+
 def refresh_status(ledger: Ledger, account: AccountRecord) -> None:
     """Show the standing that the last day left, with the changes that wait for the next."""
     standing = Standing.of(account)
     for change in changes_of(ledger, account):
         if change.applied_on is None:
             standing.take(change)
-    flat = standing.closing and not ledger.value(
-        """SELECT EXISTS (SELECT 1 FROM positions WHERE account_id = :id AND date = :day)
-           OR EXISTS (SELECT 1 FROM orders WHERE account_id = :id AND closed_on IS NULL)""",
-        {"id": account.id, "day": str(account.last_day)},
-    )
+    # What a liquidation could not sell stays unsold: the account never trades again.
+    flat = standing.closing and (account.status == "liquidated" or not is_invested(ledger, account))
     ledger.execute(
         "UPDATE accounts SET status = ?, reason = ? WHERE id = ? AND (status != 'liquidated' OR ?)",
         [standing.status(flat), standing.halted, account.id, standing.closing],

@@ -136,3 +136,21 @@ def test_100_shares_through_apples_2014_split_are_700(workspace, shared, broker)
         workspace, close, {0: {"AAPL": 1}}, cash=64_600, end="2014-06-09", fill="same-close", broker=broker
     )
     assert books.positions["quantity"].tolist() == [100, 700]
+
+
+@pytest.mark.parametrize(
+    ("kind", "terms"), [("dividend", {"value": 20}), ("spinoff", {"other": "B", "ratio": 2})]
+)
+def test_a_payout_during_a_halt_does_not_move_equity(workspace, broker, side, kind, terms):
+    close = wide({"A": [100, NAN, NAN, 80], "B": [10] * 4})
+    store(workspace, close, basis="raw", events=events(close, (1, "A", kind, terms)))
+    books = trade(workspace, close, {0: {"A": side * 0.5}}, fill="same-close", broker=broker)
+    assert books.days["equity"].tolist() == [10_000] * 4
+
+
+def test_a_dividend_of_the_whole_price_leaves_a_holding_worth_nothing(workspace):
+    close = wide({"A": [100, NAN, NAN, NAN], "B": [10] * 4})
+    store(workspace, close, basis="raw", events=events(close, (1, "A", "dividend", {"value": 100})))
+    books = trade(workspace, close, {0: {"A": 0.5}, 1: {"A": 0.5}}, fill="same-close", delist_after=3)
+    assert books.days["equity"].tolist() == [10_000] * 4
+    assert books.days["cash"].iloc[-1] == 10_000

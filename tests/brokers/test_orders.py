@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 from pytest import approx  # noqa: PT013
 
+import paperdesk
 from paperdesk import InputError
 from tests.markets import store, wide
-from tests.replays import trade
+from tests.replays import FREE, Books, trade, weights_file
 
 NAN = np.nan
 
@@ -182,3 +183,37 @@ def test_a_late_listing_changes_no_earlier_result(workspace, broker):
     after = trade(workspace, close, weights, cost="2bps", broker=broker)
     pd.testing.assert_frame_equal(before.fills, after.fills, check_exact=True)
     assert before.days["equity"].tolist() == after.days["equity"].tolist()
+
+
+def test_a_margin_call_leaves_a_halted_holding_unsold_for_good(workspace, broker):
+    close = wide({"A": [100, 100, NAN, 500, 500], "B": [100, 100, 260, 260, 260]})
+    store(workspace, close)
+    settings = {"file": weights_file(workspace, close, {0: {"A": 0.5, "B": -0.5}})}
+    options = FREE | {"start": close.index[0], "cash": 10_000, "broker": broker}
+    paperdesk.create_account("live", "weights", "test", settings=settings, **options)
+    assert paperdesk.run_once(close.index[3])["status"].item() == "liquidated"
+    assert paperdesk.close_account("live")["status"].item() == "closed"
+    paperdesk.run_once(close.index[4])
+    books = Books("live", workspace)
+    assert books.fills[["symbol", "quantity"]].values.tolist() == [["A", 50], ["B", -50], ["B", 50]]
+    assert books.orders["status"].tolist()[2:] == ["cancelled", "filled"]
+    assert books.days["equity"].tolist() == [10_000, 10_000, 2_000]
+    assert paperdesk.verify("live").empty
+
+
+def test_a_sales_fee_is_at_most_its_proceeds(workspace, broker):
+    close = wide({"A": [100, 0.01, 0.01]})
+    store(workspace, close)
+    books = trade(
+        workspace, close, {0: {"A": 1}, 1: {}}, cash=1001.5, min_fee=1, fill="same-close", broker=broker
+    )
+    assert books.fills["fee"].tolist() == approx([1, 0.1])
+    assert (books.account["status"], books.days["equity"].iloc[-1]) == ("finished", approx(0.5))
+
+
+def test_a_backtest_without_a_decision_is_refused(workspace):
+    close = wide({"A": [100] * 4})
+    store(workspace, close)
+    with pytest.raises(InputError, match="no decision from 2015-01-02 to 2015-01-05"):
+        trade(workspace, close, {3: {"A": 1}}, end=close.index[1])
+    assert paperdesk.accounts().empty

@@ -17,10 +17,10 @@ def books(name="live"):
     return Books(name, Workspace.at())
 
 
-def step(*days):
+def step(*days, account=None):
     """Run as of each day; returns the last run's row for the first account."""
     for day in days:
-        done = paperdesk.run_once(day)
+        done = paperdesk.run_once(day, account=account)
         assert done["error"].isna().all(), done["error"].tolist()
     return done.iloc[0]
 

@@ -249,6 +249,8 @@ def test_a_reset_halts_and_settling_moves_to_the_new_account(world, server, crea
 def test_halt_cancels_at_alpaca_and_close_flattens_and_frees_the_login(server, create, run):
     create()
     run(0, 1)
+    with pytest.raises(InputError, match="account close"):
+        paperdesk.delete_account("live", confirm=True)
     paperdesk.halt()
     before = held(server)
     run(2)
@@ -257,6 +259,7 @@ def test_halt_cancels_at_alpaca_and_close_flattens_and_frees_the_login(server, c
     assert run(3, 4)["status"] == "closed"
     assert held(server) == {}
     create(name="next")
+    paperdesk.delete_account("live", confirm=True)
 
 
 def test_a_dry_run_shows_the_orders_and_sends_nothing(world, server, create, run):

@@ -6,9 +6,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
 import pytest
+from loguru import logger
 
 import paperdesk
-from tests.markets import random_closes, store, wide
+from paperdesk.market.dataset import DataSet
+from paperdesk.market.tables import About
+from tests.markets import bars, random_closes, store, wide
 from tests.scheduler.desks import TINY, assert_same_books, books, step
 
 CLOSE = random_closes(45, 6)
@@ -131,6 +134,9 @@ def test_one_accounts_failure_stops_no_other(tmp_path, cli):
     )
     create(f"{file}:Mine", "broken")
     create()
+    dry = cli("run", "--as-of", DAYS[2], "--dry-run", "--format", "json")
+    assert (dry.returncode, "ZeroDivisionError" in dry.stderr) == (1, True)
+    assert {order["account"] for order in json.loads(dry.stdout)} == {"live"}
     result = cli("run", "--as-of", DAYS[2])
     assert (result.returncode, "ZeroDivisionError" in result.stderr, "Traceback" in result.stderr) == (
         1,
@@ -139,6 +145,41 @@ def test_one_accounts_failure_stops_no_other(tmp_path, cli):
     )
     assert paperdesk.status()["needs_person"].tolist() == [True, False]
     assert len(books().days) == 3
+
+
+def test_a_failure_is_logged_without_the_values_of_variables(tmp_path, monkeypatch):
+    monkeypatch.setenv("VENDOR_KEY", "secret-key")
+    (file := tmp_path / "mine.py").write_text(
+        "import os, paperdesk\nclass Mine(paperdesk.Strategy):\n    def decide(self, view, account):\n"
+        "        key = os.environ['VENDOR_KEY']\n        return key / 2\n"
+    )
+    create(f"{file}:Mine")
+    lines = []
+    sink = logger.add(lines.append)  # with the defaults that a notebook has
+    paperdesk.run_once(DAYS[0])
+    logger.remove(sink)
+    assert "key / 2" in "".join(lines)
+    assert "secret-key" not in "".join(lines)
+
+
+@pytest.mark.parametrize(("monthly", "end"), [(False, "2015-03-08"), (True, "2015-03-15")])
+def test_an_account_whose_end_is_no_bars_day_finishes_on_its_last_bar(workspace, cli, monthly, end):
+    close = CLOSE.loc[["2015-01-30", "2015-02-27"]] if monthly else CLOSE[:"2015-03-06"]
+    DataSet(workspace, "short").publish(
+        DataSet(workspace, "short").stage(
+            append={"bars": bars(close)}, about=About("adjusted", frequency="monthly" if monthly else "daily")
+        )
+    )
+    paperdesk.create_account("live", "equal-weight", "short", start=close.index[-2], end=end)
+    assert step(close.index[-2])["status"] == "active"
+    assert cli("status").returncode == 0
+    assert paperdesk.run_once()["status"].item() == "finished"
+    assert cli("status").returncode == 0
+
+
+def test_an_end_before_the_default_start_is_refused():
+    with pytest.raises(paperdesk.InputError, match="after its end"):
+        create(start=None, end=DAYS[0])
 
 
 def test_status_notices_a_runner_that_has_stopped():

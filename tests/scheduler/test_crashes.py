@@ -137,3 +137,21 @@ def test_a_damaged_model_is_a_clear_error_until_it_is_restored(live, cli, worksp
     weights.write_bytes(content)
     step(DAYS[-1])
     assert_like_a_backtest()
+
+
+def test_a_fit_that_kills_its_process_is_a_failed_retraining_and_stops_no_other_account(workspace):
+    store(workspace, CLOSE)
+    paperdesk.create_account("crashing", TINY, "test", start=DAYS[0], settings={"dies_from": "2015-02-15"})
+    paperdesk.create_account("live", TINY, "test", start=DAYS[0])
+    script = (
+        "import datetime, paperdesk\n"
+        "for day in ('03-03', '03-04'):\n"  # two folds to catch up, then one to try again
+        "    paperdesk.run_once(now=datetime.datetime.fromisoformat(f'2015-{day}T23:00Z'))"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=False).returncode == 0
+    crashing, other = paperdesk.status().to_dict("records")
+    assert "A worker process died" in crashing["trouble"]
+    assert f"{crashing['last_day']:%F}" == f"{other['last_day']:%F}" == "2015-03-04"
+    assert len(list(workspace.models.glob("*/model.json"))) == 3
+    step(DAYS[-1], account="live")
+    assert_like_a_backtest()

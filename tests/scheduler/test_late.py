@@ -87,3 +87,15 @@ def test_a_late_takeover_pays_its_terms(revised):
     close = wide({"A": [100, 100, NAN, NAN, NAN, NAN], "B": [1] * 6})
     live = revised(close, close, events=events(close, (2, "A", "takeover", {"value": 130})))
     assert live.days["cash"].tolist()[3:] == [5_000, 11_500, 11_500]
+
+
+def test_a_dividend_learned_late_during_a_halt_does_not_move_equity(workspace):
+    close = wide({"A": [100, NAN, NAN, 80], "B": [10] * 4})
+    store(workspace, close, basis="raw")
+    options = FREE | {"start": close.index[0], "fill": "same-close"}
+    paperdesk.create_account("live", "buy-and-hold", "test", **options)
+    step(close.index[1])
+    store(workspace, close[:1], basis="raw", events=events(close, (1, "A", "dividend", {"value": 20})))
+    step(close.index[3])
+    assert books().days["dividends"].tolist() == [0, 0, 100_000, 0]
+    assert books().days["equity"].tolist() == [1e6] * 4

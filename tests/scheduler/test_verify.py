@@ -46,11 +46,21 @@ def test_a_price_revised_afterwards(live, cli, workspace):
     fill = live.fills.iloc[5]
     store(workspace, CLOSE.loc[[fill["date"]], [fill["symbol"]]] * 1.1)
     code, said = verdict(cli)
-    assert (code, verdict(cli, "--strict")[0]) == (0, 1)
+    assert (code, verdict(cli, "--accept-revisions")[0]) == (1, 0)
+    assert "does match the data as it was known" in said
     assert f"Revised data: The close of {fill['symbol']} on {fill['date']} was {fill['price']:.10g}" in said
     paperdesk.backtest(TINY, "test", "today", start=DAYS[0])
     gap = live.days["equity"].iloc[-1] - books("today").days["equity"].iloc[-1]
     assert paperdesk.verify("live")["pnl_gap"].item() == pytest.approx(gap, abs=0.01) != 0
+
+
+def test_a_revised_price_before_the_start_is_named_and_one_that_changes_nothing_passes(live, cli, workspace):
+    store(workspace, CLOSE.iloc[[3], [2]] * 1.1)
+    assert verdict(cli)[0] == 0
+    short = live.targets.query("weight < 0")["security"].iloc[0]
+    store(workspace, CLOSE.iloc[[35]][[short]] * 1.5)
+    code, said = verdict(cli)
+    assert (code, f"close of {short} on {CLOSE.index[35]:%F} was" in said) == (1, True)
 
 
 def test_a_price_changed_in_the_stored_files(live, cli, workspace):

@@ -1,5 +1,7 @@
 """A strategy with a model that trains in a millisecond, each month, and can be told to go wrong."""
 
+import os
+import signal
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -16,6 +18,7 @@ class TinyModel(Model):
 
     fails_from: date = date.max
     blind_on: date = date.max
+    dies_from: date = date.max
 
     def cutoff(self, decision):
         return decision.replace(day=1) - timedelta(1)
@@ -24,6 +27,8 @@ class TinyModel(Model):
         return TrainingRows(view.dates[0].item(), view.date, {"returns": view.array("returns", 5).copy()})
 
     def fit(self, rows, seed, device):
+        if rows.end >= self.dies_from:
+            os.kill(os.getpid(), signal.SIGKILL)
         if rows.end >= self.fails_from:
             raise MemoryError("out of memory")
         return Fitted({"level": np.array([np.nanmean(rows.arrays["returns"]) + seed / 1e3])}, {})
@@ -40,7 +45,8 @@ class Tiny(ModelRanking):
     top: int = 2
     fails_from: date = date.max
     blind_on: date = date.max
+    dies_from: date = date.max
     ensemble: int = 1
 
     def model(self):
-        return TinyModel(self.fails_from, self.blind_on, seeds=self.ensemble)
+        return TinyModel(self.fails_from, self.blind_on, self.dies_from, seeds=self.ensemble)

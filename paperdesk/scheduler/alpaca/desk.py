@@ -19,6 +19,7 @@ from paperdesk.scheduler.gates import listed
 from paperdesk.scheduler.handler import DayHandler
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.settings import AccountSettings
+from paperdesk.scheduler.stepping import settings_after
 from paperdesk.store.accounts import AccountRecord, account_by_id
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.standing import Incident, add_change, changes_of, refresh_status
@@ -65,14 +66,16 @@ def check_settings(settings: AccountSettings) -> None:
         )
 
 
+def alpaca_of(ledger: Ledger, account: AccountRecord) -> Alpaca:
+    return Alpaca(settings_after(account, changes_of(ledger, account)).profile)
+
+
 class Desk:
     """With `dry`, it only reads from Alpaca."""
 
-    def __init__(
-        self, ledger: Ledger, account: AccountRecord, profile: str | None, dry: bool = False
-    ) -> None:
+    def __init__(self, ledger: Ledger, account: AccountRecord, dry: bool = False) -> None:
         self._ledger, self._account, self._dry = ledger, account, dry
-        self._alpaca = Alpaca(profile)
+        self._alpaca = alpaca_of(ledger, account)
         self._link = load_link(ledger, account)
         self._agreed: Link | None = None
         self.tickets = Tickets(ledger, account, self._alpaca)

@@ -5,6 +5,7 @@ Each step's first difference, and the PnL that it moves, belong to that one caus
 
 from collections.abc import Iterator, Mapping
 from datetime import date
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -67,10 +68,10 @@ def _causes(history: History) -> Iterator[Cause]:
 
     if set(history.versions.values()) != {history.latest}:
         latest = history.replay(Variant(misses_days=False, latest_data=True))
-        for cause in _step(
-            "revised data", punctual, latest, _revised_close(history), name="a replay on today's data"
-        ):
-            yield cause._replace(as_known=False)
+        if latest.rows != punctual.rows:
+            price = _revised_price(history)
+            for cause in _step("revised data", punctual, latest, price, name="a replay on today's data"):
+                yield cause._replace(as_known=False)
 
 
 def _step(
@@ -92,14 +93,22 @@ def _step(
         yield Cause(cause, day, nearer.pnl - further.pnl, f"{detail[0].upper()}{detail[1:]}.")
 
 
-def _revised_close(history: History) -> dict[date, str]:
-    """The first close that today's data gives otherwise than the account knew it."""
-    market = history.markets(history.account.data, history.latest, max(history.versions))
-    for day, (securities, known) in history.closes.items():
+def _revised_price(history: History) -> dict[date, str]:
+    """The first price of the account's days that has changed since, else the last close before them."""
+    data, start = history.account.data, min(history.versions)
+    first = history.markets(data, history.versions[start], start)
+    market = history.markets(data, history.latest, max(history.versions))
+    earlier = {
+        (first.date(row), "close"): (first.securities, first.close[row])
+        for row in reversed(range(len(first.days) - 1))
+    }
+    for (day, name), (securities, known) in (history.prices | earlier).items():
         columns = np.array([market.column_of.get(security, -1) for security in securities])
-        now = np.where(columns >= 0, market.close[market.row(day), columns], np.nan)
-        if len(changed := np.flatnonzero(abs(now - known) > 0)):
-            own = changed[0]
-            change = f"was {known[own]:.10g}, and is now {now[own]:.10g}"
-            return {day: f"the close of {securities[own]} on {day} {change}"}
+        now = market.panel(name)[market.row(day), columns]
+        if len(changed := np.flatnonzero((np.nan_to_num(now) != np.nan_to_num(known)) & (columns >= 0))):
+            was, is_now = (
+                "missing" if isnan(p) else f"{p:.10g}" for p in (known[changed[0]], now[changed[0]])
+            )
+            change = f"the {name} of {securities[changed[0]]} on {day} was {was}, and is now {is_now}"
+            return {max(day, start): change}
     return {}

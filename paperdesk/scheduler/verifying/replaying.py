@@ -75,7 +75,7 @@ class History:
         self.stops: dict[date, dict[str, str]] = defaultdict(dict)
         for day, kind, message in ledger.execute("SELECT date, kind, message FROM incidents WHERE stopped"):
             self.stops[date.fromisoformat(day)][kind] = message
-        self.closes: dict[date, tuple[Texts, Floats]] = {}  # as each day knew them
+        self.prices: dict[tuple[date, str], tuple[Texts, Floats]] = {}  # by day and field, as known then
         self.forecasters: dict[str, Forecaster] = {}
         self.forecasts: dict[tuple[str, int, date], Floats] = {}  # by fit, data version and day
         self._checksums = self._by_day("SELECT date, prices FROM live_days")
@@ -118,8 +118,9 @@ class History:
 
     def _check_inputs(self, handler: DayHandler, row: int) -> None:
         market, day = handler.plan.market, handler.plan.market.date(row)
-        self.closes[day] = market.securities, market.close[row].copy()
         first, opens = day == next(iter(self.versions)), self.account.fill == "next-open"
+        for name in ("open", "close") if opens else ("close",):
+            self.prices[day, name] = market.securities, market.panel(name)[row].copy()
         if day in self._checksums and self._checksums[day] != price_checksum(market, row, first, opens):
             self.findings.prices[day] = (
                 f"the prices {'up to' if first else 'of'} that day in version {handler.plan.data_version} of "
