@@ -19,11 +19,11 @@ from .api.live import verify as verify
 from .api.managing import delete_account as delete_account
 from .api.managing import export_account as export_account
 from .api.managing import rename_account as rename_account
-from .api.notebook import backtest as backtest
 from .api.research import audit as audit
 from .api.research import expand as expand
 from .api.research import ladder as ladder
 from .api.research import sweep as sweep
+from .api.trading import backtest as backtest
 from .api.trading import create_account as create_account
 from .api.trading import dry_run as dry_run
 from .api.trading import run as run

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from paperdesk.api.notebook import free_name, stored_prices, stored_values
 from paperdesk.errors import InputError
 from paperdesk.reports.account import Account
 from paperdesk.scheduler.replay import run_backtest
@@ -35,9 +36,9 @@ def account_settings(
 
 
 def backtest(
-    strategy: StrategyLike,
-    data: str,
-    name: str,
+    strategy: StrategyLike | pd.DataFrame,
+    data: str | pd.DataFrame,
+    name: str | None = None,
     *,
     settings: Mapping[str, Any] | None = None,
     replace: bool = False,
@@ -45,8 +46,20 @@ def backtest(
     home: Home = None,
     **options: Any,
 ) -> Account:
-    """Replay history into a new account. `options` are the command's: start, cash, cost and so on."""
-    workspace = Workspace.at(home)
+    """Replay history into a new account, named backtest-1, backtest-2... unless `name` is given.
+
+    `data` is a data set's name, or prices as a long or wide DataFrame. `strategy` may be a DataFrame of
+    weights, and the `file` setting of `weights` and `scores` a DataFrame too. `options` are the command's:
+    start, end, cash, fill, cost and so on.
+    """
+    workspace, settings = Workspace.at(home), dict(settings or {})
+    if isinstance(strategy, pd.DataFrame):
+        strategy, settings["file"] = "weights", strategy
+    if isinstance(settings.get("file"), pd.DataFrame):
+        settings |= {"file": stored_values(settings["file"], workspace), "decimal": "."}
+    if isinstance(data, pd.DataFrame | pd.Series):
+        data = stored_prices(pd.DataFrame(data), workspace)
+    name = free_name(workspace) if name is None else name
     run_backtest(
         workspace, name, account_settings(strategy, data, settings, options), replace=replace, jobs=jobs
     )

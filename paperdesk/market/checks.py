@@ -61,7 +61,7 @@ def check_data(name: str, *, version: int | None = None, home: Home = None) -> p
 
 
 def _findings(market: Market) -> Iterator[Finding]:
-    yield from _universe(market)
+    yield from check_universe(market)
     for symbol, day, fault in event_faults(market):
         yield Finding("event", symbol, day, day, 1, fault)
     yield from _missing_days(market)
@@ -207,7 +207,7 @@ def _rows_off_the_calendar(market: Market) -> Iterator[Finding]:
         yield Finding("stray rows", symbol, days.min(), days.max(), len(days), detail)
 
 
-def _universe(market: Market) -> Iterator[Finding]:
+def check_universe(market: Market) -> Iterator[Finding]:
     spells = current_rows(market.source, "membership")
     if spells.empty:
         yield from _too_few_endings(market)

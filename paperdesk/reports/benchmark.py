@@ -27,7 +27,7 @@ def benchmark_returns(data: Version, performance: Performance, name: str | None 
     """
     if name is None:
         found = (_growth(data, own) for own in (DEFAULT_SYMBOL, MARKET))
-        aligned = (_on_dates(growth, performance, data) for growth in found if growth is not None)
+        aligned = (on_dates(growth, performance, data) for growth in found if growth is not None)
         return next((returns for returns in aligned if returns.notna().any()), None)
     growth = _growth(data, name)
     if growth is None:
@@ -36,7 +36,7 @@ def benchmark_returns(data: Version, performance: Performance, name: str | None 
             f"Data set {data.name!r} has no {lack}. Name one of its symbols, or {EQUAL_WEIGHT}, as the "
             "benchmark, or add the data with `paperdesk data import`."
         )
-    return _on_dates(growth, performance, data)
+    return on_dates(growth, performance, data)
 
 
 def factor_sample(data: Version, performance: Performance) -> tuple[pd.Series, pd.DataFrame, int] | None:
@@ -69,7 +69,7 @@ def loadings_with_errors(data: Version, performance: Performance) -> pd.DataFram
     return factor_loadings(*sample).reset_index()
 
 
-def _on_dates(growth: pd.Series, performance: Performance, data: Version) -> pd.Series:
+def on_dates(growth: pd.Series, performance: Performance, data: Version) -> pd.Series:
     dates = performance.days.index
     if dates.empty:
         return pd.Series(np.nan, dates, name=growth.name)
@@ -86,6 +86,13 @@ def _on_dates(growth: pd.Series, performance: Performance, data: Version) -> pd.
     return pd.Series(level[1:] / level[:-1] - 1, dates, name=growth.name)
 
 
+def equal_weight_growth(market: Market) -> pd.Series:
+    returns = market.panel("returns")[1:]
+    held = market.members[:-1] & ~np.isnan(returns)
+    means = returns.sum(axis=1, where=held) / np.maximum(held.sum(axis=1), 1)
+    return pd.Series(np.append(1, 1 + means).cumprod(), pd.DatetimeIndex(market.dates), name=EQUAL_WEIGHT)
+
+
 def _growth(data: Version, name: str) -> pd.Series | None:
     if name == MARKET:
         factors = _factors(data, "_daily" if data.about.frequency == "daily" else "")
@@ -93,10 +100,7 @@ def _growth(data: Version, name: str) -> pd.Series | None:
             return None
         return (1 + factors["mkt_rf"] + factors["rf"]).dropna().cumprod().rename(name)
     if name == EQUAL_WEIGHT:
-        market = Market(data)
-        held = pd.DataFrame(market.panel("returns")[1:]).where(market.members[:-1])
-        growth = np.append(1, 1 + held.mean(axis=1).fillna(0)).cumprod()
-        return pd.Series(growth, pd.DatetimeIndex(market.dates), name=name)
+        return equal_weight_growth(Market(data))
     return _growth_of_security(data, canonical(name))
 
 

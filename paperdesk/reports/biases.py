@@ -2,13 +2,13 @@
 
 from datetime import date
 
-from paperdesk.market.checks import _universe
+from paperdesk.market.checks import check_universe
 from paperdesk.market.market import Market
 
 
 class Biases:
     def __init__(self, market: Market) -> None:
-        self._found = [own for own in _universe(market) if own.check == "survivorship"]
+        self._found = [own for own in check_universe(market) if own.check == "survivorship"]
         self._last_day = market.date(-1)
 
     def between(self, start: date | None, end: date | None) -> list[str]:

@@ -24,11 +24,11 @@ def breakdown(accounts: Sequence[AccountRows], by: str) -> pd.DataFrame:
         days = performance.days[["equity", "cash", *FLOWS, "long_value", "short_value"]]
         return days.assign(**{"return": performance.returns}).reset_index()
     if by in _PERIOD_FORMATS:
-        return _by_period(performance, by)
+        return by_period(performance, by)
     return group_holdings(holdings_pnl(accounts), by, float(performance.days["interest"].sum()))
 
 
-def _by_period(performance: Performance, by: str) -> pd.DataFrame:
+def by_period(performance: Performance, by: str) -> pd.DataFrame:
     labels = performance.days.index.strftime(_PERIOD_FORMATS[by]).rename(by)
     periods = performance.days.groupby(labels)
     table = periods[["equity", "cash"]].last().join(periods[FLOWS].sum())

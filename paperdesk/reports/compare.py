@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 from math import isnan, nan, sqrt
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from paperdesk.errors import InputError
 from paperdesk.reports.performance import Performance, warnings_about
+from paperdesk.reports.settings import Settings, over_time, settings_in_force
 from paperdesk.reports.significance import sharpe_test
-from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.queries import AccountRows
 
 _LEVEL = 0.05
@@ -27,7 +26,8 @@ def compare_accounts(accounts: Sequence[AccountRows]) -> pd.DataFrame:
     """One row an account, over any dates that all share. Each is tested against the first."""
     if len(accounts) < 2:
         raise InputError("Name two or more accounts to compare.")
-    performances = [Performance.of([rows]) for rows in _on_shared_dates(accounts)]
+    accounts = _on_shared_dates(accounts)
+    performances = [Performance.of([rows]) for rows in accounts]
     records = [rows.account for rows in accounts]
     figures = pd.DataFrame([own.headline() | own.details() for own in performances])
     labels = {
@@ -35,7 +35,7 @@ def compare_accounts(accounts: Sequence[AccountRows]) -> pd.DataFrame:
         "tradable": [record.fill != "same-close" for record in records],
         "warning": [" ".join(warnings_about(record)) or None for record in records],
     }
-    parts = [_differing_settings(records), figures[_METRICS], _tests(records[0].name, performances)]
+    parts = [_differing_settings(accounts), figures[_METRICS], _tests(records[0].name, performances)]
     return pd.concat([pd.DataFrame(labels), *parts], axis=1)
 
 
@@ -49,13 +49,11 @@ def _on_shared_dates(accounts: Sequence[AccountRows]) -> Sequence[AccountRows]:
     return shared if all((rows.last_day() or "") >= str(start) for rows in shared) else accounts
 
 
-def _differing_settings(records: Sequence[AccountRecord]) -> pd.DataFrame:
-    """`option.cost` is what --cost gave, and `set.top` what --set top= gave."""
-    flat: list[dict[str, Any]] = [
-        {"kind": record.kind}
-        | {f"option.{key}": value for key, value in record.settings.items() if key != "settings"}
-        | {f"set.{key}": value for key, value in record.settings["settings"].items()}
-        for record in records
+def _differing_settings(accounts: Sequence[AccountRows]) -> pd.DataFrame:
+    flat = [
+        {"kind": rows.account.kind}
+        | over_time({day: _flat(own) for day, own in settings_in_force(rows).items()})
+        for rows in accounts
     ]
     keys = dict.fromkeys(key for own in flat for key in own)
     # A setting that only one strategy has cannot differ from another's.
@@ -63,6 +61,12 @@ def _differing_settings(records: Sequence[AccountRecord]) -> pd.DataFrame:
     return pd.DataFrame(
         [[own.get(key) for key in differing] for own in flat], columns=differing, dtype=object
     )
+
+
+def _flat(settings: Settings) -> Settings:
+    """`option.cost` is what --cost gave, and `set.top` what --set top= gave."""
+    options = {f"option.{key}": value for key, value in settings.items() if key != "settings"}
+    return options | {f"set.{key}": value for key, value in settings["settings"].items()}
 
 
 def _tests(first: str, performances: Sequence[Performance]) -> pd.DataFrame:

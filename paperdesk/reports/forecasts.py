@@ -1,6 +1,8 @@
 """An account's forecasts beside the returns that followed them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,7 +11,8 @@ from paperdesk.arrays import Floats, Ints
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
-from paperdesk.reports.significance import rank_correlation
+from paperdesk.reports.ranks import centred_ranks, row_correlation
+from paperdesk.reports.settings import settings_in_force
 from paperdesk.signals.forecasts import read_forecasts, stored_forecasts
 from paperdesk.signals.saved import describe
 from paperdesk.workspace import Workspace
@@ -27,23 +30,23 @@ class Forecasts:
     returns: pd.DataFrame
 
     def rank_correlation(self) -> pd.Series:
-        return rank_correlation(self.scores, self.returns)
+        correlation = row_correlation(self._ranks, centred_ranks(self.returns.to_numpy(float)))
+        return pd.Series(correlation, self.scores.index, name="rank_correlation")
 
     def by_decile(self, values: pd.DataFrame | None = None, groups: int = 10) -> pd.DataFrame:
         """Dates by deciles, 1 the lowest scores: the mean return, or the mean of `values`."""
-        ranks = self.scores.rank(axis=1).to_numpy()
-        given = ~np.isnan(ranks)
-        decile = (ranks - 0.5) * groups // np.maximum(given.sum(axis=1, keepdims=True), 1)
-        cells = (np.arange(len(ranks))[:, None] * groups + decile)[given].astype(int)
-        chosen = (self.returns if values is None else values).to_numpy()[given]
-        sums, counts = (np.bincount(cells, own, len(ranks) * groups) for own in (chosen, None))
+        given = np.isfinite(self.scores.to_numpy(float))
+        count, days = given.sum(axis=1, keepdims=True), np.arange(len(given))[:, None]
+        decile = ((self._ranks + count / 2) * groups / np.maximum(count, 1)).astype(int)
+        cells = (days * groups + decile)[given]
+        chosen = (self.returns if values is None else values).to_numpy(float)[given]
+        sums, counts = (np.bincount(cells, own, len(given) * groups) for own in (chosen, None))
         means = (sums / np.where(counts, counts, np.nan)).reshape(-1, groups)
         return pd.DataFrame(means, self.scores.index, pd.RangeIndex(1, groups + 1, name="decile"))
 
-    def tidy(self) -> pd.DataFrame:
-        """Columns date, security, score and return."""
-        stacked = pd.DataFrame({"score": self.scores.stack(), "return": self.returns.stack()})
-        return stacked.dropna().reset_index()
+    @cached_property
+    def _ranks(self) -> Floats:
+        return centred_ranks(self.scores.to_numpy(float))
 
 
 def forecasts_of(account: Account, market: Market | None = None, member: int | None = None) -> Forecasts:
@@ -51,30 +54,46 @@ def forecasts_of(account: Account, market: Market | None = None, member: int | N
 
     `member` picks one seed of an ensemble, counted from 0. `market` spares loading the data set again.
     """
+    parts = list(forecasts_by_fit(account, market, member))
+    if not parts:
+        return Forecasts(*(pd.DataFrame(index=pd.DatetimeIndex([], name="date")) for _ in range(2)))
+    return Forecasts(
+        pd.concat(own.scores for own in parts).sort_index(),
+        pd.concat(own.returns for own in parts).sort_index(),
+    )
+
+
+def forecasts_by_fit(
+    account: Account, market: Market | None = None, member: int | None = None
+) -> Iterator[Forecasts]:
+    """`forecasts_of` in parts, so that years of daily forecasts need not be in memory together."""
     with account.read() as read:
         record, decisions = read.account, read.decisions().dropna(subset="model_hash")
+        eras = settings_in_force(read)
     dataset = DataSet(account.workspace, record.data)
     market = market or Market(dataset.version())
     dates = pd.DatetimeIndex(market.dates, name="date")
-    due = np.flatnonzero(market.decision_days(record.settings["settings"]["schedule"]))
+    scheduled = np.zeros(len(dates), bool)
+    for day, settings in eras.items():
+        first = dates.searchsorted(pd.Timestamp(day))
+        scheduled[first:] = market.decision_days(settings["settings"]["schedule"])[first:]
+    due = np.flatnonzero(scheduled)
     decisions = decisions[decisions["date"].isin(dates[: due.max(initial=0)])].reset_index(drop=True)
     rows = dates.get_indexer(decisions["date"])
-    scores = np.full((len(rows), len(market.securities)), np.nan)
-    for (model, version), own in decisions.groupby(["model_hash", "data_version"]):
-        members = describe(account.workspace, model).members
-        fingerprint = dataset.version(version).fingerprint
-        fits = members if member is None else [members[member]]
-        each = [_scores(account.workspace, fit, fingerprint, market, rows[own.index]) for fit in fits]
-        scores[own.index] = np.mean(each, axis=0)
-    growth = market.panel("growth")
-    with np.errstate(invalid="ignore"):  # a security that has lost everything
-        returns = growth[due[due.searchsorted(rows, "right")]] / growth[rows] - 1
-    lacking = ~(np.isfinite(scores) & np.isfinite(returns) & market.members[rows]) | np.isnan(
-        market.close[rows]
-    )
-    scores[lacking] = returns[lacking] = np.nan
+    following, growth = due[due.searchsorted(rows, "right")], market.panel("growth")
     securities = pd.Index(market.securities, name="security")
-    return Forecasts(*(pd.DataFrame(own, dates[rows], securities, copy=False) for own in (scores, returns)))
+    for (model, version), own in decisions.groupby(["model_hash", "data_version"]).indices.items():
+        members = describe(account.workspace, model).members
+        fingerprint, days = dataset.version(version).fingerprint, rows[own]
+        fits = members if member is None else [members[member]]
+        score = np.mean([_scores(account.workspace, fit, fingerprint, market, days) for fit in fits], axis=0)
+        with np.errstate(invalid="ignore"):  # a security that has lost everything
+            gain = growth[following[own]] / growth[days] - 1
+        lacking = ~(np.isfinite(score + gain + market.close[days]) & market.members[days])
+        score[lacking] = gain[lacking] = np.nan
+        yield Forecasts(
+            *(pd.DataFrame(values, dates[days], securities, copy=False) for values in (score, gain))
+        )
 
 
 def _scores(workspace: Workspace, fit: str, fingerprint: str, market: Market, rows: Ints) -> Floats:

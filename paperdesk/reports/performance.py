@@ -32,7 +32,10 @@ class Performance:
         first = accounts[0]
         if (first.start or first.end) and not any(len(own.days) for own in each):
             spans = [
-                f"{r.account.name!r} runs from {r.account.start} to {r.account.last_day}" for r in accounts
+                f"{own.name!r} runs from {own.start} to {own.last_day}"
+                if own.last_day
+                else f"{own.name!r} has had none"
+                for own in (rows.account for rows in accounts)
             ]
             raise InputError(f"No trading day lies in that range: {'; '.join(spans)}. Change the dates.")
         if len(each) == 1:
@@ -40,10 +43,13 @@ class Performance:
         dates = pd.concat([own.days for own in each]).index.unique().sort_values()
         days = pd.concat([own._spread_over(dates) for own in each]).groupby(level=0).sum()
         days["bill_rate"] /= days["equity"]
+        periods = {own.periods_a_year for own in each if len(own.days)} or {each[0].periods_a_year}
+        if len(periods) > 1 and len(dates) > 1:  # one's months may lie before another's days
+            periods = {max(1, round((len(dates) - 1) * 365.25 / (dates[-1] - dates[0]).days))}
         return cls(
             days.astype({"fills": int}),
             sum(own.starting_equity for own in each),
-            max(own.periods_a_year for own in each),
+            max(periods),
             max((own.day_before for own in each if own.day_before), default=None),
         )
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,8 @@ from paperdesk.errors import PaperdeskError
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
-from paperdesk.store.accounts import AccountRecord
+from paperdesk.reports.settings import settings_on
+from paperdesk.store.queries import AccountRows
 from paperdesk.strategies.base import Context
 from paperdesk.strategies.calling import code_version
 from paperdesk.strategies.ranking import Ranking
@@ -32,10 +33,10 @@ class Scores:
     """Whatever has been deleted from the workspace is left unsaid."""
 
     workspace: Workspace
-    account: AccountRecord
+    rows: AccountRows
 
     def exist_for(self, decision: Mapping[str, Any]) -> bool:
-        return bool(decision["model_hash"] or self._ranking)
+        return bool(decision["model_hash"] or self._ranking(decision))
 
     def about(self, security: str, decision: Mapping[str, Any]) -> dict[str, Any]:
         """Those known of in_universe, has_bar, score, score_source, rank (1 is best) and ranked."""
@@ -68,10 +69,10 @@ class Scores:
 
     def market(self, version: int | None = None) -> Market | None:
         try:
-            dataset = DataSet(self.workspace, self.account.data)
+            dataset = DataSet(self.workspace, self.rows.account.data)
             found = dataset.version(version)
             # One that was deleted and imported again under its name is not the one that the account saw.
-            if dataset.version(1).created_at > self.account.created_at:
+            if dataset.version(1).created_at > self.rows.account.created_at:
                 return None
             return _market(self.workspace, found.name, found.number, found.fingerprint)
         except PaperdeskError:
@@ -90,20 +91,16 @@ class Scores:
 
     def _recomputed(self, view: MarketView, decision: Mapping[str, Any]) -> Floats | None:
         """A ranking without a model stores no scores, but unchanged code and inputs give the same again."""
-        strategy = self._ranking
-        if (
-            strategy is None
-            or decision["settings_changed"]
-            or decision["code_version"] != code_version(strategy)
-        ):
+        strategy = self._ranking(decision)
+        if strategy is None or decision["code_version"] != code_version(strategy):
             return None
         none, equity = np.zeros(view.width), decision["equity"]
-        context = Context(view, equity, equity, none, none, None, None, self.account.settings["seed"])
-        return strategy.scores(view, context)
+        seed = settings_on(self.rows, decision["date"])["seed"]
+        return strategy.scores(view, Context(view, equity, equity, none, none, None, None, seed))
 
-    @cached_property
-    def _ranking(self) -> Ranking | None:
-        if self.account.strategy not in BUILT_IN:  # reading results never runs a user's code
+    def _ranking(self, decision: Mapping[str, Any]) -> Ranking | None:
+        name = self.rows.account.strategy
+        if name not in BUILT_IN:  # reading results never runs a user's code
             return None
-        strategy = configure(strategy_class(self.account.strategy), self.account.settings["settings"])
+        strategy = configure(strategy_class(name), settings_on(self.rows, decision["date"])["settings"])
         return strategy if isinstance(strategy, Ranking) else None

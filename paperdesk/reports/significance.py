@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Floats
+from paperdesk.reports.ranks import centred_ranks, row_correlation
 
 Alternative = Literal["two-sided", "greater"]
 _FEWEST_BLOCKS = 4
@@ -85,13 +86,9 @@ def sharpe_test(
 def rank_correlation(scores: pd.DataFrame, returns: pd.DataFrame) -> pd.Series:
     """Spearman's, for each row of two frames of dates by securities."""
     scores, returns = scores.align(returns, join="inner")
-    both = scores.notna() & returns.notna()
-    a, b = (own.where(both).rank(axis=1) for own in (scores, returns))
-    middle = (both.sum(axis=1).to_numpy()[:, None] + 1) / 2
-    a, b = np.nan_to_num(a.to_numpy() - middle), np.nan_to_num(b.to_numpy() - middle)
-    with np.errstate(invalid="ignore"):
-        correlation = (a * b).sum(axis=1) / np.sqrt((a * a).sum(axis=1) * (b * b).sum(axis=1))
-    return pd.Series(correlation, scores.index, name="rank_correlation")
+    both = np.isfinite(scores) & np.isfinite(returns)
+    a, b = (centred_ranks(own.where(both).to_numpy(float)) for own in (scores, returns))
+    return pd.Series(row_correlation(a, b), scores.index, name="rank_correlation")
 
 
 def factor_loadings(
@@ -105,11 +102,6 @@ def factor_loadings(
         table[:] = np.column_stack([fit.params, fit.bse, fit.tvalues, fit.pvalues])
         table.loc["alpha", ["estimate", "error"]] *= periods_a_year
     return table.rename_axis("factor")
-
-
-def alpha_beta(excess: pd.Series, benchmark_excess: pd.Series, periods_a_year: float) -> pd.DataFrame:
-    """The rows `alpha` and `beta` of `factor_loadings`."""
-    return factor_loadings(excess, benchmark_excess.to_frame("beta"), periods_a_year)
 
 
 def _together(*samples: Any) -> Floats:

@@ -11,6 +11,7 @@ from paperdesk.market.symbols import canonical
 from paperdesk.reports.display import field_text
 from paperdesk.reports.performance import warnings_about
 from paperdesk.reports.scores import Scores
+from paperdesk.reports.settings import settings_on
 from paperdesk.store.queries import AccountRows
 from paperdesk.store.queries_trail import Row, TrailRows, security_on
 from paperdesk.workspace import Workspace
@@ -37,7 +38,7 @@ _FROM_DECISION = ("equity", "model", "model_hash", "train_start", "train_end", "
 
 def explain(rows: AccountRows, workspace: Workspace, symbol: str, day: date) -> pd.DataFrame:
     """One row for each order that was placed, waiting or ended that day, and each decision that made none."""
-    record, scores, that_day = rows.account, Scores(workspace, rows.account), rows.on(str(day))
+    record, scores, that_day = rows.account, Scores(workspace, rows), rows.on(str(day))
     ledger = TrailRows(rows, _security(rows, scores, symbol, day))
     question = {
         "account": record.name,
@@ -134,7 +135,7 @@ class _Day:
         }
 
     def _undecided(self) -> Row:
-        schedule = self.rows.account.settings["settings"]["schedule"]
+        schedule = settings_on(self.rows, self.day)["settings"]["schedule"]
         answer = f"No trade: the strategy, whose schedule is {schedule}, made no decision for this day."
         latest = self.ledger.latest_decision_day(self.day)
         if latest is None:

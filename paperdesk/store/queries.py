@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
+from paperdesk.brokers.records import Status
 from paperdesk.errors import unknown_name
 from paperdesk.market.symbols import canonical
 from paperdesk.store.accounts import AccountRecord, find_account
@@ -78,6 +79,8 @@ class AccountRows:
         )
 
     def orders(self, symbol: str | None = None, status: str | None = None) -> pd.DataFrame:
+        if status not in (None, *get_args(Status)):
+            raise unknown_name("status", str(status), get_args(Status))
         return self.frame(
             f"""SELECT date, symbol, quantity, quantity - unfilled AS filled, status, reason, kind, closed_on,
                        id, security

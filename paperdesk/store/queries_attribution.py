@@ -7,6 +7,7 @@ from paperdesk.store.queries import IN_RANGE, AccountRows
 # The part of a fill that trades the long side: a flip trades both.
 _LONG_SHARES = "(max(position, 0) - max(position - quantity, 0))"
 _LONG_PART = f"{_LONG_SHARES} / quantity"
+_ROUNDING = 1e-9  # what fractional shares can leave of a fill on the side that it did not trade
 _RECEIVED = "quantity != 0 AND kind != 'split'"  # an event that delivers another company's shares
 _FILL_SUMS = {
     "price_pnl": "slippage - quantity * price",
@@ -37,14 +38,15 @@ def _change_in_value(rows: AccountRows) -> pd.DataFrame:
 
 
 def _trading(rows: AccountRows) -> list[pd.DataFrame]:
-    sums = ", ".join(f"total(({term}) * part) AS {name}" for name, term in _FILL_SUMS.items())
+    # Most fills are all on one side, so grouping by the share is one pass with few rows to show for it.
+    sums = ", ".join(f"total({term}) AS {name}" for name, term in _FILL_SUMS.items())
+    groups = rows.frame(
+        f"SELECT security, {_LONG_PART} AS part, {sums} FROM fills WHERE {IN_RANGE} GROUP BY security, part"
+    ).set_index("security")
+    long_part = groups.pop("part")
     return [
-        rows.frame(
-            f"""SELECT security, {long} AS long, {sums}
-                FROM (SELECT *, {part} AS part FROM fills WHERE {IN_RANGE})
-                WHERE part > 0 GROUP BY security"""
-        )
-        for long, part in ((1, _LONG_PART), (0, f"1 - {_LONG_PART}"))
+        groups.mul(part.to_numpy(), axis=0)[part.to_numpy() > _ROUNDING].assign(long=long).reset_index()
+        for long, part in ((1, long_part), (0, 1 - long_part))
     ]
 
 

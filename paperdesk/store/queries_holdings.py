@@ -1,5 +1,7 @@
 """What an account's holdings cost, and what it meant to hold."""
 
+from collections import defaultdict
+
 import pandas as pd
 
 from paperdesk.store.queries import IN_RANGE, AccountRows
@@ -8,25 +10,33 @@ from paperdesk.store.queries import IN_RANGE, AccountRows
 def cost_basis(rows: AccountRows, day: str | None) -> pd.Series:
     """What each holding at that close cost, at average prices before costs; negative for a short."""
     cursor = rows.ledger.execute(
-        """WITH held AS (SELECT security FROM positions WHERE account_id = :id AND date = :day)
-           SELECT security, quantity, price, position FROM (
-               SELECT security, quantity, price - slippage / quantity AS price, position, date, 1 AS turn, id
+        """WITH held AS (SELECT security FROM positions WHERE account_id = :id AND date = :day
+                         UNION SELECT security FROM events WHERE account_id = :id AND kind = 'rename')
+           SELECT security, quantity, price, kind FROM (
+               SELECT security, quantity, price - slippage / quantity AS price, NULL AS kind, date,
+                      1 AS turn, id
                FROM fills WHERE account_id = :id AND date <= :day AND security IN held
                UNION ALL
-               SELECT security, quantity, iif(kind = 'split', NULL, -cash / quantity), NULL, date,
-                      iif(kind = 'split', 0, 2), id
+               SELECT security, quantity, -cash / quantity, kind, date,
+                      iif(kind IN ('spinoff', 'takeover') AND :fill != 'same-close', 2, 0), id
                FROM events WHERE account_id = :id AND date <= :day AND quantity != 0 AND security IN held)
            ORDER BY date, turn, id""",
-        rows.keys(day=day),
+        rows.keys(day=day, fill=rows.account.fill),
     )
     cursor.row_factory = None
     shares: dict[str, float] = {}
-    cost: dict[str, float] = {}
-    for security, quantity, price, position in cursor:
+    cost: dict[str, float] = defaultdict(float)
+    carried = None
+    for security, quantity, price, kind in cursor:
         before = shares.get(security, 0.0)
-        after = shares[security] = before + quantity if position is None else position
-        if price is None:  # a split leaves the cost as it is
+        after = shares[security] = before + quantity
+        if kind == "split":  # it leaves the cost as it is
             continue
+        if kind == "rename":  # two rows: the shares leave one security, and take their cost to the other
+            if carried is None:
+                carried = cost.pop(security, 0.0)
+                continue
+            price, carried = carried / quantity, None
         if before * after <= 0:
             cost[security] = after * price
         elif abs(after) > abs(before):

@@ -33,10 +33,10 @@ class TrailRows:
         )[0]
 
     def replaced_by_split(self, order: Row) -> Row | None:
-        """The order that this one stands in for, where a split changed its shares."""
+        """The order that this one stands in for, where a split or a re-basing changed its shares."""
         return self._first(
             f"""SELECT * FROM orders WHERE {_OWN} AND closed_on = :day AND id < :order AND status = 'replaced'
-                AND reason LIKE '%split' AND NOT EXISTS (
+                AND reason LIKE 'adjusted for %' AND NOT EXISTS (
                     SELECT 1 FROM orders AS later WHERE later.account_id = :id AND later.security = :security
                     AND later.id > orders.id AND later.id < :order)""",
             day=order["date"],
@@ -44,11 +44,9 @@ class TrailRows:
         )
 
     def decision(self, day: str) -> Row | None:
-        """With its model's name and training window, and whether the settings have changed since."""
+        """With its model's name and training window."""
         return self._first(
-            """SELECT decisions.*, name AS model, train_start, train_end,
-                      EXISTS (SELECT 1 FROM changes WHERE account_id = :id AND kind = 'set'
-                              AND coalesce(applied_on > :day, TRUE)) AS settings_changed
+            """SELECT decisions.*, name AS model, train_start, train_end
                FROM decisions LEFT JOIN models ON hash = model_hash WHERE account_id = :id AND date = :day""",
             day=day,
         )

@@ -108,3 +108,18 @@ def test_monthly_returns_compound_to_the_total(workspace):
     months = account.pnl("month")
     assert months["month"].tolist() == list(pd.period_range("2015-01", "2016-03", freq="M").astype(str))
     assert (1 + months["return"]).prod() == pytest.approx(account.equity.iloc[-1] / 1e6)
+
+
+def test_shares_received_and_traded_at_the_same_close_cost_that_close(workspace):
+    close = wide({"A": [100, 90, 90], "B": [20, 20, 25]})
+    store(workspace, close, basis="raw", events=events((1, "A", "spinoff", 0, "B", 0.5)))
+    trade({0: {"A": 0.5}, 1: {"A": 0.45, "B": 0.02}})
+    held = paperdesk.positions("a").set_index("symbol")
+    assert held.loc["B", ["quantity", "average_cost", "unrealised"]].tolist() == [10, 20, 50]
+
+
+def test_a_mistyped_status_is_refused(workspace):
+    store(workspace, wide({"A": [10, 11]}))
+    trade({0: {"A": 0.5}})
+    with pytest.raises(paperdesk.InputError, match="cancelled"):
+        paperdesk.orders("a", status="canceled")

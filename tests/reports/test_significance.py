@@ -4,7 +4,6 @@ import pytest
 from scipy import signal, stats
 
 from paperdesk.reports.significance import (
-    alpha_beta,
     diebold_mariano,
     factor_loadings,
     newey_west,
@@ -72,7 +71,7 @@ def test_samples_that_cannot_be_tested_give_no_p_value():
         assert np.isnan(sharpe_test(a, b).p_value)
     assert np.isnan(newey_west(np.ones(50)).p_value)
     assert np.isnan(newey_west([]).p_value)
-    assert alpha_beta(pd.Series(noise[:2]), pd.Series(noise[2:4]), 252).isna().all(axis=None)
+    assert factor_loadings(pd.Series(noise[:2]), pd.DataFrame(noise[2:4]), 252).isna().all(axis=None)
 
 
 def test_rank_correlation_is_scipys_with_ties_and_gaps():

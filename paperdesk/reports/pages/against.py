@@ -8,21 +8,20 @@ import pandas as pd
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
 from paperdesk.reports.performance import Performance
+from paperdesk.reports.settings import settings_in_force
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.queries import AccountRows
 
 _MOST_HORIZONS = 120
 
 
-def own_backtest(live: AccountRecord, backtests: Sequence[AccountRecord]) -> AccountRecord | None:
-    """Of those with the same strategy and its settings, the one most alike otherwise, then the latest."""
-    alike = [
-        own
-        for own in backtests
-        if all(own.settings[key] == live.settings[key] for key in ("strategy", "settings"))
-    ]
+def own_backtest(live: AccountRows, backtests: Sequence[AccountRecord]) -> AccountRecord | None:
+    """Of those with its strategy and settings, at any time: the most alike otherwise, then the latest."""
+    had = [(own["strategy"], own["settings"]) for own in settings_in_force(live).values()]
     return min(
-        alike, key=lambda own: (own.data != live.data, len(_differing(live, own)), -own.id), default=None
+        (own for own in backtests if (own.settings["strategy"], own.settings["settings"]) in had),
+        key=lambda own: (own.data != live.account.data, len(_differing(live, own)), -own.id),
+        default=None,
     )
 
 
@@ -34,7 +33,7 @@ def against_backtest(document: Document, live: AccountRows, backtest: AccountRec
             f"{backtest.name} has {backtest.frequency} bars, so the two cannot be drawn together."
         )
         return
-    if differing := _differing(live.account, backtest):
+    if differing := _differing(live, backtest):
         document.warnings.append(f"{backtest.name} differs in: {', '.join(differing)}.")
     # On its first days a live account is still in cash, where an older backtest is already invested.
     invested = performance.days["traded"].cumsum().shift() > 0
@@ -72,10 +71,12 @@ def _within_range(document: Document, returns: pd.Series, earlier: pd.Series, na
     document.figure(f"Return within the range of {name}", figure, note)
 
 
-def _differing(live: AccountRecord, backtest: AccountRecord) -> list[str]:
-    ignored = ("start", "end", "device")
+def _differing(live: AccountRows, backtest: AccountRecord) -> list[str]:
+    """On any of the live account's days."""
+    eras = settings_in_force(live).values()
     return [
         key
-        for key, value in live.settings.items()
-        if key not in ignored and backtest.settings.get(key) != value
+        for key in live.account.settings
+        if key not in ("start", "end", "device")
+        and any(own[key] != backtest.settings.get(key) for own in eras)
     ]

@@ -129,9 +129,9 @@ def why(home: Served, name: str, symbol: str = "", date: str = "") -> str:
 @router.get("/account/backtest")
 def backtest(home: Served, name: str, against: str = "") -> str:
     with read_account(home, name) as rows:
-        live, document = rows.account, views.titled(rows.account)
+        document = views.titled(rows.account)
         backtests = [own for own in all_accounts(rows.ledger) if own.kind == "backtest"]
-        chosen = find_account(rows.ledger, against) if against else own_backtest(live, backtests)
+        chosen = find_account(rows.ledger, against) if against else own_backtest(rows, backtests)
         if chosen:
             against_backtest(document, rows, chosen)
         else:

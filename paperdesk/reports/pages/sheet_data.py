@@ -7,7 +7,7 @@ import pandas as pd
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.market import Market
-from paperdesk.reports.benchmark import EQUAL_WEIGHT, benchmark_returns
+from paperdesk.reports.benchmark import benchmark_returns, equal_weight_growth, on_dates
 from paperdesk.reports.biases import Biases
 from paperdesk.reports.performance import Performance
 from paperdesk.workspace import Workspace
@@ -23,15 +23,11 @@ class SheetData:
         """Where the data set has no default benchmark for those days, its own universe in equal weights."""
         if (returns := benchmark_returns(self.version, performance, name)) is not None:
             return returns
-        returns = self._equal_weight.reindex(performance.days.index)
-        if performance.day_before is None:
-            returns.iloc[0] = 0  # the account held nothing before its first close
-        return returns
+        return on_dates(self._equal_weight, performance, self.version)
 
     @cached_property
     def _equal_weight(self) -> pd.Series:
-        every_day = Performance(pd.DataFrame(index=pd.DatetimeIndex(self.market.dates)), 1, 1)
-        return benchmark_returns(self.version, every_day, EQUAL_WEIGHT)
+        return equal_weight_growth(self.market)
 
 
 def sheet_data(workspace: Workspace, name: str) -> SheetData | None:

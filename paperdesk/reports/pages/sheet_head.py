@@ -6,7 +6,9 @@ from paperdesk.reports.metrics import total_return
 from paperdesk.reports.pages.cells import label, number
 from paperdesk.reports.pages.document import Document, Tile
 from paperdesk.reports.performance import Performance, warnings_about
+from paperdesk.reports.settings import Settings, over_time, settings_in_force
 from paperdesk.store.accounts import AccountRecord
+from paperdesk.store.queries import AccountRows
 
 NO_DAY = "The account has had no trading day yet."
 _FILLS = {
@@ -26,14 +28,12 @@ def described(account: AccountRecord) -> str:
     return f"{kind} of {strategy_name(account.strategy)} on {account.data}"
 
 
-def head(account: AccountRecord, performance: Performance) -> Document:
-    settings, figures = account.settings, performance.headline()
+def head(rows: AccountRows, performance: Performance) -> Document:
+    account, figures = rows.account, performance.headline()
     span = f", {figures['start']} to {figures['end']}" if figures["start"] else f", from {account.start}"
     facts = {
         "Fills": f"{account.fill}, {_FILLS[account.fill]}",
-        "Fees": _fees(settings["cost"], settings["min_fee"], settings["max_fee"]),
-        "Slippage": settings["slippage"],
-        "Borrow": f"{settings['borrow']:.2%} a year",
+        **over_time({day: _costs(settings) for day, settings in settings_in_force(rows).items()}),
         "Broker": account.broker,
     }
     document = Document(account.name, f"{described(account)}{span}.", facts, warnings_about(account))
@@ -58,6 +58,15 @@ def head(account: AccountRecord, performance: Performance) -> Document:
             Tile("Turnover", number(figures["turnover"], ",.1f"), "times equity a year"),
         ]
     return document
+
+
+def _costs(settings: Settings) -> dict[str, str]:
+    at_alpaca = settings["broker"] == "alpaca"
+    return {
+        "Fees": _fees(settings["cost"], settings["min_fee"], settings["max_fee"]),
+        "Slippage": "Alpaca's prices against the day's open" if at_alpaca else settings["slippage"],
+        "Borrow": f"{settings['borrow']:.2%} a year",
+    }
 
 
 def _fees(cost: str, least: float, most: float | None) -> str:

@@ -6,7 +6,7 @@ from math import sqrt
 import pandas as pd
 
 from paperdesk.reports import metrics
-from paperdesk.reports.breakdowns import NO_SECTOR, breakdown, group_holdings, holdings_pnl
+from paperdesk.reports.breakdowns import NO_SECTOR, by_period, group_holdings, holdings_pnl
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.cells import label
 from paperdesk.reports.pages.document import Document
@@ -102,5 +102,5 @@ def attribution(document: Document, rows: AccountRows, performance: Performance)
     best, worst = symbols[symbols["pnl"] > 0], symbols[symbols["pnl"] < 0][::-1]
     document.table("best", "Largest gains", best.head(_EXTREMES), half=True)
     document.table("worst", "Largest losses", worst.head(_EXTREMES), half=True)
-    years = breakdown([rows], "year")[["year", "return", *amounts, "equity"]]
+    years = by_period(performance, "year")[["year", "return", *amounts, "equity"]]
     document.table("years", "PnL by year", years, ["return"])

@@ -8,7 +8,7 @@ from paperdesk.reports.benchmark import factor_sample
 from paperdesk.reports.display import PERCENT
 from paperdesk.reports.pages.document import Document
 from paperdesk.reports.performance import Performance
-from paperdesk.reports.significance import alpha_beta, factor_loadings
+from paperdesk.reports.significance import factor_loadings
 
 _FACTORS = {
     "alpha": "Fama-French alpha",
@@ -49,9 +49,8 @@ def measures(document: Document, performance: Performance, benchmark: pd.Series)
 
 
 def loadings(document: Document, performance: Performance, benchmark: pd.Series, data: Version) -> None:
-    table = alpha_beta(
-        performance.excess_returns, benchmark - performance.bill_returns, performance.periods_a_year
-    )
+    excess = (benchmark - performance.bill_returns).to_frame("beta")
+    table = factor_loadings(performance.excess_returns, excess, performance.periods_a_year)
     if sample := factor_sample(data, performance):
         table = pd.concat([table, factor_loadings(*sample).rename(index=_FACTORS)])
     table = table[["estimate", "error", "t"]].dropna().rename_axis("measure")

@@ -1,6 +1,8 @@
 """The parts of a tear sheet that show an account's models and how well they forecast."""
 
 import json
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 
@@ -14,16 +16,21 @@ _FEWEST_RANKED = 3
 _MANY_DECISIONS = 120
 
 
-def skill(document: Document, forecasts: Forecasts) -> None:
-    ranked = forecasts.scores.count(axis=1).median()
-    if not ranked >= _FEWEST_RANKED:
+def skill(document: Document, forecasts: Callable[[], Iterator[Forecasts]]) -> None:
+    with ThreadPoolExecutor(1) as pool:  # one fit's forecasts are ranked while the next's are read
+        measured = list(pool.map(_measure, forecasts()))
+    if not measured:
         return
-    groups, name = (10, "decile") if ranked >= 10 else (int(ranked), "rank")
-    means = forecasts.by_decile(groups=groups).mean().rename("Mean return")
+    counts, groups, correlation = (pd.concat(parts).sort_index() for parts in zip(*measured, strict=True))
+    ranked, name = int(counts.median()), "decile"
+    if ranked < _FEWEST_RANKED:
+        return
+    if ranked < 10:
+        groups, name = pd.concat(own.by_decile(groups=ranked) for own in forecasts()), "rank"
+    means = groups.mean().rename("Mean return")
     note = "From each decision's close to the next's, before costs. 1 has the lowest scores."
     document.figure(f"Return by {name} of the forecast", charts.bars(means, percent=True), note, half=True)
 
-    correlation = forecasts.rank_correlation()
     mean = newey_west(correlation)
     note = (
         f"Of forecasts with the returns that followed. Mean {number(mean.estimate, '.4f')}, "
@@ -37,6 +44,10 @@ def skill(document: Document, forecasts: Forecasts) -> None:
     else:
         figure = charts.bars(correlation)
     document.figure("Rank correlation", figure, note, half=True)
+
+
+def _measure(forecasts: Forecasts) -> tuple[pd.Series, pd.DataFrame, pd.Series]:
+    return forecasts.scores.count(axis=1), forecasts.by_decile(), forecasts.rank_correlation()
 
 
 def training(document: Document, models: pd.DataFrame) -> None:

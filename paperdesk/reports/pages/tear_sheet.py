@@ -1,21 +1,19 @@
 """An account's tear sheet: whole in a file, or a section a page on the dashboard."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from urllib.parse import quote
 
-import pandas as pd
-
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.reports.account import Account, DateLike
-from paperdesk.reports.forecasts import forecasts_of
+from paperdesk.reports.forecasts import forecasts_by_fit
 from paperdesk.reports.pages import sheet_ledger, sheet_market, sheet_model
 from paperdesk.reports.pages.document import Document, Record
 from paperdesk.reports.pages.sheet_data import SheetData, sheet_data
 from paperdesk.reports.pages.sheet_head import NO_DAY, head, strategy_name
 from paperdesk.reports.performance import Performance
+from paperdesk.reports.settings import Settings, over_time, settings_in_force
 from paperdesk.store.queries import AccountRows, list_models
 from paperdesk.workspace import Home, Workspace
 
@@ -32,15 +30,10 @@ class TearSheet:
     benchmark: str | None = None
 
     def whole(self) -> Document:
-        document, sections = self.head(), {name: Document(name) for name in SECTIONS}
-        models = list_models(self.rows.ledger, self.rows.account)
-        with ThreadPoolExecutor(1) as pool:  # ranking years of forecasts takes as long as all the rest
-            modelled = pool.submit(self._forecasting, sections["model"], models)
-            for name in SECTIONS:
-                if name != "model":
-                    self.fill(sections[name], name)
-            modelled.result()
-        for name, section in sections.items():
+        document = self.head()
+        for name in SECTIONS:
+            section = Document(name)
+            self.fill(section, name)
             if section.parts:
                 document.heading(name.capitalize())
                 document.parts += section.parts
@@ -48,7 +41,7 @@ class TearSheet:
 
     def head(self) -> Document:
         account = self.rows.account
-        document = head(account, self._performance)
+        document = head(self.rows, self._performance)
         if self.data:
             document.facts["Prices"] = (
                 "raw, with their events" if self.data.market.raw else "adjusted for dividends"
@@ -90,28 +83,27 @@ class TearSheet:
         sheet_ledger.attribution(document, self.rows, self._performance)
 
     def _model(self, document: Document) -> None:
-        self._forecasting(document, list_models(self.rows.ledger, self.rows.account))
-
-    def _forecasting(self, document: Document, models: pd.DataFrame) -> None:
+        models = list_models(self.rows.ledger, self.rows.account)
         if models.empty:
             return
         if self.data:
             account = Account(self.rows.account.name, self.workspace, self.rows.start, self.rows.end)
             try:
-                sheet_model.skill(document, forecasts_of(account, self.data.market))
+                sheet_model.skill(document, partial(forecasts_by_fit, account, self.data.market))
             except PaperdeskError as error:
                 document.note(f"The forecasts cannot be shown. {error}")
         sheet_model.training(document, models)
 
     def _settings(self, document: Document) -> None:
-        options = dict(self.rows.account.settings)
-        for title, settings in {"Strategy": options.pop("settings"), "Account": options}.items():
-            given = {key: _without_folder(str(value)) for key, value in settings.items() if value is not None}
-            document.parts.append(Record(title, given))
+        eras = settings_in_force(self.rows)
+        own = over_time({day: _shown(settings["settings"]) for day, settings in eras.items()})
+        options = over_time({day: _shown(settings | {"settings": None}) for day, settings in eras.items()})
+        document.parts += [Record("Strategy", own), Record("Account", options)]
 
 
-def _without_folder(value: str) -> str:
-    return strategy_name(value) if Path(value).is_absolute() else value
+def _shown(settings: Settings) -> dict[str, str]:
+    texts = {key: str(value) for key, value in settings.items() if value is not None}
+    return {key: strategy_name(text) if Path(text).is_absolute() else text for key, text in texts.items()}
 
 
 def report(

@@ -162,10 +162,9 @@ def explained(
 
 
 def why(document: Document, trails: pd.DataFrame) -> None:
-    steps = {step: fields for step, fields in STEPS.items() if step != "Question"}
     for count, (_, trail) in enumerate(trails.iterrows(), 1):
         several = f" ({count} of {len(trails)})" if len(trails) > 1 else ""
         document.heading(f"{trail['symbol']} on {trail['date']}{several}")
         document.note(trail["answer"])
-        for step, fields in sections(trail, steps).items():
+        for step, fields in sections(trail, STEPS).items():
             document.parts.append(Record(step, {label(name): text for name, text in fields}))
