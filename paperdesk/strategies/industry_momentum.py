@@ -33,8 +33,9 @@ class IndustryMomentum(Ranking):
             )
 
     def scores(self, view: MarketView, account: Context) -> Floats | None:
-        momentum_days, bear_days = self.months * _DAYS_A_MONTH, self.bear_months * _DAYS_A_MONTH
-        if view.row < max(momentum_days, bear_days, self.reversal_days):
+        momentum_days = self.months * _DAYS_A_MONTH
+        bear_days = min(self.bear_months * _DAYS_A_MONTH, view.row)
+        if view.row < max(momentum_days, self.reversal_days):
             return None
         reversal = _centred_ranks(-_returns(view, self.reversal_days, view.universe))
         # The market is those who were members then, held since.

@@ -24,7 +24,7 @@ def test_it_prefers_recent_losers_in_rising_sectors():
 
 
 def test_in_a_bear_market_only_the_reversal_counts():
-    assert order(-0.001) == [5, 4, 3, 2, 1, 0]
+    assert order(-0.001) == order(-0.001, bear_months=24) == [5, 4, 3, 2, 1, 0]
     assert order(-0.001, bear_months=0) == order(0.001)
 
 
