@@ -10,7 +10,7 @@ import pandas as pd
 from paperdesk.reports.pages.document import Table
 
 _SPELLINGS = {"p": "p", "t": "t", "pnl": "PnL", "r2": "R²", "sharpe": "Sharpe"}
-_INITIALS = re.compile(r"(cer|cnn|eh|gru|id|lstm|mlp|mse|mspe|nn|ols|rmse|rnn)\d?")
+_INITIALS = re.compile(r"(cer|cnn|eh|gru|id|lstm|mae|mlp|mse|mspe|nn|ols|qlike|rmse|rnn)\d?")
 _UNGROUPED = ("year", "decade", "seed", "id", "order", "order_id", "fold", "decile")
 _STATISTICS = {"t": ".2f", "p_value": ".3f"}  # whatever the unit of their row
 _MOST_DECIMALS = 6
@@ -20,7 +20,10 @@ def label(name: str) -> str:
     """A field's name as a heading: `price_pnl` is "Price PnL". A name with capitals is left alone."""
     if name != name.lower():
         return name
-    words = [own.upper() if _INITIALS.fullmatch(own) else _SPELLINGS.get(own, own) for own in name.split("_")]
+    words = [
+        own.upper() if _INITIALS.fullmatch(own) else _SPELLINGS.get(own, own)
+        for own in re.split("[_ ]", name)
+    ]
     text = " ".join(words)
     return text if words[0] in _SPELLINGS else text[:1].upper() + text[1:]
 

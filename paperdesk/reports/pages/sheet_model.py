@@ -64,6 +64,7 @@ def training(document: Document, models: pd.DataFrame) -> None:
     curves = {title: losses for title, losses in curves.items() if len(losses)}
     for title, losses in curves.items():
         figure = charts.fading_lines(losses.set_axis(losses.index + 1), x="Epoch")
+        figure.update_xaxes(dtick=1 if len(losses) < 10 else None)  # no half epochs
         document.figure(title, figure, "A line for each fit; the darker, the later.", half=len(curves) > 1)
     shown = models[["train_start", "train_end", "name", "seed", "device", "seconds", "hash"]]
     document.table("models", "Fits", shown.rename(columns={"name": "model"}))

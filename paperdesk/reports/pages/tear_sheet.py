@@ -102,7 +102,11 @@ class TearSheet:
 
 
 def _shown(settings: Settings) -> dict[str, str]:
-    texts = {key: str(value) for key, value in settings.items() if value is not None}
+    texts = {
+        key: f"{value:,.15g}" if isinstance(value, float) else str(value)
+        for key, value in settings.items()
+        if value is not None
+    }
     return {key: strategy_name(text) if Path(text).is_absolute() else text for key, text in texts.items()}
 
 
