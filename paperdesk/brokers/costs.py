@@ -48,7 +48,7 @@ class Costs:
         if self.min_fee:
             fee = np.maximum(fee, self.min_fee * (size > 0))
         if self.min_fee or self.per_share:  # a sale never costs more than it brings
-            fee = np.minimum(fee, np.where(quantity < 0, size * price, np.inf))
+            fee = fee - (quantity < 0) * np.maximum(fee - size * price, 0)
         return fee if self.max_fee is None else np.minimum(fee, size * price * self.max_fee)
 
     def borrow_fee(self, short_value: float, days: int) -> float:

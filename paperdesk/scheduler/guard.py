@@ -46,7 +46,7 @@ class Guard:
                 f"{limits.drawdown:g}, so the account closes its positions and stops trading."
             )
             self.halt(Incident(row, "drawdown", message), flatten=True)
-            self.postpone(row)
+            standing.owe_target()
             standing.peak = 0.0  # after `resume`, the fall counts from there
         elif limits.daily_loss and loss > limits.daily_loss:
             message = (

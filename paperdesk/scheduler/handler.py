@@ -88,7 +88,9 @@ class DayHandler:
         model, forecast = self.forecasting.forecast(row) if self.forecasting else (None, None)
         shares, pending = read_only(book.shares[: view.width]), read_only(book.pending()[: view.width])
         seed = self.plan.settings.seed
-        context = Context(view, book.equity, book.cash, shares, pending, forecast, self._first_decision, seed)
+        # With its decision undone and nothing held, the account starts over, and buy-and-hold buys.
+        first = None if owed_since == ALWAYS and not len(book.held) else self._first_decision
+        context = Context(view, book.equity, book.cash, shares, pending, forecast, first, seed)
         targets = self._ask(view, context)
         if targets is None:
             return None

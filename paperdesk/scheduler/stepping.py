@@ -122,9 +122,10 @@ class Stepper:
         if account.last_day:
             self._take_in_news(handler, state, row, account.last_day)
         book = handler.keeper.book
-        if book.waiting and state.standing.halted and not state.standing.flattening:
+        halted = state.standing.halted and not state.standing.flattening
+        if book.waiting and (halted or any(change.kind == "halt" for change in due)):
             book.withdraw(row, "cancelled", "the account was halted")
-            handler.guard.postpone(row)
+            state.standing.owe_target()
         if state.standing.closing and not (
             state.standing.halted or isinstance(handler.keeper, OutsideKeeper)
         ):
@@ -154,7 +155,7 @@ class Stepper:
                 book.activity.bookings.append(Booking(row, column, "rename", *moved))
         if state.renamed and book.waiting:
             book.withdraw(row, "cancelled", "a rename was learned late")
-            handler.guard.postpone(row)
+            state.standing.owe_target()
         old = self._markets(account.data, version, last_day)
         LateNews(handler.keeper, old, market, row, partial(held_before, ledger, account)).book()
         if late := book.activity.bookings[earlier:]:

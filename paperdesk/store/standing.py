@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Any, Literal, NamedTuple
 
+from paperdesk.market.tickers import ALWAYS
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
 
@@ -45,6 +46,12 @@ class Standing:
             self.halted = change.details["reason"] if change.kind == "halt" else None
             self.flattening = False
             self.closing |= change.kind == "close"
+        if change.kind == "settle":
+            self.owe_target()
+
+    def owe_target(self) -> None:
+        """The last decision was undone. Decide again, on a file's latest row however old that is."""
+        self.owed_since = ALWAYS
 
     def status(self, flat: bool) -> str:
         if self.closing and flat:

@@ -234,7 +234,7 @@ def test_its_own_fees_and_many_pages_are_no_difference(server, create, run, monk
 
 
 def test_a_reset_halts_and_settling_moves_to_the_new_account(world, server, create, run, monkeypatch):
-    create({row: {"A": 0.5} for row in range(7)})
+    create({0: {"A": 0.5}})
     run(0, 1)
     server.account, server.keys["APCA-API-KEY-ID"] = Account(), "new-key"
     assert "refused the keys" in paperdesk.run_once(now=world.go_to(f"{DAYS[2]} 17:00"))["error"].item()
@@ -260,6 +260,20 @@ def test_halt_cancels_at_alpaca_and_close_flattens_and_frees_the_login(server, c
     assert held(server) == {}
     create(name="next")
     paperdesk.delete_account("live", confirm=True)
+
+
+def test_a_halt_lifted_before_the_next_run_still_cancels_the_whole_decision(server, create, run):
+    create()
+    create(name="paper", broker="paper", cash=100_000)
+    run(0, 1)
+    before = held(server)
+    paperdesk.halt()
+    paperdesk.resume()
+    run(2)
+    assert held(server) == before
+    run(3)
+    assert held(server)["A"] < 0
+    assert books().days["equity"].tolist() == pytest.approx(books("paper").days["equity"].tolist())
 
 
 def test_a_dry_run_shows_the_orders_and_sends_nothing(world, server, create, run):

@@ -12,6 +12,7 @@ import paperdesk
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.tables import About
 from tests.markets import bars, random_closes, store, wide
+from tests.replays import weights_file
 from tests.scheduler.desks import TINY, assert_same_books, books, step
 
 CLOSE = random_closes(45, 6)
@@ -101,6 +102,19 @@ def test_a_halt_cancels_orders_lasts_and_leaves_a_decision_owed(cli):
     step(DAYS[5])
     assert books().decisions["date"].tolist() == [DAYS[0], DAYS[3]]
     assert (cli("status").returncode, cli("verify", "live").returncode) == (0, 0)
+
+
+@pytest.mark.parametrize("strategy", ["weights", "buy-and-hold"])
+def test_after_a_halt_a_strategy_that_decides_only_once_still_gets_its_positions(workspace, strategy):
+    file = {"file": weights_file(workspace, CLOSE, {22: dict.fromkeys(CLOSE.columns, 0.1)})}
+    create(strategy, settings=file if strategy == "weights" else {})
+    step(DAYS[0])
+    paperdesk.halt()
+    step(DAYS[2])
+    paperdesk.resume()
+    step(DAYS[6])
+    assert books().fills["date"].tolist() == [DAYS[4]] * 6
+    assert paperdesk.verify("live").empty
 
 
 def test_close_flattens_and_retires(cli):

@@ -99,7 +99,7 @@ class Desk:
         if not self._dry:
             tickets.end(self._link.agreed_at, "its session had passed before it could be sent")
         if any(ticket.status in ("unsent", "canceled", "lost") for ticket in tickets.all):
-            guard.postpone(row)
+            guard.standing.owe_target()
         keeper.reports = tickets.reports()
         symbols = {ticket.order_id: ticket.symbol for ticket in tickets.all}
         short = [

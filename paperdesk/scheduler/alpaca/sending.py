@@ -199,9 +199,12 @@ class Tickets:
             self._save([ticket])
 
     def _stopped(self) -> bool:
-        """Whether a person has halted or closed the account since its orders were made."""
-        asked = [own.kind for own in changes_of(self._ledger, self._account) if not own.applied_on]
-        return next((kind in ("halt", "close") for kind in reversed(asked) if kind != "set"), False)
+        """Whether a person has halted or closed the account since its orders were made.
+
+        That holds after `resume` too: the exits are cancelled by then, so the entries must not go alone.
+        """
+        changes = changes_of(self._ledger, self._account)
+        return any(own.kind in ("halt", "close") and not own.applied_on for own in changes)
 
     def _working(self) -> list[Ticket]:
         return [ticket for ticket in self.all if ticket.status not in (*_ENDED, *_UNSENT)]

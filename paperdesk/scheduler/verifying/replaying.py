@@ -89,9 +89,11 @@ class History:
         with scratch_ledger(self.workspace) as scratch:
             copy = add_account(scratch, account.name, "live", account.frequency, stored)
             for change in changes_of(self.ledger, account):
-                if change.applied_on:  # a settlement made up for the broker, which the replay does not need
-                    kind = "resume" if change.kind == "settle" else change.kind
-                    add_change(scratch, copy, kind, change.details, change.applied_on)
+                kind, details = change.kind, change.details
+                if kind == "settle":  # its positions made up for the broker, which the replay does not need
+                    kind, details = kind if variant.misses_days else "resume", {"positions": {}}
+                if change.applied_on:
+                    add_change(scratch, copy, kind, details, change.applied_on)
             stepper = Stepper(scratch, self.workspace, copy, self.markets, partial(_Handler, self, variant))
             for version, days in groupby(
                 self.versions, lambda d: self.latest if variant.latest_data else self.versions[d]
