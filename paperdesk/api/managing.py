@@ -10,6 +10,7 @@ import pandas as pd
 from paperdesk.errors import InputError
 from paperdesk.reports.account import Account
 from paperdesk.reports.breakdowns import breakdown
+from paperdesk.reports.settings import settings_in_force
 from paperdesk.reports.summary import summarise
 from paperdesk.spreadsheets import to_csv, to_workbook
 from paperdesk.store import accounts
@@ -59,10 +60,13 @@ def export_account(name: str, out: str | os.PathLike[str], *, home: Home = None)
             f"An account is several tables, which {path.name} cannot hold. Name a folder or a .xlsx file."
         )
     with read_account(workspace, name) as rows:
-        settings = {key: _as_text(value) for key, value in rows.account.settings.items()}
+        settings = [
+            {"in_force_from": day} | {key: _as_text(value) for key, value in own.items()}
+            for day, own in settings_in_force(rows).items()
+        ]
         tables = {
             "summary": pd.DataFrame([summarise([rows], workspace).to_dict()]),
-            "settings": pd.DataFrame([settings]),
+            "settings": pd.DataFrame(settings),
             "days": breakdown([rows], "day"),
             "symbols": breakdown([rows], "symbol"),
             "fills": rows.fills(),

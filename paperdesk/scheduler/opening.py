@@ -34,6 +34,7 @@ def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> 
         if settings.end and settings.end < start:
             raise InputError(f"The account would start on {start}, after its end. Give an earlier --start.")
         plan = plan.with_settings(start=start)
+        _check_trainable(plan)
         if settings.broker == "alpaca":
             from paperdesk.scheduler.alpaca.desk import link_for
 
@@ -45,6 +46,18 @@ def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> 
             if link:
                 save_link(ledger, account, link)
     return plan
+
+
+def _check_trainable(plan: Plan) -> None:
+    """A first decision that falls within the data must have the history that its model needs."""
+    model, market = plan.strategy.model(), plan.market
+    due = market.decision_days(plan.strategy.schedule)
+    first = next((row for row in plan.rows() if due[row]), None)
+    if model and first is not None:
+        try:
+            model.training_rows(MarketView(market, first).until(model.cutoff(market.date(first))))
+        except InputError as error:
+            raise InputError(f"{error} Give a later --start, or add earlier history.") from None
 
 
 def unaffordable(plan: Plan) -> pd.DataFrame:

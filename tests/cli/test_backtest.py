@@ -119,3 +119,9 @@ class Modelled(ModelRanking):
         fills = paperdesk.backtest("modelled.py:Modelled", "test").fills
         longs.append(fills[fills["quantity"] > 0]["symbol"].iloc[0])
     assert longs == ["S002", "S000"]
+
+
+def test_a_live_account_that_could_never_train_is_not_created(cli):
+    done = cli("account", "create", "own", "sector-lstm", "--data", "test", "--set", "embedding=0")
+    assert (done.returncode, "later --start" in done.stderr) == (2, True)
+    assert paperdesk.accounts().empty

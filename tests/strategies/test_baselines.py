@@ -110,3 +110,10 @@ def test_weights_in_percent_without_a_sign_are_refused(workspace, tmp_path):
     (file := tmp_path / "weights.csv").write_text("date,S000,S001\n2015-01-05,60,40\n")
     with pytest.raises(paperdesk.InputError, match="100 times equity"):
         run(workspace, "weights", file=file)
+
+
+def test_keep_is_read_from_parquet(workspace, tmp_path):
+    store(workspace, wide({"A": [10, 20, 30]}))
+    rows = {"date": ["2015-01-02", "2015-01-05"], "symbol": "A", "weight": ["0.5", "keep"]}
+    pd.DataFrame(rows).to_parquet(tmp_path / "weights.parquet")
+    assert run(workspace, "weights", file=tmp_path / "weights.parquet").fills["quantity"].tolist() == [50_000]

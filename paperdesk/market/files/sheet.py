@@ -208,6 +208,8 @@ class Sheet:
     def blanked(self, position: int, pattern: str) -> tuple["Sheet", Bools]:
         """The sheet without the cells of one column that match a pattern, and which those were."""
         column = self.columns[position]
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(pa.string())
         if not pa.types.is_string(column.type):
             return self, np.zeros(len(self), dtype=bool)
         matches = pc.match_substring_regex(column, rf"(?i)^\s*(?:{pattern})\s*$").fill_null(False)
