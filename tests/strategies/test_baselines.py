@@ -114,6 +114,6 @@ def test_weights_in_percent_without_a_sign_are_refused(workspace, tmp_path):
 
 def test_keep_is_read_from_parquet(workspace, tmp_path):
     store(workspace, wide({"A": [10, 20, 30]}))
-    rows = {"date": ["2015-01-02", "2015-01-05"], "symbol": "A", "weight": ["0.5", "keep"]}
+    rows = {"date": ["2015-01-02", "2015-01-05"], "symbol": "A", "weight": ["0.25", "keep"]}
     pd.DataFrame(rows).to_parquet(tmp_path / "weights.parquet")
-    assert run(workspace, "weights", file=tmp_path / "weights.parquet").fills["quantity"].tolist() == [50_000]
+    assert run(workspace, "weights", file=tmp_path / "weights.parquet").fills["quantity"].tolist() == [25_000]
