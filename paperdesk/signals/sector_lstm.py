@@ -70,6 +70,11 @@ class SectorModel(Model):
         if self.covariates and not names:
             raise InputError(f"No macro covariate is known by {view.date}.")
         sectors = view.sectors[stocks] if self.embedding else np.full(len(stocks), "")
+        if self.embedding and not any(sectors):
+            raise InputError(
+                f"No member has a sector by {view.date}. Import sectors that start earlier, "
+                "or run the variant without the embedding: --set embedding=0."
+            )
         first = labelled[0]
         arrays = {
             "returns": returns[first:-1, stocks].astype(np.float32),

@@ -13,6 +13,7 @@ from paperdesk.signals.model import Model
 from paperdesk.signals.pricing.model import TRAINING, Learner, PricingModel
 from paperdesk.signals.pricing.own import OwnCharacteristics
 from paperdesk.strategies.decile_spread import DecileSpread
+from paperdesk.strategies.from_file import DateOrder, DecimalMark, Encoding, SheetName, read_options
 
 
 class DeepPricing(DecileSpread):
@@ -26,6 +27,10 @@ class DeepPricing(DecileSpread):
     macro: bool = Field(True, description="also read products with the data set's macro series and factors")
     characteristics: Path | None = Field(None, description="a file of your own: date, symbol, numbers")
     lag_months: int | None = Field(None, ge=0, le=120, description="until a value in that file is public")
+    date_order: DateOrder = None
+    decimal: DecimalMark = None
+    encoding: Encoding = "utf-8"
+    sheet: SheetName = None
     epochs: int = Field(TRAINING.epochs, ge=1, description="at most")
     patience: int = Field(TRAINING.patience, ge=1, description="epochs without a better validation loss")
     learning_rate: float = Field(TRAINING.learning_rate, gt=0, le=1, description="Adam's")
@@ -59,4 +64,6 @@ class DeepPricing(DecileSpread):
     def _own(self) -> OwnCharacteristics | None:
         if self.characteristics is None:
             return None
-        return OwnCharacteristics(read_characteristics(self.characteristics), self.lag_months or 0)
+        with read_options(self) as options:
+            table = read_characteristics(self.characteristics, options)
+        return OwnCharacteristics(table, self.lag_months or 0)

@@ -2,9 +2,11 @@
 
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -21,6 +23,20 @@ from paperdesk.strategies.ranking import Ranking
 # The reader's messages name the options of `data import`, which here are settings.
 _OPTION = re.compile(r"--(date-order|decimal|encoding|sheet) ")
 _MOST_GROSS = 20  # beyond this, weights are percentages, shares or dollars
+
+DateOrder = Annotated[Literal["dmy", "mdy", "ymd"] | None, Field(description="for dates like 01/02/2024")]
+DecimalMark = Annotated[Literal[".", ","] | None, Field(description="for numbers like 1.234")]
+Encoding = Annotated[str, Field(description="such as cp1252 or utf-16")]
+SheetName = Annotated[str | None, Field(description="of a workbook")]
+
+
+@contextmanager
+def read_options(strategy: Strategy) -> Iterator[ReadOptions]:
+    """From the strategy's four settings of those types. An error in reading names the setting to give."""
+    try:
+        yield ReadOptions(**strategy.model_dump(include={"date_order", "decimal", "encoding", "sheet"}))
+    except InputError as error:
+        raise InputError(_OPTION.sub(_as_setting, str(error))) from None
 
 
 def _as_setting(option: re.Match[str]) -> str:
@@ -40,10 +56,10 @@ class FromFile(Strategy):
     value_name: ClassVar[str]
 
     file: Path = Field(description="CSV, Parquet or Excel; long (date, symbol, value) or wide")
-    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(None, description="for dates like 01/02/2024")
-    decimal: Literal[".", ","] | None = Field(None, description="for numbers like 1.234")
-    encoding: str = Field("utf-8", description="such as cp1252 or utf-16")
-    sheet: str | None = Field(None, description="of a workbook")
+    date_order: DateOrder = None
+    decimal: DecimalMark = None
+    encoding: Encoding = "utf-8"
+    sheet: SheetName = None
 
     @field_validator("file")
     @classmethod
@@ -52,11 +68,8 @@ class FromFile(Strategy):
 
     @cached_property
     def _table(self) -> _Table:
-        options = ReadOptions(**self.model_dump(include={"date_order", "decimal", "encoding", "sheet"}))
-        try:
+        with read_options(self) as options:
             rows = read_values(self.file, self.value_name, options)
-        except InputError as error:
-            raise InputError(_OPTION.sub(_as_setting, str(error))) from None
         days, starts = np.unique(day_numbers(rows["date"]), return_index=True)
         keep = rows["keep"].to_numpy(bool)
         symbols, values = rows["symbol"].tolist(), rows["value"].to_numpy(float)

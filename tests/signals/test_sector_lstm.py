@@ -154,3 +154,11 @@ def test_data_that_a_variant_needs_is_asked_for():
     with pytest.raises(InputError, match="none of the covariates"):
         SectorLstm(embedding=0, covariates=True).check(bare)
     SectorLstm(embedding=0).check(bare)
+
+
+def test_sectors_that_start_after_the_cutoff_are_not_silently_done_without():
+    closes = planted_closes(300, stocks=6)
+    view = view_on(market_of(closes, sectors=sector_table(closes).assign(start=closes.index[-1])), CUTOFF)
+    with pytest.raises(InputError, match="No member has a sector by 2015-12-31"):
+        model().training_rows(view)
+    assert model(embedding=0).training_rows(view).end == CUTOFF

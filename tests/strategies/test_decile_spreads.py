@@ -4,7 +4,9 @@ import pytest
 
 import paperdesk
 from paperdesk.errors import InputError
+from paperdesk.signals.identity import settings_of
 from paperdesk.strategies.base import Context
+from paperdesk.strategies.deep_pricing import DeepPricing
 from paperdesk.strategies.takeuchi import Takeuchi
 from tests.markets import market_of, random_closes, store
 from tests.signals.monthly import month_end_closes, reverting_closes, view_on
@@ -96,3 +98,15 @@ def test_a_file_needs_a_stated_lag_and_known_symbols(foresight):
     with pytest.raises(InputError, match="such as ZZZ"):
         paperdesk.backtest("deep-pricing", "test", "a", settings=foresight | {"lag_months": 0})
     assert paperdesk.accounts().empty
+
+
+def test_settings_settle_an_ambiguous_file_and_the_error_names_them(tmp_path):
+    def model(text, **settings):
+        (tmp_path / "own.csv").write_text(f"date;symbol;size\n{text}\n")
+        return settings_of(
+            DeepPricing(characteristics=tmp_path / "own.csv", lag_months=0, **settings).model()
+        )
+
+    with pytest.raises(InputError, match="--set date_order=dmy"):
+        model("01/02/2016;A;1")
+    assert model("01/02/2016;A;1,234", date_order="dmy", decimal=",") == model("2016-02-01;A;1.2340")

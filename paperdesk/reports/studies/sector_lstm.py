@@ -58,7 +58,7 @@ def study(run: Run) -> Findings:
     seeds, side_years = run.take("seeds", 2), run.take("side_years", 1 if run.quick else 5)
     if min(seeds, side_years) < 1:
         raise InputError("Settings 'seeds' and 'side_years' must be 1 or more.")
-    for key in {"learner", "covariates", "long", "short"} & set(run.settings):
+    for key in {"learner", "covariates", "long", "short", "fraction"} & set(run.settings):
         raise InputError(f"The study sets {key!r} itself. Leave it out.")
     strategy = configure(SectorLstm, (_QUICK if run.quick else {}) | run.settings)
     assert isinstance(strategy, SectorLstm)
