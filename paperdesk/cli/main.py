@@ -1,5 +1,7 @@
 """The `paperdesk` command."""
 
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -34,6 +36,9 @@ for _module in MODULES:
 
 
 def main() -> None:
+    # Imports and replays make many objects and few cycles, and nothing needs collecting at exit.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except PaperdeskError as error:

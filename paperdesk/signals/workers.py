@@ -1,5 +1,6 @@
 """Running tasks here, in joblib's workers or on a cluster. The results are the same."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
@@ -113,6 +114,7 @@ def _run_packed(packed: bytes, market: Market) -> Any:
 
 
 def _run_on_panels(packed: bytes, panels: dict[str, Any]) -> Any:
+    gc.set_threshold(200_000)  # a replay makes many objects and few cycles
     market = Market.__new__(Market)
     vars(market).update(_plain(panels))
     return _run_packed(packed, market)
