@@ -32,7 +32,11 @@ def create(strategy="equal-weight", name="live", **options):
     ("strategy", "capital"), [("equal-weight", "36,000"), (TINY, "36,000"), ("reversal", "36,000")]
 )
 def test_create_says_which_names_the_cash_cannot_buy(workspace, cli, strategy, capital):
-    store(workspace, wide({"DEAR": [9_000] * 2, "B": [10] * 2, "C": [20] * 2, "D": [30] * 2}), "dear")
+    store(
+        workspace,
+        wide({"DEAR": [9_000] * 2, "B": [10] * 2, "C": [20] * 2, "D": [30] * 2}, "2014-12-31"),
+        "dear",
+    )
     said = cli("account", "create", "small", strategy, "--data", "dear", "--cash", 10_000).stderr
     assert f"one share of DEAR. About {capital} would" in said
     assert (
