@@ -67,7 +67,6 @@ def reality_check(returns: Floats, benchmark: Floats, seed: int, draws: int = 10
         return nan
     from arch.bootstrap import SPA
 
-    # `nested` bootstraps the variances, which the closed form gives in time quadratic in the sample.
-    test = SPA(np.zeros(len(leads)), -leads / leads.std(axis=0), reps=draws, nested=True, seed=seed)
+    test = SPA(np.zeros(len(leads)), -leads / leads.std(axis=0), reps=draws, seed=seed)
     test.compute()
     return float(test.pvalues["consistent"])
