@@ -48,7 +48,8 @@ class IndustryMomentum(Ranking):
         with np.errstate(invalid="ignore"):
             sums, counts = (np.bincount(codes[known], values, len(names)) for values in (own[known], None))
             momentum: Floats = np.nan_to_num(_centred_ranks(sums / counts))
-        return reversal + momentum[codes]
+        result: Floats = reversal + momentum[codes]
+        return result
 
 
 def _returns(view: MarketView, days: int, wanted: Bools) -> Floats:

@@ -42,7 +42,8 @@ class Architecture:
         fans = [(own[2] if len(own) == 3 else own[0])[0] for own in self.shapes]
         counts = [sum(rows * columns for rows, columns in own) for own in self.shapes]
         limits = np.repeat(fans, counts) ** -0.5
-        return random.uniform(-1, 1, (members, len(limits))) * limits
+        result: Floats = random.uniform(-1, 1, (members, len(limits))) * limits
+        return result
 
     def split(self, weights: Tensor) -> list[list[Tensor]]:
         """Views of (members, parameters) in the layers' shapes."""
