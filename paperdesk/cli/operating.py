@@ -59,7 +59,9 @@ def verify(
     """Replay an account on the data as it was known each day, then on today's. Exits 1 where they differ."""
     causes = paperdesk.verify(account)
     known = causes["as_known"].any()
-    if causes.empty:
+    if paperdesk.account(account).record.last_day is None:
+        lines = [f"{account!r} has booked no day yet, so there is nothing to compare."]
+    elif causes.empty:
         lines = [f"{account!r} and its replay are identical in forecasts, targets, orders and fills."]
     else:
         first = causes.iloc[0]

@@ -125,3 +125,8 @@ def test_a_live_account_that_could_never_train_is_not_created(cli):
     done = cli("account", "create", "own", "sector-lstm", "--data", "test", "--set", "embedding=0")
     assert (done.returncode, "later --start" in done.stderr) == (2, True)
     assert paperdesk.accounts().empty
+
+
+def test_verify_claims_nothing_of_an_account_without_days(cli):
+    cli("account", "create", "own", "equal-weight", "--data", "test")
+    assert "nothing to compare" in cli("verify", "own").stdout
