@@ -6,7 +6,7 @@ from paperdesk.arrays import Ints
 from paperdesk.errors import InputError
 from paperdesk.market.tables import Frequency
 
-_FIRST_MODERN_DAY = int(np.datetime64("1953-01-01").astype(int))  # New York traded on Saturdays before
+FIRST_MODERN_YEAR = 1953  # New York traded on Saturdays before, which the calendars do not know
 _ENOUGH_GAPS = 10
 
 
@@ -29,7 +29,7 @@ def frequency_of(symbol: str, days: Ints) -> Frequency | None:
 
 def calendar_of(days: Ints) -> str:
     """XNYS, unless most symbols trade at weekends (24/7) or on American holidays (24/5)."""
-    days = days[days >= _FIRST_MODERN_DAY]
+    days = days[days >= np.datetime64(str(FIRST_MODERN_YEAR), "D").astype(int)]
     if not len(days):
         return "XNYS"
     counts = np.bincount(days - days.min())

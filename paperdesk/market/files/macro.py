@@ -7,6 +7,7 @@ import pandas as pd
 
 from paperdesk.arrays import Days, Floats
 from paperdesk.market import series
+from paperdesk.market.calendar import sessions
 from paperdesk.market.files.aliases import simplified
 from paperdesk.market.files.dates import is_date
 from paperdesk.market.files.opening import Source, open_sheet
@@ -14,6 +15,7 @@ from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.sheet import Sheet
 from paperdesk.market.files.tidy import in_key_order
 from paperdesk.market.macro import BILL_RATES
+from paperdesk.market.spacing import FIRST_MODERN_YEAR
 
 _NEWER_WELCH_GOYAL = {"price": "index", "ret": "crsp_spvw", "retx": "crsp_spvwx"}
 _FRENCH_MISSING = (-99.99, -999)
@@ -102,7 +104,18 @@ def _welch_goyal(sheet: Sheet) -> list[pd.DataFrame]:
     ours = {name: position for name, position in ours.items() if name in series.WELCH_GOYAL}
     dates = series.month_ends(sheet.dates(sheet.date_column()))
     columns = zip(ours, sheet.numbers(ours.values()), strict=True)
-    return [_rows(name, dates, values, series.WELCH_GOYAL[name]) for name, values in columns]
+    return _by_last_session([_rows(name, dates, own, series.WELCH_GOYAL[name]) for name, own in columns])
+
+
+def _by_last_session(parts: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """These series are made of New York's closes, so what a month's end knows, its last session knows."""
+    rows = pd.concat(parts)
+    known = rows["known"].to_numpy().astype("M8[D]")
+    modern = known.astype("M8[Y]") >= np.datetime64(str(FIRST_MODERN_YEAR))
+    if modern.any():
+        days = sessions("XNYS", known[modern].min().item().year - 1, known.max().item().year)
+        known[modern] = days[days.searchsorted(known[modern], "right") - 1]
+    return [rows.assign(known=known)]
 
 
 def _french(sheet: Sheet) -> list[pd.DataFrame]:
@@ -122,7 +135,8 @@ def _french(sheet: Sheet) -> list[pd.DataFrame]:
         table = _fractions(table)
     monthly = len(np.unique(dates.astype("datetime64[M]"))) == len(dates)
     names = [series.series_name(sheet.names[at]) + ("" if monthly else "_daily") for at in positions]
-    return [_rows(name, dates, values) for name, values in zip(names, table, strict=True)]
+    parts = [_rows(name, dates, values) for name, values in zip(names, table, strict=True)]
+    return _by_last_session(parts) if monthly else parts
 
 
 def _plain(sheet: Sheet) -> list[pd.DataFrame]:

@@ -176,3 +176,19 @@ def test_a_dataframe_is_left_as_it_was():
     before = frame.copy()
     assert files.read_prices(frame).bars["close"].item() == 5
     pd.testing.assert_frame_equal(frame, before)
+
+
+@pytest.mark.parametrize(
+    ("month", "known", "a_month_later"),
+    [
+        (202401, "2024-01-31", "2024-02-29"),
+        (202308, "2023-08-31", "2023-09-29"),  # September ends on a Saturday
+        (202403, "2024-03-28", "2024-04-30"),  # Good Friday
+        (202105, "2021-05-28", "2021-06-30"),  # Memorial Day
+        (195009, "1950-09-30", "1950-10-31"),  # a Saturday with a session
+    ],
+)
+def test_welch_goyal_is_known_at_the_months_last_close_and_no_sooner(month, known, a_month_later):
+    file = pd.DataFrame({"yyyymm": [month], "Index": 100.0, "D12": 2.0, "E12": 5.0, "infl": 0.01})
+    rows = files.read_macro(file).set_index("series")["known"]
+    assert rows[["index", "infl"]].tolist() == [pd.Timestamp(known), pd.Timestamp(a_month_later)]
