@@ -41,9 +41,9 @@ from .market.pulling import diff_data as diff_data
 from .market.pulling import pull_data as pull_data
 from .market.view import MarketView as MarketView
 from .reports.account import Account as Account
-from .reports.pages.server import serve as serve
-from .reports.pages.tear_sheet import report as report
+from .reports.dashboard.server import serve as serve
 from .reports.studies.framework import study as study
+from .reports.tear_sheet.sheet import report as report
 from .signals.cluster import cluster as cluster
 from .signals.cross_section import EstimatorModel as EstimatorModel
 from .signals.cross_section import NetworkModel as NetworkModel

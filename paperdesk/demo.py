@@ -12,7 +12,7 @@ from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.importing import import_data
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
-from paperdesk.reports.pages.tear_sheet import report
+from paperdesk.reports.tear_sheet.sheet import report
 from paperdesk.workspace import Home, Workspace
 
 DATA, BACKTEST, LIVE = "demo-stocks", "demo-backtest", "demo-live"

@@ -14,8 +14,8 @@ from paperdesk.reports.breakdowns import breakdown
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.summary import summarise
 from paperdesk.store.accounts import all_accounts, find_account
-from paperdesk.store.queries import AccountRows, list_accounts, list_models, read_account, snapshot
-from paperdesk.store.queries_holdings import holdings
+from paperdesk.store.queries.account import AccountRows, list_accounts, list_models, read_account, snapshot
+from paperdesk.store.queries.holdings import holdings
 from paperdesk.workspace import Home, Workspace
 
 

@@ -15,7 +15,7 @@ from paperdesk.reports.summary import summarise
 from paperdesk.spreadsheets import to_csv, to_workbook
 from paperdesk.store import accounts
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.queries import list_models, read_account
+from paperdesk.store.queries.account import list_models, read_account
 from paperdesk.store.standing import is_invested
 from paperdesk.workspace import Home, Workspace, atomic_path
 

@@ -15,7 +15,7 @@ from paperdesk.reports.display import as_html
 from paperdesk.reports.performance import Performance, warnings_about
 from paperdesk.reports.summary import headline, summarise
 from paperdesk.store.accounts import AccountRecord
-from paperdesk.store.queries import AccountRows, list_models, read_account
+from paperdesk.store.queries.account import AccountRows, list_models, read_account
 from paperdesk.workspace import Workspace
 
 DateLike: TypeAlias = date | str | None
@@ -144,7 +144,7 @@ class Account:
 
     def why(self, symbol: str, date: date | str) -> pd.DataFrame:
         """Why the symbol was or was not traded that day: a row for each order or decision concerned."""
-        from paperdesk.reports.why import explain
+        from paperdesk.reports.why.trails import explain
         from paperdesk.scheduler.settings import to_date
 
         with self.between().read() as rows:

@@ -6,8 +6,8 @@ import pandas as pd
 
 from paperdesk.errors import unknown_name
 from paperdesk.reports.performance import COSTS, FLOWS, Performance
-from paperdesk.store.queries import AccountRows
-from paperdesk.store.queries_attribution import security_pnl
+from paperdesk.store.queries.account import AccountRows
+from paperdesk.store.queries.attribution import security_pnl
 
 BREAKDOWNS = ("day", "month", "year", "symbol", "sector", "side")
 INTEREST = "(interest)"

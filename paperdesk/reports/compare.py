@@ -12,7 +12,7 @@ from paperdesk.errors import InputError
 from paperdesk.reports.performance import Performance, warnings_about
 from paperdesk.reports.settings import Settings, over_time, settings_in_force
 from paperdesk.reports.significance import sharpe_test
-from paperdesk.store.queries import AccountRows
+from paperdesk.store.queries.account import AccountRows
 
 _LEVEL = 0.05
 _METRICS = [

@@ -11,7 +11,7 @@ import pandas as pd
 from paperdesk.errors import InputError
 from paperdesk.reports import metrics
 from paperdesk.store.accounts import AccountRecord
-from paperdesk.store.queries import AccountRows
+from paperdesk.store.queries.account import AccountRows
 
 COSTS = ["fees", "slippage", "borrow"]
 FLOWS = ["pnl", *COSTS, "price_pnl", "dividends", "interest", "traded", "fills"]

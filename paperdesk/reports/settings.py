@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
-from paperdesk.store.queries import AccountRows
+from paperdesk.store.queries.account import AccountRows
 from paperdesk.store.standing import changes_of
 
 Settings = dict[str, Any]

@@ -12,8 +12,8 @@ from paperdesk.market.dataset import DataSet
 from paperdesk.reports import metrics
 from paperdesk.reports.benchmark import benchmark_returns, factor_sample
 from paperdesk.reports.performance import Performance, warnings_about
-from paperdesk.store.queries import AccountRows
-from paperdesk.store.queries_holdings import target_exposure, unmet_targets, unrealised_gain
+from paperdesk.store.queries.account import AccountRows
+from paperdesk.store.queries.holdings import target_exposure, unmet_targets, unrealised_gain
 from paperdesk.workspace import Workspace
 
 

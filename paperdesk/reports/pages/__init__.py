@@ -1,1 +1,1 @@
-"""HTML: the components of a page, the tear sheet and the dashboard."""
+"""What a page is made of, and how it becomes HTML. Tear sheets, the dashboard and studies all use it."""

@@ -14,7 +14,7 @@ from paperdesk.reports.studies.common import seed_spread, side_by_side
 from paperdesk.reports.studies.framework import Findings, Run
 from paperdesk.reports.studies.spreads import AS_PAPER, Spread
 from paperdesk.signals.cross_section import above_median
-from paperdesk.signals.takeuchi import LEAST_YEARS
+from paperdesk.signals.takeuchi.model import LEAST_YEARS
 
 _TUTORIAL = {"accuracy": 0.52, "annual_return": 0.128, "sharpe": 1.03, "max_drawdown": -0.24}
 _TUTORIAL_DECILES = {1: -0.0064, 10: 0.13}

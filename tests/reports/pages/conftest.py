@@ -3,7 +3,7 @@ import shutil
 import pytest
 from fastapi.testclient import TestClient
 
-from paperdesk.reports.pages.server import dashboard
+from paperdesk.reports.dashboard.server import dashboard
 from paperdesk.workspace import Workspace
 from tests.reports.pages.accounts import build
 

@@ -5,7 +5,7 @@ import pytest
 import paperdesk
 from paperdesk.errors import InputError
 from paperdesk.reports.forecasts import Forecasts
-from paperdesk.reports.studies import deep_pricing_measures as measures
+from paperdesk.reports.studies.deep_pricing import measures
 from paperdesk.reports.studies.takeuchi import confusion
 from paperdesk.signals.pricing.model import LEARNERS
 from tests.markets import store

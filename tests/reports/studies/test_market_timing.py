@@ -9,10 +9,10 @@ from paperdesk.market.dataset import DataSet
 from paperdesk.market.importing import import_data
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
-from paperdesk.reports.studies import market_timing_measures as measures
 from paperdesk.reports.studies.framework import Run, study
-from paperdesk.reports.studies.market_timing_cases import Case
-from paperdesk.reports.studies.market_timing_data import paper_data
+from paperdesk.reports.studies.market_timing import measures
+from paperdesk.reports.studies.market_timing.cases import Case
+from paperdesk.reports.studies.market_timing.data import paper_data
 from paperdesk.signals.timing.model import TimingModel
 from tests.signals.timing.economy import MONTHLY, economy, released
 

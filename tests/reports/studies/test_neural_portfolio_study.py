@@ -8,8 +8,8 @@ import paperdesk
 from paperdesk.errors import InputError
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
-from paperdesk.reports.studies import neural_portfolio_measures as measures
 from paperdesk.reports.studies.framework import study
+from paperdesk.reports.studies.neural_portfolio import measures
 from tests.markets import random_closes, store
 
 

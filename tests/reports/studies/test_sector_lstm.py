@@ -5,7 +5,7 @@ import pytest
 from paperdesk.errors import InputError
 from paperdesk.reports.forecasts import Forecasts
 from paperdesk.reports.studies.framework import study
-from paperdesk.reports.studies.sector_lstm_measures import permutation_tests, skill
+from paperdesk.reports.studies.sector_lstm.measures import permutation_tests, skill
 from tests.markets import store
 from tests.signals.planted import planted_closes, sector_table
 

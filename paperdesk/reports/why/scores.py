@@ -15,7 +15,7 @@ from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.reports.settings import settings_on
-from paperdesk.store.queries import AccountRows
+from paperdesk.store.queries.account import AccountRows
 from paperdesk.strategies.base import Context
 from paperdesk.strategies.calling import code_version
 from paperdesk.strategies.ranking import Ranking

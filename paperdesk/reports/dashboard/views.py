@@ -7,17 +7,17 @@ from urllib.parse import urlencode
 import pandas as pd
 
 from paperdesk.reports.display import PERCENT, sections
-from paperdesk.reports.pages.blotter import latest_orders
 from paperdesk.reports.pages.cells import label, number
 from paperdesk.reports.pages.document import Document, Record, Tile
-from paperdesk.reports.pages.sheet_head import NO_DAY, described, strategy_name
 from paperdesk.reports.performance import warnings_about
-from paperdesk.reports.why import STEPS
+from paperdesk.reports.tear_sheet.head import NO_DAY, described, strategy_name
+from paperdesk.reports.why.trails import STEPS
 from paperdesk.scheduler.status import account_status
 from paperdesk.store.accounts import AccountRecord, all_accounts
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.queries import AccountRows, list_accounts
-from paperdesk.store.queries_holdings import holdings
+from paperdesk.store.queries.account import AccountRows, list_accounts
+from paperdesk.store.queries.blotter import latest_orders
+from paperdesk.store.queries.holdings import holdings
 
 _MOST_ROWS_TODAY = 200
 _LINKED = "A symbol links to the trail behind it."

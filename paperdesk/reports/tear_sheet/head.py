@@ -8,7 +8,7 @@ from paperdesk.reports.pages.document import Document, Tile
 from paperdesk.reports.performance import Performance, warnings_about
 from paperdesk.reports.settings import Settings, over_time, settings_in_force
 from paperdesk.store.accounts import AccountRecord
-from paperdesk.store.queries import AccountRows
+from paperdesk.store.queries.account import AccountRows
 
 NO_DAY = "The account has had no trading day yet."
 _FILLS = {

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from paperdesk.store.queries import AccountRows
+from paperdesk.store.queries.account import AccountRows
 
 Row = dict[str, Any]
 _OWN = "account_id = :id AND security = :security"

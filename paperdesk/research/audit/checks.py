@@ -16,8 +16,8 @@ from paperdesk.arrays import Floats, Texts
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.progress import say
-from paperdesk.research.foresight import foresight
-from paperdesk.research.hindsight import Alteration, altered
+from paperdesk.research.audit.foresight import foresight
+from paperdesk.research.audit.hindsight import Alteration, altered
 from paperdesk.research.outcomes import check_no_revision_waits, held_up
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.handler import DayHandler

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from paperdesk.store.queries import IN_RANGE, AccountRows
+from paperdesk.store.queries.account import IN_RANGE, AccountRows
 
 # The part of a fill that trades the long side: a flip trades both.
 _LONG_SHARES = "(max(position, 0) - max(position - quantity, 0))"

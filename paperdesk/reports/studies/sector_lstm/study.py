@@ -11,11 +11,11 @@ import pandas as pd
 from paperdesk.errors import InputError
 from paperdesk.reports.pages import charts
 from paperdesk.reports.significance import diebold_mariano, newey_west, sharpe_test
-from paperdesk.reports.studies import sector_lstm_measures as measures
 from paperdesk.reports.studies.common import seed_spread, side_by_side
 from paperdesk.reports.studies.framework import Findings, Run
-from paperdesk.reports.studies.sector_lstm_measures import Result, by_year
-from paperdesk.signals.covariates import covariate_names
+from paperdesk.reports.studies.sector_lstm import measures
+from paperdesk.reports.studies.sector_lstm.measures import Result, by_year
+from paperdesk.signals.sector_lstm.covariates import covariate_names
 from paperdesk.strategies.ranking import Ranking
 from paperdesk.strategies.registry import configure
 from paperdesk.strategies.sector_lstm import SectorLstm

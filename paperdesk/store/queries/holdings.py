@@ -4,7 +4,7 @@ from collections import defaultdict
 
 import pandas as pd
 
-from paperdesk.store.queries import IN_RANGE, AccountRows
+from paperdesk.store.queries.account import IN_RANGE, AccountRows
 
 
 def cost_basis(rows: AccountRows, day: str | None) -> pd.Series:

@@ -10,8 +10,8 @@ import pandas as pd
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
-from paperdesk.reports.studies import market_timing_measures as measures
 from paperdesk.reports.studies.framework import Run
+from paperdesk.reports.studies.market_timing import measures
 from paperdesk.signals.timing.model import TimingModel
 from paperdesk.strategies.market_timing import MarketTiming
 

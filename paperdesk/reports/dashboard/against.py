@@ -10,7 +10,7 @@ from paperdesk.reports.pages.document import Document
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.settings import settings_in_force
 from paperdesk.store.accounts import AccountRecord
-from paperdesk.store.queries import AccountRows
+from paperdesk.store.queries.account import AccountRows
 
 _MOST_HORIZONS = 120
 

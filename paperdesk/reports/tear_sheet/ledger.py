@@ -11,7 +11,7 @@ from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.cells import label
 from paperdesk.reports.pages.document import Document
 from paperdesk.reports.performance import COSTS, Performance
-from paperdesk.store.queries import AccountRows
+from paperdesk.store.queries.account import AccountRows
 
 _EXTREMES = 10
 _LOG_SCALE_FROM = 5  # the highest equity over the lowest

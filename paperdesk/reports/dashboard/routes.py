@@ -12,17 +12,17 @@ from fastapi.responses import HTMLResponse
 from paperdesk.brokers.records import Status
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.reports.account import Account
-from paperdesk.reports.pages import views
-from paperdesk.reports.pages.against import against_backtest, own_backtest
-from paperdesk.reports.pages.blotter import blotter_page
+from paperdesk.reports.dashboard import views
+from paperdesk.reports.dashboard.against import against_backtest, own_backtest
 from paperdesk.reports.pages.document import Document, Figure
 from paperdesk.reports.pages.rendering import render
-from paperdesk.reports.pages.sheet_data import sheet_data
-from paperdesk.reports.pages.tear_sheet import SECTIONS, TearSheet
-from paperdesk.reports.why import explain
+from paperdesk.reports.tear_sheet.data import sheet_data
+from paperdesk.reports.tear_sheet.sheet import SECTIONS, TearSheet
+from paperdesk.reports.why.trails import explain
 from paperdesk.scheduler.settings import to_date
 from paperdesk.store.accounts import all_accounts, find_account
-from paperdesk.store.queries import AccountRows, read_account, snapshot
+from paperdesk.store.queries.account import AccountRows, read_account, snapshot
+from paperdesk.store.queries.blotter import blotter_page
 from paperdesk.workspace import Workspace
 
 _TABS = ("returns", "latest", "backtest", "trading", "attribution", "model", "blotter", "why", "settings")

@@ -11,10 +11,10 @@ from paperdesk.errors import InputError
 from paperdesk.reports.account import Account
 from paperdesk.reports.pages import charts
 from paperdesk.reports.significance import sharpe_test
-from paperdesk.reports.studies import neural_portfolio_measures as measures
 from paperdesk.reports.studies.common import side_by_side
 from paperdesk.reports.studies.framework import Findings, Run
-from paperdesk.reports.studies.neural_portfolio_measures import DAYS_A_YEAR
+from paperdesk.reports.studies.neural_portfolio import measures
+from paperdesk.reports.studies.neural_portfolio.measures import DAYS_A_YEAR
 
 _EQUAL, _HISTORICAL, _NEURAL, _HEADS = "equal-weight", "historical", "neural", "neural-heads"
 _NETWORKS = {_NEURAL: {}, _HEADS: {"risk": "heads"}, "neural-shrunk": {"risk": "shrunk"}}

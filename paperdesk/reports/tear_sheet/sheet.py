@@ -8,13 +8,15 @@ from urllib.parse import quote
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.reports.account import Account, DateLike
 from paperdesk.reports.forecasts import forecasts_by_fit
-from paperdesk.reports.pages import sheet_ledger, sheet_market, sheet_model
 from paperdesk.reports.pages.document import Document, Record
-from paperdesk.reports.pages.sheet_data import SheetData, sheet_data
-from paperdesk.reports.pages.sheet_head import NO_DAY, head, strategy_name
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.settings import Settings, over_time, settings_in_force
-from paperdesk.store.queries import AccountRows, list_models
+from paperdesk.reports.tear_sheet import ledger as sheet_ledger
+from paperdesk.reports.tear_sheet import market as sheet_market
+from paperdesk.reports.tear_sheet import model as sheet_model
+from paperdesk.reports.tear_sheet.data import SheetData, sheet_data
+from paperdesk.reports.tear_sheet.head import NO_DAY, head, strategy_name
+from paperdesk.store.queries.account import AccountRows, list_models
 from paperdesk.workspace import Home, Workspace
 
 SECTIONS = ("returns", "trading", "attribution", "model", "settings")

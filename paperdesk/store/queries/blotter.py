@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from paperdesk.market.symbols import canonical
-from paperdesk.store.queries import IN_RANGE, AccountRows
+from paperdesk.store.queries.account import IN_RANGE, AccountRows
 
 PAGE_ROWS = 50
 

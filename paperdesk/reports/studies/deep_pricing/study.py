@@ -9,9 +9,9 @@ import pandas as pd
 
 from paperdesk.arrays import Days
 from paperdesk.reports.pages import charts
-from paperdesk.reports.studies import deep_pricing_measures as measures
 from paperdesk.reports.studies import spreads
 from paperdesk.reports.studies.common import side_by_side
+from paperdesk.reports.studies.deep_pricing import measures
 from paperdesk.reports.studies.framework import Findings, Run
 from paperdesk.reports.studies.spreads import AS_PAPER, Spread
 from paperdesk.signals.pricing.model import LEARNERS, PricingModel

@@ -14,12 +14,12 @@ from fastapi.responses import HTMLResponse
 from starlette.exceptions import HTTPException
 
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.reports.pages.dashboard import page, router, tear_sheet
+from paperdesk.reports.dashboard.routes import page, router, tear_sheet
 from paperdesk.reports.pages.document import Document
 from paperdesk.reports.pages.rendering import ASSETS, asset
 from paperdesk.store.accounts import all_accounts
 from paperdesk.store.ledger import current_revision
-from paperdesk.store.queries import snapshot
+from paperdesk.store.queries.account import snapshot
 from paperdesk.workspace import Home, Workspace
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")

@@ -10,10 +10,10 @@ from paperdesk.errors import unknown_name
 from paperdesk.market.symbols import canonical
 from paperdesk.reports.display import field_text
 from paperdesk.reports.performance import warnings_about
-from paperdesk.reports.scores import Scores
 from paperdesk.reports.settings import settings_on
-from paperdesk.store.queries import AccountRows
-from paperdesk.store.queries_trail import Row, TrailRows, security_on
+from paperdesk.reports.why.scores import Scores
+from paperdesk.store.queries.account import AccountRows
+from paperdesk.store.queries.trail import Row, TrailRows, security_on
 from paperdesk.workspace import Workspace
 
 # The columns of a trail, by step, from the fill back to the code.

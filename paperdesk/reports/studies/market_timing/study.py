@@ -12,11 +12,11 @@ from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.view import MarketView
 from paperdesk.reports.pages import charts
-from paperdesk.reports.studies import market_timing_measures as measures
 from paperdesk.reports.studies.framework import Findings, Run
-from paperdesk.reports.studies.market_timing_cases import Case
-from paperdesk.reports.studies.market_timing_data import macro_table, paper_data
-from paperdesk.reports.studies.market_timing_paper import DRIVERS, PERCENT, paper_figures
+from paperdesk.reports.studies.market_timing import measures
+from paperdesk.reports.studies.market_timing.cases import Case
+from paperdesk.reports.studies.market_timing.data import macro_table, paper_data
+from paperdesk.reports.studies.market_timing.paper import DRIVERS, PERCENT, paper_figures
 from paperdesk.signals.timing.model import MONTHS_HELD, NETWORKS, Learner, fund_column
 from paperdesk.strategies.market_timing import MarketTiming
 from paperdesk.strategies.registry import configure

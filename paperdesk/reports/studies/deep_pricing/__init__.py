@@ -1,0 +1,1 @@
+"""Zhang's asset pricing by deep learning."""

@@ -1,0 +1,1 @@
+"""Döbelt's LSTM with a sector embedding."""

@@ -1,0 +1,1 @@
+"""Why a symbol was or was not traded on a day."""
