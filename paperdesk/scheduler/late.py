@@ -11,7 +11,6 @@ from math import prod
 
 import numpy as np
 
-from paperdesk.arrays import Floats
 from paperdesk.brokers.corporate import split_name
 from paperdesk.brokers.keeper import BookKeeper
 from paperdesk.brokers.records import Booking
@@ -43,40 +42,48 @@ class LateNews:
     def book(self) -> None:
         """Call it before the open."""
         rebased = set()
-        for column, ratios in self._rebased():
-            self._rebase(column, ratios)
+        for own, column in self._rebased():
+            self._rebase(own, column)
             rebased.add(column)
         was, now = self._actions(self._old), self._actions(self._new)
         changed = [key for key in was.keys() | now.keys() if was.get(key) != now.get(key)]
         for key in sorted(changed, key=lambda own: (own[:2], own[2] != "split", own[2])):
-            if key[1] not in rebased or key[2] in ENDINGS:  # new prices already allow for the rest
+            then, column, kind = key
+            unpriced_split = kind == "split" and np.isnan(self._new.close[then : self._row, column]).all()
+            if column not in rebased or kind in ENDINGS or unpriced_split:  # `_rebase` has paid for the rest
                 self._correct(key, was.get(key), now.get(key))
 
-    def _rebased(self) -> Iterator[tuple[int, Floats]]:
-        """New prices over old, by old row, of each security whose history has moved from its first bar on."""
+    def _rebased(self) -> Iterator[tuple[int, int]]:
+        """The old and the new column of each security whose history has moved from its first bar on."""
         old, new = self._old, self._new
         firsts = np.searchsorted(old.listed, np.arange(len(old.securities)), "right")
         moves = new.close[self._rows[firsts], self._columns] / old.close[firsts, np.arange(len(firsts))]
         for own in np.flatnonzero(abs(moves - 1) > (_SAME_RAW if new.raw else _SAME)).tolist():
             if (column := self._columns[own]) >= 0:
-                yield column, new.close[self._rows, column] / old.close[:, own]
+                yield own, column
 
-    def _rebase(self, column: int, ratios: Floats) -> None:
+    def _rebase(self, own: int, column: int) -> None:
+        old, new = self._old, self._new
+        ratios = new.close[self._rows, column] / old.close[:, own]
         bars = np.flatnonzero(~np.isnan(ratios))
         ratios, rows = ratios[bars], self._rows[bars]
         if abs(ratios[-1] - 1) > _SAME:
             note = f"a re-basing of its prices by {ratios[-1]:.6g}"
             self._keeper.corporate.rescale(self._row, column, _fraction(1 / ratios[-1]), note)
-        if self._new.raw:
-            return
-        # In adjusted prices, a step in the ratio is a split or a dividend that the old prices lacked.
+        # Where the total returns part, the new version has a split or a dividend that the old one lacked.
+        was, now = (
+            growth[1:] / growth[:-1]
+            for growth in (old.panel("growth")[bars, own], new.panel("growth")[rows, column])
+        )
+        parted = abs(now / was - 1) > (_SAME_RAW if new.raw else _SAME)
+        parted &= rows[1:] != new.end_rows.get(column)  # an ending is corrected on its own
         owed = held = 0.0
-        for step in (np.flatnonzero(abs(ratios[1:] / ratios[:-1] - 1) > _SAME) + 1).tolist():
-            if shares := self._held(rows[step], column):
-                held, price = shares, self._new.close[rows[step], column]
-                owed += shares * price * (1 / ratios[step - 1] - 1 / ratios[step])
+        for eve in np.flatnonzero(parted).tolist():
+            if shares := self._held(rows[eve + 1], column):
+                held = shares
+                owed += shares * old.close[bars[eve], own] * (now[eve] - was[eve])
         if owed:
-            note = "a split or dividend that its adjusted prices took in late"
+            note = "a split or dividend that its re-based prices took in late"
             self._book.enter(Booking(self._row, column, "adjustment", 0.0, float(owed), held, note))
 
     def _actions(self, market: Market) -> dict[_Key, tuple[float, float]]:

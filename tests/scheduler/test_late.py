@@ -69,6 +69,21 @@ def test_a_split_that_adjusted_prices_took_in_late(revised):
     assert live.days["equity"].tolist() == [10_000, 10_000, 7_500, 7_500, 10_000, 10_000]
 
 
+@pytest.mark.parametrize(
+    ("known", "truth", "event"),
+    [
+        ([100, 100, 50, 50], [25, 25, 12.5, 12.5, 12.5, 12.5], ("split", {"value": 2})),
+        ([100, 100, NAN, NAN], [25, 25, NAN, NAN, 12.5, 12.5], ("split", {"value": 2})),
+        ([100, 100, 90, 90], [50, 50, 45, 45, 45, 45], ("dividend", {"value": 5})),
+        ([50, 50, 50, 50], [100, 100, 50, 50, 50, 50], ("split", {"value": 2})),  # was split-adjusted
+    ],
+)
+def test_a_late_event_that_comes_with_a_rebasing_is_booked_once(revised, known, truth, event):
+    known, truth = wide({"A": known, "B": [1] * 4}), wide({"A": truth, "B": [1] * 6})
+    live = revised(known, truth, events=events(truth, (2, "A", *event)))
+    assert live.days["equity"].tolist()[4:] == pytest.approx([10_000] * 2)
+
+
 def test_a_corrected_last_close_is_no_rebasing(revised):
     live = revised(wide({"A": [100, 100, 100, 200]}), wide({"A": [100] * 6}), basis="adjusted")
     assert live.days["equity"].tolist()[3:] == [15_000, 10_000, 10_000]
