@@ -31,9 +31,9 @@ from paperdesk.arrays import Floats
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
+from paperdesk.signals.devices import one_thread, repeatable, reuse_freed_memory
 from paperdesk.signals.model import TrainingRows
-from paperdesk.signals.sector_lstm import LAGS, SectorModel
-from paperdesk.signals.training import one_thread, repeatable, reuse_freed_memory
+from paperdesk.signals.sector_lstm.model import LAGS, SectorModel
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.workspace import Workspace
 

@@ -18,12 +18,12 @@ from paperdesk.arrays import Floats
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
+from paperdesk.signals.devices import as_tensor, one_thread
 from paperdesk.signals.timing.model import MONTHS_HELD, NETWORKS, TimingModel
 from paperdesk.signals.timing.networks import Architecture
 from paperdesk.signals.timing.population import Settings, train_population
 from paperdesk.signals.timing.search import sample_of
 from paperdesk.signals.timing.utility import best_weights, expected_utility, sobol_normals
-from paperdesk.signals.training import as_tensor, one_thread
 from paperdesk.workspace import Workspace
 from tests.signals.timing.plain import train_alone
 

@@ -26,7 +26,7 @@ from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.pricing.model import LEARNERS, TRAINING, PricingModel
 from paperdesk.signals.pricing.networks import Convolution, LastMonthEncoder, Recurrent
-from paperdesk.signals.takeuchi import TakeuchiModel
+from paperdesk.signals.takeuchi.model import TakeuchiModel
 from paperdesk.workspace import Workspace
 
 PANEL = SHARED / "us_daily.parquet"

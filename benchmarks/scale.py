@@ -25,7 +25,7 @@ from paperdesk.scheduler.replay import run_backtest
 from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.signals.pricing.characteristics import ranked_characteristics
 from paperdesk.signals.pricing.factors import FACTORS
-from paperdesk.signals.takeuchi import TakeuchiModel
+from paperdesk.signals.takeuchi.model import TakeuchiModel
 from paperdesk.workspace import Workspace
 
 FIRST_YEAR, LAST_YEAR = 1994, 2023

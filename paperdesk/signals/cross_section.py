@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import date, timedelta
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
@@ -14,7 +13,8 @@ import numpy as np
 
 from paperdesk.arrays import Array, Bools, Floats, Ints
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
+from paperdesk.signals.history import window_start
+from paperdesk.signals.model import SKOPS, Fitted, Forecaster, Model, TrainingRows
 from paperdesk.signals.training import Batch, Training, predictor, train
 
 if TYPE_CHECKING:
@@ -22,27 +22,6 @@ if TYPE_CHECKING:
     from torch.nn import Module
 
     from paperdesk.market.view import MarketView
-
-SKOPS = "skops"  # a fit whose one tensor has this name is the bytes of a skops file
-_HISTORY_MAY_LACK = timedelta(31)
-
-
-def window_start(view: MarketView, years: int, least_years: int | None = None) -> int:
-    """The first row of the view's last `years` years, of which `least_years` (by default all) must exist."""
-
-    def years_ago(count: int) -> date:
-        # Counted from the month's end, so that a window that ends on Friday 29 December is whole years.
-        month = (np.datetime64(view.date, "M") + 1) - 12 * count
-        day: date = month.astype("M8[D]").item()
-        return day
-
-    least = min(years, least_years or years)
-    if least >= view.date.year or view.dates[0].item() > years_ago(least) + _HISTORY_MAY_LACK:
-        raise InputError(
-            f"Training needs {least} year{'s' * (least > 1)} of prices up to {view.date}, "
-            f"but the data starts on {view.dates[0]}."
-        )
-    return int(view.dates.searchsorted(np.datetime64(years_ago(min(years, view.date.year - 1)))))
 
 
 def above_median(returns: Floats) -> Floats:
@@ -149,6 +128,14 @@ class NetworkModel(CrossSectionalModel):
         dates = np.unique(periods)
         return int((periods >= dates[-max(1, len(dates) // 5)]).sum())
 
+    def training_for(self, rows: int) -> Training:
+        """The optimiser's settings for so many training rows."""
+        return self.training
+
+    def starting_network(self, inputs: Array, seed: int, device: str) -> Callable[[], Module]:
+        """Builds the network that training on those rows starts from."""
+        return partial(self.network, inputs.shape[1:])
+
     def loss(self, network: Module, batch: Batch) -> Tensor:
         from torch.nn import functional
 
@@ -169,11 +156,11 @@ class NetworkModel(CrossSectionalModel):
             scaler["scaler"] = np.array([mean, np.where(deviation > 0, deviation, 1)], np.float32)
             inputs = (inputs - scaler["scaler"][0]) / scaler["scaler"][1]
         fitted = train(
-            partial(self.network, inputs.shape[1:]),
+            self.starting_network(inputs[:split], seed, device),
             self.loss,
             {"inputs": inputs[:split], "labels": labels[:split]},
             {"inputs": inputs[split:], "labels": labels[split:]},
-            self.training,
+            self.training_for(split),
             seed,
             device,
         )

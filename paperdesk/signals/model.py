@@ -11,6 +11,8 @@ from paperdesk.arrays import Array, Floats
 if TYPE_CHECKING:
     from paperdesk.market.view import MarketView
 
+SKOPS = "skops"  # a fit whose one tensor has this name is the bytes of a skops file
+
 
 @dataclass(frozen=True)
 class TrainingRows:

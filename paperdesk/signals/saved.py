@@ -10,8 +10,7 @@ import numpy as np
 from safetensors import numpy as safetensors
 
 from paperdesk.errors import PaperdeskError
-from paperdesk.signals.cross_section import SKOPS
-from paperdesk.signals.model import Fitted, SavedModel
+from paperdesk.signals.model import SKOPS, Fitted, SavedModel
 from paperdesk.workspace import Workspace, atomic_path
 
 _DATES = ("cutoff", "train_start", "train_end")

@@ -14,6 +14,7 @@ from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.progress import track
 from paperdesk.signals.cluster import current_cluster
+from paperdesk.signals.devices import DEVICES
 from paperdesk.signals.fitting import Job, Outcome, forecast_rows, run
 from paperdesk.signals.forecasts import read_forecasts, stored_forecasts, write_forecasts
 from paperdesk.signals.identity import check_declared, digest, fold_key, model_name, settings_of
@@ -26,7 +27,6 @@ from paperdesk.signals.saved import (
     save_fit,
     verified,
 )
-from paperdesk.signals.training import DEVICES
 from paperdesk.signals.workers import outcomes
 from paperdesk.workspace import Workspace
 

@@ -5,7 +5,7 @@ from pydantic import Field
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.signals.model import Model
-from paperdesk.signals.takeuchi import TakeuchiModel
+from paperdesk.signals.takeuchi.model import TakeuchiModel
 from paperdesk.strategies.decile_spread import DecileSpread
 
 

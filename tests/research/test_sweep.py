@@ -119,7 +119,7 @@ def test_a_winner_that_was_liquidated_is_called_so(cli):
 
 
 def test_trials_that_share_a_model_train_it_once(workspace, monkeypatch):
-    from paperdesk.signals.sector_lstm import SectorModel
+    from paperdesk.signals.sector_lstm.model import SectorModel
 
     fits, fit = [], SectorModel.fit
     monkeypatch.setattr(SectorModel, "fit", lambda *given: fits.append(1) or fit(*given))

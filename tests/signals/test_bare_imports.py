@@ -3,10 +3,10 @@ import sys
 
 MODULES = [
     "training",
-    "sector_lstm",
-    "sector_network",
-    "takeuchi",
-    "takeuchi_network",
+    "sector_lstm.model",
+    "sector_lstm.network",
+    "takeuchi.model",
+    "takeuchi.pretraining",
     "pricing.networks",
     "portfolio.network",
     "timing.networks",

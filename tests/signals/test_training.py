@@ -4,7 +4,8 @@ import torch
 from torch import nn
 
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.signals.training import DivergedError, Training, predictor, resolve_device, train
+from paperdesk.signals.devices import resolve_device
+from paperdesk.signals.training import DivergedError, Training, predictor, train
 
 
 def line():

@@ -10,10 +10,10 @@ import pytest
 
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market
-from paperdesk.signals.cross_section import window_start
 from paperdesk.signals.fitting import score_fault
+from paperdesk.signals.history import window_start
 from paperdesk.signals.model import Fitted, Model, TrainingRows
-from paperdesk.signals.sector_lstm import SectorModel
+from paperdesk.signals.sector_lstm.model import SectorModel
 from paperdesk.signals.walk_forward import WalkForward, stored_forecasts
 from paperdesk.strategies.registry import load_user_file
 from paperdesk.workspace import Workspace
@@ -211,7 +211,7 @@ def test_classes_made_by_one_function_do_not_share_fits(market, workspace):
 
 
 USER_FILE = """
-from paperdesk.signals.sector_lstm import SectorModel
+from paperdesk.signals.sector_lstm.model import SectorModel
 
 class Mine(SectorModel):
     pass
@@ -244,7 +244,7 @@ def test_a_rerun_in_a_new_process_does_not_import_torch(closes, workspace):
 import sys
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
-from paperdesk.signals.sector_lstm import SectorModel
+from paperdesk.signals.sector_lstm.model import SectorModel
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.workspace import Workspace
 

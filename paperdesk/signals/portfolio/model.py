@@ -14,12 +14,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from paperdesk.arrays import Array, Bools, Floats
 from paperdesk.errors import InputError
-from paperdesk.signals.cross_section import window_start
+from paperdesk.signals.history import in_order_of_id, window_start
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
 from paperdesk.signals.portfolio.moments import (
     Moments,
     as_forecast,
-    in_order_of_id,
     log_returns,
     mean_and_volatility,
 )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from paperdesk.arrays import Array, Bools, Floats, Ints
+from paperdesk.signals.history import in_order_of_id
 
 if TYPE_CHECKING:
     from paperdesk.market.view import MarketView
@@ -66,12 +67,6 @@ def mean_and_volatility(returns: Array) -> tuple[Floats, Floats]:
     mean = np.where(present, returns, 0).sum(0, float) / days
     volatility = np.sqrt((np.where(present, returns - mean, 0) ** 2).sum(0) / days)
     return mean, np.where(volatility > _NO_VARIATION, volatility, 0)
-
-
-def in_order_of_id(view: MarketView, wanted: Bools) -> Ints:
-    """Those columns, in an order that does not depend on how far back the data set goes."""
-    columns = np.flatnonzero(wanted)
-    return columns[view.securities[columns].argsort()]
 
 
 def as_forecast(view: MarketView, columns: Ints, moments: Moments, most_assets: int) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Array, Floats, Ints, read_only
-from paperdesk.signals.months import days_months_ago, rows_by, values_at
+from paperdesk.signals.history import days_months_ago, rows_by, values_at
 
 if TYPE_CHECKING:
     from paperdesk.market.view import MarketView

@@ -8,15 +8,16 @@ from functools import partial
 from typing import TYPE_CHECKING, Literal, get_args
 
 import numpy as np
-import pandas as pd
 
 from paperdesk.arrays import Array, Bools, Floats, Ints
 from paperdesk.errors import InputError
+from paperdesk.signals.history import days_months_ago, rows_by
 from paperdesk.signals.model import Fitted, Forecaster, TrainingRows
-from paperdesk.signals.months import MonthlyModel, check_months, days_months_ago, rows_by
+from paperdesk.signals.monthly import MonthlyModel, check_months
 from paperdesk.signals.pricing.characteristics import CHARACTERISTICS, ranked_characteristics
 from paperdesk.signals.pricing.factors import current_factors, factor_values
 from paperdesk.signals.pricing.own import OwnCharacteristics
+from paperdesk.signals.scaling import scaler_of, z_scores
 from paperdesk.signals.training import Training, predictor, train
 
 if TYPE_CHECKING:
@@ -95,8 +96,8 @@ class PricingModel(MonthlyModel):
         panel, month, labels = (rows.arrays[name] for name in ("panel", "month", "labels"))
         split = len(labels) - self.validation_rows(month)
         scalers = {
-            "factor_scaler": _scaler(rows.arrays["factors"][: month[split - 1] + self.history]),
-            "label_scaler": _scaler(labels[:split, None]),
+            "factor_scaler": scaler_of(rows.arrays["factors"][: month[split - 1] + self.history], ddof=1),
+            "label_scaler": scaler_of(labels[:split, None], ddof=1),
         }
         factors = _scaled_factors(rows.arrays["factors"], scalers["factor_scaler"])
         mean, deviation = scalers["label_scaler"]
@@ -171,14 +172,7 @@ def _excess_returns(view: MarketView, ends: Ints) -> Floats:
     return excess
 
 
-def _scaler(values: Array) -> Floats:
-    """Each column's mean and deviation. One that never varies is scaled to nothing."""
-    known = pd.DataFrame(values, dtype=float)
-    deviation = known.std().where(known.max() > known.min(), np.inf)
-    return np.array([known.mean(), deviation])
-
-
 def _scaled_factors(values: Floats, scaler: Floats) -> Array:
     """A constant, whose products are the characteristics themselves, then z-scores; 0 if unknown."""
-    scaled = np.nan_to_num((values - scaler[0]) / scaler[1]).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+    scaled = z_scores(values, scaler, _MOST_DEVIATIONS)
     return np.column_stack([np.ones(len(values)), scaled]).astype(np.float32)

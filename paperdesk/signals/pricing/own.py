@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from paperdesk.arrays import Floats, Ints
-from paperdesk.signals.months import days_months_ago
+from paperdesk.signals.history import days_months_ago
 from paperdesk.signals.pricing.characteristics import unit_ranks
 
 if TYPE_CHECKING:

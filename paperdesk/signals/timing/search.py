@@ -6,10 +6,11 @@ import numpy as np
 import torch
 
 from paperdesk.arrays import Array, Floats
+from paperdesk.signals.devices import as_tensor, one_thread, resolve_device
 from paperdesk.signals.model import Fitted
 from paperdesk.signals.timing.networks import Architecture, Networks
 from paperdesk.signals.timing.population import Sample, Settings, Trained, train_population
-from paperdesk.signals.training import DivergedError, as_tensor, one_thread, resolve_device
+from paperdesk.signals.training import DivergedError
 
 
 def search(

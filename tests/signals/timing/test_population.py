@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
+from paperdesk.signals.devices import one_thread
 from paperdesk.signals.timing.networks import HIDDEN, Architecture, Networks
 from paperdesk.signals.timing.population import PATIENCE, Sample, Settings, train_population
-from paperdesk.signals.training import one_thread
 from tests.signals.timing.plain import Plain, train_alone
 
 SETTINGS = Settings(

@@ -1,4 +1,4 @@
-"""What the monthly models share: counting months back from a decision, and when they are refitted."""
+"""What the monthly models share: when they are refitted, and which months they learn from."""
 
 from __future__ import annotations
 
@@ -8,9 +8,8 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from paperdesk.arrays import Days, Floats, Ints
+from paperdesk.arrays import Ints
 from paperdesk.errors import InputError
 from paperdesk.signals.model import Model
 from paperdesk.signals.training import Training
@@ -19,34 +18,6 @@ if TYPE_CHECKING:
     from paperdesk.market.view import MarketView
 
 _FEWEST_STEPS, _SMALLEST_BATCH = 32, 32
-
-
-def ends_month(view: MarketView) -> bool:
-    return view.row in view.month_ends()[-1:]
-
-
-def days_months_ago(view: MarketView, months: ArrayLike) -> Days:
-    """The same day of each earlier month; from a month's last session, each month's last day."""
-    today = view.dates[-1]
-    month = today.astype("M8[M]")
-    earlier = month - np.asarray(months)
-    days = (earlier + 1).astype("M8[D]") - 1
-    if not ends_month(view):
-        days = np.minimum(days, earlier + (today - month))
-    no_later: Days = np.minimum(days, today)
-    return no_later
-
-
-def rows_by(view: MarketView, days: Days) -> Ints:
-    """The last row on or before each day; -1 before the data starts."""
-    return view.dates.searchsorted(days, side="right") - 1
-
-
-def values_at(view: MarketView, field: str, rows: Ints, columns: Ints) -> Floats:
-    """Rows by columns; NaN for a row before the data starts."""
-    values: Floats = view.array(field)[np.maximum(rows, 0)][:, columns]
-    values[rows < 0] = np.nan
-    return values
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -10,16 +11,9 @@ import numpy as np
 
 from paperdesk.arrays import Array, Floats
 from paperdesk.signals.cross_section import NetworkModel, above_median
-from paperdesk.signals.model import Fitted, TrainingRows
-from paperdesk.signals.months import (
-    MonthlyModel,
-    check_months,
-    days_months_ago,
-    ends_month,
-    rows_by,
-    values_at,
-)
-from paperdesk.signals.training import train
+from paperdesk.signals.history import days_months_ago, ends_month, rows_by, values_at
+from paperdesk.signals.model import TrainingRows
+from paperdesk.signals.monthly import MonthlyModel, check_months
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -35,6 +29,7 @@ class TakeuchiModel(MonthlyModel, NetworkModel):
     name = "takeuchi"
     period = "monthly"
     least_years = LEAST_YEARS
+    standardise = False  # the inputs are z-scores already, and the January flag stays as it is
 
     years: int = 12
     days: int = 20
@@ -71,28 +66,18 @@ class TakeuchiModel(MonthlyModel, NetworkModel):
         return replace(rows, arrays={**rows.arrays, "labels": labels})
 
     def network(self, shape: tuple[int, ...]) -> Module:
-        from paperdesk.signals.takeuchi_network import Classifier
+        from paperdesk.signals.takeuchi.network import Classifier
 
         return Classifier(shape[0], self.pretrain)
 
-    def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
-        """Without a scaler: the inputs are z-scores already, and the January flag stays as it is."""
-        from paperdesk.signals.takeuchi_network import Classifier, pretrained_encoder
+    def starting_network(self, inputs: Array, seed: int, device: str) -> Callable[[], Module]:
+        from paperdesk.signals.takeuchi.network import Classifier
+        from paperdesk.signals.takeuchi.pretraining import pretrained_encoder
 
-        inputs, labels = rows.arrays["inputs"], rows.arrays["labels"]
-        split = len(labels) - self.validation_rows(rows.arrays["periods"])
-        settings = self.training_for(split)
-        encoder = pretrained_encoder(inputs[:split], settings, seed, device) if self.pretrain else None
-        fitted = train(
-            partial(Classifier, inputs.shape[1], self.pretrain, encoder),
-            self.loss,
-            {"inputs": inputs[:split], "labels": labels[:split]},
-            {"inputs": inputs[split:], "labels": labels[split:]},
-            settings,
-            seed,
-            device,
-        )
-        return replace(fitted, details={**fitted.details, "shape": list(inputs.shape[1:])})
+        if not self.pretrain:
+            return super().starting_network(inputs, seed, device)
+        encoder = pretrained_encoder(inputs, self.training_for(len(inputs)), seed, device)
+        return partial(Classifier, inputs.shape[1], True, encoder)
 
 
 def _january_follows(view: MarketView) -> bool:

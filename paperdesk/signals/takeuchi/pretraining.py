@@ -1,6 +1,6 @@
-"""The 33-40-4-50-2 network, and the original's pretraining of its encoder."""
+"""The original's pretraining of the encoder, by stacked Boltzmann machines."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -9,31 +9,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from paperdesk.arrays import Array
-from paperdesk.signals.training import Batch, Loss, Training, as_tensor, predictor, train
+from paperdesk.signals.devices import as_tensor
+from paperdesk.signals.takeuchi.network import CODE, HIDDEN, Weights
+from paperdesk.signals.training import Batch, Loss, Training, predictor, train
 
-_HIDDEN, _CODE, _CLASSIFIER = 40, 4, 50
-_PRETRAINING_EPOCHS = 10
-
-Weights = Mapping[str, Array]
-
-
-class Classifier(nn.Module):
-    """With ReLU throughout, or with the units that the Boltzmann machines have."""
-
-    def __init__(self, inputs: int, pretrained: bool, encoder: Weights | None = None) -> None:
-        super().__init__()
-        first, bottleneck = nn.Linear(inputs, _HIDDEN), nn.Linear(_HIDDEN, _CODE)
-        # Stocks for which all four units are off share one score, so each unit starts well on.
-        nn.init.ones_(bottleneck.bias)
-        units = (nn.Sigmoid(), nn.Identity()) if pretrained else (nn.ReLU(), nn.ReLU())
-        self.encoder = nn.Sequential(first, units[0], bottleneck, units[1])
-        self.head = nn.Sequential(nn.Linear(_CODE, _CLASSIFIER), nn.ReLU(), nn.Linear(_CLASSIFIER, 2))
-        if encoder:
-            self.encoder.load_state_dict({name: as_tensor(values) for name, values in encoder.items()})
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.encoder(inputs))
-        return logits
+_EPOCHS = 10  # a stage
 
 
 class BoltzmannMachine(nn.Module):
@@ -72,13 +52,13 @@ class BoltzmannMachine(nn.Module):
 
 def pretrained_encoder(inputs: Array, settings: Training, seed: int, device: str) -> Weights:
     """As Hinton and Salakhutdinov (2006): a machine a layer, then the unrolled stack tuned to reconstruct."""
-    settings = replace(settings, epochs=min(settings.epochs, _PRETRAINING_EPOCHS))
+    settings = replace(settings, epochs=min(settings.epochs, _EPOCHS))
 
     def learn(build: Callable[[], nn.Module], loss: Loss, rows: Array) -> Weights:
         return train(build, loss, {"inputs": rows}, None, settings, seed, device).tensors
 
-    build_lower = partial(BoltzmannMachine, inputs.shape[1], _HIDDEN, binary_hidden=True)
-    build_upper = partial(BoltzmannMachine, _HIDDEN, _CODE, binary_hidden=False)
+    build_lower = partial(BoltzmannMachine, inputs.shape[1], HIDDEN, binary_hidden=True)
+    build_upper = partial(BoltzmannMachine, HIDDEN, CODE, binary_hidden=False)
     lower = learn(build_lower, _divergence, inputs)
     upper = learn(build_upper, _divergence, predictor(build_lower, lower)(inputs))
     tuned = learn(partial(_unrolled, lower, upper), _reconstruction_error, inputs)

@@ -1,4 +1,4 @@
-"""Döbelt's sector LSTM, and the random forest of Fischer and Krauss that it is compared with."""
+"""Döbelt's sector LSTM: its training rows, its fit and its forecasts."""
 
 from __future__ import annotations
 
@@ -9,13 +9,14 @@ from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from paperdesk.arrays import Array, Floats, Ints, Texts
 from paperdesk.errors import InputError
-from paperdesk.signals.covariates import covariate_names, covariate_values
-from paperdesk.signals.cross_section import EstimatorModel, above_median, probability, window_start
+from paperdesk.signals.cross_section import above_median, probability
+from paperdesk.signals.history import in_order_of_id, window_start
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
+from paperdesk.signals.scaling import scaler_of, z_scores
+from paperdesk.signals.sector_lstm.covariates import covariate_names, covariate_values
 from paperdesk.signals.training import Training, predictor, train
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ _VALIDATION_SHARE = 0.2
 _LABEL_SMOOTHING = 0.1
 _LEAST_BATCHES = 16  # an epoch, so that a small universe is not left with a handful of steps
 _COVARIATE_LIMIT = 5.0  # deviations; levels such as the VIX leave their training range far behind
-_FOREST_LAGS = np.array([*range(1, 21), *range(40, 241, 20)])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,9 +63,7 @@ class SectorModel(Model):
         labelled = np.flatnonzero(~np.isnan(labels).all(1))
         if 2 * len(labelled) < max(days, 2 * LAGS):
             raise InputError(f"Up to {view.date} too few days have members with {LAGS} days of returns.")
-        # In order of id, so that the rows do not depend on how far back the data set goes.
-        stocks = np.flatnonzero(~np.isnan(labels).all(0))
-        stocks = stocks[view.securities[stocks].argsort()]
+        stocks = in_order_of_id(view, ~np.isnan(labels).all(0))
         names = covariate_names(view.macro_names) if self.covariates else []
         if self.covariates and not names:
             raise InputError(f"No macro covariate is known by {view.date}.")
@@ -86,15 +84,15 @@ class SectorModel(Model):
         return TrainingRows(view.dates[first - days].item(), view.date, arrays)
 
     def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
-        from paperdesk.signals.sector_network import stretch_loss
+        from paperdesk.signals.sector_lstm.network import stretch_loss
 
         returns, labels, covariates = (rows.arrays[name] for name in ("returns", "labels", "covariates"))
         split = round(len(labels) * (1 - _VALIDATION_SHARE))
         sectors = sorted(set(rows.arrays["sectors"].tolist()) - {""})
         trained_on = returns[LAGS - 1 :][:split][~np.isnan(labels[:split])]
         scalers = {
-            "return_scaler": _scaler(trained_on[:, None]),
-            "covariate_scaler": _scaler(covariates[: split + LAGS - 1]),
+            "return_scaler": scaler_of(trained_on[:, None], ddof=0),
+            "covariate_scaler": scaler_of(covariates[: split + LAGS - 1], ddof=0),
         }
         scaled_returns, scaled_covariates = _scaled(scalers, returns, covariates)
         spare = ((0, self.stretch), (0, 0))  # the last stretch may run past the last day
@@ -154,51 +152,17 @@ class SectorModel(Model):
         return forecast
 
     def _network(self, details: Mapping[str, Any]) -> Module:
-        from paperdesk.signals.sector_network import SectorNetwork
+        from paperdesk.signals.sector_lstm.network import SectorNetwork
 
         inputs, sectors = 1 + len(details["covariates"]), len(details["sectors"])
         return SectorNetwork(inputs, self.hidden, self.layers, sectors, self.embedding, self.dropout)
 
 
-@dataclass(frozen=True, kw_only=True)
-class ForestModel(EstimatorModel):
-    """On 31 trailing returns. The original's is 1,000 trees, each on all rows, with leaves of one."""
-
-    name = "sector-lstm-forest"
-
-    trees: int = 100
-    tree_share: float = 0.05  # of the training rows, drawn for each tree
-    leaf: int = 25  # the fewest rows in one
-
-    def features(self, view: MarketView) -> Array:
-        if view.row < _FOREST_LAGS[-1]:
-            return np.full((view.width, len(_FOREST_LAGS)), np.nan)
-        growth = view.array("growth")
-        trailing: Floats = (growth[-1] / growth[-1 - _FOREST_LAGS] - 1).T
-        return trailing
-
-    def estimator(self) -> Any:
-        from sklearn.ensemble import RandomForestClassifier
-
-        return RandomForestClassifier(
-            self.trees, max_depth=20, min_samples_leaf=self.leaf, max_samples=self.tree_share
-        )
-
-
-def _scaler(values: Array) -> Floats:
-    """Each column's mean and deviation; an empty or constant column is scaled to nothing."""
-    frame = pd.DataFrame(values, dtype=float)
-    deviation = frame.std(ddof=0)
-    return np.array([frame.mean().fillna(0), deviation.where(deviation > 1e-12, np.inf)])
-
-
 def _scaled(scalers: Mapping[str, Array], returns: Array, covariates: Array) -> tuple[Array, Array]:
-    def standard(values: Array, name: str) -> Array:
-        mean, deviation = scalers[name]
-        return np.asarray(np.nan_to_num((values - mean) / deviation), np.float32)
-
-    limit = _COVARIATE_LIMIT
-    return standard(returns, "return_scaler"), standard(covariates, "covariate_scaler").clip(-limit, limit)
+    return (
+        z_scores(returns, scalers["return_scaler"]),
+        z_scores(covariates, scalers["covariate_scaler"], _COVARIATE_LIMIT),
+    )
 
 
 def _codes(sectors: Texts, known: Sequence[str]) -> Ints:

@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.signals import takeuchi_network
-from paperdesk.signals.takeuchi import TakeuchiModel
+from paperdesk.signals.takeuchi.model import TakeuchiModel
+from paperdesk.signals.takeuchi.network import Classifier
+from paperdesk.signals.takeuchi.pretraining import BoltzmannMachine, pretrained_encoder
 from paperdesk.signals.training import Training
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.workspace import Workspace
@@ -130,7 +131,7 @@ def test_a_dead_bottleneck_is_refitted_or_refused(deaths, workspace, monkeypatch
 
 def test_the_loss_of_a_boltzmann_machine_has_hintons_update_as_its_gradient():
     torch.manual_seed(0)
-    machine, visible = takeuchi_network.BoltzmannMachine(5, 3, binary_hidden=True), torch.randn(8, 5)
+    machine, visible = BoltzmannMachine(5, 3, binary_hidden=True), torch.randn(8, 5)
     torch.manual_seed(1)
     machine.contrastive_divergence(visible).backward()
     torch.manual_seed(1)
@@ -145,7 +146,7 @@ def test_the_pretrained_code_holds_the_inputs_hidden_factors():
     rng = np.random.default_rng(0)
     factors = rng.normal(size=(1500, 2))
     inputs = (factors @ rng.normal(size=(2, 33)) / 2 + rng.normal(size=(1500, 33))).astype(np.float32)
-    weights = takeuchi_network.pretrained_encoder(inputs, Training(batch_size=64), 0, "cpu")
-    code = takeuchi_network.Classifier(33, True, weights).encoder(torch.tensor(inputs)).detach().numpy()
+    weights = pretrained_encoder(inputs, Training(batch_size=64), 0, "cpu")
+    code = Classifier(33, True, weights).encoder(torch.tensor(inputs)).detach().numpy()
     residuals = np.linalg.lstsq(np.column_stack([code, np.ones(1500)]), factors)[1]
     assert (residuals / 1500 < 0.25).all()

@@ -1,0 +1,1 @@
+"""Next month's winners, from the path of the last year's returns."""
