@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from paperdesk.scheduler.status import workspace_status
+from paperdesk.scheduler.live.status import workspace_status
 from paperdesk.workspace import Home, Workspace
 
 
@@ -33,7 +33,7 @@ def close_account(name: str, *, home: Home = None) -> pd.DataFrame:
 
 
 def _request(kind: Any, name: str | None, home: Home, reason: str = "") -> pd.DataFrame:
-    from paperdesk.scheduler.control import request
+    from paperdesk.scheduler.live.control import request
 
     names = request(Workspace.at(home), kind, name, reason or "on request")
     table = status(home=home)
@@ -49,7 +49,7 @@ def set_account(
     **options: Any,
 ) -> pd.Series:
     """Change limits, costs or strategy settings from `start` on, or the next day. None restores a default."""
-    from paperdesk.scheduler.control import set_from
+    from paperdesk.scheduler.live.control import set_from
     from paperdesk.scheduler.settings import to_date
 
     changes = {**options, "settings": dict(settings or {})}
@@ -62,7 +62,7 @@ def set_account(
 
 def settle_account(name: str, *, home: Home = None) -> pd.DataFrame:
     """Accept what Alpaca holds, and lift the halt. Returns the positions that differed."""
-    from paperdesk.scheduler.control import settle
+    from paperdesk.scheduler.live.control import settle
 
     return settle(Workspace.at(home), name)
 
@@ -72,7 +72,7 @@ def verify(account: str, *, home: Home = None) -> pd.DataFrame:
 
     A row whose `as_known` is False is about data revised afterwards: the account did right by what it knew.
     """
-    from paperdesk.scheduler.verifying.causes import verify_account
+    from paperdesk.scheduler.live.verifying.causes import verify_account
 
     return verify_account(Workspace.at(home), account)
 

@@ -19,7 +19,7 @@ from paperdesk.strategies.registry import reference_to
 from paperdesk.workspace import Home, Workspace
 
 if TYPE_CHECKING:
-    from paperdesk.scheduler.live import Runner
+    from paperdesk.scheduler.live.runner import Runner
 
 StrategyLike = str | Path | Strategy | type[Strategy]
 
@@ -77,7 +77,7 @@ def create_account(
 ) -> Account:
     """Open a live paper account, which `run_once` or `run` then trades."""
     from paperdesk.scheduler.gates import listed
-    from paperdesk.scheduler.opening import open_account, unaffordable
+    from paperdesk.scheduler.live.opening import open_account, unaffordable
 
     workspace = Workspace.at(home)
     plan = open_account(workspace, name, account_settings(strategy, data, settings, options))
@@ -99,7 +99,7 @@ def run_once(
     home: Home = None,
 ) -> pd.DataFrame:
     """Process the days that are due. `as_of` hides everything after that day's close. One row an account."""
-    from paperdesk.scheduler.live import Progress, only_runner
+    from paperdesk.scheduler.live.runner import Progress, only_runner
 
     runner = _runner(as_of, now, jobs, home)
     with only_runner(runner.workspace):
@@ -121,13 +121,13 @@ def dry_run(
 
 def run(*, jobs: int | None = None, home: Home = None) -> None:
     """Process what is due, then do so again after each close, until SIGTERM or Ctrl-C."""
-    from paperdesk.scheduler.clock import serve
+    from paperdesk.scheduler.live.clock import serve
 
     serve(_runner(None, None, jobs, home))
 
 
 def _runner(as_of: date | str | None, now: datetime | None, jobs: int | None, home: Home) -> "Runner":
-    from paperdesk.scheduler.live import Runner
+    from paperdesk.scheduler.live.runner import Runner
 
     if now and now.tzinfo is None:
         raise InputError(f"The time {now} has no zone. Give one, as in datetime.now(UTC).")

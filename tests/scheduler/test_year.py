@@ -12,8 +12,8 @@ from apscheduler.schedulers import base as schedulers
 from apscheduler.schedulers import blocking
 
 import paperdesk
-from paperdesk.scheduler import clock
-from paperdesk.scheduler.live import Runner
+from paperdesk.scheduler.live import clock
+from paperdesk.scheduler.live.runner import Runner
 from tests.scheduler.desks import assert_books_tie, books
 from tests.standins import World, serving
 

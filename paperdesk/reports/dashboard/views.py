@@ -12,7 +12,7 @@ from paperdesk.reports.pages.document import Document, Record, Tile
 from paperdesk.reports.performance import warnings_about
 from paperdesk.reports.tear_sheet.head import NO_DAY, described, strategy_name
 from paperdesk.reports.why.trails import STEPS
-from paperdesk.scheduler.status import account_status
+from paperdesk.scheduler.live.status import account_status
 from paperdesk.store.accounts import AccountRecord, all_accounts
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.account import AccountRows, list_accounts

@@ -12,7 +12,7 @@ from apscheduler.triggers.base import BaseTrigger
 from loguru import logger
 
 from paperdesk.scheduler.failures import log_error
-from paperdesk.scheduler.live import Runner, only_runner
+from paperdesk.scheduler.live.runner import Runner, only_runner
 
 # Timers stand still while a laptop sleeps, and accounts, changes and data can arrive at any time.
 LONGEST_SLEEP = timedelta(minutes=1)

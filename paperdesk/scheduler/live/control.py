@@ -9,9 +9,9 @@ import pandas as pd
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
+from paperdesk.scheduler.live.stepping import settings_after
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.settings import AccountSettings
-from paperdesk.scheduler.stepping import settings_after
 from paperdesk.store.accounts import RUNNING, AccountRecord, all_accounts, find_account
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.standing import Change, ChangeKind, add_change, changes_of, refresh_status
@@ -56,8 +56,8 @@ def request(workspace: Workspace, kind: ChangeKind, name: str | None, reason: st
 
 
 def _cancel(ledger: Ledger, account: AccountRecord) -> str | None:
-    from paperdesk.scheduler.alpaca.desk import alpaca_of
-    from paperdesk.scheduler.alpaca.sending import cancel_open_orders
+    from paperdesk.scheduler.live.alpaca.desk import alpaca_of
+    from paperdesk.scheduler.live.alpaca.sending import cancel_open_orders
 
     try:
         cancel_open_orders(alpaca_of(ledger, account), account)
@@ -87,7 +87,7 @@ def set_from(
         wanted = settings_after(account, [*earlier, Change(0, "set", dict(options), day, None)])
         settings = Plan.new(wanted, workspace).settings
         if account.broker == "alpaca":
-            from paperdesk.scheduler.alpaca.desk import check_settings
+            from paperdesk.scheduler.live.alpaca.desk import check_settings
 
             check_settings(settings)
         stored = settings.model_dump(mode="json")
@@ -103,7 +103,7 @@ def set_from(
 
 
 def settle(workspace: Workspace, name: str) -> pd.DataFrame:
-    from paperdesk.scheduler.alpaca.desk import Desk
+    from paperdesk.scheduler.live.alpaca.desk import Desk
 
     with Ledger.open(workspace) as ledger:
         account = _live(ledger, name, RUNNING)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from paperdesk.brokers.alpaca import Alpaca
-from paperdesk.scheduler.alpaca.sending import Tickets
 from paperdesk.scheduler.gates import listed
+from paperdesk.scheduler.live.alpaca.sending import Tickets
 from paperdesk.store.tickets import Link
 
 _LATE_POSTING = timedelta(days=10)  # a fee can appear days after its date

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from paperdesk.scheduler.verifying.record import Difference, Record
-from paperdesk.scheduler.verifying.replaying import MISSED, History, Variant
+from paperdesk.scheduler.live.verifying.record import Difference, Record
+from paperdesk.scheduler.live.verifying.replaying import MISSED, History, Variant
 from paperdesk.store.accounts import account_by_id, find_account
 from paperdesk.store.copying import scratch_ledger
 from paperdesk.store.ledger import Ledger

@@ -13,7 +13,7 @@ from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.scheduler.gates import listed
 from paperdesk.scheduler.handler import DayHandler, first_state
-from paperdesk.scheduler.late import LateNews
+from paperdesk.scheduler.live.late_news import LateNews
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.store.accounts import AccountRecord, account_by_id

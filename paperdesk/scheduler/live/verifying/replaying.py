@@ -16,10 +16,10 @@ from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.scheduler.forecasting import Forecasting
 from paperdesk.scheduler.handler import DayHandler
+from paperdesk.scheduler.live.stepping import Stepper, price_checksum, recent_markets
+from paperdesk.scheduler.live.verifying.record import Record
 from paperdesk.scheduler.plan import Plan, rows_between
 from paperdesk.scheduler.settings import AccountSettings
-from paperdesk.scheduler.stepping import Stepper, price_checksum, recent_markets
-from paperdesk.scheduler.verifying.record import Record
 from paperdesk.signals.fitting import forecast_rows
 from paperdesk.signals.forecasts import read_forecasts
 from paperdesk.signals.model import Forecaster, Model, SavedModel

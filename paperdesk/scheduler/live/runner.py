@@ -14,13 +14,13 @@ from paperdesk.errors import InputError
 from paperdesk.market.calendar import last_closed_session
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.pulling import finished_session, refresh
-from paperdesk.scheduler.alerts import Alerts, heartbeat
 from paperdesk.scheduler.failures import describe_error, log_error
 from paperdesk.scheduler.gates import listed
 from paperdesk.scheduler.handler import DayHandler
-from paperdesk.scheduler.stepping import recent_markets
-from paperdesk.scheduler.timetable import AFTER_CLOSE, PATIENCE, next_run, runs_around
-from paperdesk.scheduler.visit import Trouble, Visit
+from paperdesk.scheduler.live.alerts import Alerts, heartbeat
+from paperdesk.scheduler.live.stepping import recent_markets
+from paperdesk.scheduler.live.timetable import AFTER_CLOSE, PATIENCE, next_run, runs_around
+from paperdesk.scheduler.live.visit import Trouble, Visit
 from paperdesk.store.accounts import RUNNING, AccountRecord, account_by_id, all_accounts, find_account
 from paperdesk.store.copying import scratch_ledger
 from paperdesk.store.health import Health, last_change, planned_run, queue_alert, record_health

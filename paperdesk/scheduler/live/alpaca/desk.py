@@ -13,13 +13,13 @@ from paperdesk.brokers.alpaca import Alpaca
 from paperdesk.brokers.outside import OutsideKeeper
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market
-from paperdesk.scheduler.alpaca.reconciling import compare, first_link
-from paperdesk.scheduler.alpaca.sending import LAST_CALL, Tickets, client_prefix
 from paperdesk.scheduler.gates import listed
 from paperdesk.scheduler.handler import DayHandler
+from paperdesk.scheduler.live.alpaca.reconciling import compare, first_link
+from paperdesk.scheduler.live.alpaca.sending import LAST_CALL, Tickets, client_prefix
+from paperdesk.scheduler.live.stepping import settings_after
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.settings import AccountSettings
-from paperdesk.scheduler.stepping import settings_after
 from paperdesk.store.accounts import AccountRecord, account_by_id
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.standing import Incident, add_change, changes_of, refresh_status

@@ -9,9 +9,9 @@ from loguru import logger
 from paperdesk.market.market import Market
 from paperdesk.scheduler.gates import listed, lost_members, waiting_revision
 from paperdesk.scheduler.handler import DayHandler
+from paperdesk.scheduler.live.stepping import Markets, Stepper, price_checksum, settings_after
+from paperdesk.scheduler.live.timetable import reaches, staleness
 from paperdesk.scheduler.plan import Plan, rows_between
-from paperdesk.scheduler.stepping import Markets, Stepper, price_checksum, settings_after
-from paperdesk.scheduler.timetable import reaches, staleness
 from paperdesk.store.accounts import RUNNING, AccountRecord, set_status
 from paperdesk.store.health import queue_alert
 from paperdesk.store.journal import Journal
@@ -21,7 +21,7 @@ from paperdesk.store.standing import Incident, changes_of
 from paperdesk.workspace import Workspace
 
 if TYPE_CHECKING:
-    from paperdesk.scheduler.alpaca.desk import Desk
+    from paperdesk.scheduler.live.alpaca.desk import Desk
 
 _RETRIED = ("coverage", "forecast", "model")
 _ROUTINE = ("limit", "order_size")  # limits doing what they were set to do
@@ -54,7 +54,7 @@ class Visit:
     def run(self, market: Market, through: date, dry: bool = False) -> Trouble | None:
         """`through` is the last day that should have data, by the account's clock."""
         if self.account.broker == "alpaca":
-            from paperdesk.scheduler.alpaca.desk import Desk
+            from paperdesk.scheduler.live.alpaca.desk import Desk
 
             self._desk = Desk(self._ledger, self.account, dry)
             self._desk.collect()
