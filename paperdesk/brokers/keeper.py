@@ -36,7 +36,7 @@ class BookKeeper:
             days = self._market.days[row] - self._last_day
             interest = self._costs.interest(book.cash, self._bill_rates[row - 1], days)
             self._accruals = (interest, self._costs.borrow_fee(book.short_value, days))
-        if actions := self._market.actions.get(row):
+        if actions := self._market.actions.concerning(row, book.shares):
             self.corporate.at_open(row, actions)
         if fill_orders and book.waiting:
             opens = self._market.panel("open")[row]
@@ -51,7 +51,7 @@ class BookKeeper:
         if book.waiting:
             book.value()
             self._execute(row, closes)
-        if actions := self._market.actions.get(row):
+        if actions := self._market.actions.concerning(row, book.shares):
             self.corporate.at_close(row, actions, closes)
         if without_bar is not None or book.waiting:
             self._drop_the_silent(row)

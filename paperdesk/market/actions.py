@@ -1,10 +1,9 @@
 """Corporate actions, placed on the market's rows and columns."""
 
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from math import isnan
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,10 +15,11 @@ from paperdesk.market.tickers import day_numbers
 # The order within a day: a dividend is per share after that day's split.
 _ORDER = ("split", "dividend", "spinoff", "takeover", "delist")
 ENDINGS = ("takeover", "delist")
+_SPLIT, _DIVIDEND = 0, 1
+_ROW, _DAY, _KIND, _COLUMN, _VALUE = range(5)  # places in a line of the table
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(NamedTuple):
     kind: str
     column: int
     value: float  # as in the events table; 0 where it gave none
@@ -35,52 +35,93 @@ def exact_ratio(ratio: float) -> Fraction:
     return simple if abs(simple / ratio - 1) < 2e-4 else Fraction(ratio).limit_denominator(10**6)
 
 
-def actions_by_row(
-    grid: Grid, events: pd.DataFrame, raw: bool, column: Callable[[str, int], int | None]
-) -> dict[int, list[Action]]:
-    found: dict[tuple[int, int, int, int], Action] = {}  # by row, day, kind and column
-    row_days: list[int] = grid.dates.astype(np.intp).tolist()
-    if raw:
-        for kind, nothing in (("split", 1.0), ("dividend", 0.0)):
-            panel = grid.panel(kind)
-            for row, at in np.argwhere((panel > 0) & (panel != nothing)).tolist():
-                found[row, row_days[row], _ORDER.index(kind), at] = Action(kind, at, float(panel[row, at]))
+class Actions(Mapping[int, list[Action]]):
+    """By row. They are made when asked for, since a wide market pays a million dividends."""
 
+    def __init__(self, table: Floats) -> None:
+        self._table = table
+        rows, starts = np.unique(table[:, _ROW].astype(np.intp), return_index=True)
+        stops = [*starts.tolist()[1:], len(table)]
+        self._spans: dict[int, slice] = dict(zip(rows.tolist(), map(slice, starts, stops), strict=False))
+
+    def __getitem__(self, row: int) -> list[Action]:
+        return _actions(self._table[self._spans[row]])
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._spans)
+
+    def __len__(self) -> int:
+        return len(self._spans)
+
+    def concerning(self, row: int, shares: Floats) -> list[Action]:
+        """The day's, without the dividends of what is not held."""
+        if row not in self._spans:
+            return []
+        own = self._table[self._spans[row]]
+        return _actions(own[(own[:, _KIND] != _DIVIDEND) | (shares[own[:, _COLUMN].astype(np.intp)] != 0)])
+
+    def end_rows(self) -> dict[int, int]:
+        endings = self._table[np.isin(self._table[:, _KIND], [_ORDER.index(kind) for kind in ENDINGS])]
+        return dict(endings[:, [_COLUMN, _ROW]].astype(np.intp).tolist())
+
+
+def _actions(table: Floats) -> list[Action]:
+    return [
+        Action(_ORDER[int(kind)], int(column), value, None if other < 0 else int(other), ratio)
+        for _, _, kind, column, value, other, ratio in table.tolist()
+    ]
+
+
+def action_table(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
+    """A line an action, in the order of booking: row, day, kind, column, value, other (or -1), ratio."""
+    days = grid.dates.astype(np.intp)
+    entered = _entered(grid, events, raw)
+    parts = [entered]
+    for kind in (_SPLIT, _DIVIDEND) if raw else ():
+        panel = grid.panel(_ORDER[kind])
+        # An event overrules the bar's own, but not another day's event that falls on the same bar.
+        overruled = entered[entered[:, _KIND] == kind].astype(np.intp)
+        panel[overruled[:, _ROW], overruled[:, _COLUMN]] = np.nan
+        rows, columns = np.nonzero((panel > 0) & (panel != 1) if kind == _SPLIT else panel > 0)
+        lines = np.broadcast_arrays(rows, days[rows], kind, columns, panel[rows, columns], -1, 0)
+        parts.append(np.column_stack(lines))
+    table = np.concatenate(parts)
+    splits = table[:, _KIND] == _SPLIT
+    table[splits, _VALUE] = [float(exact_ratio(ratio or 1)) for ratio in table[splits, _VALUE].tolist()]
+    values = table[:, _VALUE]
+    table = table[~(splits & (values == 1)) & ~((table[:, _KIND] == _DIVIDEND) & (values == 0))]
+    in_order: Floats = table[np.lexsort(table[:, _COLUMN::-1].T)]
+    return in_order
+
+
+def _entered(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
     # Adjusted prices already hold every distribution, and cannot be compared with a takeover's terms.
     events = events[events["kind"].isin(_ORDER if raw else ENDINGS)]
     days = day_numbers(events["date"])
     rows = grid.dates.astype(np.intp).searchsorted(days)
+    lines = {}
     for day, row, event in zip(
         days.tolist(), rows.tolist(), events.fillna({"value": 0, "ratio": 0}).itertuples(), strict=True
     ):
-        if (own := column(event.symbol, day)) is None or row == len(grid.dates):
+        if (own := grid.column(event.symbol, day)) is None or row == len(grid.dates):
             continue
-        other = column(event.other, day) if isinstance(event.other, str) and event.ratio else None
-        action = Action(event.kind, own, event.value, other, event.ratio)
-        if event.kind == "takeover" and not raw:
-            action = Action("delist", own, 0.0)
-        # It overrules the bar's own, but not another day's event that falls on the same bar.
-        found.pop((row, row_days[row], _ORDER.index(event.kind), own), None)
-        found[row, day, _ORDER.index(event.kind), own] = action
-
-    by_row = defaultdict(list)
-    for (row, _, _, own), action in sorted(found.items()):
-        if action.kind == "split":
-            action = Action("split", own, float(exact_ratio(action.value or 1)))
-        if (action.kind, action.value) not in (("split", 1), ("dividend", 0)):
-            by_row[row].append(action)
-    return dict(by_row)
+        other = grid.column(event.other, day) if isinstance(event.other, str) and event.ratio else None
+        kind, terms = event.kind, (event.value, -1 if other is None else other, event.ratio)
+        if kind == "takeover" and not raw:
+            kind, terms = "delist", (0.0, -1, 0.0)
+        lines[day, event.kind, own] = (row, day, _ORDER.index(kind), own, *terms)
+    return np.array(list(lines.values()), float).reshape(-1, 7)
 
 
-def total_returns(prices: Floats, actions: dict[int, list[Action]]) -> Floats:
+def total_returns(prices: Floats, actions: Actions) -> Floats:
     """Each bar's return since the one before, with what was paid out in between; NaN without a bar."""
     gains = np.full_like(prices, np.nan)
     last = prices[0].copy()
     owed: dict[int, tuple[float, float]] = {}  # shares and cash that one share has become since its last bar
     for row in range(1, len(prices)):
-        today = prices[row]
+        today, due = prices[row], actions.get(row, ())
         np.divide(today, last, out=gains[row])
-        for action in actions.get(row, ()):
+        for action in due:
             shares, cash = owed.get(action.column, (1.0, 0.0))
             if action.kind == "split":
                 owed[action.column] = (shares * action.value, cash)
@@ -91,7 +132,7 @@ def total_returns(prices: Floats, actions: dict[int, list[Action]]) -> Floats:
                 gains[row, own] = (shares * today[own] + cash) / last[own]
                 del owed[own]
         np.copyto(last, today, where=today == today)
-        for action in actions.get(row, ()):
+        for action in due:
             if action.kind in ENDINGS:
                 own = action.column
                 so_far = 1.0 if isnan(gains[row, own]) else gains[row, own]

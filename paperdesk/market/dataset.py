@@ -22,6 +22,7 @@ from paperdesk.workspace import Workspace, atomic_path
 FORMAT = 1
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _MOST_SEGMENTS = 32
+FEWEST_BARS_CACHED = 100_000  # fewer are decoded in milliseconds
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,12 @@ class Version:
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(repr((self.about, sorted(self.segments.items()))).encode()).hexdigest()[:16]
+
+    @property
+    def cache_folder(self) -> Path | None:
+        if sum(segment.rows for segment in self.segments.get("bars", ())) < FEWEST_BARS_CACHED:
+            return None
+        return self.folder / ".cache" / self.fingerprint
 
     def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
         return self.read_segments(table, self.segments.get(table, ()), columns)

@@ -17,6 +17,7 @@ class Replaced:
     source: Source
     label: str
     tables: Mapping[TableName, pd.DataFrame]
+    cache_folder = None
 
     @property
     def about(self) -> About:
@@ -43,6 +44,7 @@ class Portable:
     about: About
     fingerprint: str
     files: Mapping[TableName, bytes]
+    cache_folder = None
 
     @classmethod
     def of(cls, source: Source) -> "Portable":

@@ -1,6 +1,7 @@
 """Where each tidy bar falls in a panel of days by securities."""
 
 from collections.abc import Iterator
+from functools import cache as once
 from itertools import repeat
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts
+from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts, read_only
 from paperdesk.errors import InputError
+from paperdesk.market.cache import ArrayCache
 from paperdesk.market.calendar import sessions
 from paperdesk.market.tables import Source
 from paperdesk.market.tickers import NEVER, Tickers
@@ -46,38 +48,29 @@ class _Batch(NamedTuple):
         return self._replace(codes=codes, names=names)
 
 
+class _Axes(NamedTuple):
+    days: Ints
+    names: Array
+    first_rows: Ints
+
+
 class Grid:
     """Columns are in order of listing, so the securities known on any day are the first so many."""
 
-    def __init__(self, source: Source, price_field: str, events: pd.DataFrame, last_day: int) -> None:
+    def __init__(
+        self, source: Source, price_field: str, events: pd.DataFrame, last_day: int, cache: ArrayCache
+    ) -> None:
         self._source = source
-        symbols = (bars[0].dictionary_encode().dictionary for bars in source.batches("bars", ["symbol"]))
-        self.tickers = Tickers(events, (name for own in symbols for name in own.to_pylist()))
+        self.tickers = Tickers(events, cache.array("tickers", self._priced_tickers).tolist())
+        scan = once(lambda: self._scan(price_field, last_day))
+        days = cache.array("days", lambda: scan().days)
+        self.dates: Days = read_only(days.astype("M8[D]"))
+        self.securities: Texts = read_only(cache.array("securities", lambda: scan().names).astype(object))
+        self.column_of: dict[str, int] = {security: n for n, security in enumerate(self.securities)}
+        self.first_rows: Ints = cache.array("first_rows", lambda: scan().first_rows)
 
-        counts = np.zeros(_LAST_DAY - _FIRST_DAY, np.int32)
-        first_days: dict[str, int] = {}
-        for batch in self._batches(price_field):
-            usable = (batch.values == batch.values) & (batch.days <= last_day)
-            kept = slice(None) if usable.all() else usable
-            np.add.at(counts, batch.days[kept] - _FIRST_DAY, np.int32(1))
-            firsts = np.full(len(batch.names), NEVER, np.int32)
-            np.minimum.at(firsts, batch.codes[kept], batch.days[kept])
-            for code in np.flatnonzero(firsts < NEVER).tolist():
-                first_days[batch.names[code]] = min(
-                    int(firsts[code]), first_days.get(batch.names[code], NEVER)
-                )
-        if not first_days:
-            until = f" up to {np.datetime64(last_day, 'D')}" if last_day < NEVER else ""
-            raise InputError(f"The data set has no prices{until}. Add some with `paperdesk data import`.")
-
-        self.dates = self._trading_days(
-            (np.flatnonzero(counts) + _FIRST_DAY).astype("M8[D]"), counts[counts > 0]
-        )
-        days = self.dates.astype(np.intp)
-        listing = sorted((day, security) for security, day in first_days.items() if day <= days[-1])
-        self.securities: Texts = np.array([security for _, security in listing], object)
-        self.column_of = {security: column for column, (_, security) in enumerate(listing)}
-        self.first_rows: Ints = days.searchsorted([day for day, _ in listing])
+    def column(self, ticker: str, day: int) -> int | None:
+        return self.column_of.get(self.tickers.security(ticker, day))
 
     def panel(self, field: str) -> Floats:
         height, width = len(self.dates), len(self.securities)
@@ -90,6 +83,33 @@ class Grid:
             own += start_of_day.take(batch.days - _FIRST_DAY)
             cells.put(own, batch.values, mode="clip")  # of a repeated cell, the last value stays
         return cells[:-1].reshape(height, width)
+
+    def _priced_tickers(self) -> Array:
+        batches = self._source.batches("bars", ["symbol"])
+        names = {name for bars in batches for name in bars[0].dictionary_encode().dictionary.to_pylist()}
+        return np.array(sorted(names), str)
+
+    def _scan(self, price_field: str, last_day: int) -> _Axes:
+        counts = np.zeros(_LAST_DAY - _FIRST_DAY, np.int32)
+        first_days: dict[str, int] = {}
+        for batch in self._batches(price_field):
+            usable = (batch.values == batch.values) & (batch.days <= last_day)
+            kept = slice(None) if usable.all() else usable
+            np.add.at(counts, batch.days[kept] - _FIRST_DAY, np.int32(1))
+            firsts = np.full(len(batch.names), NEVER, np.int32)
+            np.minimum.at(firsts, batch.codes[kept], batch.days[kept])
+            for code in np.flatnonzero(firsts < NEVER).tolist():
+                name = batch.names[code]
+                first_days[name] = min(int(firsts[code]), first_days.get(name, NEVER))
+        if not first_days:
+            until = f" up to {np.datetime64(last_day, 'D')}" if last_day < NEVER else ""
+            raise InputError(f"The data set has no prices{until}. Add some with `paperdesk data import`.")
+
+        dates = (np.flatnonzero(counts) + _FIRST_DAY).astype("M8[D]")
+        days = self._trading_days(dates, counts[counts > 0]).astype(np.intp)
+        listing = sorted((day, security) for security, day in first_days.items() if day <= days[-1])
+        names = np.array([security for _, security in listing], str)
+        return _Axes(days, names, days.searchsorted([day for day, _ in listing]))
 
     def _batches(self, field: str) -> Iterator[_Batch]:
         for bars in self._source.batches("bars", ["date", "symbol", field]):

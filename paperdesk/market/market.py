@@ -11,7 +11,8 @@ import pandas as pd
 
 from paperdesk.arrays import Bools, Floats, Ints, Texts, read_only
 from paperdesk.errors import unknown_name
-from paperdesk.market.actions import ENDINGS, Action, actions_by_row, total_returns
+from paperdesk.market.actions import Actions, action_table, total_returns
+from paperdesk.market.cache import ArrayCache
 from paperdesk.market.calendar import Schedule, closes_period, decision_days
 from paperdesk.market.grid import Grid
 from paperdesk.market.macro import Macro
@@ -33,14 +34,14 @@ class Market:
         events = current_rows(source, "events")
         self._events = events[day_numbers(events["date"]) <= last_day]
         price_field = "close" if self.raw else "adj_close"
-        self._grid = Grid(source, price_field, self._events, last_day)
-        self.dates = read_only(self._grid.dates)
+        self._cache = ArrayCache(source.cache_folder if until is None else None)
+        self._grid = Grid(source, price_field, self._events, last_day, self._cache)
+        self.dates = self._grid.dates
         self.days: list[int] = self.dates.astype(int).tolist()
-        self.securities = read_only(self._grid.securities)
+        self.securities = self._grid.securities
         self.column_of = self._grid.column_of
         self.listed: list[int] = self._grid.first_rows.searchsorted(range(len(self.days)), "right").tolist()
-        self.close = read_only(self._grid.panel(price_field))
-        self._panels = {"close": self.close}
+        self.close = self._cache.array("close", lambda: self._grid.panel(price_field))
         self._due: dict[Schedule, list[bool]] = {}
 
     def __reduce__(self) -> tuple[type["Market"], tuple[Source, dt.date | None]]:
@@ -55,7 +56,7 @@ class Market:
         return int(self.dates.searchsorted(np.datetime64(day, "D"), side="right")) - 1
 
     def column(self, ticker: str, day: int) -> int | None:
-        return self.column_of.get(self._grid.tickers.security(ticker, day))
+        return self._grid.column(ticker, day)
 
     def columns(self, tickers: Iterable[str], day: int) -> Ints:
         """-1 for a ticker that the market lacks."""
@@ -78,9 +79,13 @@ class Market:
         return np.stack(eras)[era_of_row[rows], columns]
 
     def panel(self, field: str) -> Floats:
-        if field not in self._panels:
-            self._panels[field] = read_only(self._build(field))
-        return self._panels[field]
+        if field not in FIELDS:
+            raise unknown_name("field", field, FIELDS)
+        return self._cache.array(field, lambda: self._build(field))
+
+    def save_panels(self) -> None:
+        """Spare later commands and worker processes the building of those that are built so far."""
+        self._cache.save()
 
     def _build(self, field: str) -> Floats:
         if field == "returns":
@@ -95,8 +100,6 @@ class Market:
             dollars = self._grid.panel("close")
             dollars *= self.panel("volume")
             return dollars
-        if field not in FIELDS:
-            raise unknown_name("field", field, FIELDS)
         panel = self._grid.panel(field)
         panel[np.isnan(self.close)] = np.nan
         if field != "volume":
@@ -107,7 +110,7 @@ class Market:
         return panel
 
     def has_opens(self, first_row: int) -> bool:
-        return not np.isnan(self.panel("open")[first_row:]).all()
+        return any(not np.isnan(opens).all() for opens in self.panel("open")[first_row:])
 
     def decision_days(self, schedule: Schedule) -> list[bool]:
         if schedule not in self._due:
@@ -119,13 +122,13 @@ class Market:
         return closes_period(self.dates, "monthly", self.about)
 
     @cached_property
-    def actions(self) -> dict[int, list[Action]]:
-        return actions_by_row(self._grid, self._events, self.raw, self.column)
+    def actions(self) -> Actions:
+        return Actions(self._cache.array("actions", lambda: action_table(self._grid, self._events, self.raw)))
 
     @cached_property
     def end_rows(self) -> dict[int, int]:
         """The row on which a column was delisted or taken over."""
-        return {a.column: row for row, own in self.actions.items() for a in own if a.kind in ENDINGS}
+        return self.actions.end_rows()
 
     @cached_property
     def macro(self) -> Macro:

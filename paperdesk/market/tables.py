@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Literal, Protocol
 from uuid import uuid4
 
@@ -68,6 +69,10 @@ class Source(Protocol):
     def fingerprint(self) -> str:
         """Differs whenever the content may."""
 
+    @property
+    def cache_folder(self) -> Path | None:
+        """Where arrays built from these bars and events may be kept."""
+
     def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
         """Every row in the order written, replaced rows included."""
 
@@ -81,6 +86,7 @@ class Frames:
 
     tables: Mapping[TableName, pd.DataFrame]
     about: About = field(default_factory=About)
+    cache_folder = None
 
     @cached_property
     def fingerprint(self) -> str:

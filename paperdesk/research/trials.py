@@ -83,6 +83,9 @@ def _results(plans: dict[str, Plan], jobs: int | None) -> Iterator[_Result]:
     first = next(iter(plans.values()))
     apart = jobs != 1 and first.settings.strategy not in BUILT_IN
     first.market.panel("growth")  # once here, rather than for each task
+    if first.settings.fill == "next-open":
+        first.market.panel("open")
+    first.market.save_panels()
     yield from _surviving(plain, first.market, jobs, current_cluster.get(), apart)
     # These only read stored forecasts, which a cluster cannot see.
     yield from _surviving(forecasting, first.market, jobs, None, apart)

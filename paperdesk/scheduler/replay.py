@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
@@ -66,7 +67,8 @@ def run_backtest(
                 "need more history, or have no decision day or dated row in that time."
             )
         stored = plan.with_settings(start=start).settings.model_dump(mode="json")
-        with ledger.transaction():
+        with ThreadPoolExecutor(1) as meanwhile, ledger.transaction():
+            meanwhile.submit(plan.market.save_panels)
             account = add_account(ledger, name, "backtest", plan.market.about.frequency, stored, replace)
             set_status(ledger, account, "finished", journal.standing.halted)
             write_journal(ledger, account, journal)
