@@ -1,0 +1,231 @@
+"""The rows. Each job is on the 30-year data set `us` unless it says otherwise."""
+
+from collections.abc import Mapping
+
+from benchmarks.table.row import TORCH, Baseline, Call, Row, SetUp
+
+_BARE, _ENGINES, _LOOPS = (f"benchmarks.table.{name}" for name in ("bare", "engines", "loops"))
+_TABLES = ("membership", "sectors", "macro", "events")
+_TOP = {"top": "$top"}
+_LSTM = _TOP | {"epochs": 1, "years": 1}
+_FOREST = _TOP | {"learner": "forest", "trees": 10, "years": 1}
+_YEAR, _YEARS, _MONTH = "2023-01-01", "2021-01-01", "2023-12-01"
+_PAPERS_TERMS = {"fill": "same-close", "borrow": 0}  # as the peers trade
+_FILLS = "result.headline()['fills']"
+_PAGES = (
+    "",
+    "today",
+    *(f"account/{tab}?name=main" for tab in ("returns", "trading", "attribution", "latest", "blotter")),
+    *(f"account/blotter?name=main&{query}" for query in ("page=20", "symbol=S0001&side=sell")),
+    "account/why?name=main&symbol=S0000&date=2023-06-01",
+    "account/backtest?name=live",
+    "account/model?name=modelled",
+)
+
+
+def _trading(command: str, strategy: str, settings: Mapping[str, object], **given: object) -> tuple[str, str]:
+    """The same request as a command and as a call."""
+    options = {"data": "us", "cash": 1e9, **given}
+    flags = [f"--{key}={value}" for key, value in options.items()]
+    flags += [f"--set={key}={value}" for key, value in settings.items()]
+    return f"{command} {strategy} {' '.join(flags)}", f"{command}({strategy!r}, {settings=}, **{options})"
+
+
+def _backtest(strategy: str, settings: Mapping[str, object], **given: object) -> tuple[str, str]:
+    return _trading("backtest", strategy, settings, name="main", **given)
+
+
+def _bare(label: str, expression: str, figure: str = "None", ours: str = "None") -> Baseline:
+    return Baseline(label, Call(_BARE, expression, figure), ours, 1e-9)
+
+
+def _sql(query: str, same_rows: bool = True) -> Baseline:
+    label, ours = ("sqlite3, pandas", "len(result)") if same_rows else ("floor: sqlite3, pandas", "None")
+    return _bare(label, f"query({query!r})", "printed(result)", ours)
+
+
+def _vectorbt(expression: str, ours: str = _FILLS) -> Baseline:
+    return Baseline("vectorbt", Call(_ENGINES, expression, "result"), ours, 0.03, True, "warm_up()")
+
+
+def _loop(expression: str, usual_only: bool = False) -> Baseline:
+    return Baseline("floor: a plain loop's epoch", Call(_LOOPS, expression), usual_only=usual_only)
+
+
+def _inspection(name: str, job: str, command: str, function: str, baseline: Baseline) -> Row:
+    return Row(name, job, command, function, "ledger", baseline, reads_only=True)
+
+
+def _breakdown(by: str, query: str, same_rows: bool = True) -> Row:
+    command, function = f"pnl main --by {by} --format csv", f"pnl('main', by={by!r})"
+    return _inspection(f"pnl-by-{by}", "30 years", command, function, _sql(query, same_rows))
+
+
+# fmt: off
+_STARTING = [
+    Row("help", "`--help`", "--help", "", usual_only=True),
+    Row("strategies", "The list", "strategies", "list_strategies()", usual_only=True),
+    Row("demo", "20 real stocks", "demo", "run_demo()", baseline=TORCH, usual_only=True),
+]
+_DATA = [
+    Row("data-import", "30 years of Parquet, with four more tables",
+        "data import $files/bars --name us " + " ".join(f"--{own} $files/{own}.csv" for own in _TABLES),
+        f"import_data('$files/bars', name='us', **{ {own: f'$files/{own}.csv' for own in _TABLES} })",
+        baseline=_bare("pyarrow", "store(read('$files/bars'), '$out')")),
+    Row("data-import-csv", "3 years, a file a stock",
+        "data import $files/csv --name us", "import_data('$files/csv', name='us')",
+        baseline=_bare("pyarrow", "store(read('$files/csv'), '$out')", "result", "result['new_rows']")),
+    Row("data-import-day", "One more day",
+        "data import $files/day.parquet --name us", "import_data('$files/day.parquet', name='us')",
+        "data-import", _bare("floor: pyarrow", "store(read('$files/day.parquet'), '$out')")),
+    Row("data-export", "30 years, to Parquet", "data export us --out $out.parquet", "export_data('us')",
+        "data-import", _bare("pandas", "frame('$files/bars')", "store(result, '$out')", "len(result)")),
+    Row("data-export-csv", "3 years, as CSV", "data export us --format csv", "export_data('us')",
+        "data-import-csv",
+        _bare("pandas, pyarrow", "frame('$files/recent.parquet')", "printed(result)", "len(result)")),
+    Row("data-list", "One data set", "data list", "list_data()", "data-import"),
+    Row("data-check", "30 years", "data check us", "check_data('us')",
+        "data-import", _bare("floor: one check in NumPy", "jumps('$files/bars')")),
+    Row("data-pull", "30 days of every stock, from Alpaca's stand-in",
+        "data pull --name us --source alpaca --symbols $all",
+        "pull_data('us', source='alpaca', symbols='$all'.split(','))",
+        baseline=_bare("floor: urllib, pyarrow", "from_alpaca('$all', '$out')"),
+        stand_in="vendors($stocks, $seed)"),
+    Row("data-pull-yahoo", "30 days of a tenth of them, from Yahoo's stand-in",
+        "data pull --name us --symbols $held", "pull_data('us', symbols='$held'.split(','))",
+        baseline=_bare("floor: urllib", "from_yahoo('$held')"), stand_in="vendors($holdings, $seed)"),
+    Row("data-diff", "A month, a tenth of the stocks revised", "data diff us", "diff_data('us')", "revision"),
+    Row("data-accept", "That revision", "data accept us", "accept_data('us')", "revision"),
+]
+_BACKTESTS = [
+    Row("backtest-weights", "30 years",
+        *_backtest("weights", {"file": "$files/weights.csv"}, **_PAPERS_TERMS),
+        "data-import", _vectorbt("weights_in_vectorbt('$files')")),
+    Row("backtest-reversal", "3 years", *_backtest("reversal", _TOP, start=_YEARS, **_PAPERS_TERMS),
+        "data-import", _vectorbt(f"reversal_in_vectorbt('$files', {_YEARS!r}, $top)")),
+    Row("backtest-backtrader", "3 months of weights",
+        *_backtest("weights", {"file": "$files/quarter.csv"}, start="2023-10-02", broker="backtrader",
+                   **_PAPERS_TERMS),
+        "data-import", Baseline("Cerebro", Call(_ENGINES, "weights_in_cerebro('$files')", "result"),
+                                _FILLS, 0.03, peer=True)),
+    Row("backtest-sector-lstm", "A week, after an epoch on 1 year",
+        *_backtest("sector-lstm", _LSTM, start=_MONTH, end="2023-12-07"),
+        "data-import", _loop("sector_lstm($stocks, 1)", usual_only=True)),
+    Row("backtest-forest", "The same, with ten trees",
+        *_backtest("sector-lstm", _FOREST, start=_MONTH, end="2023-12-07"), "data-import"),
+    Row("backtest-takeuchi", "A year, after an epoch on 12",
+        *_backtest("takeuchi", {"epochs": 1}, start=_YEAR),
+        "data-import", _loop("takeuchi($stocks, 12)")),
+    Row("backtest-deep-pricing", "A year, after an epoch on 4",
+        *_backtest("deep-pricing", {"epochs": 1, "years": 4}, start=_YEAR),
+        "data-import", _loop("deep_pricing($stocks, 4)")),
+    Row("backtest-market-timing", "A year of SPY; 10 candidates",
+        *_backtest("market-timing", {"candidates": 10, "epochs": 50}, start=_YEAR), "data-import", TORCH),
+    Row("backtest-neural-portfolio", "A month of 5 or 50 stocks, after an epoch on 10 years",
+        *_backtest("neural-portfolio", {"symbols": "$few", "epochs": 1}, start=_MONTH), "data-import", TORCH),
+]
+_LIVE = [
+    Row("account-create", "`reversal`",
+        "account create live reversal --data us --set top=$top --start 2023-10-02 --cash 1e9",
+        "create_account('live', 'reversal', 'us', settings={'top': $top}, start='2023-10-02', cash=1e9)",
+        "data-import"),
+    Row("run-catch-up", "Its first 3 months", "run --as-of 2023-12-28", "run_once('2023-12-28')",
+        "account-create"),
+    Row("verify", "Those months", "verify live", "verify('live')", "run-catch-up"),
+    Row("status", "One account", "status", "status()", "run-catch-up"),
+    Row("halt", "One account", "halt live", "halt('live')", "run-catch-up"),
+    Row("resume", "One account", "resume live", "resume('live')", "halt"),
+    Row("account-set", "One limit", "account set live --max-order 0.5", "set_account('live', max_order=0.5)",
+        "run-catch-up"),
+    Row("account-close", "One account", "account close live", "close_account('live')", "run-catch-up"),
+    Row("account-settle", "At Alpaca's stand-in", "account settle live", "settle_account('live')",
+        stand_in="difference($holdings, $seed)"),
+    Row("run-first-year", "A sector-LSTM day, in a new account",
+        "run --as-of $last_day --account young", "run_once('$last_day', account='young')", "live", TORCH),
+    Row("run-tenth-year", "The same, in its tenth year",
+        "run --as-of $last_day --account old", "run_once('$last_day', account='old')", "live", TORCH),
+    Row("run-dry", "The same, with `--dry-run`",
+        "run --dry-run --as-of $last_day --account old", "dry_run('$last_day', account='old')",
+        "live", TORCH),
+    Row("run", "The scheduler's start and stop", "run", "run()", "data-import", usual_only=True, pages=()),
+]
+_DAYS = "FROM daily_pnl WHERE account = 'main'"
+_SIX = "empyrical's six figures"
+_CASH_FLOWS = "SELECT total(quantity * price + fee) FROM fills WHERE account_id = MAIN GROUP BY"
+_LISTING = f"SELECT * FROM {{}} WHERE account_id = MAIN AND date >= '{_YEARS}'"
+_INSPECTING = [
+    _inspection("pnl", "30 years", "pnl main", "pnl('main')",
+                _bare(_SIX, "with_empyrical('main')", "result[1]", "result['total_return']")),
+    _inspection("pnl-small", "30 years of SPY alone, in the same ledger", "pnl fund-0", "pnl('fund-0')",
+                _bare(_SIX, "with_empyrical('fund-0')", "result[0]", "result['sharpe']")),
+    _breakdown("day", f"SELECT * {_DAYS}"),
+    _breakdown("month", "SELECT * FROM monthly_pnl WHERE account = 'main'"),
+    _breakdown("year", f"SELECT total(pnl), total(fees) {_DAYS} GROUP BY substr(date, 1, 4)"),
+    _breakdown("symbol", f"{_CASH_FLOWS} security", same_rows=False),
+    _breakdown("sector", f"{_CASH_FLOWS} security", same_rows=False),
+    _breakdown("side", f"{_CASH_FLOWS} position > 0", same_rows=False),
+    _inspection("pnl-factors", "30 years", "pnl main --factors", "factors('main')",
+                _sql(f"SELECT * {_DAYS}", same_rows=False)),
+    _inspection("fills", "3 of the 30 years, as CSV", f"fills main --start {_YEARS} --format csv",
+                f"fills('main', start={_YEARS!r})", _sql(_LISTING.format("fills"))),
+    _inspection("orders", "3 of the 30 years, as CSV", f"orders main --start {_YEARS} --format csv",
+                f"orders('main', start={_YEARS!r})", _sql(_LISTING.format("orders"))),
+    _inspection("positions", "After 30 years", "positions main", "positions('main')",
+                _sql("SELECT * FROM latest_positions WHERE account = 'main'")),
+    _inspection("positions-history", "A year, as CSV", "positions modelled --history --format csv",
+                "positions('modelled', history=True)",
+                _sql("SELECT positions.* FROM accounts JOIN positions ON account_id = id "
+                     "WHERE name = 'modelled'")),
+    _inspection("accounts", "8 or 53 accounts", "accounts", "accounts()",
+                _sql("SELECT * FROM account_totals")),
+    _inspection("models", "One account's", "models", "models()", _sql("SELECT * FROM models")),
+    _inspection("why", "One fill in 30 years", "why main S0000 2023-06-01",
+                "why('main', 'S0000', '2023-06-01')",
+                _sql("SELECT * FROM targets WHERE account_id = MAIN AND date = '2023-06-01'",
+                     same_rows=False)),
+    _inspection("compare", "Two accounts of 30 years", "compare main fund-0", "compare('main', 'fund-0')",
+                _bare("floor: empyrical", "[with_empyrical(own) for own in ('main', 'fund-0')]")),
+    _inspection("report", "30 years", "report main --out $out.html", "report('main', '$out.html')",
+                _bare("QuantStats", "with_quantstats('main', '$out.html')")),
+    _inspection("report-model", "A year of daily forecasts", "report modelled --out $out.html",
+                "report('modelled', '$out.html')",
+                _bare("QuantStats", "with_quantstats('modelled', '$out.html')")),
+    Row("serve", "The start, and 12 pages", "serve --port 0", "serve(port=0)", "ledger",
+        reads_only=True, pages=_PAGES),
+]
+_MANAGING = [
+    Row("account-export", "3 years, as CSV", "account export main --out $out",
+        "export_account('main', '$out')",
+        "backtest-reversal", _bare("sqlite3, pandas, pyarrow", "export('$out')")),
+    Row("account-rename", "3 years", "account rename main other", "rename_account('main', 'other')",
+        "backtest-reversal"),
+    Row("account-delete", "3 years", "account delete main", "delete_account('main')",
+        "backtest-reversal", _bare("sqlite3", "delete()")),
+    Row("backup", "That account and the data", "backup --out $out", "backup('$out')",
+        "backtest-reversal", _bare("floor: copying the folder", "copy('$out')")),
+]
+_SWEEP = _trading("sweep", "reversal", _TOP, start=_YEAR, **_PAPERS_TERMS)
+_RESEARCH = [
+    Row("audit", "A year of `reversal`", *_trading("audit", "reversal", _TOP, start=_YEAR), "data-import"),
+    Row("ladder", "A year of `reversal`", *_trading("ladder", "reversal", _TOP, start=_YEAR, recent=1),
+        "data-import"),
+    Row("sweep", "20 settings of `reversal`, a year each", f"{_SWEEP[0]} --grid lookback=1:20",
+        f"{_SWEEP[1][:-1]}, grid={{'lookback': '1:20'}})",
+        "data-import", _vectorbt(f"sweep_in_vectorbt('$files', {_YEAR!r}, $top, 20)", ours="None")),
+    Row("expand", "One of those trials", "expand 5 --name main", "expand(5, 'main')",
+        "sweep", _vectorbt(f"reversal_in_vectorbt('$files', {_YEAR!r}, $top)")),
+    Row("study", "`takeuchi`, quick, on a year", f"study takeuchi --data us --quick --start {_YEAR}",
+        f"study('takeuchi', 'us', quick=True, start={_YEAR!r})", "data-import", TORCH),
+]
+# fmt: on
+
+ROWS = {row.name: row for row in _STARTING + _DATA + _BACKTESTS + _LIVE + _INSPECTING + _MANAGING + _RESEARCH}
+SET_UPS = {
+    "ledger": SetUp(
+        "backtest-weights", Call("benchmarks.table.setups", "more_accounts('$files', $top, $accounts)")
+    ),
+    "live": SetUp(
+        "backtest-sector-lstm", Call("benchmarks.table.setups", f"young_and_old('$files', {_LSTM})")
+    ),
+    "revision": SetUp("", Call("benchmarks.table.standins", "revision($stocks, $seed)")),
+}
