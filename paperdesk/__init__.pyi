@@ -1,3 +1,4 @@
+from .api.datasets import delete_data as delete_data
 from .api.inspecting import account as account
 from .api.inspecting import accounts as accounts
 from .api.inspecting import compare as compare
@@ -29,6 +30,7 @@ from .api.trading import dry_run as dry_run
 from .api.trading import run as run
 from .api.trading import run_once as run_once
 from .demo import run_demo as run_demo
+from .demo import write_demo_files as write_demo_files
 from .errors import InputError as InputError
 from .errors import PaperdeskError as PaperdeskError
 from .market.calendar import Schedule as Schedule

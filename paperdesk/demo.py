@@ -1,5 +1,6 @@
 """The whole path on real prices, with no network and no keys."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +14,11 @@ from paperdesk.market.importing import import_data
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
 from paperdesk.reports.tear_sheet.sheet import report
-from paperdesk.workspace import Home, Workspace
+from paperdesk.workspace import Home, Workspace, atomic_path
 
 DATA, BACKTEST, LIVE = "demo-stocks", "demo-backtest", "demo-live"
 _SETTINGS = {"top": 3}
+_LAST_OF_HISTORY = "2022-12-16"
 
 # GICS sectors, model-labelled.
 _SECTORS = {
@@ -41,13 +43,8 @@ def run_demo(*, home: Home = None) -> Demo:
     workspace = Workspace.at(home)
     _remove_earlier_demo(workspace)
     say("Importing the 20 stocks that skfolio ships")
-    from skfolio.datasets import load_sp500_dataset
-
-    closes = load_sp500_dataset()
-    sectors = [(symbol, sector) for sector, symbols in _SECTORS.items() for symbol in symbols.split()]
-    import_data(
-        closes, name=DATA, sectors=pd.DataFrame(sectors, columns=["symbol", "sector"]), home=workspace
-    )
+    closes, sectors = _stocks()
+    import_data(closes, name=DATA, sectors=sectors, home=workspace)
 
     say("Training a sector LSTM for each year, and replaying 2019 to 2021 through backtrader")
     replayed = backtest(
@@ -71,6 +68,36 @@ def run_demo(*, home: Home = None) -> Demo:
     tear_sheet = workspace.root / "demo.html"
     report(replayed, tear_sheet)
     return Demo(replayed, live, tear_sheet)
+
+
+def write_demo_files(folder: str | os.PathLike[str]) -> list[Path]:
+    """The demo's stocks as a vendor would send them, a CSV file each, to practise importing and trading on.
+
+    `history` holds 2016 to Friday 16 December 2022, and `update` that day and the seven that followed.
+    """
+    root = Path(folder).expanduser()
+    closes, sectors = _stocks()
+    parts = {"history": closes.loc["2016":_LAST_OF_HISTORY], "update": closes.loc[_LAST_OF_HISTORY:]}
+    texts = {root / "sectors.csv": sectors.to_csv(index=False)} | {
+        root / part / f"{symbol}.csv": prices.rename("Close").rename_axis("Date").to_csv()
+        for part, days in parts.items()
+        for symbol, prices in days.items()
+    }
+    for file, text in texts.items():
+        if file.exists() and file.read_bytes() != text.encode():
+            raise InputError(f"{file} exists, and is not the demo's. Name a new folder.")
+    for file, text in texts.items():
+        with atomic_path(file) as scratch:
+            scratch.write_bytes(text.encode())
+    return list(texts)
+
+
+def _stocks() -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Adjusted closes, a column a symbol, and the sectors."""
+    from skfolio.datasets import load_sp500_dataset
+
+    sectors = [(symbol, sector) for sector, symbols in _SECTORS.items() for symbol in symbols.split()]
+    return load_sp500_dataset(), pd.DataFrame(sectors, columns=["symbol", "sector"])
 
 
 def _remove_earlier_demo(workspace: Workspace) -> None:

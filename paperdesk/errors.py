@@ -12,13 +12,18 @@ class InputError(PaperdeskError, ValueError):
     """The input is wrong. The message names the cause and the remedy. Commands exit 2."""
 
 
-def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a mistyped name, with the likeliest right one."""
+def unknown_name(kind: str, name: str, known: Iterable[str], remedy: str = "") -> InputError:
+    """The error for a mistyped name, with the likeliest right one. `remedy` is for where none is close."""
     names = sorted(known)
-    if close := get_close_matches(name, names, n=1):
-        hint = f"Did you mean {close[0]!r}?"
+    folded = {own.casefold(): own for own in names}
+    typed = str(name).casefold()
+    close = get_close_matches(typed, folded, n=1)
+    if not close and len(typed) > 2 and len(holding := [own for own in folded if typed in own]) == 1:
+        close = holding  # as "lstm" for "sector-lstm"
+    if close:
+        hint = f"Did you mean {folded[close[0]]!r}?"
     elif names:
-        hint = f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+        hint = f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}. {remedy}"
     else:
-        hint = "There is none yet."
-    return InputError(f"There is no {kind} named {name!r}. {hint}")
+        hint = f"There is none yet. {remedy}"
+    return InputError(f"There is no {kind} named {name!r}. {hint}".strip())

@@ -35,3 +35,11 @@ def source_hash(code: Any) -> str | None:
     if not file.is_file():
         return None
     return file_hash(file) if module.get("__package__") else script_hash(file)
+
+
+def user_files() -> list[str]:
+    """The strategy files that this process has run, then the modules that they import from their folders."""
+    modules = [
+        vars(own) for own in list(sys.modules.values()) if "__source_hash__" in getattr(own, "__dict__", ())
+    ]
+    return [file for module in modules for file in module["__source_files__"]]

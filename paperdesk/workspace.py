@@ -47,6 +47,9 @@ class Workspace:
     def logs(self) -> Path:
         return self.root / "logs"
 
+    def dataset_names(self) -> list[str]:
+        return sorted(first.parent.parent.name for first in self.datasets.glob("*/versions/1.json"))
+
 
 @contextmanager
 def atomic_path(path: Path) -> Iterator[Path]:

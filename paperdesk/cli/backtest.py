@@ -5,10 +5,15 @@ from typing import Annotated, Any
 import typer
 
 import paperdesk
-from paperdesk.cli.cluster import ClusterOption
-from paperdesk.cli.inspecting import show_summary
-from paperdesk.cli.options import DataOption, JobsOption, StrategyArgument, with_account_options
-from paperdesk.cli.output import Format, FormatOption
+from paperdesk.cli.arguments import (
+    ClusterOption,
+    DataOption,
+    JobsOption,
+    NewNameOption,
+    StrategyArgument,
+)
+from paperdesk.cli.options import with_account_options
+from paperdesk.cli.output import Format, FormatOption, show_summary
 
 app = typer.Typer()
 
@@ -18,7 +23,7 @@ app = typer.Typer()
 def backtest(
     strategy: StrategyArgument,
     data: DataOption,
-    name: Annotated[str, typer.Option(help="The new account's name.", show_default=False)],
+    name: NewNameOption = None,
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite a backtest of that name.")] = False,
     jobs: JobsOption = None,
     cluster: ClusterOption = None,

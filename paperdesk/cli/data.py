@@ -1,4 +1,4 @@
-"""`paperdesk data import`, `export` and `list`."""
+"""`paperdesk data import`, `export`, `list` and `delete`."""
 
 import sys
 from pathlib import Path
@@ -7,17 +7,24 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+import paperdesk
+from paperdesk.cli import pull
+from paperdesk.cli.arguments import (
+    DataArgument,
+)
+from paperdesk.cli.completing import data_names
 from paperdesk.cli.output import Format, FormatOption, note, show
 from paperdesk.errors import InputError
 
 app = typer.Typer(name="data", help="Import, pull, check and export data sets.", no_args_is_help=True)
+app.add_typer(pull.app)
 
 _READING = "How to read the files"
 
 
 @app.command("import")
 def import_command(
-    name: Annotated[str, Option(help="The data set to create or add to.")],
+    name: Annotated[str, Option(help="The data set to create or add to.", autocompletion=data_names)],
     paths: Annotated[list[Path] | None, Argument(help="Price files, or folders of them.")] = None,
     symbol: Annotated[str | None, Option(help="The symbol of a file that names none.")] = None,
     membership: Annotated[list[Path] | None, Option(help="Index spells: symbol, start, end.")] = None,
@@ -52,9 +59,7 @@ def import_command(
     form: FormatOption = Format.table,
 ) -> None:
     """Add prices, membership, sectors, macro series or events to a data set."""
-    from paperdesk.market.importing import import_data
-
-    result = import_data(
+    result = paperdesk.import_data(
         *paths or (),
         name=name,
         symbol=symbol,
@@ -77,6 +82,8 @@ def import_command(
     for notice in result.pop("notices"):
         note(notice)
     show(result, form)
+    if form is Format.table and result["version"] == 1 and result["new_rows"]:
+        note(f"\nNext: `paperdesk data check {name}`, then `paperdesk backtest STRATEGY --data {name}`.")
 
 
 def _mapping(text: str) -> tuple[str, str]:
@@ -90,7 +97,7 @@ def _mapping(text: str) -> tuple[str, str]:
 
 @app.command("export")
 def export_command(
-    name: Annotated[str, Argument(help="The data set.")],
+    name: DataArgument,
     table: Annotated[str, Option(help="bars, events, membership, sectors or macro.")] = "bars",
     symbol: Annotated[list[str] | None, Option(help="Only this symbol; repeatable.")] = None,
     version: Annotated[int | None, Option(min=1, help="An earlier version.")] = None,
@@ -112,10 +119,27 @@ def export_command(
 
 @app.command("list")
 def list_command(
-    name: Annotated[str | None, Argument(help="List this data set's versions.")] = None,
+    name: Annotated[
+        str | None, Argument(help="List this data set's versions.", autocompletion=data_names)
+    ] = None,
     form: FormatOption = Format.table,
 ) -> None:
     """List the data sets."""
-    from paperdesk.market.exporting import list_data
+    show(
+        paperdesk.list_data(name),
+        form,
+        empty="There is no data set yet. `paperdesk data import` or `data pull` makes one.",
+    )
 
-    show(list_data(name), form)
+
+@app.command("delete")
+def delete_command(
+    name: DataArgument,
+    yes: Annotated[bool, Option("--yes", help="Delete it without asking.")] = False,
+) -> None:
+    """Delete a data set that no account uses, with all its versions."""
+    if not yes and sys.stdin.isatty():
+        versions = len(paperdesk.list_data(name))
+        yes = typer.confirm(f"Delete {name!r}, with its {versions} version(s)?", abort=True, err=True)
+    paperdesk.delete_data(name, confirm=yes)
+    note(f"Deleted {name!r}.")

@@ -2,21 +2,31 @@
 
 import shutil
 import sys
+import textwrap
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import paperdesk
-from paperdesk.cli.inspecting import show_summary
-from paperdesk.cli.output import Format, FormatOption, show
+from paperdesk.cli.completing import strategy_names
+from paperdesk.cli.output import Format, FormatOption, note, print_lines, show, show_summary
 
 app = typer.Typer()
 
 
 @app.command()
-def demo() -> None:
+def demo(
+    files: Annotated[
+        Path | None,
+        typer.Option(metavar="FOLDER", help="Only write its prices there as CSV files, to practise on."),
+    ] = None,
+) -> None:
     """Train, backtest and paper trade a sector LSTM on 20 real stocks, with no network or keys."""
+    if files:
+        written = paperdesk.write_demo_files(files)
+        note(f"Wrote {len(written)} files. Next: paperdesk data import {files / 'history'} --name stocks")
+        return
     from loguru import logger
 
     logger.remove()
@@ -39,8 +49,22 @@ def demo() -> None:
 
 @app.command()
 def strategies(
-    strategy: Annotated[str | None, typer.Argument(help="Show this one's settings.")] = None,
+    strategy: Annotated[
+        str | None, typer.Argument(help="Explain this one's settings.", autocompletion=strategy_names)
+    ] = None,
     form: FormatOption = Format.table,
 ) -> None:
-    """List the strategies, or one strategy's settings."""
-    show(paperdesk.list_strategies(strategy), form)
+    """List the strategies with their settings, or explain one strategy's."""
+    listed = paperdesk.list_strategies(strategy)
+    if strategy or form is not Format.table:
+        show(listed, form)
+        return
+    width = min(110, shutil.get_terminal_size().columns)
+    for own in listed.itertuples():
+        lines = (
+            line
+            for text in (own.about, own.settings)
+            for line in textwrap.wrap(text, width - 4, break_on_hyphens=False)
+        )
+        print_lines([own.strategy, *(f"    {line}" for line in lines)])
+    note("\n--set KEY=VALUE changes a setting, and `paperdesk strategies NAME` explains them.")

@@ -6,7 +6,12 @@ from typing import Annotated
 import typer
 
 import paperdesk
-from paperdesk.cli.inspecting import AccountArgument, EndOption, StartOption
+from paperdesk.cli.arguments import (
+    AccountArgument,
+    EndOption,
+    StartOption,
+)
+from paperdesk.cli.completing import account_names
 from paperdesk.cli.output import Format, FormatOption, aligned, print_lines, show
 
 app = typer.Typer()
@@ -45,7 +50,9 @@ def why(
 
 @app.command()
 def compare(
-    accounts: Annotated[list[str], typer.Argument(help="Two or more accounts.", show_default=False)],
+    accounts: Annotated[
+        list[str], typer.Argument(help="Two or more accounts.", autocompletion=account_names)
+    ],
     start: StartOption = None,
     end: EndOption = None,
     form: FormatOption = Format.table,

@@ -1,39 +1,31 @@
-"""`account create` and `run`."""
+"""`run`, `status`, `halt`, `resume`, `verify` and `backup`."""
 
-import sys
-from contextlib import suppress
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import paperdesk
-from paperdesk.cli.options import DataOption, JobsOption, StrategyArgument, with_account_options
-from paperdesk.cli.output import Format, FormatOption, note, show
+from paperdesk.cli.arguments import AccountArgument, AnyAccountArgument, JobsOption
+from paperdesk.cli.completing import account_names
+from paperdesk.cli.output import Format, FormatOption, note, print_lines, show
 from paperdesk.errors import InputError
-from paperdesk.workspace import Workspace
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 app = typer.Typer()
-account_app = typer.Typer(name="account", help="Create and manage accounts.", no_args_is_help=True)
-app.add_typer(account_app)
-
-ProfileOption = Annotated[
-    str | None, typer.Option(help="At Alpaca, use the keys in APCA_API_KEY_ID_PROFILE and its secret.")
-]
 
 
-@account_app.command()
-@with_account_options
-def create(
-    account: Annotated[str, typer.Argument(help="The new account's name.", show_default=False)],
-    strategy: StrategyArgument,
-    data: DataOption,
-    profile: ProfileOption = None,
-    jobs: JobsOption = None,
-    **options: Any,
-) -> None:
-    """Open a live paper account. Without --start, its first day is the data's latest."""
-    paperdesk.create_account(account, strategy, data, profile=profile, **options)
-    note(f"Created {account!r}. `paperdesk run` trades it after each close.")
+def _show_accounts(table: "pd.DataFrame", form: Format) -> None:
+    """In a table, an account's trouble is too long for a cell, so it goes below."""
+    if form is not Format.table:
+        show(table, form)
+        return
+    none = "There is no live account to trade. `paperdesk account create` opens one."
+    show(table.drop(columns=["error", "trouble"], errors="ignore"), form, empty=none)
+    if troubles := [f"{own.account}: {own.trouble}" for own in table.dropna(subset="trouble").itertuples()]:
+        print_lines(["", *troubles])
 
 
 @app.command()
@@ -45,22 +37,26 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show the orders that are due; book and send nothing.")
     ] = False,
-    account: Annotated[str | None, typer.Option(help="In a single run: only this account.")] = None,
+    account: Annotated[
+        str | None, typer.Option(help="In a single run: only this account.", autocompletion=account_names)
+    ] = None,
     jobs: JobsOption = None,
     form: FormatOption = Format.table,
 ) -> None:
     """Trade every live account after each close."""
-    _start_logging(to_file=not dry_run)
+    from paperdesk.cli.logs import start_logging
+
+    start_logging(to_file=not dry_run)
     if dry_run:
         orders = paperdesk.dry_run(as_of, account=account, jobs=jobs)
         failed = orders["error"].notna()
-        show(orders[~failed].drop(columns="error"), form)
+        show(orders[~failed].drop(columns="error"), form, empty="No order is due.")
         note("A dry run: nothing was booked or sent.")
         if failed.any():
             raise typer.Exit(1)
     elif once or as_of is not None:
         done = paperdesk.run_once(as_of, account=account, jobs=jobs)
-        show(done.drop(columns=["error", "trouble"]) if form is Format.table else done, form)
+        _show_accounts(done, form)
         if done["error"].notna().any():
             raise typer.Exit(1)
     elif account is not None:
@@ -69,24 +65,68 @@ def run(
         paperdesk.run(jobs=jobs)
 
 
-def _start_logging(to_file: bool) -> None:
-    from logging.handlers import RotatingFileHandler
+@app.command()
+def status(account: AnyAccountArgument = None, form: FormatOption = Format.table) -> None:
+    """Show how each live account stands. Exits 1 when one needs a person."""
+    table = paperdesk.status(account)
+    _show_accounts(table, form)
+    if table["needs_person"].any():
+        raise typer.Exit(1)
 
-    from loguru import logger
 
-    class _Log(RotatingFileHandler):
-        """On a full disk, loguru's own file would bury the real error under a traceback for each line."""
+@app.command()
+def halt(
+    account: AnyAccountArgument = None,
+    reason: Annotated[str, typer.Option(help="Shown by `status`.")] = "on request",
+    form: FormatOption = Format.table,
+) -> None:
+    """Cancel open orders and place no more until `resume`. Positions stay, and days are still booked."""
+    show(paperdesk.halt(account, reason=reason), form)
 
-        def handleError(self, record: object) -> None:
-            pass
 
-        def close(self) -> None:
-            with suppress(OSError):
-                super().close()
+@app.command()
+def resume(account: AnyAccountArgument = None, form: FormatOption = Format.table) -> None:
+    """Lift a halt. A decision that it stopped is made at the next close."""
+    show(paperdesk.resume(account), form)
 
-    logger.remove()
-    logger.add(sys.stderr, level="INFO", format=lambda _: "{time:YYYY-MM-DD HH:mm:ss} {level} {message}\n")
-    if to_file:
-        (folder := Workspace.at().logs).mkdir(parents=True, exist_ok=True)
-        log = _Log(folder / "paperdesk.log", maxBytes=10_000_000, backupCount=10, encoding="utf-8")
-        logger.add(log, format=lambda _: "{time} {level} {message}")
+
+@app.command()
+def verify(
+    account: AccountArgument,
+    accept_revisions: Annotated[
+        bool, typer.Option("--accept-revisions", help="Exit 0 if only data revised afterwards differs.")
+    ] = False,
+    form: FormatOption = Format.table,
+) -> None:
+    """Replay an account on the data as it was known each day, then on today's. Exits 1 where they differ."""
+    causes = paperdesk.verify(account)
+    known = causes["as_known"].any()
+    if paperdesk.account(account).record.last_day is None:
+        lines = [f"{account!r} has booked no day yet, so there is nothing to compare."]
+    elif causes.empty:
+        lines = [f"{account!r} and its replay are identical in forecasts, targets, orders and fills."]
+    else:
+        first = causes.iloc[0]
+        lines = [f"{account!r} first differs from its replay on {first['date']:%F}: {first['cause']}."]
+        if not known:
+            lines.append("It does match the data as it was known each day, which --accept-revisions passes.")
+    if form is Format.table:
+        details = [f"{own.cause.capitalize()}: {own.detail}" for own in causes.itertuples()]
+        print_lines([*lines, *details, *([" "] if details else [])])
+        if details:
+            show(causes[["cause", "date", "pnl_gap"]], form)
+    else:
+        show(causes, form)
+        note(" ".join(lines))
+    if known or (len(causes) and not accept_revisions):
+        raise typer.Exit(1)
+
+
+@app.command()
+def backup(
+    out: Annotated[
+        Path | None, typer.Option(help="A new folder (default: under the workspace's backups).")
+    ] = None,
+) -> None:
+    """Copy the workspace, safely even while it runs. Prints the copy's folder."""
+    print_lines([str(paperdesk.backup(out))])

@@ -3,31 +3,19 @@
 import atexit
 import gc
 import importlib
-import os
-import sys
 
 import typer
 
-from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.cli.endings import plain_endings
+from paperdesk.cli.overview import Overview, root_options
 
 # Each module has an `app`. An unnamed one adds commands; a named one is a group.
-MODULES = (
-    "demo",
-    "backtest",
-    "live",
-    "operating",
-    "inspecting",
-    "explaining",
-    "managing",
-    "data",
-    "pull",
-    "report",
-    "study",
-    "research",
-)
+MODULES = ("demo", "data", "backtest", "inspecting", "explaining", "report", "research", "account", "live")
 
 app = typer.Typer(
-    help="Backtest and paper trade stock strategies through one event handler.",
+    cls=Overview,
+    callback=root_options,
+    context_settings={"help_option_names": ["-h", "--help"]},
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
@@ -39,12 +27,5 @@ def main() -> None:
     # Imports and replays make many objects and few cycles, and nothing needs collecting at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    try:
+    with plain_endings():
         app()
-    except PaperdeskError as error:
-        print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
-    except OSError as error:
-        where = f" ({os.fspath(error.filename)})" if error.filename else ""
-        print(f"Error: {error.strerror or error}{where}.", file=sys.stderr)
-        sys.exit(1)

@@ -8,6 +8,13 @@ from typing import Annotated, Any
 
 import typer
 
+from paperdesk.cli.arguments import (
+    DeviceOption,
+    EndOption,
+    SeedOption,
+    SetOption,
+    StartOption,
+)
 from paperdesk.errors import InputError, unknown_name
 
 _LIMITS = "Limits, as fractions of equity"
@@ -15,7 +22,7 @@ _LIMITS = "Limits, as fractions of equity"
 
 def _read_config(context: typer.Context, file: Path | None) -> None:
     """Make a TOML file's keys the command's defaults. Its [set] table holds the strategy's settings."""
-    if file is None:
+    if file is None or context.resilient_parsing:
         return
     try:
         config = {
@@ -26,36 +33,32 @@ def _read_config(context: typer.Context, file: Path | None) -> None:
     context.meta["settings"] = config.pop("set", {})
     if not isinstance(context.meta["settings"], dict):
         raise InputError(f"In {file}, write the strategy's settings as a [set] table.")
-    known = [str(parameter.name) for parameter in context.command.params]
+    # A key is the option as it is typed, which is not always its parameter's name.
+    known = {
+        spelling.lstrip("-").replace("-", "_"): str(parameter.name)
+        for parameter in context.command.params
+        for spelling in parameter.opts
+    }
     for key in config:
         if key not in known:
             raise unknown_name(f"option, in {file},", key, known)
     context.default_map = {
-        key: value if isinstance(value, list) else str(value) for key, value in config.items()
+        known[key]: value if isinstance(value, list) else str(value) for key, value in config.items()
     }
 
 
-def _option(text: str, panel: str | None = None, metavar: str | None = None) -> Any:
-    return typer.Option(help=text, rich_help_panel=panel, metavar=metavar, show_default=False)
-
-
-StrategyArgument = Annotated[
-    str, typer.Argument(help="A built-in strategy, or FILE.py:Class.", show_default=False)
-]
-DataOption = Annotated[str, _option("The data set.")]
-JobsOption = Annotated[int | None, typer.Option(min=1, help="Processes to use (default: all cores).")]
+def _option(text: str, panel: str | None = None) -> Any:
+    return typer.Option(help=text, rich_help_panel=panel, show_default=False)
 
 
 def _shared(
     context: typer.Context,
-    start: Annotated[str | None, _option("The first day.", metavar="YYYY-MM-DD")] = None,
-    end: Annotated[str | None, _option("The last day.", metavar="YYYY-MM-DD")] = None,
+    start: StartOption = None,
+    end: EndOption = None,
     cash: Annotated[float | None, _option("Starting cash (default 1,000,000).")] = None,
-    assignments: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A strategy setting; repeatable.")
-    ] = None,
-    seed: Annotated[int | None, _option("Seeds training and decisions (default 0).")] = None,
-    device: Annotated[str | None, _option("auto (default), cpu, cuda or mps.")] = None,
+    assignments: SetOption = None,
+    seed: SeedOption = None,
+    device: DeviceOption = None,
     config: Annotated[
         Path | None, typer.Option(callback=_read_config, is_eager=True, help="Take options from a TOML file.")
     ] = None,

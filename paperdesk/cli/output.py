@@ -1,8 +1,10 @@
 """Results on standard output, as a table, CSV or JSON."""
 
 import json
+import shutil
 import sys
-from collections.abc import Collection, Iterable
+import textwrap
+from collections.abc import Collection, Iterable, Sequence
 from enum import StrEnum
 from itertools import zip_longest
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,6 +13,8 @@ import typer
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from paperdesk.reports.pages.document import Document
 
 _MOST_TABLE_ROWS = 200
 
@@ -24,8 +28,16 @@ class Format(StrEnum):
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 
 
-def show(result: "pd.DataFrame | pd.Series", form: Format, percent: Collection[str] = ()) -> None:
-    """Print a frame's columns, or a series as one record. A table shows the `percent` fields as such."""
+def show(
+    result: "pd.DataFrame | pd.Series",
+    form: Format,
+    percent: Collection[str] = (),
+    empty: str = "There is nothing to show.",
+) -> None:
+    """Print a frame's columns, or a series as one record.
+
+    A table shows the `percent` fields as such, leaves out blank columns, and says `empty` for no rows.
+    """
     import pandas as pd
 
     from paperdesk.reports.display import cell, field_text, plain
@@ -42,13 +54,59 @@ def show(result: "pd.DataFrame | pd.Series", form: Format, percent: Collection[s
     elif record:
         rows = [[cell(key), field_text(str(key), value, percent)] for key, value in result.items()]
         print_lines(aligned(rows, [False, True]))
+    elif result.empty:
+        note(empty)
     else:
+        result = result.dropna(axis=1, how="all")
         shown = result.tail(_MOST_TABLE_ROWS).to_dict("records")
         rows = [[field_text(str(key), value, percent) for key, value in row.items()] for row in shown]
         right = [pd.api.types.is_numeric_dtype(kind) for kind in result.dtypes]
         print_lines(aligned([list(map(cell, result.columns)), *rows], right, header=True))
         if len(result) > len(shown):
             note(f"The last {len(shown)} of {len(result):,} rows; --format csv prints all.")
+
+
+def show_summary(summary: "pd.Series", form: Format, chart: Sequence[str] = ()) -> None:
+    from paperdesk.reports.display import heading, sections
+
+    if form is not Format.table:
+        show(summary, form)
+        return
+    columns: list[list[str]] = [[], []]
+    for side in (0, 1):
+        own = list(sections(summary).items())[side::2]
+        lines = iter(aligned([row for _, rows in own for row in rows], [False, True]))
+        for title, rows in own:
+            columns[side] += ["", title, *(f"  {next(lines)}" for _ in rows)]
+    print_lines([*heading(summary), *(["", *chart] if chart else []), *side_by_side(*columns)])
+
+
+def show_document(found: "Document", form: Format) -> None:
+    """JSON is one object of tables by name. CSV is the first table, since the others are files already."""
+    import pandas as pd
+
+    from paperdesk.reports.pages.cells import cells, is_numeric
+    from paperdesk.reports.pages.document import Table
+
+    for warning in found.warnings:
+        note(warning)
+    if form is Format.json:
+        as_json = {"orient": "records", "date_format": "iso", "double_precision": 15, "default_handler": str}
+        print(json.dumps({name: json.loads(own.to_json(**as_json)) for name, own in found.tables.items()}))
+    elif form is Format.csv:
+        show(next(iter(found.tables.values())), form)
+    else:
+        for part in found.parts:
+            if isinstance(part, Table):
+                print(f"\n{part.title}")
+                texts = pd.DataFrame(cells(part), columns=part.frame.columns, dtype=str)
+                for name in (name for name, column in part.frame.items() if is_numeric(column)):
+                    texts[name] = texts[name].str.rjust(max(len(name), *texts[name].str.len()))
+                show(texts, form)
+                if part.note:
+                    print(textwrap.fill(part.note, 100))
+            elif isinstance(part, str):
+                print(f"\n{textwrap.fill(part, 100)}")
 
 
 def records(frame: "pd.DataFrame") -> list[dict[str, Any]]:
@@ -76,7 +134,10 @@ def aligned(rows: list[list[str]], right: list[bool], header: bool = False) -> l
         )
         for row in rows
     ]
-    return [lines[0], "─" * len(lines[0]), *lines[1:]] if header else lines
+    if header:
+        most = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+        lines.insert(1, ("─" * len(lines[0]))[:most])
+    return lines
 
 
 def side_by_side(left: list[str], right: list[str]) -> list[str]:

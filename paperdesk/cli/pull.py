@@ -6,25 +6,28 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from paperdesk.cli.data import app as data
+import paperdesk
+from paperdesk.cli.completing import data_names
 from paperdesk.cli.output import Format, FormatOption, note, show
 from paperdesk.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
 
-app = typer.Typer()  # the commands below join the `data` group instead
+app = typer.Typer()
 
 _SHOWN = 10  # rows of each kind, in a table
 
-Name = Annotated[str | None, Argument(metavar="DATA", help="The data set.", show_default=False)]
+Name = Annotated[str | None, Argument(metavar="DATA", help="The data set.", autocompletion=data_names)]
 NameOption = Annotated[str | None, Option("--name", "--data", hidden=True)]
 
 
-@data.command("pull", context_settings={"allow_extra_args": True})
+@app.command("pull", context_settings={"allow_extra_args": True})
 def pull_command(
     context: typer.Context,
-    name: Annotated[str, Option(help="The data set to create or bring up to date.")],
+    name: Annotated[
+        str, Option(help="The data set to create or bring up to date.", autocompletion=data_names)
+    ],
     universe: Annotated[str | None, Option(help="sp500: members, sectors, SPY and the bill rate.")] = None,
     symbols: Annotated[list[str] | None, Option(help="Tickers, such as AAPL,KO,BRK.B.")] = None,
     membership: Annotated[Path | None, Option(help="Index spells to store and price.")] = None,
@@ -41,11 +44,9 @@ def pull_command(
     form: FormatOption = Format.table,
 ) -> None:
     """Download prices, members and macro series. With --name alone, repeat the last pull."""
-    from paperdesk.market.pulling import pull_data
-
     if context.args and not symbols:
         raise InputError(f"{context.args[0]!r} belongs to no option. Put --symbols before tickers.")
-    result = pull_data(
+    result = paperdesk.pull_data(
         name,
         symbols=[*(symbols or ()), *context.args],
         membership=membership,
@@ -72,7 +73,7 @@ def pull_command(
         raise typer.Exit(1)
 
 
-@data.command("check")
+@app.command("check")
 def check_command(
     name: Name = None,
     named: NameOption = None,
@@ -80,15 +81,13 @@ def check_command(
     form: FormatOption = Format.table,
 ) -> None:
     """Report gaps, stale prices, suspect jumps, stray rows and likely survivorship bias."""
-    from paperdesk.market.checks import check_data
-
-    findings = check_data(_one(name, named), version=version)
+    findings = paperdesk.check_data(_one(name, named), version=version)
     _show_some(findings, ["check"], form)
     counts = findings["check"].value_counts(sort=False)
     note(f"Findings: {', '.join(f'{check} {count:,}' for check, count in counts.items()) or 'none'}.")
 
 
-@data.command("diff")
+@app.command("diff")
 def diff_command(
     name: Name = None,
     named: NameOption = None,
@@ -96,14 +95,12 @@ def diff_command(
     form: FormatOption = Format.table,
 ) -> None:
     """Show the values that a waiting revision would change, or else those that the last version did."""
-    from paperdesk.market.pulling import diff_data
-
-    changes = diff_data(_one(name, named), version)
+    changes = paperdesk.diff_data(_one(name, named), version)
     _show_some(changes, ["symbol", "large"], form)
     note(f"Values revised: {len(changes):,}, of which {changes['large'].sum():,} by much.")
 
 
-@data.command("accept")
+@app.command("accept")
 def accept_command(
     name: Name = None,
     named: NameOption = None,
@@ -113,9 +110,7 @@ def accept_command(
     form: FormatOption = Format.table,
 ) -> None:
     """Take a waiting revision into a new version."""
-    from paperdesk.market.pulling import accept_data
-
-    show(accept_data(_one(name, named), keep_stored=keep_stored), form)
+    show(paperdesk.accept_data(_one(name, named), keep_stored=keep_stored), form)
 
 
 def _one(name: str | None, named: str | None) -> str:

@@ -6,6 +6,12 @@ from typing import Annotated
 import typer
 
 import paperdesk
+from paperdesk.cli.arguments import (
+    AccountArgument,
+    BenchmarkOption,
+    EndOption,
+    StartOption,
+)
 from paperdesk.cli.output import note
 
 app = typer.Typer()
@@ -13,15 +19,13 @@ app = typer.Typer()
 
 @app.command()
 def report(
-    account: Annotated[str, typer.Argument(help="The account's name.", show_default=False)],
+    account: AccountArgument,
     out: Annotated[
         Path | None, typer.Option(help="The file to write (default: in the workspace).", metavar="FILE.html")
     ] = None,
-    start: Annotated[str | None, typer.Option(help="The first day.", metavar="YYYY-MM-DD")] = None,
-    end: Annotated[str | None, typer.Option(help="The last day.", metavar="YYYY-MM-DD")] = None,
-    benchmark: Annotated[
-        str | None, typer.Option(help="A symbol of the data set, market or equal-weight.")
-    ] = None,
+    start: StartOption = None,
+    end: EndOption = None,
+    benchmark: BenchmarkOption = None,
 ) -> None:
     """Write an account's tear sheet as one HTML file that needs no network."""
     note(f"Wrote {paperdesk.report(account, out, start=start, end=end, benchmark=benchmark).path}")

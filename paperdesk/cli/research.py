@@ -1,4 +1,4 @@
-"""`audit`, `ladder`, `sweep` and `expand`."""
+"""`audit`, `ladder`, `sweep`, `expand` and `study`."""
 
 import json
 from pathlib import Path
@@ -7,12 +7,21 @@ from typing import Annotated, Any
 import typer
 
 import paperdesk
-from paperdesk.cli.cluster import ClusterOption
-from paperdesk.cli.inspecting import show_summary
-from paperdesk.cli.options import DataOption, JobsOption, StrategyArgument, with_account_options
-from paperdesk.cli.output import Format, FormatOption, note, records, show
-from paperdesk.cli.study import show_document
+from paperdesk.cli.arguments import (
+    ClusterOption,
+    DataOption,
+    DeviceOption,
+    EndOption,
+    JobsOption,
+    SeedOption,
+    SetOption,
+    StartOption,
+    StrategyArgument,
+)
+from paperdesk.cli.options import parse_assignments, with_account_options
+from paperdesk.cli.output import Format, FormatOption, note, records, show, show_document, show_summary
 from paperdesk.errors import InputError
+from paperdesk.reports.studies import STUDIES
 from paperdesk.workspace import Workspace
 
 app = typer.Typer()
@@ -103,11 +112,15 @@ def sweep(
         note(found.verdict.to_string())
     else:
         trials, verdict = found.trials, found.verdict
-        shown = trials[(trials.index < _SHOWN_TRIALS) | trials["error"].notna()].dropna(axis=1, how="all")
+        shown = trials[(trials.index < _SHOWN_TRIALS) | trials["error"].notna()]
         show(shown, form, ["annual_return", "volatility", "max_drawdown"])
         print()
         show(verdict, form)
-        note(f"\nFor the winner's full ledger: paperdesk expand {verdict['winner']} --name ACCOUNT")
+        judged = "is more than" if verdict["significant"] else "could be"
+        note(f"\nThe winner's result {judged} luck, given all the settings tried in this workspace.")
+        if not grid and seeds == 1:
+            note("Nothing was varied. Name what to try, as in --grid top=5,10,20.")
+        note(f"For the winner's full ledger: paperdesk expand {verdict['winner']} --name ACCOUNT")
 
 
 @app.command()
@@ -119,3 +132,37 @@ def expand(
 ) -> None:
     """Replay a sweep's trial into a full account."""
     show_summary(paperdesk.expand(trial, name, jobs=jobs).headline(), form)
+
+
+@app.command()
+def study(
+    name: Annotated[
+        str, typer.Argument(help=f"One of {', '.join(STUDIES)}.", autocompletion=lambda: list(STUDIES))
+    ],
+    data: DataOption,
+    quick: Annotated[bool, typer.Option("--quick", help="A small run that shows the study works.")] = False,
+    out: Annotated[Path | None, typer.Option(help="The folder for the page and the CSV files.")] = None,
+    start: StartOption = None,
+    end: EndOption = None,
+    assignments: SetOption = None,
+    seed: SeedOption = None,
+    device: DeviceOption = None,
+    jobs: JobsOption = None,
+    cluster: ClusterOption = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Run a paper's experiment: its figures, ours under its conventions, and ours as tradable."""
+    settings = parse_assignments(assignments or [])
+    found = paperdesk.study(
+        name,
+        data,
+        quick=quick,
+        out=out,
+        start=start,
+        end=end,
+        settings=settings,
+        seed=seed,
+        device=device,
+        jobs=jobs,
+    )
+    show_document(found, form)

@@ -1,17 +1,20 @@
 """Finding a strategy by name or in a user's file, and giving it its settings."""
 
+from __future__ import annotations
+
 import importlib
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
-from typing import Any
-
-from pydantic import ValidationError
+from typing import TYPE_CHECKING, Any
 
 from paperdesk.errors import InputError, unknown_name
-from paperdesk.source import imported_beside, script_hash
-from paperdesk.strategies.base import Strategy
+from paperdesk.strategies.user_files import strategy_in
+
+if TYPE_CHECKING:  # shell completion reads the names below, and must not wait for pandas
+    from pydantic import ValidationError
+
+    from paperdesk.strategies.base import Strategy
 
 # Name -> module in this package and class. Each is imported only when it is used.
 BUILT_IN = {
@@ -32,7 +35,6 @@ BUILT_IN = {
 
 # Classes that a program passed in, by the reference that stands for them in the ledger.
 _GIVEN: dict[str, type[Strategy]] = {}
-_USER_MODULE = "paperdesk_user_"
 
 
 def reference_to(kind: type[Strategy]) -> str:
@@ -51,35 +53,35 @@ def can_be_reloaded(reference: str) -> bool:
 
 
 def strategy_class(reference: str) -> type[Strategy]:
-    """A built-in's name, or `file.py:Class`."""
+    """A built-in's name, `file.py:Class`, or `file.py` where that defines one strategy."""
     if reference in BUILT_IN:
         module, _, name = BUILT_IN[reference].partition(":")
         built_in: type[Strategy] = getattr(importlib.import_module(f"paperdesk.strategies.{module}"), name)
         return built_in
     if reference in _GIVEN:
         return _GIVEN[reference]
-    file, _, name = reference.rpartition(":")
+    file, name = _file_and_class(reference)
     if not file.endswith(".py"):
-        if reference.endswith(".py"):
-            raise InputError(f"Name the class too, as in {reference}:MyStrategy.")
-        raise unknown_name("strategy", reference, BUILT_IN)
-    defined = {
-        own: found
-        for own, found in vars(load_user_file(Path(file))).items()
-        if isinstance(found, type) and issubclass(found, Strategy) and not found.__abstractmethods__
-    }
-    if name not in defined:
-        raise unknown_name(f"Strategy subclass, with a `decide`, in {file}", name, defined)
-    return defined[name]
+        raise unknown_name("strategy", reference, BUILT_IN, "For your own, give FILE.py or FILE.py:Class.")
+    return strategy_in(Path(file), name)
 
 
 def absolute_reference(reference: str) -> str:
     """The reference as it must be stored, since a live account is run from any folder."""
+    file, name = _file_and_class(reference)
+    if not file.endswith(".py"):
+        return reference
+    return f"{Path(file).expanduser().absolute()}:{name or strategy_class(reference).__name__}"
+
+
+def _file_and_class(reference: str) -> tuple[str, str]:
     file, _, name = reference.rpartition(":")
-    return f"{Path(file).expanduser().absolute()}:{name}" if file.endswith(".py") else reference
+    return (reference, "") if reference.endswith(".py") else (file, name)
 
 
 def configure(kind: type[Strategy], settings: Mapping[str, Any]) -> Strategy:
+    from pydantic import ValidationError
+
     for key in settings:
         if key not in kind.model_fields:
             raise unknown_name(f"setting of {kind.__name__}", key, kind.model_fields)
@@ -96,40 +98,3 @@ def invalid(error: ValidationError, kind: str, remedy: str = "") -> InputError:
         return InputError(f"{reason}.")
     given = "" if first["type"] == "missing" else f" is {first['input']!r}"
     return InputError(f"{kind} {first['loc'][0]!r}{given}: {reason}. {remedy}".strip())
-
-
-def forget_user_files() -> None:
-    """Make the next use of each run it afresh, without whatever it has cached."""
-    for name in [name for name in sys.modules if name.startswith(_USER_MODULE)]:
-        del sys.modules[name]
-
-
-def load_user_file(path: Path) -> ModuleType:
-    """Run a user's file as a module, once for each content. `__source_hash__` identifies that content."""
-    path = path.expanduser().absolute()
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    try:
-        digest = script_hash(path)
-        return sys.modules.get(_USER_MODULE + digest) or _run(path, source, digest)
-    except Exception as error:
-        raise InputError(f"{path} failed to load: {type(error).__name__}: {error}") from error
-
-
-def _run(path: Path, source: bytes, digest: str) -> ModuleType:
-    # As for a script, the modules beside it can be imported; last, so that they shadow nothing.
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    for name, file in imported_beside(path).items():  # one of them may be what has changed
-        if getattr(sys.modules.get(name), "__file__", None) == str(file):
-            del sys.modules[name]
-    module = sys.modules[_USER_MODULE + digest] = ModuleType(_USER_MODULE + digest)
-    vars(module).update(__file__=str(path), __source_hash__=digest)
-    try:
-        exec(compile(source, str(path), "exec"), vars(module))
-    except BaseException:
-        del sys.modules[module.__name__]
-        raise
-    return module

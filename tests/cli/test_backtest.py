@@ -64,7 +64,7 @@ def test_a_users_class_runs_with_options_from_toml_and_flags(cli, tmp_path):
         (["momentum"], "more history"),
         (["weights"], "'file'"),
         (["weights", "--set", "file=absent.csv"], "absent.csv"),
-        (["absent.py:Mine"], "Cannot read"),
+        (["absent.py:Mine"], "named 'absent.py'. Choose from: my.py"),
         (["my.py:Mien"], "Did you mean 'Mine'"),
         (["my.py:Broken"], "my.py:15: ZeroDivisionError"),
         (["my.py:NotANumber"], "a weight of nan"),

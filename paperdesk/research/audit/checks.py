@@ -30,7 +30,8 @@ from paperdesk.signals.saved import describe
 from paperdesk.signals.workers import modules_beside
 from paperdesk.store.journal import Decided, Journal
 from paperdesk.strategies.from_file import FromFile
-from paperdesk.strategies.registry import BUILT_IN, absolute_reference, forget_user_files, strategy_class
+from paperdesk.strategies.registry import BUILT_IN, absolute_reference, strategy_class
+from paperdesk.strategies.user_files import forget_user_files
 from paperdesk.workspace import Workspace
 
 BLIND_SPOTS = (

@@ -1,0 +1,103 @@
+"""`paperdesk account`: create, set, close, settle, rename, export and delete."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import paperdesk
+from paperdesk.cli.arguments import (
+    AccountArgument,
+    DataOption,
+    StrategyArgument,
+)
+from paperdesk.cli.options import with_account_options, with_changeable_options
+from paperdesk.cli.output import Format, FormatOption, note, show
+
+app = typer.Typer(name="account", help="Create and manage accounts.", no_args_is_help=True)
+
+ProfileOption = Annotated[
+    str | None, typer.Option(help="At Alpaca, use the keys in APCA_API_KEY_ID_PROFILE and its secret.")
+]
+
+
+@app.command()
+@with_account_options
+def create(
+    account: Annotated[str, typer.Argument(help="The new account's name.", show_default=False)],
+    strategy: StrategyArgument,
+    data: DataOption,
+    profile: ProfileOption = None,
+    jobs: Annotated[int | None, typer.Option(hidden=True)] = None,  # so that a backtest's --config serves
+    **options: Any,
+) -> None:
+    """Open a live paper account. Without --start, its first day is the data's latest."""
+    opened = paperdesk.create_account(account, strategy, data, profile=profile, **options).record.settings
+    note(f"Created {account!r}, from {opened['start']}. `paperdesk run` trades it after each close.")
+    if (schedule := opened["settings"]["schedule"]) != "daily" and not opened["decide_now"]:
+        note(f"It decides {schedule}, so it may wait in cash. Created with --decide-now, it would not.")
+
+
+@app.command("set")
+@with_changeable_options
+def set_(
+    account: AccountArgument,
+    first_day: Annotated[
+        str | None,
+        typer.Option("--from", "--start", metavar="YYYY-MM-DD", help="Default: the next day booked."),
+    ] = None,
+    unset: Annotated[
+        list[str] | None, typer.Option(metavar="OPTION", help="Restore a default, as in --unset max-order.")
+    ] = None,
+    profile: ProfileOption = None,
+    form: FormatOption = Format.table,
+    **options: Any,
+) -> None:
+    """Change a live account's limits, costs or strategy settings from a day on."""
+    given = {key: value for key, value in {**options, "profile": profile}.items() if value is not None}
+    cleared = dict.fromkeys(key.lstrip("-").replace("-", "_") for key in unset or ())
+    show(paperdesk.set_account(account, start=first_day, **cleared | given), form)
+
+
+@app.command()
+def close(account: AccountArgument, form: FormatOption = Format.table) -> None:
+    """Close a live account's positions in the coming runs, then retire it. Its record stays."""
+    show(paperdesk.close_account(account), form)
+
+
+@app.command()
+def settle(account: AccountArgument, form: FormatOption = Format.table) -> None:
+    """Accept what Alpaca holds after a difference, and lift the halt."""
+    show(paperdesk.settle_account(account), form)
+    note("Settled. The next close books this, and trades to the target again.")
+
+
+@app.command()
+def rename(account: AccountArgument, new_name: Annotated[str, typer.Argument(show_default=False)]) -> None:
+    """Give an account another name."""
+    paperdesk.rename_account(account, new_name)
+    note(f"Renamed {account!r} to {new_name!r}.")
+
+
+@app.command()
+def export(
+    account: AccountArgument,
+    out: Annotated[Path, typer.Option(help="A new folder, for CSV, or FILE.xlsx.", show_default=False)],
+    form: FormatOption = Format.table,
+) -> None:
+    """Write an account's summary, settings, days, fills, orders and positions."""
+    show(paperdesk.export_account(account, out), form)
+
+
+@app.command()
+def delete(
+    account: AccountArgument,
+    yes: Annotated[bool, typer.Option("--yes", help="Delete a live account without asking.")] = False,
+) -> None:
+    """Delete an account and all its rows. Its data and models stay."""
+    if not yes and sys.stdin.isatty() and paperdesk.account(account).record.kind == "live":
+        question = f"{account!r} is a live account, whose record cannot be made again. Delete it?"
+        yes = typer.confirm(question, abort=True, err=True)
+    paperdesk.delete_account(account, confirm=yes)
+    note(f"Deleted {account!r}.")

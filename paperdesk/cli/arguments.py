@@ -1,0 +1,44 @@
+"""Arguments and options that several commands take."""
+
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+import paperdesk
+from paperdesk.cli.completing import account_names, data_names, strategy_names
+
+
+def _connect(context: Context, address: str | None) -> None:
+    if address and not context.resilient_parsing:
+        context.with_resource(paperdesk.cluster(address))
+
+
+AccountArgument = Annotated[str, Argument(help="The account.", autocompletion=account_names)]
+AnyAccountArgument = Annotated[
+    str | None, Argument(help="The account (default: all).", autocompletion=account_names)
+]
+DataArgument = Annotated[str, Argument(help="The data set.", autocompletion=data_names)]
+StrategyArgument = Annotated[
+    str, Argument(help="A built-in strategy, FILE.py or FILE.py:Class.", autocompletion=strategy_names)
+]
+
+ClusterOption = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", callback=_connect, help="Run folds and trials on this Dask cluster."),
+]
+DataOption = Annotated[str, Option(help="The data set.", autocompletion=data_names)]
+JobsOption = Annotated[int | None, Option(min=1, help="Processes to use (default: all cores).")]
+NewNameOption = Annotated[
+    str | None, Option(help="The new account's name (default: backtest-1, backtest-2 and so on).")
+]
+StartOption = Annotated[str | None, Option(metavar="YYYY-MM-DD", help="The first day.")]
+EndOption = Annotated[str | None, Option(metavar="YYYY-MM-DD", help="The last day.")]
+SetOption = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="A setting, as `paperdesk strategies` lists; repeatable."),
+]
+SeedOption = Annotated[int | None, Option(help="Seeds training and decisions (default 0).")]
+DeviceOption = Annotated[str | None, Option(help="auto (default), cpu, cuda or mps.")]
+BenchmarkOption = Annotated[
+    str | None, Option(help="A symbol, market or equal-weight (default: SPY, else market).")
+]
