@@ -128,6 +128,10 @@ class DataSet:
             raise InputError(f"Data set {self.name!r} has no version {number}. See `paperdesk data list`.")
         return Version.load(self.folder, self._manifest(number))
 
+    def latest(self) -> Version:
+        """An empty version 0, where the data set does not exist."""
+        return self.version() if self.latest_number() else Version(self.folder, 0, "", About(), {}, {})
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Hold this from reading the latest version until publishing the next."""
@@ -146,7 +150,7 @@ class DataSet:
         notes: Mapping[str, Any] | None = None,
     ) -> Version:
         """Write the segments of the next version, which no reader sees until it is published."""
-        previous = self.version() if self.latest_number() else Version(self.folder, 0, "", About(), {}, {})
+        previous = self.latest()
         segments = {table: list(own) for table, own in previous.segments.items()}
         for table, rows in (overwrite or {}).items():
             segments[table] = [self._write(table, rows)] if len(rows) else []

@@ -1,24 +1,30 @@
 """What data sets hold, for people and other programs."""
 
 import io
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from paperdesk.errors import InputError, unknown_name
-from paperdesk.market.dataset import DataSet, Version
+from paperdesk.market.dataset import DataSet, Segment, Version
+from paperdesk.market.stored_bars import StoredBars
 from paperdesk.market.symbols import canonical
-from paperdesk.market.tables import SCHEMAS, TableName, current_rows
+from paperdesk.market.tables import BATCH_ROWS, SCHEMAS, TableName, current_rows, to_arrow
+from paperdesk.market.tickers import ALWAYS
 from paperdesk.spreadsheets import to_csv
 from paperdesk.workspace import Home, Workspace, atomic_path
 
 _TABLES: dict[str, TableName] = {table: table for table in SCHEMAS}
 _DESCRIPTION = ["name", "version", "basis", "frequency", "calendar", "symbols", "start", "end"]
 _DESCRIPTION += ["events", "members", "sectors", "macro_series", "written_at"]
+_Extents = dict[Segment, tuple[list[str], list[date]]]  # the symbols, and the first and last date
 
 
 def export_data(
@@ -32,14 +38,24 @@ def export_data(
     """One table of a data set, in the layout that `import_data` reads back."""
     if table not in _TABLES:
         raise unknown_name("table", table, _TABLES)
-    rows = current_rows(DataSet(Workspace.at(home), name).version(version), _TABLES[table])
-    if symbols and "symbol" in rows:
-        wanted, held = [canonical(symbol) for symbol in symbols], set(rows["symbol"].unique())
+    source = DataSet(Workspace.at(home), name).version(version)
+
+    def chosen(held: pd.Index) -> Collection[str]:
+        wanted = [canonical(symbol) for symbol in symbols or ()]
         for symbol in wanted:
             if symbol not in held:
                 raise unknown_name(f"symbol in the {table} of {name!r}", symbol, held)
-        rows = rows[rows["symbol"].isin(wanted)].reset_index(drop=True)
-    return rows
+        return wanted or held
+
+    if table == "bars":
+        stored = StoredBars(source)
+        bars = stored.since(dict.fromkeys(chosen(stored.spans.index), ALWAYS), by_date=True)
+        names = bars["symbol"].array  # `astype` would make a Python object for each bar
+        return bars.assign(symbol=names.categories.array.take(names.codes.astype(np.intp)))
+    rows = current_rows(source, _TABLES[table])
+    if "symbol" not in rows:
+        return rows
+    return rows[rows["symbol"].isin(chosen(pd.Index(rows["symbol"].unique())))].reset_index(drop=True)
 
 
 def write_file(rows: pd.DataFrame, path: Path) -> None:
@@ -47,7 +63,7 @@ def write_file(rows: pd.DataFrame, path: Path) -> None:
         raise InputError(f"{path} is neither a .csv nor a .parquet file. Name one of those.")
     with atomic_path(path) as scratch:
         if path.suffix.lower() == ".parquet":
-            rows.to_parquet(scratch, index=False)
+            rows.to_parquet(scratch, index=False, use_dictionary=["date", "symbol"])
         else:
             with scratch.open("w", encoding="utf-8", newline="") as file:
                 write_csv(rows, file)
@@ -59,11 +75,10 @@ def write_csv(rows: pd.DataFrame, file: TextIO) -> None:
         to_csv(rows, file)
         return
     to_csv(rows.head(0), file)
-    table = pa.Table.from_pandas(rows, preserve_index=False).cast(SCHEMAS["bars"])
     options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-    for batch in table.to_batches(100_000):
+    for first in range(0, len(rows), BATCH_ROWS):
         chunk = io.BytesIO()
-        pyarrow.csv.write_csv(batch, chunk, options)
+        pyarrow.csv.write_csv(to_arrow("bars", rows[first : first + BATCH_ROWS]), chunk, options)
         file.write(chunk.getvalue().decode())
 
 
@@ -75,16 +90,31 @@ def list_data(name: str | None = None, *, home: Home = None) -> pd.DataFrame:
     else:
         dataset = DataSet(workspace, name)
         versions = [dataset.version(number + 1) for number in range(dataset.version().number)]
-    return pd.DataFrame([describe(version) for version in versions], columns=_DESCRIPTION)
+    extents: _Extents = {}
+    return pd.DataFrame([describe(version, extents) for version in versions], columns=_DESCRIPTION)
 
 
-def describe(version: Version) -> dict[str, Any]:
+def describe(version: Version, extents: _Extents | None = None) -> dict[str, Any]:
+    """Versions share most of their segments, so `extents` remembers those that were read."""
+
     def distinct(table: TableName, column: str) -> int:
         return len(version.read(table, [column])[column].unique())
 
-    span = pc.min_max(version.read("bars", ["date"])["date"]).as_py()
+    extents = {} if extents is None else extents
+    segments = version.segments.get("bars", ())
+    for segment in set(segments) - extents.keys():
+        part = replace(version, segments={"bars": [segment]})
+        dates = pc.min_max(part.read("bars", ["date"])["date"]).as_py().values()
+        extents[segment] = part.read("bars", ["symbol"])["symbol"].unique().to_pylist(), list(dates)
+    symbols = set().union(*(extents[segment][0] for segment in segments))
+    ends = [day for segment in segments for day in extents[segment][1]]
     about = version.about
     values = [version.name, version.number, about.basis, about.frequency, about.calendar]
-    values += [distinct("bars", "symbol"), span["min"], span["max"], len(current_rows(version, "events"))]
+    values += [
+        len(symbols),
+        min(ends, default=None),
+        max(ends, default=None),
+        len(current_rows(version, "events")),
+    ]
     values += [distinct("membership", "symbol"), distinct("sectors", "symbol"), distinct("macro", "series")]
     return dict(zip(_DESCRIPTION, [*values, version.created_at], strict=True))

@@ -1,7 +1,9 @@
 """Imports users' files and DataFrames into a data set."""
 
+import dataclasses
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -10,13 +12,16 @@ import pandas as pd
 
 from paperdesk.errors import InputError
 from paperdesk.market import files
+from paperdesk.market.calendar import exchange
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.event_checks import event_faults
 from paperdesk.market.exporting import describe
 from paperdesk.market.files.cells import NoRows
 from paperdesk.market.files.opening import SUFFIXES
 from paperdesk.market.market import Market
-from paperdesk.market.merging import Incoming, merge
+from paperdesk.market.merging.bars import merge_bars
+from paperdesk.market.merging.changes import Changes
+from paperdesk.market.merging.rows import merge_macro, merge_membership, merge_rows
 from paperdesk.progress import track
 from paperdesk.workspace import Home, Workspace
 
@@ -53,31 +58,64 @@ def import_data(
     shared = partial(files.ReadOptions, columns or {}, header, date_order, decimal, encoding)
     for_prices = shared(sheet=sheet, symbol=symbol, basis=basis, wide=wide, to_daily=to_daily)
     for_others = shared(sheet=None if prices else sheet)
-    listed = [list(_each(sources)) for sources in (events, membership, sectors, macro)]
-    tables = {source.resolve() for own in listed for source in own if isinstance(source, Path)}
-    listed.insert(0, list(_each(prices, tables)))
-    if not any(listed) and not (calendar and dataset.latest_number()):
+    tables = [list(_each(sources)) for sources in (events, membership, sectors, macro)]
+    taken = {source.resolve() for own in tables for source in own if isinstance(source, Path)}
+    price_files = list(_each(prices, taken))
+    if not (price_files or any(tables) or (calendar and dataset.latest_number())):
         raise InputError(
             "There is nothing to import. Give price files, or --membership, --sectors, --macro or --events."
         )
-    notices: list[str] = []
-    incoming = Incoming(
-        _read_prices(listed[0], for_prices, notices),
-        [files.read_events(source, for_others) for source in listed[1]],
-        [files.read_spells_or_lists(source, for_others) for source in listed[2]],
-        [files.read_sectors(source, for_others) for source in listed[3]],
-        [files.read_macro(source, for_others) for source in listed[4]],
-        calendar,
-        replace,
+    bars, notices = _read_prices(price_files, for_prices)
+    readers = files.read_events, files.read_spells_or_lists, files.read_sectors, files.read_macro
+    event_rows, members, sector_rows, editions = (
+        [read(source, for_others) for source in own] for read, own in zip(readers, tables, strict=True)
     )
-    version, changes = merge(dataset, incoming)
-    counts = {"new_rows": sum(changes.new.values()), "revised_rows": sum(changes.revised.values())}
-    notices += (
-        changes.notices if changes else [*changes.notices, "Nothing is new, so no version was written."]
-    )
-    if incoming.events and version.segments.get("bars"):
+    with dataset.locked():
+        version = dataset.latest()
+        changes = Changes(version, version.about, notices=notices)
+        implied_events = merge_bars(changes, bars, replace) if bars else []
+        _keep_calendar(changes, calendar)
+        if changes.about.basis == "adjusted":
+            _refuse_booked_twice(event_rows)
+        merge_rows(changes, "events", event_rows, replace, implied_events)
+        merge_membership(changes, members, replace)
+        merge_rows(changes, "sectors", sector_rows, replace)
+        merge_macro(changes, editions + [own.macro for own in bars if own.macro is not None], replace)
+        if changes:
+            version = dataset.publish(
+                dataset.stage(
+                    append=changes.append,
+                    overwrite=changes.overwrite,
+                    about=changes.about,
+                    notes=changes.notes,
+                )
+            )
+        elif version.number:
+            notices.append("Nothing is new, so no version was written.")
+        else:
+            raise InputError("The files have no rows to import. Give files with rows below their headers.")
+    if event_rows and version.segments.get("bars"):
         notices += _event_notices(version)
+    counts = {"new_rows": changes.new_rows, "revised_rows": changes.revised_rows}
     return pd.Series({**describe(version), **counts, "notices": notices}, dtype=object)
+
+
+def _keep_calendar(changes: Changes, given: str | None) -> None:
+    """One that the user has named, now or before, overrules the one that the dates suggest."""
+    noted = changes.version.notes.get("calendar")
+    if given and given != noted:
+        exchange(given, date.today().year - 1, date.today().year + 1)
+        changes.notes["calendar"] = given
+    changes.about = dataclasses.replace(changes.about, calendar=given or noted or changes.about.calendar)
+
+
+def _refuse_booked_twice(given: Sequence[pd.DataFrame]) -> None:
+    for events in given:
+        for event in events[events["kind"].isin(["split", "dividend", "spinoff"])].head(1).itertuples():
+            raise InputError(
+                f"The prices are adjusted, so {event.symbol}'s {event.kind} on {event.date:%Y-%m-%d} "
+                "is in them already. Leave such events out, or import prices as traded with --basis raw."
+            )
 
 
 def _event_notices(version: Version) -> list[str]:
@@ -87,9 +125,10 @@ def _event_notices(version: Version) -> list[str]:
 
 
 def _read_prices(
-    sources: Sequence[files.Source], options: files.ReadOptions, notices: list[str]
-) -> list[files.Prices]:
-    read, empty = [], []
+    sources: Sequence[files.Source], options: files.ReadOptions
+) -> tuple[list[files.Prices], list[str]]:
+    """The files' prices, and notices about them."""
+    read, empty, notices = [], [], []
     for source in track(sources, "Reading prices", len(sources)) if sources else ():
         try:
             read.append(files.read_prices(source, options))
@@ -102,7 +141,7 @@ def _read_prices(
     one_unnamed_file = len(sources) == 1 and isinstance(sources[0], Path) and not options.symbol
     if one_unnamed_file and len(symbols := read[0].bars["symbol"].cat.categories) == 1:
         notices.append(f"The prices are filed under the symbol {symbols[0]}; --symbol names another.")
-    return read
+    return read, notices
 
 
 def _each(sources: "Sources | Sequence[Sources]", taken: Collection[Path] = ()) -> Iterator[files.Source]:

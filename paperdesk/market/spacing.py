@@ -1,6 +1,7 @@
 """What the dates of bars say about their frequency and their calendar."""
 
 import numpy as np
+import pandas as pd
 
 from paperdesk.arrays import Ints
 from paperdesk.errors import InputError
@@ -27,20 +28,19 @@ def frequency_of(symbol: str, days: Ints) -> Frequency | None:
     )
 
 
-def calendar_of(days: Ints) -> str:
-    """XNYS, unless most symbols trade at weekends (24/7) or on American holidays (24/5)."""
-    days = days[days >= np.datetime64(str(FIRST_MODERN_YEAR), "D").astype(int)]
-    if not len(days):
+def calendar_of(days: Ints, bars: Ints | None = None) -> str:
+    """XNYS, unless most symbols trade at weekends (24/7) or on American holidays (24/5).
+
+    `bars` says how many there are on each of the days, if not one.
+    """
+    modern = days >= np.datetime64(str(FIRST_MODERN_YEAR), "D").astype(int)
+    if not len(days := days[modern]):
         return "XNYS"
-    counts = np.bincount(days - days.min())
+    counts = np.bincount(days - days.min(), None if bars is None else bars[modern])
     busiest_nearby = np.lib.stride_tricks.sliding_window_view(np.pad(counts, 3), 7).max(axis=1)
-    dates = (np.arange(len(counts)) + days.min()).astype("M8[D]")[busiest_nearby > 0]
+    dates = pd.DatetimeIndex((np.arange(len(counts)) + days.min()).astype("M8[D]")[busiest_nearby > 0])
     traded = (2 * counts > busiest_nearby)[busiest_nearby > 0]
-    weekday = (dates.astype(np.intp) + 3) % 7
-    month, day = (
-        dates.astype("M8[M]").astype(np.intp) % 12 + 1,
-        (dates - dates.astype("M8[M]")).astype(np.intp) + 1,
-    )
+    weekday, month, day = dates.day_of_week, dates.month, dates.day
     if traded[weekday > 4].sum() > 0.3 * (weekday > 4).sum():
         return "24/7"
     independence_day = (month == 7) & (day == 4) & (weekday < 5)

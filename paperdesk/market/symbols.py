@@ -2,10 +2,12 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 _SHARE_CLASS = re.compile(r"([A-Z]+)[-/ ]([A-Z])")
 
 
+@lru_cache(maxsize=65_536)
 def canonical(symbol: str) -> str:
     """Upper case, with a dot before a share class (BRK-B is BRK.B) and without Stooq's `.US`."""
     spelled = unicodedata.normalize("NFKC", symbol).strip().upper().removesuffix(".").removesuffix(".US")

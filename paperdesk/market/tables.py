@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import Literal, Protocol
 from uuid import uuid4
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+
+from paperdesk.arrays import Bools
 
 TableName = Literal["bars", "events", "membership", "sectors", "macro"]
 Basis = Literal["raw", "adjusted"]
@@ -113,6 +116,20 @@ def to_arrow(table: TableName, frame: pd.DataFrame, columns: Sequence[str] | Non
         return pa.array(frame[name], from_pandas=True).cast(kind)
 
     return pa.table({name: column(name) for name in columns or schema.names})
+
+
+def joined(table: TableName, frames: Sequence[pd.DataFrame] = ()) -> pd.DataFrame:
+    """The frames as one, with every column of the table and its dates in one unit."""
+    empty = SCHEMAS[table].empty_table().to_pandas(date_as_object=False)
+    if filled := [frame for frame in frames if len(frame)]:
+        return pd.concat(filled, ignore_index=True).reindex(columns=empty.columns).astype(empty.dtypes)
+    return empty
+
+
+def among(rows: pd.DataFrame, others: pd.DataFrame, columns: list[str]) -> Bools:
+    """Which rows agree with one of the others in these columns. Blanks agree."""
+    found = rows[columns].merge(others[columns].drop_duplicates(), "left", indicator=True)
+    return np.asarray(found["_merge"] == "both")
 
 
 def current_rows(source: Source, table: TableName) -> pd.DataFrame:

@@ -248,7 +248,7 @@ def test_monthly_bars_share_their_dates_and_do_not_mix_with_others():
 
 
 def test_the_size_limit(monkeypatch):
-    monkeypatch.setattr("paperdesk.market.bar_merging.MOST_ROWS", 50)
+    monkeypatch.setattr("paperdesk.market.merging.bars.MOST_ROWS", 50)
     with pytest.raises(InputError, match="at most 50 bars"):
         import_data(download("raw", 90), name="d")
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.market.files.aliases import simplified
+from paperdesk.market.files.member_lists import spells_of_lists
 from paperdesk.market.files.opening import Source, open_sheet
 from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.sheet import Sheet
 from paperdesk.market.files.tidy import in_key_order
-from paperdesk.market.member_lists import spells_of_lists
 from paperdesk.market.symbols import canonical
 from paperdesk.market.tables import EVENT_KINDS
 

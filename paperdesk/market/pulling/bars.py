@@ -9,8 +9,9 @@ import pandas as pd
 from paperdesk.market.pulling.comparison import Comparison, compare
 from paperdesk.market.pulling.first_seen import members_from
 from paperdesk.market.pulling.recipe import Recipe, is_symbol
-from paperdesk.market.pulling.stored import StoredBars
-from paperdesk.market.sources.prices import Reply, Vendor, fetch, joined
+from paperdesk.market.sources.prices import Reply, Vendor, fetch
+from paperdesk.market.stored_bars import StoredBars
+from paperdesk.market.tables import joined
 
 OVERLAP = pd.Timedelta(days=30)  # asked for again each time, to see whether the vendor has rewritten it
 _PATIENCE = pd.Timedelta(days=30)  # with a leaver whose bars have stopped
@@ -91,12 +92,5 @@ class Asker:
         return fetch(self.vendor, starts, self.through)
 
     def _compare(self, bars: pd.DataFrame) -> Comparison:
-        symbols = [symbol for symbol in bars["symbol"].unique() if symbol in self.stored.last_days]
-        if not symbols:
-            return compare(bars[:0], bars)
-        first = min(
-            bars.loc[bars["symbol"].isin(symbols), "date"].min(), self.stored.last_days[symbols].min()
-        )
-        stored = self.stored.since(first, symbols)
         kept = pd.to_datetime(bars["symbol"].map(self.recipe.kept))
-        return compare(stored, bars[~(bars["date"] <= kept)])
+        return compare(self.stored, bars[~(bars["date"] <= kept)])

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from paperdesk.market.stored_bars import StoredBars
 from paperdesk.market.tables import BAR_FIELDS, KEYS
+from paperdesk.market.tickers import day_numbers
 
 LARGE = 0.02  # of the price
 _LARGE_STEP = 0.25  # from the stored history to a reply that shares no day with it
@@ -25,8 +27,12 @@ class Comparison:
         return set(self.changes.loc[self.changes["large"], "symbol"])
 
 
-def compare(stored: pd.DataFrame, fresh: pd.DataFrame) -> Comparison:
+def compare(held: StoredBars, fresh: pd.DataFrame) -> Comparison:
     """A bar or a value that the vendor no longer gives is kept, and is no revision."""
+    firsts = pd.concat([fresh.groupby("symbol")["date"].min(), held.last_days], axis=1, join="inner").min(
+        axis=1
+    )
+    stored = held.since(dict(zip(firsts.index, day_numbers(firsts), strict=True))).astype({"symbol": "str"})
     stored, fresh = stored.fillna(_NOTHING), fresh.fillna(_NOTHING).reset_index(drop=True)
     keys = KEYS["bars"]
     before = fresh[keys].merge(stored, "left", on=keys)

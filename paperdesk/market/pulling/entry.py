@@ -9,13 +9,12 @@ import pandas as pd
 from paperdesk.errors import InputError
 from paperdesk.market import files
 from paperdesk.market.dataset import DataSet, Version
-from paperdesk.market.merging import Incoming, plan
 from paperdesk.market.pulling.outcome import Pulled
 from paperdesk.market.pulling.pull import Pull
 from paperdesk.market.pulling.recipe import Recipe
 from paperdesk.market.pulling.revisions import pending_revision
 from paperdesk.market.symbols import canonical
-from paperdesk.market.tables import About
+from paperdesk.market.tables import About, among, current_rows
 from paperdesk.market.tickers import Tickers
 from paperdesk.workspace import Home, Workspace
 
@@ -45,8 +44,8 @@ def pull_data(
     dataset, now = DataSet(Workspace.at(home), name), _aware(now or datetime.now(UTC))
     spells = None if membership is None else files.read_membership(membership)
     with dataset.locked():
-        version = dataset.version() if dataset.latest_number() else None
-        before = (version and Recipe.of(version)) or Recipe()
+        version = dataset.latest()
+        before = Recipe.of(version) or Recipe()
         recipe = before.extended(
             now.date(),
             symbols=symbols,
@@ -70,8 +69,8 @@ def pull_data(
         pull = Pull(
             dataset, replace(recipe, absent=[]) if whole else recipe, _about(version, recipe, calendar), now
         )
-        if spells is not None and (changed := plan(version, Incoming(membership=[spells])).append):
-            pull.add("membership", changed["membership"].to_pandas(date_as_object=False))
+        if spells is not None:
+            pull.add("membership", spells[~among(spells, current_rows(version, "membership"), list(spells))])
         return pull.everything(whole).table()
 
 
@@ -107,10 +106,10 @@ def _start(start: date | str | None, today: date) -> date | None:
     return day
 
 
-def _about(version: Version | None, recipe: Recipe, calendar: str | None) -> About:
-    about = version.about if version else About()
+def _about(version: Version, recipe: Recipe, calendar: str | None) -> About:
+    about = version.about
     if recipe.has_prices and (about.basis, about.frequency) != ("raw", "daily"):
-        if version and version.segments.get("bars"):
+        if version.segments.get("bars"):
             raise InputError(
                 f"{version.name!r} holds {about.basis} {about.frequency} prices, which raw daily ones "
                 "cannot continue. Pull prices into a new data set; --series works on any."

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from paperdesk.market.sources.network import SourceError
-from paperdesk.market.sources.prices import joined
+from paperdesk.market.tables import among, joined
 
 _LIKELY_CUT_OFF = 0.8  # of the members before
 _FEW = 5
@@ -31,13 +31,7 @@ def sector_changes(stored: pd.DataFrame, listed: pd.DataFrame, seen: pd.Timestam
     return joined("sectors", [listed[listed["sector"] != known].assign(start=seen)])
 
 
-def is_new(rows: pd.DataFrame, stored: pd.DataFrame, keys: list[str]) -> pd.Series:
-    return pd.Series(
-        ~pd.MultiIndex.from_frame(rows[keys]).isin(pd.MultiIndex.from_frame(stored[keys])), rows.index
-    )
-
-
 def not_before(undecided: pd.Timestamp | None, fresh: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFrame:
     """Macro rows, with a stored series' new values known no sooner than the first day without a decision."""
-    late = is_new(fresh, stored, ["series", "date"]) & fresh["series"].isin(stored["series"].unique())
+    late = ~among(fresh, stored, ["series", "date"]) & fresh["series"].isin(stored["series"].unique())
     return fresh.assign(known=fresh["known"].mask(late, fresh["known"].clip(lower=undecided)))

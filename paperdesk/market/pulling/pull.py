@@ -9,18 +9,18 @@ import pandas as pd
 
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.calendar import exchange, last_closed_session
-from paperdesk.market.dataset import DataSet, Version
-from paperdesk.market.merging import Incoming, plan
+from paperdesk.market.dataset import DataSet
+from paperdesk.market.merging.rows import macro_news
 from paperdesk.market.pulling import first_seen
 from paperdesk.market.pulling.bars import Asker, Wanted, vendor_of
 from paperdesk.market.pulling.outcome import Outcome, Pulled
 from paperdesk.market.pulling.recipe import Recipe
 from paperdesk.market.pulling.revisions import counts, keep_waiting, pending_revision, waiting_bars
-from paperdesk.market.pulling.stored import StoredBars
 from paperdesk.market.sources import published
 from paperdesk.market.sources.network import SourceError
-from paperdesk.market.sources.prices import NO_BARS, joined
-from paperdesk.market.tables import KEYS, About, Frames, Source, TableName, current_rows
+from paperdesk.market.sources.prices import NO_BARS
+from paperdesk.market.stored_bars import StoredBars
+from paperdesk.market.tables import KEYS, About, TableName, among, current_rows, joined
 
 SETTLING = timedelta(minutes=20)  # after the close, until vendors' bars are final and free to ask for
 _MACRO_OVERLAP = pd.Timedelta(days=800)
@@ -39,9 +39,8 @@ class Pull:
         self, dataset: DataSet, recipe: Recipe, about: About, now: datetime, held: Collection[str] = ()
     ) -> None:
         self.dataset, self.recipe, self.about, self.held = dataset, recipe, about, held
-        self.version = dataset.version() if dataset.latest_number() else None
-        self.source: Source = self.version or Frames({})
-        self.stored = StoredBars(self.source)
+        self.version = dataset.latest()
+        self.stored = StoredBars(self.version)
         self.through = pd.Timestamp(finished_session(about.calendar, now))
         # A stored day may have had its decision, which nothing learned now can have informed.
         self.undecided = self.stored.last_days.max() + _DAY if len(self.stored.last_days) else None
@@ -76,7 +75,7 @@ class Pull:
 
     def _rows(self, table: TableName) -> pd.DataFrame:
         """The table as it will be."""
-        rows = joined(table, [current_rows(self.source, table), self.new.get(table, pd.DataFrame())])
+        rows = joined(table, [current_rows(self.version, table), self.new.get(table, pd.DataFrame())])
         return rows.drop_duplicates(KEYS[table], keep="last")
 
     def _listings(self) -> None:
@@ -107,7 +106,7 @@ class Pull:
         self.outcomes[universe] = Outcome("members", added=len(history) + len(changes), detail=detail)
 
     def _series(self) -> None:
-        stored = current_rows(self.source, "macro")
+        stored = current_rows(self.version, "macro")
         for name in self.recipe.series:
             last = stored.loc[stored["series"] == published.stored_name(name), "date"].max()
             since = None if pd.isna(last) else (last - _MACRO_OVERLAP).date()
@@ -120,10 +119,9 @@ class Pull:
             others = {published.stored_name(other) for other in self.recipe.series if other != name}
             fresh = joined("macro", [fresh[~fresh["series"].isin(others)]])
             fresh = first_seen.not_before(self.undecided, fresh, stored)
-            changes = plan(self.version, Incoming(macro=[fresh]), today=(self.seen - _DAY).date())
-            if "macro" in changes.append:
-                self.add("macro", changes.append["macro"].to_pandas(date_as_object=False))
-            added, revised = changes.new.get("macro", 0), changes.revised.get("macro", 0)
+            rows, revised = macro_news(stored, [fresh], self.seen)
+            self.add("macro", rows)
+            added = len(rows) - revised
             self.outcomes[name] = Outcome("series", added=added, revised=revised, last=fresh["date"].max())
 
     def _wanted(self) -> Wanted:
@@ -150,9 +148,7 @@ class Pull:
         unanswered = ~self.waiting["symbol"].isin(set(symbols) - reply.failed.keys())
         self.waiting = joined("bars", [self.waiting[unanswered], found.rows[waits]])
         # A stored event may be the user's correction.
-        self.add(
-            "events", reply.events[first_seen.is_new(reply.events, self._rows("events"), KEYS["events"])]
-        )
+        self.add("events", reply.events[~among(reply.events, self._rows("events"), KEYS["events"])])
 
         tally = counts(found.rows).to_dict("index")
         last_days = self.stored.last_days.to_dict() | reply.bars.groupby("symbol")["date"].max().to_dict()
@@ -183,7 +179,7 @@ class Pull:
 
     def _publish(self) -> Pulled:
         new = {table: rows for table, rows in self.new.items() if len(rows)}
-        if self.version is None and ("bars" if self.recipe.has_prices else "macro") not in new:
+        if not self.version.number and ("bars" if self.recipe.has_prices else "macro") not in new:
             reasons = [
                 f"{name}: {own.detail}" for name, own in self.outcomes.items() if own.status == "failed"
             ]
@@ -191,8 +187,8 @@ class Pull:
         # Before publishing, so that a crash cannot show a day without the revision that came with it.
         if "bars" in self.new:
             keep_waiting(self.dataset, self.waiting)
-        version: Version | None = self.version
-        if version is None or new or self.recipe != Recipe.of(version) or self.about != version.about:
+        version = self.version
+        if new or self.recipe != Recipe.of(version) or self.about != version.about:
             # Noted, so that a later import does not infer another calendar.
             notes = self.recipe.notes | ({"calendar": self.about.calendar} if self.recipe.has_prices else {})
             version = self.dataset.publish(self.dataset.stage(append=new, about=self.about, notes=notes))

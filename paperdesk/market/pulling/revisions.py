@@ -7,12 +7,12 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from paperdesk.errors import InputError
-from paperdesk.market.dataset import DataSet, Version
-from paperdesk.market.pulling.comparison import Comparison, compare
+from paperdesk.market.dataset import DataSet
+from paperdesk.market.pulling.comparison import compare
 from paperdesk.market.pulling.recipe import Recipe
-from paperdesk.market.pulling.stored import StoredBars, in_force
-from paperdesk.market.sources.prices import joined
-from paperdesk.market.tables import to_arrow
+from paperdesk.market.stored_bars import StoredBars
+from paperdesk.market.tables import joined, to_arrow
+from paperdesk.market.tickers import ALWAYS
 from paperdesk.workspace import Home, Workspace, atomic_path
 
 
@@ -23,7 +23,7 @@ def pending_revision(dataset: DataSet) -> list[str]:
 
 def waiting_bars(dataset: DataSet) -> pd.DataFrame:
     try:
-        return in_force(pq.read_table(_waiting_file(dataset)))
+        return pq.read_table(_waiting_file(dataset)).to_pandas(date_as_object=False)
     except FileNotFoundError:
         return joined("bars")
 
@@ -49,18 +49,12 @@ def diff_data(name: str, version: int | None = None, *, home: Home = None) -> pd
     after = dataset.version(version)
     waiting = waiting_bars(dataset)
     if version is None and len(waiting):
-        return _against(after, waiting).changes
+        return compare(StoredBars(after), waiting).changes
     before = dataset.version(max(after.number - 1, 1))
     written = [own for own in after.segments.get("bars", ()) if own not in before.segments.get("bars", ())]
-    return _against(before, in_force(after.read_segments("bars", written))).changes
-
-
-def _against(version: Version, bars: pd.DataFrame) -> Comparison:
-    if bars.empty:
-        return compare(bars, bars)
-    stored, symbols = StoredBars(version), bars["symbol"].unique()
-    first = pd.concat([bars["date"], stored.last_days.reindex(symbols)]).min()
-    return compare(stored.since(first, symbols), bars)
+    fresh = StoredBars(replace(after, segments={"bars": written}))
+    bars = fresh.since(dict.fromkeys(fresh.spans.index, ALWAYS)).astype({"symbol": "str"})
+    return compare(StoredBars(before), bars).changes
 
 
 def accept_data(name: str, *, keep_stored: bool = False, home: Home = None) -> pd.DataFrame:
@@ -74,9 +68,10 @@ def accept_data(name: str, *, keep_stored: bool = False, home: Home = None) -> p
         version, waiting = dataset.version(), waiting_bars(dataset)
         if waiting.empty:
             raise InputError(f"No revision of {name!r} is waiting. `paperdesk data diff` shows the last one.")
-        rows, recipe = _against(version, waiting).rows, Recipe.of(version) or Recipe()
+        stored, recipe = StoredBars(version), Recipe.of(version) or Recipe()
+        rows = compare(stored, waiting).rows
         if keep_stored:
-            last_days = StoredBars(version).last_days[waiting["symbol"].unique()]
+            last_days = stored.last_days[waiting["symbol"].unique()]
             rows = rows[rows["date"] > last_days[rows["symbol"]].to_numpy()]
             recipe = replace(recipe, kept=recipe.kept | last_days.dt.strftime("%F").to_dict())
         version = dataset.publish(dataset.stage(append={"bars": rows}, notes=recipe.notes))

@@ -13,8 +13,9 @@ from alpaca.data.historical.stock import StockHistoricalDataClient
 
 from paperdesk.market.sources import network
 from paperdesk.market.sources.alpaca_client import connect, key_variables
-from paperdesk.market.sources.prices import Reply, joined
+from paperdesk.market.sources.prices import Reply
 from paperdesk.market.symbols import canonical
+from paperdesk.market.tables import joined
 
 _FIELDS = {"o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
 _EX_DATE_TO_PROCESSING = timedelta(days=90)  # actions are filed under the day on which they are paid

@@ -10,21 +10,10 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.market.sources.network import RejectedError, SourceError
-from paperdesk.market.tables import SCHEMAS, TableName
+from paperdesk.market.tables import joined
 from paperdesk.progress import track
 
 NO_BARS = "the vendor has no bars for it"
-
-
-def joined(table: TableName, frames: Sequence[pd.DataFrame] = ()) -> pd.DataFrame:
-    """The frames as one, with every column of the table and its dates in one unit."""
-    empty = SCHEMAS[table].empty_table().to_pandas(date_as_object=False)
-    filled = [frame for frame in frames if len(frame)]
-    return (
-        pd.concat(filled, ignore_index=True).reindex(columns=empty.columns).astype(empty.dtypes)
-        if filled
-        else empty
-    )
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ import requests
 import yfinance
 from yfinance.exceptions import YFRateLimitError, YFTickerMissingError
 
-from paperdesk.market.joining import Run
+from paperdesk.market.merging.runs import Run
 from paperdesk.market.sources import network
 from paperdesk.market.sources.prices import Reply
 

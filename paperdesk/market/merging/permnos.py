@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from paperdesk.market.files import Prices
+from paperdesk.market.files.tidy import in_key_order
 
 LastBars = Mapping[str, Sequence[Any]]
 """Each live PERMNO's last date, ticker and adjusted close, as JSON."""
@@ -60,4 +61,5 @@ def _continued(export: Prices, last: pd.DataFrame) -> tuple[Prices, pd.DataFrame
     newest = newest[~newest.index.duplicated(keep="last")].sort_index()
     delisted_on = events[events["kind"] == "delist"].groupby("symbol")["date"].max()
     ended = newest["date"] <= delisted_on.reindex(newest["symbol"]).to_numpy()
+    bars = in_key_order(bars.astype({"symbol": "category"}), ["symbol", "date"], "The prices")
     return replace(export, bars=bars, events=events), newest[~ended]

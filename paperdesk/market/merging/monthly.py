@@ -10,7 +10,7 @@ import pyarrow as pa
 from paperdesk.arrays import Ints
 from paperdesk.errors import InputError
 from paperdesk.market.files import Prices
-from paperdesk.market.joining import Run
+from paperdesk.market.merging.runs import Run
 from paperdesk.market.tables import to_arrow
 
 _LONG_WEEKEND = pd.Timedelta(days=4)

@@ -4,13 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
 from paperdesk.arrays import Bools, Floats, Ints
 from paperdesk.errors import InputError
+from paperdesk.market.merging.runs import Run
 from paperdesk.market.tables import BAR_FIELDS
 
-_PER_SHARE = ("open", "high", "low", "close", "dividend")
 _NOISE = 1e-6  # float32 storage, and a vendor's own jitter between downloads
 _ANCHOR_BARS = 5
 _ADJOINING_DAYS = 35
@@ -25,43 +24,6 @@ class Scale:
     volume: float = 1.0
 
 
-@dataclass(frozen=True)
-class Run:
-    """One symbol's bars from one source, in order of date."""
-
-    days: Ints
-    fields: dict[str, Floats]
-    split_adjusted: bool = False
-    first_return: float | None = None
-    """Set where `adj_close` has no level of its own; NaN if the first bar's return is not known."""
-
-    def __getitem__(self, name: str) -> Floats:
-        return self.fields[name]
-
-    @property
-    def closes_only(self) -> bool:
-        """Whether `adj_close` merely copies `close`, so that either may be what the file meant."""
-        return self.first_return is not None and np.array_equal(self["close"], self["adj_close"])
-
-    def take(self, rows: Ints | Bools) -> "Run":
-        return replace(self, days=self.days[rows], fields={n: own[rows] for n, own in self.fields.items()})
-
-    def times(
-        self, price: float | Floats, adj_close: float | Floats = 1.0, volume: float | Floats = 1.0
-    ) -> "Run":
-        factors = {**dict.fromkeys(_PER_SHARE, price), "adj_close": adj_close, "volume": volume, "split": 1.0}
-        return replace(self, fields={name: own * factors[name] for name, own in self.fields.items()})
-
-    def split_products(self, after: int) -> Floats:
-        """What an earlier price has been divided by, for each day on which it may have been downloaded."""
-        splits = self["split"][self.days > after]
-        return np.append(1.0, np.cumprod(splits[(splits > 0) & (splits != 1)]))
-
-    def as_traded(self) -> "Run":
-        later = np.append(np.cumprod(np.nan_to_num(self["split"], nan=1.0)[:0:-1])[::-1], 1.0)
-        return self.times(later, volume=1 / later)
-
-
 @dataclass
 class History:
     """One symbol's stored bars, as runs are added to them."""
@@ -72,8 +34,6 @@ class History:
     scale: Scale
     """What turned the newest file's prices into the stored level. It carries over to the next file."""
     notices: list[str] = field(default_factory=list)
-    broken: str | None = None
-    """Why the result holds a false return, if it does."""
 
     def __post_init__(self) -> None:
         self.bars = self.stored
@@ -87,7 +47,7 @@ class History:
         if self.raw and run.split_adjusted:
             self.bars, run = self._on_one_share_count(self.bars, run)
         held = self.bars
-        _, ours, theirs = np.intersect1d(held.days, run.days, assume_unique=True, return_indices=True)
+        ours, theirs = _overlap(held, run)
         if len(ours) and run.closes_only:
             run = _adjusted_like(held.take(ours), run, theirs)
         mends = len(ours) > 0 and not self.raw and _mends_a_jump(held, run, ours, theirs)
@@ -97,7 +57,7 @@ class History:
             scale = self._seam_scale(held, run)
         if run.days[-1] >= held.days[-1]:
             self.scale = scale if run.first_return is None else replace(scale, adj_close=1.0)
-        rounding = _rounding(run["close"][theirs]) * 2
+        rounding = _rounding(run["close"][theirs]) * 2 if len(ours) else np.empty(0)
         run = run.times(scale.price, scale.adj_close, scale.volume)
         if len(ours) > _ANCHOR_BARS and not (self.raw or mends):
             held = self._led_up_to(held, run, ours, theirs, rounding[0])
@@ -105,25 +65,21 @@ class History:
         self.bars = self._merged(held, run, ours, theirs, slack)
         self._imported = np.union1d(self._imported, run.days)
 
-    def changes(self) -> tuple[Run, list[pd.DataFrame]]:
-        """The bars that are new or revised, and the revised values beside the old."""
+    def changes(self) -> tuple[Run, int]:
+        """The bars that are new or revised, and how many of them are revised."""
         assert self.bars is not None
         if self.stored is None:
-            return self.bars, []
+            return self.bars, 0
         rows = self.bars.days.searchsorted(self.stored.days)
         changed = np.ones(len(self.bars.days), bool)
         changed[rows] = False
-        revisions = []
-        for name, old, new, differs in _differences(self.stored, self.bars.take(rows), 0.0):
+        for _, _, _, differs in _differences(self.stored, self.bars.take(rows), 0.0):
             changed[rows[differs]] = True
-            dates = self.stored.days[differs].astype("M8[D]")
-            columns = {"date": dates, "symbol": self.symbol, "field": name}
-            revisions.append(pd.DataFrame({**columns, "old": old[differs], "new": new[differs]}))
-        return self.bars.take(changed), revisions
+        return self.bars.take(changed), int(changed[rows].sum())
 
     def _on_one_share_count(self, held: Run, run: Run) -> tuple[Run, Run]:
         """A split-adjusted file may be adjusted for splits after its last day, which only the other lists."""
-        _, ours, theirs = np.intersect1d(held.days, run.days, assume_unique=True, return_indices=True)
+        ours, theirs = _overlap(held, run)
         backfill = run.days[-1] < held.days[-1]
         earlier, later = (run, held) if backfill else (held, run)
         products = later.split_products(after=earlier.days[-1])
@@ -139,7 +95,7 @@ class History:
         product = float(products[np.abs(np.log(products / np.nan_to_num(jump, nan=1.0))).argmin()])
         if len(ours) and abs(jump / product - 1) > 0.01:
             if abs(np.log(jump)) > _TELLING_JUMP and len(ours) < len(held.days):
-                self.broken = (
+                raise InputError(
                     f"{self.symbol}'s new prices differ from the stored ones by a factor of {jump:.4g}, "
                     "but no split explains that. Download it up to today, so that the split is listed."
                 )
@@ -228,6 +184,8 @@ class History:
         for name, values in fields.items():
             values[run_rows] = run[name]
             values[held_rows] = held[name]
+        if not len(ours):
+            return Run(days, fields)
         imported = np.isin(held.days[ours], self._imported)
         for name, old, new, differs in _differences(held.take(ours), run.take(theirs), _NOISE + slack):
             if self.raw and name == "adj_close":  # raw data does not trade on it
@@ -240,6 +198,11 @@ class History:
                 )
             fields[name][held_rows[ours[differs]]] = new[differs]
         return Run(days, fields)
+
+
+def _overlap(held: Run, run: Run) -> tuple[Ints, Ints]:
+    """Where the days that both have are in each."""
+    return np.intersect1d(held.days, run.days, assume_unique=True, return_indices=True)[1:]
 
 
 def _mends_a_jump(held: Run, run: Run, ours: Ints, theirs: Ints) -> bool:
