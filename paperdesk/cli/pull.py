@@ -122,6 +122,7 @@ def _one(name: str | None, named: str | None) -> str:
 def _show_some(rows: "pd.DataFrame", kinds: list[str], form: Format) -> None:
     """A table shows the first few rows of each kind, so that no kind drowns the others."""
     shown = rows.groupby(kinds).head(_SHOWN) if form is Format.table else rows
-    show(shown, form, percent=["change"])
+    if len(shown) or form is not Format.table:
+        show(shown, form, percent=["change"])
     if len(shown) < len(rows):
         note(f"{len(shown)} of {len(rows):,} rows are shown; --format csv prints all.")
