@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -12,11 +11,12 @@ from dataclasses import asdict, replace
 from math import isclose
 from pathlib import Path
 from string import Template
+from subprocess import PIPE
 from tempfile import TemporaryDirectory
 
 from benchmarks.table.processes import Cost, run, started
 from benchmarks.table.row import Call, Row, SetUp
-from benchmarks.table.rows import ROWS, SET_UPS
+from benchmarks.table.rows import COLD, ROWS, SET_UPS, WARM
 from benchmarks.table.sizes import SIZES, blanks
 from benchmarks.timing import PAPERDESK, PEERS_PYTHON
 
@@ -140,7 +140,7 @@ class Bench:
                         self._prepare(name, step.call, home)
                     _keep(home, kept)
             if name not in self._opened:  # so that no row pays for creating or upgrading the ledger
-                self._prepare(name, Call("paperdesk", "accounts()"), kept)
+                self._prepare(name, Call("paperdesk", "accounts()") if name in COLD else WARM, kept)
                 self._opened.add(name)
         except NotPreparedError as error:
             self._unprepared[name] = error
@@ -161,7 +161,7 @@ class Bench:
                 "benchmarks.table.standins",
                 expression,
             ]
-            with started([sys.executable, "-m", *words], _in(home, {}), stdout=subprocess.PIPE) as server:
+            with started([sys.executable, "-m", *words], _in(home, {}), stdin=PIPE, stdout=PIPE) as server:
                 if not (settings := server.stdout.readline()):
                     raise NotPreparedError("failed: the stand-in did not start")
                 yield home, json.loads(settings)
@@ -197,8 +197,8 @@ def _require(name: str, cost: Cost) -> None:
 
 
 def _copy_file(source: str, target: str) -> None:
-    """Parquet files never change, so copies share them."""
-    (os.link if source.endswith(".parquet") else shutil.copy2)(source, target)
+    """Segments and panels never change, so copies share them."""
+    (os.link if source.endswith((".parquet", ".npy")) else shutil.copy2)(source, target)
 
 
 def _keep(made: Path, place: Path) -> None:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from benchmarks.table.row import TORCH, Baseline, Call, Row, SetUp
 
-_BARE, _ENGINES, _LOOPS = (f"benchmarks.table.{name}" for name in ("bare", "engines", "loops"))
+_BARE, _ENGINES = "benchmarks.table.bare", "benchmarks.table.engines"
+_LOOPS, _SET_UPS = "benchmarks.table.loops", "benchmarks.table.setups"
 _TABLES = ("membership", "sectors", "macro", "events")
 _TOP = {"top": "$top"}
 _LSTM = _TOP | {"epochs": 1, "years": 1}
@@ -100,35 +101,38 @@ _DATA = [
 _BACKTESTS = [
     Row("backtest-weights", "30 years",
         *_backtest("weights", {"file": "$files/weights.csv"}, **_PAPERS_TERMS),
-        "data-import", _vectorbt("weights_in_vectorbt('$files')")),
+        "used", _vectorbt("weights_in_vectorbt('$files')")),
     Row("backtest-reversal", "3 years", *_backtest("reversal", _TOP, start=_YEARS, **_PAPERS_TERMS),
+        "used", _vectorbt(f"reversal_in_vectorbt('$files', {_YEARS!r}, $top)")),
+    Row("backtest-first", "The same, as the first use of the data",
+        *_backtest("reversal", _TOP, start=_YEARS, **_PAPERS_TERMS),
         "data-import", _vectorbt(f"reversal_in_vectorbt('$files', {_YEARS!r}, $top)")),
     Row("backtest-backtrader", "3 months of weights",
         *_backtest("weights", {"file": "$files/quarter.csv"}, start="2023-10-02", broker="backtrader",
                    **_PAPERS_TERMS),
-        "data-import", Baseline("Cerebro", Call(_ENGINES, "weights_in_cerebro('$files')", "result"),
+        "used", Baseline("Cerebro", Call(_ENGINES, "weights_in_cerebro('$files')", "result"),
                                 _FILLS, 0.03, peer=True)),
     Row("backtest-sector-lstm", "A week, after an epoch on 1 year",
         *_backtest("sector-lstm", _LSTM, start=_MONTH, end="2023-12-07"),
-        "data-import", _loop("sector_lstm($stocks, 1)", usual_only=True)),
+        "used", _loop("sector_lstm($stocks, 1)", usual_only=True)),
     Row("backtest-forest", "The same, with ten trees",
-        *_backtest("sector-lstm", _FOREST, start=_MONTH, end="2023-12-07"), "data-import"),
+        *_backtest("sector-lstm", _FOREST, start=_MONTH, end="2023-12-07"), "used"),
     Row("backtest-takeuchi", "A year, after an epoch on 12",
         *_backtest("takeuchi", {"epochs": 1}, start=_YEAR),
-        "data-import", _loop("takeuchi($stocks, 12)")),
+        "used", _loop("takeuchi($stocks, 12)")),
     Row("backtest-deep-pricing", "A year, after an epoch on 4",
         *_backtest("deep-pricing", {"epochs": 1, "years": 4}, start=_YEAR),
-        "data-import", _loop("deep_pricing($stocks, 4)")),
+        "used", _loop("deep_pricing($stocks, 4)")),
     Row("backtest-market-timing", "A year of SPY; 10 candidates",
-        *_backtest("market-timing", {"candidates": 10, "epochs": 50}, start=_YEAR), "data-import", TORCH),
+        *_backtest("market-timing", {"candidates": 10, "epochs": 50}, start=_YEAR), "used", TORCH),
     Row("backtest-neural-portfolio", "A month of 5 or 50 stocks, after an epoch on 10 years",
-        *_backtest("neural-portfolio", {"symbols": "$few", "epochs": 1}, start=_MONTH), "data-import", TORCH),
+        *_backtest("neural-portfolio", {"symbols": "$few", "epochs": 1}, start=_MONTH), "used", TORCH),
 ]
 _LIVE = [
     Row("account-create", "`reversal`",
         "account create live reversal --data us --set top=$top --start 2023-10-02 --cash 1e9",
         "create_account('live', 'reversal', 'us', settings={'top': $top}, start='2023-10-02', cash=1e9)",
-        "data-import"),
+        "used"),
     Row("run-catch-up", "Its first 3 months", "run --as-of 2023-12-28", "run_once('2023-12-28')",
         "account-create"),
     Row("verify", "Those months", "verify live", "verify('live')", "run-catch-up"),
@@ -147,7 +151,7 @@ _LIVE = [
     Row("run-dry", "The same, with `--dry-run`",
         "run --dry-run --as-of $last_day --account old", "dry_run('$last_day', account='old')",
         "live", TORCH),
-    Row("run", "The scheduler's start and stop", "run", "run()", "data-import", usual_only=True, pages=()),
+    Row("run", "The scheduler's start and stop", "run", "run()", "used", usual_only=True, pages=()),
 ]
 _DAYS = "FROM daily_pnl WHERE account = 'main'"
 _SIX = "empyrical's six figures"
@@ -206,26 +210,26 @@ _MANAGING = [
 ]
 _SWEEP = _trading("sweep", "reversal", _TOP, start=_YEAR, **_PAPERS_TERMS)
 _RESEARCH = [
-    Row("audit", "A year of `reversal`", *_trading("audit", "reversal", _TOP, start=_YEAR), "data-import"),
+    Row("audit", "A year of `reversal`", *_trading("audit", "reversal", _TOP, start=_YEAR), "used"),
     Row("ladder", "A year of `reversal`", *_trading("ladder", "reversal", _TOP, start=_YEAR, recent=1),
-        "data-import"),
+        "used"),
     Row("sweep", "20 settings of `reversal`, a year each", f"{_SWEEP[0]} --grid lookback=1:20",
         f"{_SWEEP[1][:-1]}, grid={{'lookback': '1:20'}})",
-        "data-import", _vectorbt(f"sweep_in_vectorbt('$files', {_YEAR!r}, $top, 20)", ours="None")),
+        "used", _vectorbt(f"sweep_in_vectorbt('$files', {_YEAR!r}, $top, 20)", ours="None")),
     Row("expand", "One of those trials", "expand 5 --name main", "expand(5, 'main')",
         "sweep", _vectorbt(f"reversal_in_vectorbt('$files', {_YEAR!r}, $top)")),
     Row("study", "`takeuchi`, quick, on a year", f"study takeuchi --data us --quick --start {_YEAR}",
-        f"study('takeuchi', 'us', quick=True, start={_YEAR!r})", "data-import", TORCH),
+        f"study('takeuchi', 'us', quick=True, start={_YEAR!r})", "used", TORCH),
 ]
 # fmt: on
 
 ROWS = {row.name: row for row in _STARTING + _DATA + _BACKTESTS + _LIVE + _INSPECTING + _MANAGING + _RESEARCH}
+WARM = Call(_SET_UPS, "warm()")
 SET_UPS = {
-    "ledger": SetUp(
-        "backtest-weights", Call("benchmarks.table.setups", "more_accounts('$files', $top, $accounts)")
-    ),
-    "live": SetUp(
-        "backtest-sector-lstm", Call("benchmarks.table.setups", f"young_and_old('$files', {_LSTM})")
-    ),
+    "used": SetUp("data-import", WARM),
+    "ledger": SetUp("backtest-weights", Call(_SET_UPS, "more_accounts('$files', $top, $accounts)")),
+    "live": SetUp("backtest-sector-lstm", Call(_SET_UPS, f"young_and_old('$files', {_LSTM})")),
     "revision": SetUp("", Call("benchmarks.table.standins", "revision($stocks, $seed)")),
 }
+# Workspaces whose newest data nothing has used yet. In the others, a backtest has cached its panels.
+COLD = ("data-import", "data-import-csv", "revision", "live")

@@ -31,6 +31,11 @@ class Modelled(paperdesk.ModelRanking):
         return LastWeek()
 
 
+def warm() -> None:
+    paperdesk.backtest("reversal", "us", "warming", start="2023-12-26")
+    paperdesk.delete_account("warming")
+
+
 def more_accounts(files: str, top: int, funds: int) -> None:
     """Beside the 30-year `main`: `modelled`, `live`, and `funds` more that only hold SPY throughout."""
     paperdesk.backtest(Modelled(top=top), "us", "modelled", start="2023-01-01", cash=1e9, jobs=1)

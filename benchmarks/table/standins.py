@@ -2,7 +2,7 @@
 
 import json
 import os
-import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -62,6 +62,6 @@ def _served(world: World) -> Iterator[pytest.MonkeyPatch]:
 
 
 def _wait() -> None:
-    """Say which settings lead here, and serve until killed."""
+    """Say which settings lead here, and serve until the table lets go."""
     print(json.dumps(dict(os.environ)), flush=True)
-    signal.pause()
+    sys.stdin.read()
