@@ -7,13 +7,13 @@ from datetime import date
 from pathlib import Path
 from typing import Any, TextIO
 
-import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 import pyarrow.csv
 
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.dataset import DataSet, Segment, Version
+from paperdesk.market.files.tidy import as_texts
 from paperdesk.market.stored_bars import StoredBars
 from paperdesk.market.symbols import canonical
 from paperdesk.market.tables import BATCH_ROWS, SCHEMAS, TableName, current_rows, to_arrow
@@ -50,8 +50,7 @@ def export_data(
     if table == "bars":
         stored = StoredBars(source)
         bars = stored.since(dict.fromkeys(chosen(stored.spans.index), ALWAYS), by_date=True)
-        names = bars["symbol"].array  # `astype` would make a Python object for each bar
-        return bars.assign(symbol=names.categories.array.take(names.codes.astype(np.intp)))
+        return bars.assign(symbol=as_texts(bars["symbol"]))
     rows = current_rows(source, _TABLES[table])
     if "symbol" not in rows:
         return rows

@@ -14,7 +14,7 @@ _SPLIT_MEANING = "Give new shares for each old one, on the day of the split only
 def basis_of(bars: pd.DataFrame, sheet: Sheet) -> str:
     """Prices count as raw or split-adjusted only where the file has the events that explain them."""
     has_dividends, has_splits, has_adjusted = (
-        bars[name].notna().any() for name in ("dividend", "split", "adj_close")
+        not np.isnan(bars[name].to_numpy()).all() for name in ("dividend", "split", "adj_close")
     )
     if not (has_dividends or has_splits):
         return "adjusted"
@@ -23,28 +23,30 @@ def basis_of(bars: pd.DataFrame, sheet: Sheet) -> str:
         return "adjusted"  # yfinance's default takes dividends out of Close, and lists them all the same
     if has_adjusted and not (has_dividends and has_splits):
         return "adjusted"
-    by_symbol = bars.groupby("symbol")
-    splits = np.log(bars["split"].fillna(1))
-    if has_adjusted and not splits.any() and not bars["dividend"].any():
-        adjustment = np.log(bars["adj_close"] / bars["close"]).groupby(bars["symbol"])
-        if (adjustment.max() - adjustment.min() > _ROUNDING + 0.02 / by_symbol["close"].min()).any():
+    close, adj_close, symbols = bars["close"].to_numpy(), bars["adj_close"].to_numpy(), bars["symbol"].array
+    ratios = bars["split"].to_numpy()
+    rows = np.flatnonzero((ratios != 1) & ~np.isnan(ratios))
+    if has_adjusted and not len(rows) and not bars["dividend"].any():
+        adjustment = pd.Series(np.log(adj_close / close)).groupby(symbols)
+        lowest = pd.Series(close).groupby(symbols).min()
+        if (adjustment.max() - adjustment.min() > _ROUNDING + 0.02 / lowest).any():
             return "adjusted"
-    if not splits.any():
-        return "split-adjusted" if from_yahoo else "raw"
-    if (splits != 0).sum() > max(5, len(bars) // 5):
+    if len(rows) > max(5, len(bars) // 5):
         raise sheet.error(f"has a split on most days. {_SPLIT_MEANING}")
-    moves = np.log(bars["close"] / by_symbol["close"].shift())
+    rows = rows[(rows > 0) & (symbols.codes[rows] == symbols.codes[rows - 1])]
+    splits, moves = np.log(ratios[rows]), np.log(close[rows] / close[rows - 1])
     if has_adjusted:  # without the day's own move, even a small split shows
-        moves -= np.log(bars["adj_close"] / by_symbol["adj_close"].shift())
-    telling = (splits.abs() > (0.04 if has_adjusted else _TELLING_SPLIT)) & moves.notna()
-    shown = ((moves + splits).abs() < moves.abs())[telling]
-    if ((moves - splits).abs() < moves.abs() / 2)[telling].mean() > 0.5:
-        raise sheet.error(f"has splits that go the other way from its prices. {_SPLIT_MEANING}")
-    if shown.empty:
+        moves -= np.log(adj_close[rows] / adj_close[rows - 1])
+    telling = (abs(splits) > (0.04 if has_adjusted else _TELLING_SPLIT)) & ~np.isnan(moves)
+    if not telling.any():
         return "split-adjusted" if from_yahoo else "raw"
-    if 0.25 < shown.mean() < 0.75:
+    splits, moves = splits[telling], moves[telling]
+    if np.mean(abs(moves - splits) < abs(moves) / 2) > 0.5:
+        raise sheet.error(f"has splits that go the other way from its prices. {_SPLIT_MEANING}")
+    shown = np.mean(abs(moves + splits) < abs(moves))
+    if 0.25 < shown < 0.75:
         raise sheet.error(
             "has prices that jump at some of its splits and not at others. "
             "Say which they are with --basis raw or --basis split-adjusted."
         )
-    return "raw" if shown.mean() > 0.5 else "split-adjusted"
+    return "raw" if shown > 0.5 else "split-adjusted"

@@ -8,26 +8,9 @@ import pyarrow.compute as pc
 from paperdesk.arrays import Ints
 from paperdesk.errors import InputError
 
-MISSING = frozenset(
-    {
-        "",
-        "-",
-        "--",
-        "\u2013",
-        "\u2014",
-        ".",
-        "na",
-        "n/a",
-        "n.a.",
-        "#n/a",
-        "#n/an/a",  # Bloomberg's, without its space
-        "<na>",
-        "nan",
-        "nat",
-        "null",
-        "none",
-    }
-)
+# `#n/an/a` is Bloomberg's, without its space.
+_BLANKS = "- -- \u2013 \u2014 . na n/a n.a. #n/a #n/an/a <na> nan nat null none"
+MISSING = frozenset({"", *_BLANKS.split()})
 ENCODING_REMEDY = (
     "Save the file as UTF-8, or name its encoding, such as --encoding cp1252 or --encoding utf-16."
 )
@@ -52,11 +35,16 @@ def distinct_texts(column: pa.ChunkedArray) -> tuple[list[str], Ints]:
     if not pa.types.is_dictionary(column.type):
         column = column.dictionary_encode()
     encoded = column.combine_chunks()
-    cells = [*encoded.dictionary.cast(pa.string()).cast(pa.binary()).to_pylist()]
+    cells = encoded.dictionary.cast(pa.string()).cast(pa.binary()).to_pylist()
     if encoded.null_count:
         cells.append(b"")
     texts = [_unwrapped((cell or b"").decode(errors="replace").strip()) for cell in cells]
     return texts, encoded.indices.cast(pa.int32()).fill_null(len(cells) - 1).to_numpy()
+
+
+def cell_text(column: pa.ChunkedArray, row: int) -> str:
+    texts, codes = distinct_texts(column[row : row + 1])
+    return texts[codes[0]]
 
 
 def _unwrapped(text: str) -> str:

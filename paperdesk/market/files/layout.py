@@ -3,13 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from paperdesk.errors import InputError
 from paperdesk.market.files.aliases import our_name
-from paperdesk.market.files.cells import distinct_texts
+from paperdesk.market.files.cells import NoRows, cell_text
 from paperdesk.market.files.dates import is_date
 from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.sheet import Sheet
@@ -18,6 +21,7 @@ from paperdesk.market.tables import BAR_FIELDS
 LEVELS = " | "
 """Joins the two rows of a header that gives a field and a symbol to each column."""
 
+HEAD_ROWS = 60  # among which the header is looked for
 _KEYS = {"date", "time", "symbol", "permno"}
 _NUMBER = re.compile(r"[-+$]?[\d.,]*\d%?")
 _FOOTNOTE = re.compile(r"(?i)\w[\w ]*:( |$)|[©*#]|(copyright|generated|exported|downloaded) ")
@@ -37,7 +41,6 @@ class Header:
 
 def find_header(rows: Rows, options: ReadOptions) -> Header | None:
     """The header among the first rows of a table, whose cells are trimmed."""
-    mapped = {theirs.strip().lower(): ours for theirs, ours in options.columns.items()}
     best, best_rank = None, (0, 0)
     dated_rows = 0
     for index, row in enumerate(rows):
@@ -48,7 +51,7 @@ def find_header(rows: Rows, options: ReadOptions) -> Header | None:
             continue
         if two_rows := _two_row_header(rows, index):
             return two_rows
-        ours = {mapped.get(cell.lower()) or our_name(cell) for cell in row} - {None}
+        ours = {options.mapped(cell) or our_name(cell) for cell in row} - {None}
         rank = (len(ours), sum(map(bool, row)))
         if ours & _KEYS and rank > best_rank:
             best, best_rank = Header(list(row), index + 1, len(ours)), rank
@@ -99,25 +102,48 @@ def _names_fields(cells: Sequence[str]) -> bool:
     return 2 * sum(our_name(cell) in BAR_FIELDS for cell in named) > len(named)
 
 
+def refuse_headless(path: Path, rows: Rows) -> NoReturn:
+    first = next((row for row in rows if any(row)), None)
+    if first is None:
+        raise NoRows(f"{path} is empty. Give a file with a header and rows.")
+    raise InputError(
+        f"{path} has no header that names a date or symbol column: it starts with {' '.join(first)[:80]!r}. "
+        "If it has no header, name its columns in order, as in --header date,open,high,low,close,volume. "
+        "If it has one, map its names, as in --column NAME=date."
+    )
+
+
+def sheet_of_rows(
+    path: Path, header: Header, numbered: Sequence[tuple[int, list[str]]], options: ReadOptions
+) -> Sheet:
+    width = len(header.names)
+    for line, row in numbered:
+        if any(row[width:]) and not row[0].startswith("#"):
+            raise InputError(
+                f"{path}, row {line}: there are {len(row)} cells, but {width} column names. "
+                "Name every column, and put quotation marks around cells that hold the separator."
+            )
+    columns = [
+        pa.chunked_array([[row[at] or None if at < len(row) else None for _, row in numbered]], pa.string())
+        for at in range(width)
+    ]
+    return Sheet(str(path), header.names, columns, options, [line for line, _ in numbered])
+
+
 def data_rows(sheet: Sheet) -> Sheet:
     """The sheet without empty rows, comments, repeated headers and footers."""
     filled = np.zeros(len(sheet), dtype=np.int32)
     for column in sheet.columns:
-        filled += column.is_valid().to_numpy()
+        filled += column.is_valid().to_numpy() if column.null_count else 1
     first = sheet.columns[0]
     noise = pc.or_(pc.starts_with(first, "# "), pc.starts_with(first, "```"))
     noise = pc.or_(noise, pc.and_(pc.starts_with(first, "#"), pa.array(filled == 1)))
-    repeats = [
-        pc.equal(column, pa.scalar(name))
-        for name, column in zip(sheet.names[:3], sheet.columns, strict=False)
-        if name
-    ]
-    if len(repeats) > 1:
-        noise = pc.or_kleene(noise, pc.and_(repeats[0], repeats[1]))
+    named = [(name, own) for name, own in zip(sheet.names[:3], sheet.columns, strict=False) if name]
+    if len(named) > 1 and all(pa.types.is_string(own.type) for _, own in named[:2]):
+        noise = pc.or_kleene(noise, pc.and_(*(pc.equal(own, name) for name, own in named[:2])))
     keep = (filled > 0) & ~noise.fill_null(False).to_numpy()
     for row in np.flatnonzero(keep)[: -_MOST_FOOTER_ROWS - 1 : -1]:
-        texts, codes = distinct_texts(first[row : row + 1])
-        cell = texts[codes[0]]
+        cell = cell_text(first, row)
         is_prose = _FOOTNOTE.match(cell) or (filled[row] == 1 and cell.count(" ") > 1)
         is_total = _TOTAL.fullmatch(cell) and our_name(sheet.names[0]) != "symbol"
         if is_date(cell) or not (is_prose or is_total):
@@ -130,7 +156,6 @@ def data_rows(sheet: Sheet) -> Sheet:
 
 def _is_units_row(sheet: Sheet) -> bool:
     """Words below the header, where the rows after them start with a date."""
-    first, second = (distinct_texts(sheet.columns[0][row : row + 1])[0][0] for row in (0, 1))
-    if is_date(first) or not is_date(second):
+    if is_date(cell_text(sheet.columns[0], 0)) or not is_date(cell_text(sheet.columns[0], 1)):
         return False
-    return not any(char.isdigit() for column in sheet.columns for char in distinct_texts(column[:1])[0][0])
+    return not any(char.isdigit() for column in sheet.columns for char in cell_text(column, 0))

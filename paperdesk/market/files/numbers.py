@@ -95,6 +95,8 @@ def _floats(column: pa.ChunkedArray) -> Floats:
     if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
         column = column.cast(pa.float64())
     chunks = [chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks]
+    if len(chunks) == 1:
+        return np.asarray(chunks[0], np.float64)
     return np.concatenate([np.empty(0), *chunks], dtype=np.float64)
 
 

@@ -1,25 +1,29 @@
 """Opens a text file, workbook, Parquet file or DataFrame as a sheet."""
 
 import csv
-import io
 import json
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
-from typing import NoReturn, TypeAlias
+from typing import TypeAlias
 from zipfile import BadZipFile
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
 
 from paperdesk.errors import InputError, unknown_name
-from paperdesk.market.files.cells import ENCODING_REMEDY, NoRows
-from paperdesk.market.files.layout import LEVELS, Header, Rows, data_rows, find_header
+from paperdesk.market.files.cells import NoRows
+from paperdesk.market.files.delimited import read_delimited
+from paperdesk.market.files.layout import (
+    HEAD_ROWS,
+    LEVELS,
+    data_rows,
+    find_header,
+    refuse_headless,
+    sheet_of_rows,
+)
 from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.sheet import Sheet
 
@@ -28,11 +32,9 @@ Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
 SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xlsm", ".json")
 MOST_ROWS = 200_000_000
 MOST_BYTES = 20 * 10**9
-_DELIMITERS = "\t;|,"
-_HEAD_ROWS = 60
 
 
-def open_sheet(source: Source, options: ReadOptions | None) -> Sheet:
+def open_sheet(source: Source, options: ReadOptions | None = None) -> Sheet:
     options = options or ReadOptions()
     if isinstance(source, pd.DataFrame):
         return _from_frame(source, "The DataFrame", options)
@@ -47,7 +49,7 @@ def open_sheet(source: Source, options: ReadOptions | None) -> Sheet:
         raise InputError(f"{path} is a {suffix} file. Unpack or save it as CSV, .xlsx or Parquet.")
     read = {".parquet": _parquet, ".pq": _parquet, ".xlsx": _workbook, ".xlsm": _workbook, ".json": _json}
     try:
-        sheet = read.get(suffix, _text)(path, options)
+        sheet = read.get(suffix, read_delimited)(path, options)
     except InputError:
         raise
     except (OSError, ValueError, KeyError, csv.Error, BadZipFile, pa.ArrowException) as error:
@@ -81,7 +83,7 @@ def _parquet(path: Path, options: ReadOptions) -> Sheet:
     if parquet.read_metadata(path).num_rows > MOST_ROWS:
         raise InputError(f"{path} is over the limit of {MOST_ROWS:,} rows. Import fewer symbols or years.")
     texts = [field.name for field in parquet.read_schema(path) if _is_text(field.type)]
-    table = parquet.ParquetFile(path, read_dictionary=texts).read()
+    table = parquet.ParquetFile(path, read_dictionary=texts, pre_buffer=False).read()
     # pandas writes its index last.
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])
     table = table.select(sorted(range(table.num_columns), key=lambda at: table.field(at).name not in index))
@@ -115,101 +117,6 @@ def _workbook(path: Path, options: ReadOptions) -> Sheet:
         rows = [["" if cell is None else str(cell).strip() for cell in row] for row in page.values]
     width = max(map(len, rows), default=0)
     rows = [row + [""] * (width - len(row)) for row in rows]
-    header = find_header(rows[:_HEAD_ROWS], options) or _no_header(path, rows)
+    header = find_header(rows[:HEAD_ROWS], options) or refuse_headless(path, rows)
     numbered = list(enumerate(rows, 1))[header.first_data_row :]
-    return data_rows(_from_rows(path, header, numbered, options))
-
-
-def _text(path: Path, options: ReadOptions) -> Sheet:
-    with _opened(path, options) as file:
-        head = list(islice(file, _HEAD_ROWS))
-    if any("\0" in line for line in head):
-        raise InputError(f"{path} is not {options.encoding} text. {ENCODING_REMEDY}")
-    head[:1] = [line.removeprefix("\ufeff") for line in head[:1]]
-    delimiter, header = _delimiter_and_header(path, head, options)
-    try:
-        sheet = _regular_text(path, delimiter, header, options)
-    except pa.ArrowInvalid:  # rows of several lengths, which pyarrow cannot pad
-        with _opened(path, options) as file:
-            lines = [line.removeprefix("\ufeff") for line in file][header.first_data_row :]
-        rows = list(enumerate(_split(lines, delimiter), header.first_data_row + 1))
-        _refuse_cut_off(path, rows, lines)
-        sheet = _from_rows(path, header, rows, options)
-    return replace(data_rows(sheet), usual_mark=None if delimiter == ";" else ".")
-
-
-def _opened(path: Path, options: ReadOptions) -> io.TextIOWrapper:
-    # Stray bytes in a title, or in a column that we do not use, are harmless. Used cells are checked.
-    return io.TextIOWrapper(pa.input_stream(path), options.encoding, errors="replace")
-
-
-def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
-    for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True):
-        yield [cell.strip() for cell in row]
-
-
-def _delimiter_and_header(path: Path, head: list[str], options: ReadOptions) -> tuple[str, Header]:
-    present = [mark for mark in _DELIMITERS if 3 * sum(mark in line for line in head) > len(head)]
-    present = present or [mark for mark in _DELIMITERS if any(mark in line for line in head)] or [","]
-    # A line at a time, so that a row's index is its line's even if a title has a stray quotation mark.
-    splits = {mark: [next(_split([line], mark), []) for line in head] for mark in present}
-    headers = {mark: header for mark, rows in splits.items() if (header := find_header(rows, options))}
-    if not headers:
-        _no_header(path, splits[present[0]])
-    return max(headers.items(), key=lambda found: found[1].recognised)
-
-
-def _no_header(path: Path, rows: Rows) -> NoReturn:
-    first = next((row for row in rows if any(row)), None)
-    if first is None:
-        raise NoRows(f"{path} is empty. Give a file with a header and rows.")
-    raise InputError(
-        f"{path} has no header that names a date or symbol column: it starts with {' '.join(first)[:80]!r}. "
-        "If it has no header, name its columns in order, as in --header date,open,high,low,close,volume. "
-        "If it has one, map its names, as in --column NAME=date."
-    )
-
-
-def _regular_text(path: Path, delimiter: str, header: Header, options: ReadOptions) -> Sheet:
-    keys = [str(position) for position in range(len(header.names))]
-    table = pyarrow.csv.read_csv(
-        path,
-        pyarrow.csv.ReadOptions(
-            column_names=keys, skip_rows=header.first_data_row, encoding=options.encoding
-        ),
-        pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-        pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(keys, pa.string()),
-            null_values=["", " "],
-            strings_can_be_null=True,
-            check_utf8=False,
-        ),
-    )
-    if table.num_columns > 1 and pc.any(pc.starts_with(table.column(1), ' "')).as_py():
-        raise pa.ArrowInvalid("a space comes before a quoted cell")
-    first = header.first_data_row + 1
-    return Sheet(str(path), header.names, table.columns, options, range(first, first + table.num_rows))
-
-
-def _refuse_cut_off(path: Path, rows: list[tuple[int, list[str]]], lines: list[str]) -> None:
-    if len(rows) > 2 and not lines[-1].endswith("\n"):
-        (line, last), widths = rows[-1], {len(row) for _, row in rows[:-1] if row}
-        if len(widths) == 1 and 1 < len(last) < min(widths) and last[0][:1].isdigit():
-            raise InputError(f"{path} is cut off in row {line}. Save it again, or remove that row.")
-
-
-def _from_rows(
-    path: Path, header: Header, numbered: Sequence[tuple[int, list[str]]], options: ReadOptions
-) -> Sheet:
-    width = len(header.names)
-    for line, row in numbered:
-        if any(row[width:]) and not row[0].startswith("#"):
-            raise InputError(
-                f"{path}, row {line}: there are {len(row)} cells, but {width} column names. "
-                "Name every column, and put quotation marks around cells that hold the separator."
-            )
-    columns = [
-        pa.chunked_array([[row[at] or None if at < len(row) else None for _, row in numbered]], pa.string())
-        for at in range(width)
-    ]
-    return Sheet(str(path), header.names, columns, options, [line for line, _ in numbered])
+    return data_rows(sheet_of_rows(path, header, numbered, options))

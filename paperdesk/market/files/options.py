@@ -29,6 +29,11 @@ class ReadOptions:
     to_daily: bool = False
     """Combine intraday bars into one bar a day."""
 
+    def mapped(self, name: str) -> str | None:
+        """Our name for a column, if the user has given one."""
+        given = (ours for theirs, ours in self.columns.items() if theirs.strip().lower() == name.lower())
+        return next(given, None)
+
     def __post_init__(self) -> None:
         for kind, value, choices in [
             ("date order", self.date_order, DATE_ORDERS),

@@ -10,11 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from paperdesk.arrays import Bools, Days, Floats
+from paperdesk.arrays import Bools, Days, Floats, Ints
 from paperdesk.errors import InputError
 from paperdesk.market.files import numbers
 from paperdesk.market.files.aliases import ALIASES, our_name, simplified
-from paperdesk.market.files.cells import ENCODING_REMEDY, MISSING, BadCell, distinct_texts
+from paperdesk.market.files.cells import ENCODING_REMEDY, MISSING, BadCell, cell_text, distinct_texts
 from paperdesk.market.files.dates import days_of, is_date, parse_stamps
 from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.tidy import blank
@@ -31,7 +31,7 @@ class Sheet:
     names: list[str]
     columns: list[pa.ChunkedArray]
     options: ReadOptions
-    lines: Sequence[int]
+    lines: Sequence[int] | Ints
     """Each row's line in a text file, or its number in any other source."""
     stem: str = ""
     """The file's name without its extensions."""
@@ -54,14 +54,16 @@ class Sheet:
             return self
         mask = pa.array(rows)
         columns = [column.filter(mask) for column in self.columns]
-        return replace(self, columns=columns, lines=np.asarray(self.lines)[rows].tolist())
+        return replace(self, columns=columns, lines=np.asarray(self.lines)[rows])
 
     def find(self, ours: str) -> int | None:
         """The position of the column that we call `ours`."""
         positions = self._positions.get(ours, [])
         if len(positions) > 1 and not self.columns[positions[0]].equals(self.columns[positions[1]]):
             first, second = (self.names[position] for position in positions[:2])
-            if simplified(first) == simplified(second) and self._mapped(first) == self._mapped(second):
+            if simplified(first) == simplified(second) and self.options.mapped(first) == self.options.mapped(
+                second
+            ):
                 raise self.error(f"has two {ours} columns, {first!r} and {second!r}. Remove or rename one.")
         return positions[0] if positions else None
 
@@ -121,7 +123,7 @@ class Sheet:
         ]
 
     def is_mapped(self, position: int) -> bool:
-        return self._mapped(self.names[position]) is not None
+        return self.options.mapped(self.names[position]) is not None
 
     def is_index(self, position: int) -> bool:
         """Whether a column is unnamed, as the index is that pandas saves."""
@@ -198,11 +200,9 @@ class Sheet:
 
     def symbols(self, position: int) -> pd.Categorical:
         symbols = self.labels(position, canonical)
-        unfit = [not name or not name.isprintable() for name in symbols.categories]
-        if any(unfit):
-            self.refuse(
-                np.array(unfit)[symbols.codes], position, "is not a symbol. Correct it, or remove the row."
-            )
+        unfit = np.array([not name or not name.isprintable() for name in symbols.categories], bool)
+        if unfit.any():
+            self.refuse(unfit[symbols.codes], position, "is not a symbol. Correct it, or remove the row.")
         return symbols
 
     def blanked(self, position: int, pattern: str) -> tuple["Sheet", Bools]:
@@ -222,16 +222,12 @@ class Sheet:
         texts, _ = distinct_texts(self.columns[position].drop_null()[:_SAMPLE_ROWS])
         return next((text for text in texts if text.lower() not in MISSING), "")
 
-    def _mapped(self, name: str) -> str | None:
-        by_name = {theirs.strip().lower(): ours for theirs, ours in self.options.columns.items()}
-        return by_name.get(name.lower())
-
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
         """Each of our columns' candidates, best first: the user's choice, then the order of the aliases."""
         ranked = []
         for position, name in enumerate(self.names):
-            if ours := self._mapped(name):
+            if ours := self.options.mapped(name):
                 ranked.append((-1, position, ours))
             elif ours := our_name(name):
                 ranked.append((ALIASES[ours].index(simplified(name)), position, ours))
@@ -253,10 +249,8 @@ class Sheet:
             ) from None
 
     def _bad_cell(self, row: int, position: int, complaint: str) -> InputError:
-        texts, codes = distinct_texts(self.columns[position][row : row + 1])
-        if "\ufffd" in texts[codes[0]]:
+        cell = cell_text(self.columns[position], row)
+        if "\ufffd" in cell:
             complaint = f"is not {self.options.encoding}. {ENCODING_REMEDY}"
         column = repr(self.names[position]) if self.names[position] else position + 1
-        return InputError(
-            f"{self.origin}, row {self.lines[row]}, column {column}: {texts[codes[0]][:60]!r} {complaint}"
-        )
+        return InputError(f"{self.origin}, row {self.lines[row]}, column {column}: {cell[:60]!r} {complaint}")

@@ -1,6 +1,7 @@
 """Steps that several readers take on the way to a tidy table."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,29 +9,33 @@ import pandas as pd
 from paperdesk.arrays import Array, Days, Floats, Ints
 from paperdesk.errors import InputError
 
+Columns = dict[str, Any]  # arrays, and a categorical `symbol`
+
 
 def blank(rows: int) -> Floats:
     """A read-only column of NaN that takes no memory."""
     return np.broadcast_to(np.nan, rows)
 
 
-def stacked(dates: Days, symbols: Sequence[str], fields: Mapping[str, Sequence[Array]]) -> pd.DataFrame:
+def stacked(dates: Days, symbols: Sequence[str], fields: Mapping[str, Sequence[Array]]) -> Columns:
     """A row for each date and symbol, from a column for each field and symbol."""
     labels = pd.Categorical(symbols)
-    return pd.DataFrame(
-        {
-            "date": np.tile(dates, len(symbols)),
-            "symbol": pd.Categorical.from_codes(np.repeat(labels.codes, len(dates)), labels.categories),
-            **{name: np.concatenate(columns) for name, columns in fields.items()},
-        },
-        copy=False,
-    )
+    return {
+        "date": np.tile(dates, len(symbols)),
+        "symbol": pd.Categorical.from_codes(np.repeat(labels.codes, len(dates)), labels.categories),
+        **{name: np.concatenate(columns) for name, columns in fields.items()},
+    }
+
+
+def as_texts(symbols: pd.Series) -> pd.Series:
+    """Categories as text, without the Python object for each row that `astype` makes."""
+    return pd.Series(symbols.array.categories.array.take(symbols.array.codes.astype(np.intp)), symbols.index)
 
 
 def in_key_order(table: pd.DataFrame, keys: Sequence[str], origin: str) -> pd.DataFrame:
     """Rows sorted by their keys, without exact repeats. Rows that share a key and differ are refused."""
     ranks = _ranks(table, keys)
-    if (np.diff(ranks) > 0).all():
+    if (ranks[1:] > ranks[:-1]).all():
         return table.reset_index(drop=True)
     order = np.argsort(ranks, kind="stable")
     table = table.take(order).reset_index(drop=True)
@@ -53,11 +58,11 @@ def in_key_order(table: pd.DataFrame, keys: Sequence[str], origin: str) -> pd.Da
 def _ranks(table: pd.DataFrame, keys: Sequence[str]) -> Ints:
     ranks = np.zeros(len(table), dtype=np.intp)
     for key in keys:
-        column = table[key]
-        if column.dtype == "category":
-            codes, count = column.cat.codes.to_numpy(), len(column.cat.categories)
-        elif column.dtype.kind == "M" and len(column) and not column.hasnans:
-            codes = column.to_numpy().astype("datetime64[D]").astype(np.intp)
+        column = table[key].array
+        if isinstance(column, pd.Categorical):
+            codes, count = column.codes, len(column.categories)
+        elif column.dtype.kind == "M" and len(column) and not column.isna().any():
+            codes = np.asarray(column).astype("datetime64[D]").view(np.intp)
             codes -= codes.min()
             count = codes.max()
         else:

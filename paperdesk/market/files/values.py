@@ -8,7 +8,7 @@ from paperdesk.market.files.aliases import simplified
 from paperdesk.market.files.opening import Source, open_sheet
 from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.sheet import Sheet
-from paperdesk.market.files.tidy import in_key_order, stacked
+from paperdesk.market.files.tidy import as_texts, in_key_order, stacked
 from paperdesk.market.symbols import canonical
 
 
@@ -34,7 +34,7 @@ def read_values(
     dates, values = sheet.dates(date), sheet.numbers(positions)
     if symbol is None:
         symbols = [canonical(sheet.names[position]) for position in positions]
-        table = stacked(dates, symbols, {"value": values, "keep": keeps})
+        table = pd.DataFrame(stacked(dates, symbols, {"value": values, "keep": keeps}), copy=False)
     else:
         value = _as_weights(sheet, positions[0], values[0]) if value_name == "weight" else values[0]
         table = pd.DataFrame(
@@ -86,5 +86,4 @@ def _finished(table: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
     if table.empty:
         raise sheet.error("has no values. Give a file with rows below its header.")
     table = in_key_order(table, ["date", "symbol"], sheet.origin)
-    symbols = table["symbol"].array
-    return table.assign(symbol=symbols.categories.array.take(symbols.codes.astype(np.intp)))
+    return table.assign(symbol=as_texts(table["symbol"]))

@@ -26,7 +26,7 @@ def sp500_members() -> pd.DataFrame:
     """Today's members: `symbol, sector`."""
     name = "The list of S&P 500 members"
     with _as_file(name, download(name, address("SP500_MEMBERS"))) as path:
-        sheet = open_sheet(path, None)
+        sheet = open_sheet(path)
         symbols = sheet.symbols(sheet.need_symbols()).astype("str")  # with those that lack a sector
         members = pd.DataFrame({"symbol": symbols}).drop_duplicates()
         return members.merge(read_sectors(path)[["symbol", "sector"]], how="left")
@@ -75,7 +75,7 @@ def macro_series(name: str, since: date | None) -> pd.DataFrame:
 
 def _recognised(name: str, content: bytes, expected: Callable[[Sheet], bool], what: str) -> pd.DataFrame:
     with _as_file(name, content) as path:
-        sheet = open_sheet(path, None)
+        sheet = open_sheet(path)
         if not expected(sheet):
             raise SourceError(f"{name} is not a table of {what}")
         return macro_of(sheet)
