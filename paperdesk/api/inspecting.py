@@ -13,9 +13,10 @@ from paperdesk.reports.benchmark import loadings_with_errors
 from paperdesk.reports.breakdowns import breakdown
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.summary import summarise
-from paperdesk.store.accounts import all_accounts, find_account
-from paperdesk.store.queries.account import AccountRows, list_accounts, list_models, read_account, snapshot
+from paperdesk.store.accounts import find_account
+from paperdesk.store.queries.account import AccountRows, live_accounts, read_account, snapshot
 from paperdesk.store.queries.holdings import holdings
+from paperdesk.store.queries.listings import list_accounts, list_models
 from paperdesk.workspace import Home, Workspace
 
 
@@ -54,7 +55,7 @@ def factors(
     workspace = Workspace.at(home)
     with _chosen(workspace, account, all_live, start, end) as chosen:
         data = DataSet(workspace, chosen[0].account.data).version()
-        return loadings_with_errors(data, Performance.of(chosen))
+        return loadings_with_errors(data, Performance.of(*chosen))
 
 
 @contextmanager
@@ -69,10 +70,7 @@ def _chosen(
             yield [rows]
         return
     with snapshot(workspace) as ledger:
-        live = [
-            AccountRows(ledger, record, *span) for record in all_accounts(ledger) if record.kind == "live"
-        ]
-        if not live:
+        if not (live := live_accounts(ledger, *span)):
             raise InputError("There is no live account. Open one with `paperdesk account create`.")
         yield live
 

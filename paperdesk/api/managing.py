@@ -15,7 +15,7 @@ from paperdesk.reports.summary import summarise
 from paperdesk.spreadsheets import to_csv, to_workbook
 from paperdesk.store import accounts
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.queries.account import list_models, read_account
+from paperdesk.store.queries.account import read_account
 from paperdesk.store.standing import is_invested
 from paperdesk.workspace import Home, Workspace, atomic_path
 
@@ -76,7 +76,7 @@ def export_account(name: str, out: str | os.PathLike[str], *, home: Home = None)
             "targets": rows.targets(),
             "decisions": rows.decisions(),
             "incidents": rows.incidents(),
-            "models": list_models(rows.ledger, rows.account),
+            "models": rows.models(),
         }
     if workbook:
         with atomic_path(path) as scratch:

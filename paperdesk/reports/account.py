@@ -1,9 +1,10 @@
 """An account as users hold it in Python."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import pandas as pd
 
@@ -11,14 +12,16 @@ from paperdesk.errors import InputError
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.reports.benchmark import benchmark_returns, loadings_with_errors
 from paperdesk.reports.breakdowns import breakdown
+from paperdesk.reports.caveats import warnings_about
 from paperdesk.reports.display import as_html
-from paperdesk.reports.performance import Performance, warnings_about
+from paperdesk.reports.performance import Performance
 from paperdesk.reports.summary import headline, summarise
 from paperdesk.store.accounts import AccountRecord
-from paperdesk.store.queries.account import AccountRows, list_models, read_account
+from paperdesk.store.queries.account import AccountRows, read_account
 from paperdesk.workspace import Workspace
 
 DateLike: TypeAlias = date | str | None
+_T = TypeVar("_T")
 
 
 def date_range(start: DateLike, end: DateLike) -> tuple[date | None, date | None]:
@@ -53,8 +56,7 @@ class Account:
     @property
     def record(self) -> AccountRecord:
         """Its kind, status and settings."""
-        with self.read() as rows:
-            return rows.account
+        return self._ask(lambda rows: rows.account)
 
     @property
     def warnings(self) -> list[str]:
@@ -63,8 +65,7 @@ class Account:
     @property
     def performance(self) -> Performance:
         """The days with their net, gross and excess returns, and the periods a year."""
-        with self.read() as rows:
-            return Performance.of([rows])
+        return self._ask(Performance.of)
 
     @property
     def days(self) -> pd.DataFrame:
@@ -82,57 +83,47 @@ class Account:
 
     @property
     def fills(self) -> pd.DataFrame:
-        with self.read() as rows:
-            return rows.fills()
+        return self._ask(AccountRows.fills)
 
     @property
     def orders(self) -> pd.DataFrame:
-        with self.read() as rows:
-            return rows.orders()
+        return self._ask(AccountRows.orders)
 
     @property
     def positions(self) -> pd.DataFrame:
         """One row a day and holding, at the close."""
-        with self.read() as rows:
-            return rows.positions()
+        return self._ask(AccountRows.positions)
 
     @property
     def targets(self) -> pd.DataFrame:
         """A missing weight means keep; missing shares mean that there was no price."""
-        with self.read() as rows:
-            return rows.targets()
+        return self._ask(AccountRows.targets)
 
     @property
     def decisions(self) -> pd.DataFrame:
-        with self.read() as rows:
-            return rows.decisions()
+        return self._ask(AccountRows.decisions)
 
     @property
     def events(self) -> pd.DataFrame:
         """Splits, dividends, spin-offs and takeovers, as booked."""
-        with self.read() as rows:
-            return rows.events()
+        return self._ask(AccountRows.events)
 
     @property
     def incidents(self) -> pd.DataFrame:
         """What gates and limits did, and whether each stopped a decision."""
-        with self.read() as rows:
-            return rows.incidents()
+        return self._ask(AccountRows.incidents)
 
     @property
     def models(self) -> pd.DataFrame:
-        with self.read() as rows:
-            return list_models(rows.ledger, rows.account)
+        return self._ask(AccountRows.models)
 
     def headline(self) -> pd.Series:
         """The main figures of the summary, at a fraction of its cost."""
-        with self.read() as rows:
-            return headline(rows)
+        return self._ask(headline)
 
     def summary(self, benchmark: str | None = None) -> pd.Series:
         """`benchmark` is a symbol, "market" or "equal-weight"; by default SPY, else the market."""
-        with self.read() as rows:
-            return summarise([rows], self.workspace, benchmark)
+        return self._ask(lambda rows: summarise([rows], self.workspace, benchmark))
 
     def benchmark(self, name: str | None = None) -> pd.Series | None:
         """Total returns on the account's dates; None where the data set has no default benchmark."""
@@ -152,8 +143,11 @@ class Account:
 
     def pnl(self, by: str = "day") -> pd.DataFrame:
         """By day, month, year, symbol, sector or side. The `pnl` column sums to the change in equity."""
+        return self._ask(lambda rows: breakdown([rows], by))
+
+    def _ask(self, query: Callable[[AccountRows], _T]) -> _T:
         with self.read() as rows:
-            return breakdown([rows], by)
+            return query(rows)
 
     def _data(self) -> Version:
         return DataSet(self.workspace, self.record.data).version()

@@ -19,7 +19,7 @@ _AMOUNTS = [name for name in FLOWS if name != "fills"]
 def breakdown(accounts: Sequence[AccountRows], by: str) -> pd.DataFrame:
     if by not in BREAKDOWNS:
         raise unknown_name("breakdown", by, BREAKDOWNS)
-    performance = Performance.of(accounts)
+    performance = Performance.of(*accounts)
     if by == "day":
         days = performance.days[["equity", "cash", *FLOWS, "long_value", "short_value"]]
         return days.assign(**{"return": performance.returns}).reset_index()

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.errors import InputError
-from paperdesk.reports.performance import Performance, warnings_about
+from paperdesk.reports.caveats import caveat_fields
+from paperdesk.reports.performance import Performance
 from paperdesk.reports.settings import Settings, over_time, settings_in_force
 from paperdesk.reports.significance import sharpe_test
 from paperdesk.store.queries.account import AccountRows
@@ -27,16 +28,11 @@ def compare_accounts(accounts: Sequence[AccountRows]) -> pd.DataFrame:
     if len(accounts) < 2:
         raise InputError("Name two or more accounts to compare.")
     accounts = _on_shared_dates(accounts)
-    performances = [Performance.of([rows]) for rows in accounts]
-    records = [rows.account for rows in accounts]
-    figures = pd.DataFrame([own.headline() | own.details() for own in performances])
-    labels = {
-        "account": [record.name for record in records],
-        "tradable": [record.fill != "same-close" for record in records],
-        "warning": [" ".join(warnings_about(record)) or None for record in records],
-    }
-    parts = [_differing_settings(accounts), figures[_METRICS], _tests(records[0].name, performances)]
-    return pd.concat([pd.DataFrame(labels), *parts], axis=1)
+    performances = [Performance.of(rows) for rows in accounts]
+    labels = pd.DataFrame({"account": rows.account.name} | caveat_fields(rows.account) for rows in accounts)
+    figures = pd.DataFrame(own.figures() for own in performances)[_METRICS]
+    tests = _tests(accounts[0].account.name, performances)
+    return pd.concat([labels, _differing_settings(accounts), figures, tests], axis=1)
 
 
 def _on_shared_dates(accounts: Sequence[AccountRows]) -> Sequence[AccountRows]:

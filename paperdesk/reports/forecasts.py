@@ -13,8 +13,9 @@ from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
 from paperdesk.reports.ranks import centred_ranks, row_correlation
 from paperdesk.reports.settings import settings_in_force
-from paperdesk.signals.forecasts import read_forecasts, stored_forecasts
+from paperdesk.reports.stored import scores_in, stored_outputs
 from paperdesk.signals.saved import describe
+from paperdesk.store.queries.account import AccountRows
 from paperdesk.workspace import Workspace
 
 
@@ -54,7 +55,9 @@ def forecasts_of(account: Account, market: Market | None = None, member: int | N
 
     `member` picks one seed of an ensemble, counted from 0. `market` spares loading the data set again.
     """
-    parts = list(forecasts_by_fit(account, market, member))
+    with account.read() as rows:
+        market = market or Market(DataSet(account.workspace, rows.account.data).version())
+        parts = list(forecasts_by_fit(rows, account.workspace, market, member))
     if not parts:
         return Forecasts(*(pd.DataFrame(index=pd.DatetimeIndex([], name="date")) for _ in range(2)))
     return Forecasts(
@@ -64,48 +67,37 @@ def forecasts_of(account: Account, market: Market | None = None, member: int | N
 
 
 def forecasts_by_fit(
-    account: Account, market: Market | None = None, member: int | None = None
+    account: AccountRows, workspace: Workspace, market: Market, member: int | None = None
 ) -> Iterator[Forecasts]:
     """`forecasts_of` in parts, so that years of daily forecasts need not be in memory together."""
-    with account.read() as read:
-        record, decisions = read.account, read.decisions().dropna(subset="model_hash")
-        eras = settings_in_force(read)
-    dataset = DataSet(account.workspace, record.data)
-    market = market or Market(dataset.version())
+    dataset, due = DataSet(workspace, account.account.data), _scheduled_rows(account, market)
     dates = pd.DatetimeIndex(market.dates, name="date")
-    scheduled = np.zeros(len(dates), bool)
-    for day, settings in eras.items():
-        first = dates.searchsorted(pd.Timestamp(day))
-        scheduled[first:] = market.decision_days(settings["settings"]["schedule"])[first:]
-    due = np.flatnonzero(scheduled)
-    decisions = decisions[decisions["date"].isin(dates[: due.max(initial=0)])].reset_index(drop=True)
-    rows = dates.get_indexer(decisions["date"])
-    following, growth = due[due.searchsorted(rows, "right")], market.panel("growth")
     securities = pd.Index(market.securities, name="security")
-    for (model, version), own in decisions.groupby(["model_hash", "data_version"]).indices.items():
-        members = describe(account.workspace, model).members
-        fingerprint, days = dataset.version(version).fingerprint, rows[own]
-        fits = members if member is None else [members[member]]
-        score = np.mean([_scores(account.workspace, fit, fingerprint, market, days) for fit in fits], axis=0)
+    decisions = account.decisions()
+    decisions = decisions[decisions["date"].isin(dates[: due.max(initial=0)])]  # the next one is known
+    for model, own in decisions.groupby("model_hash"):
+        fit = describe(workspace, model)
+        fit = fit if member is None else describe(workspace, fit.members[member])
+        rows = dates.get_indexer(own["date"])
+        scores = np.full((len(rows), len(securities)), np.nan)
+        for version, lines in own.groupby("data_version").indices.items():
+            stored = stored_outputs(workspace, fit, market, dataset.version(version).fingerprint)
+            for line in lines:
+                if (forecast := stored.get(rows[line])) is not None:
+                    scores[line, : len(forecast)] = scores_in(forecast)
+        growth = market.panel("growth")
         with np.errstate(invalid="ignore"):  # a security that has lost everything
-            gain = growth[following[own]] / growth[days] - 1
-        lacking = ~(np.isfinite(score + gain + market.close[days]) & market.members[days])
-        score[lacking] = gain[lacking] = np.nan
+            returns = growth[due[due.searchsorted(rows, "right")]] / growth[rows] - 1
+        lacking = ~(np.isfinite(scores + returns + market.close[rows]) & market.members[rows])
+        scores[lacking] = returns[lacking] = np.nan
         yield Forecasts(
-            *(pd.DataFrame(values, dates[days], securities, copy=False) for values in (score, gain))
+            *(pd.DataFrame(own, dates[rows], securities, copy=False) for own in (scores, returns))
         )
 
 
-def _scores(workspace: Workspace, fit: str, fingerprint: str, market: Market, rows: Ints) -> Floats:
-    if fingerprint != market.source.fingerprint:  # made on an earlier version, whose columns may differ
-        stored = stored_forecasts(workspace, fit, fingerprint).pivot(
-            index="date", columns="security", values="score"
-        )
-        labelled: Floats = stored.reindex(index=market.dates[rows], columns=market.securities).to_numpy(float)
-        return labelled
-    by_row = read_forecasts(workspace, describe(workspace, fit), market)
-    scores = np.full((len(rows), len(market.securities)), np.nan)
-    for line, row in zip(scores, rows.tolist(), strict=True):
-        if (forecast := by_row.get(row)) is not None:
-            line[: len(forecast)] = forecast if forecast.ndim == 1 else forecast[:, 0]
-    return scores
+def _scheduled_rows(account: AccountRows, market: Market) -> Ints:
+    scheduled = np.zeros(len(market.dates), bool)
+    for day, settings in settings_in_force(account).items():
+        first = market.dates.searchsorted(np.datetime64(day))
+        scheduled[first:] = market.decision_days(settings["settings"]["schedule"])[first:]
+    return np.flatnonzero(scheduled)

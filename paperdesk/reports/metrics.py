@@ -79,6 +79,15 @@ def hit_rate(returns: pd.Series) -> float:
     return _ratio((returns > 0).sum(), (returns != 0).sum())
 
 
+def main_measures(returns: pd.Series, excess_returns: pd.Series, periods: float) -> dict[str, float]:
+    return {
+        "annual_return": annual_return(returns, periods),
+        "volatility": volatility(returns, periods),
+        "sharpe": sharpe(excess_returns, periods),
+        "max_drawdown": max_drawdown(returns),
+    }
+
+
 def regression(excess_returns: pd.Series, factors: pd.DataFrame, periods: float) -> tuple[float, pd.Series]:
     """The intercept, times the periods a year, and the slopes, over the dates that all have."""
     sample = pd.concat([excess_returns, factors], axis=1, join="inner").dropna().to_numpy(float)

@@ -1,6 +1,5 @@
 """An account's days, and the figures that follow from them alone."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import nan
@@ -10,12 +9,10 @@ import pandas as pd
 
 from paperdesk.errors import InputError
 from paperdesk.reports import metrics
-from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.queries.account import AccountRows
 
 COSTS = ["fees", "slippage", "borrow"]
 FLOWS = ["pnl", *COSTS, "price_pnl", "dividends", "interest", "traded", "fills"]
-NOT_TRADABLE = "Not tradable: same-close fills use the very close that the decision saw."
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class Performance:
     day_before: pd.Timestamp | None = None  # the close that `starting_equity` is from
 
     @classmethod
-    def of(cls, accounts: Sequence[AccountRows]) -> "Performance":
+    def of(cls, *accounts: AccountRows) -> "Performance":
         """Several accounts add up. One counts as its cash before it starts, and is frozen after it ends."""
         each = [cls._of_one(rows) for rows in accounts]
         first = accounts[0]
@@ -99,8 +96,19 @@ class Performance:
         """Before fees, slippage and borrow."""
         return (self.returns + self.days[COSTS].sum(axis=1) / self.opening_equity).rename("gross_return")
 
+    @cached_property
+    def turnover(self) -> pd.Series:
+        """Purchases and sales together, over equity."""
+        return self.days["traded"] / self.opening_equity
+
+    @cached_property
+    def exposure(self) -> pd.DataFrame:
+        """Long, and short as a negative share of equity, at each close at which there was equity left."""
+        held = self.days[["long_value", "short_value"]].set_axis(["long", "short"], axis=1)
+        return held.div(self.days["equity"].where(self.days["equity"] > 0), axis=0)
+
     def headline(self) -> dict[str, Any]:
-        days, returns, periods = self.days, self.returns, self.periods_a_year
+        days = self.days
         final = float(days["equity"].iloc[-1]) if len(days) else self.starting_equity
         return {
             "start": days.index[0].date() if len(days) else None,
@@ -109,23 +117,21 @@ class Performance:
             "final_equity": final,
             "pnl": final - self.starting_equity,
             "total_return": final / self.starting_equity - 1,
-            "annual_return": metrics.annual_return(returns, periods),
-            "volatility": metrics.volatility(returns, periods),
-            "sharpe": metrics.sharpe(self.excess_returns, periods),
-            "max_drawdown": metrics.max_drawdown(returns),
+            **metrics.main_measures(self.returns, self.excess_returns, self.periods_a_year),
             "fills": int(days["fills"].sum()),
             **{name: float(days[name].sum()) for name in COSTS},
         }
 
-    def details(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
+        """The headline, and the rest."""
         days, excess, periods = self.days, self.excess_returns, self.periods_a_year
         sums = {name: float(days[name].sum()) for name in FLOWS}
         gross_excess = self.gross_returns - self.bill_returns
-        turnover = (days["traded"] / self.opening_equity).mean()
+        turnover = self.turnover.mean()
         before_trading_costs = excess + (days["fees"] + days["slippage"]) / self.opening_equity
-        solvent = days["equity"].where(days["equity"] > 0)
+        long, short = self.exposure["long"], self.exposure["short"]
         low, high = metrics.sharpe_interval(excess, periods)
-        return {
+        return self.headline() | {
             "gross_pnl": sums["price_pnl"] + sums["dividends"] + sums["interest"],
             **{name: sums[name] for name in ("price_pnl", "dividends", "interest", "traded")},
             "gross_annual_return": metrics.annual_return(self.gross_returns, periods),
@@ -137,18 +143,8 @@ class Performance:
             "hit_rate": metrics.hit_rate(self.returns),
             "turnover": float(turnover * periods),
             "break_even_bps": float(before_trading_costs.mean() / turnover * 1e4) if turnover > 0 else nan,
-            "gross_exposure": float(((days["long_value"] - days["short_value"]) / solvent).mean()),
-            "net_exposure": float(((days["long_value"] + days["short_value"]) / solvent).mean()),
+            "gross_exposure": float((long - short).mean()),
+            "net_exposure": float((long + short).mean()),
             "periods": len(days),
             "periods_a_year": periods,
         }
-
-
-def warnings_about(account: AccountRecord) -> list[str]:
-    """What must stand beside the account's results wherever they appear."""
-    found = [NOT_TRADABLE] if account.fill == "same-close" else []
-    if account.status == "liquidated":
-        found.append(f"Liquidated on {account.last_day} ({account.reason}).")
-    elif account.reason:
-        found.append(f"{account.status.capitalize()}: {account.reason.rstrip('.')}.")
-    return found

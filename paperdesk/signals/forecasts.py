@@ -29,10 +29,12 @@ def stored_forecasts(workspace: Workspace, model_hash: str, fingerprint: str) ->
     return together.mean()[together.size() == len(frames)].reset_index()
 
 
-def read_forecasts(workspace: Workspace, saved: SavedModel, market: Market) -> dict[int, Floats]:
-    """By row of the market."""
+def read_forecasts(
+    workspace: Workspace, saved: SavedModel, market: Market, fingerprint: str | None = None
+) -> dict[int, Floats]:
+    """By row of the market. `fingerprint` names another version of its data, on which they were made."""
     found = {}
-    for table in _tables(workspace, saved, market.source.fingerprint):
+    for table in _tables(workspace, saved, fingerprint or market.source.fingerprint):
         days = table["date"].cast(pa.int32()).to_numpy()
         securities = table["security"].combine_chunks()
         # Under `until`, a security that lists later has no column, and its days have no row.
@@ -43,9 +45,10 @@ def read_forecasts(workspace: Workspace, saved: SavedModel, market: Market) -> d
         for start, stop in zip(starts, [*starts[1:], len(days)], strict=True):
             row = int(market.dates.searchsorted(np.datetime64(int(days[start]), "D")))
             if row < len(market.days) and market.days[row] == days[start]:
-                forecast = np.full((market.listed[row], values.shape[1]), np.nan)
-                forecast[columns[start:stop]] = values[start:stop]
-                found[row] = read_only(forecast[:, 0] if values.shape[1] == 1 else forecast)
+                forecast = np.full((market.listed[row] + 1, values.shape[1]), np.nan)
+                # The spare last entry takes what this market lacks, or lists later.
+                forecast[np.minimum(columns[start:stop], market.listed[row])] = values[start:stop]
+                found[row] = read_only(forecast[:-1, 0] if values.shape[1] == 1 else forecast[:-1])
     return found
 
 

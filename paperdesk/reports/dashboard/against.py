@@ -26,8 +26,8 @@ def own_backtest(live: AccountRows, backtests: Sequence[AccountRecord]) -> Accou
 
 
 def against_backtest(document: Document, live: AccountRows, backtest: AccountRecord) -> None:
-    performance = Performance.of([live])
-    returns, tested = performance.returns, Performance.of([AccountRows(live.ledger, backtest)]).returns
+    performance = Performance.of(live)
+    returns, tested = performance.returns, Performance.of(AccountRows(live.ledger, backtest)).returns
     if live.account.frequency != backtest.frequency:
         document.warnings.append(
             f"{backtest.name} has {backtest.frequency} bars, so the two cannot be drawn together."

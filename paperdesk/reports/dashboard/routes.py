@@ -14,10 +14,10 @@ from paperdesk.errors import InputError, unknown_name
 from paperdesk.reports.account import Account
 from paperdesk.reports.dashboard import views
 from paperdesk.reports.dashboard.against import against_backtest, own_backtest
+from paperdesk.reports.loaded import load_data
 from paperdesk.reports.pages.document import Document, Figure
 from paperdesk.reports.pages.rendering import render
-from paperdesk.reports.tear_sheet.data import sheet_data
-from paperdesk.reports.tear_sheet.sheet import SECTIONS, TearSheet
+from paperdesk.reports.tear_sheet.sheet import SECTIONS, tear_sheet
 from paperdesk.reports.why.trails import explain
 from paperdesk.scheduler.settings import to_date
 from paperdesk.store.accounts import all_accounts, find_account
@@ -48,10 +48,7 @@ def _account_page(
     rows: AccountRows, tab: str, document: Document, fields: Sequence[Field] = (), **more: Any
 ) -> str:
     account = rows.account
-    modelled = rows.ledger.value(
-        "SELECT 1 FROM decisions WHERE account_id = ? AND model_hash NOT NULL", [account.id]
-    )
-    absent = {"model": not modelled, "backtest": account.kind != "live"}
+    absent = {"model": not rows.has_models(), "backtest": account.kind != "live"}
     tabs = {own: views.address(own, account.name) for own in _TABS if not absent.get(own)}
     fields = [Field("name", account.name, "hidden"), *fields] if fields else []
     return page(document, tabs=tabs, tab=tab, fields=fields, **more)
@@ -144,11 +141,11 @@ def backtest(home: Served, name: str, against: str = "") -> str:
 
 
 @router.get("/account/{section}")
-def tear_sheet(home: Served, section: str, name: str) -> str:
+def sheet_section(home: Served, section: str, name: str) -> str:
     if section not in SECTIONS:
         raise unknown_name("page", section, SECTIONS)
     record = Account(name, home).record
-    data = sheet_data(home, record.data)
+    data = load_data(home, record.data)
     return _section(home, name, section, repr(record), data and data.version.fingerprint)
 
 
@@ -156,9 +153,7 @@ def tear_sheet(home: Served, section: str, name: str) -> str:
 def _section(home: Workspace, name: str, section: str, *state: object) -> str:
     """Built again only when the account's record or its data has changed, since open pages keep asking."""
     with read_account(home, name) as rows:
-        sheet = TearSheet(rows, home, sheet_data(home, rows.account.data))
-        document = sheet.head()
+        document = tear_sheet(rows, home, section)
         if section != SECTIONS[0]:
             document.tiles = []
-        sheet.fill(document, section)
         return _account_page(rows, section, document)

@@ -2,7 +2,6 @@
 
 import socket
 import sqlite3
-import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import closing, suppress
 
@@ -14,7 +13,8 @@ from fastapi.responses import HTMLResponse
 from starlette.exceptions import HTTPException
 
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.reports.dashboard.routes import page, router, tear_sheet
+from paperdesk.progress import say
+from paperdesk.reports.dashboard.routes import page, router, sheet_section
 from paperdesk.reports.pages.document import Document
 from paperdesk.reports.pages.rendering import ASSETS, asset
 from paperdesk.store.accounts import all_accounts
@@ -63,11 +63,8 @@ def serve(
     with listener, suppress(KeyboardInterrupt):
         _warm_up(app.state.workspace)
         if name not in _LOOPBACK:
-            print(
-                "The dashboard has no password: anyone who can reach this address can read it.",
-                file=sys.stderr,
-            )
-        print(f"Serving on http://{name}:{listener.getsockname()[1]}/ (Ctrl-C stops it)", file=sys.stderr)
+            say("The dashboard has no password: anyone who can reach this address can read it.")
+        say(f"Serving on http://{name}:{listener.getsockname()[1]}/ (Ctrl-C stops it)")
         uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
 
@@ -78,7 +75,7 @@ def _warm_up(workspace: Workspace) -> None:
         with snapshot(workspace) as ledger:
             newest = all_accounts(ledger)[-1:]
         for account in newest:
-            tear_sheet(workspace, "returns", account.name)
+            sheet_section(workspace, "returns", account.name)
 
 
 def _check_ledger(workspace: Workspace) -> None:

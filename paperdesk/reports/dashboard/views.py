@@ -6,18 +6,19 @@ from urllib.parse import urlencode
 
 import pandas as pd
 
+from paperdesk.reports.caveats import warnings_about
 from paperdesk.reports.display import PERCENT, sections
 from paperdesk.reports.pages.cells import label, number
 from paperdesk.reports.pages.document import Document, Record, Tile
-from paperdesk.reports.performance import warnings_about
 from paperdesk.reports.tear_sheet.head import NO_DAY, described, strategy_name
 from paperdesk.reports.why.trails import STEPS
 from paperdesk.scheduler.live.status import account_status
-from paperdesk.store.accounts import AccountRecord, all_accounts
+from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.queries.account import AccountRows, list_accounts
+from paperdesk.store.queries.account import AccountRows, live_accounts
 from paperdesk.store.queries.blotter import latest_orders
 from paperdesk.store.queries.holdings import holdings
+from paperdesk.store.queries.listings import latest_pnl, list_accounts
 
 _MOST_ROWS_TODAY = 200
 _LINKED = "A symbol links to the trail behind it."
@@ -40,9 +41,8 @@ def overview(ledger: Ledger) -> Document:
     live, backtests = accounts[accounts["kind"] == "live"], accounts[accounts["kind"] != "live"][::-1]
     document = Document("Accounts", f"Live: {len(live)}. Backtests: {len(backtests)}.")
     if len(live):
-        last_days = """SELECT name AS account, pnl AS last_pnl
-                       FROM accounts JOIN days ON account_id = id AND date = last_day"""
-        live = live.merge(_health(ledger), on="account").merge(ledger.frame(last_days), "left", "account")
+        live = live.merge(_health(ledger), on="account")
+        live["last_pnl"] = live["account"].map(latest_pnl(ledger))
         latest, ailing = live["last_day"].max(), int(live["needs_person"].sum())
         current = live[live["last_day"] == latest]
         document.tiles = [
@@ -54,37 +54,16 @@ def overview(ledger: Ledger) -> Document:
             ),
             Tile("Need attention", str(ailing), f"of {len(live)}"),
         ]
-        columns = [
-            "account",
-            "health",
-            "equity",
-            "last_pnl",
-            "total_return",
-            "last_day",
-            "strategy",
-            "next_run",
-        ]
-        _accounts_table(document, "live", "Live accounts", live[columns])
+        columns = ["health", "equity", "last_pnl", "total_return", "last_day", "strategy", "next_run"]
+        _accounts_table(document, "live", "Live accounts", live[["account", *columns]])
         for trouble, names in live.groupby("trouble")["account"]:
             document.warnings.append(f"{', '.join(names)}: {trouble}")
     else:
         document.note("There is no live account yet. Open one with `paperdesk account create`.")
     if len(backtests):
-        backtests["fill"] = backtests["fill"].where(
-            backtests["tradable"], backtests["fill"] + " (not tradable)"
-        )
-        columns = [
-            "account",
-            "total_return",
-            "equity",
-            "start",
-            "last_day",
-            "strategy",
-            "data",
-            "fill",
-            "status",
-        ]
-        _accounts_table(document, "backtests", "Backtests", backtests[columns])
+        backtests.loc[~backtests["tradable"], "fill"] += " (not tradable)"
+        columns = ["total_return", "equity", "start", "last_day", "strategy", "data", "fill", "status"]
+        _accounts_table(document, "backtests", "Backtests", backtests[["account", *columns]])
     return document
 
 
@@ -103,7 +82,7 @@ def _accounts_table(document: Document, name: str, title: str, frame: pd.DataFra
 
 def today(ledger: Ledger) -> Document:
     document = Document("Today", "Each live account's orders and positions, as of its latest trading day.")
-    live = [AccountRows(ledger, own) for own in all_accounts(ledger) if own.kind == "live" and own.last_day]
+    live = [rows for rows in live_accounts(ledger) if rows.account.last_day]
     if not live:
         document.note("No live account has had a trading day yet.")
         return document
@@ -123,13 +102,10 @@ def latest_day(rows: AccountRows) -> Document:
         document.note(NO_DAY)
         return document
     own = rows.on(str(day)).days().iloc[0]
+    gain = own["pnl"] / (own["equity"] - own["pnl"])
     document.tiles = [
         Tile("Equity", f"{own['equity']:,.0f}", f"at the close of {day}"),
-        Tile(
-            "Day's PnL",
-            number(own["pnl"], "+,.0f"),
-            number(own["pnl"] / (own["equity"] - own["pnl"]), "+.2%"),
-        ),
+        Tile("Day's PnL", number(own["pnl"], "+,.0f"), number(gain, "+.2%")),
         *(Tile(name.capitalize(), f"{own[key]:z,.0f}") for name, key in _BALANCES.items()),
     ]
     for name, frame in _three_tables(latest_orders(rows), holdings(rows)).items():

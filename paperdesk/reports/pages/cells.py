@@ -60,9 +60,9 @@ def cells(table: Table) -> list[list[str]]:
 
 
 def number(value: float | None, form: str) -> str:
-    return (
-        format(value, f"+z{form[1:]}" if form.startswith("+") else f"z{form}") if _is_number(value) else "n/a"
-    )
+    """`form` is a format that may start with a plus. What rounds to zero has no minus."""
+    sign = "+" * form.startswith("+")
+    return format(value, f"{sign}z{form.removeprefix(sign)}") if _is_number(value) else "n/a"
 
 
 def _is_number(value: Any) -> bool:

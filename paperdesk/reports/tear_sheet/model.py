@@ -1,24 +1,38 @@
-"""The parts of a tear sheet that show an account's models and how well they forecast."""
+"""An account's models, and how well they forecast."""
 
 import json
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pandas as pd
 
-from paperdesk.reports.forecasts import Forecasts
+from paperdesk.errors import PaperdeskError
+from paperdesk.reports.forecasts import Forecasts, forecasts_by_fit
+from paperdesk.reports.loaded import LoadedData
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.cells import number
 from paperdesk.reports.pages.document import Document
 from paperdesk.reports.significance import newey_west
+from paperdesk.store.queries.account import AccountRows
+from paperdesk.workspace import Workspace
 
 _FEWEST_RANKED = 3
 _MANY_DECISIONS = 120
 
 
-def skill(document: Document, forecasts: Callable[[], Iterator[Forecasts]]) -> None:
-    with ThreadPoolExecutor(1) as pool:  # one fit's forecasts are ranked while the next's are read
-        measured = list(pool.map(_measure, forecasts()))
+def add_model(document: Document, rows: AccountRows, workspace: Workspace, data: LoadedData | None) -> None:
+    if (models := rows.models()).empty:
+        return
+    if data:
+        try:
+            _skill(document, partial(forecasts_by_fit, rows, workspace, data.market))
+        except PaperdeskError as error:
+            document.note(f"The forecasts cannot be shown. {error}")
+    _training(document, models)
+
+
+def _skill(document: Document, forecasts: Callable[[], Iterator[Forecasts]]) -> None:
+    measured = [(own.scores.count(axis=1), own.by_decile(), own.rank_correlation()) for own in forecasts()]
     if not measured:
         return
     counts, groups, correlation = (pd.concat(parts).sort_index() for parts in zip(*measured, strict=True))
@@ -46,11 +60,7 @@ def skill(document: Document, forecasts: Callable[[], Iterator[Forecasts]]) -> N
     document.figure("Rank correlation", figure, note, half=True)
 
 
-def _measure(forecasts: Forecasts) -> tuple[pd.Series, pd.DataFrame, pd.Series]:
-    return forecasts.scores.count(axis=1), forecasts.by_decile(), forecasts.rank_correlation()
-
-
-def training(document: Document, models: pd.DataFrame) -> None:
+def _training(document: Document, models: pd.DataFrame) -> None:
     models = models.sort_values("cutoff")
     details = dict(
         zip(models["cutoff"].dt.strftime("%Y-%m-%d"), map(json.loads, models["details"]), strict=True)

@@ -1,31 +1,23 @@
 """What an account's data and model said about a security when it decided."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from paperdesk.arrays import Floats
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
+from paperdesk.reports.loaded import load_data
 from paperdesk.reports.settings import settings_on
-from paperdesk.store.queries.account import AccountRows
+from paperdesk.store.queries.account import AccountRows, Row
 from paperdesk.strategies.base import Context
 from paperdesk.strategies.calling import code_version
 from paperdesk.strategies.ranking import Ranking
 from paperdesk.strategies.registry import BUILT_IN, configure, strategy_class
 from paperdesk.workspace import Workspace
-
-
-@lru_cache(maxsize=2)  # a live account's trail spans two days' versions
-def _market(workspace: Workspace, name: str, number: int, fingerprint: str) -> Market:
-    return Market(DataSet(workspace, name).version(number))
 
 
 @dataclass(frozen=True)
@@ -35,10 +27,10 @@ class Scores:
     workspace: Workspace
     rows: AccountRows
 
-    def exist_for(self, decision: Mapping[str, Any]) -> bool:
+    def exist_for(self, decision: Row) -> bool:
         return bool(decision["model_hash"] or self._ranking(decision))
 
-    def about(self, security: str, decision: Mapping[str, Any]) -> dict[str, Any]:
+    def about(self, security: str, decision: Row) -> Row:
         """Those known of in_universe, has_bar, score, score_source, rank (1 is best) and ranked."""
         day = date.fromisoformat(decision["date"])
         market = self.market(decision["data_version"])
@@ -48,13 +40,13 @@ class Scores:
         column = market.column_of.get(security, view.width)
         if column >= view.width:
             return {"in_universe": False, "has_bar": False}
-        found: dict[str, Any] = {
+        found: Row = {
             "in_universe": bool(market.members[view.row, column]),
             "has_bar": not np.isnan(market.close[view.row, column]),
         }
         try:
             model = decision["model_hash"]
-            scores = self._stored(market, view, decision) if model else self._recomputed(view, decision)
+            scores = self._stored(market, view.row, decision) if model else self._recomputed(view, decision)
         except PaperdeskError:
             return found
         if scores is None:
@@ -68,28 +60,24 @@ class Scores:
         return found
 
     def market(self, version: int | None = None) -> Market | None:
-        try:
-            dataset = DataSet(self.workspace, self.rows.account.data)
-            found = dataset.version(version)
-            # One that was deleted and imported again under its name is not the one that the account saw.
-            if dataset.version(1).created_at > self.rows.account.created_at:
-                return None
-            return _market(self.workspace, found.name, found.number, found.fingerprint)
-        except PaperdeskError:
-            return None
+        account = self.rows.account
+        data = load_data(self.workspace, account.data, version)
+        # One that was deleted and imported again under its name is not the one that the account saw.
+        if data and DataSet(self.workspace, account.data).version(1).created_at <= account.created_at:
+            return data.market
+        return None
 
-    def _stored(self, market: Market, view: MarketView, decision: Mapping[str, Any]) -> Floats | None:
-        from paperdesk.signals.forecasts import stored_forecasts
+    def _stored(self, market: Market, row: int, decision: Row) -> Floats | None:
+        from paperdesk.reports.stored import scores_in, stored_outputs
         from paperdesk.signals.saved import describe
 
-        model = decision["model_hash"]
-        if describe(self.workspace, model).checksum != decision["model_checksum"]:
+        model = describe(self.workspace, decision["model_hash"])
+        if model.checksum != decision["model_checksum"]:
             return None  # it was lost and fitted again, to other weights
-        stored = stored_forecasts(self.workspace, model, market.source.fingerprint)
-        own = stored[stored["date"] == pd.Timestamp(view.date)].set_index("security")["score"]
-        return own.reindex(view.securities).to_numpy(float) if len(own) else None
+        outputs = stored_outputs(self.workspace, model, market).get(row)
+        return None if outputs is None or np.isnan(outputs).all() else scores_in(outputs)
 
-    def _recomputed(self, view: MarketView, decision: Mapping[str, Any]) -> Floats | None:
+    def _recomputed(self, view: MarketView, decision: Row) -> Floats | None:
         """A ranking without a model stores no scores, but unchanged code and inputs give the same again."""
         strategy = self._ranking(decision)
         if strategy is None or decision["code_version"] != code_version(strategy):
@@ -98,7 +86,7 @@ class Scores:
         seed = settings_on(self.rows, decision["date"])["seed"]
         return strategy.scores(view, Context(view, equity, equity, none, none, None, None, seed))
 
-    def _ranking(self, decision: Mapping[str, Any]) -> Ranking | None:
+    def _ranking(self, decision: Row) -> Ranking | None:
         name = self.rows.account.strategy
         if name not in BUILT_IN:  # reading results never runs a user's code
             return None

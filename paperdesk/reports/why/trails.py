@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 from datetime import date
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 
 from paperdesk.errors import unknown_name
 from paperdesk.market.symbols import canonical
-from paperdesk.reports.display import field_text
-from paperdesk.reports.performance import warnings_about
+from paperdesk.reports.caveats import caveat_fields
 from paperdesk.reports.settings import settings_on
+from paperdesk.reports.why import wording
 from paperdesk.reports.why.scores import Scores
-from paperdesk.store.queries.account import AccountRows
-from paperdesk.store.queries.trail import Row, TrailRows, security_on
+from paperdesk.store.queries.account import AccountRows, Row
+from paperdesk.store.queries.trail import TrailRows, security_on
 from paperdesk.workspace import Workspace
 
 # The columns of a trail, by step, from the fill back to the code.
@@ -25,14 +26,7 @@ STEPS = {
     "Model": ["model", "model_hash", "train_start", "train_end"],
     "Versions": ["data", "data_version", "code_version", "security"],
 }
-_COLUMNS = [
-    "account",
-    "symbol",
-    "date",
-    "answer",
-    "warning",
-    *(own for step in STEPS.values() for own in step),
-]
+_COLUMNS = ["account", "symbol", "date", "answer", "warning", *chain(*STEPS.values())]
 _FROM_DECISION = ("equity", "model", "model_hash", "train_start", "train_end", "data_version", "code_version")
 
 
@@ -45,9 +39,9 @@ def explain(rows: AccountRows, workspace: Workspace, symbol: str, day: date) -> 
         "symbol": canonical(symbol),
         "security": ledger.security,
         "date": str(day),
-        "warning": " ".join(warnings_about(record)) or None,
+        "warning": caveat_fields(record)["warning"],
         "position": ledger.position(that_day.last_day()),
-        "events": "; ".join(map(_booking, ledger.events(str(day)))) or None,
+        "events": "; ".join(map(wording.booking, ledger.events(str(day)))) or None,
         "data": record.data,
     }
     trails = _Day(that_day, ledger, scores, str(day)).trails()
@@ -91,7 +85,7 @@ class _Day:
         ordered = {trail.get("decision_date") for trail in trails}
         for day in (eve, self.day):
             if day and day not in ordered and (trail := self._decision(day)):
-                trails.append(trail | {"answer": f"No order came from the decision of {day}. {_idle(trail)}"})
+                trails.append(trail | {"answer": wording.idle(trail)})
         trails.sort(key=lambda trail: (not trail.get("filled"), trail.get("decision_date") or ""))
         stopped = self.ledger.interruption(self.day)
         if stopped and not any(trail.get("order_date") == self.day for trail in trails):
@@ -112,10 +106,10 @@ class _Day:
             adjustments.append(order["reason"])
         trail["adjustments"] = "; ".join(filter(None, adjustments)) or None
         if "decision_date" in trail:
-            origin: str | None = f"The decision of {first['date']}: {_wanted(trail)}"
+            origin: str | None = f"The decision of {first['date']}: {wording.wanted(trail)}"
         else:  # a halt or a closing sells without one
             origin = self.ledger.interruption(first["date"]) if order["kind"] == "trade" else None
-        return trail | {"answer": f"{_outcome(order, trail, self.day)} {origin or ''}".rstrip()}
+        return trail | {"answer": f"{wording.outcome(order, trail, self.day)} {origin or ''}".rstrip()}
 
     def _decision(self, day: str) -> Row:
         decision = self.ledger.decision(day)
@@ -137,65 +131,8 @@ class _Day:
     def _undecided(self) -> Row:
         schedule = settings_on(self.rows, self.day)["settings"]["schedule"]
         answer = f"No trade: the strategy, whose schedule is {schedule}, made no decision for this day."
-        latest = self.ledger.latest_decision_day(self.day)
+        latest = self.rows.last_decision_day()
         if latest is None:
             return {"answer": f"{answer} It had made none yet."}
         trail = self._decision(latest)
-        return trail | {"answer": f"{answer} Its last was on {latest}: {_wanted(trail)}"}
-
-
-def _outcome(order: Row, trail: Row, day: str) -> str:
-    reason = f": {order['reason']}" if order["reason"] else ""
-    ended = (
-        f"was {order['status']} on {order['closed_on']}{reason}" if order["closed_on"] else "is still open"
-    )
-    if filled := trail["filled"]:
-        done = f"{'Bought' if filled > 0 else 'Sold'} {_shares(abs(filled))} at {trail['price']:,.4f}"
-        if filled == order["quantity"]:
-            return f"{done}{reason}."
-        return f"{done}, of an order for {_shares(abs(order['quantity']))} that {ended}."
-    what = f"An order to {'buy' if order['quantity'] > 0 else 'sell'} {_shares(abs(order['quantity']))}"
-    if order["closed_on"] == day:
-        return f"{what} {ended}."
-    if order["date"] == day:
-        return f"{what} was placed, and {ended}."
-    return f"{what} waited without a fill, for want of a price or of volume, and {ended}."
-
-
-def _wanted(trail: Row) -> str:
-    """What the decision asked for, as the end of a sentence."""
-    weight, shares = trail["target_weight"], trail["target_shares"]
-    if trail["keep"]:
-        wish = f"keep the {_shares(shares)} as they are"
-    elif not weight:
-        wish = "no weight, so a target of no shares"
-    elif shares is None:
-        wish = f"a weight of {weight:.2%}, but there was no price to size it with"
-    elif not shares:
-        wish = f"a weight of {weight:.4%}, which rounds to no shares at an equity of {trail['equity']:,.2f}"
-    else:
-        wish = f"a weight of {weight:.2%}, or {_shares(shares)}"
-    return f"{wish}.{_standing(trail)}"
-
-
-def _idle(trail: Row) -> str:
-    met = " The holding already met that target." if trail["target_shares"] and not trail["keep"] else ""
-    return f"It chose: {_wanted(trail)}{met}"
-
-
-def _standing(trail: Row) -> str:
-    if "rank" in trail:
-        return f" Its score of {trail['score']:.4g} ranked {trail['rank']} of {trail['ranked']}, best first."
-    if trail.get("has_bar") is False:
-        return " It had no price that day."
-    if trail.get("in_universe") is False:
-        return " It was not a member of the universe."
-    return " The strategy gave it no score." if "ranked" in trail else ""
-
-
-def _shares(count: float) -> str:
-    return field_text("quantity", count) + (" share" if abs(count) == 1 else " shares")
-
-
-def _booking(event: Row) -> str:
-    return f"{event['kind']} ({event['note']}): {_shares(event['quantity'])}, {event['cash']:,.2f} in cash"
+        return trail | {"answer": f"{answer} Its last was on {latest}: {wording.wanted(trail)}"}

@@ -1,4 +1,4 @@
-"""Reading accounts from the ledger, as frames."""
+"""One account's rows, as frames."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,27 +11,23 @@ import pandas as pd
 from paperdesk.brokers.records import Status
 from paperdesk.errors import unknown_name
 from paperdesk.market.symbols import canonical
-from paperdesk.store.accounts import AccountRecord, find_account
-from paperdesk.store.ledger import Ledger, Parameters
+from paperdesk.store.accounts import AccountRecord, all_accounts, find_account
+from paperdesk.store.ledger import Ledger
+from paperdesk.store.queries.frames import read_frame
+from paperdesk.store.queries.listings import list_models
 from paperdesk.workspace import Workspace
 
+Row = dict[str, Any]
+
 IN_RANGE = "account_id = :id AND date BETWEEN :start AND :end"
-_DATES = {"date", "closed_on", "start", "last_day", "cutoff", "train_start", "train_end"}
 # A ticker finds its security's rows under earlier and later names too.
-_NAMED = """(:symbol IS NULL OR symbol = :symbol OR security = :symbol
+CHOSEN = f"""{IN_RANGE} AND (:symbol IS NULL OR symbol = :symbol OR security = :symbol
              OR security IN (SELECT security FROM securities WHERE account_id = :id AND symbol = :symbol))"""
-
-
-def dated_frame(ledger: Ledger, sql: str, parameters: Parameters = ()) -> pd.DataFrame:
-    frame = ledger.frame(sql, parameters)
-    for name in _DATES.intersection(frame.columns):
-        frame[name] = frame[name].to_numpy(object, na_value=None).astype("M8[D]").astype("M8[us]")
-    return frame
 
 
 @dataclass(frozen=True)
 class AccountRows:
-    """One account's rows from `start` to `end`, both included."""
+    """From `start` to `end`, both included. A query may use :id, :start, :end and :symbol."""
 
     ledger: Ledger
     account: AccountRecord
@@ -39,12 +35,17 @@ class AccountRows:
     end: date | None = None
 
     def frame(self, sql: str, **more: Any) -> pd.DataFrame:
-        """The query may use :id, :start and :end."""
-        return dated_frame(self.ledger, sql, self.keys(**more))
+        return read_frame(self.ledger, sql, self.parameters(**more))
 
-    def keys(self, **more: Any) -> dict[str, Any]:
+    def records(self, sql: str, **more: Any) -> list[Row]:
+        return list(map(dict, self.ledger.execute(sql, self.parameters(**more))))
+
+    def value(self, sql: str, **more: Any) -> Any:
+        return self.ledger.value(sql, self.parameters(**more))
+
+    def parameters(self, symbol: str | None = None, **more: Any) -> dict[str, Any]:
         span = {"start": str(self.start or date.min), "end": str(self.end or date.max)}
-        return {"id": self.account.id, **span, **more}
+        return {"id": self.account.id, "symbol": symbol and canonical(symbol), **span, **more}
 
     def on(self, day: str | None) -> "AccountRows":
         only = date.fromisoformat(day) if day else date.min
@@ -52,14 +53,18 @@ class AccountRows:
 
     def day_before(self) -> str | None:
         """The last trading day before the range."""
-        sql = "SELECT max(date) FROM days WHERE account_id = :id AND date < :start"
-        day: str | None = self.ledger.value(sql, self.keys())
-        return day
+        return self._latest("days", "date < :start")
 
     def last_day(self) -> str | None:
         """The last trading day up to the range's end."""
-        sql = "SELECT max(date) FROM days WHERE account_id = :id AND date <= :end"
-        day: str | None = self.ledger.value(sql, self.keys())
+        return self._latest("days", "date <= :end")
+
+    def last_decision_day(self) -> str | None:
+        """Up to the range's end."""
+        return self._latest("decisions", "date <= :end")
+
+    def _latest(self, table: str, condition: str) -> str | None:
+        day: str | None = self.value(f"SELECT max(date) FROM {table} WHERE account_id = :id AND {condition}")
         return day
 
     def days(self) -> pd.DataFrame:
@@ -74,9 +79,9 @@ class AccountRows:
         return self.frame(
             f"""SELECT date, symbol, quantity, price, fee, slippage, quantity * price AS value, position,
                        order_id, id, security
-                FROM fills WHERE {IN_RANGE} AND {_NAMED} ORDER BY id""",
-            symbol=symbol and canonical(symbol),
-        )
+                FROM fills WHERE {CHOSEN}""",
+            symbol=symbol,
+        ).sort_values("id", ignore_index=True)  # in a fifth of the time that SQLite takes
 
     def orders(self, symbol: str | None = None, status: str | None = None) -> pd.DataFrame:
         if status not in (None, *get_args(Status)):
@@ -84,9 +89,8 @@ class AccountRows:
         return self.frame(
             f"""SELECT date, symbol, quantity, quantity - unfilled AS filled, status, reason, kind, closed_on,
                        id, security
-                FROM orders WHERE {IN_RANGE} AND {_NAMED} AND (:status IS NULL OR status = :status)
-                ORDER BY id""",
-            symbol=symbol and canonical(symbol),
+                FROM orders WHERE {CHOSEN} AND (:status IS NULL OR status = :status) ORDER BY id""",
+            symbol=symbol,
             status=status,
         )
 
@@ -94,9 +98,8 @@ class AccountRows:
         return self.frame(
             f"""SELECT date, symbol, quantity, price, quantity * price AS value,
                        quantity * price / equity AS weight, security
-                FROM positions JOIN days USING (account_id, date)
-                WHERE {IN_RANGE} AND {_NAMED} ORDER BY date, security""",
-            symbol=symbol and canonical(symbol),
+                FROM positions JOIN days USING (account_id, date) WHERE {CHOSEN} ORDER BY date, security""",
+            symbol=symbol,
         )
 
     def targets(self) -> pd.DataFrame:
@@ -115,14 +118,21 @@ class AccountRows:
     def events(self, symbol: str | None = None) -> pd.DataFrame:
         return self.frame(
             f"""SELECT date, symbol, kind, quantity, cash, position, note, security
-                FROM events WHERE {IN_RANGE} AND {_NAMED} ORDER BY id""",
-            symbol=symbol and canonical(symbol),
+                FROM events WHERE {CHOSEN} ORDER BY id""",
+            symbol=symbol,
         )
 
     def incidents(self) -> pd.DataFrame:
         return self.frame(
             f"SELECT date, kind, stopped, message FROM incidents WHERE {IN_RANGE} ORDER BY date"
         ).astype({"stopped": bool})
+
+    def models(self) -> pd.DataFrame:
+        """Of all its days, whatever the range."""
+        return list_models(self.ledger, self.account)
+
+    def has_models(self) -> bool:
+        return bool(self.value("SELECT 1 FROM decisions WHERE account_id = :id AND model_hash NOT NULL"))
 
     def securities(self) -> pd.DataFrame:
         """The latest symbol and sector, by security."""
@@ -147,23 +157,5 @@ def read_account(
         yield AccountRows(ledger, find_account(ledger, name), start, end)
 
 
-def list_accounts(ledger: Ledger) -> pd.DataFrame:
-    return dated_frame(
-        ledger,
-        """SELECT name, kind, status, strategy, data, broker, fill, fill != 'same-close' AS tradable, start,
-                  last_day, coalesce(equity, accounts.cash) AS equity,
-                  coalesce(equity / accounts.cash - 1, 0.0) AS total_return, reason
-           FROM accounts LEFT JOIN days ON account_id = id AND date = last_day ORDER BY id""",
-    ).astype({"tradable": bool})
-
-
-def list_models(ledger: Ledger, account: AccountRecord | None = None) -> pd.DataFrame:
-    """The models that decisions have used; `settings` and `details` are JSON."""
-    used = "WHERE hash IN (SELECT model_hash FROM decisions WHERE account_id = ?)" if account else ""
-    return dated_frame(
-        ledger,
-        f"""SELECT hash, name, cutoff, train_start, train_end, seed, device, seconds, trained_at,
-                   settings, details
-            FROM models {used} ORDER BY name, cutoff, trained_at""",
-        [account.id] if account else [],
-    )
+def live_accounts(ledger: Ledger, start: date | None = None, end: date | None = None) -> list[AccountRows]:
+    return [AccountRows(ledger, own, start, end) for own in all_accounts(ledger) if own.kind == "live"]

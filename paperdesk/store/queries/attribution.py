@@ -61,7 +61,7 @@ def _events(rows: AccountRows) -> pd.DataFrame:
 def _shares_received(rows: AccountRows) -> list[pd.DataFrame]:
     """They may cover a short. Their long part is what remains of that day's change in long shares."""
     days = f"SELECT date, security FROM events WHERE {IN_RANGE} AND {_RECEIVED}"
-    if not rows.ledger.value(days, rows.keys()):
+    if not rows.value(days):
         return []
     received = rows.frame(
         f"""WITH concerned AS (SELECT DISTINCT * FROM ({days})),

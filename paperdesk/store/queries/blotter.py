@@ -4,8 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from paperdesk.market.symbols import canonical
-from paperdesk.store.queries.account import IN_RANGE, AccountRows
+from paperdesk.store.queries.account import CHOSEN, AccountRows
 
 PAGE_ROWS = 50
 
@@ -16,12 +15,10 @@ def blotter_page(
     """That page, counted from 1, and whether another follows."""
     orders = _with_fills(
         rows,
-        f"""SELECT * FROM orders
-            WHERE {IN_RANGE} AND (:symbol IS NULL OR symbol = :symbol)
-                  AND (:status IS NULL OR status = :status)
-                  AND (:side IS NULL OR (quantity > 0) = (:side = 'buy'))
+        f"""SELECT * FROM orders WHERE {CHOSEN} AND (:status IS NULL OR status = :status)
+            AND (:side IS NULL OR (quantity > 0) = (:side = 'buy'))
             ORDER BY id DESC LIMIT :limit OFFSET :offset""",
-        symbol=symbol and canonical(symbol),
+        symbol=symbol,
         side=side,
         status=status,
         limit=PAGE_ROWS + 1,
@@ -44,7 +41,7 @@ def latest_orders(rows: AccountRows) -> pd.DataFrame:
     )
 
 
-def _with_fills(rows: AccountRows, orders: str, **keys: Any) -> pd.DataFrame:
+def _with_fills(rows: AccountRows, orders: str, **parameters: Any) -> pd.DataFrame:
     return rows.frame(
         f"""WITH chosen AS ({orders})
             SELECT chosen.date, chosen.symbol, chosen.quantity, status, chosen.quantity - unfilled AS filled,
@@ -52,5 +49,5 @@ def _with_fills(rows: AccountRows, orders: str, **keys: Any) -> pd.DataFrame:
                    max(fills.date) AS filled_on, reason
             FROM chosen LEFT JOIN fills ON fills.account_id = :id AND order_id = chosen.id
             GROUP BY chosen.id ORDER BY chosen.id DESC""",
-        **keys,
+        **parameters,
     )

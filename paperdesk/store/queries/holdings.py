@@ -1,33 +1,48 @@
 """What an account's holdings cost, and what it meant to hold."""
 
 from collections import defaultdict
+from math import nan
 
 import pandas as pd
 
-from paperdesk.store.queries.account import IN_RANGE, AccountRows
+from paperdesk.store.queries.account import AccountRows
+
+_DAYS_BACK = (32, 512)  # most holdings were opened lately, and then older fills need not be read
+_SINCE = "account_id = :id AND date > :since AND date <= :day"
+_MOVES = f"""
+    WITH held AS (SELECT security FROM positions WHERE account_id = :id AND date = :day
+                  UNION SELECT security FROM events WHERE account_id = :id AND kind = 'rename'),
+    -- Fills have no index by date, but the days say how many to look for, from the newest back.
+    traded AS (SELECT security, quantity, price - slippage / quantity AS price, date, id FROM fills
+               WHERE {_SINCE} ORDER BY order_id DESC LIMIT (SELECT total(fills) FROM days WHERE {_SINCE}))
+    SELECT security, quantity, price, kind FROM (
+        SELECT security, quantity, price, NULL AS kind, date, 1 AS turn, id FROM traded WHERE security IN held
+        UNION ALL
+        SELECT security, quantity, -cash / quantity, kind, date,
+               iif(kind IN ('spinoff', 'takeover') AND :fill != 'same-close', 2, 0), id
+        FROM events WHERE {_SINCE} AND quantity != 0 AND security IN held)
+    ORDER BY date, turn, id"""
 
 
 def cost_basis(rows: AccountRows, day: str | None) -> pd.Series:
     """What each holding at that close cost, at average prices before costs; negative for a short."""
-    cursor = rows.ledger.execute(
-        """WITH held AS (SELECT security FROM positions WHERE account_id = :id AND date = :day
-                         UNION SELECT security FROM events WHERE account_id = :id AND kind = 'rename')
-           SELECT security, quantity, price, kind FROM (
-               SELECT security, quantity, price - slippage / quantity AS price, NULL AS kind, date,
-                      1 AS turn, id
-               FROM fills WHERE account_id = :id AND date <= :day AND security IN held
-               UNION ALL
-               SELECT security, quantity, -cash / quantity, kind, date,
-                      iif(kind IN ('spinoff', 'takeover') AND :fill != 'same-close', 2, 0), id
-               FROM events WHERE account_id = :id AND date <= :day AND quantity != 0 AND security IN held)
-           ORDER BY date, turn, id""",
-        rows.keys(day=day, fill=rows.account.fill),
-    )
-    cursor.row_factory = None
-    shares: dict[str, float] = {}
-    cost: dict[str, float] = defaultdict(float)
-    carried = None
-    for security, quantity, price, kind in cursor:
+    held = _shares(rows, day)
+    earlier = """SELECT date FROM days WHERE account_id = :id AND date <= :day
+                 ORDER BY date DESC LIMIT 1 OFFSET :back"""
+    for since in [*(rows.value(earlier, day=day, back=back) for back in _DAYS_BACK), None]:
+        cost = pd.Series(_cost_since(rows, since, day), dtype=float).reindex(list(held))
+        if cost.notna().all():
+            break
+    return cost
+
+
+def _cost_since(rows: AccountRows, since: str | None, day: str | None) -> dict[str, float]:
+    """NaN for a holding whose cost depends on what happened up to the close of `since`."""
+    shares = _shares(rows, since)
+    cost, carried = defaultdict(float, dict.fromkeys(shares, nan)), None
+    moves = rows.ledger.execute(_MOVES, rows.parameters(since=since or "", day=day, fill=rows.account.fill))
+    moves.row_factory = None
+    for security, quantity, price, kind in moves:
         before = shares.get(security, 0.0)
         after = shares[security] = before + quantity
         if kind == "split":  # it leaves the cost as it is
@@ -43,40 +58,34 @@ def cost_basis(rows: AccountRows, day: str | None) -> pd.Series:
             cost[security] += quantity * price
         else:
             cost[security] *= after / before
-    return pd.Series(cost, dtype=float)
+    return cost
+
+
+def _shares(rows: AccountRows, day: str | None) -> dict[str, float]:
+    sql = "SELECT security, quantity FROM positions WHERE account_id = :id AND date = :day"
+    return {own["security"]: own["quantity"] for own in rows.records(sql, day=day)}
 
 
 def unrealised_gain(rows: AccountRows, day: str | None) -> float:
     sql = "SELECT total(quantity * price) FROM positions WHERE account_id = :id AND date = :day"
-    value: float = rows.ledger.value(sql, rows.keys(day=day))
-    return value - float(cost_basis(rows, day).sum())
+    return float(rows.value(sql, day=day) - cost_basis(rows, day).sum())
 
 
-def target_exposure(rows: AccountRows) -> pd.DataFrame:
-    """The gross and net weight of each decision up to the range's end, kept shares included."""
-    return (
-        rows.frame(
-            """SELECT date, total(abs(weight)) AS gross, total(weight) AS net FROM (
-                   SELECT date, coalesce(weight, shares / equity * (
-                       SELECT price FROM positions AS held WHERE held.account_id = :id
-                       AND held.date = targets.date AND held.security = targets.security)) AS weight
-                   FROM decisions LEFT JOIN targets USING (account_id, date)
-                   WHERE account_id = :id AND date <= :end)
-               GROUP BY date"""
-        )
-        .set_index("date")
-        .astype(float)
+def target_totals(rows: AccountRows) -> pd.DataFrame:
+    """By each decision in force in the range: gross and net weight, kept shares included, and the counts of
+    weights that were rounded_to_zero or without_price."""
+    weight = """coalesce(weight, shares / equity * (
+        SELECT price FROM positions AS held
+        WHERE held.account_id = :id AND held.date = targets.date AND held.security = targets.security))"""
+    totals = rows.frame(
+        f"""SELECT date, total(abs({weight})) AS gross, total({weight}) AS net,
+                   count(*) FILTER (WHERE shares = 0 AND weight != 0) AS rounded_to_zero,
+                   count(*) FILTER (WHERE shares IS NULL AND weight != 0) AS without_price
+            FROM decisions LEFT JOIN targets USING (account_id, date)
+            WHERE account_id = :id AND date BETWEEN :first AND :end GROUP BY date""",
+        first=rows.on(rows.day_before()).last_decision_day() or "",
     )
-
-
-def unmet_targets(rows: AccountRows) -> dict[str, int]:
-    """How many weights could not be turned into shares."""
-    counts = rows.ledger.execute(
-        f"""SELECT count(shares) AS targets_rounded_to_zero, count(*) - count(shares) AS targets_without_price
-            FROM targets WHERE {IN_RANGE} AND weight != 0 AND coalesce(shares, 0) = 0""",
-        rows.keys(),
-    )
-    return dict(counts.fetchone())
+    return totals.set_index("date").astype(float)
 
 
 def holdings(rows: AccountRows, symbol: str | None = None) -> pd.DataFrame:
@@ -84,8 +93,8 @@ def holdings(rows: AccountRows, symbol: str | None = None) -> pd.DataFrame:
     day = rows.last_day()
     held = rows.on(day).positions(symbol)
     targets = rows.frame(
-        """SELECT security, weight FROM targets WHERE account_id = :id
-           AND date = (SELECT max(date) FROM decisions WHERE account_id = :id AND date <= :end)"""
+        "SELECT security, weight FROM targets WHERE account_id = :id AND date = :day",
+        day=rows.last_decision_day(),
     ).set_index("security")["weight"]
     cost = cost_basis(rows, day).reindex(held["security"]).to_numpy()
     return held.assign(

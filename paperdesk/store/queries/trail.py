@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from paperdesk.store.queries.account import AccountRows
+from paperdesk.store.queries.account import AccountRows, Row
 
-Row = dict[str, Any]
 _OWN = "account_id = :id AND security = :security"
 
 
@@ -35,10 +34,8 @@ class TrailRows:
     def replaced_by_split(self, order: Row) -> Row | None:
         """The order that this one stands in for, where a split or a re-basing changed its shares."""
         return self._first(
-            f"""SELECT * FROM orders WHERE {_OWN} AND closed_on = :day AND id < :order AND status = 'replaced'
-                AND reason LIKE 'adjusted for %' AND NOT EXISTS (
-                    SELECT 1 FROM orders AS later WHERE later.account_id = :id AND later.security = :security
-                    AND later.id > orders.id AND later.id < :order)""",
+            f"""SELECT * FROM (SELECT * FROM orders WHERE {_OWN} AND id < :order ORDER BY id DESC LIMIT 1)
+                WHERE closed_on = :day AND status = 'replaced' AND reason LIKE 'adjusted for %'""",
             day=order["date"],
             order=order["id"],
         )
@@ -50,11 +47,6 @@ class TrailRows:
                FROM decisions LEFT JOIN models ON hash = model_hash WHERE account_id = :id AND date = :day""",
             day=day,
         )
-
-    def latest_decision_day(self, day: str) -> str | None:
-        sql = "SELECT max(date) AS date FROM decisions WHERE account_id = :id AND date <= :day"
-        latest: str | None = self._all(sql, day=day)[0]["date"]
-        return latest
 
     def incidents(self, day: str) -> list[str]:
         """What gates and limits did that day, to the whole account."""
@@ -74,7 +66,7 @@ class TrailRows:
                FROM changes WHERE account_id = :id AND kind IN ('halt', 'resume', 'close')
                AND applied_on > :decided AND applied_on <= :day
                ORDER BY date DESC, turn DESC LIMIT 1""",
-            decided=self.latest_decision_day(day) or "",
+            decided=self.rows.on(day).last_decision_day() or "",
             day=day,
         )
         return last["message"] if last else None
@@ -89,20 +81,21 @@ class TrailRows:
     def events(self, day: str) -> list[Row]:
         return self._all(f"SELECT * FROM events WHERE {_OWN} AND date = :day ORDER BY id", day=day)
 
-    def _all(self, sql: str, **keys: Any) -> list[Row]:
-        cursor = self.rows.ledger.execute(sql, self.rows.keys(security=self.security, **keys))
-        return list(map(dict, cursor))
+    def _all(self, sql: str, **parameters: Any) -> list[Row]:
+        return self.rows.records(sql, security=self.security, **parameters)
 
-    def _first(self, sql: str, **keys: Any) -> Row | None:
-        return next(iter(self._all(sql, **keys)), None)
+    def _first(self, sql: str, **parameters: Any) -> Row | None:
+        return next(iter(self._all(sql, **parameters)), None)
 
 
 def security_on(rows: AccountRows, symbol: str, day: str) -> str | None:
     """The security that was held or on order under that ticker on that day."""
-    found: str | None = rows.ledger.value(
+    found: str | None = rows.value(
         """SELECT security FROM positions WHERE account_id = :id AND date = :day AND symbol = :symbol
            UNION ALL SELECT security FROM orders
-           WHERE account_id = :id AND symbol = :symbol AND :day BETWEEN date AND coalesce(closed_on, :day)""",
-        rows.keys(symbol=symbol, day=day),
+           WHERE account_id = :id AND symbol = :symbol AND :day BETWEEN date AND coalesce(closed_on, :day)
+           LIMIT 1""",
+        symbol=symbol,
+        day=day,
     )
     return found

@@ -46,7 +46,7 @@ class Result:
     def figures(self) -> dict[str, float]:
         """Daily returns are in excess of bills, which the account's cash earns."""
         own = self.performance
-        figures = own.headline() | own.details()
+        figures = own.figures()
         gross = own.gross_returns - own.bill_returns
         named = ["gross_sharpe", "sharpe", "annual_return", "volatility", "max_drawdown"]
         return {

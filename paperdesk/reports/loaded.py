@@ -1,0 +1,43 @@
+"""A data set in memory. It is the same for every account and page, so the last few are kept."""
+
+from functools import cached_property, lru_cache
+
+import pandas as pd
+
+from paperdesk.errors import PaperdeskError
+from paperdesk.market.dataset import DataSet, Version
+from paperdesk.market.market import Market
+from paperdesk.reports.benchmark import EQUAL_WEIGHT, benchmark_returns, equal_weight_growth, on_dates
+from paperdesk.reports.biases import Biases
+from paperdesk.reports.performance import Performance
+from paperdesk.workspace import Workspace
+
+
+class LoadedData:
+    def __init__(self, version: Version) -> None:
+        self.version = version
+        self.market = Market(version)
+        self.biases = Biases(self.market)
+
+    def benchmark(self, performance: Performance, name: str | None) -> pd.Series:
+        """Where the data set has no default benchmark for those days, its own universe in equal weights."""
+        found = None if name == EQUAL_WEIGHT else benchmark_returns(self.version, performance, name)
+        return on_dates(self._equal_weight, performance, self.version) if found is None else found
+
+    @cached_property
+    def _equal_weight(self) -> pd.Series:
+        return equal_weight_growth(self.market)
+
+
+def load_data(workspace: Workspace, name: str, number: int | None = None) -> LoadedData | None:
+    """That version, or the latest. None where the data set has been deleted or damaged."""
+    try:
+        version = DataSet(workspace, name).version(number)
+        return _load(workspace, name, version.number, version.fingerprint)
+    except PaperdeskError:
+        return None
+
+
+@lru_cache(maxsize=3)  # the latest, and the two days' versions that a live account's trail spans
+def _load(workspace: Workspace, name: str, number: int, fingerprint: str) -> LoadedData:
+    return LoadedData(DataSet(workspace, name).version(number))
