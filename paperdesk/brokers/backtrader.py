@@ -62,7 +62,19 @@ class _Commission(bt.CommInfoBase):  # type: ignore[misc]
         return float(self.costs.fee(self.order_size, price)) * abs(size / self.order_size)
 
 
+class _Order(bt.Order):  # type: ignore[misc]
+    def __init__(self, is_buy: bool) -> None:
+        # Backtrader otherwise reaches each parameter through a failed lookup, 25 times an order.
+        vars(self).update(vars(self.p), ordtype=self.Buy if is_buy else self.Sell)
+        super().__init__()
+
+
 class _Engine(bt.brokers.BackBroker):  # type: ignore[misc]
+    def place(self, feed: _Feed, size: float) -> Any:
+        order = _Order(size > 0, data=feed, size=abs(size))  # type: ignore[call-arg]
+        self._ocoize(order, None)
+        return self.submit(order)
+
     def getcommissioninfo(self, data: _Feed) -> Any:
         return self.commission
 
@@ -104,7 +116,7 @@ class BacktraderBroker:
             feed.close[0] = price
             position = engine.positions[feed] = self._positions[column]
             position.datetime = self._clock.moment
-            orders.append((engine.buy if size > 0 else engine.sell)(None, feed, abs(size)))
+            orders.append(engine.place(feed, size))
         self._clock.set(day, 16)
         engine.next()
         engine.cash -= offset

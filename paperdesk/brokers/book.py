@@ -1,10 +1,11 @@
 """An account's cash, holdings and waiting orders, and the entries that change them."""
 
+from bisect import bisect_left
 from math import fsum, isnan
 
 import numpy as np
 
-from paperdesk.arrays import Bools, Floats, Ints, total
+from paperdesk.arrays import Bools, Floats, Ints, read_only, total
 from paperdesk.brokers.port import Broker
 from paperdesk.brokers.records import (
     Activity,
@@ -29,6 +30,8 @@ class Book:
         self.broker = broker
         self.cash = opening.cash
         self.shares = np.zeros(width)
+        self.shown_shares = read_only(self.shares.view())  # for strategies
+        self._nothing = read_only(np.zeros(width))
         self.marks = np.zeros(width)  # the last price of whatever is held
         self.waiting = opening.waiting
         self.on_margin = opening.on_margin
@@ -47,9 +50,11 @@ class Book:
         self.overnight = opening.overnight or (self.equity, self.long_value + self.short_value)
 
     def value(self) -> None:
-        values = (self.shares[self.held] * self.marks[self.held]).tolist()
-        self.long_value = fsum([value for value in values if value > 0])
-        self.short_value = fsum([value for value in values if value < 0])
+        by_size = self.shares[self.held] * self.marks[self.held]
+        by_size.sort()
+        values = by_size.tolist()
+        shorts = bisect_left(values, 0.0)
+        self.long_value, self.short_value = fsum(values[shorts:]), fsum(values[:shorts])
         self.equity = self.cash + self.long_value + self.short_value
 
     def mark(self, prices: Floats) -> Ints | None:
@@ -63,10 +68,12 @@ class Book:
         return self.held[missing]
 
     def pending(self) -> Floats:
+        """Shares in waiting orders; read-only."""
+        if not self.waiting:
+            return self._nothing
         shares = np.zeros(len(self.shares))
-        if self.waiting:
-            shares[self.waiting.columns] = self.waiting.unfilled
-        return shares
+        shares[self.waiting.columns] = self.waiting.unfilled
+        return read_only(shares)
 
     def new_orders(self, row: int, columns: Ints, quantity: Floats, kind: OrderKind = "trade") -> Orders:
         ids = np.arange(self._next_order_id, self._next_order_id + len(columns))

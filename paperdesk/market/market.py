@@ -51,6 +51,10 @@ class Market:
         day: dt.date = self.dates[row].item()
         return day
 
+    @cached_property
+    def iso_dates(self) -> Texts:
+        return self._cache.array("iso_dates", lambda: self.dates.astype("U10")).astype(object)
+
     def row(self, day: dt.date) -> int:
         """The last row on or before the day; -1 where the data starts later."""
         return int(self.dates.searchsorted(np.datetime64(day, "D"), side="right")) - 1
@@ -67,6 +71,11 @@ class Market:
     @cached_property
     def known_tickers(self) -> set[str]:
         return {ticker for era in self._ticker_eras[1] for ticker in era}
+
+    @cached_property
+    def tickers_are_ids(self) -> bool:
+        """Whether every security has always had the ticker that names it."""
+        return all((era == self.securities).all() for era in self._ticker_eras[1])
 
     def tickers(self, row: int) -> Texts:
         """Each column's ticker on that day."""
@@ -111,6 +120,16 @@ class Market:
 
     def has_opens(self, first_row: int) -> bool:
         return any(not np.isnan(opens).all() for opens in self.panel("open")[first_row:])
+
+    @property
+    def bars_lost(self) -> Ints:
+        """For each row, how many securities had a bar the day before and have none now."""
+
+        def count() -> Ints:
+            missing = np.isnan(self.close)
+            return np.append(0, np.count_nonzero(missing[1:] > missing[:-1], axis=1))
+
+        return self._cache.array("bars_lost", count)
 
     def decision_days(self, schedule: Schedule) -> list[bool]:
         if schedule not in self._due:

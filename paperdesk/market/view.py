@@ -79,8 +79,8 @@ class MarketView:
     @property
     def universe(self) -> Bools:
         """Today's members that have a bar."""
-        today = (self.row, slice(self.width))
-        universe: Bools = self._market.members[today] & ~np.isnan(self._market.close[today])
+        closes = self._market.close[self.row, : self.width]
+        universe: Bools = self._market.members[self.row, : self.width] & (closes == closes)
         return universe
 
     def array(self, field: str, bars: int | None = None) -> Floats:

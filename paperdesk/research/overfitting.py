@@ -1,7 +1,7 @@
 """How much of a search's best result is luck. Returns and Sharpe ratios are per period."""
 
 from itertools import combinations
-from math import e, nan, sqrt
+from math import e, log, nan, sqrt
 from statistics import NormalDist
 
 import numpy as np
@@ -60,13 +60,25 @@ def overfitting_probability(returns: Floats) -> float:
 
 
 def reality_check(returns: Floats, benchmark: Floats, seed: int, draws: int = 1000) -> float:
-    """The p-value of "no trial's mean return beats the benchmark's": Hansen's (2005) SPA test."""
+    """The p-value of "no trial's mean return beats the benchmark's": Hansen's (2005) SPA test.
+
+    Each draw of circular blocks is studentised by its own error (Götze and Künsch, 1996).
+    """
     leads = returns - benchmark[:, None]
     leads = leads[:, np.ptp(leads, axis=0) > 1e-14]
     if len(leads) < _FEWEST_PERIODS or not leads.size:
         return nan
-    from arch.bootstrap import SPA
-
-    test = SPA(np.zeros(len(leads)), -leads / leads.std(axis=0), reps=draws, seed=seed)
-    test.compute()
-    return float(test.pvalues["consistent"])
+    # From sums of blocks: arch's SPA goes through every period in every draw, and outlasts the trials.
+    periods, means = len(leads), leads.mean(axis=0)
+    length = int(sqrt(periods))
+    count = periods // length
+    running = np.cumsum(np.concatenate([leads, leads[:length]]) - means, axis=0)
+    blocks = (running[length:] - running[:-length]) / length  # each circular block's mean, less the whole's
+    errors = np.sqrt((blocks**2).mean(axis=0) * length / (periods - length))
+    centres = np.where(means / errors > -sqrt(2 * log(log(periods))), 0.0, means)
+    best, luckier = (means / errors).max(), 0
+    for starts in np.random.default_rng(seed).integers(periods, size=(draws, count)):
+        drawn = blocks[starts]
+        own = drawn.std(axis=0, ddof=1) / sqrt(count)
+        luckier += ((drawn.mean(axis=0) + centres) / np.where(own > errors * 1e-8, own, errors)).max() > best
+    return float(luckier / draws)

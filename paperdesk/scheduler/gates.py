@@ -28,10 +28,8 @@ def lost_members(market: Market, row: int) -> tuple[Ints, int]:
 
 def thin_days(market: Market) -> dict[int, Incident]:
     """By row: the days on which the number of members with a bar fell sharply."""
-    missing = np.isnan(market.close)
-    rows = np.flatnonzero((missing[1:] > missing[:-1]).ravel()) // missing.shape[1] + 1
     found = {}
-    for row in np.flatnonzero(np.bincount(rows) > _A_FEW).tolist():
+    for row in np.flatnonzero(market.bars_lost > _A_FEW).tolist():
         lost, had = lost_members(market, row)
         if len(lost) > max(_A_FEW, _SHARP_FALL * had):
             message = (
@@ -55,7 +53,7 @@ def waiting_revision(workspace: Workspace, market: Market) -> Incident | None:
     if not isinstance(version, Version) or "pull" not in version.notes:
         return None
     from paperdesk.market.pulling.revisions import waiting_bars
-    from paperdesk.market.pulling.stored import StoredBars
+    from paperdesk.market.stored_bars import StoredBars
 
     dataset = DataSet(workspace, version.name)
     if (waiting := waiting_bars(dataset)).empty:

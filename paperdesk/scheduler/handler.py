@@ -8,7 +8,7 @@ from math import isfinite
 
 import numpy as np
 
-from paperdesk.arrays import Floats, read_only
+from paperdesk.arrays import Floats
 from paperdesk.brokers.keeper import BookKeeper, needs_margin
 from paperdesk.brokers.outside import OutsideKeeper
 from paperdesk.brokers.port import connect
@@ -86,7 +86,7 @@ class DayHandler:
         book, market, owed_since = self.keeper.book, self.plan.market, self._standing.owed_since
         view = MarketView(market, row) if owed_since is None else _LateView(market, row, owed_since)
         model, forecast = self.forecasting.forecast(row) if self.forecasting else (None, None)
-        shares, pending = read_only(book.shares[: view.width]), read_only(book.pending()[: view.width])
+        shares, pending = book.shown_shares[: view.width], book.pending()[: view.width]
         seed = self.plan.settings.seed
         # With its decision undone and nothing held, the account starts over, and buy-and-hold buys.
         first = None if owed_since == ALWAYS and not len(book.held) else self._first_decision

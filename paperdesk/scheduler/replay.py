@@ -67,7 +67,7 @@ def run_backtest(
                 "need more history, or have no decision day or dated row in that time."
             )
         stored = plan.with_settings(start=start).settings.model_dump(mode="json")
-        with ThreadPoolExecutor(1) as meanwhile, ledger.transaction():
+        with ThreadPoolExecutor(1) as meanwhile, ledger.bulk_transaction():
             meanwhile.submit(plan.market.save_panels)
             account = add_account(ledger, name, "backtest", plan.market.about.frequency, stored, replace)
             set_status(ledger, account, "finished", journal.standing.halted)

@@ -104,4 +104,14 @@ def set_status(ledger: Ledger, account: AccountRecord, status: str, reason: str 
 
 
 def delete_account(ledger: Ledger, name: str) -> None:
-    ledger.execute("DELETE FROM accounts WHERE name = ?", [name])
+    """A table at a time, which is quicker than a cascade and works in a bulk transaction too."""
+    if (account_id := ledger.value("SELECT id FROM accounts WHERE name = ?", [name])) is None:
+        return
+    owned = ledger.execute(
+        """SELECT DISTINCT own.name FROM sqlite_master own, pragma_foreign_key_list(own.name) link
+           WHERE link."from" = 'account_id' AND link.on_delete = 'CASCADE'
+           ORDER BY link."table" = 'accounts'"""
+    )
+    for (table,) in owned.fetchall():
+        ledger.execute(f'DELETE FROM "{table}" WHERE account_id = ?', [account_id])
+    ledger.execute("DELETE FROM accounts WHERE id = ?", [account_id])

@@ -7,19 +7,28 @@ import numpy as np
 
 from paperdesk.store.ledger import Ledger
 
-_ROWS_A_STATEMENT = 200  # one statement for many rows runs about twice as fast as one for each
+_ROWS_A_STATEMENT = 250  # one statement for many rows runs about twice as fast as one for each
 
 
 def insert(ledger: Ledger, table: str, columns: Mapping[str, Any], on_conflict: str = "") -> None:
-    """Each value is an array with one entry a row, or one value for all rows. NaN is stored as NULL."""
-    same = {name: value for name, value in columns.items() if not isinstance(value, np.ndarray)}
-    varying = {name: value for name, value in columns.items() if name not in same}
-    count = len(next(iter(varying.values()))) if varying else 1
-    row = f"({','.join([*(f'?{n + 1}' for n in range(len(same))), *'?' * len(varying)])})"
-    head = f"INSERT INTO {table} ({', '.join([*same, *varying])}) VALUES "
+    """Each value is an array with one entry a row, or one value for all rows. NaN is stored as NULL.
+
+    Call it inside a transaction. Passing values is half the cost, so an array that columns share goes once.
+    """
+    arrays = {id(own): own for own in columns.values() if isinstance(own, np.ndarray)}
+    same = [own for own in columns.values() if id(own) not in arrays]
+    picks = [
+        f"column{list(arrays).index(id(own)) + 1}" if id(own) in arrays else "?" for own in columns.values()
+    ]
+    # FAIL spares a copy of each page that a statement changes: the transaction undoes it all anyway.
+    head = f"INSERT OR FAIL INTO {table} ({', '.join(columns)}) SELECT {', '.join(picks)}"
+    if not arrays:
+        ledger.execute(f"{head} WHERE true {on_conflict}", same)
+        return
+    count, row = len(next(iter(arrays.values()))), f"({','.join('?' * len(arrays))})"
     for start in range(0, count, _ROWS_A_STATEMENT):
         rows = min(_ROWS_A_STATEMENT, count - start)
-        values = [*same.values(), *[None] * (rows * len(varying))]
-        for offset, column in enumerate(varying.values(), len(same)):
-            values[offset :: len(varying)] = column[start : start + rows].tolist()
-        ledger.execute(f"{head}{','.join([row] * rows)} {on_conflict}", values)
+        values = same + [None] * (rows * len(arrays))
+        for offset, column in enumerate(arrays.values(), len(same)):
+            values[offset :: len(arrays)] = column[start : start + rows].tolist()
+        ledger.execute(f"{head} FROM (VALUES {','.join([row] * rows)}) WHERE true {on_conflict}", values)

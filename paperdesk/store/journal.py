@@ -1,8 +1,9 @@
 """Writing processed days to the ledger."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,12 +69,24 @@ def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> N
 
 
 def _joined(batches: Sequence[Any], field: str) -> Array:
-    return np.concatenate([getattr(batch, field) for batch in batches])
+    return np.concatenate(list(map(attrgetter(field), batches)))
 
 
-def _each(values: Iterable[Any], batches: Sequence[Any], dtype: type = object) -> Array:
-    """One value a batch, repeated for each of its entries."""
-    return np.repeat(np.array(list(values), dtype), [len(batch.columns) for batch in batches])
+def _sizes(batches: Sequence[Any]) -> list[int]:
+    return [len(batch.columns) for batch in batches]
+
+
+def _rows(batches: Sequence[Any]) -> Ints:
+    return np.repeat([batch.row for batch in batches], _sizes(batches))
+
+
+def _each(values: list[Any], sizes: list[int]) -> Any:
+    """One value a batch, repeated for each of its entries; or just the value, if all have the same."""
+    return values[0] if len(set(values)) == 1 else np.repeat(np.array(values, object), sizes)
+
+
+def _or_zero(values: Floats) -> Floats | float:
+    return values if values.any() else 0.0
 
 
 class _Writer:
@@ -82,7 +95,7 @@ class _Writer:
         self._account_id = account_id
         self._journal = journal
         self._market = journal.market
-        self._dates: Texts = self._market.dates.astype(str).astype(object)
+        self._dates: Texts = self._market.iso_dates
 
     def decisions(self, decisions: list[Decided]) -> None:
         if not decisions:
@@ -104,31 +117,43 @@ class _Writer:
             equity=np.array([d.equity for d in decisions]),
             on_margin=np.array([d.on_margin for d in decisions]),
         )
-        securities, parts = self._market.securities, []
-        for d in decisions:
-            parts.append((d.row, securities[d.targets.columns], d.targets.weights, d.shares))
-            if d.targets.keep is not None and d.kept_shares is not None:
-                parts.append(
-                    (d.row, securities[d.targets.keep], np.full(len(d.kept_shares), np.nan), d.kept_shares)
-                )
-            if unlisted := d.targets.unlisted:
-                weights = np.array(list(unlisted.values()))
-                parts.append((d.row, np.array(list(unlisted), object), weights, weights * np.nan))
-        rows, names, all_weights, shares = zip(*parts, strict=True)
+        self._targets(decisions)
+
+    def _targets(self, decisions: list[Decided]) -> None:
+        parts = [(d.row, d.targets.columns, d.targets.weights, d.shares) for d in decisions]
+        parts += [
+            (d.row, d.targets.keep, d.kept_shares * np.nan, d.kept_shares)
+            for d in decisions
+            if d.targets.keep is not None and d.kept_shares is not None
+        ]
+        days, *fields = zip(*parts, strict=True)
+        rows = np.repeat(days, list(map(len, fields[0])))
+        columns, weights, shares = map(np.concatenate, fields)
+        order = self._key_order(rows, columns)
         self._insert(
             "targets",
-            "ON CONFLICT DO NOTHING",  # a freed ticker that is still named can equal its old security's id
-            date=np.repeat(self._dates[list(rows)], [len(own) for own in names]),
-            security=np.concatenate(names),
-            weight=np.concatenate(all_weights),
-            shares=np.concatenate(shares),
+            date=self._dates[rows[order]],
+            security=self._market.securities[columns[order]],
+            weight=weights[order],
+            shares=shares[order],
         )
+        for d in decisions:
+            if unlisted := d.targets.unlisted:
+                self._insert(
+                    "targets",
+                    "ON CONFLICT DO NOTHING",  # a freed ticker that is still named can equal its old security's id
+                    date=self._dates[d.row],
+                    security=np.array(list(unlisted), object),
+                    weight=np.array(list(unlisted.values())),
+                )
 
     def orders(self, outcomes: list[Outcome]) -> None:
         if not outcomes:
             return
         batches = [outcome.orders for outcome in outcomes]
-        filled = _each((outcome.status == "filled" for outcome in outcomes), batches, bool)
+        sizes = _sizes(batches)
+        unfilled = _joined(batches, "unfilled")
+        unfilled[np.repeat([outcome.status == "filled" for outcome in outcomes], sizes)] = 0
         self._insert(
             "orders",
             """ON CONFLICT DO UPDATE SET (unfilled, status, reason, closed_on) =
@@ -136,14 +161,12 @@ class _Writer:
             id=_joined(batches, "ids"),
             **self._identities(_joined(batches, "rows"), _joined(batches, "columns")),
             quantity=_joined(batches, "quantity"),
-            unfilled=np.where(filled, 0.0, _joined(batches, "unfilled")),
-            kind=_each((batch.kind for batch in batches), batches),
-            status=_each((outcome.status for outcome in outcomes), batches),
+            unfilled=_or_zero(unfilled),
+            kind=_each([batch.kind for batch in batches], sizes),
+            status=_each([outcome.status for outcome in outcomes], sizes),
             # NaN is stored as NULL, and is several times quicker to pass than None.
-            reason=_each((outcome.reason or np.nan for outcome in outcomes), batches),
-            closed_on=_each(
-                (np.nan if o.status == "open" else self._dates[o.row] for o in outcomes), batches
-            ),
+            reason=_each([outcome.reason or np.nan for outcome in outcomes], sizes),
+            closed_on=_each([np.nan if o.status == "open" else self._dates[o.row] for o in outcomes], sizes),
         )
 
     def fills(self, fills: list[Fills]) -> None:
@@ -155,11 +178,11 @@ class _Writer:
             "fills",
             order_id=_joined(fills, "order_ids"),
             id=np.arange(len(price)) + int(earlier) + 1,
-            **self._identities(_each((batch.row for batch in fills), fills, int), _joined(fills, "columns")),
+            **self._identities(_rows(fills), _joined(fills, "columns")),
             quantity=quantity,
             price=price,
             fee=_joined(fills, "fee"),
-            slippage=quantity * (price - _joined(fills, "quote")),
+            slippage=_or_zero(quantity * (price - _joined(fills, "quote"))),
             position=_joined(fills, "position"),
         )
 
@@ -175,12 +198,13 @@ class _Writer:
         self._insert("events", id=np.arange(len(bookings)) + (earlier or 0) + 1, **identities, **fields)
 
     def positions(self, positions: list[Positions]) -> None:
-        rows = _each((batch.row for batch in positions), positions, int)
+        rows, columns = _rows(positions), _joined(positions, "columns")
+        order = self._key_order(rows, columns)
         self._insert(
             "positions",
-            **self._identities(rows, _joined(positions, "columns")),
-            quantity=_joined(positions, "quantity"),
-            price=_joined(positions, "price"),
+            **self._identities(rows[order], columns[order]),
+            quantity=_joined(positions, "quantity")[order],
+            price=_joined(positions, "price")[order],
         )
 
     def days(self, days: list[DayResult]) -> None:
@@ -219,11 +243,14 @@ class _Writer:
 
     def _identities(self, rows: Ints, columns: Ints) -> dict[str, Any]:
         market = self._market
-        return {
-            "date": self._dates[rows],
-            "security": market.securities[columns],
-            "symbol": market.tickers_at(rows, columns),
-        }
+        securities = market.securities[columns]
+        symbols = securities if market.tickers_are_ids else market.tickers_at(rows, columns)
+        return {"date": self._dates[rows], "security": securities, "symbol": symbols}
+
+    def _key_order(self, rows: Ints, columns: Ints) -> Ints:
+        """By date and security, since SQLite appends faster than it inserts."""
+        ranks = self._market.securities.argsort().argsort()
+        return (rows * len(ranks) + ranks[columns]).argsort()
 
     def _insert(self, table: str, on_conflict: str = "", /, **columns: Any) -> None:
         insert(self._ledger, table, {"account_id": self._account_id, **columns}, on_conflict)

@@ -14,6 +14,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MIGRATIONS = Path(__file__).parent / "migrations"
+SCHEMA = MIGRATIONS / "schema.sql"  # what the migrations build, so that a new ledger need not load Alembic
+_EMPTY = "0000"
+_NEW_FILE = "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL;"
 LOCK_TIMEOUT_SECONDS = 600  # a long replay is written in one transaction
 
 Parameters = Sequence[Any] | Mapping[str, Any]
@@ -21,7 +24,7 @@ Parameters = Sequence[Any] | Mapping[str, Any]
 
 def current_revision() -> str:
     """Read from the file names, since importing Alembic would take longer than most commands."""
-    return max((path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py")), default="0000")
+    return max((path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py")), default=_EMPTY)
 
 
 class Ledger:
@@ -37,7 +40,7 @@ class Ledger:
             connection = sqlite3.connect(workspace.ledger, timeout=LOCK_TIMEOUT_SECONDS, isolation_level=None)
             try:
                 connection.row_factory = sqlite3.Row
-                connection.execute("PRAGMA foreign_keys = ON")
+                connection.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF")
                 ledger = cls(connection)
                 ledger._migrate(workspace.ledger)
                 yield ledger
@@ -53,6 +56,16 @@ class Ledger:
             # A read that later turns into a write fails at once if another write came between.
             self.connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield
+
+    @contextmanager
+    def bulk_transaction(self) -> Iterator[None]:
+        """For a whole new account, whose rows name only each other: checking each would add an eighth."""
+        self.execute("PRAGMA foreign_keys = OFF")
+        try:
+            with self.transaction():
+                yield
+        finally:
+            self.execute("PRAGMA foreign_keys = ON")
 
     def execute(self, sql: str, parameters: Parameters = ()) -> sqlite3.Cursor:
         return self.connection.execute(sql, parameters)
@@ -75,17 +88,24 @@ class Ledger:
             self.connection.backup(copy)
 
     def _migrate(self, path: Path) -> None:
-        versioned = self.value("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'")
-        revision = self.value("SELECT version_num FROM alembic_version") if versioned else "0000"
+        revision = self._revision()
         if revision > current_revision():
             raise InputError(f"The ledger {path} was written by a newer Paperdesk. Upgrade to open it.")
-        if revision < current_revision():
-            from filelock import FileLock
+        if revision == current_revision():
+            return
+        from filelock import FileLock
 
-            from paperdesk.store.migrating import upgrade
+        with FileLock(path.with_name(".migration.lock")):
+            revision = self._revision()  # another process may have come first
+            if revision == _EMPTY:
+                self.connection.executescript(f"{_NEW_FILE} BEGIN IMMEDIATE; {SCHEMA.read_text()} COMMIT;")
+            elif revision < current_revision():
+                from paperdesk.store.migrating import upgrade
 
-            with FileLock(path.with_name(".migration.lock")):
-                if versioned and revision == self.value("SELECT version_num FROM alembic_version"):
-                    self.copy_to(path.parent / "backups" / f"ledger-{revision}-{int(time())}.sqlite")
+                self.copy_to(path.parent / "backups" / f"ledger-{revision}-{int(time())}.sqlite")
                 upgrade(path)
-            self.value("SELECT 1 FROM sqlite_master")  # makes this connection read the new schema
+                self._revision()  # makes this connection read the new schema
+
+    def _revision(self) -> str:
+        versioned = self.value("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'")
+        return str(self.value("SELECT version_num FROM alembic_version")) if versioned else _EMPTY

@@ -1,8 +1,12 @@
-"""Bringing a ledger to the current schema. Run as a module, with a message, it drafts a migration."""
+"""Bringing a ledger to the current schema.
 
+Run as a module with a message, it drafts a migration; without one, it rewrites `schema.sql`.
+"""
+
+import sqlite3
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,7 +14,7 @@ import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 
-from paperdesk.store.ledger import LOCK_TIMEOUT_SECONDS, MIGRATIONS, current_revision
+from paperdesk.store.ledger import LOCK_TIMEOUT_SECONDS, MIGRATIONS, SCHEMA, current_revision
 
 
 @contextmanager
@@ -41,5 +45,21 @@ def draft(message: str) -> None:
             command.revision(config, message, autogenerate=True, rev_id=f"{int(current_revision()) + 1:04}")
 
 
+def migrated_schema() -> str:
+    """The statements that build what the migrations do."""
+    with TemporaryDirectory() as folder:
+        upgrade(Path(folder, "ledger.sqlite"))
+        with closing(sqlite3.connect(Path(folder, "ledger.sqlite"))) as built:
+            made = built.execute("SELECT sql FROM sqlite_master WHERE name NOT LIKE 'sqlite%' ORDER BY rowid")
+            statements = [sql for (sql,) in made]
+    statements.append(f"INSERT INTO alembic_version VALUES ('{current_revision()}')")
+    return "-- Written by `python -m paperdesk.store.migrating`.\n" + "".join(
+        f"{sql};\n" for sql in statements
+    )
+
+
 if __name__ == "__main__":
-    draft(sys.argv[1])
+    if sys.argv[1:]:
+        draft(sys.argv[1])
+    else:
+        SCHEMA.write_text(migrated_schema())

@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 from pydantic import Field
 
-from paperdesk.arrays import Floats, Ints, Texts
+from paperdesk.arrays import Floats, Ints
 from paperdesk.market.view import MarketView
 from paperdesk.strategies.base import NO_COLUMNS, Context, Decision, Strategy, Targets
 
@@ -31,18 +31,18 @@ class Ranking(Strategy):
         scores = self.scores(view, account)
         if scores is None:
             return None
-        ranked = np.flatnonzero(np.isfinite(scores) & view.universe)
+        ranked = (np.isfinite(scores) & view.universe).nonzero()[0]
         most = len(ranked) // 2 if self.long and self.short else len(ranked)
         count = min(
             most, self.top if self.fraction is None else max(1, int(len(ranked) * self.fraction + 1e-9))
         )
         if not count:
             return None
-        ranked = ranked[_order(scores[ranked], count, view.securities[ranked])]
-        longs = ranked[-count:] if self.long else NO_COLUMNS
-        shorts = ranked[:count] if self.short else NO_COLUMNS
-        columns = np.concatenate([longs, shorts])
-        weights = np.repeat([self.long / count, -self.short / count], [len(longs), len(shorts)])
+        worst, best = _ends(ranked, scores[ranked], count, view)
+        longs = best if self.long else NO_COLUMNS
+        columns = np.concatenate([longs, worst]) if self.short else longs
+        weights = np.empty(len(columns))
+        weights[: len(longs)], weights[len(longs) :] = self.long / count, -self.short / count
         if not self.keep:
             return Targets(columns, weights)
         stays = (account.shares[columns] + account.pending[columns]) * weights > 0
@@ -57,9 +57,11 @@ class ModelRanking(Ranking):
         return forecast if forecast is None or forecast.ndim == 1 else forecast[:, 0]
 
 
-def _order(scores: Floats, count: int, names: Texts) -> Ints:
-    """Lowest score first. A tie at the edge of a leg is settled by name, not by a column's place."""
-    order = scores.argsort()
-    if count < len(order) and any(scores[order[n - 1]] == scores[order[n]] for n in (count, -count)):
-        return np.lexsort((names, scores))
-    return order
+def _ends(columns: Ints, scores: Floats, count: int, view: MarketView) -> tuple[Ints, Ints]:
+    """The lowest and the highest. A tie at the edge of a leg is settled by name, not by a column's place."""
+    ordered = np.sort(scores)
+    worst, best = columns[scores <= ordered[count - 1]], columns[scores >= ordered[-count]]
+    if len(worst) == len(best) == count:
+        return worst, best
+    columns = columns[np.lexsort((view.securities[columns], scores))]
+    return columns[:count], columns[-count:]

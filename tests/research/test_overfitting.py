@@ -49,3 +49,16 @@ def test_noise_is_seldom_significant_and_real_skill_is():
     skilled = verdict(0.005)
     assert skilled["significant"]
     assert skilled["overfitting_probability"] < 0.05
+
+
+@pytest.mark.parametrize(("seed", "edge"), [(0, 0.0), (1, 0.07), (2, 0.12), (3, -0.05)])
+def test_the_reality_check_agrees_with_arch(seed, edge):
+    from arch.bootstrap import SPA
+
+    rng = np.random.default_rng(seed)
+    shocks = rng.normal(size=(1001, 6)) + rng.normal(size=(1001, 1)) / 2
+    returns = (shocks[1:] + 0.3 * shocks[:-1] + [edge, 0, 0, 0, -0.3, -0.4]) * [1, 2, 3, 1, 2, 3]
+    theirs = SPA(np.zeros(1000), -returns, reps=2000, seed=seed)
+    theirs.compute()
+    ours = overfitting.reality_check(returns, np.zeros(1000), seed, draws=2000)
+    assert ours == pytest.approx(theirs.pvalues["consistent"], abs=0.05)

@@ -8,14 +8,22 @@ from alembic import command
 
 import paperdesk
 from paperdesk import InputError
-from paperdesk.store.ledger import Ledger, current_revision
-from paperdesk.store.migrating import alembic_config
+from paperdesk.store.ledger import SCHEMA, Ledger, current_revision
+from paperdesk.store.migrating import alembic_config, migrated_schema
+from tests.markets import random_closes, store
 
 
 def test_the_migrations_build_the_schema_of_the_tables(workspace):
     with Ledger.open(workspace), alembic_config(workspace.ledger) as config:
         command.check(config)
     assert not (workspace.root / "backups").exists()
+
+
+def test_a_new_ledger_is_what_the_migrations_build():
+    def lines(sql):  # SQLAlchemy lists constraints in no fixed order
+        return [sorted(line.strip(", \t") for line in statement.splitlines()) for statement in sql.split(";")]
+
+    assert lines(SCHEMA.read_text()) == lines(migrated_schema())
 
 
 def test_a_ledger_is_backed_up_before_it_is_migrated(workspace):
@@ -39,3 +47,14 @@ def test_a_backup_overwrites_nothing_and_cannot_hold_itself(workspace):
         paperdesk.backup(first)
     with pytest.raises(InputError, match="inside"):
         paperdesk.backup(workspace.models / "copy")
+
+
+def test_replacing_a_backtest_leaves_no_row_without_its_owner(workspace):
+    store(workspace, random_closes(40, 8))
+    kept = paperdesk.backtest("reversal", "test", "kept", settings={"top": 2}).fills
+    for top in (3, 1):
+        paperdesk.backtest("reversal", "test", "replaced", settings={"top": top}, replace=True)
+    with Ledger.open(workspace) as ledger:
+        assert not ledger.execute("PRAGMA foreign_key_check").fetchall()
+        assert ledger.value("SELECT count(DISTINCT account_id) FROM fills") == 2
+    assert paperdesk.fills("kept").equals(kept)
