@@ -141,7 +141,7 @@ class _Writer:
             if unlisted := d.targets.unlisted:
                 self._insert(
                     "targets",
-                    "ON CONFLICT DO NOTHING",  # a freed ticker that is still named can equal its old security's id
+                    "ON CONFLICT DO NOTHING",  # a freed ticker can equal its old security's id
                     date=self._dates[d.row],
                     security=np.array(list(unlisted), object),
                     weight=np.array(list(unlisted.values())),
