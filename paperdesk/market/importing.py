@@ -13,8 +13,8 @@ import pandas as pd
 from paperdesk.errors import InputError
 from paperdesk.market import files
 from paperdesk.market.calendar import exchange
+from paperdesk.market.checks.events import check_events
 from paperdesk.market.dataset import DataSet, Version
-from paperdesk.market.event_checks import event_faults
 from paperdesk.market.exporting import describe
 from paperdesk.market.files.cells import NoRows
 from paperdesk.market.files.opening import SUFFIXES
@@ -119,7 +119,7 @@ def _refuse_booked_twice(given: Sequence[pd.DataFrame]) -> None:
 
 
 def _event_notices(version: Version) -> list[str]:
-    faults = [f"{symbol}, {day}: {fault}." for symbol, day, fault in event_faults(Market(version))]
+    faults = [f"{own.symbol}, {own.start}: {own.detail}." for own in check_events(Market(version))]
     more = [f"`paperdesk data check {version.name}` lists all {len(faults)}."] if faults[5:] else []
     return faults[:5] + more
 

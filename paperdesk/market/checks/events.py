@@ -1,12 +1,12 @@
 """Events that the books cannot follow as they were entered."""
 
 from collections.abc import Iterator
-from datetime import date
 from typing import Any
 
 import numpy as np
 
 from paperdesk.market.actions import ENDINGS
+from paperdesk.market.checks.findings import Finding
 from paperdesk.market.market import Market
 from paperdesk.market.tables import current_rows
 from paperdesk.market.tickers import day_numbers
@@ -15,13 +15,13 @@ _SOON = 5  # bars
 _HALT = {"daily": 15, "monthly": 2}  # the bars after which an account, by default, gives a holding up
 
 
-def event_faults(market: Market) -> Iterator[tuple[str, date, str]]:
-    """The symbol, the date and what goes wrong, for the events within the data's days."""
+def check_events(market: Market) -> Iterator[Finding]:
+    """Of the events within the data's days."""
     events = current_rows(market.source, "events")
     for day, event in zip(day_numbers(events["date"]).tolist(), events.itertuples(), strict=True):
         if market.days[0] < day <= market.days[-1]:
             for fault in _faults(market, day, event):
-                yield event.symbol, event.date.date(), fault
+                yield Finding("event", event.symbol, event.date.date(), event.date.date(), 1, fault)
 
 
 def _long_silent(market: Market, row: int, column: int) -> bool:
