@@ -1,13 +1,16 @@
 """The reference replay beside vectorbt, bt and backtrader's Cerebro. Needs the `bench` extra."""
 
 import json
+from compileall import compile_dir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import paperdesk
 from benchmarks.peers.reference import CASH, END, PRICES, START, WEIGHTS
 from benchmarks.timing import PAPERDESK, PEERS_PYTHON, Run, best_seconds, print_table, run_process
 
 OPTIONS = {"start": START, "end": END, "cash": CASH, "cost": "2bps", "borrow": 0, "fill": "same-close"}
+REPEATS = 5
 # vectorbt rounds the order, and bt fits the fee inside it, where the others round the target.
 TOLERANCE = {"vectorbt": 1e-3, "bt": 1e-3, "cerebro": 1e-8}
 
@@ -33,14 +36,15 @@ def simulation_seconds(home: Path) -> float:
 
 
 def main() -> None:
+    compile_dir(Path(paperdesk.__file__).parent, quiet=1)  # as pip does for the peers
     with TemporaryDirectory() as folder:
         home = Path(folder)
         run_process([*PAPERDESK, "data", "import", PRICES, "--name", "us"], home)
-        warm = float(
-            peer("vectorbt", "--warm").output.split()[1]
-        )  # it also fills vectorbt's cache of compiled code
-        runs = {name: [] for name in ("paperdesk", "vectorbt", "via backtrader")}
-        for number in range(3):
+        # The first runs fill the caches: vectorbt's of compiled code, and ours of the price panel.
+        warm = float(peer("vectorbt", "--warm").output.split()[1])
+        runs = {"first in a workspace": [ours(home, "paper", REPEATS)]}
+        runs |= {name: [] for name in ("paperdesk", "vectorbt", "via backtrader")}
+        for number in range(REPEATS):
             runs["paperdesk"].append(ours(home, "paper", number))
             runs["vectorbt"].append(peer("vectorbt"))
             runs["via backtrader"].append(ours(home, "backtrader", number))
@@ -63,6 +67,7 @@ def main() -> None:
     )
     seconds = {name: run.seconds for name, run in best.items()}
     print(f"\nWhole command against vectorbt: {seconds['vectorbt'] / seconds['paperdesk']:.1f}x")
+    print(f"The first in a workspace: {seconds['vectorbt'] / seconds['first in a workspace']:.1f}x")
     print(f"Simulation, {simulation:.3f} s, against vectorbt's warm {warm:.3f} s: {warm / simulation:.1f}x")
     print(f"--broker backtrader against Cerebro: {seconds['cerebro'] / seconds['via backtrader']:.1f}x")
 
