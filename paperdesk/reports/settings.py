@@ -18,7 +18,7 @@ def settings_in_force(rows: AccountRows) -> dict[date, Settings]:
     changes = changes_of(rows.ledger, account)
     for count, change in enumerate(changes, 1):
         if change.kind == "set" and change.applied_on and change.applied_on <= last:
-            from paperdesk.scheduler.live.stepping import settings_after
+            from paperdesk.scheduler.live.changing import settings_after
 
             after = settings_after(account, changes[:count])
             eras[max(change.applied_on, first)] = after.model_dump(mode="json")

@@ -52,7 +52,7 @@ def run_ladder(
     if len(recent) < len(tradable):
         returns[f"the last {recent_years} years alone".replace(" 1 years", " year")] = recent
 
-    table = pd.DataFrame({step: scale.measures(own) for step, own in returns.items()}).T.rename_axis("step")
+    table = pd.DataFrame(map(scale.measures, returns.values()), pd.Index(returns, name="step"))
     table = table.assign(return_change=table["annual_return"].diff(), sharpe_change=table["sharpe"].diff())
     page = Document(
         f"From paper to tradable: {settings.strategy}", "Each step keeps the changes of those above it."

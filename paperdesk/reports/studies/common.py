@@ -8,6 +8,16 @@ import pandas as pd
 Measures: TypeAlias = Mapping[str, Any] | pd.Series
 
 
+def by_row(rows: Mapping[Any, Measures], *names: str) -> pd.DataFrame:
+    """A row an entry. `names` name its key, or the parts of its key."""
+    return pd.DataFrame(rows).T.rename_axis(list(names))
+
+
+def by_year(dated: pd.Series | pd.DataFrame) -> Any:
+    """Grouped."""
+    return dated.groupby(dated.index.year.rename("year"))
+
+
 def side_by_side(
     paper: Measures, conventions: Measures, tradable: Measures, measures: Sequence[str] | None = None
 ) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """What the studies of monthly decile spreads share: running one, and measuring it by the month."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -18,7 +18,7 @@ from paperdesk.reports import metrics
 from paperdesk.reports.account import Account
 from paperdesk.reports.forecasts import Forecasts, forecasts_of
 from paperdesk.reports.significance import newey_west
-from paperdesk.reports.studies.framework import Findings, Run
+from paperdesk.reports.studies.framework import Run
 
 AS_PAPER = {"fill": "same-close", "cost": "0", "borrow": 0, "fractional": True}
 CONVENTIONS = (
@@ -77,17 +77,6 @@ def labelled_months(run: Run) -> Days:
     return run.market.dates[ends]
 
 
-def take_seeds(run: Run, default: int, chosen_by_the_study: Collection[str]) -> range:
-    """So far apart that no two ensembles share a member."""
-    for key in sorted({"schedule", "train_until", *chosen_by_the_study} & set(run.settings)):
-        raise InputError(f"The study chooses {key!r} itself. Leave it out, or use `paperdesk backtest`.")
-    count, ensemble = run.take("seeds", 1 if run.quick else default), run.take("ensemble", 1)
-    if not (1 <= count <= 100 and 1 <= ensemble <= 100):
-        raise InputError(f"'seeds' is {count} and 'ensemble' {ensemble}. Give each a number from 1 to 100.")
-    run.settings["ensemble"] = ensemble
-    return range(run.seed, run.seed + count * ensemble, ensemble)
-
-
 def market_returns(spread: Spread) -> pd.Series:
     """Over the bill rate: French's market if the data has it for all the spread's months, else members."""
     macro, months = spread.market.macro, spread.returns.index
@@ -99,23 +88,9 @@ def market_returns(spread: Spread) -> pd.Series:
 
 
 def return_measures(returns: pd.Series) -> dict[str, float]:
-    return {
-        "annual_return": metrics.annual_return(returns, 12),
-        "volatility": metrics.volatility(returns, 12),
-        "sharpe": metrics.sharpe(returns, 12),
-        "max_drawdown": metrics.max_drawdown(returns),
-        "t": newey_west(returns).statistic,
-    }
+    return metrics.main_measures(returns, returns, 12) | {"t": newey_west(returns).statistic}
 
 
 def growth(returns: pd.DataFrame) -> pd.DataFrame:
     """Of 1, by the day on which each month ends."""
     return (1 + returns).cumprod().to_timestamp(how="end").rename(pd.Timestamp.normalize)
-
-
-def warn_of_liquidations(found: Findings, run: Run) -> None:
-    found.warnings += [
-        f"The account of {label} was liquidated on {record.last_day}, so its figures end there."
-        for label, account in run.accounts.items()
-        if (record := account.record).status == "liquidated"
-    ]

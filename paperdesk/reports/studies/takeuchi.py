@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.reports.forecasts import Forecasts
+from paperdesk.reports.metrics import annual_return
 from paperdesk.reports.pages import charts
 from paperdesk.reports.significance import newey_west, sharpe_test
 from paperdesk.reports.studies import spreads
-from paperdesk.reports.studies.common import seed_spread, side_by_side
+from paperdesk.reports.studies.common import by_row, by_year, seed_spread, side_by_side
 from paperdesk.reports.studies.framework import Findings, Run
 from paperdesk.reports.studies.spreads import AS_PAPER, Spread
 from paperdesk.signals.cross_section import above_median
@@ -23,6 +24,7 @@ _ORIGINAL = {"accuracy": 0.5336, "annual_return": 0.4593, "momentum_annual_retur
 _ORIGINAL_SHARE = 25 / 45
 _ORIGINAL_SETTINGS = {"pretrain": True, "years": 200, "validation": 7 / 25, "skip_months": 1}
 _QUICK_MONTHS = 36
+_SIDES = ("as paper", "tradable")
 _PERCENT = [*spreads.PERCENT, "accuracy", "momentum_annual_return"]
 
 Seeds = Mapping[int, Spread]
@@ -30,7 +32,8 @@ Sides = tuple[Seeds, Seeds]  # as the paper, and tradable
 
 
 def study(run: Run) -> Findings:
-    seeds = spreads.take_seeds(run, 5, ["pretrain"])
+    run.refuse("schedule", "train_until", "pretrain")
+    seeds = run.take_seeds(1 if run.quick else 5)
     months = spreads.labelled_months(run)
     start = run.start
     if run.quick and not start and len(months) > _QUICK_MONTHS + 12 * (LEAST_YEARS + 2):
@@ -56,7 +59,6 @@ def study(run: Run) -> Findings:
     _headlines(found, yearly, original, momentum)
     _against_benchmarks(found, run, yearly, momentum)
     _forecasts(found, yearly[0])
-    spreads.warn_of_liquidations(found, run)
     return found
 
 
@@ -97,29 +99,31 @@ def _headlines(found: Findings, yearly: Sides, original: Sides, momentum: list[S
     measured = {
         (name, side): _measures(seeds)
         for name, sides in (("yearly", yearly), ("original", original))
-        for side, seeds in zip(("as paper", "tradable"), sides, strict=True)
+        for side, seeds in zip(_SIDES, sides, strict=True)
     }
-    tutorial_means, original_means = (
-        [own["mean"].copy() for (kind, _), own in measured.items() if kind == name]
-        for name in ("yearly", "original")
-    )
+    means = {key: own["mean"].copy() for key, own in measured.items()}
+
+    def beside(paper: Mapping[str, float], fits: str) -> pd.DataFrame:
+        as_paper, tradable = (means[fits, side] for side in _SIDES)
+        return side_by_side(paper, as_paper, tradable, list(as_paper.index))
+
     count = len(yearly[0])
     found.table(
         "headline",
         "The tutorial and ours",
-        side_by_side(_TUTORIAL, tutorial_means[0], tutorial_means[1], list(tutorial_means[0].index)),
+        beside(_TUTORIAL, "yearly"),
         _PERCENT,
         f"Refitted each January; the mean of {count} seed{'s' * (count > 1)}. The t is Newey and West's. "
         f"{spreads.CONVENTIONS} The tutorial's universe has small stocks, where such effects are strongest.",
     )
     tested = next(iter(original[0].values())).returns.index
-    for means, plain in zip(original_means, momentum, strict=True):
+    for side, plain in zip(_SIDES, momentum, strict=True):
         same_months = plain.returns[plain.returns.index.isin(tested)]
-        means["momentum_annual_return"] = spreads.return_measures(same_months)["annual_return"]
+        means["original", side]["momentum_annual_return"] = annual_return(same_months, 12)
     found.table(
         "original",
         "The original paper and ours",
-        side_by_side(_ORIGINAL, original_means[0], original_means[1], list(original_means[0].index)),
+        beside(_ORIGINAL, "original"),
         _PERCENT,
         f"One fit, its encoder pretrained as stacked Boltzmann machines, tested from {tested[0]} to "
         f"{tested[-1]}. The original tested on all US stocks above $5, from 1990 to 2009.",
@@ -132,7 +136,7 @@ def _against_benchmarks(found: Findings, run: Run, yearly: Sides, momentum: list
     found.heading("Against plain momentum and the market")
     market = spreads.market_returns(yearly[0][run.seed])
     rows = {}
-    for side, seeds, plain in zip(("as paper", "tradable"), yearly, momentum, strict=True):
+    for side, seeds, plain in zip(_SIDES, yearly, momentum, strict=True):
         series = {f"seed {seed}": own.returns for seed, own in seeds.items()}
         series |= {"momentum": plain.returns, market.name: market}
         for name, returns in series.items():
@@ -146,7 +150,7 @@ def _against_benchmarks(found: Findings, run: Run, yearly: Sides, momentum: list
     found.table(
         "benchmarks",
         "Each account",
-        pd.DataFrame(rows).T.rename_axis(["convention", "portfolio"]),
+        by_row(rows, "convention", "portfolio"),
         _PERCENT,
         "Momentum is the same decile spread on the last year's return, less its latest month. The p-value is "
         "Ledoit and Wolf's, two-sided, for a Sharpe ratio that differs from momentum's.",
@@ -172,13 +176,9 @@ def _forecasts(found: Findings, seeds: Seeds) -> None:
 
     correlation = pd.concat([own.rank_correlation() for own in every], axis=1).mean(axis=1)
     returns = pd.concat([own.returns for own in seeds.values()], axis=1)
-    by_year = pd.DataFrame(
-        {
-            "rank_correlation": correlation.groupby(correlation.index.year).mean(),
-            "return": ((1 + returns).groupby(returns.index.year).prod() - 1).mean(axis=1),
-        }
-    ).rename_axis("year")
+    earned = (by_year(1 + returns).prod() - 1).mean(axis=1)
+    years = pd.DataFrame({"rank_correlation": by_year(correlation).mean(), "return": earned})
     overall = newey_west(correlation)
     note = f"As paper; means over seeds. In all months: {overall.estimate:.4f} (t = {overall.statistic:.2f})."
-    found.table("years", "By year", by_year, ["return"], note, half=True)
-    found.figure("Rank correlation with returns", charts.bars(by_year["rank_correlation"]), half=True)
+    found.table("years", "By year", years, ["return"], note, half=True)
+    found.figure("Rank correlation with returns", charts.bars(years["rank_correlation"]), half=True)

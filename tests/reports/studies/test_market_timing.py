@@ -140,7 +140,7 @@ def test_the_study_finds_a_planted_signal_and_writes_every_table(workspace, tmp_
     [
         ("bare", {}, "lacks the Welch-Goyal series"),
         ("economy", {"settings": {"learners": "lsmt"}}, "Did you mean 'lstm'"),
-        ("economy", {"settings": {"bounds": "long-only"}}, "varies 'bounds' itself"),
+        ("economy", {"settings": {"bounds": "long-only"}}, "chooses 'bounds' itself"),
         ("economy", {"end": "1999-12-31"}, "ten years of prices"),
     ],
 )

@@ -39,7 +39,7 @@ def test_data_that_cannot_serve_is_refused_before_training(workspace):
         study("sector-lstm", "bare")
     with pytest.raises(InputError, match="3 years to learn from"):
         study("sector-lstm", "short")
-    with pytest.raises(InputError, match="sets 'fraction' itself"):  # hit rates are of the `top` names
+    with pytest.raises(InputError, match="chooses 'fraction' itself"):  # hit rates are of the `top` names
         study("sector-lstm", "short", settings={"fraction": 0.1})
     assert not workspace.models.exists()
 

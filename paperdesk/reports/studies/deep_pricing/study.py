@@ -10,7 +10,7 @@ import pandas as pd
 from paperdesk.arrays import Days
 from paperdesk.reports.pages import charts
 from paperdesk.reports.studies import spreads
-from paperdesk.reports.studies.common import side_by_side
+from paperdesk.reports.studies.common import by_row, by_year, side_by_side
 from paperdesk.reports.studies.deep_pricing import measures
 from paperdesk.reports.studies.framework import Findings, Run
 from paperdesk.reports.studies.spreads import AS_PAPER, Spread
@@ -31,26 +31,23 @@ class _Accounts:
 
 def study(run: Run) -> Findings:
     accounts = _run_accounts(run)
-    tested = {
-        name: own[run.seed].returns.index
-        for name, own in (("long", accounts.long["ols"]), ("short", accounts.short["ols"]))
-    } | {"yearly": accounts.yearly["ols"].returns.index}
-    spans = {name: f"{months[0]} to {months[-1]}" for name, months in tested.items()}
+    ols = accounts.long["ols"][run.seed], accounts.short["ols"][run.seed], accounts.yearly["ols"]
+    long, short, yearly = (f"{own.returns.index[0]} to {own.returns.index[-1]}" for own in ols)
     found = Findings(
         "Asset pricing and deep learning",
         "Ten models predict each stock's next monthly excess return from its characteristics and their "
-        f"products with macro series. The long span is tested from {spans['long']}, the short span from "
-        f"{spans['short']}, and accounts that refit yearly from {spans['yearly']}.",
+        f"products with macro series. The long span is tested from {long}, the short span from "
+        f"{short}, and accounts that refit yearly from {yearly}.",
     )
-    _models(found, accounts, tested["long"])
+    _models(found, accounts, ols[0].returns.index)
     _comparisons(found, accounts)
     _portfolios(found, run, accounts)
-    spreads.warn_of_liquidations(found, run)
     return found
 
 
 def _run_accounts(run: Run) -> _Accounts:
-    seeds = spreads.take_seeds(run, 3, ["learner"])
+    run.refuse("schedule", "train_until", "learner")
+    seeds = run.take_seeds(1 if run.quick else 3)
     months = spreads.labelled_months(run)
     settings = ({"epochs": 1} if run.quick else {}) | run.settings
 
@@ -85,7 +82,7 @@ def _by_seed(models: Models) -> pd.DataFrame:
         for learner, seeds in models.items()
         for seed, own in seeds.items()
     }
-    return pd.DataFrame(rows).T.rename_axis(["model", "seed"])
+    return by_row(rows, "model", "seed")
 
 
 def _over_seeds(by_seed: pd.DataFrame) -> pd.DataFrame:
@@ -120,8 +117,8 @@ def _models(found: Findings, accounts: _Accounts, tested: pd.PeriodIndex) -> Non
     found.table("long_span", "Long span, as paper", _over_seeds(long), _PERCENT, note)
     note = "Five years, of which the test is six months: too few to tell models apart."
     found.table("short_span", "Short span, as paper", _over_seeds(short), _PERCENT, note)
-    yearly = pd.DataFrame({name: measures.model_measures(own) for name, own in accounts.yearly.items()}).T
-    found.table("yearly", "Refitted yearly, tradable", yearly.rename_axis("model"), _PERCENT, "One seed.")
+    yearly = by_row({name: measures.model_measures(own) for name, own in accounts.yearly.items()}, "model")
+    found.table("yearly", "Refitted yearly, tradable", yearly, _PERCENT, "One seed.")
     r2 = pd.DataFrame(
         {"long": _over_seeds(long)["r2"], "short": _over_seeds(short)["r2"], "yearly": yearly["r2"]}
     )
@@ -141,9 +138,8 @@ def _comparisons(found: Findings, accounts: _Accounts) -> None:
     correlations = pd.DataFrame(
         {name: own.forecasts.rank_correlation() for name, own in accounts.yearly.items()}
     )
-    by_year = correlations.groupby(correlations.index.year.rename("year")).mean()
     found.heading("Rank correlation of forecasts with returns")
-    found.table("years", "Refitted yearly, by year", by_year)
+    found.table("years", "Refitted yearly, by year", by_year(correlations).mean())
 
 
 def _portfolios(found: Findings, run: Run, accounts: _Accounts) -> None:

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
+from paperdesk.reports.metrics import sharpe
 from paperdesk.reports.studies.framework import Run
 from paperdesk.reports.studies.market_timing import measures
 from paperdesk.signals.timing.model import TimingModel
@@ -27,20 +27,16 @@ class Case:
     options: Mapping[str, Any]
 
     def but(self, name: str, settings: Mapping[str, Any] | None = None, **options: Any) -> "Case":
-        return replace(
-            self,
-            name=name,
-            settings={**self.settings, **(settings or {})},
-            options={**self.options, **options},
-        )
+        settings = {**self.settings, **(settings or {})}
+        return replace(self, name=name, settings=settings, options={**self.options, **options})
 
     @cached_property
     def model(self) -> TimingModel:
         return MarketTiming(**self.settings).model()
 
-    @cached_property
+    @property
     def market(self) -> Market:
-        return Market(DataSet(self.run.workspace, self.options["data"]).version())
+        return self.run.market_of(self.options["data"])
 
     @cached_property
     def accounts(self) -> dict[str, Account]:
@@ -72,6 +68,9 @@ class Case:
 
     def performance(self, within: pd.PeriodIndex | None = None) -> pd.DataFrame:
         return self.table(lambda months: measures.performance(months, self.months["eh"], self.model, within))
+
+    def sharpes(self) -> dict[str, float]:
+        return {learner: sharpe(months["excess"], 1) for learner, months in self.months.items()}
 
     def by_period(self, periods: Mapping[str, pd.PeriodIndex]) -> dict[str, pd.DataFrame]:
         return {f"{self.name} in {name}": self.performance(within) for name, within in periods.items()}

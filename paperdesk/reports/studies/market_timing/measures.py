@@ -9,19 +9,19 @@ from paperdesk.arrays import Floats
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.reports.account import Account
+from paperdesk.reports.metrics import sharpe
 from paperdesk.reports.significance import Inference, factor_loadings, newey_west
-from paperdesk.signals.forecasts import read_forecasts
+from paperdesk.reports.stored import stored_outputs
 from paperdesk.signals.saved import describe
 from paperdesk.signals.timing.model import MONTHS_HELD, OUTPUTS, TimingModel, fund_column
 from paperdesk.signals.timing.predictors import Months
-from paperdesk.store.ledger import Ledger
 
 _LAGS = np.arange(1, 25)
 
 
 def monthly_returns(account: Account) -> pd.DataFrame:
     """Columns return, excess and turnover, for each month after the one in which the account began."""
-    days = _rows(account, "SELECT date, equity, traded, bill_rate FROM days")
+    days = account.days
     months = days.groupby(days.index.to_period("M")).agg(
         {"equity": "last", "traded": "sum", "bill_rate": "last"}
     )
@@ -34,25 +34,18 @@ def monthly_returns(account: Account) -> pd.DataFrame:
 
 def rebalance_forecasts(account: Account, model: TimingModel, market: Market) -> pd.DataFrame:
     """At each rebalance: the forecast, its window's mean, and the log excess return that followed."""
-    decisions = _rows(account, "SELECT date, model_hash FROM decisions")["model_hash"][:-1]
+    decisions = account.decisions.set_index("date")["model_hash"][:-1]
     rebalances = decisions[(decisions.index.month - model.month) % MONTHS_HELD[model.rebalance] == 0]
     view = MarketView(market, len(market.dates) - 1)
     column = fund_column(view, model.symbol)
-    outputs = [
-        read_forecasts(account.workspace, describe(account.workspace, fit), market)[market.row(day.date())][
-            column
-        ]
-        for day, fit in rebalances.items()
-    ]
+    stored = {
+        fit: stored_outputs(account.workspace, describe(account.workspace, fit), market)
+        for fit in set(rebalances)
+    }
+    outputs = [stored[fit][market.row(day.date())][column] for day, fit in rebalances.items()]
     months = Months(view, column)
     following = pd.Series(months.excess_returns(), pd.DatetimeIndex(months.dates)).shift(-1)
     return pd.DataFrame(outputs, rebalances.index, OUTPUTS, float).assign(actual=following)
-
-
-def _rows(account: Account, select: str) -> pd.DataFrame:
-    with Ledger.open(account.workspace) as ledger:
-        own = f"{select} WHERE account_id = (SELECT id FROM accounts WHERE name = ?) ORDER BY date"
-        return ledger.frame(own, [account.name]).astype({"date": "M8[s]"}).set_index("date")
 
 
 def clark_west(actual: pd.Series, benchmark: pd.Series, forecast: pd.Series) -> Inference:
@@ -92,13 +85,8 @@ def performance(
     return {
         "cer": (power * own.mean()) ** (12 / horizon / power) - 1,
         "cer_p": newey_west(own - others, horizon, "greater").p_value,
-        "sharpe": sharpe(months.loc[chosen]),
+        "sharpe": sharpe(months.loc[chosen, "excess"], 1),
     }
-
-
-def sharpe(months: pd.DataFrame) -> float:
-    deviation = months["excess"].std()
-    return float(months["excess"].mean() / deviation) if deviation > 0 else np.nan
 
 
 def moments(months: pd.DataFrame) -> dict[str, float]:
@@ -127,8 +115,8 @@ def driver_regression(gains: pd.Series, driver: pd.Series, lags: int) -> dict[st
     """Both sides standardised, with Newey-West errors."""
     pair = pd.DataFrame({"gains": gains, "driver": driver}).dropna()
     pair = (pair - pair.mean()) / pair.std()
-    slope, p_value = factor_loadings(pair["gains"], pair[["driver"]], 1, lags).loc[
-        "driver", ["estimate", "p_value"]
+    slope, p_value = factor_loadings(pair["gains"], pair[["driver"]], 1, lags).iloc[1][
+        ["estimate", "p_value"]
     ]
     return {"slope": slope, "p_value": p_value, "r2": slope**2, "months": len(pair)}
 

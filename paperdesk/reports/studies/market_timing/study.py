@@ -12,6 +12,7 @@ from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.view import MarketView
 from paperdesk.reports.pages import charts
+from paperdesk.reports.studies.common import by_row
 from paperdesk.reports.studies.framework import Findings, Run
 from paperdesk.reports.studies.market_timing import measures
 from paperdesk.reports.studies.market_timing.cases import Case
@@ -85,10 +86,7 @@ def _base_cases(run: Run, source: Version, last_return: date) -> tuple[Case, Cas
         "eh," + run.take("learners", "ols4,nn3" if run.quick else ",".join(get_args(Learner)))
     )
     symbol = run.take("symbol", "")
-    for key in set(run.settings) & set(_VARIED):
-        raise InputError(
-            f"The study varies {key!r} itself. Leave it out; --set learners=A,B picks the models."
-        )
+    run.refuse(*_VARIED, remedy="pick the models with --set learners=A,B")
     # The paper's first forecast is for February, so it rebalances in January, April, July and October.
     settings = {"month": 1, **(_QUICK_SEARCH if run.quick else {}), **run.settings}
     configure(MarketTiming, {**settings, "symbol": symbol}).check(run.market)
@@ -131,7 +129,7 @@ def _add(found: Findings, name: str, title: str, ours: Mapping[str, pd.DataFrame
             if (case, measure) in paper.index:
                 rows[measure, case, "paper"] = paper.loc[(case, measure), table.columns]
             rows[measure, case, "ours"] = row
-    found.table(name, title, pd.DataFrame(rows).T.rename_axis(["measure", "case", "source"]), PERCENT, note)
+    found.table(name, title, by_row(rows, "measure", "case", "source"), PERCENT, note)
 
 
 def _headline(found: Findings, quarterly: Case, dividends: Case, tradable: Case) -> None:
@@ -142,7 +140,7 @@ def _headline(found: Findings, quarterly: Case, dividends: Case, tradable: Case)
     found.table(
         "headline",
         "The paper and ours, rebalanced quarterly",
-        pd.DataFrame(rows).T.rename_axis(["measure", "source"]),
+        by_row(rows, "measure", "source"),
         PERCENT,
         f"r2 is out of sample, cer the annual certainty-equivalent return, and sharpe monthly. Tradable is "
         f"{tradable.options['data']} from {tradable.options['start']}, with dividends, publication lags, "
@@ -184,20 +182,9 @@ def _whole_and_split(cases: list[Case], periods: Mapping[str, pd.PeriodIndex]) -
 
 def _shaded(figure: Any, months: pd.PeriodIndex, shaded: Collection[pd.Period]) -> Any:
     edges = np.flatnonzero(np.diff(months.isin(shaded), prepend=False, append=False)).reshape(-1, 2)
-    style = {
-        "type": "rect",
-        "yref": "paper",
-        "y0": 0,
-        "y1": 1,
-        "fillcolor": "grey",
-        "opacity": 0.2,
-        "line_width": 0,
-    }
-    return figure.update_layout(
-        shapes=[
-            style | {"x0": months[first].start_time, "x1": months[stop - 1].end_time} for first, stop in edges
-        ]
-    )
+    style = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "fillcolor": "grey", "opacity": 0.2}
+    spans = [{"x0": months[first].start_time, "x1": months[stop - 1].end_time} for first, stop in edges]
+    return figure.update_layout(shapes=[style | span | {"line_width": 0} for span in spans])
 
 
 def _robustness(
@@ -216,24 +203,16 @@ def _robustness(
     start = max(quarterly.options["start"], _LONG_WINDOW_START)
     if start.year < quarterly.options["end"].year:
         longer = [case.but(f"{case.name} 20 years", {"years": 20}, start=start) for case in both]
-        _add(
-            found,
-            "windows",
-            f"Twenty-year windows, from {start.year} (table 9)",
-            _whole_and_split(longer, regimes),
-        )
+        title = f"Twenty-year windows, from {start.year} (table 9)"
+        _add(found, "windows", title, _whole_and_split(longer, regimes))
 
     timing = _whole_and_split(
         [quarterly.but("timing", {"rule": "raw-timing"})], {**regimes, **_decades(quarterly)}
     )
     timing["tradable timing"] = tradable.but("tradable timing", {"rule": "timing"}).performance()
-    _add(
-        found,
-        "timing",
-        "The timing rule (table 10)",
-        {name: table.loc[["sharpe"]] for name, table in timing.items()},
-        "The weight is the forecast; when traded, it is divided by risk aversion x variance, and bounded.",
-    )
+    sharpes = {name: table.loc[["sharpe"]] for name, table in timing.items()}
+    note = "The weight is the forecast; when traded, it is divided by risk aversion x variance, and bounded."
+    _add(found, "timing", "The timing rule (table 10)", sharpes, note)
 
 
 def _drivers(found: Findings, case: Case, macro: pd.DataFrame) -> None:
@@ -263,12 +242,7 @@ def _importance(found: Findings, quarterly: Case, examined: list[str], candidate
         "nothing, another seed": whole.but("importance reseeded", seed=whole.run.seed + 1),
     }
     cases |= {name: whole.but(f"without {name}", {"without": name}) for name in whole.model.wanted}
-    sharpes = pd.DataFrame(
-        {
-            name: {own: measures.sharpe(months) for own, months in case.months.items()}
-            for name, case in cases.items()
-        }
-    ).T.rename_axis("left_out")
+    sharpes = by_row({name: case.sharpes() for name, case in cases.items()}, "left_out")
     lost = 1 - sharpes / sharpes.loc["nothing"]
     found.table(
         "importance",

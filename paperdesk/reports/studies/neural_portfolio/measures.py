@@ -5,8 +5,9 @@ import pandas as pd
 
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
-from paperdesk.signals.forecasts import stored_forecasts
+from paperdesk.reports.stored import stored_outputs
 from paperdesk.signals.portfolio.moments import log_returns
+from paperdesk.signals.saved import describe
 
 DAYS_A_YEAR = 252
 REALISED_DAYS = 21
@@ -33,9 +34,17 @@ def averaged_log_measures(weights: pd.DataFrame, following: pd.DataFrame) -> dic
 def means_and_volatilities(account: Account, market: Market) -> tuple[pd.DataFrame, pd.DataFrame]:
     """By decision date, for an account that has one fit."""
     decisions = account.decisions
-    stored = stored_forecasts(account.workspace, decisions["model_hash"].iloc[0], market.source.fingerprint)
-    wide = stored[stored["date"].isin(decisions["date"])].pivot(index="date", columns="security")
-    return wide["score"], wide["output_1"]
+    stored = stored_outputs(
+        account.workspace, describe(account.workspace, decisions["model_hash"][0]), market
+    )
+    rows = {day: stored[market.row(day.date())] for day in decisions["date"]}
+    means, volatilities = (
+        pd.DataFrame([own[:, output] for own in rows.values()], list(rows))
+        .rename(columns=market.securities.item)
+        .dropna(axis=1, how="all")
+        for output in (0, 1)
+    )
+    return means, volatilities
 
 
 def forecast_errors(means: pd.DataFrame, following: pd.DataFrame) -> dict[str, float]:

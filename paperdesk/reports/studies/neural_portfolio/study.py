@@ -11,7 +11,7 @@ from paperdesk.errors import InputError
 from paperdesk.reports.account import Account
 from paperdesk.reports.pages import charts
 from paperdesk.reports.significance import sharpe_test
-from paperdesk.reports.studies.common import side_by_side
+from paperdesk.reports.studies.common import by_row, side_by_side
 from paperdesk.reports.studies.framework import Findings, Run
 from paperdesk.reports.studies.neural_portfolio import measures
 from paperdesk.reports.studies.neural_portfolio.measures import DAYS_A_YEAR
@@ -19,7 +19,6 @@ from paperdesk.reports.studies.neural_portfolio.measures import DAYS_A_YEAR
 _EQUAL, _HISTORICAL, _NEURAL, _HEADS = "equal-weight", "historical", "neural", "neural-heads"
 _NETWORKS = {_NEURAL: {}, _HEADS: {"risk": "heads"}, "neural-shrunk": {"risk": "shrunk"}}
 _ALLOCATORS = ("min-variance", "risk-parity", "hierarchical")
-_VARIED = ("learner", "risk", "allocator", "train_until", "schedule")
 _TEST_SPAN = (date(2020, 1, 1), date(2023, 12, 31))
 _QUICK_DAYS = timedelta(120)
 _PAPER_FORECAST = {"rmse": 0.0264, "mae": 0.0177, "direction": 0.5192}
@@ -71,11 +70,8 @@ def _span(run: Run) -> tuple[date, date]:
 
 
 def _run_accounts(run: Run) -> _Accounts:
-    seeds = run.take("seeds", 1 if run.quick else 5)
-    if not 1 <= seeds <= 100:
-        raise InputError(f"Setting 'seeds' is {seeds}. Give a number from 1 to 100.")
-    for key in set(_VARIED) & set(run.settings):
-        raise InputError(f"The study chooses {key!r} itself. Leave it out, or use `paperdesk backtest`.")
+    seeds = len(run.take_seeds(1 if run.quick else 5))
+    run.refuse("learner", "risk", "allocator", "train_until", "schedule")
     start, end = _span(run)
     eve = run.market.date(run.market.row(start - timedelta(1)))
     settings = ({"epochs": 2} if run.quick else {}) | run.settings
@@ -108,13 +104,15 @@ def _portfolios(found: Findings, run: Run, accounts: _Accounts, following: pd.Da
         equal = side[_EQUAL][0].between(accounts.start).performance.excess_returns
         for name, own in side.items():
             for seed, account in enumerate(own, run.seed):
-                weights, tested = measures.decided_weights(account), account.between(accounts.start)
-                performance = tested.performance
+                weights, performance = (
+                    measures.decided_weights(account),
+                    account.between(accounts.start).performance,
+                )
                 records.append(
                     {"convention": convention, "portfolio": name, "seed": seed}
                     | (measures.averaged_log_measures(weights, following) if convention == "as paper" else {})
                     | {"mean_return": DAYS_A_YEAR * performance.returns.mean()}
-                    | tested.summary()[_SUMMARY].to_dict()
+                    | pd.Series(performance.figures())[_SUMMARY].to_dict()
                     | {"largest_weight": weights.max(axis=1).mean()}
                     | {"p_value": sharpe_test(performance.excess_returns, equal, seed=run.seed).p_value}
                 )
@@ -173,7 +171,7 @@ def _forecasts(found: Findings, run: Run, accounts: _Accounts, following: pd.Dat
     found.table(
         "forecasts",
         "The next day's log return",
-        pd.DataFrame(errors).T.rename_axis("forecast"),
+        by_row(errors, "forecast"),
         ["rmse", "mae", "direction"],
         "A forecast shows skill only where it beats zero's errors and the hit rate of always up.",
     )
@@ -185,7 +183,7 @@ def _forecasts(found: Findings, run: Run, accounts: _Accounts, following: pd.Dat
     found.table(
         "volatility",
         "Volatility",
-        pd.DataFrame(fit).T.rename_axis("forecast"),
+        by_row(fit, "forecast"),
         note=f"Realised is over the next {measures.REALISED_DAYS} days. A lower QLIKE is better. Rolling is "
         "the paper's section 3.3, in which the network plays no part.",
     )
@@ -213,5 +211,5 @@ def _assets(found: Findings, returns: pd.DataFrame, start: date) -> None:
 
 def _by_symbol(frame: pd.DataFrame, run: Run) -> pd.DataFrame:
     """A security whose ticker another has since taken keeps its id."""
-    tickers = pd.Series(run.market.tickers(len(run.market.dates) - 1), run.market.securities)
+    tickers = pd.Series(run.market.tickers(-1), run.market.securities)
     return frame.rename(columns=tickers.drop_duplicates(keep=False))

@@ -9,9 +9,10 @@ import pandas as pd
 from paperdesk.market.market import Market
 from paperdesk.reports import metrics
 from paperdesk.reports.account import Account
-from paperdesk.reports.forecasts import Forecasts, forecasts_of
+from paperdesk.reports.forecasts import Forecasts, forecasts_by_fit
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.significance import newey_west
+from paperdesk.reports.studies.common import by_year
 from paperdesk.signals.cross_section import above_median
 from paperdesk.signals.model import SavedModel
 from paperdesk.signals.saved import describe
@@ -41,7 +42,10 @@ class Result:
 
     @cached_property
     def daily_skill(self) -> pd.DataFrame:
-        return skill(forecasts_of(self.account, self.market), self.account.record.settings["settings"]["top"])
+        with self.account.read() as rows:
+            top = rows.account.settings["settings"]["top"]
+            fits = forecasts_by_fit(rows, self.account.workspace, self.market)
+            return pd.concat(skill(own, top) for own in fits).sort_index()
 
     def figures(self) -> dict[str, float]:
         """Daily returns are in excess of bills, which the account's cash earns."""
@@ -67,10 +71,6 @@ class Result:
         return by_year(excess).apply(metrics.sharpe, self.performance.periods_a_year)
 
 
-def by_year(daily: pd.Series) -> "pd.api.typing.SeriesGroupBy":
-    return daily.groupby(daily.index.year.rename("year"))
-
-
 def skill(forecasts: Forecasts, top: int) -> pd.DataFrame:
     """By date: the share of all stocks, and of the two legs, on the predicted side of the median."""
     scores = forecasts.scores
@@ -90,7 +90,6 @@ def skill(forecasts: Forecasts, top: int) -> pd.DataFrame:
 def sector_table(result: Result) -> pd.DataFrame:
     """By year and sector: the embedding's log odds, returns before and during that year, and the tilt."""
     market, frames = result.market, {}
-    positions = result.account.positions
     traded = result.performance.days.index
     for year, saved in result.fits.items():
         cutoff = market.row(saved.cutoff)
@@ -98,7 +97,7 @@ def sector_table(result: Result) -> pd.DataFrame:
         training = _member_returns(market, market.row(saved.train_start), cutoff)
         last_day = traded[traded.year == year][-1].date()
         realised = _member_returns(market, cutoff + 1, market.row(last_day))
-        held = positions[positions["date"].dt.year == year]
+        held = result.account.between(f"{year}-01-01", last_day).positions
         members = [describe(result.account.workspace, own) for own in saved.members]
         long, short = (
             held["security"][side * held["quantity"] > 0].map(sectors).value_counts(normalize=True)

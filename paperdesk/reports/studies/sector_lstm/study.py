@@ -11,10 +11,10 @@ import pandas as pd
 from paperdesk.errors import InputError
 from paperdesk.reports.pages import charts
 from paperdesk.reports.significance import diebold_mariano, newey_west, sharpe_test
-from paperdesk.reports.studies.common import seed_spread, side_by_side
+from paperdesk.reports.studies.common import by_row, by_year, seed_spread, side_by_side
 from paperdesk.reports.studies.framework import Findings, Run
 from paperdesk.reports.studies.sector_lstm import measures
-from paperdesk.reports.studies.sector_lstm.measures import Result, by_year
+from paperdesk.reports.studies.sector_lstm.measures import Result
 from paperdesk.signals.sector_lstm.covariates import covariate_names
 from paperdesk.strategies.ranking import Ranking
 from paperdesk.strategies.registry import configure
@@ -55,11 +55,10 @@ _PERCENT = [
 
 
 def study(run: Run) -> Findings:
-    seeds, side_years = run.take("seeds", 2), run.take("side_years", 1 if run.quick else 5)
-    if min(seeds, side_years) < 1:
-        raise InputError("Settings 'seeds' and 'side_years' must be 1 or more.")
-    for key in {"learner", "covariates", "long", "short", "fraction"} & set(run.settings):
-        raise InputError(f"The study sets {key!r} itself. Leave it out.")
+    run.refuse("learner", "covariates", "long", "short", "fraction")
+    if (side_years := run.take("side_years", 1 if run.quick else 5)) < 1:
+        raise InputError("Setting 'side_years' must be 1 or more.")
+    seeds = run.take_seeds(2)
     strategy = configure(SectorLstm, (_QUICK if run.quick else {}) | run.settings)
     assert isinstance(strategy, SectorLstm)
     if not strategy.embedding:
@@ -91,7 +90,7 @@ def study(run: Run) -> Findings:
     }
     reseeded = {
         seed: result(f"seed-{seed}", "sector-lstm", settings | _PAPER_BOOK, seed=seed, **side)
-        for seed in range(run.seed, run.seed + seeds * strategy.ensemble, strategy.ensemble)
+        for seed in seeds
     }
 
     found = Findings(
@@ -104,11 +103,6 @@ def study(run: Run) -> Findings:
         "close, 100% long and 100% short, 2 bp a half turn, and no borrow fee. Tradable is the strategy's "
         "default: next-open fills, 50% and 50%, the same fee, and borrow."
     )
-    found.warnings += [
-        f"{label} was liquidated on {own.record.last_day}, and its figures end there."
-        for label, own in run.accounts.items()
-        if own.record.status == "liquidated"
-    ]
     _returns(found, paper, tradable)
     found.note(
         f"The market is the members in equal weights, restored monthly; the paper's is value-weighted. "
@@ -171,14 +165,12 @@ def _significance(found: Findings, paper: Mapping[str, Result], learned: list[st
             "paper_accuracy_p": _PAPER_ACCURACY_P.get(name, nan),
         }
     note = "One-sided: Ledoit-Wolf for Sharpe ratios (block 19, 1,000 draws), Diebold-Mariano for accuracy."
-    found.table(
-        "significance", "Is the sector LSTM better?", pd.DataFrame(rows).T.rename_axis("than"), note=note
-    )
+    found.table("significance", "Is the sector LSTM better?", by_row(rows, "than"), note=note)
     skills = {name: paper[name].daily_skill for name in learned}
-    hits = pd.DataFrame({name: own.mean() for name, own in skills.items()}).T
+    hits = by_row({name: own.mean() for name, own in skills.items()}, "model")
     hits["rank_correlation_t"] = [newey_west(own["rank_correlation"]).statistic for own in skills.values()]
     note = "The paper's accuracy is 50.2% to 50.6% on all stocks, and 51.4% to 52.5% on those traded."
-    found.table("hit_rates", "Hit rates", hits.rename_axis("model"), _PERCENT, note)
+    found.table("hit_rates", "Hit rates", hits, _PERCENT, note)
 
 
 def _years(found: Findings, paper: Mapping[str, Result], learned: list[str]) -> None:
@@ -229,7 +221,7 @@ def _side_runs(
         return {name: figures[name] for name in ("gross_sharpe", "sharpe")} | dict(result.daily_skill.mean())
 
     found.heading(f"Depth and seeds, {span}")
-    table = pd.DataFrame({layers: row(own) for layers, own in depths.items()}).T.rename_axis("layers")
+    table = by_row({layers: row(own) for layers, own in depths.items()}, "layers")
     table["validation_loss_less_chance"] = [
         np.mean([min(fit.details["validation_loss"]) for fit in own.fits.values()]) - np.log(2)
         for own in depths.values()
