@@ -1,17 +1,21 @@
 """All that a strategy or a model may know: the market up to one day's close."""
 
 import datetime as dt
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts
+from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts, read_only
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import Schedule, period_numbers
 from paperdesk.market.market import Market
 from paperdesk.market.tables import Frequency
 from paperdesk.market.tickers import ALWAYS
+
+_MOST_REMEMBERED = 1024
+_remembered: WeakKeyDictionary[Market, dict[object, Array]] = WeakKeyDictionary()
 
 
 class MarketView:
@@ -134,6 +138,15 @@ class MarketView:
                 f"The data starts on {self._market.date(0)}, but history before {day} is needed."
             )
         return MarketView(self._market, row)
+
+    def remembered(self, compute: Callable[["MarketView"], Array]) -> Array:
+        """`compute(self)`, read-only, and kept for other views of the same day and market."""
+        kept, key = _remembered.setdefault(self._market, {}), (compute, self.row)
+        if key not in kept:
+            if len(kept) >= _MOST_REMEMBERED:
+                del kept[next(iter(kept))]
+            kept[key] = read_only(compute(self))
+        return kept[key]
 
     def _first(self, bars: int | None) -> int:
         return 0 if bars is None else max(0, self.row + 1 - bars)
