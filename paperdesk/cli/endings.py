@@ -2,7 +2,6 @@
 
 import os
 import re
-import signal
 import sys
 import traceback
 from collections.abc import Iterator
@@ -10,15 +9,14 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from paperdesk.errors import InputError, PaperdeskError
-
-_INTERRUPTED = 128 + signal.SIGINT
+from paperdesk.interrupts import ending_at_ctrl_c
 
 
 @contextmanager
 def plain_endings() -> Iterator[None]:
     """With $PAPERDESK_TRACEBACK set, errors are left as Python prints them."""
     try:
-        with _ending_at_ctrl_c():
+        with ending_at_ctrl_c():
             yield
     except Exception as error:
         if os.environ.get("PAPERDESK_TRACEBACK"):
@@ -51,29 +49,3 @@ def _in_users_terms(error: Exception) -> str | None:
     own = dict.fromkeys(f"  {file}, {place}\n{code}" for file, place, code in frames if file in files)
     where = "".join(own) or f"  while running {files[0]}\n"
     return f"{type(error).__name__}: {error}\n{where}Set PAPERDESK_TRACEBACK=1 for the whole traceback."
-
-
-@contextmanager
-def _ending_at_ctrl_c() -> Iterator[None]:
-    """The block unwinds, so that writes roll back. Libraries turn the interrupt into errors of any kind."""
-    pressed = False
-
-    def interrupt(*_: object) -> NoReturn:
-        nonlocal pressed
-        pressed = True
-        raise KeyboardInterrupt
-
-    previous = signal.getsignal(signal.SIGINT)
-    if previous is signal.default_int_handler:  # a background job ignores it, and should go on doing so
-        signal.signal(signal.SIGINT, interrupt)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, signal.SIG_IGN if pressed else previous)
-        if pressed:
-            from multiprocessing import active_children
-
-            for worker in active_children():
-                worker.kill()
-            print("Interrupted.", file=sys.stderr)
-            sys.exit(_INTERRUPTED)

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from paperdesk.errors import InputError
+from paperdesk.interrupts import children_spared_ctrl_c
 from paperdesk.market.market import Market
 from paperdesk.signals.cluster import Cluster, LostWorkerError
 
@@ -42,7 +43,7 @@ def outcomes(
         return
     import joblib
 
-    workers = joblib.effective_n_jobs(jobs or -1)
+    workers = worker_count(jobs)
     imports = import_seconds
     while count and not (apart or (heavy and min(count, workers) > 1)):
         started = perf_counter()
@@ -57,9 +58,17 @@ def outcomes(
         parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1)
         panels = _loaded(market)
         try:
-            yield from parallel(joblib.delayed(_run_on_panels)(own, panels) for own in _packed(call, work))
+            with children_spared_ctrl_c():
+                done = parallel(joblib.delayed(_run_on_panels)(own, panels) for own in _packed(call, work))
+            yield from done
         except BrokenExecutor:
             raise LostWorkerError from None
+
+
+def worker_count(jobs: int | None) -> int:
+    import joblib
+
+    return int(joblib.effective_n_jobs(jobs or -1))
 
 
 def modules_beside(file: str) -> list[ModuleType]:

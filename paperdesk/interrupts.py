@@ -1,0 +1,60 @@
+"""Ctrl-C, which a terminal sends to a command and to all its workers at once."""
+
+import signal
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import current_thread, main_thread
+from typing import NoReturn
+
+
+@contextmanager
+def ending_at_ctrl_c() -> Iterator[None]:
+    """The block unwinds, so that writes roll back. Then the workers are stopped and the process exits."""
+    pressed = False  # remembered, since libraries turn a KeyboardInterrupt into errors of any kind
+
+    def interrupt(*_: object) -> NoReturn:
+        nonlocal pressed
+        pressed = True
+        warnings.simplefilter("ignore")  # joblib's, about the tasks that it cancels
+        raise KeyboardInterrupt
+
+    previous = signal.getsignal(signal.SIGINT)
+    if previous is signal.default_int_handler:  # a background job ignores it, and should go on doing so
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN if pressed else previous)
+        if pressed:
+            from multiprocessing import active_children
+
+            for worker in active_children():
+                worker.terminate()
+            print("Interrupted.", file=sys.stderr)
+            sys.exit(128 + signal.SIGINT)
+
+
+@contextmanager
+def children_spared_ctrl_c() -> Iterator[None]:
+    """Processes started in the block never receive it, and so print no traceback: their parent stops them.
+
+    The parent takes it after the block, when none is half started.
+    """
+    if sys.platform == "win32" or current_thread() is not main_thread():
+        yield
+        return
+    from multiprocessing import resource_tracker
+
+    resource_tracker.ensure_running()  # starting it later would clear the mask
+    held: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _: held.append(number))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            signal.raise_signal(signal.SIGINT)
