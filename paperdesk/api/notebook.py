@@ -23,17 +23,14 @@ def stored_prices(prices: pd.DataFrame, workspace: Workspace) -> str:
 
 
 def stored_values(values: pd.DataFrame, workspace: Workspace) -> Path:
-    # Parquet holds one type a column, so weights that also say keep go to CSV.
-    texts = values.select_dtypes(exclude=["number", "datetime"]).astype(object)
-    keeps = texts.isin([KEEP, KEEP.value]).any(axis=None)
-    values = values.replace({KEEP: KEEP.value}) if keeps else values
-    path = workspace.root / "inputs" / f"{_digest(values)}.{'csv' if keeps else 'parquet'}"
+    # Parquet holds one type a column, so one that mixes numbers with `keep` is stored as text.
+    values = values.rename(columns=str)
+    if mixed := [name for name, kind in values.dtypes.items() if pd.api.types.is_object_dtype(kind)]:
+        values[mixed] = values[mixed].replace({KEEP: KEEP.value}).astype("str")
+    path = workspace.root / "inputs" / f"{_digest(values)}.parquet"
     if not path.exists():
         with atomic_path(path) as scratch:
-            if keeps:
-                values.to_csv(scratch, index=not pd.api.types.is_integer_dtype(values.index))
-            else:
-                values.to_parquet(scratch)
+            values.to_parquet(scratch)
     return path
 
 

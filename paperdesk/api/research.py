@@ -85,7 +85,6 @@ def sweep(
 
 def expand(trial: int, name: str, *, jobs: int | None = None, home: Home = None) -> Account:
     """Replay a sweep's trial, on the data that it saw, into a full account."""
-
     workspace = Workspace.at(home)
     with Ledger.open(workspace) as ledger:
         stored, version, identity = stored_trial(ledger, int(trial))

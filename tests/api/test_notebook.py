@@ -24,6 +24,15 @@ def test_a_frame_of_weights_may_say_keep():
     assert account.fills[["symbol", "quantity"]].to_numpy().tolist() == [["A", 50], ["B", 10], ["B", -10]]
 
 
+def test_text_among_a_frames_weights_is_read_as_in_a_file():
+    close = wide({"A": [10, 20, 30]})
+    weights = pd.DataFrame({"A": [0.5, "Keep", "0%"]}, close.index)
+    account = paperdesk.backtest(weights, close, cash=1000, cost="0", fill="same-close")
+    assert account.fills["quantity"].tolist() == [50, -50]
+    with pytest.raises(paperdesk.InputError, match="oops"):
+        paperdesk.backtest(weights.replace("Keep", "oops"), close)
+
+
 def test_quantstats_takes_the_returns_as_they_are():
     from quantstats import stats
 

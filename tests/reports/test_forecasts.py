@@ -38,6 +38,17 @@ def test_a_live_accounts_forecasts_are_found_in_each_data_version(workspace):
     assert_same(forecasts_of(account).scores, reversal + np.mean(shifts))
 
 
+def test_forecasts_follow_their_securities_when_a_later_version_has_other_columns(workspace):
+    store(workspace, CLOSES.iloc[:301, 1:])
+    account = paperdesk.create_account("a", Modelled, "test", start=CLOSES.index[298])
+    paperdesk.run_once(CLOSES.index[300])
+    before = forecasts_of(account).scores
+    store(workspace, CLOSES[:301])
+    after = forecasts_of(account).scores
+    assert_same(after, before)
+    assert after["S000"].isna().all()
+
+
 def test_a_stock_that_stops_trading_counts_until_then(workspace):
     closes = CLOSES.copy()
     closes.loc["2016-02-11":, "S000"] = np.nan

@@ -1,10 +1,11 @@
 """Whether decisions predict the next period implausibly well, which betrays a leak from outside the data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from paperdesk.arrays import Floats, Ints
 from paperdesk.market.market import Market
 from paperdesk.store.journal import Decided
 
@@ -28,11 +29,7 @@ def foresight(market: Market, decisions: Sequence[Decided]) -> Foresight | None:
     """The most suspicious of several readings, or None where there are too few decisions."""
     growth, last = market.panel("growth"), len(market.days) - 1
     rows = np.array([decided.row for decided in decisions], np.intp)
-    weights = np.zeros((len(rows), len(market.securities)))
-    for number, decided in enumerate(decisions):
-        weights[number, decided.targets.columns] = decided.targets.weights
-        if number and decided.targets.keep is not None:
-            weights[number, decided.targets.keep] = weights[number - 1, decided.targets.keep]
+    held = list(_holdings(decisions, len(market.securities)))
     periods = {
         "the next day": (rows, rows + 1),
         "the day after the next": (rows + 1, rows + 2),
@@ -40,20 +37,43 @@ def foresight(market: Market, decisions: Sequence[Decided]) -> Foresight | None:
     }
     readings = []
     for period, (first, end) in periods.items():
-        known = end <= last
-        if known.sum() < _FEWEST_DECISIONS:
+        count = int((end <= last).sum())
+        if count < _FEWEST_DECISIONS:
             continue
+        returns = growth[end[:count]]
         with np.errstate(invalid="ignore"):
-            returns = np.ma.masked_invalid(growth[end[known]] / growth[first[known]] - 1)
-        for axis in (1, 0):  # picking stocks against the day's mean, and timing each against its own
-            surprise = (returns - returns.mean(axis=axis, keepdims=True)).filled(0)
-            held = np.ma.array(weights[known], mask=returns.mask | (weights[known] == 0))
-            tilts = held - held.mean(
-                axis=axis, keepdims=True
-            )  # a long-only book may only lean to the winners
-            for gains in (weights[known] * surprise, tilts.filled(0).round(12) * surprise):
-                earned = gains.sum(axis=1)
-                if earned.std() > 1e-12:
-                    t = earned.mean() / earned.std(ddof=1) * np.sqrt(len(earned))
-                    readings.append(Foresight(float(gains.sum() / abs(gains).sum()), float(t), period))
+            returns /= growth[first[:count]]
+        returns -= 1
+        for decision, gains in _gains(returns, held[:count]):
+            earned = np.bincount(decision, gains, count)
+            if earned.std() > 1e-12:
+                t = earned.mean() / earned.std(ddof=1) * np.sqrt(count)
+                readings.append(Foresight(float(gains.sum() / abs(gains).sum()), float(t), period))
     return max(readings, key=lambda reading: (reading.implausible, reading.t), default=None)
+
+
+def _holdings(decisions: Sequence[Decided], width: int) -> Iterator[tuple[Ints, Floats]]:
+    """Each decision's columns and weights. What it keeps has the weight that it had."""
+    weights = np.zeros(width)
+    for decided in decisions:
+        targets, before, weights = decided.targets, weights, np.zeros(width)
+        weights[targets.columns] = targets.weights
+        if targets.keep is not None:
+            weights[targets.keep] = before[targets.keep]
+        columns = np.flatnonzero(weights)
+        yield columns, weights[columns]
+
+
+def _gains(returns: Floats, held: Sequence[tuple[Ints, Floats]]) -> Iterator[tuple[Ints, Floats]]:
+    """For each reading: every holding's decision, as a row of `returns`, and what it earned."""
+    known = np.isfinite(returns)
+    columns, weights = map(np.concatenate, zip(*held, strict=True))
+    rows = np.repeat(np.arange(len(held)), [len(own) for own, _ in held])
+    priced = known[rows, columns]
+    rows, columns, weights = rows[priced], columns[priced], weights[priced]
+    # Picking stocks against the day's mean, and timing each against its own.
+    for axis, group in ((1, rows), (0, columns)):
+        surprise = returns[rows, columns] - returns.sum(axis, where=known)[group] / known.sum(axis)[group]
+        mean_weight = np.bincount(group, weights)[group] / np.bincount(group)[group]
+        yield rows, weights * surprise
+        yield rows, (weights - mean_weight).round(12) * surprise  # a long-only book may only lean to winners
