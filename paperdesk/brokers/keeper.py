@@ -27,6 +27,8 @@ class BookKeeper:
         self._rules = rules
         self.corporate = CorporateActions(self.book, rules)
         self._bill_rates: list[float] = market.macro.risk_free(market.dates).tolist()
+        self._end_rows = np.full(len(market.securities), len(market.days))
+        self._end_rows[list(market.end_rows)] = list(market.end_rows.values())
         self._last_day = opening.day
         self._accruals = (0.0, 0.0)
 
@@ -167,7 +169,7 @@ class BookKeeper:
                 since = [a for later in range(bars[-1] + 1, row + 1) for a in market.actions.get(later, ())]
                 splits = [a.value for a in since if a.kind == "split" and a.column == column]
                 closes[index] = market.close[bars[-1], column] / np.prod(splits)
-        closes[[market.end_rows.get(column, row + 1) <= row for column in columns.tolist()]] = np.nan
+        closes[self._end_rows[columns] <= row] = np.nan
         return closes
 
     def _drop_the_silent(self, row: int) -> None:

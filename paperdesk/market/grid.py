@@ -1,8 +1,10 @@
 """Where each tidy bar falls in a panel of days by securities."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
 from functools import cache as once
 from itertools import repeat
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -68,9 +70,27 @@ class Grid:
         self.securities: Texts = read_only(cache.array("securities", lambda: scan().names).astype(object))
         self.column_of: dict[str, int] = {security: n for n, security in enumerate(self.securities)}
         self.first_rows: Ints = cache.array("first_rows", lambda: scan().first_rows)
+        changes = sorted(
+            (
+                (spell.start, ticker, spell.security)
+                for ticker, own in self.tickers.changed.items()
+                for spell in own
+            ),
+            key=itemgetter(0),
+        )
+        self._change_days = [day for day, _, _ in changes]
+        self._changes = [(ticker, self.column_of.get(security, -1)) for _, ticker, security in changes]
+        self._latest_era = (0, self.column_of)  # how many changes it counts, and each ticker's column then
 
     def column(self, ticker: str, day: int) -> int | None:
         return self.column_of.get(self.tickers.security(ticker, day))
+
+    def columns(self, tickers: Iterable[str], day: int) -> Ints:
+        """-1 for a ticker that the market lacks."""
+        era, column_of = self._latest_era
+        if (wanted := bisect_right(self._change_days, day)) != era:
+            _, column_of = self._latest_era = wanted, self.column_of | dict(self._changes[:wanted])
+        return np.array(list(map(column_of.get, tickers, repeat(-1))), np.intp)
 
     def panel(self, field: str) -> Floats:
         height, width = len(self.dates), len(self.securities)

@@ -4,7 +4,6 @@ import datetime as dt
 from bisect import bisect_right
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import repeat
 
 import numpy as np
 import pandas as pd
@@ -64,28 +63,27 @@ class Market:
 
     def columns(self, tickers: Iterable[str], day: int) -> Ints:
         """-1 for a ticker that the market lacks."""
-        if self._grid.tickers.changed:
-            tickers = [self._grid.tickers.security(ticker, day) for ticker in tickers]
-        return np.array(list(map(self.column_of.get, tickers, repeat(-1))), np.intp)
+        return self._grid.columns(tickers, day)
 
     @cached_property
     def known_tickers(self) -> set[str]:
-        return {ticker for era in self._ticker_eras[1] for ticker in era}
+        return set(self._ticker_eras[1].flat)
 
     @cached_property
     def tickers_are_ids(self) -> bool:
         """Whether every security has always had the ticker that names it."""
-        return all((era == self.securities).all() for era in self._ticker_eras[1])
+        return bool((self._ticker_eras[1] == self.securities).all())
 
     def tickers(self, row: int) -> Texts:
         """Each column's ticker on that day."""
         starts, eras = self._ticker_eras
-        return eras[bisect_right(starts, self.days[row]) - 1]
+        tickers: Texts = eras[bisect_right(starts, self.days[row]) - 1]
+        return tickers
 
     def tickers_at(self, rows: Ints, columns: Ints) -> Texts:
         starts, eras = self._ticker_eras
         era_of_row = np.searchsorted(starts, self.days, side="right") - 1
-        return np.stack(eras)[era_of_row[rows], columns]
+        return eras[era_of_row[rows], columns]
 
     def panel(self, field: str) -> Floats:
         if field not in FIELDS:
@@ -200,7 +198,8 @@ class Market:
         )
 
     @cached_property
-    def _ticker_eras(self) -> tuple[list[int], list[Texts]]:
+    def _ticker_eras(self) -> tuple[list[int], Texts]:
+        """The days on which any ticker changed, and a row of all tickers for each."""
         starts, eras = [ALWAYS], [np.array([Tickers.first_ticker(s) for s in self.securities], object)]
         for day, security, ticker in self._grid.tickers.renames:
             if security in self.column_of:
@@ -208,4 +207,4 @@ class Market:
                     starts.append(day)
                     eras.append(eras[-1].copy())
                 eras[-1][self.column_of[security]] = ticker
-        return starts, [read_only(era) for era in eras]
+        return starts, read_only(np.stack(eras))

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ from paperdesk.store.bulk import insert
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.standing import Incident, Standing
 from paperdesk.strategies.base import Targets
+
+_BATCHES_AT_ONCE = 1000  # so that writing a long replay needs little more memory than the replay
 
 
 class Decided(NamedTuple):
@@ -58,11 +61,15 @@ def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> N
     if journal.liquidated:
         set_status(ledger, account, "liquidated", journal.liquidated)
     writer = _Writer(ledger, account.id, journal)
-    writer.decisions(journal.decisions)
-    writer.orders(activity.outcomes)
-    writer.fills(activity.fills)
+    for write, batches in (
+        (writer.decisions, journal.decisions),
+        (writer.orders, activity.outcomes),
+        (writer.fills, activity.fills),
+        (writer.positions, activity.positions),
+    ):
+        for start in range(0, len(batches), _BATCHES_AT_ONCE):
+            write(batches[start : start + _BATCHES_AT_ONCE])  # type: ignore[arg-type]
     writer.events(activity.bookings)
-    writer.positions(activity.positions)
     writer.days(activity.days)
     writer.securities(activity)
     writer.incidents(journal.incidents)
@@ -96,10 +103,10 @@ class _Writer:
         self._journal = journal
         self._market = journal.market
         self._dates: Texts = self._market.iso_dates
+        self._fills = int(ledger.value("SELECT total(fills) FROM days WHERE account_id = ?", [account_id]))
+        self._ranks = self._market.securities.argsort().argsort()
 
     def decisions(self, decisions: list[Decided]) -> None:
-        if not decisions:
-            return
         for model in {d.model.hash: d.model for d in decisions if d.model}.values():
             as_json = {
                 "settings": json.dumps(model.settings, default=str),
@@ -148,8 +155,6 @@ class _Writer:
                 )
 
     def orders(self, outcomes: list[Outcome]) -> None:
-        if not outcomes:
-            return
         batches = [outcome.orders for outcome in outcomes]
         sizes = _sizes(batches)
         unfilled = _joined(batches, "unfilled")
@@ -170,14 +175,12 @@ class _Writer:
         )
 
     def fills(self, fills: list[Fills]) -> None:
-        if not fills:
-            return
         quantity, price = _joined(fills, "quantity"), _joined(fills, "price")
-        earlier = self._ledger.value("SELECT total(fills) FROM days WHERE account_id = ?", [self._account_id])
+        earlier, self._fills = self._fills, self._fills + len(price)
         self._insert(
             "fills",
             order_id=_joined(fills, "order_ids"),
-            id=np.arange(len(price)) + int(earlier) + 1,
+            id=np.arange(len(price)) + earlier + 1,
             **self._identities(_rows(fills), _joined(fills, "columns")),
             quantity=quantity,
             price=price,
@@ -224,9 +227,10 @@ class _Writer:
             activity.positions,
             [d.targets for d in self._journal.decisions],
         )
-        columns = np.flatnonzero(
-            np.bincount(_joined([batch for kind in touched for batch in kind], "columns"))
-        )
+        seen = np.zeros(len(self._ranks), bool)
+        for batch in chain(*touched):
+            seen[batch.columns] = True
+        columns = np.flatnonzero(seen)
         row = activity.days[-1].row
         self._insert(
             "securities",
@@ -249,8 +253,7 @@ class _Writer:
 
     def _key_order(self, rows: Ints, columns: Ints) -> Ints:
         """By date and security, since SQLite appends faster than it inserts."""
-        ranks = self._market.securities.argsort().argsort()
-        return (rows * len(ranks) + ranks[columns]).argsort()
+        return (rows * len(self._ranks) + self._ranks[columns]).argsort()
 
     def _insert(self, table: str, on_conflict: str = "", /, **columns: Any) -> None:
         insert(self._ledger, table, {"account_id": self._account_id, **columns}, on_conflict)

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, NamedTuple
+from typing import Annotated, ClassVar, Literal, NamedTuple, cast
 
 import numpy as np
 from pydantic import Field, field_validator
 
-from paperdesk.arrays import Bools, Floats
+from paperdesk.arrays import Bools, Floats, Ints, Texts
 from paperdesk.errors import InputError
 from paperdesk.market.files import ReadOptions, read_values
 from paperdesk.market.market import Market
@@ -46,10 +46,13 @@ def _as_setting(option: re.Match[str]) -> str:
 class _Table(NamedTuple):
     days: list[int]
     bounds: list[int]  # where each day's rows start, and where the last day's end
-    symbols: list[str]
+    names: Texts
+    codes: Ints  # each row's place in `names`
     values: Floats
-    keep: Bools
-    any_keep: bool
+    keep: Bools | None
+
+    def symbols(self, rows: slice) -> list[str]:
+        return cast(list[str], self.names[self.codes[rows]].tolist())
 
 
 class FromFile(Strategy):
@@ -71,12 +74,13 @@ class FromFile(Strategy):
         with read_options(self) as options:
             rows = read_values(self.file, self.value_name, options)
         days, starts = np.unique(day_numbers(rows["date"]), return_index=True)
-        keep = rows["keep"].to_numpy(bool)
-        symbols, values = rows["symbol"].tolist(), rows["value"].to_numpy(float)
-        return _Table(days.tolist(), [*starts.tolist(), len(rows)], symbols, values, keep, bool(keep.any()))
+        keep, values = rows["keep"].to_numpy(bool), rows["value"].to_numpy(float)
+        codes, names = rows["symbol"].factorize()
+        bounds, kept = [*starts.tolist(), len(rows)], keep if keep.any() else None
+        return _Table(days.tolist(), bounds, names.to_numpy(object), codes, values, kept)
 
     def check(self, market: Market) -> None:
-        named = set(self._table.symbols)
+        named = set(self._table.names)
         if not named & market.known_tickers:
             raise InputError(f"None of the symbols in {self.file}, such as {min(named)}, is in the data set.")
 
@@ -96,9 +100,7 @@ class Weights(FromFile):
 
     def check(self, market: Market) -> None:
         table = self._table
-        wanted = {
-            symbol for symbol, weight in zip(table.symbols, table.values.tolist(), strict=True) if weight
-        }
+        wanted = set(table.names[np.bincount(table.codes, table.values != 0) > 0])
         if unknown := sorted(wanted - market.known_tickers):
             raise InputError(
                 f"{self.file} gives a weight to {', '.join(unknown[:5])}{', ...' if unknown[5:] else ''}, "
@@ -115,9 +117,8 @@ class Weights(FromFile):
         if (rows := self._rows(view)) is None:
             return None
         table = self._table
-        return Targets.named(
-            view, table.symbols[rows], table.values[rows], table.keep[rows] if table.any_keep else None
-        )
+        kept = None if table.keep is None else table.keep[rows]
+        return Targets.named(view, table.symbols(rows), table.values[rows], kept)
 
 
 class Scores(FromFile, Ranking):
@@ -129,5 +130,5 @@ class Scores(FromFile, Ranking):
         if (rows := self._rows(view)) is None:
             return None
         scores = np.full(view.width + 1, np.nan)  # the spare last entry takes the unlisted
-        scores[view.columns(self._table.symbols[rows])] = self._table.values[rows]
+        scores[view.columns(self._table.symbols(rows))] = self._table.values[rows]
         return scores[:-1]
