@@ -9,7 +9,6 @@ Each reads data set `us` in $PAPERDESK_HOME: the shared panel with its membershi
 """
 
 import argparse
-import copy
 import json
 import os
 import subprocess
@@ -23,9 +22,8 @@ from time import perf_counter, process_time, sleep
 import joblib
 import numpy as np
 import pandas as pd
-import torch
-from torch import Tensor, nn
 
+from benchmarks.plain_lstm import BATCH, PlainLoop
 from benchmarks.timing import PAPERDESK, print_table
 from paperdesk.arrays import Floats
 from paperdesk.market.dataset import DataSet
@@ -33,75 +31,13 @@ from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.devices import one_thread, repeatable, reuse_freed_memory
 from paperdesk.signals.model import TrainingRows
-from paperdesk.signals.sector_lstm.model import LAGS, SectorModel
+from paperdesk.signals.sector_lstm.model import SectorModel
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.workspace import Workspace
 
 TEST_YEARS = (1999, 2002, 2008, 2020)
 SEEDS = (0, 1)
 PLAIN_EPOCHS = 6
-BATCH = 512
-
-
-class PlainNetwork(nn.Module):
-    def __init__(self, sectors: int) -> None:
-        super().__init__()
-        self.lstm = nn.LSTM(1, 25, 3, batch_first=True, dropout=0.1)
-        self.embedding = nn.Embedding(sectors + 1, 2, padding_idx=0)
-        self.head = nn.Linear(27, 2)
-
-    def forward(self, windows: Tensor, sectors: Tensor) -> Tensor:
-        last = self.lstm(windows[..., None])[0][:, -1]
-        return self.head(torch.cat([last, self.embedding(sectors)], dim=1))
-
-
-class PlainLoop:
-    """One label a window, on the same rows and split as ours. It shares no training code with Paperdesk."""
-
-    def __init__(self, rows: TrainingRows) -> None:
-        returns, labels = rows.arrays["returns"], rows.arrays["labels"]
-        days, stocks = np.nonzero(~np.isnan(labels))
-        self.split = int((days < round(0.8 * len(labels))).sum())
-        trained_on = returns[days + LAGS - 1, stocks][: self.split]
-        self.mean, self.deviation = trained_on.mean(), trained_on.std()
-        self.names = pd.Index(sorted(set(rows.arrays["sectors"]) - {""}))
-        self.windows = self.scaled(returns).unfold(0, LAGS, 1)[days, stocks]
-        self.sectors = torch.tensor(self.names.get_indexer(rows.arrays["sectors"]) + 1)[stocks]
-        self.labels = torch.tensor(labels[days, stocks]).long()
-        self.network = PlainNetwork(len(self.names))
-        self.optimiser = torch.optim.AdamW(self.network.parameters(), 1e-3, weight_decay=1e-4)
-
-    def scaled(self, returns: Floats) -> Tensor:
-        return torch.tensor(np.nan_to_num((returns - self.mean) / self.deviation), dtype=torch.float32)
-
-    def loss(self, chosen: Tensor) -> Tensor:
-        logits = self.network(self.windows[chosen], self.sectors[chosen])
-        return nn.functional.cross_entropy(logits, self.labels[chosen], label_smoothing=0.1)
-
-    def learn(self, most_labels: int | None = None) -> None:
-        self.network.train()
-        for chosen in torch.randperm(self.split)[:most_labels].split(BATCH):
-            self.optimiser.zero_grad()
-            self.loss(chosen).backward()
-            nn.utils.clip_grad_norm_(self.network.parameters(), 2.0)
-            self.optimiser.step()
-
-    def fit(self) -> None:
-        tried = []
-        for _ in range(PLAIN_EPOCHS):
-            self.learn()
-            self.network.eval()
-            with torch.no_grad():
-                held_out = torch.arange(self.split, len(self.labels)).split(BATCH)
-                loss = sum(self.loss(chosen).item() * len(chosen) for chosen in held_out)
-            tried.append((loss, copy.deepcopy(self.network)))
-        self.network = min(tried, key=lambda own: own[0])[1]
-
-    @torch.no_grad()
-    def forecast(self, view: MarketView, stocks: np.ndarray) -> Floats:
-        sectors = torch.tensor(self.names.get_indexer(view.sectors[stocks]) + 1)
-        logits = self.network(self.scaled(view.array("returns", LAGS)[:, stocks].T), sectors)
-        return (logits[:, 1] - logits[:, 0]).numpy()
 
 
 def rows_before(market: Market, year: int) -> TrainingRows:
@@ -184,7 +120,7 @@ def fold_quality(market: Market, workspace: Workspace, year: int, seed: int) -> 
         reuse_freed_memory()
         with repeatable(seed):
             plain = PlainLoop(rows_before(market, year))
-            plain.fit()
+            plain.fit(PLAIN_EPOCHS)
             found = correlation(plain.forecast)
         kept.parent.mkdir(exist_ok=True)
         kept.write_text(json.dumps(found))
