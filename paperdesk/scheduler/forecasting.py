@@ -6,9 +6,8 @@ from functools import partial
 from itertools import groupby
 
 from paperdesk.arrays import Floats
-from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
-from paperdesk.market.view import MarketView
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.settings import AccountSettings
@@ -48,16 +47,13 @@ class Forecasting:
 
     def prepare(self, rows: Sequence[int]) -> None:
         from paperdesk.signals.cluster import LostWorkerError
-        from paperdesk.signals.workers import outcomes
 
         rows = [row for row in rows if not self._recorded or self._cutoff(row) != self._recorded.cutoff]
         folds = [(cutoff, list(own)) for cutoff, own in groupby(rows, self._cutoff)]
         self._prepared.update(cutoff for cutoff, _ in folds)
         try:
             if self._apart:
-                call = partial(_prepare_fold, self._plan.settings, self._plan.workspace)
-                work = (own for _, own in folds)
-                list(outcomes(call, work, len(folds), self._market, self._walk.jobs, None, apart=True))
+                self._prepare_apart([own for _, own in folds])
             else:
                 self._walk.prepare(rows)
         except OSError:
@@ -88,30 +84,29 @@ class Forecasting:
 
     def adopt(self, recorded: RecordedModel) -> SavedModel:
         """The saved model, if its weights are still those that the account decided with."""
-        from paperdesk.signals.identity import digest
-        from paperdesk.signals.saved import UnusableModelError, describe
+        from paperdesk.signals.saved import UnusableModelError, describe, joint_checksum
 
         workspace, saved = self._plan.workspace, self._walk.adopt(recorded.hash)
-        sums = [describe(workspace, member).checksum for member in saved.members]
-        if (saved.hash, sums[0] if len(sums) == 1 else digest(sums)) != (recorded.hash, recorded.checksum):
+        checksum = joint_checksum([describe(workspace, member) for member in saved.members])
+        if (saved.hash, checksum) != (recorded.hash, recorded.checksum):
             raise UnusableModelError(workspace.models / recorded.hash, "not the one that the account used")
         return saved
 
     def first_trainable(self, rows: Sequence[int]) -> int | None:
-        first_of_fold = {self._cutoff(row): row for row in reversed(rows)}
-        failure = None
-        for cutoff, row in sorted(first_of_fold.items()):
-            try:
-                self._model.training_rows(MarketView(self._market, row).until(cutoff))
-                return row
-            except InputError as error:
-                failure = error
-        if failure:
-            raise failure
-        return None
+        return self._walk.folds.first_trainable(rows)
 
     def flush(self) -> None:
         self._walk.flush()
+
+    def _prepare_apart(self, folds: Sequence[list[int]]) -> None:
+        """Each worker takes a share of a fold's members, so that it builds that fold's rows once."""
+        from paperdesk.signals.workers import outcomes, worker_count
+
+        seeds, jobs = self._walk.seeds, self._walk.jobs
+        shares = min(len(seeds), worker_count(jobs))
+        work = [(rows, seeds[share::shares]) for rows in folds for share in range(shares)]
+        call = partial(_prepare_members, self._plan.settings, self._plan.workspace)
+        list(outcomes(call, iter(work), len(work), self._market, jobs, None, apart=True))
 
     def _retrained(self, row: int, cutoff: date) -> SavedModel | None:
         if self._apart and cutoff not in self._prepared:
@@ -143,9 +138,11 @@ class Forecasting:
         return self._model.cutoff(self._market.date(row))
 
 
-def _prepare_fold(settings: AccountSettings, workspace: Workspace, rows: list[int], market: Market) -> None:
-    """In a worker. The fit and its forecasts come back through the workspace."""
+def _prepare_members(
+    settings: AccountSettings, workspace: Workspace, task: tuple[list[int], range], market: Market
+) -> None:
+    """In a worker. The fits and their forecasts come back through the workspace."""
     plan = Plan.stored(settings, workspace, market)
     model = plan.strategy.model()
     assert model
-    Forecasting(plan, model, None, 1)._walk.prepare(rows)
+    Forecasting(plan, model, None, 1)._walk.prepare(*task)

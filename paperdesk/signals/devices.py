@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from paperdesk.arrays import Array
-from paperdesk.errors import InputError, unknown_name
+from paperdesk.errors import InputError, PaperdeskError, unknown_name
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -54,13 +55,38 @@ def one_thread() -> Iterator[None]:
 
 
 @contextmanager
-def repeatable(seed: int) -> Iterator[None]:
-    """Seed torch on one thread, and leave the caller's random numbers as they were."""
+def repeatable(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Seed the CPU and that device, on one thread, and leave the caller's random numbers as they were."""
     import torch
 
-    with one_thread(), torch.random.fork_rng(devices=[]):
-        torch.manual_seed(seed)
+    with ExitStack() as stack:
+        stack.enter_context(one_thread())
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed would also reseed every GPU
+        if device != "cpu":
+            gpu = torch.get_device_module(device)
+            stack.callback(gpu.set_rng_state, gpu.get_rng_state())
+            gpu.manual_seed(seed)
+        if device == "cuda":
+            # Left alone, cuDNN may choose convolutions by timing them, and sum gradients in any order.
+            for flag, value in (("benchmark", False), ("deterministic", True)):
+                stack.callback(setattr, torch.backends.cudnn, flag, getattr(torch.backends.cudnn, flag))
+                setattr(torch.backends.cudnn, flag, value)
         yield
+
+
+@contextmanager
+def explaining_full_gpu() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        # Only the allocator raises OutOfMemoryError: a context that does not fit raises a plainer error.
+        if not re.search("(CUDA|MPS).* out of memory", str(error)):
+            raise
+        raise PaperdeskError(
+            "The GPU ran out of memory. Each worker keeps its own context and training rows there, "
+            "so lower --jobs, or use --device cpu."
+        ) from error
 
 
 def reuse_freed_memory() -> None:

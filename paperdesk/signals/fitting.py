@@ -12,6 +12,7 @@ from paperdesk.arrays import Floats
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
+from paperdesk.signals.devices import explaining_full_gpu
 from paperdesk.signals.identity import model_name
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
 from paperdesk.signals.training import DivergedError
@@ -85,7 +86,7 @@ def _checked_fit(job: Job, rows: TrainingRows, market: Market) -> tuple[Fitted, 
     for attempt in range(ATTEMPTS):
         seed = int(np.random.SeedSequence([job.seed, job.cutoff.toordinal(), attempt]).generate_state(1)[0])
         try:
-            with threadpool_limits(1):
+            with threadpool_limits(1), explaining_full_gpu():
                 fitted = job.model.fit(rows, seed, job.device)
         except DivergedError as error:
             faults.append(str(error))

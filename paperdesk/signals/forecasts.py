@@ -1,10 +1,10 @@
 """Forecasts on disk, in Parquet, by model and data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from os.path import getmtime
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -12,29 +12,22 @@ from paperdesk.arrays import Floats, read_only
 from paperdesk.market.market import Market
 from paperdesk.signals.identity import digest
 from paperdesk.signals.model import SavedModel
-from paperdesk.signals.saved import describe
 from paperdesk.workspace import Workspace, atomic_path
 
 
-def stored_forecasts(workspace: Workspace, model_hash: str, fingerprint: str) -> pd.DataFrame:
-    """Columns date, security, score, and output_1... where the model gives more.
-
-    An ensemble's is the mean of its members', whose own are found by the hashes in `SavedModel.members`.
-    """
-    members = describe(workspace, model_hash).members
-    frames = [_member_forecasts(workspace, describe(workspace, own), fingerprint) for own in members]
-    if len(frames) == 1:
-        return frames[0]
-    together = pd.concat(frames).groupby(["date", "security"])
-    return together.mean()[together.size() == len(frames)].reset_index()
-
-
 def read_forecasts(
-    workspace: Workspace, saved: SavedModel, market: Market, fingerprint: str | None = None
+    workspace: Workspace,
+    saved: SavedModel,
+    market: Market,
+    fingerprint: str | None = None,
+    edition: str | None = None,
 ) -> dict[int, Floats]:
-    """By row of the market. `fingerprint` names another version of its data, on which they were made."""
+    """By row of the market. `fingerprint` names another version of its data, on which they were made.
+
+    Without an `edition`, a day has the unedited model's forecast, else the latest edition's.
+    """
     found = {}
-    for table in _tables(workspace, saved, fingerprint or market.source.fingerprint):
+    for table in _tables(_folder(workspace, saved, fingerprint or market.source.fingerprint), edition):
         days = table["date"].cast(pa.int32()).to_numpy()
         securities = table["security"].combine_chunks()
         # Under `until`, a security that lists later has no column, and its days have no row.
@@ -53,7 +46,7 @@ def read_forecasts(
 
 
 def write_forecasts(
-    workspace: Workspace, saved: SavedModel, market: Market, forecasts: Mapping[int, Floats]
+    workspace: Workspace, saved: SavedModel, market: Market, forecasts: Mapping[int, Floats], edition: str
 ) -> None:
     rows = sorted(forecasts)
     days = [forecasts[row].reshape(len(forecasts[row]), -1) for row in rows]
@@ -70,30 +63,20 @@ def write_forecasts(
         | {f"output_{n}": values[:, n] for n in range(1, values.shape[1])}
     )
     name = f"{digest([market.days[row] for row in rows])}.parquet"
-    with atomic_path(_folder(workspace, saved, market.source.fingerprint) / name) as scratch:
+    with atomic_path(_folder(workspace, saved, market.source.fingerprint) / edition / name) as scratch:
         pq.write_table(table, scratch, use_dictionary=["date", "security"], write_page_checksum=True)
 
 
-def _member_forecasts(workspace: Workspace, saved: SavedModel, fingerprint: str) -> pd.DataFrame:
-    frames = [table.to_pandas(date_as_object=False) for table in _tables(workspace, saved, fingerprint)]
-    frame = pd.concat(frames) if frames else pd.DataFrame({"date": [], "security": [], "score": []})
-    frame = frame.astype({"date": "M8[s]", "security": str}).drop_duplicates(["date", "security"])
-    return frame.dropna(how="all", subset=frame.columns[2:]).sort_values(
-        "date", kind="stable", ignore_index=True
-    )
-
-
-def _tables(workspace: Workspace, saved: SavedModel, fingerprint: str) -> list[pa.Table]:
-    tables = []
-    for file in sorted(_folder(workspace, saved, fingerprint).glob("*.parquet")):
+def _tables(folder: Path, edition: str | None) -> Iterator[pa.Table]:
+    edited = sorted(folder.glob("*/*.parquet"), key=getmtime) if edition is None else []
+    for file in [*edited, *sorted((folder / (edition or "")).glob("*.parquet"))]:
         try:
             with pq.ParquetFile(
                 file, read_dictionary=["security"], page_checksum_verification=True
             ) as parquet:
-                tables.append(parquet.read())
+                yield parquet.read()
         except (OSError, pa.ArrowInvalid):
             continue  # a damaged file's days are forecast again
-    return tables
 
 
 def _folder(workspace: Workspace, saved: SavedModel, fingerprint: str) -> Path:

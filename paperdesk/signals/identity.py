@@ -12,8 +12,10 @@ from uuid import uuid4
 import numpy as np
 
 from paperdesk.errors import InputError
-from paperdesk.signals.model import Model, TrainingRows
+from paperdesk.signals.model import Model, SavedModel, TrainingRows
 from paperdesk.source import source_hash
+
+CODE = "model_code"  # among a fit's details: `code_of` the model that made it
 
 
 def digest(*parts: object) -> str:
@@ -50,13 +52,29 @@ def fold_key(model: Model, cutoff: date, rows: TrainingRows) -> str:
         plain = values.astype(str) if values.dtype == object else values
         content.update(repr((name, plain.dtype.str, plain.shape)).encode())
         content.update(np.ravel(plain).view(np.uint8).data)
-    code = [
-        code_identity(kind) for kind in type(model).__mro__ if issubclass(kind, Model) and _is_users(kind)
-    ]
-    name = model_name(model)
-    return digest(
-        name, model.version, code, settings_of(model), cutoff, rows.start, rows.end, content.hexdigest()
-    )
+    definition = model_name(model), model.version, users_code(model), settings_of(model)
+    return digest(*definition, cutoff, rows.start, rows.end, content.hexdigest())
+
+
+def users_code(model: Model) -> list[str]:
+    """Each of its classes that is not built in."""
+    kinds = type(model).__mro__
+    return [code_identity(kind) for kind in kinds if issubclass(kind, Model) and _is_users(kind)]
+
+
+def code_of(model: Model) -> str:
+    return digest(model.version, users_code(model))
+
+
+def edition_of(model: Model, fit: SavedModel) -> str:
+    """Empty while the model is as it was when it made that fit.
+
+    A live account keeps its fit through an edit of the model's settings, code or input file. The same weights
+    may then give other forecasts, which this name keeps apart.
+    """
+    settings, code = settings_of(model), code_of(model)
+    unchanged = digest(settings) == digest(fit.settings) and fit.details.get(CODE, code) == code
+    return "" if unchanged else digest(settings, code)
 
 
 def _described(value: Any) -> object:

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import date
 from pathlib import Path
@@ -10,6 +12,7 @@ import numpy as np
 from safetensors import numpy as safetensors
 
 from paperdesk.errors import PaperdeskError
+from paperdesk.signals.identity import digest
 from paperdesk.signals.model import SKOPS, Fitted, SavedModel
 from paperdesk.workspace import Workspace, atomic_path
 
@@ -32,10 +35,32 @@ def save_fit(workspace: Workspace, saved: SavedModel, fitted: Fitted) -> SavedMo
     # Named by content, so that two processes that fit the same model cannot mix their files.
     with atomic_path(workspace.models / saved.hash / f"{checksum[:16]}.{suffix}") as scratch:
         scratch.write_bytes(content)
-    return save_description(workspace, replace(saved, checksum=checksum))
+    return _save_description(workspace, replace(saved, checksum=checksum))
 
 
-def save_description(workspace: Workspace, saved: SavedModel) -> SavedModel:
+def save_ensemble(workspace: Workspace, members: Sequence[SavedModel]) -> SavedModel:
+    """A description that points to its members, whose weights stay where they are."""
+    hashes = [member.hash for member in members]
+    ensemble = replace(
+        members[0],
+        hash=digest(hashes),
+        settings={**members[0].settings, "seeds": len(members)},
+        details={**members[0].details, "ensemble_of": hashes},
+        checksum=joint_checksum(members),
+        trained_at=max(member.trained_at for member in members),
+        seconds=sum(member.seconds for member in members),
+    )
+    with suppress(UnusableModelError):
+        if describe(workspace, ensemble.hash) == ensemble:
+            return ensemble
+    return _save_description(workspace, ensemble)
+
+
+def joint_checksum(members: Sequence[SavedModel]) -> str:
+    return members[0].checksum if len(members) == 1 else digest([member.checksum for member in members])
+
+
+def _save_description(workspace: Workspace, saved: SavedModel) -> SavedModel:
     with atomic_path(workspace.models / saved.hash / "model.json") as scratch:
         scratch.write_text(json.dumps(asdict(saved), indent=1, default=str), encoding="utf-8")
     return describe(workspace, saved.hash)

@@ -60,43 +60,31 @@ def train(
 
     place = resolve_device(device)
     reuse_freed_memory()
-    with repeatable(seed):
+    with repeatable(seed, place):
         network = build().to(place)
-        whole = _on_device(shared or {}, place)
-        training_rows = _on_device(training, place)
-        validation_rows = _on_device(validation or {}, place)
+        whole, training_rows, validation_rows = (
+            {name: as_tensor(values, place) for name, values in (arrays or {}).items()}
+            for arrays in (shared, training, validation)
+        )
         parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         optimiser = torch.optim.AdamW(
             parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
         )
 
-        def epoch(rows: Batch, learn: bool) -> float:
-            count = len(next(iter(rows.values())))
-            size = settings.batch_size if learn else settings.validation_batch_size
-            order = (torch.randperm(count) if learn else torch.arange(count)).to(place)
-            losses, weights = [], []
-            network.train(learn)
-            # Batches of nearly equal size, since batch norm cannot learn from a last batch of one.
-            for chosen in order.tensor_split(max(1, round(count / size))):
-                batch = {name: values[chosen] for name, values in rows.items()}
-                with torch.set_grad_enabled(learn):
-                    mean = loss(network, batch | whole)
-                if learn:
-                    optimiser.zero_grad()
-                    torch.autograd.backward(mean)
-                    if settings.clip:
-                        torch.nn.utils.clip_grad_norm_(parameters, settings.clip, foreach=place != "mps")
-                    optimiser.step()
-                losses.append(mean.detach())
-                weights.append(batch["weight"].sum() if "weight" in batch else mean.new_tensor(len(chosen)))
-            return float((torch.stack(losses) * torch.stack(weights)).sum() / torch.stack(weights).sum())
+        def learn(mean: Tensor) -> None:
+            optimiser.zero_grad()
+            torch.autograd.backward(mean)
+            if settings.clip:
+                torch.nn.utils.clip_grad_norm_(parameters, settings.clip, foreach=place != "mps")
+            optimiser.step()
 
         history: dict[str, list[float]] = {"train_loss": [], "validation_loss": []}
         best_loss, best_epoch, best_weights = math.inf, 0, None
         for number in range(1, settings.epochs + 1):
-            losses = [epoch(training_rows, learn=True)]
+            losses = [float(epoch(network, loss, training_rows, whole, settings.batch_size, learn))]
             if validation_rows:
-                losses.append(epoch(validation_rows, learn=False))
+                size = settings.validation_batch_size
+                losses.append(float(epoch(network, loss, validation_rows, whole, size)))
             if not np.isfinite(losses).all():
                 break
             for curve, value in zip(history.values(), losses, strict=False):
@@ -112,6 +100,33 @@ def train(
     return Fitted(tensors, history | {"best_epoch": best_epoch, "device": place})
 
 
+def epoch(
+    network: Module,
+    loss: Loss,
+    rows: Batch,
+    shared: Batch,
+    size: int,
+    learn: Callable[[Tensor], None] | None = None,
+) -> Tensor:
+    """The mean loss over the rows; `learn` is given each batch's. Nothing in a step waits for the device."""
+    import torch
+
+    first = next(iter(rows.values()))
+    order = (torch.randperm(len(first)) if learn else torch.arange(len(first))).to(first.device)
+    losses, weights = [], []
+    network.train(learn is not None)
+    # Batches of nearly equal size, since batch norm cannot learn from a last batch of one.
+    for chosen in order.tensor_split(max(1, round(len(first) / size))):
+        batch = {name: values[chosen] for name, values in rows.items()}
+        with torch.set_grad_enabled(learn is not None):
+            mean = loss(network, {**batch, **shared})
+        if learn:
+            learn(mean)
+        losses.append(mean.detach())
+        weights.append(batch["weight"].sum() if "weight" in batch else mean.new_full((), len(chosen)))
+    return (torch.stack(losses) * torch.stack(weights)).sum() / torch.stack(weights).sum()
+
+
 def predictor(build: Callable[[], Module], tensors: Mapping[str, Array]) -> Callable[..., Array]:
     """The trained network as a function of NumPy arrays, on one CPU thread wherever it was trained.
 
@@ -119,6 +134,7 @@ def predictor(build: Callable[[], Module], tensors: Mapping[str, Array]) -> Call
     """
     import torch
 
+    reuse_freed_memory()
     with repeatable(0):
         network = build()
     try:
@@ -135,7 +151,3 @@ def predictor(build: Callable[[], Module], tensors: Mapping[str, Array]) -> Call
         return outputs
 
     return predict
-
-
-def _on_device(arrays: Mapping[str, Array], device: str) -> dict[str, Tensor]:
-    return {name: as_tensor(values, device) for name, values in arrays.items()}

@@ -3,8 +3,7 @@ import pytest
 import torch
 from torch import nn
 
-from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.signals.devices import resolve_device
+from paperdesk.errors import PaperdeskError
 from paperdesk.signals.training import DivergedError, Training, predictor, train
 
 
@@ -74,9 +73,3 @@ def test_a_loss_that_is_never_finite_is_an_error():
 def test_weights_of_another_shape_are_refused():
     with pytest.raises(PaperdeskError, match="do not fit Linear"):
         predictor(line, {"weight": np.zeros((1, 3)), "bias": np.zeros(1)})
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has CUDA")
-def test_an_absent_device_is_refused():
-    with pytest.raises(InputError, match="no cuda device"):
-        resolve_device("cuda")

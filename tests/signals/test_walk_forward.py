@@ -11,10 +11,12 @@ import pytest
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.signals.fitting import score_fault
+from paperdesk.signals.forecasts import read_forecasts
 from paperdesk.signals.history import window_start
 from paperdesk.signals.model import Fitted, Model, TrainingRows
+from paperdesk.signals.saved import describe
 from paperdesk.signals.sector_lstm.model import SectorModel
-from paperdesk.signals.walk_forward import WalkForward, stored_forecasts
+from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.strategies.user_files import load_user_file
 from paperdesk.workspace import Workspace
 from tests.markets import market_of, store
@@ -109,12 +111,16 @@ def test_an_ensemble_averages_the_fits_of_single_runs(market, workspace):
     together = forecasts(walk, rows)
     assert CALLS.count("fit") == 3
     saved = walk.adopt(walk.model_for(rows[0]).hash)
-    third = stored_forecasts(workspace, saved.members[2], market.source.fingerprint)
-    singles.append(third[["score", "output_1"]].to_numpy().reshape(5, 12, 2))
-    assert np.allclose(together, np.mean(singles, axis=0))
-    stored = stored_forecasts(workspace, saved.hash, market.source.fingerprint)
-    assert np.allclose(stored["score"], together[..., 0].ravel())
-    assert stored.loc[0, ["date", "security"]].tolist() == [pd.Timestamp("2016-01-04"), "S000"]
+    third = read_forecasts(workspace, describe(workspace, saved.members[2]), market)
+    assert np.allclose(together, np.mean([*singles, [third[row] for row in rows]], axis=0))
+    stored = pd.read_parquet(next((workspace.forecasts / saved.members[0]).rglob("*.parquet")))
+    assert stored.loc[0].tolist() == [date(2016, 1, 4), "S000", *singles[0][0, 0]]
+
+
+def test_some_members_can_be_prepared_apart_from_the_rest(market, workspace):
+    for seeds, fits in ((range(0, 3, 2), 2), (range(1, 3, 2), 3), (None, 3)):
+        WalkForward(Drift(seeds=3), market, workspace).prepare([260], seeds)
+        assert CALLS.count("fit") == fits
 
 
 def test_forecasts_made_day_by_day_are_stored_once_flushed(market, workspace):
@@ -123,8 +129,8 @@ def test_forecasts_made_day_by_day_are_stored_once_flushed(market, workspace):
     for row in (260, 261, 260):
         walk.forecast(saved, row)
         walk.flush()
-    assert len(stored_forecasts(workspace, saved.hash, market.source.fingerprint)) == 2 * 12
-    assert stored_forecasts(workspace, saved.hash, "other").empty
+    assert sorted(read_forecasts(workspace, saved, market)) == [260, 261]
+    assert not read_forecasts(workspace, saved, market, "other")
 
 
 def test_a_damaged_forecast_file_is_not_believed(market, workspace):
@@ -152,6 +158,46 @@ def test_adopting_ignores_revisions_but_not_damage(closes, workspace):
         walk.adopt("123")
     assert WalkForward(Drift(), market_of(closes), workspace).model_for(260).checksum == saved.checksum
     assert walk.adopt(saved.hash)
+
+
+def test_a_kept_fit_shares_no_forecasts_between_editions_of_its_code(market, workspace):
+    class Edited(Drift):
+        def forecaster(self, fitted):
+            return lambda view: -Drift.forecaster(self, fitted)(view)
+
+    def forecast(model, row):
+        walk = WalkForward(model, market, workspace)
+        found = walk.forecast(walk.adopt(saved.hash), row)
+        walk.flush()
+        return found
+
+    saved = WalkForward(Drift(), market, workspace).model_for(260)
+    assert np.array_equal(forecast(Drift(), 260), -forecast(Edited(), 260))
+    assert np.array_equal(forecast(Edited(), 261), -forecast(Drift(), 261))
+    assert np.array_equal(forecast(Edited(), 262), read_forecasts(workspace, saved, market)[262])
+
+
+def test_a_rerun_builds_training_rows_only_for_other_data_or_a_users_model(closes, workspace, monkeypatch):
+    def rebuilt(model, market):
+        built, build = [], SectorModel.training_rows
+        with monkeypatch.context() as patch:
+            patch.setattr(SectorModel, "training_rows", lambda *given: built.append(1) or build(*given))
+            hashes.append(WalkForward(model, market, workspace).model_for(260).hash)
+        return len(built)
+
+    class Mine(SectorModel):
+        pass
+
+    hashes, settings = [], {"years": 1, "epochs": 1, "embedding": 0}
+    model, market = SectorModel(**settings), market_of(closes)
+    assert [rebuilt(model, own) for own in (market, market, market_of(closes))] == [1, 0, 1]
+    for note in (workspace.forecasts / "folds").iterdir():
+        note.write_text("[")
+    assert [rebuilt(model, market) for _ in range(2)] == [1, 0]
+    shutil.rmtree(workspace.models)
+    assert rebuilt(model, market) == 1
+    assert len(set(hashes)) == 1
+    assert [rebuilt(Mine(**settings), market) for _ in range(2)] == [1, 1]
 
 
 def test_a_collapsed_fit_is_refitted_or_refused(market, workspace):

@@ -91,6 +91,19 @@ def test_stored_forecasts_do_not_outlive_an_edit_of_the_file(foresight):
     assert before.headline()["total_return"] > 0.3 > -0.3 > after.headline()["total_return"]
 
 
+def test_a_live_account_keeps_its_fit_but_forecasts_from_the_edited_file(foresight):
+    options = {"settings": foresight | {"lag_months": 0}, "start": "2018-01-01"}
+    replay = paperdesk.backtest("deep-pricing", "test", "replay", **options)  # stores every forecast
+    live = paperdesk.create_account("live", "deep-pricing", "test", **options)
+    paperdesk.run_once("2018-02-15")
+    table = pd.read_csv(foresight["characteristics"])
+    table.loc[table["date"] > "2018-02-15", "Hint"] *= -1
+    table.to_csv(foresight["characteristics"], index=False)
+    paperdesk.run_once("2018-12-31")
+    assert set(live.decisions["model_hash"]) == set(replay.decisions["model_hash"])
+    assert replay.headline()["total_return"] > 0.3 > -0.2 > live.headline()["total_return"]
+
+
 def test_a_file_needs_a_stated_lag_and_known_symbols(foresight):
     with pytest.raises(InputError, match="--set lag_months=N"):
         paperdesk.backtest("deep-pricing", "test", "a", settings=foresight)

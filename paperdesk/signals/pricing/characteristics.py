@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from functools import partial
 from typing import TYPE_CHECKING
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 
-from paperdesk.arrays import Array, Floats, Ints, read_only
+from paperdesk.arrays import Array, Floats, Ints
 from paperdesk.signals.history import days_months_ago, rows_by, values_at
 
 if TYPE_CHECKING:
@@ -20,10 +19,6 @@ CHARACTERISTICS = (
     *("maxret", "retvol", "std_dolvol", "ill", "baspread", "beta", "betasq", "idiovol", "pricedelay"),
 )
 _WEEKS, _FEWEST_WEEKS, _WEEKLY_LAGS = 156, 52, 4
-_MOST_DAYS_REMEMBERED = 1024
-
-# A month is wanted by a dozen folds, and by a dozen forecasts of a sequence model. By market, then by row.
-_remembered: WeakKeyDictionary[object, dict[int, Array]] = WeakKeyDictionary()
 
 
 def ranked_characteristics(view: MarketView) -> Array:
@@ -31,17 +26,17 @@ def ranked_characteristics(view: MarketView) -> Array:
 
     The row of a symbol that is not a member, or has less than a month of history, is NaN. Read-only.
     """
-    days = _remembered.setdefault(view._market, {})
-    if view.row not in days:
-        if len(days) >= _MOST_DAYS_REMEMBERED:
-            del days[next(iter(days))]
-        columns = np.flatnonzero(view.universe)
-        values = characteristics(view, columns)
-        seasoned = ~np.isnan(values[:, 0])
-        ranks = np.full((view.width, len(CHARACTERISTICS)), np.nan, np.float32)
-        ranks[columns[seasoned]] = unit_ranks(values[seasoned])
-        days[view.row] = read_only(ranks)
-    return days[view.row]
+    # A month is wanted by a dozen folds, and by a dozen forecasts of a sequence model.
+    return view.remembered(_ranked)
+
+
+def _ranked(view: MarketView) -> Array:
+    columns = np.flatnonzero(view.universe)
+    values = characteristics(view, columns)
+    seasoned = ~np.isnan(values[:, 0])
+    ranks = np.full((view.width, len(CHARACTERISTICS)), np.nan, np.float32)
+    ranks[columns[seasoned]] = unit_ranks(values[seasoned])
+    return ranks
 
 
 def unit_ranks(values: Floats) -> Floats:

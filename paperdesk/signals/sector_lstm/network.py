@@ -1,10 +1,14 @@
 """The sector LSTM's architecture and loss."""
 
+from math import ceil
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from paperdesk.signals.training import Batch
+
+_STOCKS_AT_ONCE = 512  # in a forecast; the states of thousands would not fit the processor's cache
 
 
 class SectorNetwork(nn.Module):
@@ -28,12 +32,23 @@ class SectorNetwork(nn.Module):
 
     def forward(self, inputs: Tensor, sectors: Tensor, last: int = 1) -> Tensor:
         """From (days, stocks, inputs) to the log odds of beating the median, for the last few days."""
-        states = self.dropout(self.lstm(inputs)[0][-last:])
+        states = self.dropout(self._states(inputs, last))
         # The head is linear, so the two logits' difference splits into a temporal and a sector term.
         weights, hidden = self.head.weight[1] - self.head.weight[0], self.lstm.hidden_size
-        sector_terms = self.embedding(sectors) @ weights[hidden:] + (self.head.bias[1] - self.head.bias[0])
+        sector_terms = (self.head.bias[1] - self.head.bias[0]).expand(len(sectors))
+        if self.embedding.embedding_dim:  # not every device's kernels take an empty table
+            sector_terms = self.embedding(sectors) @ weights[hidden:] + sector_terms
         odds: Tensor = states @ weights[:hidden] + sector_terms
         return odds
+
+    def _states(self, inputs: Tensor, last: int) -> Tensor:
+        if self.training or not inputs.is_cpu:
+            states: Tensor = self.lstm(inputs)[0][-last:]
+            return states
+        parts = inputs.tensor_split(ceil(inputs.shape[1] / _STOCKS_AT_ONCE), 1)
+        # Placed as in the whole output, since an address's alignment can change the head's last bit.
+        states = inputs.new_empty((*inputs.shape[:2], self.lstm.hidden_size))[-last:]
+        return states.copy_(torch.cat([self.lstm(part)[0][-last:].clone() for part in parts], 1))
 
 
 def stretch_loss(network: nn.Module, batch: Batch, lags: int, smoothing: float) -> Tensor:

@@ -162,3 +162,11 @@ def test_sectors_that_start_after_the_cutoff_are_not_silently_done_without():
     with pytest.raises(InputError, match="No member has a sector by 2015-12-31"):
         model().training_rows(view)
     assert model(embedding=0).training_rows(view).end == CUTOFF
+
+
+def test_a_wide_market_is_forecast_in_parts_to_the_same_odds():
+    network = SectorNetwork(1, 25, 3, sectors=3, embedding=2, dropout=0)
+    torch.nn.init.normal_(network.head.weight)
+    inputs, sectors = torch.randn(5, 1101, 1), torch.arange(1101) % 4
+    with torch.no_grad():
+        torch.testing.assert_close(network.eval()(inputs, sectors, 2), network.train()(inputs, sectors, 2))
