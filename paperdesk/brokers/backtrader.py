@@ -65,7 +65,7 @@ class _Commission(bt.CommInfoBase):  # type: ignore[misc]
 class _Order(bt.Order):  # type: ignore[misc]
     def __init__(self, is_buy: bool) -> None:
         # Backtrader otherwise reaches each parameter through a failed lookup, 25 times an order.
-        vars(self).update(vars(self.p), ordtype=self.Buy if is_buy else self.Sell)
+        self.__dict__.update(vars(self.p), ordtype=self.Buy if is_buy else self.Sell)
         super().__init__()
 
 

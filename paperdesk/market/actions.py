@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from paperdesk.arrays import Floats
+from paperdesk.arrays import Floats, Ints
 from paperdesk.market.grid import Grid
 from paperdesk.market.tickers import day_numbers
 
@@ -64,6 +64,18 @@ class Actions(Mapping[int, list[Action]]):
         endings = self._table[np.isin(self._table[:, _KIND], [_ORDER.index(kind) for kind in ENDINGS])]
         return dict(endings[:, [_COLUMN, _ROW]].astype(np.intp).tolist())
 
+    def apart_from_plain_dividends(self, prices: Floats) -> tuple["Actions", Ints, Ints, Floats]:
+        """With the rows, columns and cash of those: each a security's only action between two bars in a row."""
+        table = self._table
+        rows, columns = table[:, [_ROW, _COLUMN]].astype(np.intp).T
+        plain = (table[:, _KIND] == _DIVIDEND) & (rows > 0) & ~pd.Index(_cells(table)).duplicated(keep=False)
+        plain &= ~np.isnan(prices[rows, columns] + prices[rows - 1, columns])
+        return Actions(table[~plain]), rows[plain], columns[plain], table[plain, _VALUE]
+
+
+def _cells(table: Floats) -> Floats:
+    return table[:, _ROW] * 2**32 + table[:, _COLUMN]
+
 
 def _actions(table: Floats) -> list[Action]:
     return [
@@ -77,14 +89,11 @@ def action_table(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
     days = grid.dates.astype(np.intp)
     entered = _entered(grid, events, raw)
     parts = [entered]
-    for kind in (_SPLIT, _DIVIDEND) if raw else ():
-        panel = grid.panel(_ORDER[kind])
+    for kind, usual in ((_SPLIT, 1), (_DIVIDEND, 0)) if raw else ():
+        rows, columns, values = grid.entries(_ORDER[kind], usual)
+        lines = np.column_stack(np.broadcast_arrays(rows, days[rows], kind, columns, values, -1, 0))
         # An event overrules the bar's own, but not another day's event that falls on the same bar.
-        overruled = entered[entered[:, _KIND] == kind].astype(np.intp)
-        panel[overruled[:, _ROW], overruled[:, _COLUMN]] = np.nan
-        rows, columns = np.nonzero((panel > 0) & (panel != 1) if kind == _SPLIT else panel > 0)
-        lines = np.broadcast_arrays(rows, days[rows], kind, columns, panel[rows, columns], -1, 0)
-        parts.append(np.column_stack(lines))
+        parts.append(lines[~np.isin(_cells(lines), _cells(entered[entered[:, _KIND] == kind]))])
     table = np.concatenate(parts)
     splits = table[:, _KIND] == _SPLIT
     table[splits, _VALUE] = [float(exact_ratio(ratio or 1)) for ratio in table[splits, _VALUE].tolist()]
@@ -115,7 +124,9 @@ def _entered(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
 
 def total_returns(prices: Floats, actions: Actions) -> Floats:
     """Each bar's return since the one before, with what was paid out in between; NaN without a bar."""
-    gains = np.full_like(prices, np.nan)
+    gains = np.empty_like(prices)
+    gains[0] = np.nan
+    actions, rows, columns, dividends = actions.apart_from_plain_dividends(prices)
     last = prices[0].copy()
     owed: dict[int, tuple[float, float]] = {}  # shares and cash that one share has become since its last bar
     for row in range(1, len(prices)):
@@ -137,6 +148,7 @@ def total_returns(prices: Floats, actions: Actions) -> Floats:
                 own = action.column
                 so_far = 1.0 if isnan(gains[row, own]) else gains[row, own]
                 gains[row, own] = so_far * final_value(action, last[own], today) / last[own]
+    gains[rows, columns] = (prices[rows, columns] + dividends) / prices[rows - 1, columns]
     gains -= 1
     return gains
 

@@ -2,14 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from functools import cache as once
+from functools import cached_property
 from itertools import repeat
-from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts, read_only
 from paperdesk.errors import InputError
@@ -18,42 +18,42 @@ from paperdesk.market.calendar import sessions
 from paperdesk.market.tables import Source
 from paperdesk.market.tickers import NEVER, Tickers
 
-_FIRST_DAY, _LAST_DAY = -110_000, 110_000  # the years 1668 to 2271
+_FIRST_DAY, _DAYS = -110_000, 220_000  # the years 1668 to 2271
 
 
-class _Batch(NamedTuple):
-    """Some bars. Working a batch at a time keeps every temporary array in the processor's cache."""
+class _Bars(NamedTuple):
+    """Working a batch at a time keeps every temporary array in the processor's cache."""
 
     days: Array
-    codes: Array  # into `names`
-    names: list[str]
+    numbers: Ints  # of the securities
     values: Floats
 
-    @classmethod
-    def of(cls, bars: pa.RecordBatch) -> "_Batch":
-        symbols = bars[1].dictionary_encode()
-        days, values = bars[0].view(pa.int32()).to_numpy(), bars[2].to_numpy(zero_copy_only=False)
-        return cls(days, symbols.indices.to_numpy(), symbols.dictionary.to_pylist(), values)
 
-    def identified(self, tickers: Tickers) -> "_Batch":
-        """With securities in place of tickers."""
-        moved = [code for code, name in enumerate(self.names) if name in tickers.changed]
-        if not moved:
-            return self
-        codes, names = self.codes.copy(), self.names.copy()
-        affected = pd.Series(np.flatnonzero(np.isin(codes, moved)))
-        for code, positions in affected.groupby(codes[affected]):
-            own = positions.to_numpy()
-            for start, _, security in tickers.spells(names[code]):
-                codes[own[self.days[own] >= start]] = len(names)
-                names.append(security)
-        return self._replace(codes=codes, names=names)
+class _Numbering:
+    """A number for each security that a bar can belong to: the tickers first, then what they became."""
 
+    def __init__(self, priced: list[str], tickers: Tickers) -> None:
+        self._priced = pa.array(priced, pa.string())
+        numbers = {ticker: number for number, ticker in enumerate(priced)}
+        self._first_change = np.full(len(priced), NEVER)
+        keys, meant = [], []
+        for ticker in sorted(tickers.changed.keys() & numbers.keys(), key=numbers.__getitem__):
+            changes = tickers.changed[ticker][1:]
+            self._first_change[numbers[ticker]] = changes[0].start
+            keys += [numbers[ticker] * _DAYS + spell.start for spell in changes]
+            meant += [numbers.setdefault(spell.security, len(numbers)) for spell in changes]
+        self._keys, self._meant = np.array(keys, np.intp), np.array(meant, np.intp)
+        self.securities = list(numbers)
 
-class _Axes(NamedTuple):
-    days: Ints
-    names: Array
-    first_rows: Ints
+    def of(self, symbols: pa.Array, days: Array) -> Ints:
+        coded = symbols.dictionary_encode()
+        known = pc.index_in(coded.dictionary, self._priced).to_numpy().astype(np.intp)
+        numbers: Ints = known.take(coded.indices.to_numpy())
+        if len(self._keys):
+            later = (days >= self._first_change.take(numbers)).nonzero()[0]
+            spells = self._keys.searchsorted(numbers[later] * _DAYS + days[later], side="right") - 1
+            numbers[later] = self._meant[spells]
+        return numbers
 
 
 class Grid:
@@ -62,24 +62,18 @@ class Grid:
     def __init__(
         self, source: Source, price_field: str, events: pd.DataFrame, last_day: int, cache: ArrayCache
     ) -> None:
-        self._source = source
-        self.tickers = Tickers(events, cache.array("tickers", self._priced_tickers).tolist())
-        scan = once(lambda: self._scan(price_field, last_day))
-        days = cache.array("days", lambda: scan().days)
-        self.dates: Days = read_only(days.astype("M8[D]"))
-        self.securities: Texts = read_only(cache.array("securities", lambda: scan().names).astype(object))
+        self._source, self._price_field, self._last_day = source, price_field, last_day
+        self._priced: list[str] = cache.array("tickers", self._priced_tickers).tolist()
+        self.tickers = Tickers(events, self._priced)
+        self.dates: Days = read_only(cache.array("days", lambda: self._axes[0]).astype("M8[D]"))
+        self.securities: Texts = read_only(cache.array("securities", lambda: self._axes[1]).astype(object))
+        self.first_rows: Ints = cache.array("first_rows", lambda: self._axes[2])
         self.column_of: dict[str, int] = {security: n for n, security in enumerate(self.securities)}
-        self.first_rows: Ints = cache.array("first_rows", lambda: scan().first_rows)
-        changes = sorted(
-            (
-                (spell.start, ticker, spell.security)
-                for ticker, own in self.tickers.changed.items()
-                for spell in own
-            ),
-            key=itemgetter(0),
-        )
-        self._change_days = [day for day, _, _ in changes]
-        self._changes = [(ticker, self.column_of.get(security, -1)) for _, ticker, security in changes]
+
+        spells = [(ticker, spell) for ticker, own in self.tickers.changed.items() for spell in own]
+        spells.sort(key=lambda own: own[1].start)
+        self._change_days = [spell.start for _, spell in spells]
+        self._changes = [(ticker, self.column_of.get(spell.security, -1)) for ticker, spell in spells]
         self._latest_era = (0, self.column_of)  # how many changes it counts, and each ticker's column then
 
     def column(self, ticker: str, day: int) -> int | None:
@@ -93,47 +87,76 @@ class Grid:
         return np.array(list(map(column_of.get, tickers, repeat(-1))), np.intp)
 
     def panel(self, field: str) -> Floats:
-        height, width = len(self.dates), len(self.securities)
-        spare = height * width  # the cell for bars that have no place
-        start_of_day = np.full(_LAST_DAY - _FIRST_DAY, spare)
-        start_of_day[self.dates.astype(np.intp) - _FIRST_DAY] = np.arange(height) * width
-        cells = np.full(spare + 1, np.nan)
-        for batch in self._batches(field):
-            own = np.array(list(map(self.column_of.get, batch.names, repeat(spare)))).take(batch.codes)
-            own += start_of_day.take(batch.days - _FIRST_DAY)
-            cells.put(own, batch.values, mode="clip")  # of a repeated cell, the last value stays
-        return cells[:-1].reshape(height, width)
+        """Of a repeated bar, the last value stays."""
+        panel = np.full(self._spare_cell + 1, np.nan)
+        for cells, values in self._cells(field):
+            panel.put(cells, values, mode="clip")
+        return panel[:-1].reshape(len(self.dates), len(self.securities))
+
+    def entries(self, field: str, usual: float) -> tuple[Ints, Ints, Floats]:
+        """The rows, columns and values of that panel's few cells that are positive and not the usual."""
+        unusual = np.zeros(self._spare_cell + 1, bool)
+        found = []
+        for cells, values in self._cells(field):
+            unusual.put(cells[(values > 0) & (values != usual)], True, mode="clip")
+            unusual[-1] = False
+            kept = unusual.take(cells, mode="clip")  # a later bar that revises one of them counts too
+            found.append((cells[kept], values[kept]))
+        cells, values = (np.concatenate(own)[::-1] for own in zip(*found, strict=True))
+        cells, last = np.unique(cells, return_index=True)
+        kept = (values[last] > 0) & (values[last] != usual)
+        return (*np.divmod(cells[kept], len(self.securities)), values[last][kept])
+
+    @property
+    def _spare_cell(self) -> int:
+        """Bars that have no place fall on it or beyond."""
+        return len(self.dates) * len(self.securities)
+
+    def _cells(self, field: str) -> Iterator[tuple[Ints, Floats]]:
+        start_of_day = np.full(_DAYS, self._spare_cell)
+        start_of_day[self.dates.astype(np.intp) - _FIRST_DAY] = range(
+            0, self._spare_cell, len(self.securities)
+        )
+        columns = np.array([self.column_of.get(own, self._spare_cell) for own in self._numbering.securities])
+        for bars in self._batches(field):
+            yield columns.take(bars.numbers) + start_of_day.take(bars.days - _FIRST_DAY), bars.values
 
     def _priced_tickers(self) -> Array:
         batches = self._source.batches("bars", ["symbol"])
-        names = {name for bars in batches for name in bars[0].dictionary_encode().dictionary.to_pylist()}
-        return np.array(sorted(names), str)
+        names = pa.chunked_array([bars[0].dictionary_encode().dictionary for bars in batches], pa.string())
+        return np.array(names.unique().to_pylist(), str)
 
-    def _scan(self, price_field: str, last_day: int) -> _Axes:
-        counts = np.zeros(_LAST_DAY - _FIRST_DAY, np.int32)
-        first_days: dict[str, int] = {}
-        for batch in self._batches(price_field):
-            usable = (batch.values == batch.values) & (batch.days <= last_day)
+    @cached_property
+    def _numbering(self) -> _Numbering:
+        return _Numbering(self._priced, self.tickers)
+
+    def _batches(self, field: str) -> Iterator[_Bars]:
+        for bars in self._source.batches("bars", ["date", "symbol", field]):
+            days = bars[0].view(pa.int32()).to_numpy()
+            yield _Bars(days, self._numbering.of(bars[1], days), bars[2].to_numpy(zero_copy_only=False))
+
+    @cached_property
+    def _axes(self) -> tuple[Ints, Array, Ints]:
+        """The trading days, the securities, and the row on which each has its first price."""
+        names = self._numbering.securities
+        counts, first_days = np.zeros(_DAYS, np.int32), np.full(len(names), NEVER, np.int32)
+        for bars in self._batches(self._price_field):
+            usable = (bars.values == bars.values) & (bars.days <= self._last_day)
             kept = slice(None) if usable.all() else usable
-            np.add.at(counts, batch.days[kept] - _FIRST_DAY, np.int32(1))
-            firsts = np.full(len(batch.names), NEVER, np.int32)
-            np.minimum.at(firsts, batch.codes[kept], batch.days[kept])
-            for code in np.flatnonzero(firsts < NEVER).tolist():
-                name = batch.names[code]
-                first_days[name] = min(int(firsts[code]), first_days.get(name, NEVER))
-        if not first_days:
-            until = f" up to {np.datetime64(last_day, 'D')}" if last_day < NEVER else ""
+            np.add.at(counts, bars.days[kept] - _FIRST_DAY, np.int32(1))
+            np.minimum.at(first_days, bars.numbers[kept], bars.days[kept])
+        if not counts.any():
+            until = f" up to {np.datetime64(self._last_day, 'D')}" if self._last_day < NEVER else ""
             raise InputError(f"The data set has no prices{until}. Add some with `paperdesk data import`.")
 
         dates = (np.flatnonzero(counts) + _FIRST_DAY).astype("M8[D]")
         days = self._trading_days(dates, counts[counts > 0]).astype(np.intp)
-        listing = sorted((day, security) for security, day in first_days.items() if day <= days[-1])
-        names = np.array([security for _, security in listing], str)
-        return _Axes(days, names, days.searchsorted([day for day, _ in listing]))
-
-    def _batches(self, field: str) -> Iterator[_Batch]:
-        for bars in self._source.batches("bars", ["date", "symbol", field]):
-            yield _Batch.of(bars).identified(self.tickers)
+        listing = sorted(own for own in zip(first_days.tolist(), names, strict=True) if own[0] <= days[-1])
+        return (
+            days,
+            np.array([name for _, name in listing], str),
+            days.searchsorted([day for day, _ in listing]),
+        )
 
     def _trading_days(self, dates: Days, counts: Array) -> Days:
         """The data's own dates, less strays: thin days on which the exchange was shut."""

@@ -67,7 +67,7 @@ class Market:
 
     @cached_property
     def known_tickers(self) -> set[str]:
-        return set(self._ticker_eras[1].flat)
+        return set(self._ticker_eras[1].ravel().tolist())
 
     @cached_property
     def tickers_are_ids(self) -> bool:

@@ -222,7 +222,7 @@ class _Writer:
         )
 
     def securities(self, activity: Activity) -> None:
-        touched = (
+        touched: tuple[Sequence[Any], ...] = (
             [o.orders for o in activity.outcomes],
             activity.positions,
             [d.targets for d in self._journal.decisions],
