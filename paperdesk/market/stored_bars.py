@@ -66,8 +66,9 @@ class StoredBars:
 
     def _batches(self, *columns: str) -> Iterator[pa.RecordBatch]:
         if isinstance(self._source, pa.Table):
-            return iter(self._source.select(columns).to_batches(BATCH_ROWS))
-        return self._source.batches("bars", columns)
+            yield from self._source.select(columns).to_batches(BATCH_ROWS)
+        else:
+            yield from self._source.batches("bars", columns)
 
 
 def _in_force(days: Array, codes: Array, symbols: list[str], by_date: bool) -> tuple[Array, dict[str, Array]]:

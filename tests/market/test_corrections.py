@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
+from paperdesk.market.dataset import DataSet
 from paperdesk.market.exporting import export_data
 from paperdesk.market.importing import import_data
+from paperdesk.market.tables import current_rows
 from tests.market.test_importing import DAYS, download, traded
 
 
@@ -75,3 +77,41 @@ def test_a_table_in_the_folder_of_prices_is_not_taken_for_prices(tmp_path):
     download("closes", 5).to_csv(folder / "KO.csv", index=False)
     (sectors := folder / "sectors.csv").write_text("symbol,sector\nKO,Staples\n")
     assert import_data(folder, name="d", sectors=sectors)[["symbols", "sectors"]].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("kind", ["adjusted", "closes"])
+def test_mending_a_recent_seam_reaches_the_oldest_bar(kind):
+    import_data(download(kind, 64), name="d")
+    import_data(download(kind, 80)[64:], name="d")
+    assert import_data(download(kind, 90)[56:], name="d")["revised_rows"] == 64
+    assert_no_false_return()
+
+
+def test_a_split_that_only_the_next_file_lists_revises_the_oldest_bar():
+    bars = download("yahoo", 90)
+    import_data(bars[:62], name="d")
+    assert import_data(bars[60:], name="d")["revised_rows"] == 62
+    np.testing.assert_allclose(export_data("d")["close"], traded()[0]["close"])
+
+
+def test_bars_that_fill_a_long_hole_are_joined_to_the_bars_before_it():
+    bars = download("crsp", 90)
+    import_data(bars[:5], name="d")
+    import_data(bars[70:], name="d")
+    import_data(bars[60:70], name="d")
+    stored = export_data("d")["adj_close"]
+    assert stored[5] / stored[4] - 1 == pytest.approx(bars["RET"][60])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_export_has_the_last_bar_written_for_each_day_and_symbol(workspace, seed):
+    random, dataset = np.random.default_rng(seed), DataSet(workspace, "d")
+    days = pd.to_datetime(["1780-01-03", "1969-12-31", "1970-01-01", "2024-01-02"])
+    for _ in range(3):
+        bars = {
+            "date": random.choice(days, 6),
+            "symbol": random.choice(list("CAB"), 6),
+            "close": random.random(6),
+        }
+        version = dataset.publish(dataset.stage(append={"bars": pd.DataFrame(bars)}))
+    assert_frame_equal(export_data("d"), current_rows(version, "bars"))

@@ -44,7 +44,7 @@ def distinct_texts(column: pa.ChunkedArray) -> tuple[list[str], Ints]:
 
 def cell_text(column: pa.ChunkedArray, row: int) -> str:
     texts, codes = distinct_texts(column[row : row + 1])
-    return texts[codes[0]]
+    return texts[int(codes[0])]
 
 
 def _unwrapped(text: str) -> str:

@@ -92,5 +92,6 @@ class Asker:
         return fetch(self.vendor, starts, self.through)
 
     def _compare(self, bars: pd.DataFrame) -> Comparison:
-        kept = pd.to_datetime(bars["symbol"].map(self.recipe.kept))
-        return compare(self.stored, bars[~(bars["date"] <= kept)])
+        if self.recipe.kept:
+            bars = bars[~(bars["date"] <= pd.to_datetime(bars["symbol"].map(self.recipe.kept)))]
+        return compare(self.stored, bars)

@@ -33,7 +33,8 @@ def compare(held: StoredBars, fresh: pd.DataFrame) -> Comparison:
         axis=1
     )
     stored = held.since(dict(zip(firsts.index, day_numbers(firsts), strict=True))).astype({"symbol": "str"})
-    stored, fresh = stored.fillna(_NOTHING), fresh.fillna(_NOTHING).reset_index(drop=True)
+    stored, fresh, known = stored.fillna(_NOTHING), fresh.fillna(_NOTHING), fresh["symbol"].isin(firsts.index)
+    newcomers, fresh = fresh[~known].assign(revised=False), fresh[known].reset_index(drop=True)
     keys = KEYS["bars"]
     before = fresh[keys].merge(stored, "left", on=keys)
     shared = before["close"].notna() | before["adj_close"].notna()
@@ -51,6 +52,7 @@ def compare(held: StoredBars, fresh: pd.DataFrame) -> Comparison:
             )
             revised[now.index] = True
     rows = fresh.fillna(before[list(BAR_FIELDS)]).assign(revised=revised)[revised | ~shared]
+    rows = pd.concat([rows, newcomers], ignore_index=True) if len(rows) else newcomers
     return Comparison(rows, pd.concat(changes).sort_values(["symbol", "date"], ignore_index=True)[COLUMNS])
 
 

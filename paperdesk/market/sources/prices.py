@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -14,14 +15,15 @@ from paperdesk.market.tables import joined
 from paperdesk.progress import track
 
 NO_BARS = "the vendor has no bars for it"
+_REPLIES_TIDIED_AT_ONCE = 100  # tidying copies the rows several times
 
 
 @dataclass(frozen=True)
 class Reply:
     """Raw bars, the events that bars cannot carry, and why any symbol is missing."""
 
-    bars: pd.DataFrame = field(default_factory=lambda: joined("bars"))
-    events: pd.DataFrame = field(default_factory=lambda: joined("events"))
+    bars: pd.DataFrame = field(default_factory=pd.DataFrame)
+    events: pd.DataFrame = field(default_factory=pd.DataFrame)
     failed: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -42,18 +44,22 @@ def fetch(vendor: Vendor, starts: Mapping[str, date], through: date) -> Reply:
         for start, symbols in by_start.items()
         for first in range(0, len(symbols), vendor.batch_size)
     ]
-    replies = [
+    replies = (
         reply
         for symbols, start in track(batches, "Pulling prices", len(batches))
         for reply in _ask(vendor, symbols, start, through)
-    ]
-    bars, events = joined("bars", [r.bars for r in replies]), joined("events", [r.events for r in replies])
+    )
     last = pd.Timestamp(through)
-    bars = _events_on_bars(bars[bars["date"] <= last])
-    failed = dict.fromkeys(sorted(starts.keys() - set(bars["symbol"].unique())), NO_BARS)
-    for reply in replies:
-        failed |= reply.failed
-    return Reply(bars, events[events["date"] <= last], failed)
+    bars, events = [], []
+    reasons: dict[str, str] = {}
+    while some := list(islice(replies, _REPLIES_TIDIED_AT_ONCE)):
+        rows = joined("bars", [reply.bars for reply in some])
+        bars.append(_events_on_bars(rows[rows["date"] <= last]))
+        events += [reply.events for reply in some]
+        reasons.update(failure for reply in some for failure in reply.failed.items())
+    all_bars, all_events = joined("bars", bars), joined("events", events)
+    failed = dict.fromkeys(sorted(starts.keys() - set(all_bars["symbol"].unique())), NO_BARS) | reasons
+    return Reply(all_bars, all_events[all_events["date"] <= last], failed)
 
 
 def _ask(vendor: Vendor, symbols: Sequence[str], start: date, through: date) -> Iterator[Reply]:
@@ -70,7 +76,7 @@ def _ask(vendor: Vendor, symbols: Sequence[str], start: date, through: date) -> 
 def _events_on_bars(rows: pd.DataFrame) -> pd.DataFrame:
     """Give every split and dividend to the first bar on or after its day."""
     prices = ["open", "high", "low", "close"]
-    rows = rows.copy()
+    rows = rows.copy(deep=False)
     rows[prices] = rows[prices].where((rows[prices] > 0) & np.isfinite(rows[prices]))
     rows = rows.fillna({"split": 1.0, "dividend": 0.0})
     priced = rows["close"].notna()
