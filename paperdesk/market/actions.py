@@ -65,7 +65,7 @@ class Actions(Mapping[int, list[Action]]):
         return dict(endings[:, [_COLUMN, _ROW]].astype(np.intp).tolist())
 
     def apart_from_plain_dividends(self, prices: Floats) -> tuple["Actions", Ints, Ints, Floats]:
-        """With the rows, columns and cash of those: each a security's only action between two bars in a row."""
+        """With their rows, columns and cash. Each is the only action between two consecutive bars."""
         table = self._table
         rows, columns = table[:, [_ROW, _COLUMN]].astype(np.intp).T
         plain = (table[:, _KIND] == _DIVIDEND) & (rows > 0) & ~pd.Index(_cells(table)).duplicated(keep=False)

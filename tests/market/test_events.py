@@ -6,6 +6,7 @@ from paperdesk.market.checks import check_data
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.importing import import_data
 from paperdesk.market.market import Market
+from paperdesk.market.tables import About, Frames
 
 DAYS = pd.bdate_range("2023-03-01", periods=30)
 CLOSES = pd.DataFrame({"ALIVE": 100.0, "ENDS": 100.0, "KID": 10.0, "LATE": 10.0}, DAYS)
@@ -56,3 +57,12 @@ def test_two_dividends_in_one_monthly_bar_are_both_paid(workspace):
     closes = pd.DataFrame({"KO": 100.0}, pd.date_range("2023-01-01", periods=4, freq="ME"))
     imported(*(event("KO", "dividend", value=1, date=DAYS[n]) for n in (2, 12)), closes=closes)
     assert Market(DataSet(workspace, "d").version()).panel("returns")[2, 0] == pytest.approx(0.02)
+
+
+def test_a_revised_bar_withdraws_or_changes_its_dividend():
+    days = pd.bdate_range("2020-01-06", periods=4)
+    first = pd.DataFrame({"date": days, "symbol": "A", "close": 10.0, "dividend": [0, 1, 1, 1]})
+    revised = first[1:3].assign(dividend=[np.nan, 2.0])
+    market = Market(Frames({"bars": pd.concat([first, revised])}, About("raw")))
+    assert market.panel("returns")[1:, 0] == pytest.approx([0, 0.2, 0.1])
+    assert sorted(market.actions) == [2, 3]
