@@ -202,3 +202,12 @@ def test_grids_and_random_draws():
 def test_a_bad_grid_is_refused_before_anything_runs(cli, workspace, grid, message):
     done = cli("sweep", "reversal", "--data", "test", "--grid", *grid.split())
     assert (done.returncode, message in done.stderr, workspace.ledger.exists()) == (2, True, False)
+
+
+@pytest.mark.parametrize("start", ["2015-02-01", "2001-01-01"], ids=["a Sunday", "before the data"])
+def test_a_sweep_that_starts_on_no_session_can_be_expanded(start):
+    found = paperdesk.sweep("reversal", "test", {"lookback": [1, 2]}, start=start, jobs=1)
+    winner = found.verdict["winner"]
+    assert paperdesk.expand(winner, "winner").returns.tolist() == pytest.approx(
+        found.returns[winner].tolist()
+    )
