@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint check-install bench
 
 install: .venv/installed
 
@@ -16,6 +16,10 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Two clean installs of the last commit, from a wheel and from a git address. Each downloads every library.
+check-install:
+	$(PYTHON) -m tests.installed
 
 bench: install
 	$(BIN)/pip install -q -c constraints.txt -e ".[bench]"

@@ -21,8 +21,7 @@ class Network(nn.Module):
 
 class LastWeek(NetworkModel):
     def features(self, view: MarketView) -> np.ndarray:
-        returns = view.array("returns", 5).T  # a row a symbol; one with a NaN is left out
-        return returns if returns.shape[1] == 5 else np.full((view.width, 5), np.nan)
+        return view.array("returns", 5).T  # a row a symbol; one with a NaN is left out
 
     def network(self, shape: tuple[int, ...]) -> nn.Module:
         return Network(*shape)

@@ -2,10 +2,10 @@
 
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import current_thread, main_thread
 from typing import NoReturn
 
 
@@ -17,9 +17,11 @@ def ending_at_ctrl_c() -> Iterator[None]:
     def interrupt(*_: object) -> NoReturn:
         nonlocal pressed
         pressed = True
-        warnings.simplefilter("ignore")  # joblib's, about the tasks that it cancels
         raise KeyboardInterrupt
 
+    # Joblib warns of the tasks that it cancels, and its manager can trip over them once the workers are gone.
+    warnings.filterwarnings("ignore", ".*been cancelled", UserWarning, "joblib")
+    threading.excepthook = _report_unless_cancelled
     previous = signal.getsignal(signal.SIGINT)
     if previous is signal.default_int_handler:  # a background job ignores it, and should go on doing so
         signal.signal(signal.SIGINT, interrupt)
@@ -36,13 +38,18 @@ def ending_at_ctrl_c() -> Iterator[None]:
             sys.exit(128 + signal.SIGINT)
 
 
+def _report_unless_cancelled(fault: threading.ExceptHookArgs) -> None:
+    if not (fault.exc_type is KeyError and fault.thread and fault.thread.name == "ExecutorManagerThread"):
+        threading.__excepthook__(fault)
+
+
 @contextmanager
 def children_spared_ctrl_c() -> Iterator[None]:
     """Processes started in the block never receive it, and so print no traceback: their parent stops them.
 
     The parent takes it after the block, when none is half started.
     """
-    if sys.platform == "win32" or current_thread() is not main_thread():
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
         yield
         return
     from multiprocessing import resource_tracker
