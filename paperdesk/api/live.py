@@ -8,13 +8,17 @@ from typing import Any
 
 import pandas as pd
 
-from paperdesk.scheduler.live.status import workspace_status
+from paperdesk.scheduler.live.control import request
+from paperdesk.scheduler.live.status import account_status
+from paperdesk.store.ledger import Ledger
+from paperdesk.store.standing import ChangeKind
 from paperdesk.workspace import Home, Workspace
 
 
 def status(account: str | None = None, *, now: datetime | None = None, home: Home = None) -> pd.DataFrame:
     """One row a live account: its last day, next run, model age in days, and any trouble."""
-    return workspace_status(Workspace.at(home), now, account)
+    with Ledger.open(Workspace.at(home)) as ledger:
+        return account_status(ledger, now, account)
 
 
 def halt(account: str | None = None, *, reason: str = "on request", home: Home = None) -> pd.DataFrame:
@@ -32,9 +36,7 @@ def close_account(name: str, *, home: Home = None) -> pd.DataFrame:
     return _request("close", name, home)
 
 
-def _request(kind: Any, name: str | None, home: Home, reason: str = "") -> pd.DataFrame:
-    from paperdesk.scheduler.live.control import request
-
+def _request(kind: ChangeKind, name: str | None, home: Home, reason: str = "") -> pd.DataFrame:
     names = request(Workspace.at(home), kind, name, reason or "on request")
     table = status(home=home)
     return table.loc[table["account"].isin(names), ["account", "status", "last_day"]].reset_index(drop=True)
@@ -49,22 +51,19 @@ def set_account(
     **options: Any,
 ) -> pd.Series:
     """Change limits, costs or strategy settings from `start` on, or the next day. None restores a default."""
-    from paperdesk.scheduler.live.control import set_from
+    from paperdesk.scheduler.live.changing import set_from
     from paperdesk.scheduler.settings import to_date
 
-    changes = {**options, "settings": dict(settings or {})}
-    stored = set_from(Workspace.at(home), name, changes, to_date(start) if start else None).model_dump(
-        mode="json"
-    )
-    own = {key: stored["settings"][key] for key in changes["settings"]}
-    return pd.Series({key: stored[key] for key in options} | own, dtype=object)
+    day = to_date(start) if start else None
+    return pd.Series(set_from(Workspace.at(home), name, options, settings or {}, day), dtype=object)
 
 
 def settle_account(name: str, *, home: Home = None) -> pd.DataFrame:
     """Accept what Alpaca holds, and lift the halt. Returns the positions that differed."""
-    from paperdesk.scheduler.live.control import settle
+    from paperdesk.scheduler.live.alpaca.settling import settle
 
-    return settle(Workspace.at(home), name)
+    with Ledger.open(workspace := Workspace.at(home)) as ledger:
+        return settle(ledger, workspace, name)
 
 
 def verify(account: str, *, home: Home = None) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Copies of the ledger: on disk for a backup, and in memory for work that must change nothing."""
+"""Copies of the ledger: a backup, and a scratch one for work that must change nothing."""
 
 import shutil
 import sqlite3
@@ -13,13 +13,15 @@ from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
 
+_BACKED_UP = ("datasets", "models", "forecasts", "inputs", "studies")
+
 
 def back_up(workspace: Workspace, out: Path | None = None) -> Path:
     """The ledger goes first: all that it names was whole on disk before it did, and never changes."""
     if not (workspace.ledger.exists() or workspace.datasets.exists()):
         raise InputError(f"There is no workspace at {workspace.root}. Set PAPERDESK_HOME to one.")
     out = out or workspace.root / "backups" / f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%f}"
-    out, folders = out.expanduser().resolve(), (workspace.datasets, workspace.models, workspace.forecasts)
+    out, folders = out.expanduser().resolve(), [workspace.root / name for name in _BACKED_UP]
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists already. Name a new folder.")
     if any(out.is_relative_to(folder.resolve()) for folder in folders):
@@ -33,20 +35,21 @@ def back_up(workspace: Workspace, out: Path | None = None) -> Path:
         # A description is written after what it describes, so none is listed whose files could be missed.
         described = [*workspace.datasets.glob("*/versions/*.json"), *workspace.models.glob("*/model.json")]
         ignore = shutil.ignore_patterns(".*", "versions", "model.json")
-        for folder in folders:
-            for own in sorted(folder.glob("[!.]*")):
-                shutil.copytree(own, copy / own.relative_to(workspace.root), ignore=ignore)
-        for file in described:
-            (target := copy / file.relative_to(workspace.root)).parent.mkdir(exist_ok=True)
-            shutil.copy2(file, target)
+        for own in [*(own for folder in folders for own in folder.glob("[!.]*")), *described]:
+            (target := copy / own.relative_to(workspace.root)).parent.mkdir(exist_ok=True)
+            if own.is_dir():
+                shutil.copytree(own, target, ignore=ignore)
+            else:
+                shutil.copy2(own, target)
         copy.replace(out)
     return out
 
 
 @contextmanager
 def scratch_ledger(workspace: Workspace, account: AccountRecord | None = None) -> Iterator[Ledger]:
-    """An empty ledger in memory, or one with that account as it stands at one moment."""
-    with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
+    """An empty ledger, or one with that account as it stands at one moment."""
+    # Without a name it lies in memory, and spills to a file that not even a kill leaves behind.
+    with closing(sqlite3.connect("", isolation_level=None)) as connection:
         connection.row_factory = sqlite3.Row
         connection.execute("ATTACH ? AS real", [str(workspace.ledger)])
         scratch = Ledger(connection)

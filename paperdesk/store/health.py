@@ -38,6 +38,14 @@ def planned_run(ledger: Ledger, account: AccountRecord, data_version: int) -> da
     return datetime.fromisoformat(planned) if planned else None
 
 
+def all_is_well(ledger: Ledger) -> bool:
+    """Whether no live account is halted, or was left in trouble by its last run."""
+    return not ledger.value(
+        """SELECT 1 FROM accounts LEFT JOIN health ON account_id = id WHERE kind = 'live'
+           AND (status = 'halted' OR (status IN ('active', 'closing') AND trouble NOT NULL))"""
+    )
+
+
 def queue_alert(ledger: Ledger, account: AccountRecord, day: date, kind: str, message: str) -> bool:
     """At most one of a kind a day. Returns whether it is new."""
     added = ledger.execute(

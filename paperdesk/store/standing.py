@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from typing import Any, Literal, NamedTuple
 
 from paperdesk.market.tickers import ALWAYS
-from paperdesk.store.accounts import AccountRecord
+from paperdesk.store.accounts import AccountRecord, account_by_id
 from paperdesk.store.ledger import Ledger
 
 ChangeKind = Literal["set", "halt", "resume", "close", "settle"]
@@ -92,6 +92,14 @@ def add_change(
     )
 
 
+def mark_applied(ledger: Ledger, account: AccountRecord, days: Mapping[int, date]) -> None:
+    """By each change's id, the day that took it in."""
+    ledger.connection.executemany(
+        "UPDATE changes SET applied_on = ? WHERE account_id = ? AND id = ?",
+        [(str(day), account.id, change) for change, day in days.items()],
+    )
+
+
 def is_invested(ledger: Ledger, account: AccountRecord) -> bool:
     """Whether it has positions or open orders."""
     return bool(
@@ -103,7 +111,7 @@ def is_invested(ledger: Ledger, account: AccountRecord) -> bool:
     )
 
 
-def refresh_status(ledger: Ledger, account: AccountRecord) -> None:
+def refresh_status(ledger: Ledger, account: AccountRecord) -> AccountRecord:
     """Show the standing that the last day left, with the changes that wait for the next."""
     standing = Standing.of(account)
     for change in changes_of(ledger, account):
@@ -117,3 +125,4 @@ def refresh_status(ledger: Ledger, account: AccountRecord) -> None:
     )
     if flat:
         ledger.execute("DELETE FROM links WHERE account_id = ?", [account.id])  # frees its login
+    return account_by_id(ledger, account.id)

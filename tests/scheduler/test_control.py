@@ -11,6 +11,7 @@ from loguru import logger
 import paperdesk
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.tables import About
+from paperdesk.scheduler.live import runner
 from tests.markets import bars, random_closes, store, wide
 from tests.replays import weights_file
 from tests.scheduler.desks import TINY, assert_same_books, books, step
@@ -242,3 +243,23 @@ def test_alerts_summaries_and_heartbeats_arrive_once(monkeypatch, workspace, cli
     monkeypatch.setenv("PAPERDESK_ALERT_URLS", "secret-nonsense")
     result = cli("run", "--once")
     assert (result.returncode, "secret" in result.stderr) == (2, False)
+
+
+def test_no_heartbeat_while_an_account_that_was_not_run_is_in_trouble(monkeypatch, workspace):
+    beats = []
+    monkeypatch.setattr(runner, "heartbeat", lambda: beats.append(1))
+    store(workspace, CLOSE[: DAYS[0]], "short")
+    paperdesk.create_account("stale", "equal-weight", "short")
+    create()
+    step(DAYS[0])
+    step(DAYS[1])
+    step(DAYS[2], account="live")
+    assert len(beats) == 1
+
+
+def test_a_close_that_passes_during_a_long_run_is_not_left_until_tomorrow(workspace):
+    create()
+    before, after = (datetime(2015, 2, 5, hour, tzinfo=UTC) for hour in (20, 22))
+    slow = runner.Runner(workspace, lambda: after if len(books().days) else before, jobs=1)
+    assert f"{slow.run()[0].last_day}" == "2015-02-04"
+    assert slow.planned_runs()["live"] <= after

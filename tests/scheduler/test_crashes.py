@@ -59,7 +59,7 @@ def test_the_scheduler_books_what_is_due_refuses_a_second_and_stops_on_sigterm(l
         [sys.executable, "-m", "paperdesk", "run"], stderr=subprocess.PIPE, text=True
     ) as runner:
         try:
-            assert any("is stale" in line for line in runner.stderr)
+            assert "is stale" in next(line for line in runner.stderr if "is stale" in line or "ERROR" in line)
             second = cli("run", "--once")
             runner.send_signal(signal.SIGTERM)
             said = runner.stderr.read()

@@ -137,3 +137,27 @@ def test_changed_code_and_an_edited_fill_each_get_their_part_of_the_gap(workspac
     causes = paperdesk.verify("live").set_index("cause")
     assert causes["pnl_gap"].to_dict() == pytest.approx({"changed code": gap, "execution": -7}, abs=0.01)
     assert str(file) in causes.loc["changed code", "detail"]
+
+
+def test_an_account_that_waited_in_cash_and_was_closed_later(workspace):
+    store(workspace, CLOSE[: DAYS[0]])
+    paperdesk.create_account("live", "equal-weight", "test", settings={"schedule": "monthly"})
+    step(DAYS[0])
+    store(workspace, CLOSE)
+    step(DAYS[4])
+    paperdesk.close_account("live")
+    assert step(DAYS[-1])["status"] == "closed"
+    assert paperdesk.verify("live").empty
+
+
+def test_a_stored_forecast_is_compared_on_the_version_that_made_it(workspace):
+    store(workspace, CLOSE[: DAYS[0]])
+    paperdesk.create_account("live", TINY, "test")
+    step(DAYS[0])
+    file = next(workspace.forecasts.rglob("*.parquet"))
+    store(workspace, CLOSE[DAYS[1] :])
+    step(DAYS[2])
+    assert paperdesk.verify("live").empty
+    table = pq.read_table(file)
+    pq.write_table(table.set_column(2, "score", pa.array(table["score"].to_numpy() * 2)), file)
+    assert "no longer gives the forecast that is stored" in paperdesk.verify("live")["detail"].item()

@@ -58,3 +58,10 @@ def test_replacing_a_backtest_leaves_no_row_without_its_owner(workspace):
         assert not ledger.execute("PRAGMA foreign_key_check").fetchall()
         assert ledger.value("SELECT count(DISTINCT account_id) FROM fills") == 2
     assert paperdesk.fills("kept").equals(kept)
+
+
+def test_a_backup_holds_the_weights_that_a_notebook_passed(workspace):
+    close = random_closes(3, 2)
+    paperdesk.backtest(close * 0 + 0.5, close)
+    (stored,) = (workspace.root / "inputs").iterdir()
+    assert (paperdesk.backup() / "inputs" / stored.name).read_bytes() == stored.read_bytes()

@@ -36,7 +36,7 @@ def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> 
         plan = plan.with_settings(start=start)
         _check_trainable(plan)
         if settings.broker == "alpaca":
-            from paperdesk.scheduler.live.alpaca.desk import link_for
+            from paperdesk.scheduler.live.alpaca.linking import link_for
 
             link, cash = link_for(ledger, plan, "cash" in settings.model_fields_set)
             plan = plan.with_settings(cash=cash)

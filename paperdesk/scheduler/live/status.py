@@ -8,7 +8,6 @@ import pandas as pd
 
 from paperdesk.store.accounts import RUNNING, find_account
 from paperdesk.store.ledger import Ledger
-from paperdesk.workspace import Workspace
 
 COLUMNS = ["account", "status", "last_day", "equity", "next_run", "model_age", "needs_person", "trouble"]
 _OVERDUE = timedelta(hours=12)  # leaves room for cron at any time of the evening
@@ -30,13 +29,6 @@ def account_status(ledger: Ledger, now: datetime | None = None, only: str | None
     )
     table = pd.DataFrame([_standing(row, now or datetime.now(UTC)) for row in rows], columns=COLUMNS)
     return table.astype({"last_day": "M8[us]", "equity": float, "model_age": "Int64", "needs_person": bool})
-
-
-def workspace_status(
-    workspace: Workspace, now: datetime | None = None, only: str | None = None
-) -> pd.DataFrame:
-    with Ledger.open(workspace) as ledger, ledger.transaction(write=False):
-        return account_status(ledger, now, only)
 
 
 def _standing(row: Row, now: datetime) -> dict[str, Any]:

@@ -1,199 +1,168 @@
-"""One visit to Alpaca on an account's behalf."""
+"""Tickets on their way to Alpaca and back. Each step is in the ledger before it is taken."""
 
-from collections import defaultdict
+import hashlib
 from collections.abc import Callable
-from dataclasses import replace
-from datetime import date, datetime
-from math import isnan
+from datetime import date, datetime, timedelta
+from math import copysign
+from time import sleep, time
 
-import numpy as np
-import pandas as pd
-
-from paperdesk.brokers.alpaca import Alpaca
-from paperdesk.brokers.outside import OutsideKeeper
-from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.market.market import Market
-from paperdesk.scheduler.gates import listed
-from paperdesk.scheduler.handler import DayHandler
-from paperdesk.scheduler.live.alpaca.reconciling import compare, first_link
-from paperdesk.scheduler.live.alpaca.sending import LAST_CALL, Tickets, client_prefix
-from paperdesk.scheduler.live.stepping import settings_after
-from paperdesk.scheduler.plan import Plan
-from paperdesk.scheduler.settings import AccountSettings
-from paperdesk.store.accounts import AccountRecord, account_by_id
+from paperdesk.brokers.alpaca import FINAL, Alpaca, Json, RefusedError
+from paperdesk.errors import PaperdeskError
+from paperdesk.scheduler.live.changing import settings_after
+from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.standing import Incident, add_change, changes_of, refresh_status
-from paperdesk.store.tickets import Link, check_login, load_link, save_link
+from paperdesk.store.standing import changes_of
+from paperdesk.store.tickets import Ticket, load_link, open_tickets, save_tickets
 
-_REMEDY = "Look at it in Alpaca's app, then run `paperdesk account settle`."
-
-
-def link_for(ledger: Ledger, plan: Plan, cash_given: bool) -> tuple[Link, float]:
-    """A new account's link, and its starting cash: all of Alpaca's, unless the user asks for less."""
-    settings, market = plan.settings, plan.market
-    check_settings(settings)
-    if (market.about.basis, market.about.frequency, market.about.calendar) != ("raw", "daily", "XNYS"):
-        raise InputError(
-            f"Alpaca trades real share counts on New York's days, so data set {settings.data!r} must hold "
-            "raw daily American prices. Make one with `paperdesk data pull`."
-        )
-    alpaca = Alpaca(settings.profile)
-    link = first_link(alpaca)
-    check_login(ledger, link.login)
-    if busy := sorted({*alpaca.positions(), *(order["symbol"] for order in alpaca.orders())}):
-        raise InputError(
-            f"The Alpaca account has positions or open orders in {listed(busy)}. Close them in Alpaca's app."
-        )
-    if cash_given and settings.cash > link.cash:
-        raise InputError(
-            f"The Alpaca account has {link.cash:,.2f} in cash. Leave out --cash, or ask for less."
-        )
-    return link, settings.cash if cash_given else link.cash
+_LAST_CALL = timedelta(minutes=2)  # before the close: a later order could be queued for the next day
+_EXITS_WAIT = timedelta(minutes=15)  # after the open, before entries go without a halted stock's exit
+_MINUTE = timedelta(minutes=1)
+POLL_SECONDS, _POLLS = 2.0, 15
+_UNSENT = ("planned", "sending")
+_ENDED = (*FINAL, "skipped", "unsent", "lost")
 
 
-def check_settings(settings: AccountSettings) -> None:
-    unsupported = {
-        "--fill": settings.fill != "next-open",
-        "--fractional": settings.fractional,
-        "--max-volume": settings.max_volume,
-        "--slippage": settings.costs().slippage,
-        "--end": settings.end,
-    }
-    if given := [option for option, used in unsupported.items() if used]:
-        raise InputError(
-            "At Alpaca, whole shares fill at the next open, at Alpaca's prices, until `account close`. "
-            f"That needs data with opening prices, and no {' or '.join(given)}."
-        )
-
-
-def alpaca_of(ledger: Ledger, account: AccountRecord) -> Alpaca:
+def _connect(ledger: Ledger, account: AccountRecord) -> Alpaca:
     return Alpaca(settings_after(account, changes_of(ledger, account)).profile)
 
 
-class Desk:
-    """With `dry`, it only reads from Alpaca."""
+def _client_prefix(account: AccountRecord) -> str:
+    """Not from the name, which can change, or be used again."""
+    return f"paperdesk-{hashlib.sha256(f'{account.id} {account.created_at}'.encode()).hexdigest()[:10]}-"
 
-    def __init__(self, ledger: Ledger, account: AccountRecord, dry: bool = False) -> None:
-        self._ledger, self._account, self._dry = ledger, account, dry
-        self._alpaca = alpaca_of(ledger, account)
-        self._link = load_link(ledger, account)
-        self._agreed: Link | None = None
-        self.tickets = Tickets(ledger, account, self._alpaca)
+
+def cancel_open_orders(ledger: Ledger, account: AccountRecord) -> None:
+    alpaca = _connect(ledger, account)
+    for order in alpaca.orders():
+        if order["client_order_id"].startswith(_client_prefix(account)):
+            alpaca.cancel(order["id"])
+
+
+class Desk:
+    """An account's link to Alpaca, and the tickets of its open orders."""
+
+    def __init__(self, ledger: Ledger, account: AccountRecord) -> None:
+        self._ledger, self._account = ledger, account
+        self.alpaca, self.prefix = _connect(ledger, account), _client_prefix(account)
+        self.link, self.tickets = load_link(ledger, account), open_tickets(ledger, account)
+
+    @property
+    def spent(self) -> float:
+        return sum(ticket.filled * (ticket.price or 0) for ticket in self.tickets)
+
+    def has_same_login(self) -> bool:
+        return bool(self.alpaca.account()["id"] == self.link.login)
+
+    def is_in_time(self, day: date) -> bool:
+        """Whether that day's orders can still reach the next session."""
+        return self.alpaca.now() < self.alpaca.session_after(day).close - _LAST_CALL
 
     def collect(self) -> None:
-        """Under another login nothing is booked: the keys may be the wrong ones, and the fills real."""
-        if self._alpaca.account()["id"] == self._link.login:
-            self.tickets.collect(self._link.agreed_at)
+        """Bring the tickets up to date with what Alpaca knows."""
+        unfinished = [ticket for ticket in self.tickets if ticket.status not in _ENDED]
+        if not unfinished:
             return
-        reason = "The keys now open another Alpaca account, as after a reset"
-        if self._account.status != "halted":
-            with self._ledger.transaction():
-                add_change(self._ledger, self._account, "halt", {"reason": reason})
-                refresh_status(self._ledger, self._account)
-        raise PaperdeskError(f"{reason}. Set the right keys and `resume`, or run `paperdesk account settle`.")
+        recent = self.alpaca.orders(self.link.agreed_at - timedelta(1))
+        by_client_id = {order["client_order_id"]: order for order in recent}
+        for ticket in unfinished:
+            order = by_client_id.get(ticket.client_id)
+            if order is None and ticket.status != "planned":
+                order = self.alpaca.find(ticket.client_id)
+            if order:
+                _update(ticket, order)
+            elif ticket.status not in _UNSENT:
+                ticket.status, ticket.reason = "lost", "Alpaca no longer knows the order"
+        self._save(unfinished)
 
-    def process(self, handler: DayHandler, row: int) -> None:
-        """Book what Alpaca filled. Only a day whose orders can still reach the next session decides."""
-        keeper, guard, tickets = handler.keeper, handler.guard, self.tickets
-        assert isinstance(keeper, OutsideKeeper)
-        if not self._dry:
-            tickets.end(self._link.agreed_at, "its session had passed before it could be sent")
-        if any(ticket.status in ("unsent", "canceled", "lost") for ticket in tickets.all):
-            guard.standing.owe_target()
-        keeper.reports = tickets.reports()
-        symbols = {ticket.order_id: ticket.symbol for ticket in tickets.all}
-        short = [
-            f"{symbols[n]} ({own.reason})"
-            for n, own in keeper.reports.items()
-            if own.status not in ("filled", "shrunk")
-        ]
-        if short:
-            guard.note(Incident(row, "unfilled", f"Not filled in full: {listed(short)}."))
-        market = handler.plan.market
-        day = market.date(row)
-        if (
-            row == len(market.days) - 1
-            and self._alpaca.now() < self._alpaca.session_after(day).close - LAST_CALL
-        ):
-            handler.process(row, self._reconcile)
-        else:
-            missed = Incident(row, "missed", f"{day} was booked too late for its orders to be sent.")
-            guard.note(missed)
-            guard.stop_on([missed])
-            handler.process(row)
-
-    def record(self, handler: DayHandler, row: int) -> None:
-        """Call it in the transaction that books the day."""
-        market, book = handler.plan.market, handler.keeper.book
-        link = load_link(self._ledger, self._account)  # a settlement may have replaced it meanwhile
-        self._link = self._agreed or replace(link, cash=link.cash - self.tickets.spent)
-        save_link(self._ledger, self._account, self._link)
-        self.tickets.plan(market.date(row), book.waiting, book, market.tickers(row).tolist())
-
-    def send(self, account: AccountRecord, plan: Callable[[date], Plan]) -> datetime | None:
-        return self.tickets.send(account, plan, self._link.agreed_at)
-
-    def settle(self, market: Market) -> pd.DataFrame:
-        """Have the next day take on Alpaca's holdings, and lift the halt."""
-        ledger, account, alpaca, tickets = self._ledger, self._account, self._alpaca, self.tickets
-        if alpaca.account()["id"] != self._link.login:
-            unfinished = [ticket for ticket in tickets.all if ticket.status != "filled"]
-            tickets.give_up(unfinished, "lost", "the Alpaca account was replaced")
-        tickets.collect(self._link.agreed_at)
-        tickets.end(self._link.agreed_at, "the account was being settled")
-        found = compare(alpaca, self._link, tickets, self._expected_shares(market), client_prefix(account))
-        if found.open_orders:
-            raise InputError(f"Cancel these in Alpaca's app first: {listed(found.open_orders)}.")
-        adopted, ignored, rows = {}, dict(found.theirs.ignored), []
-        for symbol, (ours, theirs) in found.shares.items():
-            column = market.column(symbol, market.days[-1])
-            bars = np.zeros(0) if column is None else market.close[:, column]
-            priced = column is not None and (ours or not isnan(bars[-1]))
-            if column is not None and priced and column not in market.end_rows:
-                adopted[market.securities[column]] = (theirs - ours, float(bars[~np.isnan(bars)][-1]))
-            else:
-                ignored[symbol] = theirs
-            rows.append((symbol, ours, theirs, "left out: no price" if symbol in ignored else "taken on"))
-        with ledger.transaction():
-            if account_by_id(ledger, account.id).last_day != account.last_day:
-                raise PaperdeskError("A day was booked in the meantime. Run the command again.")
-            save_link(
-                ledger,
-                account,
-                replace(found.theirs, cash=found.theirs.cash + tickets.spent, ignored=ignored),
+    def end(self, unsent_because: str) -> None:
+        """Drop what was not sent and cancel what still works, so that no fill can come later."""
+        self.give_up(self._unsent(), "unsent", unsent_because)
+        for ticket in self._working():
+            assert ticket.broker_id
+            self.alpaca.cancel(ticket.broker_id)
+        if not self._wait():
+            first = self._working()[0]
+            raise PaperdeskError(
+                f"Alpaca still shows the order for {first.symbol} as {first.status}, so its day cannot be "
+                "booked yet. It will be tried again."
             )
-            add_change(ledger, account, "settle", {"positions": adopted})
-            refresh_status(ledger, account)
-        return pd.DataFrame(rows, columns=["symbol", "ledger", "alpaca", "result"])
 
-    def _expected_shares(self, market: Market) -> dict[str, float]:
-        """The last day's positions, with the fills and settlements that are not booked yet."""
-        shares: dict[str, float] = defaultdict(float)
-        for symbol, quantity in self._ledger.execute(
-            "SELECT symbol, quantity FROM positions WHERE account_id = ? AND date = ?",
-            [self._account.id, str(self._account.last_day)],
-        ):
-            shares[symbol] += quantity
-        for ticket in self.tickets.all:
-            shares[ticket.symbol] += ticket.filled
-        for change in changes_of(self._ledger, self._account):
-            if change.kind == "settle" and not change.applied_on:
-                for security, (quantity, _) in change.details["positions"].items():
-                    shares[market.tickers(-1)[market.column_of[security]]] += quantity
-        return dict(shares)
+    def give_up(self, tickets: list[Ticket], status: str, reason: str) -> None:
+        for ticket in tickets:
+            ticket.status, ticket.reason = status, reason
+        self._save(tickets)
 
-    def _reconcile(self, handler: DayHandler, row: int) -> None:
-        keeper, guard = handler.keeper, handler.guard
-        assert isinstance(keeper, OutsideKeeper)
-        if guard.standing.halted and not guard.standing.flattening:
+    def send(self, day: date, sized_entries: Callable[[], list[Ticket]]) -> datetime | None:
+        """That day's exits at once, and its entries when those have filled. Returns when to come back."""
+        if self._stopped():
+            self.end("the account was halted or closed first")
+        if not self._unsent():
+            return None
+        session = self.alpaca.session_after(day)
+        if self.alpaca.now() >= (last_call := session.close - _LAST_CALL):
+            return None
+        self._submit([ticket for ticket in self._unsent() if ticket.leg == "exit"], last_call)
+        if any(ticket.status == "planned" for ticket in self.tickets):
+            now = self.alpaca.now()
+            if self._working() and now < session.open:
+                return session.open + _MINUTE
+            if not self._wait() and now < session.open + _EXITS_WAIT:
+                return now + _MINUTE
+            self._save(sized_entries())
+        self._submit(self._unsent(), last_call)
+        self.collect()
+        return None
+
+    def _submit(self, tickets: list[Ticket], last_call: datetime) -> None:
+        """Any that were `sending` already have been looked up by `collect`."""
+        if not tickets:
             return
-        book, symbols = keeper.book, handler.plan.market.tickers(row)
-        ours = dict(zip(symbols[book.held].tolist(), book.shares[book.held].tolist(), strict=True))
-        found = compare(self._alpaca, self._link, self.tickets, ours, client_prefix(self._account))
-        if found.differences:
-            message = f"Alpaca differs from the ledger: {'; '.join(found.differences)}. {_REMEDY}"
-            guard.halt(Incident(row, "reconcile", message))
-            return
-        self._agreed = found.theirs
-        if keeper.margin_call and not guard.standing.halted:
-            guard.halt(Incident(row, "margin", keeper.margin_call), flatten=True)
+        for ticket in tickets:
+            ticket.status = "sending"
+        self._save(tickets)
+        # By the wall clock, which keeps running while a laptop sleeps.
+        deadline = time() + (last_call - self.alpaca.now()).total_seconds()
+        for ticket in tickets:
+            if self._stopped() or time() > deadline:
+                return
+            try:
+                _update(ticket, self.alpaca.submit(ticket.client_id, ticket.symbol, ticket.quantity))
+            except RefusedError as error:
+                if error.status == 401:
+                    raise
+                ticket.status, ticket.reason = "rejected", f"Alpaca refused it: {error.reason}"
+            self._save([ticket])
+
+    def _stopped(self) -> bool:
+        """Whether a person has halted or closed the account since its orders were made.
+
+        That holds after `resume` too: the exits are cancelled by then, so the entries must not go alone.
+        """
+        changes = changes_of(self._ledger, self._account)
+        return any(own.kind in ("halt", "close") and not own.applied_on for own in changes)
+
+    def _unsent(self) -> list[Ticket]:
+        return [ticket for ticket in self.tickets if ticket.status in _UNSENT]
+
+    def _working(self) -> list[Ticket]:
+        return [ticket for ticket in self.tickets if ticket.status not in (*_ENDED, *_UNSENT)]
+
+    def _wait(self) -> bool:
+        """Whether every order that was sent ends within half a minute."""
+        for _ in range(_POLLS):
+            if not self._working():
+                return True
+            sleep(POLL_SECONDS)
+            self.collect()
+        return not self._working()
+
+    def _save(self, tickets: list[Ticket]) -> None:
+        if tickets:
+            with self._ledger.transaction():
+                save_tickets(self._ledger, self._account, tickets)
+
+
+def _update(ticket: Ticket, order: Json) -> None:
+    ticket.status, ticket.broker_id = order["status"], order["id"]
+    ticket.filled = copysign(float(order["filled_qty"] or 0), ticket.quantity) + 0.0
+    ticket.price = float(order["filled_avg_price"]) if ticket.filled else None

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from paperdesk.brokers.alpaca import Alpaca
+from paperdesk.brokers.alpaca import Alpaca, Json
 from paperdesk.scheduler.gates import listed
-from paperdesk.scheduler.live.alpaca.sending import Tickets
+from paperdesk.scheduler.live.alpaca.desk import Desk
 from paperdesk.store.tickets import Link
 
 _LATE_POSTING = timedelta(days=10)  # a fee can appear days after its date
@@ -35,30 +35,29 @@ class Comparison:
         return found
 
 
-def first_link(alpaca: Alpaca) -> Link:
+def current_link(alpaca: Alpaca) -> Link:
     account, now = alpaca.account(), alpaca.now()
     paid = alpaca.routine_cash((now - _LATE_POSTING).date())
     return Link(account["id"], float(account["cash"]), now, sorted(paid), {})
 
 
-def compare(
-    alpaca: Alpaca, link: Link, tickets: Tickets, ours: Mapping[str, float], prefix: str
-) -> Comparison:
-    """`ours` includes the tickets' fills, and `link.cash` does not."""
-    positions, current = alpaca.positions(), first_link(alpaca)
+def compare(desk: Desk, ours: Mapping[str, float]) -> Comparison:
+    """`ours` includes the tickets' fills, and the link's cash does not."""
+    alpaca, link = desk.alpaca, desk.link
+    positions, current = alpaca.positions(), current_link(alpaca)
     ignored = {symbol: shares for symbol, shares in link.ignored.items() if positions.get(symbol) == shares}
     both = {
         s: (ours.get(s, 0.0), positions.get(s, 0.0) - ignored.get(s, 0.0))
         for s in sorted({*ours, *positions})
     }
-    gap = current.cash - (link.cash - tickets.spent)
-    tolerance = _CASH_TOLERANCE + sum(_A_FILL + _A_SHARE * abs(ticket.filled) for ticket in tickets.all)
+    gap = current.cash - (link.cash - desk.spent)
+    tolerance = _CASH_TOLERANCE + sum(_A_FILL + _A_SHARE * abs(ticket.filled) for ticket in desk.tickets)
     if abs(gap) > tolerance:
         paid = alpaca.routine_cash((link.agreed_at - _LATE_POSTING).date())
         gap -= sum(amount for activity, amount in paid.items() if activity not in link.activities)
 
-    def foreign(orders: list[dict[str, str]], size: str) -> list[str]:
-        others = [own for own in orders if not own["client_order_id"].startswith(prefix)]
+    def foreign(orders: list[Json], size: str) -> list[str]:
+        others = [own for own in orders if not own["client_order_id"].startswith(desk.prefix)]
         return [f"{own['side']} {own[size] or ''} {own['symbol']}" for own in others if own[size] != "0"]
 
     return Comparison(

@@ -1,70 +1,85 @@
-"""What an account did, in a form that two runs can be compared by."""
+"""Where the books of two accounts first differ. Rows are compared as they are read, in little memory."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from datetime import date
 from itertools import zip_longest
+from sqlite3 import Cursor
 from typing import Any, NamedTuple
 
+from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
 
-# Each query runs on a ledger that holds one account, and starts with the date and what the row is about.
+# In the order of a day's events: the table, the columns after the date, and how a day's rows are sorted.
 _STAGES = {
-    "event": "SELECT date, security, kind, quantity, cash FROM events ORDER BY date, security, id",
-    "fill": "SELECT date, security, quantity, price, fee FROM fills ORDER BY date, security, id",
-    "position": "SELECT date, security, quantity, price FROM positions ORDER BY date, security",
-    "balance": "SELECT date, 'the account', equity, cash FROM days ORDER BY date",
-    "target": "SELECT date, security, weight, shares FROM targets ORDER BY date, security",
-    "order": "SELECT date, security, quantity FROM orders ORDER BY date, security, id",
+    "event": ("events", "security, kind, quantity, cash", "security, id"),
+    "fill": ("fills", "security, quantity, price, fee", "security, id"),
+    "position": ("positions", "security, quantity, price", "security"),
+    "balance": ("days", "'the account', equity, cash", "date"),
+    "target": ("targets", "security, weight, shares", "security"),
+    "order": ("orders", "security, quantity", "security, id"),
 }
 _SAME_CLOSE = ("event", "target", "order", "fill", "position", "balance")
+_Row = tuple[Any, ...] | None
 
 
 class Difference(NamedTuple):
     day: date
     of_weights: bool
-    text: str
+    subject: str
+    ours: str
+    theirs: str
 
 
-@dataclass(frozen=True)
 class Record:
-    rows: dict[str, list[tuple[Any, ...]]]
-    fields: dict[str, list[str]]
-    pnl: float
+    """An account's rows in a ledger."""
 
-    @classmethod
-    def read(cls, ledger: Ledger, fill: str) -> "Record":
-        rows, fields = {}, {}
-        for stage in _SAME_CLOSE if fill == "same-close" else _STAGES:
-            cursor = ledger.execute(_STAGES[stage])
-            cursor.row_factory = None
-            rows[stage], fields[stage] = cursor.fetchall(), [own[0] for own in cursor.description]
-        # From the entries, not the daily totals, so that a wrong entry shows.
-        pnl = ledger.value(
-            """SELECT (SELECT total(-quantity * price - fee) FROM fills) + (SELECT total(cash) FROM events)
-                    + (SELECT total(interest - borrow) FROM days)
-                    + (SELECT total(quantity * price) FROM positions JOIN accounts ON date = last_day)"""
+    def __init__(self, ledger: Ledger, account: AccountRecord) -> None:
+        self._ledger, self._account = ledger, account
+        self._compared: dict[Record, Difference | None] = {self: None}
+
+    def pnl(self) -> float:
+        """From the entries, not the daily totals, so that a wrong entry shows."""
+        pnl: float = self._ledger.value(
+            """SELECT (SELECT total(-quantity * price - fee) FROM fills WHERE account_id = :id)
+                    + (SELECT total(cash) FROM events WHERE account_id = :id)
+                    + (SELECT total(interest - borrow) FROM days WHERE account_id = :id)
+                    + (SELECT total(quantity * price) FROM positions WHERE account_id = :id
+                       AND date = (SELECT last_day FROM accounts WHERE id = :id))""",
+            {"id": self._account.id},
         )
-        return cls(rows, fields, pnl)
+        return pnl
 
-    def first_difference(self, other: "Record", own_name: str, other_name: str) -> Difference | None:
+    def first_difference(self, other: "Record") -> Difference | None:
         """The earliest; within a day, in the order of its events."""
-        found = []
-        for stage, rows in self.rows.items():
-            pairs = zip_longest(rows, other.rows[stage]) if rows != other.rows[stage] else ()
-            if pair := next((own for own in pairs if own[0] != own[1]), None):
-                key = min(row[:2] for row in pair if row)
-                ours, theirs = (row if row and row[:2] == key else None for row in pair)
-                sides = [self._described(stage, *own) for own in ((ours, theirs), (theirs, ours))]
-                text = f"the {stage} of {key[1]}: {own_name} has {sides[0]}, and {other_name} has {sides[1]}"
-                of_weights = stage == "target" and not (ours and theirs and ours[2] == theirs[2])
-                found.append(Difference(date.fromisoformat(key[0]), of_weights, text))
-        return min(found, key=lambda own: own.day, default=None)
+        if other not in self._compared:
+            self._compared[other] = min(self._differences(other), key=lambda own: own.day, default=None)
+        return self._compared[other]
 
-    def _described(self, stage: str, row: tuple[Any, ...] | None, other: tuple[Any, ...] | None) -> str:
-        if row is None:
-            return "none"
-        differing = [n for n in range(2, len(row)) if other is None or row[n] != other[n]]
-        return ", ".join(f"{self.fields[stage][n]} {_shown(row[n])}" for n in differing)
+    def _differences(self, other: "Record") -> Iterator[Difference]:
+        for stage in _SAME_CLOSE if self._account.fill == "same-close" else _STAGES:
+            rows = self._rows(stage)
+            if pair := next((own for own in zip_longest(rows, other._rows(stage)) if own[0] != own[1]), None):
+                day, subject = key = min(row[:2] for row in pair if row)
+                ours, theirs = (row if row and row[:2] == key else None for row in pair)
+                of_weights = stage == "target" and not (ours and theirs and ours[2] == theirs[2])
+                sides = _described(rows, ours, theirs), _described(rows, theirs, ours)
+                yield Difference(date.fromisoformat(day), of_weights, f"the {stage} of {subject}", *sides)
+
+    def _rows(self, stage: str) -> Cursor:
+        table, columns, order = _STAGES[stage]
+        cursor = self._ledger.execute(
+            f"SELECT date, {columns} FROM {table} WHERE account_id = ? ORDER BY date, {order}",
+            [self._account.id],
+        )
+        cursor.row_factory = None
+        return cursor
+
+
+def _described(rows: Cursor, row: _Row, other: _Row) -> str:
+    if row is None:
+        return "none"
+    differing = [n for n in range(2, len(row)) if other is None or row[n] != other[n]]
+    return ", ".join(f"{rows.description[n][0]} {_shown(row[n])}" for n in differing)
 
 
 def _shown(value: object) -> str:

@@ -1,0 +1,115 @@
+"""The turn of an account at Alpaca: collect its fills, book and reconcile its days, and send its orders."""
+
+from dataclasses import replace
+from datetime import date
+from functools import cached_property, partial
+
+from paperdesk.brokers.outside import OutsideKeeper
+from paperdesk.errors import PaperdeskError
+from paperdesk.market.market import Market
+from paperdesk.scheduler.gates import listed
+from paperdesk.scheduler.handler import DayHandler
+from paperdesk.scheduler.live.alpaca.desk import Desk
+from paperdesk.scheduler.live.alpaca.reconciling import compare
+from paperdesk.scheduler.live.alpaca.tickets import reports_of, size_entries, tickets_for
+from paperdesk.scheduler.live.changing import changes_by, settings_after
+from paperdesk.scheduler.live.supply import Data
+from paperdesk.scheduler.live.visit import Trouble, Visit
+from paperdesk.scheduler.plan import Plan
+from paperdesk.store.resuming import load_state
+from paperdesk.store.standing import Incident, add_change, refresh_status
+from paperdesk.store.tickets import Link, Ticket, load_link, save_link, save_tickets
+
+_REMEDY = "Look at it in Alpaca's app, then run `paperdesk account settle`."
+
+
+class AlpacaVisit(Visit):
+    _agreed: Link | None = None  # once the books have been reconciled
+
+    @cached_property
+    def _desk(self) -> Desk:
+        return Desk(self._ledger, self.account)
+
+    def run(self, data: Data) -> Trouble | None:
+        self._check_login()
+        self._desk.collect()
+        trouble = super().run(data)
+        if not self._dry and (day := self.account.last_day):
+            self.come_back = self._desk.send(day, partial(self._sized_entries, data, day))
+        return trouble
+
+    def _check_login(self) -> None:
+        """Under another login nothing is booked: the keys may be the wrong ones, and the fills real."""
+        if self._desk.has_same_login():
+            return
+        reason = "The keys now open another Alpaca account, as after a reset"
+        if self.account.status != "halted":
+            with self._ledger.transaction():
+                add_change(self._ledger, self.account, "halt", {"reason": reason})
+                refresh_status(self._ledger, self.account)
+        raise PaperdeskError(f"{reason}. Set the right keys and `resume`, or run `paperdesk account settle`.")
+
+    def _begin(self, market: Market, rows: range) -> DayHandler:
+        """A new handler each day, since its book-keeper takes the orders that were sent from the ledger."""
+        self._stepper.handler = None
+        return self._stepper.begin(market, rows[0])
+
+    def _process(self, handler: DayHandler, row: int) -> None:
+        """Book what Alpaca filled. Only a day whose orders can still reach the next session decides."""
+        desk, keeper, guard, market = self._desk, handler.keeper, handler.guard, handler.plan.market
+        assert isinstance(keeper, OutsideKeeper)
+        if not self._dry:
+            desk.end("its session had passed before it could be sent")
+        if any(ticket.status in ("unsent", "canceled", "lost") for ticket in desk.tickets):
+            guard.standing.owe_target()
+        keeper.reports = reports_of(desk.tickets)
+        symbols = {ticket.order_id: ticket.symbol for ticket in desk.tickets}
+        if short := [
+            f"{symbols[order_id]} ({report.reason})"
+            for order_id, report in keeper.reports.items()
+            if report.status not in ("filled", "shrunk")
+        ]:
+            guard.note(Incident(row, "unfilled", f"Not filled in full: {listed(short)}."))
+        day = market.date(row)
+        if row == len(market.days) - 1 and desk.is_in_time(day):
+            handler.process(row, self._reconcile)
+        else:
+            missed = Incident(row, "missed", f"{day} was booked too late for its orders to be sent.")
+            guard.note(missed)
+            guard.stop_on([missed])
+            handler.process(row)
+
+    def _reconcile(self, handler: DayHandler, row: int) -> None:
+        keeper, guard = handler.keeper, handler.guard
+        assert isinstance(keeper, OutsideKeeper)
+        if guard.standing.halted and not guard.standing.flattening:
+            return
+        book, symbols = keeper.book, handler.plan.market.tickers(row)
+        ours = dict(zip(symbols[book.held].tolist(), book.shares[book.held].tolist(), strict=True))
+        found = compare(self._desk, ours)
+        if found.differences:
+            message = f"Alpaca differs from the ledger: {'; '.join(found.differences)}. {_REMEDY}"
+            guard.halt(Incident(row, "reconcile", message))
+            return
+        self._agreed = found.theirs
+        if keeper.margin_call and not guard.standing.halted:
+            guard.halt(Incident(row, "margin", keeper.margin_call), flatten=True)
+
+    def _record(self, handler: DayHandler, row: int) -> None:
+        ledger, account, desk, market = self._ledger, self.account, self._desk, handler.plan.market
+        if account.status == "closed":
+            return
+        link = load_link(ledger, account)  # a settlement may have replaced it meanwhile
+        desk.link = self._agreed or replace(link, cash=link.cash - desk.spent)
+        save_link(ledger, account, desk.link)
+        prefix = f"{desk.prefix}{market.date(row):%Y%m%d}"
+        desk.tickets = list(tickets_for(handler.keeper.book, market.tickers(row).tolist(), prefix))
+        save_tickets(ledger, account, desk.tickets)
+
+    def _sized_entries(self, data: Data, day: date) -> list[Ticket]:
+        ledger, account, stepper = self._ledger, self.account, self._stepper
+        market = stepper.markets(account.data, data.version.number, day)
+        plan = Plan.stored(settings_after(account, changes_by(ledger, account)), stepper.workspace, market)
+        state = load_state(ledger, account, market)
+        assert state
+        return size_entries(self._desk.tickets, state.opening, plan, self._desk.alpaca.why_unshortable)
