@@ -22,6 +22,7 @@ from paperdesk.workspace import Workspace, atomic_path
 FORMAT = 1
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _MOST_SEGMENTS = 32
+_GROUP_ROWS = 1 << 20
 FEWEST_BARS_CACHED = 100_000  # fewer are decoded in milliseconds
 
 
@@ -178,10 +179,17 @@ class DataSet:
         return self.folder / "versions" / f"{number}.json"
 
     def _write(self, table: TableName, rows: pd.DataFrame | pa.Table) -> Segment:
-        arrow = rows.cast(SCHEMAS[table]) if isinstance(rows, pa.Table) else to_arrow(table, rows)
+        schema = SCHEMAS[table]
+        arrow = rows if isinstance(rows, pa.Table) else to_arrow(table, rows)
         segment = Segment(f"{table}-{uuid4().hex}.parquet", len(arrow))
-        with atomic_path(self.folder / "segments" / segment.file) as scratch:
-            pq.write_table(arrow, scratch, compression="lz4", use_dictionary=["symbol", "date", "series"])
+        with (
+            atomic_path(self.folder / "segments" / segment.file) as scratch,
+            pq.ParquetWriter(
+                scratch, schema, compression="lz4", use_dictionary=["symbol", "date", "series"]
+            ) as file,
+        ):
+            for first in range(0, len(arrow), _GROUP_ROWS):  # coded symbols are spelled out a group at a time
+                file.write_table(arrow.slice(first, _GROUP_ROWS).cast(schema))
         return segment
 
     def _compacted(self, reader: Version, table: TableName, segments: list[Segment]) -> list[Segment]:

@@ -139,7 +139,7 @@ def _read_prices(
     if empty:
         notices.append(f"Files skipped for want of prices: {len(empty)}. The first: {empty[0]}")
     one_unnamed_file = len(sources) == 1 and isinstance(sources[0], Path) and not options.symbol
-    if one_unnamed_file and len(symbols := read[0].bars["symbol"].cat.categories) == 1:
+    if one_unnamed_file and len(symbols := read[0].bars["symbol"].categories) == 1:
         notices.append(f"The prices are filed under the symbol {symbols[0]}; --symbol names another.")
     return read, notices
 

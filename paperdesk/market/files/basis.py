@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.market.files.aliases import simplified
+from paperdesk.market.files.bars import Bars
 from paperdesk.market.files.sheet import Sheet
 
 _TELLING_SPLIT = np.log(1.2)  # a smaller one cannot be told from a day's move
@@ -11,10 +12,10 @@ _ROUNDING = 1e-3
 _SPLIT_MEANING = "Give new shares for each old one, on the day of the split only: 2 for a two-for-one."
 
 
-def basis_of(bars: pd.DataFrame, sheet: Sheet) -> str:
+def basis_of(bars: Bars, sheet: Sheet) -> str:
     """Prices count as raw or split-adjusted only where the file has the events that explain them."""
     has_dividends, has_splits, has_adjusted = (
-        not np.isnan(bars[name].to_numpy()).all() for name in ("dividend", "split", "adj_close")
+        not np.isnan(bars[name]).all() for name in ("dividend", "split", "adj_close")
     )
     if not (has_dividends or has_splits):
         return "adjusted"
@@ -23,15 +24,14 @@ def basis_of(bars: pd.DataFrame, sheet: Sheet) -> str:
         return "adjusted"  # yfinance's default takes dividends out of Close, and lists them all the same
     if has_adjusted and not (has_dividends and has_splits):
         return "adjusted"
-    close, adj_close, symbols = bars["close"].to_numpy(), bars["adj_close"].to_numpy(), bars["symbol"].array
-    ratios = bars["split"].to_numpy()
+    close, adj_close, symbols, ratios = (bars[name] for name in ("close", "adj_close", "symbol", "split"))
     rows = np.flatnonzero((ratios != 1) & ~np.isnan(ratios))
-    if has_adjusted and not len(rows) and not bars["dividend"].any():
+    if has_adjusted and not len(rows) and not (bars["dividend"] > 0).any():
         adjustment = pd.Series(np.log(adj_close / close)).groupby(symbols)
         lowest = pd.Series(close).groupby(symbols).min()
         if (adjustment.max() - adjustment.min() > _ROUNDING + 0.02 / lowest).any():
             return "adjusted"
-    if len(rows) > max(5, len(bars) // 5):
+    if len(rows) > max(5, len(close) // 5):
         raise sheet.error(f"has a split on most days. {_SPLIT_MEANING}")
     rows = rows[(rows > 0) & (symbols.codes[rows] == symbols.codes[rows - 1])]
     splits, moves = np.log(ratios[rows]), np.log(close[rows] / close[rows - 1])

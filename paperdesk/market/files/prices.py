@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from paperdesk.arrays import Days
 from paperdesk.market.files import crsp, macro
+from paperdesk.market.files.bars import Bars, bars_of, in_order, keep_rows
 from paperdesk.market.files.basis import basis_of
 from paperdesk.market.files.cells import NoRows
 from paperdesk.market.files.dates import days_of
@@ -15,11 +15,10 @@ from paperdesk.market.files.naming import columns_by_symbol, symbols_of_rows
 from paperdesk.market.files.opening import Source, open_sheet
 from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.sheet import Sheet
-from paperdesk.market.files.tidy import Columns, blank, in_key_order, stacked
+from paperdesk.market.files.tidy import blank, stacked
 from paperdesk.market.symbols import canonical
 from paperdesk.market.tables import BAR_FIELDS, BATCH_ROWS
 
-_COLUMNS = ["date", "symbol", *BAR_FIELDS]
 _INTO_ONE_DAY = dict(
     zip(BAR_FIELDS, ["first", "max", "min", "last", "last", "sum", "sum", "prod"], strict=True)
 )
@@ -27,8 +26,8 @@ _INTO_ONE_DAY = dict(
 
 @dataclass(frozen=True)
 class Prices:
-    bars: pd.DataFrame
-    """`date, symbol` and BAR_FIELDS, sorted by symbol and date; `symbol` is categorical.
+    bars: Bars
+    """In order of symbol and date.
 
     `dividend` is 0 and `split` is 1 on a day without one, and NaN if the file has no such column. Where
     `adj_close` was compounded from returns, `total_return` holds them, and CRSP adds `permno`.
@@ -53,21 +52,22 @@ def read_prices(source: Source, options: ReadOptions | None = None) -> Prices:
     if crsp.is_crsp(sheet):
         symbols = symbols_of_rows(sheet) if sheet.find("permno") is None else None
         bars, events = crsp.bars_and_events(sheet, sheet.dates(date), symbols)
-        return Prices(_finished(bars, sheet), "adjusted", events)
-    stamps, by_symbol = sheet.stamps(date), columns_by_symbol(sheet, date)
-    columns = _side_by_side(sheet, stamps, by_symbol) if by_symbol else _long(sheet, stamps, date)
+        return Prices(_finished(bars_of(bars), sheet), "adjusted", events)
+    by_symbol = columns_by_symbol(sheet, date)
+    bars = _side_by_side(sheet, date, by_symbol) if by_symbol else _long(sheet, date)
     sheet = replace(sheet, columns=[])  # cells that are text take as much memory as the bars
     if len(sheet) > BATCH_ROWS:
         pa.default_memory_pool().release_unused()
-    bars = _finished(_one_bar_a_day(_priced(columns), sheet), sheet)
-    if sheet.options.basis == "split-adjusted" and bars["split"].isna().all():
+    bars = _finished(_one_bar_a_day(_priced(bars), sheet), sheet)
+    if sheet.options.basis == "split-adjusted" and np.isnan(bars["split"]).all():
         raise sheet.error(
             "has no split column, so its splits cannot be undone. Add one, or leave out --basis."
         )
     return Prices(bars, sheet.options.basis or basis_of(bars, sheet))
 
 
-def _long(sheet: Sheet, stamps: Days, date: int) -> Columns:
+def _long(sheet: Sheet, date: int) -> Bars:
+    stamps = sheet.stamps(date)
     fields = sheet.named_numbers(BAR_FIELDS, ratios=["split"])
     for name in ("close", "dividend", "split"):
         if (position := sheet.find(name)) is not None:
@@ -84,7 +84,7 @@ def _long(sheet: Sheet, stamps: Days, date: int) -> Columns:
     return {"date": stamps, "symbol": symbols, **fields}
 
 
-def _side_by_side(sheet: Sheet, stamps: Days, positions: dict[tuple[str, str], int]) -> Columns:
+def _side_by_side(sheet: Sheet, date: int, positions: dict[tuple[str, str], int]) -> Bars:
     columns = dict(zip(positions, sheet.numbers(positions.values()), strict=True))
     for key, values in columns.items():
         if key[0] == "close":
@@ -94,11 +94,11 @@ def _side_by_side(sheet: Sheet, stamps: Days, positions: dict[tuple[str, str], i
     symbols = list(dict.fromkeys(symbol for _, symbol in positions))
     given, absent = {field for field, _ in positions}, blank(len(sheet))
     fields = {field: [columns.get((field, symbol), absent) for symbol in symbols] for field in given}
-    bars = stacked(stamps, symbols, fields)
-    return {name: bars.get(name, blank(len(bars["date"]))) for name in _COLUMNS}
+    bars = stacked(sheet.stamps(date), symbols, fields)
+    return {name: bars.get(name, blank(len(bars["date"]))) for name in ("date", "symbol", *BAR_FIELDS)}
 
 
-def _priced(bars: Columns) -> pd.DataFrame:
+def _priced(bars: Bars) -> Bars:
     """The rows with a price or an event. Vendors write 0 for a price that they lack."""
     for name in ("open", "high", "low", "close", "adj_close"):
         if (unpriced := bars[name] <= 0).any():
@@ -109,46 +109,47 @@ def _priced(bars: Columns) -> pd.DataFrame:
     for name, nothing in (("dividend", 0), ("split", 1)):
         if not (missing := np.isnan(bars[name])).all():
             bars[name] = np.where(missing | (bars[name] == 0), nothing, bars[name])
-    kept = ~np.isnan(bars["close"])
-    if not kept.all():
-        kept |= (bars["dividend"] > 0) | (np.nan_to_num(bars["split"], nan=1) != 1)
-    table = pd.DataFrame(bars, copy=False)
-    return table if kept.all() else table[kept]
+    if (unpriced := np.isnan(bars["close"])).any():
+        keep_rows(bars, ~unpriced | (bars["dividend"] > 0) | (np.nan_to_num(bars["split"], nan=1) != 1))
+    return bars
 
 
-def _one_bar_a_day(bars: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
-    stamps = bars["date"].to_numpy()
-    if not (stamps.view(np.int64) % 86_400).any():
+def _one_bar_a_day(bars: Bars, sheet: Sheet) -> Bars:
+    """Until here, `date` holds the time of day too."""
+    seconds = bars["date"].view(np.int64)
+    days = seconds // 86_400
+    if (days * 86_400 == seconds).all():
+        bars["date"] = days.view("M8[D]")
         return bars
-    timed = bars.drop_duplicates().sort_values("date", kind="stable").rename(columns={"date": "stamp"})
+    timed = (
+        pd.DataFrame(bars)
+        .drop_duplicates()
+        .sort_values("date", kind="stable")
+        .rename(columns={"date": "stamp"})
+    )
     timed["date"] = days_of(timed["stamp"].to_numpy())
-    days = timed.groupby(["symbol", "date"])
-    if (days["stamp"].nunique() > 1).mean() < 0.2:
-        return timed.drop(columns="stamp")
+    by_day = timed.groupby(["symbol", "date"])
+    if (by_day["stamp"].nunique() > 1).mean() < 0.2:
+        return bars_of(timed)
     if not sheet.options.to_daily:
         raise sheet.error(
             "holds hourly or other intraday bars, and Paperdesk trades daily or monthly ones. "
             "Give --to-daily to combine each day's bars into one, or download daily bars."
         )
-    combined = days.agg(_INTO_ONE_DAY).where(days[list(BAR_FIELDS)].count() > 0)
-    return combined.reset_index()
+    return bars_of(by_day.agg(_INTO_ONE_DAY).where(by_day[list(BAR_FIELDS)].count() > 0).reset_index())
 
 
-def _finished(bars: pd.DataFrame, sheet: Sheet) -> pd.DataFrame:
-    if np.isnan(bars["close"].to_numpy()).all():
+def _finished(bars: Bars, sheet: Sheet) -> Bars:
+    if np.isnan(bars["close"]).all():
         raise NoRows(f"{sheet.origin} has no prices. Save it again.")
     if sheet.options.symbol:
-        symbol, held = canonical(sheet.options.symbol), bars["symbol"].cat.categories
+        symbol, held = canonical(sheet.options.symbol), bars["symbol"].categories
         if symbol in held:
-            bars = bars[bars["symbol"] == symbol]
+            keep_rows(bars, bars["symbol"] == symbol)
         elif len(held) > 1:
             raise sheet.error(f"prices several symbols, and {symbol} is not among them. Leave out --symbol.")
-        bars = bars.assign(symbol=pd.Categorical([symbol]).repeat(len(bars)))
-    if (names := bars.columns.tolist()) != _COLUMNS:
-        bars = bars.reindex(
-            columns=[*_COLUMNS, *(name for name in ("total_return", "permno") if name in names)]
-        )
-    return in_key_order(bars, ["symbol", "date"], sheet.origin)
+        bars["symbol"] = pd.Categorical([symbol]).repeat(len(bars["date"]))
+    return in_order(bars, sheet.origin)
 
 
 def _index_of_welch_goyal(sheet: Sheet) -> Prices:
@@ -168,4 +169,4 @@ def _index_of_welch_goyal(sheet: Sheet) -> Prices:
         }
     )
     bars["adj_close"] = crsp.compounded(bars, bars["symbol"])
-    return Prices(_finished(bars, sheet), "adjusted", macro=series)
+    return Prices(_finished(bars_of(bars), sheet), "adjusted", macro=series)

@@ -9,15 +9,13 @@ import pandas as pd
 from paperdesk.arrays import Array, Days, Floats, Ints
 from paperdesk.errors import InputError
 
-Columns = dict[str, Any]  # arrays, and a categorical `symbol`
-
 
 def blank(rows: int) -> Floats:
     """A read-only column of NaN that takes no memory."""
     return np.broadcast_to(np.nan, rows)
 
 
-def stacked(dates: Days, symbols: Sequence[str], fields: Mapping[str, Sequence[Array]]) -> Columns:
+def stacked(dates: Days, symbols: Sequence[str], fields: Mapping[str, Sequence[Array]]) -> dict[str, Any]:
     """A row for each date and symbol, from a column for each field and symbol."""
     labels = pd.Categorical(symbols)
     return {

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 from paperdesk.arrays import Floats, Ints
 from paperdesk.errors import InputError
 from paperdesk.market.files import Prices
+from paperdesk.market.files.bars import bars_of, in_order
 from paperdesk.market.files.opening import MOST_ROWS
-from paperdesk.market.files.tidy import in_key_order
 from paperdesk.market.merging.changes import Changes
 from paperdesk.market.merging.joining import History, Scale
 from paperdesk.market.merging.monthly import on_shared_dates, with_months_finished
@@ -55,7 +55,7 @@ def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> li
     files, last_bars = linked(files, last_bars)
 
     bars_by_day = _counted(stored.day_numbers())
-    if bars_by_day.sum() + sum(len(prices.bars) for prices in files) > MOST_ROWS:
+    if bars_by_day.sum() + sum(len(prices.bars["date"]) for prices in files) > MOST_ROWS:
         raise InputError(f"A data set holds at most {MOST_ROWS:,} bars. Import fewer symbols or years.")
     about = version.about if bars_by_day.any() else None
     basis = _basis(about.basis if about else None, files, changes.notices)
@@ -111,7 +111,7 @@ def _join(
     """To each symbol's recent bars; to its whole history only where the joining reaches back that far."""
 
     def joined(symbols: Iterable[str], starts: Mapping[str, int]) -> Iterator[tuple[str, _Joined]]:
-        held = {symbol: run for symbol, run, _ in runs_of(stored.since(starts))}
+        held = {symbol: run for symbol, run, _ in runs_of(bars_of(stored.since(starts)))}
         for symbol in sorted(symbols):
             history = History(symbol, raw, held.get(symbol), scales.get(symbol, Scale()))
             for run in sorted(runs[symbol], key=lambda own: (own.days[0], own.days[-1])):
@@ -140,7 +140,7 @@ def _basis(stored: Basis | None, files: Sequence[Prices], notices: list[str]) ->
     if stored == "raw" and adjusted:
         raise InputError(
             f"The data set holds raw prices with their splits and dividends, but the prices of "
-            f"{adjusted[0].bars['symbol'].iloc[0]} are adjusted, or lack those events. Import all the "
+            f"{adjusted[0].bars['symbol'][0]} are adjusted, or lack those events. Import all the "
             "files into a new data set, which will be adjusted, or give --basis raw if they are as traded."
         )
     basis: Basis = stored or ("adjusted" if adjusted else "raw")
@@ -153,14 +153,14 @@ def _with_single_days_joined(files: Sequence[Prices]) -> list[Prices]:
     """A folder with a file for each day is one long table."""
     joined, days = [], defaultdict(list)
     for prices in files:
-        dates = prices.bars["date"].to_numpy()
+        dates = prices.bars["date"]
         if len(dates) > 1 and (dates == dates[0]).all():
             days[prices.basis].append(prices.bars)
         else:
             joined.append(prices)
     for basis, tables in days.items():
-        bars = pd.concat(tables).astype({"symbol": "str"}).astype({"symbol": "category"})
-        joined.append(Prices(in_key_order(bars, ["symbol", "date"], "The price files"), basis))
+        bars = bars_of(pd.concat(map(pd.DataFrame, tables)).astype({"symbol": "str"}))
+        joined.append(Prices(in_order(bars, "The price files"), basis))
     return joined
 
 
@@ -200,10 +200,14 @@ def _table(runs: Mapping[str, Run], basis: Basis) -> pa.Table:
     if not sum(counts):
         return SCHEMAS["bars"].empty_table()
     days = np.concatenate([run.days for run in runs.values()], dtype=np.int32, casting="same_kind")
+    zeros = pa.array(np.zeros(max(counts), np.int8))
     columns = {
         "date": pa.array(days).cast(pa.date32()),
         "symbol": pa.chunked_array(
-            [pa.repeat(symbol, count) for symbol, count in zip(runs, counts, strict=True)]
+            [
+                pa.DictionaryArray.from_arrays(zeros[:count], [symbol])
+                for symbol, count in zip(runs, counts, strict=True)
+            ]
         ),
     }
     nulls = pa.nulls(max(counts), pa.float64())  # every empty column is a slice of this

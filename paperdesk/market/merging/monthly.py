@@ -43,7 +43,9 @@ def with_months_finished(stored: pa.Table, files: Sequence[Prices]) -> pa.Table 
     Under the stored date, the month's last close would be seen early.
     """
     bars = stored.to_pandas(date_as_object=False).astype({"symbol": "str"})
-    given = pd.concat([prices.bars[["date", "symbol"]].astype({"symbol": "str"}) for prices in files])
+    given = pd.concat(pd.DataFrame(prices.bars, columns=["date", "symbol"]) for prices in files).astype(
+        {"symbol": "str"}
+    )
     months, given_months = (own["date"].dt.to_period("M") for own in (bars, given))
     latest = given["date"].groupby(given_months.array).max().reindex(months).set_axis(bars.index)
     early = latest - bars["date"] > _LONG_WEEKEND

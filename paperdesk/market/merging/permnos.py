@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from paperdesk.market.files import Prices
-from paperdesk.market.files.tidy import in_key_order
+from paperdesk.market.files.bars import bars_of, in_order
 
 LastBars = Mapping[str, Sequence[Any]]
 """Each live PERMNO's last date, ticker and adjusted close, as JSON."""
@@ -29,7 +29,11 @@ def linked(files: Sequence[Prices], last_bars: LastBars) -> tuple[list[Prices], 
 
 def _continued(export: Prices, last: pd.DataFrame) -> tuple[Prices, pd.DataFrame]:
     assert export.events is not None
-    bars = export.bars.astype({"symbol": "str", "permno": "str"}).sort_values("date", kind="stable")
+    bars = (
+        pd.DataFrame(export.bars)
+        .astype({"symbol": "str", "permno": "str"})
+        .sort_values("date", kind="stable")
+    )
     events = export.events.astype({"symbol": "str"})
     for rows in (bars, events):  # an export that gives a security no ticker has named it by its PERMNO
         rows["symbol"] = rows["symbol"].map(last["symbol"]).astype("str").fillna(rows["symbol"])
@@ -61,5 +65,4 @@ def _continued(export: Prices, last: pd.DataFrame) -> tuple[Prices, pd.DataFrame
     newest = newest[~newest.index.duplicated(keep="last")].sort_index()
     delisted_on = events[events["kind"] == "delist"].groupby("symbol")["date"].max()
     ended = newest["date"] <= delisted_on.reindex(newest["symbol"]).to_numpy()
-    bars = in_key_order(bars.astype({"symbol": "category"}), ["symbol", "date"], "The prices")
-    return replace(export, bars=bars, events=events), newest[~ended]
+    return replace(export, bars=in_order(bars_of(bars), "The prices"), events=events), newest[~ended]

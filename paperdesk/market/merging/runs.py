@@ -8,6 +8,7 @@ import pandas as pd
 
 from paperdesk.arrays import Bools, Floats, Ints
 from paperdesk.market.files import Prices
+from paperdesk.market.files.bars import Bars
 from paperdesk.market.files.tidy import blank
 from paperdesk.market.tables import BAR_FIELDS, Basis
 
@@ -51,17 +52,16 @@ class Run:
         return self.times(later, volume=1 / later)
 
 
-def runs_of(bars: pd.DataFrame) -> Iterator[tuple[str, Run, slice]]:
+def runs_of(bars: Bars) -> Iterator[tuple[str, Run, slice]]:
     """Each symbol, its run and its rows, from bars in order of symbol and date."""
-    days, symbols = bars["date"].to_numpy().astype("M8[D]").view(np.intp), bars["symbol"].array
-    columns = {name: bars[name].to_numpy(float) for name in BAR_FIELDS}
-    starts = np.flatnonzero(np.diff(symbols.codes, prepend=-1)).tolist()
+    days, symbols = bars["date"].view(np.intp), bars["symbol"]
+    starts = np.flatnonzero(np.diff(symbols.codes, prepend=np.int8(-1))).tolist()
     for rows in map(slice, starts, [*starts[1:], len(days)]):
-        yield symbols[rows.start], Run(days[rows], {name: own[rows] for name, own in columns.items()}), rows
+        yield symbols[rows.start], Run(days[rows], {name: bars[name][rows] for name in BAR_FIELDS}), rows
 
 
 def runs_on_basis(prices: Prices, basis: Basis) -> Iterator[tuple[str, Run]]:
-    returns = prices.bars["total_return"].to_numpy() if "total_return" in prices.bars else None
+    returns = prices.bars.get("total_return")
     for symbol, run, rows in runs_of(prices.bars):
         if basis == "raw":
             run = replace(run, split_adjusted=prices.basis == "split-adjusted")

@@ -17,7 +17,7 @@ SYMBOLS = ["BRK.B", "NA"]
 KEYS = {"date": DAYS.repeat(2), "symbol": SYMBOLS * 12}
 TABLES = {
     "prices": (
-        lambda path: read_prices(path).bars,
+        lambda path: pd.DataFrame(read_prices(path).bars),
         {**KEYS, "close": np.arange(24) * 100.25 + 5, "volume": 1234e3},
     ),
     "weights": (read_values, {**KEYS, "weight": np.arange(24) / 8 - 1}),
@@ -97,7 +97,7 @@ def test_other_containers(suffix, tmp_path):
         ".json": lambda: table.to_json(path, orient="records", date_format="iso"),
         ".csv.gz": lambda: path.write_bytes(gzip.compress(table.to_csv().encode())),
     }[suffix]()
-    pd.testing.assert_frame_equal(read_prices(path).bars, read_prices(table).bars)
+    pd.testing.assert_frame_equal(*(pd.DataFrame(read_prices(own).bars) for own in (path, table)))
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", None])
@@ -111,7 +111,7 @@ def test_yfinance_columns_for_each_field_and_symbol(suffix, symbol_first, tmp_pa
     if suffix:
         source = tmp_path / f"download{suffix}"
         {".csv": wide.to_csv, ".xlsx": wide.to_excel, ".parquet": wide.to_parquet}[suffix](source)
-    pd.testing.assert_frame_equal(read_prices(source).bars, read_prices(long).bars)
+    pd.testing.assert_frame_equal(*(pd.DataFrame(read_prices(own).bars) for own in (source, long)))
 
 
 @pytest.mark.parametrize(
@@ -142,7 +142,7 @@ def test_what_a_file_cannot_prove_is_asked_and_the_option_settles_it(
     (path := tmp_path / "KO.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read_prices(path)
-    first = read_prices(path, ReadOptions(**options)).bars.iloc[0]
+    first = pd.DataFrame(read_prices(path, ReadOptions(**options)).bars).iloc[0]
     assert first[["symbol", "date", "close"]].tolist() == ["KO", pd.Timestamp(day), close]
 
 
@@ -188,7 +188,7 @@ def test_another_encoding_is_asked_for(encoding, tmp_path):
 def test_local_midnight_written_in_utc_keeps_its_day(zone):
     days = pd.bdate_range("2023-03-01", "2023-04-28")
     stamps = days.tz_localize(zone).tz_convert("UTC").astype(str)
-    assert read_prices(pd.DataFrame({"date": stamps, "KO": 1.0})).bars["date"].tolist() == days.tolist()
+    assert read_prices(pd.DataFrame({"date": stamps, "KO": 1.0})).bars["date"].tolist() == list(days.date)
 
 
 @pytest.mark.parametrize(

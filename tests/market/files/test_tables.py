@@ -111,7 +111,7 @@ def test_price_basis(header, rows, basis, file):
 
 def test_an_open_of_zero_is_missing(file):
     bars = files.read_prices(file("date,open,close\n2024-01-02,0,5\n2024-01-03,4,0\n", "KO.csv")).bars
-    assert lines(bars[["date", "open", "close"]]) == ["2024-01-02,,5.0"]
+    assert lines(pd.DataFrame(bars)[["date", "open", "close"]]) == ["2024-01-02,,5.0"]
 
 
 @pytest.mark.parametrize(
@@ -125,9 +125,7 @@ def test_an_open_of_zero_is_missing(file):
     ],
 )
 def test_the_symbol_in_a_file_name(name, symbol, file):
-    assert (
-        files.read_prices(file("date,close\n2024-01-02,5\n", f"{name}.csv")).bars["symbol"].item() == symbol
-    )
+    assert files.read_prices(file("date,close\n2024-01-02,5\n", f"{name}.csv")).bars["symbol"][0] == symbol
 
 
 @pytest.mark.parametrize("name", ["prices", "data_2024", "HistoricalData_1712345", "KO_vs_PEP"])
@@ -152,7 +150,7 @@ CRSP = """PERMNO,date,TICKER,SHRCLS,DLSTCD,DLRET,PRC,VOL,RET
 
 def test_crsp_export(file):
     prices = files.read_prices(file(CRSP))
-    bars = prices.bars.set_index("symbol")
+    bars = pd.DataFrame(prices.bars).set_index("symbol")
     assert bars.index.unique().tolist() == ["NEW", "OLD", "TWO.A", "TWO.B", "X"]
     np.testing.assert_allclose(
         bars.loc[["OLD", "NEW"], ["close", "adj_close", "volume"]],
