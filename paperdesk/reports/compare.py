@@ -12,7 +12,7 @@ from paperdesk.errors import InputError
 from paperdesk.reports.caveats import caveat_fields
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.settings import Settings, over_time, settings_in_force
-from paperdesk.reports.significance import sharpe_test
+from paperdesk.reports.significance import holm, sharpe_test
 from paperdesk.store.queries.account import AccountRows
 
 _LEVEL = 0.05
@@ -66,12 +66,8 @@ def _flat(settings: Settings) -> Settings:
 
 
 def _tests(first: str, performances: Sequence[Performance]) -> pd.DataFrame:
-    from statsmodels.stats.multitest import multipletests
-
     differences, raw = np.array([_test(own, performances[0]) for own in performances[1:]]).T
-    adjusted, tested = raw.copy(), ~np.isnan(raw)
-    if tested.any():
-        adjusted[tested] = multipletests(raw[tested], method="holm")[1]
+    adjusted = holm(raw)
     verdicts = [_verdict(first, *pair) for pair in zip(differences, adjusted, strict=True)]
     return pd.DataFrame(
         {"sharpe_difference": [nan, *differences], "p_value": [nan, *adjusted], "verdict": [None, *verdicts]}

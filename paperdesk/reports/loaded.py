@@ -17,12 +17,16 @@ class LoadedData:
     def __init__(self, version: Version) -> None:
         self.version = version
         self.market = Market(version)
-        self.biases = Biases(self.market)
+        _ = self.market.members  # read now, so that a damaged table is found now
 
     def benchmark(self, performance: Performance, name: str | None) -> pd.Series:
         """Where the data set has no default benchmark for those days, its own universe in equal weights."""
         found = None if name == EQUAL_WEIGHT else benchmark_returns(self.version, performance, name)
         return on_dates(self._equal_weight, performance, self.version) if found is None else found
+
+    @cached_property
+    def biases(self) -> Biases:
+        return Biases(self.market)
 
     @cached_property
     def _equal_weight(self) -> pd.Series:

@@ -1,5 +1,6 @@
 """Whether a result could be luck. Series are aligned on their index; periods without a value are left out."""
 
+from math import erfc, sqrt
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -26,12 +27,9 @@ def newey_west(values: Any, lags: int | None = None, alternative: Alternative = 
     sample = _together(values)[:, 0]
     if len(sample) < 3 or not np.ptp(sample):
         return Inference(float(pd.Series(sample).mean()), np.nan, np.nan)
-    from scipy.special import ndtr
-
-    t = float(_regress(sample, np.ones((len(sample), 1)), lags).tvalues[0])
-    return Inference(
-        float(sample.mean()), t, float(ndtr(-t) if alternative == "greater" else 2 * ndtr(-abs(t)))
-    )
+    (mean,), (error,) = _regress(sample, np.ones((len(sample), 1)), lags)
+    t = float(mean / error)
+    return Inference(float(sample.mean()), t, _p_value(t, alternative))
 
 
 def diebold_mariano(
@@ -98,10 +96,24 @@ def factor_loadings(
     sample = _together(excess, factors)
     table = pd.DataFrame(np.nan, ["alpha", *factors], ["estimate", "error", "t", "p_value"])
     if len(sample) > len(table) + 1 and np.ptp(sample, axis=0).all():
-        fit = _regress(sample[:, 0], np.column_stack([np.ones(len(sample)), sample[:, 1:]]), lags)
-        table[:] = np.column_stack([fit.params, fit.bse, fit.tvalues, fit.pvalues])
+        estimates, errors = _regress(
+            sample[:, 0], np.column_stack([np.ones(len(sample)), sample[:, 1:]]), lags
+        )
+        table["estimate"], table["error"] = estimates, errors
+        table["t"] = table["estimate"] / table["error"]
+        table["p_value"] = table["t"].map(_p_value)
         table.loc["alpha", ["estimate", "error"]] *= periods_a_year
     return table.rename_axis("factor")
+
+
+def holm(p_values: Any) -> Floats:
+    """Adjusted for how many tests there are. One without a value does not count."""
+    adjusted = np.array(p_values, float)
+    if (tested := ~np.isnan(adjusted)).sum() > 1:
+        from statsmodels.stats.multitest import multipletests
+
+        adjusted[tested] = multipletests(adjusted[tested], method="holm")[1]
+    return adjusted
 
 
 def _together(*samples: Any) -> Floats:
@@ -110,11 +122,34 @@ def _together(*samples: Any) -> Floats:
     return joined[np.isfinite(joined).all(axis=1)]
 
 
-def _regress(outcome: Floats, regressors: Floats, lags: int | None) -> Any:
-    from statsmodels.regression.linear_model import OLS
+def _p_value(t: float, alternative: Alternative = "two-sided") -> float:
+    return erfc(t / sqrt(2)) / 2 if alternative == "greater" else erfc(abs(t) / sqrt(2))
 
-    lags = int(4 * (len(outcome) / 100) ** (2 / 9)) if lags is None else lags
-    return OLS(outcome, regressors).fit(cov_type="HAC", cov_kwds={"maxlags": lags, "use_correction": True})
+
+def _regress(outcome: Floats, regressors: Floats, lags: int | None) -> tuple[Floats, Floats]:
+    """The coefficients and their Newey-West errors."""
+    periods, count = regressors.shape
+    lags = int(4 * (periods / 100) ** (2 / 9)) if lags is None else lags
+    inverse = np.linalg.pinv(regressors)
+    fit = inverse @ outcome
+    influence = (inverse * (outcome - regressors @ fit)).T
+    variances = _kernel_sum(influence, 1 - np.arange(1, lags + 1) / (lags + 1)).diagonal()
+    return fit, np.sqrt(variances * periods / (periods - count))
+
+
+def _kernel_sum(values: Floats, weights: Floats) -> Floats:
+    """Of the columns' products at each lag, with `weights` for lags from 1.
+
+    statsmodels and arch have this, but importing either takes as long as a whole report.
+    """
+    lagged = sum(weight * values[lag:].T @ values[:-lag] for lag, weight in enumerate(weights, 1))
+    total: Floats = values.T @ values + lagged + np.transpose(lagged)
+    return total
+
+
+def _parzen(values: Floats, bandwidth: float) -> Floats:
+    x = np.arange(1, bandwidth + 1) / (bandwidth + 1)
+    return _kernel_sum(values, np.where(x <= 0.5, 1 - 6 * x**2 * (1 - x), 2 * (1 - x) ** 3)) / len(values)
 
 
 def _sharpe_difference(moments: Floats, periods: int) -> tuple[Floats, Floats]:
@@ -127,8 +162,6 @@ def _sharpe_difference(moments: Floats, periods: int) -> tuple[Floats, Floats]:
 
 def _long_run_covariance(centred: Floats) -> Floats:
     """Parzen kernel with Andrews' (1991) bandwidth, after prewhitening by a VAR(1)."""
-    from arch.covariance.kernel import Parzen
-
     periods, columns = centred.shape
     left, singular, right = np.linalg.svd(np.linalg.lstsq(centred[:-1], centred[1:])[0].T)
     persistence = left * np.minimum(singular, _MOST_PERSISTENCE) @ right
@@ -137,7 +170,7 @@ def _long_run_covariance(centred: Floats) -> Floats:
     weight = (white[1:] - rho * white[:-1]).var(axis=0) ** 2 / (1 - rho) ** 4
     alpha = (4 * rho**2 * weight / (1 - rho) ** 4).sum() / weight.sum()
     bandwidth = min(2.6614 * (alpha * periods) ** 0.2, periods - 2)
-    inner = np.asarray(Parzen(white, bandwidth, center=False).cov.long_run)
+    inner = _parzen(white, bandwidth)
     recolour = np.linalg.inv(np.eye(columns) - persistence)
     covariance: Floats = recolour @ inner @ recolour.T * periods / (periods - columns)
     return covariance

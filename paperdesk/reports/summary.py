@@ -1,6 +1,7 @@
 """One account, or several together, as one record."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from math import nan
 from typing import Any
 
@@ -27,14 +28,17 @@ def summarise(
 ) -> pd.Series:
     performance = Performance.of(*accounts)
     figures = performance.figures()
-    unrealised = sum(
-        unrealised_gain(rows, rows.last_day()) - unrealised_gain(rows, rows.day_before()) for rows in accounts
-    )
-    figures |= {"realised": figures["price_pnl"] - unrealised, "unrealised": unrealised}
-    figures |= _targets(accounts, performance)
+    with ThreadPoolExecutor(1) as pool:  # Parquet is decoded while SQLite reads
+        market = pool.submit(_against_the_market, workspace, accounts[0].account.data, performance, benchmark)
+        unrealised = sum(
+            unrealised_gain(rows, rows.last_day()) - unrealised_gain(rows, rows.day_before())
+            for rows in accounts
+        )
+        figures |= {"realised": figures["price_pnl"] - unrealised, "unrealised": unrealised}
+        figures |= _targets(accounts, performance)
     figures |= {"benchmark": None, "benchmark_annual_return": nan, "alpha": nan, "beta": nan}
     try:
-        figures |= _against_the_market(DataSet(workspace, accounts[0].account.data), performance, benchmark)
+        figures |= market.result()
     except PaperdeskError:
         if benchmark:  # without one, the ledger alone must be enough
             raise
@@ -53,8 +57,10 @@ def _targets(accounts: Sequence[AccountRows], performance: Performance) -> dict[
     ).to_dict()
 
 
-def _against_the_market(dataset: DataSet, performance: Performance, name: str | None) -> dict[str, Any]:
-    data, periods = dataset.version(), performance.periods_a_year
+def _against_the_market(
+    workspace: Workspace, data_name: str, performance: Performance, name: str | None
+) -> dict[str, Any]:
+    data, periods = DataSet(workspace, data_name).version(), performance.periods_a_year
     figures: dict[str, Any] = {}
     if (returns := benchmark_returns(data, performance, name)) is not None:
         figures["alpha"], figures["beta"] = metrics.alpha_beta(

@@ -4,6 +4,7 @@ import pytest
 from scipy import signal, stats
 
 from paperdesk.reports.significance import (
+    _parzen,
     diebold_mariano,
     factor_loadings,
     newey_west,
@@ -29,6 +30,26 @@ def test_newey_west_matches_a_worked_example():
 def test_newey_west_without_lags_is_students_t():
     sample = np.random.default_rng(0).normal(0.1, 1, 200)
     assert newey_west(sample, 0).statistic == pytest.approx(stats.ttest_1samp(sample, 0).statistic)
+
+
+@pytest.mark.parametrize("lags", [0, 5, 70])
+def test_loadings_and_their_errors_are_those_of_statsmodels(lags):
+    from statsmodels.api import OLS, add_constant
+
+    excess, factor = map(pd.Series, wild_pair(np.random.default_rng(0), 60))
+    factors = pd.DataFrame({"a": factor, "b": factor**2})
+    options = {"maxlags": lags, "use_correction": True}
+    fit = OLS(excess, add_constant(factors)).fit(cov_type="HAC", cov_kwds=options)
+    expected = np.column_stack([fit.params, fit.bse, fit.tvalues, fit.pvalues])
+    np.testing.assert_allclose(factor_loadings(excess, factors, 1, lags), expected)
+
+
+@pytest.mark.parametrize("bandwidth", [0.4, 3.0, 7.6])
+def test_the_parzen_kernel_is_that_of_arch(bandwidth):
+    from arch.covariance.kernel import Parzen
+
+    pair = np.column_stack(wild_pair(np.random.default_rng(0)))
+    np.testing.assert_allclose(_parzen(pair, bandwidth), Parzen(pair, bandwidth, center=False).cov.long_run)
 
 
 def test_diebold_mariano_favours_the_better_forecast_on_common_dates():

@@ -1,5 +1,6 @@
 """What an account's holdings cost, and what it meant to hold."""
 
+import json
 from collections import defaultdict
 from math import nan
 
@@ -9,39 +10,42 @@ from paperdesk.store.queries.account import AccountRows
 
 _DAYS_BACK = (32, 512)  # most holdings were opened lately, and then older fills need not be read
 _SINCE = "account_id = :id AND date > :since AND date <= :day"
-_MOVES = f"""
-    WITH held AS (SELECT security FROM positions WHERE account_id = :id AND date = :day
-                  UNION SELECT security FROM events WHERE account_id = :id AND kind = 'rename'),
-    -- Fills have no index by date, but the days say how many to look for, from the newest back.
-    traded AS (SELECT security, quantity, price - slippage / quantity AS price, date, id FROM fills
-               WHERE {_SINCE} ORDER BY order_id DESC LIMIT (SELECT total(fills) FROM days WHERE {_SINCE}))
-    SELECT security, quantity, price, kind FROM (
-        SELECT security, quantity, price, NULL AS kind, date, 1 AS turn, id FROM traded WHERE security IN held
-        UNION ALL
-        SELECT security, quantity, -cash / quantity, kind, date,
-               iif(kind IN ('spinoff', 'takeover') AND :fill != 'same-close', 2, 0), id
-        FROM events WHERE {_SINCE} AND quantity != 0 AND security IN held)
-    ORDER BY date, turn, id"""
+# Fills have no index by date, but the days say how many to look for, from the newest back.
+_RECENT_FILLS = f"""(SELECT * FROM fills WHERE {_SINCE}
+                     ORDER BY order_id DESC LIMIT (SELECT total(fills) FROM days WHERE {_SINCE}))"""
 
 
 def cost_basis(rows: AccountRows, day: str | None) -> pd.Series:
     """What each holding at that close cost, at average prices before costs; negative for a short."""
-    held = _shares(rows, day)
+    cost = pd.Series(nan, list(_shares(rows, day)))
     earlier = """SELECT date FROM days WHERE account_id = :id AND date <= :day
                  ORDER BY date DESC LIMIT 1 OFFSET :back"""
     for since in [*(rows.value(earlier, day=day, back=back) for back in _DAYS_BACK), None]:
-        cost = pd.Series(_cost_since(rows, since, day), dtype=float).reindex(list(held))
-        if cost.notna().all():
-            break
+        if unknown := cost.index[cost.isna()].tolist():
+            found = _cost_since(rows, unknown, since, day)
+            cost[unknown] = [found[security] for security in unknown]
     return cost
 
 
-def _cost_since(rows: AccountRows, since: str | None, day: str | None) -> dict[str, float]:
+def _cost_since(rows: AccountRows, wanted: list[str], since: str | None, day: str | None) -> dict[str, float]:
     """NaN for a holding whose cost depends on what happened up to the close of `since`."""
+    moves = rows.ledger.execute(
+        f"""WITH wanted AS (SELECT value FROM json_each(:wanted)
+                            UNION SELECT security FROM events WHERE account_id = :id AND kind = 'rename')
+            SELECT security, quantity, price, kind FROM (
+                SELECT security, quantity, price - slippage / quantity AS price, NULL AS kind, date,
+                       1 AS turn, id
+                FROM {_RECENT_FILLS if since else "fills"} WHERE security IN wanted AND {_SINCE}
+                UNION ALL
+                SELECT security, quantity, -cash / quantity, kind, date,
+                       iif(kind IN ('spinoff', 'takeover') AND :fill != 'same-close', 2, 0), id
+                FROM events WHERE security IN wanted AND {_SINCE} AND quantity != 0)
+            ORDER BY date, turn, id""",
+        rows.parameters(wanted=json.dumps(wanted), since=since or "", day=day, fill=rows.account.fill),
+    )
+    moves.row_factory = None
     shares = _shares(rows, since)
     cost, carried = defaultdict(float, dict.fromkeys(shares, nan)), None
-    moves = rows.ledger.execute(_MOVES, rows.parameters(since=since or "", day=day, fill=rows.account.fill))
-    moves.row_factory = None
     for security, quantity, price, kind in moves:
         before = shares.get(security, 0.0)
         after = shares[security] = before + quantity

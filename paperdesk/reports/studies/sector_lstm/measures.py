@@ -11,7 +11,7 @@ from paperdesk.reports import metrics
 from paperdesk.reports.account import Account
 from paperdesk.reports.forecasts import Forecasts, forecasts_by_fit
 from paperdesk.reports.performance import Performance
-from paperdesk.reports.significance import newey_west
+from paperdesk.reports.significance import holm, newey_west
 from paperdesk.reports.studies.common import by_year
 from paperdesk.signals.cross_section import above_median
 from paperdesk.signals.model import SavedModel
@@ -130,7 +130,6 @@ def alignment(sectors: pd.DataFrame, sector: Result, base: Result) -> pd.DataFra
 def permutation_tests(years: pd.DataFrame, seed: int) -> pd.DataFrame:
     """Whether alignment with realised returns goes with a gain: one-sided, and with Holm's adjustment."""
     from scipy import stats
-    from statsmodels.stats.multitest import multipletests
 
     gains = pd.Index(["accuracy_gain", "sharpe_gain"], name="gain")
     tests = pd.DataFrame(np.nan, gains, ["pearson_r", "p_value", "holm_p_value"])
@@ -140,7 +139,7 @@ def permutation_tests(years: pd.DataFrame, seed: int) -> pd.DataFrame:
         for gain in gains:
             found = stats.pearsonr(years["with_realised"], years[gain], alternative="greater", method=method)
             tests.loc[gain, ["pearson_r", "p_value"]] = found.statistic, found.pvalue
-        tests["holm_p_value"] = multipletests(tests["p_value"], method="holm")[1]
+        tests["holm_p_value"] = holm(tests["p_value"])
     return tests
 
 
