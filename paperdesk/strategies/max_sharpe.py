@@ -1,6 +1,9 @@
 """The long-only, fully invested portfolio with the highest Sharpe ratio."""
 
+from functools import cache
+
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from paperdesk.arrays import Floats
 from paperdesk.errors import PaperdeskError
@@ -18,6 +21,19 @@ def max_sharpe(moments: Moments) -> Floats:
     convex; equal means give the least variance. In x = R y, where C = R'R, the Hessian is the identity that
     SLSQP starts from, so its first step lands on the optimum.
     """
+    # Waking BLAS's threads costs many times the whole solution, and changes its last digits.
+    with _thread_pools().limit(limits=1):
+        return _solved(moments)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.optimize  # noqa: F401 - a pool is found only once its library is loaded
+
+    return ThreadpoolController()
+
+
+def _solved(moments: Moments) -> Floats:
     from scipy.linalg import cholesky, solve_triangular
     from scipy.optimize import minimize
 

@@ -102,6 +102,7 @@ def test_a_live_account_keeps_its_fit_but_forecasts_from_the_edited_file(foresig
     paperdesk.run_once("2018-12-31")
     assert set(live.decisions["model_hash"]) == set(replay.decisions["model_hash"])
     assert replay.headline()["total_return"] > 0.3 > -0.2 > live.headline()["total_return"]
+    assert paperdesk.verify("live").empty
 
 
 def test_a_file_needs_a_stated_lag_and_known_symbols(foresight):

@@ -3,6 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 from scipy.optimize import nnls
+from threadpoolctl import threadpool_limits
 
 from paperdesk.errors import InputError
 from paperdesk.signals.portfolio.moments import Moments
@@ -97,3 +98,11 @@ def test_skfolios_optimisers_give_long_only_weights_even_from_a_singular_correla
 def test_an_unfit_allocator_is_refused(name, message):
     with pytest.raises(InputError, match=message):
         optimiser_class(name)
+
+
+def test_the_weights_do_not_depend_on_the_machines_threads():
+    def weights(threads):
+        with threadpool_limits(threads):
+            return [max_sharpe(problem(seed, 50)[0]) for seed in range(5)]
+
+    assert np.array_equal(weights(1), weights(2))

@@ -8,6 +8,7 @@ from paperdesk.scheduler.live.verifying.history import History
 from paperdesk.scheduler.plan import Plan
 from paperdesk.signals.fitting import forecast_rows
 from paperdesk.signals.forecasts import read_forecasts
+from paperdesk.signals.identity import edition_of
 from paperdesk.signals.model import Model, SavedModel
 from paperdesk.signals.saved import UnusableModelError, describe, load_fit
 from paperdesk.store.resuming import RecordedModel
@@ -75,5 +76,7 @@ class RecordedModels(Forecasting):
         market, workspace = self._market, self._plan.workspace
         data = self._history.versions.get(market.date(row), market.source).fingerprint
         if (member, data) not in self._stored:
-            self._stored[member, data] = read_forecasts(workspace, describe(workspace, member), market, data)
+            fit = describe(workspace, member)
+            current = read_forecasts(workspace, fit, market, data, edition_of(self._model, fit))
+            self._stored[member, data] = read_forecasts(workspace, fit, market, data) | current
         return self._stored[member, data]

@@ -58,7 +58,8 @@ class Record:
     def _differences(self, other: "Record") -> Iterator[Difference]:
         for stage in _SAME_CLOSE if self._account.fill == "same-close" else _STAGES:
             rows = self._rows(stage)
-            if pair := next((own for own in zip_longest(rows, other._rows(stage)) if own[0] != own[1]), None):
+            unequal = (own for own in zip_longest(rows, other._rows(stage)) if own[0] != own[1])
+            if pair := next((own for own in unequal if stage != "target" or not _same_target(*own)), None):
                 day, subject = key = min(row[:2] for row in pair if row)
                 ours, theirs = (row if row and row[:2] == key else None for row in pair)
                 of_weights = stage == "target" and not (ours and theirs and ours[2] == theirs[2])
@@ -73,6 +74,13 @@ class Record:
         )
         cursor.row_factory = None
         return cursor
+
+
+def _same_target(ours: _Row, theirs: _Row) -> bool:
+    """A solver's last digits may depend on the machine. The shares must still be equal."""
+    if not ours or not theirs or None in (ours[2], theirs[2]):
+        return False
+    return (ours[:2], ours[3]) == (theirs[:2], theirs[3]) and bool(abs(ours[2] - theirs[2]) < 1e-12)
 
 
 def _described(rows: Cursor, row: _Row, other: _Row) -> str:
