@@ -3,7 +3,7 @@ import sys
 from pathlib import Path
 
 MODULES = ["takeuchi.model", "takeuchi.pretraining", "pricing.model", "pricing.networks"]
-MODULES += ["portfolio.model", "portfolio.network", "timing.search", "sector_lstm.forest"]
+MODULES += ["portfolio.model", "portfolio.network", "timing.model", "timing.search", "sector_lstm.forest"]
 ABSENT = [
     "lazy_loader",
     "pyarrow",
