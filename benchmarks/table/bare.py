@@ -88,7 +88,7 @@ def export(out: str) -> None:
 
 
 def copy(out: str) -> None:
-    shutil.copytree(HOME, out)
+    shutil.copytree(HOME, out, ignore=shutil.ignore_patterns(".*"))
 
 
 def _returns(account: str) -> Any:

@@ -40,7 +40,8 @@ class _Stopwatch:
 
 
 def main(report: str, module: str, expression: str, figure: str = "None") -> None:
-    watch, found = _Stopwatch(), {}
+    watch = _Stopwatch()
+    found: dict[str, object] = {}
 
     @atexit.register  # by when worker processes have ended, so that their time is counted
     def write_report() -> None:

@@ -17,6 +17,7 @@ class _Recurrent(nn.Module):
 
 
 def _epoch(network: nn.Module, rows: float, shape: tuple[int, ...], batch_size: int) -> None:
+    torch.set_num_threads(1)  # as each of our folds has
     inputs, labels = torch.randn(batch_size, *shape), torch.randn(batch_size, 1)
     optimiser = torch.optim.AdamW(network.parameters())
     for _ in range(round(rows * _TRAINED_ON / batch_size)):

@@ -188,7 +188,7 @@ _INSPECTING = [
                 _sql("SELECT * FROM targets WHERE account_id = MAIN AND date = '2023-06-01'",
                      same_rows=False)),
     _inspection("compare", "Two accounts of 30 years", "compare main fund-0", "compare('main', 'fund-0')",
-                _bare("floor: empyrical", "[with_empyrical(own) for own in ('main', 'fund-0')]")),
+                _bare("floor: empyrical", "with_empyrical('main'), with_empyrical('fund-0')")),
     _inspection("report", "30 years", "report main --out $out.html", "report('main', '$out.html')",
                 _bare("QuantStats", "with_quantstats('main', '$out.html')")),
     _inspection("report-model", "A year of daily forecasts", "report modelled --out $out.html",

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -54,7 +55,7 @@ def young_and_old(files: str, settings: dict[str, object]) -> None:
     """
     for name in ("young", "old"):
         paperdesk.create_account(name, "sector-lstm", "us", settings=settings, start="2023-12-27", cash=1e9)
-    past = {"start": "2014-01-02", "end": "2023-12-26", "cash": 1e9}
+    past: dict[str, Any] = {"start": "2014-01-02", "end": "2023-12-26", "cash": 1e9}
     paperdesk.backtest("reversal", "us", "past", settings={"top": settings["top"], "keep": True}, **past)
     stored = paperdesk.account("old").record.settings | {"start": past["start"]}
     paperdesk.delete_account("old", confirm=True)
