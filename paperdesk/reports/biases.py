@@ -17,9 +17,9 @@ class Biases:
         found = [own for own in self._found if own.start.year <= end.year and own.end.year >= start.year]
         if end < self._last_day:
             # Where one series runs on past the rest, the data's last year is thin only after they stop.
-            found = [own for own in found if not own.count or own.start.year < self._last_day.year]
+            found = [own for own in found if not own.bars or own.start.year < self._last_day.year]
         if not found:
             return []
-        worst = max(found, key=lambda own: own.count)
+        worst = max(found, key=lambda own: own.bars)
         others = f" That is the worst of {len(found)} years with such gaps." if len(found) > 1 else ""
         return [f"Survivorship bias: {worst.detail}.{others}"]

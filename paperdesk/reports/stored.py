@@ -1,6 +1,7 @@
 """What a model forecast when an account decided."""
 
 import numpy as np
+import pandas as pd
 
 from paperdesk.arrays import Floats
 from paperdesk.market.market import Market
@@ -18,6 +19,12 @@ def stored_outputs(
         return read_forecasts(workspace, model, market, fingerprint)
     each = [read_forecasts(workspace, describe(workspace, own), market, fingerprint) for own in model.members]
     return {row: np.mean([own[row] for own in each], axis=0) for row in set(each[0]).intersection(*each)}
+
+
+def outputs_by_date(workspace: Workspace, models: pd.Series, market: Market) -> dict[pd.Timestamp, Floats]:
+    """`models` are hashes, by the dates on which they were used."""
+    stored = {own: stored_outputs(workspace, describe(workspace, own), market) for own in set(models)}
+    return {day: stored[model][market.row(day.date())] for day, model in models.items()}
 
 
 def scores_in(outputs: Floats) -> Floats:

@@ -52,9 +52,11 @@ def _targets(accounts: Sequence[AccountRows], performance: Performance) -> dict[
         gross, net = totals[0][["gross", "net"]].reindex(dates, method="ffill").fillna(0.0).mean()
     decided = pd.concat(totals)
     unmet = decided.loc[decided.index >= dates.min(), ["rounded_to_zero", "without_price"]].sum().astype(int)
-    return {"target_gross_exposure": gross, "target_net_exposure": net} | unmet.add_prefix(
-        "targets_"
-    ).to_dict()
+    return {
+        "target_gross_exposure": gross,
+        "target_net_exposure": net,
+        **unmet.add_prefix("targets_").to_dict(),
+    }
 
 
 def _against_the_market(

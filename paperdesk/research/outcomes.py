@@ -54,9 +54,4 @@ class Scale:
         return returns - self.bill_returns.reindex(returns.index)
 
     def measures(self, returns: pd.Series) -> dict[str, float]:
-        return {
-            "annual_return": metrics.annual_return(returns, self.periods),
-            "volatility": metrics.volatility(returns, self.periods),
-            "sharpe": metrics.sharpe(self.excess(returns), self.periods),
-            "max_drawdown": metrics.max_drawdown(returns),
-        }
+        return metrics.main_measures(returns, self.excess(returns), self.periods)

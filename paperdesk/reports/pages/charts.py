@@ -13,22 +13,20 @@ GAIN, LOSS, MUTED = "#2563a8", "#c8553d", "#98a2b0"
 _FEW_POINTS = 15  # a line of fewer gets markers, or a single day would not show
 
 
-def lines(data: Data, *, percent: bool = False, log: bool = False, x: str = "", y: str = "") -> go.Figure:
-    """A line a column, against the index. `x` and `y` name the axes."""
+def lines(data: Data, *, percent: bool = False, log: bool = False, x: str = "") -> go.Figure:
+    """A line a column, against the index. `x` names that axis."""
     style = {"type": "scatter", "mode": "lines" if len(data) > _FEW_POINTS else "lines+markers"}
-    up: dict[str, Any] = {"title": y}
-    if log:
-        up |= {"type": "log", "tickvals": _log_ticks(data.to_numpy(float))}
+    up = {"type": "log", "tickvals": _log_ticks(data.to_numpy(float))} if log else {}
     return _figure(data, style, {"title": x}, up, percent)
 
 
-def bars(data: Data, *, percent: bool = False, x: str = "", y: str = "") -> go.Figure:
+def bars(data: Data, *, percent: bool = False, x: str = "") -> go.Figure:
     """A group of bars a row. A single series is red below zero."""
     style: dict[str, Any] = {"type": "bar"}
     if isinstance(data, pd.Series):
         style["marker"] = _by_sign(data)
     across = {"title": x} if isinstance(data.index, pd.DatetimeIndex) else {"title": x, "type": "category"}
-    return _figure(data, style, across, {"title": y}, percent)
+    return _figure(data, style, across, {}, percent)
 
 
 def fading_lines(frame: pd.DataFrame, *, x: str = "") -> go.Figure:

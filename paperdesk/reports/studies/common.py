@@ -1,4 +1,4 @@
-"""Tables that several studies show."""
+"""What several studies share."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 Measures: TypeAlias = Mapping[str, Any] | pd.Series
+AS_PAPER = {"fill": "same-close", "cost": "0", "borrow": 0, "fractional": True}
 
 
 def by_row(rows: Mapping[Any, Measures], *names: str) -> pd.DataFrame:

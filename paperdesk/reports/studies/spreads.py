@@ -20,7 +20,6 @@ from paperdesk.reports.forecasts import Forecasts, forecasts_of
 from paperdesk.reports.significance import newey_west
 from paperdesk.reports.studies.framework import Run
 
-AS_PAPER = {"fill": "same-close", "cost": "0", "borrow": 0, "fractional": True}
 CONVENTIONS = (
     "Each leg is 100% of equity, and returns are monthly, over the bill rate. As paper: free fills at the "
     "decision's own close, which cannot be traded. Tradable: fills at the next price, 2 bp a half turn, and "

@@ -11,9 +11,9 @@ from paperdesk.reports.metrics import annual_return
 from paperdesk.reports.pages import charts
 from paperdesk.reports.significance import newey_west, sharpe_test
 from paperdesk.reports.studies import spreads
-from paperdesk.reports.studies.common import by_row, by_year, seed_spread, side_by_side
+from paperdesk.reports.studies.common import AS_PAPER, by_row, by_year, seed_spread, side_by_side
 from paperdesk.reports.studies.framework import Findings, Run
-from paperdesk.reports.studies.spreads import AS_PAPER, Spread
+from paperdesk.reports.studies.spreads import Spread
 from paperdesk.signals.cross_section import above_median
 from paperdesk.signals.takeuchi.model import LEAST_YEARS
 

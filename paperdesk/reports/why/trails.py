@@ -123,7 +123,7 @@ class _Day:
             "target_weight": target["weight"],
             "target_shares": target["shares"],
             "keep": target["weight"] is None,
-            "adjustments": " ".join(self.ledger.incidents(day)) or None,
+            "adjustments": " ".join(self.rows.on(day).incidents()["message"]) or None,
             **{key: decision[key] for key in _FROM_DECISION},
             **(self.scores.about(self.ledger.security, decision) if needs_data else {}),
         }

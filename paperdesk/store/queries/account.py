@@ -115,11 +115,10 @@ class AccountRows:
                 FROM decisions WHERE {IN_RANGE} ORDER BY date"""
         ).astype({"on_margin": bool})
 
-    def events(self, symbol: str | None = None) -> pd.DataFrame:
+    def events(self) -> pd.DataFrame:
         return self.frame(
             f"""SELECT date, symbol, kind, quantity, cash, position, note, security
-                FROM events WHERE {CHOSEN} ORDER BY id""",
-            symbol=symbol,
+                FROM events WHERE {IN_RANGE} ORDER BY id"""
         )
 
     def incidents(self) -> pd.DataFrame:

@@ -48,11 +48,6 @@ class TrailRows:
             day=day,
         )
 
-    def incidents(self, day: str) -> list[str]:
-        """What gates and limits did that day, to the whole account."""
-        found = self._all("SELECT message FROM incidents WHERE account_id = :id AND date = :day", day=day)
-        return [row["message"] for row in found]
-
     def interruption(self, day: str) -> str | None:
         """What has kept the account from deciding, since its last decision."""
         last = self._first(

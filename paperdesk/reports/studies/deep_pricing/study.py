@@ -10,10 +10,10 @@ import pandas as pd
 from paperdesk.arrays import Days
 from paperdesk.reports.pages import charts
 from paperdesk.reports.studies import spreads
-from paperdesk.reports.studies.common import by_row, by_year, side_by_side
+from paperdesk.reports.studies.common import AS_PAPER, by_row, by_year, side_by_side
 from paperdesk.reports.studies.deep_pricing import measures
 from paperdesk.reports.studies.framework import Findings, Run
-from paperdesk.reports.studies.spreads import AS_PAPER, Spread
+from paperdesk.reports.studies.spreads import Spread
 from paperdesk.signals.pricing.model import LEARNERS, PricingModel
 
 _SHORT_MONTHS, _QUICK_MONTHS = 60, 120

@@ -11,8 +11,7 @@ from paperdesk.market.view import MarketView
 from paperdesk.reports.account import Account
 from paperdesk.reports.metrics import sharpe
 from paperdesk.reports.significance import Inference, factor_loadings, newey_west
-from paperdesk.reports.stored import stored_outputs
-from paperdesk.signals.saved import describe
+from paperdesk.reports.stored import outputs_by_date
 from paperdesk.signals.timing.model import MONTHS_HELD, OUTPUTS, TimingModel, fund_column
 from paperdesk.signals.timing.predictors import Months
 
@@ -38,11 +37,7 @@ def rebalance_forecasts(account: Account, model: TimingModel, market: Market) ->
     rebalances = decisions[(decisions.index.month - model.month) % MONTHS_HELD[model.rebalance] == 0]
     view = MarketView(market, len(market.dates) - 1)
     column = fund_column(view, model.symbol)
-    stored = {
-        fit: stored_outputs(account.workspace, describe(account.workspace, fit), market)
-        for fit in set(rebalances)
-    }
-    outputs = [stored[fit][market.row(day.date())][column] for day, fit in rebalances.items()]
+    outputs = [own[column] for own in outputs_by_date(account.workspace, rebalances, market).values()]
     months = Months(view, column)
     following = pd.Series(months.excess_returns(), pd.DatetimeIndex(months.dates)).shift(-1)
     return pd.DataFrame(outputs, rebalances.index, OUTPUTS, float).assign(actual=following)

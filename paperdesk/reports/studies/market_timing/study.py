@@ -12,7 +12,7 @@ from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.view import MarketView
 from paperdesk.reports.pages import charts
-from paperdesk.reports.studies.common import by_row
+from paperdesk.reports.studies.common import AS_PAPER, by_row
 from paperdesk.reports.studies.framework import Findings, Run
 from paperdesk.reports.studies.market_timing import measures
 from paperdesk.reports.studies.market_timing.cases import Case
@@ -26,7 +26,7 @@ _START, _LONG_WINDOW_START, _END = date(1955, 1, 1), date(1969, 1, 1), date(2018
 _QUICK_SEARCH = {"candidates": 4, "ensemble": 2, "epochs": 20}
 _VARIED = ("learner", "rebalance", "bounds", "rule", "years", "without")
 # A full weight of 2 must not shrink for its own costs.
-_FRICTIONLESS = {"fill": "same-close", "cost": "0bps", "borrow": 0, "fractional": True, "max_gross": 3}
+_FRICTIONLESS = AS_PAPER | {"max_gross": 3}
 _CER_NOTE = (
     "cer is the annual certainty-equivalent return over the horizon, cer_p the one-sided p-value of its lead "
     "over eh, and sharpe is monthly."

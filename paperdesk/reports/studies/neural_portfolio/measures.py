@@ -5,9 +5,8 @@ import pandas as pd
 
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
-from paperdesk.reports.stored import stored_outputs
+from paperdesk.reports.stored import outputs_by_date
 from paperdesk.signals.portfolio.moments import log_returns
-from paperdesk.signals.saved import describe
 
 DAYS_A_YEAR = 252
 REALISED_DAYS = 21
@@ -32,12 +31,8 @@ def averaged_log_measures(weights: pd.DataFrame, following: pd.DataFrame) -> dic
 
 
 def means_and_volatilities(account: Account, market: Market) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """By decision date, for an account that has one fit."""
-    decisions = account.decisions
-    stored = stored_outputs(
-        account.workspace, describe(account.workspace, decisions["model_hash"][0]), market
-    )
-    rows = {day: stored[market.row(day.date())] for day in decisions["date"]}
+    """By decision date."""
+    rows = outputs_by_date(account.workspace, account.decisions.set_index("date")["model_hash"], market)
     means, volatilities = (
         pd.DataFrame([own[:, output] for own in rows.values()], list(rows))
         .rename(columns=market.securities.item)

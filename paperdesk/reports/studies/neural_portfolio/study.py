@@ -11,7 +11,7 @@ from paperdesk.errors import InputError
 from paperdesk.reports.account import Account
 from paperdesk.reports.pages import charts
 from paperdesk.reports.significance import sharpe_test
-from paperdesk.reports.studies.common import by_row, side_by_side
+from paperdesk.reports.studies.common import AS_PAPER, by_row, side_by_side
 from paperdesk.reports.studies.framework import Findings, Run
 from paperdesk.reports.studies.neural_portfolio import measures
 from paperdesk.reports.studies.neural_portfolio.measures import DAYS_A_YEAR
@@ -84,8 +84,7 @@ def _run_accounts(run: Run) -> _Accounts:
             accounts.tradable.setdefault(name, []).append(tradable)
             if as_paper:
                 once = own if strategy == _EQUAL else own | {"train_until": eve}
-                free = {"fill": "same-close", "cost": "0", "fractional": True}
-                paper = run.backtest(f"paper-{label}", strategy, once, start=eve, **free, **common)
+                paper = run.backtest(f"paper-{label}", strategy, once, start=eve, **AS_PAPER, **common)
                 accounts.as_paper.setdefault(name, []).append(paper)
 
     # First, since it refuses unsuitable data without training anything.
