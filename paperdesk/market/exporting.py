@@ -44,7 +44,7 @@ def export_data(
         wanted = [canonical(symbol) for symbol in symbols or ()]
         for symbol in wanted:
             if symbol not in held:
-                raise unknown_name(f"symbol in the {table} of {name!r}", symbol, held)
+                raise unknown_name(f"symbol in the {table} of {name!r}", symbol, held.tolist())
         return wanted or held
 
     if table == "bars":
@@ -108,12 +108,7 @@ def describe(version: Version, extents: _Extents | None = None) -> dict[str, Any
     symbols = set().union(*(extents[segment][0] for segment in segments))
     ends = [day for segment in segments for day in extents[segment][1]]
     about = version.about
-    values = [version.name, version.number, about.basis, about.frequency, about.calendar]
-    values += [
-        len(symbols),
-        min(ends, default=None),
-        max(ends, default=None),
-        len(current_rows(version, "events")),
-    ]
+    values = [version.name, version.number, about.basis, about.frequency, about.calendar, len(symbols)]
+    values += [min(ends, default=None), max(ends, default=None), len(current_rows(version, "events"))]
     values += [distinct("membership", "symbol"), distinct("sectors", "symbol"), distinct("macro", "series")]
     return dict(zip(_DESCRIPTION, [*values, version.created_at], strict=True))

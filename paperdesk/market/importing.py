@@ -11,13 +11,16 @@ from typing import TypeAlias
 import pandas as pd
 
 from paperdesk.errors import InputError
-from paperdesk.market import files
 from paperdesk.market.calendar import exchange
 from paperdesk.market.checks.events import check_events
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.exporting import describe
 from paperdesk.market.files.cells import NoRows
-from paperdesk.market.files.opening import SUFFIXES
+from paperdesk.market.files.listings import read_events, read_sectors, read_spells_or_lists
+from paperdesk.market.files.macro import read_macro
+from paperdesk.market.files.opening import SUFFIXES, Source
+from paperdesk.market.files.options import ReadOptions
+from paperdesk.market.files.prices import Prices, read_prices
 from paperdesk.market.market import Market
 from paperdesk.market.merging.bars import merge_bars
 from paperdesk.market.merging.changes import Changes
@@ -25,7 +28,7 @@ from paperdesk.market.merging.rows import merge_macro, merge_membership, merge_r
 from paperdesk.progress import track
 from paperdesk.workspace import Home, Workspace
 
-Sources: TypeAlias = "files.Source | Sequence[files.Source] | None"
+Sources: TypeAlias = "Source | Sequence[Source] | None"
 _NOT_DATA = (".", "~$", "__macosx", "readme", "license", "licence")
 
 
@@ -55,7 +58,7 @@ def import_data(
     Returns the data set's description, how many rows were new and revised, and any `notices`.
     """
     dataset = DataSet(Workspace.at(home), name)
-    shared = partial(files.ReadOptions, columns or {}, header, date_order, decimal, encoding)
+    shared = partial(ReadOptions, columns or {}, header, date_order, decimal, encoding)
     for_prices = shared(sheet=sheet, symbol=symbol, basis=basis, wide=wide, to_daily=to_daily)
     for_others = shared(sheet=None if prices else sheet)
     tables = [list(_each(sources)) for sources in (events, membership, sectors, macro)]
@@ -66,7 +69,7 @@ def import_data(
             "There is nothing to import. Give price files, or --membership, --sectors, --macro or --events."
         )
     bars, notices = _read_prices(price_files, for_prices)
-    readers = files.read_events, files.read_spells_or_lists, files.read_sectors, files.read_macro
+    readers = read_events, read_spells_or_lists, read_sectors, read_macro
     event_rows, members, sector_rows, editions = (
         [read(source, for_others) for source in own] for read, own in zip(readers, tables, strict=True)
     )
@@ -124,14 +127,12 @@ def _event_notices(version: Version) -> list[str]:
     return faults[:5] + more
 
 
-def _read_prices(
-    sources: Sequence[files.Source], options: files.ReadOptions
-) -> tuple[list[files.Prices], list[str]]:
+def _read_prices(sources: Sequence[Source], options: ReadOptions) -> tuple[list[Prices], list[str]]:
     """The files' prices, and notices about them."""
     read, empty, notices = [], [], []
     for source in track(sources, "Reading prices", len(sources)) if sources else ():
         try:
-            read.append(files.read_prices(source, options))
+            read.append(read_prices(source, options))
         except NoRows as error:
             empty.append(error)
     if empty and not read:
@@ -144,7 +145,7 @@ def _read_prices(
     return read, notices
 
 
-def _each(sources: "Sources | Sequence[Sources]", taken: Collection[Path] = ()) -> Iterator[files.Source]:
+def _each(sources: "Sources | Sequence[Sources]", taken: Collection[Path] = ()) -> Iterator[Source]:
     """A folder stands for its files, less those `taken` as other tables."""
     if isinstance(sources, pd.DataFrame):
         yield sources

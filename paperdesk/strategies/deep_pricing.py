@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import Field, field_validator
 
 from paperdesk.errors import InputError
-from paperdesk.market.files import read_characteristics
+from paperdesk.market.files.values import read_characteristics
 from paperdesk.market.market import Market
 from paperdesk.signals.model import Model
 from paperdesk.signals.pricing.model import TRAINING, Learner, PricingModel

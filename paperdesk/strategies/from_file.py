@@ -13,7 +13,8 @@ from pydantic import Field, field_validator
 
 from paperdesk.arrays import Bools, Floats, Ints, Texts
 from paperdesk.errors import InputError
-from paperdesk.market.files import ReadOptions, read_values
+from paperdesk.market.files.options import ReadOptions
+from paperdesk.market.files.values import read_values
 from paperdesk.market.market import Market
 from paperdesk.market.tickers import day_numbers
 from paperdesk.market.view import MarketView

@@ -295,3 +295,12 @@ def test_one_bad_file_exits_2_and_changes_nothing(cli, tmp_path):
     assert json.loads(cli("data", "list", "--format", "json").stdout) == []
     assert cli(*command).returncode == 0
     assert json.loads(cli("data", "list", "--format", "json").stdout)[0]["end"] == "2024-01-02"
+
+
+def test_exports_of_what_is_not_there():
+    import_data(name="d", macro=pd.DataFrame({"date": DAYS, "vix": 20.0}))
+    assert export_data("d").empty
+    import_data(download("closes", 3), name="d")
+    with pytest.raises(InputError, match=r"KOO.*KO\b"):
+        export_data("d", symbols=["koo"])
+    assert list_data("d")["symbols"].tolist() == [0, 1]

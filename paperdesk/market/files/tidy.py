@@ -56,18 +56,8 @@ def in_key_order(table: pd.DataFrame, keys: Sequence[str], origin: str) -> pd.Da
 def _ranks(table: pd.DataFrame, keys: Sequence[str]) -> Ints:
     ranks = np.zeros(len(table), dtype=np.intp)
     for key in keys:
-        column = table[key].array
-        if isinstance(column, pd.Categorical):
-            codes, count = column.codes, len(column.categories)
-        elif column.dtype.kind == "M" and len(column) and not column.isna().any():
-            codes = np.asarray(column).astype("datetime64[D]").view(np.intp)
-            codes -= codes.min()
-            count = codes.max()
-        else:
-            codes, distinct = pd.factorize(column, sort=True)
-            count = len(distinct)
-        ranks *= count + 2
-        ranks += codes
+        codes, distinct = pd.factorize(table[key], sort=True)
+        ranks = ranks * (len(distinct) + 1) + codes
     return ranks
 
 

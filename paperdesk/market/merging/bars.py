@@ -1,7 +1,7 @@
 """Which bars of some price files are new to a data set, on the data set's own basis."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, replace
 from typing import NamedTuple
 
@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from paperdesk.arrays import Floats, Ints
 from paperdesk.errors import InputError
-from paperdesk.market.files import Prices
 from paperdesk.market.files.bars import bars_of, in_order
 from paperdesk.market.files.opening import MOST_ROWS
+from paperdesk.market.files.prices import Prices
 from paperdesk.market.merging.changes import Changes
 from paperdesk.market.merging.joining import History, Scale
 from paperdesk.market.merging.monthly import on_shared_dates, with_months_finished
@@ -41,18 +41,15 @@ class _Joined(NamedTuple):
 def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> list[pd.DataFrame]:
     """Returns the events that came with the prices."""
     version = changes.version
+    replaced = (
+        {symbol for prices in files for symbol in prices.bars["symbol"].unique()} if replacing else set()
+    )
     notes = {key: version.notes.get(key, {}) for key in ("chained", "permnos")}
-    chained, last_bars = notes.values()
-    if replacing:
-        symbols = {symbol for prices in files for symbol in prices.bars["symbol"].unique()}
-        chained = {symbol: scale for symbol, scale in chained.items() if symbol not in symbols}
-        last_bars = {permno: bar for permno, bar in last_bars.items() if bar[1] not in symbols}
-        _drop_symbols(changes, symbols)
-    if version.about.frequency == "monthly":
-        redated = with_months_finished(changes.overwrite.get("bars", version.read("bars")), files)
-        changes.overwrite |= {} if redated is None else {"bars": redated}
+    scales = {symbol: Scale(*own) for symbol, own in notes["chained"].items() if symbol not in replaced}
+    last_bars = {permno: bar for permno, bar in notes["permnos"].items() if bar[1] not in replaced}
+    _rewrite_stored(changes, files, replaced)
     stored = StoredBars(changes.overwrite.get("bars", version))
-    files, last_bars = linked(files, last_bars)
+    files, permnos = linked(files, last_bars)
 
     bars_by_day = _counted(stored.day_numbers())
     if bars_by_day.sum() + sum(len(prices.bars["date"]) for prices in files) > MOST_ROWS:
@@ -67,7 +64,6 @@ def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> li
     if frequency == "monthly":
         runs = on_shared_dates(runs, np.flatnonzero(bars_by_day) - _DAY_RANGE)
 
-    scales = {symbol: Scale(*factors) for symbol, factors in chained.items()}
     events: list[pd.DataFrame] = []
     changed, revised, noticed = {}, 0, defaultdict(list)
     for symbol, own in sorted(_join(stored, runs, basis == "raw", scales).items()):
@@ -85,17 +81,22 @@ def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> li
     changes.about = About(basis, frequency, calendar)
     if changes:
         chained = {symbol: list(astuple(scale)) for symbol, scale in scales.items() if scale != Scale()}
-        latest = {"chained": chained, "permnos": last_bars}
+        latest = {"chained": chained, "permnos": permnos}
         changes.notes |= {key: value for key, value in latest.items() if value != notes[key]}
     return [*events, *(prices.events for prices in files if prices.events is not None)]
 
 
-def _drop_symbols(changes: Changes, symbols: set[str]) -> None:
-    if not symbols.isdisjoint(StoredBars(changes.version).spans.index):
-        dropped = pa.array(sorted(symbols))
+def _rewrite_stored(changes: Changes, files: Sequence[Prices], replaced: set[str]) -> None:
+    """The two changes that appending cannot make: dropping symbols, and moving a month's date."""
+    if replaced and not replaced.isdisjoint(StoredBars(changes.version).spans.index):
+        dropped = pa.array(sorted(replaced))
         batches = changes.version.batches("bars", SCHEMAS["bars"].names)
         kept = (bars.filter(pc.invert(pc.is_in(bars["symbol"], dropped))) for bars in batches)
         changes.overwrite["bars"] = pa.Table.from_batches(kept)
+    if changes.version.about.frequency == "monthly":
+        bars = changes.overwrite.get("bars", changes.version.read("bars"))
+        if (redated := with_months_finished(bars, files)) is not None:
+            changes.overwrite["bars"] = redated
 
 
 def _counted(batches: Iterable[Ints]) -> Ints:
@@ -109,26 +110,23 @@ def _join(
     stored: StoredBars, runs: Mapping[str, Sequence[Run]], raw: bool, scales: Mapping[str, Scale]
 ) -> dict[str, _Joined]:
     """To each symbol's recent bars; to its whole history only where the joining reaches back that far."""
-
-    def joined(symbols: Iterable[str], starts: Mapping[str, int]) -> Iterator[tuple[str, _Joined]]:
+    spans = stored.spans[stored.spans.index.isin(runs)]
+    oldest, newest = (dict(zip(spans.index, day_numbers(spans[end]), strict=True)) for end in spans)
+    begins = {symbol: min(run.days[0] for run in runs[symbol]) for symbol in oldest}
+    starts = {symbol: min(begins[symbol], newest[symbol]) - _LEAD_DAYS for symbol in oldest}
+    found: dict[str, _Joined] = {}
+    while left := sorted(runs.keys() - found.keys()):
         held = {symbol: run for symbol, run, _ in runs_of(bars_of(stored.since(starts)))}
-        for symbol in sorted(symbols):
+        for symbol in left:
             history = History(symbol, raw, held.get(symbol), scales.get(symbol, Scale()))
             for run in sorted(runs[symbol], key=lambda own: (own.days[0], own.days[-1])):
                 history.add(run)
-            result = _Joined(*history.changes(), history.scale, history.notices)
-            if symbol in starts and starts[symbol] > firsts[symbol]:
-                earliest = held[symbol].days[0]
-                if earliest >= begins[symbol] or earliest in result.bars.days:
-                    continue
-            yield symbol, result
-
-    spans = stored.spans[stored.spans.index.isin(runs)]
-    firsts, lasts = (dict(zip(spans.index, day_numbers(spans[end]), strict=True)) for end in spans)
-    begins = {symbol: min(run.days[0] for run in runs[symbol]) for symbol in firsts}
-    found = dict(joined(runs, {symbol: min(begins[symbol], lasts[symbol]) - _LEAD_DAYS for symbol in firsts}))
-    deeper = runs.keys() - found.keys()
-    return found | dict(joined(deeper, dict.fromkeys(deeper, ALWAYS)))
+            bars, revised = history.changes()
+            edge = held[symbol].days[0] if symbol in held else None
+            if edge is None or edge == oldest[symbol] or (edge < begins[symbol] and edge not in bars.days):
+                found[symbol] = _Joined(bars, revised, history.scale, history.notices)
+        starts = dict.fromkeys(runs.keys() - found.keys(), ALWAYS)
+    return found
 
 
 def _listed(symbols: Sequence[str]) -> str:

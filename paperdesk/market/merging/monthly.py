@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import pyarrow as pa
 
 from paperdesk.arrays import Ints
 from paperdesk.errors import InputError
-from paperdesk.market.files import Prices
+from paperdesk.market.files.prices import Prices
 from paperdesk.market.merging.runs import Run
 from paperdesk.market.tables import to_arrow
 
@@ -19,22 +20,21 @@ _LONG_WEEKEND = pd.Timedelta(days=4)
 def on_shared_dates(runs: Mapping[str, Sequence[Run]], stored_days: Ints) -> dict[str, list[Run]]:
     """Monthly bars take one date a month, whether a vendor writes the last trading day or the 31st."""
 
-    def months(days: Ints) -> list[int]:
-        numbers: list[int] = days.astype("M8[D]").astype("M8[M]").astype(np.intp).tolist()
-        return numbers
-
-    day_of_month: dict[int, int] = {}
-    for days in (np.concatenate([run.days for own in runs.values() for run in own]), stored_days):
-        distinct = np.unique(days)
-        day_of_month.update(zip(months(distinct), distinct.tolist(), strict=True))
+    given = np.unique(np.concatenate([run.days for own in runs.values() for run in own]))
+    days = np.concatenate([given, stored_days])  # the last of a month stays: a stored one, if there is one
+    day_of_month = dict(zip(_months(days), days.tolist(), strict=True))
     shared = {
-        symbol: [replace(run, days=np.array([day_of_month[m] for m in months(run.days)])) for run in own]
+        symbol: [replace(run, days=np.array([day_of_month[m] for m in _months(run.days)])) for run in own]
         for symbol, own in runs.items()
     }
     for symbol, own in shared.items():
         if any((np.diff(run.days) == 0).any() for run in own):
             raise InputError(f"{symbol} has two bars in one month, among monthly bars. Remove one.")
     return shared
+
+
+def _months(days: Ints) -> list[date]:
+    return list(days.astype("M8[D]").astype("M8[M]").tolist())
 
 
 def with_months_finished(stored: pa.Table, files: Sequence[Prices]) -> pa.Table | None:

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from paperdesk.market.files import Prices
 from paperdesk.market.files.bars import bars_of, in_order
+from paperdesk.market.files.prices import Prices
 
 LastBars = Mapping[str, Sequence[Any]]
 """Each live PERMNO's last date, ticker and adjusted close, as JSON."""

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Bools, Floats, Ints
-from paperdesk.market.files import Prices
 from paperdesk.market.files.bars import Bars
+from paperdesk.market.files.prices import Prices
 from paperdesk.market.files.tidy import blank
 from paperdesk.market.tables import BAR_FIELDS, Basis
 

@@ -7,12 +7,12 @@ from datetime import UTC, date, datetime
 import pandas as pd
 
 from paperdesk.errors import InputError
-from paperdesk.market import files
 from paperdesk.market.dataset import DataSet, Version
+from paperdesk.market.files.listings import read_membership
+from paperdesk.market.files.opening import Source
 from paperdesk.market.pulling.outcome import Pulled
 from paperdesk.market.pulling.pull import Pull
 from paperdesk.market.pulling.recipe import Recipe
-from paperdesk.market.pulling.revisions import pending_revision
 from paperdesk.market.symbols import canonical
 from paperdesk.market.tables import About, among, current_rows
 from paperdesk.market.tickers import Tickers
@@ -23,7 +23,7 @@ def pull_data(
     name: str,
     *,
     symbols: Iterable[str] = (),
-    membership: "files.Source | None" = None,
+    membership: "Source | None" = None,
     universe: str | None = None,
     preset: str | None = None,
     series: Iterable[str] = (),
@@ -42,7 +42,7 @@ def pull_data(
     compares all of history with the vendor's. One symbol's or series' failure is a row, not an error.
     """
     dataset, now = DataSet(Workspace.at(home), name), _aware(now or datetime.now(UTC))
-    spells = None if membership is None else files.read_membership(membership)
+    spells = None if membership is None else read_membership(membership)
     with dataset.locked():
         version = dataset.latest()
         before = Recipe.of(version) or Recipe()
@@ -83,7 +83,7 @@ def refresh(dataset: DataSet, now: datetime, held: Collection[str] = ()) -> Pull
     with dataset.locked():
         version = dataset.version()
         if (recipe := Recipe.of(version)) is None:
-            return Pulled(version, False, {}, pending_revision(dataset))
+            return Pulled(version, {})
         tickers = {canonical(Tickers.first_ticker(symbol)) for symbol in held}
         return Pull(dataset, recipe, version.about, _aware(now), tickers).what_is_missing()
 

@@ -21,9 +21,7 @@ class Outcome:
 @dataclass(frozen=True)
 class Pulled:
     version: Version
-    published: bool  # whether that version is new
     outcomes: Mapping[str, Outcome]  # by the name of everything asked for
-    waiting: list[str]  # as `pending_revision`
 
     @property
     def failed(self) -> dict[str, str]:

@@ -15,21 +15,21 @@ from paperdesk.market.pulling import first_seen
 from paperdesk.market.pulling.bars import Asker, Wanted, vendor_of
 from paperdesk.market.pulling.outcome import Outcome, Pulled
 from paperdesk.market.pulling.recipe import Recipe
-from paperdesk.market.pulling.revisions import counts, keep_waiting, pending_revision, waiting_bars
+from paperdesk.market.pulling.revisions import counts, keep_waiting, waiting_bars
 from paperdesk.market.sources import published
 from paperdesk.market.sources.network import SourceError
 from paperdesk.market.sources.prices import NO_BARS
 from paperdesk.market.stored_bars import StoredBars
 from paperdesk.market.tables import KEYS, About, TableName, among, current_rows, joined
 
-SETTLING = timedelta(minutes=20)  # after the close, until vendors' bars are final and free to ask for
+_SETTLING = timedelta(minutes=20)  # after the close, until vendors' bars are final and free to ask for
 _MACRO_OVERLAP = pd.Timedelta(days=800)
 _DAY = pd.Timedelta(days=1)
 
 
 def finished_session(calendar: str, now: datetime) -> date:
     """The last session whose bars a pull at that moment stores."""
-    return last_closed_session(calendar, now - SETTLING)
+    return last_closed_session(calendar, now - _SETTLING)
 
 
 class Pull:
@@ -192,4 +192,4 @@ class Pull:
             # Noted, so that a later import does not infer another calendar.
             notes = self.recipe.notes | ({"calendar": self.about.calendar} if self.recipe.has_prices else {})
             version = self.dataset.publish(self.dataset.stage(append=new, about=self.about, notes=notes))
-        return Pulled(version, version is not self.version, self.outcomes, pending_revision(self.dataset))
+        return Pulled(version, self.outcomes)

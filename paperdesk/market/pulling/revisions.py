@@ -16,12 +16,8 @@ from paperdesk.market.tickers import ALWAYS
 from paperdesk.workspace import Home, Workspace, atomic_path
 
 
-def pending_revision(dataset: DataSet) -> list[str]:
-    """The symbols whose large revision waits for `data accept`. Their newer bars wait with it."""
-    return sorted(waiting_bars(dataset)["symbol"].unique())
-
-
 def waiting_bars(dataset: DataSet) -> pd.DataFrame:
+    """Those of the symbols whose large revision waits for `data accept`: the revised and the newer."""
     try:
         return pq.read_table(_waiting_file(dataset)).to_pandas(date_as_object=False)
     except FileNotFoundError:
@@ -76,12 +72,8 @@ def accept_data(name: str, *, keep_stored: bool = False, home: Home = None) -> p
             recipe = replace(recipe, kept=recipe.kept | last_days.dt.strftime("%F").to_dict())
         version = dataset.publish(dataset.stage(append={"bars": rows}, notes=recipe.notes))
         keep_waiting(dataset, joined("bars"))
-    return (
-        counts(rows)
-        .reindex(sorted(waiting["symbol"].unique()), fill_value=0)
-        .reset_index()
-        .assign(version=version.number)
-    )
+    tally = counts(rows).reindex(sorted(waiting["symbol"].unique()), fill_value=0)
+    return tally.reset_index().assign(version=version.number)
 
 
 def counts(rows: pd.DataFrame) -> pd.DataFrame:

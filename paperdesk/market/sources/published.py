@@ -12,8 +12,8 @@ from zipfile import BadZipFile, ZipFile
 import pandas as pd
 
 from paperdesk.errors import InputError
-from paperdesk.market.files import read_macro, read_membership, read_sectors
-from paperdesk.market.files.macro import is_macro, is_welch_goyal, macro_of
+from paperdesk.market.files.listings import read_membership, read_sectors
+from paperdesk.market.files.macro import is_macro, is_welch_goyal, macro_of, read_macro
 from paperdesk.market.files.opening import open_sheet
 from paperdesk.market.files.sheet import Sheet
 from paperdesk.market.series import series_name

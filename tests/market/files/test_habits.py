@@ -4,7 +4,10 @@ import pandas as pd
 import pytest
 
 from paperdesk.errors import InputError
-from paperdesk.market.files import read_macro, read_membership, read_prices, read_values
+from paperdesk.market.files.listings import read_membership
+from paperdesk.market.files.macro import read_macro
+from paperdesk.market.files.prices import read_prices
+from paperdesk.market.files.values import read_values
 
 
 @pytest.fixture

@@ -6,7 +6,9 @@ import pytest
 
 from paperdesk.errors import InputError
 from paperdesk.market.exporting import export_data
-from paperdesk.market.files import read_macro, read_membership, read_sectors, read_values
+from paperdesk.market.files.listings import read_membership, read_sectors
+from paperdesk.market.files.macro import read_macro
+from paperdesk.market.files.values import read_values
 from paperdesk.market.importing import import_data
 
 VW_HEADER = ["date", "open", "high", "low", "close", "volume", "adj_close"]

@@ -9,7 +9,10 @@ import pandas as pd
 import pytest
 
 from paperdesk.errors import InputError
-from paperdesk.market.files import ReadOptions, read_membership, read_prices, read_sectors, read_values
+from paperdesk.market.files.listings import read_membership, read_sectors
+from paperdesk.market.files.options import ReadOptions
+from paperdesk.market.files.prices import read_prices
+from paperdesk.market.files.values import read_values
 from paperdesk.market.symbols import canonical
 
 DAYS = pd.bdate_range("2023-01-03", periods=12).as_unit("s")

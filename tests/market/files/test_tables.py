@@ -5,7 +5,11 @@ import pandas as pd
 import pytest
 
 from paperdesk.errors import InputError
-from paperdesk.market import files
+from paperdesk.market.files.listings import read_events, read_membership
+from paperdesk.market.files.macro import read_macro
+from paperdesk.market.files.options import ReadOptions
+from paperdesk.market.files.prices import read_prices
+from paperdesk.market.files.values import read_characteristics, read_values
 
 
 @pytest.fixture
@@ -23,7 +27,7 @@ def lines(frame):
 
 def test_wide_weights_keep_zeros_and_the_word_keep(file):
     text = ",DAY,sym,Remark\n2024-01-02,0.5,,first\n2024-01-03,0,0,\n2024-01-04,Keep,25%,\n"
-    assert lines(files.read_values(file(text))) == [
+    assert lines(read_values(file(text))) == [
         "2024-01-02,DAY,0.5,False",
         "2024-01-03,DAY,0.0,False",
         "2024-01-03,SYM,0.0,False",
@@ -34,11 +38,11 @@ def test_wide_weights_keep_zeros_and_the_word_keep(file):
 
 def test_the_named_value_column_is_taken(file):
     path = file("date,ticker,weight,score\n2024-01-02,KO,0.5,3\n")
-    assert [files.read_values(path, name)["value"].item() for name in ("weight", "score")] == [0.5, 3]
+    assert [read_values(path, name)["value"].item() for name in ("weight", "score")] == [0.5, 3]
 
 
 def test_characteristics_are_the_numeric_columns(file):
-    table = files.read_characteristics(
+    table = read_characteristics(
         file("permno,DATE,Size,Note,bm\n10001,20240131,,x,0.5\n10002,20240131,2,y,1\n")
     )
     assert list(table) == ["date", "symbol", "size", "bm"]
@@ -47,7 +51,7 @@ def test_characteristics_are_the_numeric_columns(file):
 
 def test_dated_lists_of_members_become_spells(file):
     text = 'date,tickers\n2020-01-02,"A,BRK-B"\n2020-06-01,"A"\n2021-01-04,"A,BRK.B"\n'
-    assert lines(files.read_membership(file(text))) == [
+    assert lines(read_membership(file(text))) == [
         "A,2020-01-02,",
         "BRK.B,2020-01-02,2020-06-01",
         "BRK.B,2021-01-04,",
@@ -56,12 +60,12 @@ def test_dated_lists_of_members_become_spells(file):
 
 def test_an_end_under_an_unknown_name_is_not_ignored(file):
     with pytest.raises(InputError, match="no end column"):
-        files.read_membership(file("symbol,start,left\nA,2020-01-02,2021-01-04\n"))
+        read_membership(file("symbol,start,left\nA,2020-01-02,2021-01-04\n"))
 
 
 def test_events(file):
     text = "date,symbol,kind,value,other\n2020-08-31,AAPL,Split,4:1\n2022-06-09,fb,rename,,meta\n"
-    assert lines(files.read_events(file(text))) == [
+    assert lines(read_events(file(text))) == [
         "2020-08-31,AAPL,split,4.0,,",
         "2022-06-09,FB,rename,,META,",
     ]
@@ -72,7 +76,7 @@ def test_events(file):
 )
 def test_an_incomplete_event_is_refused(row, file):
     with pytest.raises(InputError, match=r"row 2.*(needs|no kind)"):
-        files.read_events(file(f"date,symbol,kind,value\n2020-01-02,A,{row}\n"))
+        read_events(file(f"date,symbol,kind,value\n2020-01-02,A,{row}\n"))
 
 
 @pytest.mark.parametrize(
@@ -90,7 +94,7 @@ def test_an_incomplete_event_is_refused(row, file):
     ],
 )
 def test_macro_periods_units_and_lags(text, expected, file):
-    assert lines(files.read_macro(file(text)))[-1] == expected
+    assert lines(read_macro(file(text)))[-1] == expected
 
 
 @pytest.mark.parametrize(
@@ -106,11 +110,11 @@ def test_macro_periods_units_and_lags(text, expected, file):
 )
 def test_price_basis(header, rows, basis, file):
     text = f"date,{header}\n2024-01-02,{rows[0]}\n2024-01-03,{rows[1]}\n"
-    assert files.read_prices(file(text, "KO.csv")).basis == basis
+    assert read_prices(file(text, "KO.csv")).basis == basis
 
 
 def test_an_open_of_zero_is_missing(file):
-    bars = files.read_prices(file("date,open,close\n2024-01-02,0,5\n2024-01-03,4,0\n", "KO.csv")).bars
+    bars = read_prices(file("date,open,close\n2024-01-02,0,5\n2024-01-03,4,0\n", "KO.csv")).bars
     assert lines(pd.DataFrame(bars)[["date", "open", "close"]]) == ["2024-01-02,,5.0"]
 
 
@@ -125,13 +129,13 @@ def test_an_open_of_zero_is_missing(file):
     ],
 )
 def test_the_symbol_in_a_file_name(name, symbol, file):
-    assert files.read_prices(file("date,close\n2024-01-02,5\n", f"{name}.csv")).bars["symbol"][0] == symbol
+    assert read_prices(file("date,close\n2024-01-02,5\n", f"{name}.csv")).bars["symbol"][0] == symbol
 
 
 @pytest.mark.parametrize("name", ["prices", "data_2024", "HistoricalData_1712345", "KO_vs_PEP"])
 def test_a_file_name_without_a_symbol_is_not_guessed_at(name, file):
     with pytest.raises(InputError, match="--symbol"):
-        files.read_prices(file("date,close\n2024-01-02,5\n", f"{name}.csv"))
+        read_prices(file("date,close\n2024-01-02,5\n", f"{name}.csv"))
 
 
 CRSP = """PERMNO,date,TICKER,SHRCLS,DLSTCD,DLRET,PRC,VOL,RET
@@ -149,7 +153,7 @@ CRSP = """PERMNO,date,TICKER,SHRCLS,DLSTCD,DLRET,PRC,VOL,RET
 
 
 def test_crsp_export(file):
-    prices = files.read_prices(file(CRSP))
+    prices = read_prices(file(CRSP))
     bars = pd.DataFrame(prices.bars).set_index("symbol")
     assert bars.index.unique().tolist() == ["NEW", "OLD", "TWO.A", "TWO.B", "X"]
     np.testing.assert_allclose(
@@ -164,7 +168,7 @@ def test_crsp_export(file):
 
 
 def test_crsp_by_permno(file):
-    prices = files.read_prices(file(CRSP), files.ReadOptions(columns={"PERMNO": "symbol"}))
+    prices = read_prices(file(CRSP), ReadOptions(columns={"PERMNO": "symbol"}))
     assert prices.bars["symbol"].unique().tolist() == ["1", "2", "3", "4", "5"]
     assert lines(prices.events) == ["2020-01-08,1,delist,-0.3,,"]
 
@@ -172,7 +176,7 @@ def test_crsp_by_permno(file):
 def test_a_dataframe_is_left_as_it_was():
     frame = pd.DataFrame({"open": [0.0], "close": [5.0], "symbol": "KO"}, pd.to_datetime(["2024-01-02"]))
     before = frame.copy()
-    assert files.read_prices(frame).bars["close"].item() == 5
+    assert read_prices(frame).bars["close"].item() == 5
     pd.testing.assert_frame_equal(frame, before)
 
 
@@ -188,5 +192,5 @@ def test_a_dataframe_is_left_as_it_was():
 )
 def test_welch_goyal_is_known_at_the_months_last_close_and_no_sooner(month, known, a_month_later):
     file = pd.DataFrame({"yyyymm": [month], "Index": 100.0, "D12": 2.0, "E12": 5.0, "infl": 0.01})
-    rows = files.read_macro(file).set_index("series")["known"]
+    rows = read_macro(file).set_index("series")["known"]
     assert rows[["index", "infl"]].tolist() == [pd.Timestamp(known), pd.Timestamp(a_month_later)]

@@ -1,6 +1,7 @@
 from pandas.testing import assert_frame_equal
 
-from paperdesk.market.pulling import pull_data
+from paperdesk.market.pulling import pull_data, refresh
+from paperdesk.market.pulling.revisions import waiting_bars
 from paperdesk.market.tables import current_rows
 
 
@@ -18,3 +19,8 @@ def assert_as_traded(dataset, world, symbol, through):
     truth = world.bars[symbol].loc[:through]
     stored = rows(dataset, "bars", symbol).set_index("date")[truth.columns]
     assert_frame_equal(stored, truth, rtol=1e-5, check_index_type=False, check_freq=False)
+
+
+def waiting_after_refresh(dataset, now):
+    refresh(dataset, now)
+    return sorted(waiting_bars(dataset)["symbol"].unique())

@@ -8,7 +8,7 @@ from paperdesk.market.market import Market
 from paperdesk.market.pulling import refresh
 from paperdesk.market.sources import network
 from tests import markets
-from tests.market.pulling.reading import assert_as_traded, pull, rows
+from tests.market.pulling.reading import assert_as_traded, pull, rows, waiting_after_refresh
 from tests.standins import World, serving
 
 
@@ -69,7 +69,7 @@ def test_many_pulls_store_what_one_would(world, us, source, seed):
         world.fail(source, random.choice(["AAA", "BBB", "neither"]), "empty")
         refresh(us, world.go_to(day + pd.Timedelta(hours=random.integers(24))))
     world.faults.clear()
-    assert not refresh(us, world.go_to("2021-12-31 17:00")).waiting
+    assert not waiting_after_refresh(us, world.go_to("2021-12-31 17:00"))
     for symbol in ["AAA", "BBB"]:
         assert_as_traded(us, world, symbol, "2021-12-31")
 
@@ -102,7 +102,7 @@ def test_refresh_leaves_current_and_imported_data_alone(world, us, workspace):
     world.requests.clear()
     for dataset in (us, type(us)(workspace, "mine")):
         pulled = refresh(dataset, world.go_to("2021-06-02 15:00"), held=["AAA"])
-        assert (pulled.published, pulled.version.number, pulled.failed) == (False, 1, {})
+        assert (pulled.version.number, pulled.failed) == (1, {})
     assert world.requests == []
 
 

@@ -2,9 +2,10 @@ import pandas as pd
 import pytest
 
 from paperdesk.errors import InputError
-from paperdesk.market.pulling import accept_data, diff_data, pending_revision, refresh
+from paperdesk.market.pulling import accept_data, diff_data, refresh
+from paperdesk.market.pulling.revisions import waiting_bars
 from paperdesk.market.tables import current_rows
-from tests.market.pulling.reading import assert_as_traded, pull, rows
+from tests.market.pulling.reading import assert_as_traded, pull, rows, waiting_after_refresh
 
 
 @pytest.fixture
@@ -30,7 +31,7 @@ def test_a_small_revision_makes_a_version_and_the_old_one_stays(world, us, sourc
 
 def test_a_rewrite_is_followed_back_to_its_start(world, us, pulled):
     world.rescale("AAA", 1.01, last="2021-05-10")
-    assert not refresh(us, world.now).waiting
+    assert not waiting_after_refresh(us, world.now)
     assert_as_traded(us, world, "AAA", "2021-06-02")
 
 
@@ -38,7 +39,7 @@ def test_a_large_revision_waits_with_its_newer_bars_while_the_rest_go_on(world, 
     before = rows(us, "bars", "AAA").reset_index(drop=True)
     world.rescale("AAA", 0.5)
 
-    assert refresh(us, world.now).waiting == ["AAA"]
+    assert waiting_after_refresh(us, world.now) == ["AAA"]
     refresh(us, world.go_to("2021-06-03 17:00"))
 
     assert rows(us, "bars", "AAA").reset_index(drop=True).equals(before)
@@ -49,7 +50,7 @@ def test_a_large_revision_waits_with_its_newer_bars_while_the_rest_go_on(world, 
 
     assert accept_data("us").iloc[0].tolist() == ["AAA", 2, len(before), 4]
     assert_as_traded(us, world, "AAA", "2021-06-03")
-    assert not pending_revision(us)
+    assert waiting_bars(us).empty
     with pytest.raises(InputError, match="No revision"):
         accept_data("us")
 
@@ -59,9 +60,9 @@ def test_a_revision_outlasts_a_failure_and_goes_when_the_vendor_takes_it_back(wo
     world.split("AAA", "2021-05-20", 2)
     refresh(us, world.now)
     world.fail("alpaca", times=5)
-    assert refresh(us, world.now).waiting == ["AAA"]
+    assert waiting_after_refresh(us, world.now) == ["AAA"]
     world.bars["AAA"] = truth
-    assert refresh(us, world.now).waiting == []
+    assert waiting_after_refresh(us, world.now) == []
     assert_as_traded(us, world, "AAA", "2021-06-02")
 
 
@@ -71,7 +72,7 @@ def test_a_declined_revision_is_not_raised_again(world, us, pulled):
     refresh(us, world.now)
     accept_data("us", keep_stored=True)
     assert pull(world)["status"].tolist() == ["ok", "ok"]
-    assert not refresh(us, world.go_to("2021-06-03 17:00")).waiting
+    assert not waiting_after_refresh(us, world.go_to("2021-06-03 17:00"))
     world.bars["AAA"] = truth
     assert_as_traded(us, world, "AAA", "2021-06-03")
 
@@ -87,7 +88,7 @@ def test_a_full_pull_sees_old_rewrites_and_the_next_does_not_forget_them(world, 
 def test_another_company_under_the_ticker_is_not_joined_on(world, us, pulled):
     world.list("AAA", "2021-06-02")
     world.rescale("AAA", 0.1)
-    assert refresh(us, world.now).waiting == ["AAA"]
+    assert waiting_after_refresh(us, world.now) == ["AAA"]
     assert diff_data("us")["field"].tolist() == ["first close"]
 
 

@@ -79,7 +79,7 @@ def test_a_leaver_is_given_up_once_its_bars_stop_unless_held(world, us):
     world.halt("BBB", "2021-06-02", "2021-08-02")
     assert not refresh(us, world.go_to("2021-08-02 17:00")).failed
     assert "BBB" not in refresh(us, world.go_to("2021-08-03 17:00")).outcomes
-    assert refresh(us, world.now, held=["BBB"]).published
+    assert us.version().number < refresh(us, world.now, held=["BBB"]).version.number
     assert_as_traded(us, world, "BBB", "2021-08-03")
 
 
