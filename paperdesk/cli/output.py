@@ -50,7 +50,8 @@ def show(
     elif form is Format.json and record:
         print(json.dumps({key: plain(value) for key, value in result.items()}, indent=1))
     elif form is Format.json:
-        print(json.dumps(records(result)))
+        parts = (result.iloc[first : first + 5000] for first in range(0, len(result), 5000))  # spares memory
+        print("[" + ", ".join(json.dumps(records(part))[1:-1] for part in parts) + "]")
     elif record:
         rows = [[cell(key), field_text(str(key), value, percent)] for key, value in result.items()]
         print_lines(aligned(rows, [False, True]))
