@@ -56,7 +56,7 @@ class Folds:
         try:
             return self._fold(cutoff)
         except InputError as error:
-            remedy = "No later start in this data set would work: add earlier history, or change the model."
+            remedy = "No later start in this data set would work either."
             with suppress(InputError):
                 if later := self.first_trainable(range(row + 1, len(self._market.dates))):
                     remedy = f"Start on or after {self._market.date(later)}."
