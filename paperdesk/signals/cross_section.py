@@ -140,6 +140,11 @@ class NetworkModel(CrossSectionalModel):
         from torch.nn import functional
 
         outputs, labels = network(batch["inputs"]), batch["labels"]
+        if outputs.numel() != labels.numel() and (self.task, outputs.shape[1:]) != ("classify", (2,)):
+            raise InputError(
+                f"{type(self).__name__}'s network gave shape {tuple(outputs.shape)} for {len(labels)} rows. "
+                "It must give one number a row or, to classify, two logits."
+            )
         if self.task == "regress":
             return functional.mse_loss(outputs.reshape(labels.shape), labels)
         if outputs.shape[1:] == (2,):
