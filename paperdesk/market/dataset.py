@@ -112,10 +112,6 @@ class DataSet:
         self.name = name
         self.folder = workspace.datasets / name
 
-    @staticmethod
-    def names(workspace: Workspace) -> list[str]:
-        return sorted(first.parent.parent.name for first in workspace.datasets.glob("*/versions/1.json"))
-
     def latest_number(self) -> int:
         """0 where the data set does not exist."""
         return max((int(path.stem) for path in self.folder.glob("versions/*.json")), default=0)
@@ -124,7 +120,8 @@ class DataSet:
         """The given version, or the latest."""
         number = number or self.latest_number()
         if not number:
-            raise unknown_name("data set", self.name, self.names(self.workspace))
+            remedy = "`paperdesk data import FILES --name NAME` makes one from files."
+            raise unknown_name("data set", self.name, self.workspace.dataset_names(), remedy)
         if not self._manifest(number).exists():
             raise InputError(f"Data set {self.name!r} has no version {number}. See `paperdesk data list`.")
         return Version.load(self.folder, self._manifest(number))

@@ -85,7 +85,7 @@ def list_data(name: str | None = None, *, home: Home = None) -> pd.DataFrame:
     """A row for each data set or, given a name, for each of its versions."""
     workspace = Workspace.at(home)
     if name is None:
-        versions = [DataSet(workspace, each).version() for each in DataSet.names(workspace)]
+        versions = [DataSet(workspace, each).version() for each in workspace.dataset_names()]
     else:
         dataset = DataSet(workspace, name)
         versions = [dataset.version(number + 1) for number in range(dataset.version().number)]
