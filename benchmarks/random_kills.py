@@ -1,8 +1,10 @@
-"""Kill the runner at 200 random moments, and compare each restart's ledger with an undisturbed run's."""
+"""Kill the runner at random moments, and compare each restart's ledger with an undisturbed run's."""
 
 import os
 import random
 import signal
+from argparse import ArgumentParser
+from math import ceil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter, sleep
@@ -14,11 +16,12 @@ from benchmarks.timing import print_table
 from paperdesk.workspace import Workspace
 from tests.scheduler import crashes
 
-KILLS = {"paper": 80, "alpaca": 120}
+SHARE_OF_KILLS = {"paper": 0.4, "alpaca": 0.6}
 MOMENTS = {"paper": crashes.MOMENTS[4:5], "alpaca": crashes.MOMENTS[4:]}  # evenings and, at Alpaca, a morning
 
 
-def trial(broker: str, folder: Path, chance: random.Random) -> dict[str, object]:
+def trial(broker: str, kills: int, folder: Path, chance: random.Random) -> dict[str, object]:
+    each = ceil(kills / len(MOMENTS[broker]))
     workspace, restarts, wrong = Workspace(folder / "home"), 0, 0
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PAPERDESK_HOME", str(workspace.root))
@@ -28,7 +31,7 @@ def trial(broker: str, folder: Path, chance: random.Random) -> dict[str, object]
                 started = perf_counter()
                 crashes.was_killed(crashes.start_child(now))
                 seconds, undisturbed = perf_counter() - started, crashes.outcome(workspace, trading)
-                left = KILLS[broker] // len(MOMENTS[broker])
+                left = each
                 while left:
                     before.restore()
                     for _ in range(min(left, chance.randint(1, 3))):  # a recovery is killed too
@@ -39,15 +42,18 @@ def trial(broker: str, folder: Path, chance: random.Random) -> dict[str, object]
                     crashes.run(now)
                     restarts += 1
                     wrong += crashes.outcome(workspace, trading) != undisturbed
-    return {"broker": broker, "kills": KILLS[broker], "ledgers compared": restarts, "different": wrong}
+    kills = each * len(MOMENTS[broker])
+    return {"broker": broker, "kills": kills, "ledgers compared": restarts, "different": wrong}
 
 
 def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=200)
+    kills, results = parser.parse_args().kills, []
     logger.remove()
-    results = []
-    for broker in KILLS:
+    for broker, share in SHARE_OF_KILLS.items():
         with TemporaryDirectory() as folder:
-            results.append(trial(broker, Path(folder), random.Random(0)))
+            results.append(trial(broker, round(kills * share), Path(folder), random.Random(0)))
     print_table(results)
     raise SystemExit(any(result["different"] for result in results))
 

@@ -34,10 +34,10 @@ class OutsideKeeper(BookKeeper):
 
     def open(self, row: int, fill_orders: bool) -> None:
         super().open(row, False)
-        sent, self._sent = self._sent, None
-        for index in range(len(sent.ids)) if sent else ():
-            assert sent
-            self._book_report(row, sent.take(np.array([index])))
+        if sent := self._sent:
+            self._sent = None
+            for index in range(len(sent.ids)):
+                self._book_report(row, sent.take(np.array([index])))
 
     def _book_report(self, row: int, order: Orders) -> None:
         report = self.reports[int(order.ids[0])]

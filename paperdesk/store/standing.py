@@ -79,6 +79,7 @@ def add_change(
     details: Mapping[str, Any],
     day: date | None = None,
 ) -> None:
+    """Call it inside a transaction. The account's status shows it at once."""
     ledger.execute(
         "INSERT INTO changes SELECT :id, count(*) + 1, :kind, :details, :day, NULL, :now FROM changes "
         "WHERE account_id = :id",
@@ -90,6 +91,7 @@ def add_change(
             "now": datetime.now(UTC).isoformat(timespec="seconds"),
         },
     )
+    refresh_status(ledger, account)
 
 
 def mark_applied(ledger: Ledger, account: AccountRecord, days: Mapping[int, date]) -> None:
@@ -113,6 +115,7 @@ def is_invested(ledger: Ledger, account: AccountRecord) -> bool:
 
 def refresh_status(ledger: Ledger, account: AccountRecord) -> AccountRecord:
     """Show the standing that the last day left, with the changes that wait for the next."""
+    account = account_by_id(ledger, account.id)
     standing = Standing.of(account)
     for change in changes_of(ledger, account):
         if change.applied_on is None:

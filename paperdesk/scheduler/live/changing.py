@@ -25,10 +25,30 @@ def settings_after(account: AccountRecord, changes: Iterable[Change]) -> Account
     return AccountSettings.of(settings)
 
 
-def changes_by(ledger: Ledger, account: AccountRecord, day: date | None = None) -> list[Change]:
-    """Those in force on a day to come, or on the next day booked as far as is known."""
-    changes = changes_of(ledger, account)
-    return [own for own in changes if own.applied_on or (own.start or date.min) <= (day or date.min)]
+def current_settings(ledger: Ledger, account: AccountRecord) -> AccountSettings:
+    return settings_after(account, _changes_by(ledger, account, date.min))
+
+
+def _changes_by(ledger: Ledger, account: AccountRecord, day: date) -> list[Change]:
+    """Those that are applied or undated, and those that start by that day."""
+    return [own for own in changes_of(ledger, account) if own.applied_on or (own.start or day) <= day]
+
+
+def check_broker_allows(settings: AccountSettings) -> None:
+    if settings.profile and settings.broker != "alpaca":
+        raise InputError("--profile names Alpaca's keys, so it needs --broker alpaca. Leave it out.")
+    unsupported = {
+        "--fill": settings.fill != "next-open",
+        "--fractional": settings.fractional,
+        "--max-volume": settings.max_volume,
+        "--slippage": settings.costs().slippage,
+        "--end": settings.end,
+    }
+    if settings.broker == "alpaca" and (given := [option for option, used in unsupported.items() if used]):
+        raise InputError(
+            "At Alpaca, whole shares fill at the next open, at Alpaca's prices, until `account close`. "
+            f"That needs data with opening prices, and no {' or '.join(given)}."
+        )
 
 
 def set_from(
@@ -42,12 +62,9 @@ def set_from(
     with Ledger.open(workspace) as ledger:
         account = find_live(ledger, name, RUNNING)
         asked = Change(0, "set", {**options, "settings": dict(own)}, day, None)
-        wanted = settings_after(account, [*changes_by(ledger, account, day), asked])
+        wanted = settings_after(account, [*_changes_by(ledger, account, day or date.min), asked])
         settings = Plan.new(wanted, workspace).settings
-        if account.broker == "alpaca":
-            from paperdesk.scheduler.live.alpaca.linking import check_settings
-
-            check_settings(settings)
+        check_broker_allows(settings)
         stored = settings.model_dump(mode="json")
         options, own = {key: stored[key] for key in options}, {key: stored["settings"][key] for key in own}
         with ledger.transaction():

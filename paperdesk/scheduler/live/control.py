@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.store.accounts import RUNNING, AccountRecord, all_accounts, find_account
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.standing import ChangeKind, add_change, refresh_status
+from paperdesk.store.standing import ChangeKind, add_change
 from paperdesk.workspace import Workspace
 
 _ACTS_ON = {"halt": RUNNING, "resume": ("halted",), "close": ("active", "halted", "liquidated")}
@@ -32,7 +32,6 @@ def request(workspace: Workspace, kind: ChangeKind, name: str | None, reason: st
             chosen = live_accounts(ledger, statuses) if name is None else [find_live(ledger, name, statuses)]
             for account in chosen:
                 add_change(ledger, account, kind, {"reason": reason} if kind == "halt" else {})
-                refresh_status(ledger, account)
         for account in chosen:
             if kind != "resume" and account.broker == "alpaca":
                 from paperdesk.scheduler.live.alpaca.desk import cancel_open_orders

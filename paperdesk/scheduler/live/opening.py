@@ -9,6 +9,7 @@ from paperdesk.arrays import Floats, Ints
 from paperdesk.errors import InputError
 from paperdesk.market.view import MarketView
 from paperdesk.scheduler.handler import DayHandler
+from paperdesk.scheduler.live.changing import check_broker_allows
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.store.accounts import add_account, check_name
@@ -25,8 +26,6 @@ def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> 
         raise InputError(
             "A live account reloads its strategy every day. Put the class at the top of a .py file."
         )
-    if settings.profile and settings.broker != "alpaca":
-        raise InputError("--profile names Alpaca's keys. Add --broker alpaca, or leave it out.")
     with Ledger.open(workspace) as ledger:
         check_name(ledger, name)
         plan, link = Plan.new(settings, workspace), None
@@ -34,11 +33,12 @@ def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> 
         if settings.end and settings.end < start:
             raise InputError(f"The account would start on {start}, after its end. Give an earlier --start.")
         plan = plan.with_settings(start=start)
+        check_broker_allows(plan.settings)
         _check_trainable(plan)
         if settings.broker == "alpaca":
-            from paperdesk.scheduler.live.alpaca.linking import link_for
+            from paperdesk.scheduler.live.alpaca.reconciling import first_link
 
-            link, cash = link_for(ledger, plan, "cash" in settings.model_fields_set)
+            link, cash = first_link(ledger, plan, "cash" in settings.model_fields_set)
             plan = plan.with_settings(cash=cash)
         with ledger.transaction():
             stored = plan.settings.model_dump(mode="json")

@@ -147,29 +147,35 @@ class Runner:
     def _record(
         self, ledger: Ledger, visit: Visit, data: Data | None, changes: int, trouble: Trouble | None
     ) -> None:
-        """Queue any alert, and plan the account's next run."""
         account, now = visit.account, self.clock()
-        calendar = data.version.about.calendar if data else "XNYS"
-        # From when the data was fetched: a close may have passed during a long training.
-        last_run, coming_run = runs_around(calendar, data.fetched_at if data else now)
+        day, next_run, urgent_at = (
+            (self._as_of, None, now) if self._as_of else _plan(visit, data, trouble, now)
+        )
         if news := trouble or (Trouble("pull", data.failure) if data and data.failure else None):
-            is_new = queue_alert(ledger, account, self._as_of or last_run.date(), *news)
+            is_new = queue_alert(ledger, account, day, *news)
             if is_new and news.kind != "error":  # which is logged already
                 logger.warning("{}: {}", account.name, news.message)
-
-        times, urgent_at = [coming_run], trouble and now
-        if visit.come_back:
-            times.append(max(visit.come_back, now + timedelta(minutes=1)))
-        if trouble and trouble.kind != "retraining":  # which is tried again with the next decision
-            times.append(next_retry(last_run, now))
-        if trouble and trouble.kind == "error" and account.broker == "alpaca":
-            times.append(now + _BROKER_RETRY)
-        if trouble and trouble.kind in MAY_PASS and not self._as_of:
-            urgent_at = patience_ends(calendar, last_run, account.last_day) or now
         version = data.version.number if data else self._latest_version(account)
-        planned = None if self._as_of else min(times)
-        health = Health(now, self._as_of, version, changes, planned, trouble and trouble.message, urgent_at)
-        record_health(ledger, account, health)
+        problem = (trouble.message, urgent_at) if trouble else (None, None)
+        record_health(ledger, account, Health(now, self._as_of, version, changes, next_run, *problem))
 
     def _latest_version(self, account: AccountRecord) -> int:
         return DataSet(self.workspace, account.data).latest_number()
+
+
+def _plan(
+    visit: Visit, data: Data | None, trouble: Trouble | None, now: datetime
+) -> tuple[date, datetime, datetime]:
+    """The day of this run, the time of the account's next, and from when any trouble needs a person."""
+    calendar, kind = data.version.about.calendar if data else "XNYS", trouble and trouble.kind
+    # From when the data was fetched: a close may have passed during a long training.
+    last_run, coming_run = runs_around(calendar, data.fetched_at if data else now)
+    times = [coming_run]
+    if visit.come_back:
+        times.append(max(visit.come_back, now + timedelta(minutes=1)))
+    if trouble and kind != "retraining":  # which is tried again with the next decision
+        times.append(next_retry(last_run, now))
+    if kind == "error" and visit.account.broker == "alpaca":
+        times.append(now + _BROKER_RETRY)
+    patient_until = patience_ends(calendar, last_run, visit.account.last_day) if kind in MAY_PASS else None
+    return last_run.date(), min(times), patient_until or now

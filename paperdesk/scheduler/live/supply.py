@@ -1,12 +1,11 @@
 """The data of one run. Each data set is pulled once, for all the accounts that use it."""
 
 from collections.abc import Callable
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 from paperdesk.market.calendar import last_closed_session
 from paperdesk.market.dataset import DataSet, Version
-from paperdesk.market.pulling import finished_session, refresh
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.gates import listed
 from paperdesk.scheduler.live.known_data import recent_markets
@@ -38,6 +37,10 @@ class Supply:
     def _fetch(self, dataset: DataSet, now: datetime) -> Data:
         """After a failed pull, what is stored will do."""
         version, failure = dataset.version(), None
+        if self._as_of and self._as_of < now.date() - timedelta(1):  # over everywhere, by any calendar
+            return Data(version, now, self._as_of, self._as_of, None)
+        from paperdesk.market.pulling import finished_session, refresh
+
         if not self._as_of and "pull" in version.notes:
             try:
                 pulled = refresh(dataset, now, self._held_symbols(dataset.name))

@@ -44,6 +44,8 @@ def reaches(about: About, last_bar: date, end: date) -> bool:
 
 def staleness(version: Version, last_bar: date, due: date) -> str | None:
     """What is wrong, if the data should have bars up to `due` and has not."""
+    if last_bar >= due:
+        return None
     if version.about.frequency == "monthly":
         expected = np.datetime64(due - _MONTHLY_LAG, "M") - 1
     else:

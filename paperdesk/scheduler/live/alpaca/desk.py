@@ -8,7 +8,7 @@ from time import sleep, time
 
 from paperdesk.brokers.alpaca import FINAL, Alpaca, Json, RefusedError
 from paperdesk.errors import PaperdeskError
-from paperdesk.scheduler.live.changing import settings_after
+from paperdesk.scheduler.live.changing import current_settings
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.standing import changes_of
@@ -22,17 +22,13 @@ _UNSENT = ("planned", "sending")
 _ENDED = (*FINAL, "skipped", "unsent", "lost")
 
 
-def _connect(ledger: Ledger, account: AccountRecord) -> Alpaca:
-    return Alpaca(settings_after(account, changes_of(ledger, account)).profile)
-
-
 def _client_prefix(account: AccountRecord) -> str:
     """Not from the name, which can change, or be used again."""
     return f"paperdesk-{hashlib.sha256(f'{account.id} {account.created_at}'.encode()).hexdigest()[:10]}-"
 
 
 def cancel_open_orders(ledger: Ledger, account: AccountRecord) -> None:
-    alpaca = _connect(ledger, account)
+    alpaca = Alpaca(current_settings(ledger, account).profile)
     for order in alpaca.orders():
         if order["client_order_id"].startswith(_client_prefix(account)):
             alpaca.cancel(order["id"])
@@ -43,7 +39,7 @@ class Desk:
 
     def __init__(self, ledger: Ledger, account: AccountRecord) -> None:
         self._ledger, self._account = ledger, account
-        self.alpaca, self.prefix = _connect(ledger, account), _client_prefix(account)
+        self.alpaca, self.prefix = Alpaca(current_settings(ledger, account).profile), _client_prefix(account)
         self.link, self.tickets = load_link(ledger, account), open_tickets(ledger, account)
 
     @property

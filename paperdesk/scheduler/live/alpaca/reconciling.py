@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from paperdesk.brokers.alpaca import Alpaca, Json
+from paperdesk.errors import InputError
 from paperdesk.scheduler.gates import listed
 from paperdesk.scheduler.live.alpaca.desk import Desk
-from paperdesk.store.tickets import Link
+from paperdesk.scheduler.plan import Plan
+from paperdesk.store.ledger import Ledger
+from paperdesk.store.tickets import Link, check_login
 
 _LATE_POSTING = timedelta(days=10)  # a fee can appear days after its date
 _CASH_TOLERANCE = 0.5
@@ -35,16 +38,38 @@ class Comparison:
         return found
 
 
-def current_link(alpaca: Alpaca) -> Link:
+def _current_link(alpaca: Alpaca) -> Link:
     account, now = alpaca.account(), alpaca.now()
     paid = alpaca.routine_cash((now - _LATE_POSTING).date())
     return Link(account["id"], float(account["cash"]), now, sorted(paid), {})
 
 
+def first_link(ledger: Ledger, plan: Plan, cash_given: bool) -> tuple[Link, float]:
+    """A new account's link, and its starting cash: all of Alpaca's, unless the user asks for less."""
+    settings, market = plan.settings, plan.market
+    if (market.about.basis, market.about.frequency, market.about.calendar) != ("raw", "daily", "XNYS"):
+        raise InputError(
+            f"Alpaca trades real share counts on New York's days, so data set {settings.data!r} must hold "
+            "raw daily American prices. Make one with `paperdesk data pull`."
+        )
+    alpaca = Alpaca(settings.profile)
+    link = _current_link(alpaca)
+    check_login(ledger, link.login)
+    if busy := sorted({*alpaca.positions(), *(order["symbol"] for order in alpaca.orders())}):
+        raise InputError(
+            f"The Alpaca account has positions or open orders in {listed(busy)}. Close them in Alpaca's app."
+        )
+    if cash_given and settings.cash > link.cash:
+        raise InputError(
+            f"The Alpaca account has {link.cash:,.2f} in cash. Leave out --cash, or ask for less."
+        )
+    return link, settings.cash if cash_given else link.cash
+
+
 def compare(desk: Desk, ours: Mapping[str, float]) -> Comparison:
     """`ours` includes the tickets' fills, and the link's cash does not."""
     alpaca, link = desk.alpaca, desk.link
-    positions, current = alpaca.positions(), current_link(alpaca)
+    positions, current = alpaca.positions(), _current_link(alpaca)
     ignored = {symbol: shares for symbol, shares in link.ignored.items() if positions.get(symbol) == shares}
     both = {
         s: (ours.get(s, 0.0), positions.get(s, 0.0) - ignored.get(s, 0.0))

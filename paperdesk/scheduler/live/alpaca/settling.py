@@ -16,7 +16,7 @@ from paperdesk.scheduler.live.alpaca.reconciling import compare
 from paperdesk.scheduler.live.control import find_live
 from paperdesk.store.accounts import RUNNING, AccountRecord, account_by_id
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.standing import add_change, changes_of, refresh_status
+from paperdesk.store.standing import add_change, changes_of
 from paperdesk.store.tickets import save_link
 from paperdesk.workspace import Workspace
 
@@ -50,7 +50,6 @@ def settle(ledger: Ledger, workspace: Workspace, name: str) -> pd.DataFrame:
         link = replace(found.theirs, cash=found.theirs.cash + desk.spent, ignored=ignored)
         save_link(ledger, account, link)
         add_change(ledger, account, "settle", {"positions": adopted})
-        refresh_status(ledger, account)
     return pd.DataFrame(rows, columns=["symbol", "ledger", "alpaca", "result"])
 
 

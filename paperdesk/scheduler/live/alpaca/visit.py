@@ -12,12 +12,12 @@ from paperdesk.scheduler.handler import DayHandler
 from paperdesk.scheduler.live.alpaca.desk import Desk
 from paperdesk.scheduler.live.alpaca.reconciling import compare
 from paperdesk.scheduler.live.alpaca.tickets import reports_of, size_entries, tickets_for
-from paperdesk.scheduler.live.changing import changes_by, settings_after
+from paperdesk.scheduler.live.changing import current_settings
 from paperdesk.scheduler.live.supply import Data
 from paperdesk.scheduler.live.visit import Trouble, Visit
 from paperdesk.scheduler.plan import Plan
 from paperdesk.store.resuming import load_state
-from paperdesk.store.standing import Incident, add_change, refresh_status
+from paperdesk.store.standing import Incident, add_change
 from paperdesk.store.tickets import Link, Ticket, load_link, save_link, save_tickets
 
 _REMEDY = "Look at it in Alpaca's app, then run `paperdesk account settle`."
@@ -46,7 +46,6 @@ class AlpacaVisit(Visit):
         if self.account.status != "halted":
             with self._ledger.transaction():
                 add_change(self._ledger, self.account, "halt", {"reason": reason})
-                refresh_status(self._ledger, self.account)
         raise PaperdeskError(f"{reason}. Set the right keys and `resume`, or run `paperdesk account settle`.")
 
     def _begin(self, market: Market, rows: range) -> DayHandler:
@@ -109,7 +108,7 @@ class AlpacaVisit(Visit):
     def _sized_entries(self, data: Data, day: date) -> list[Ticket]:
         ledger, account, stepper = self._ledger, self.account, self._stepper
         market = stepper.markets(account.data, data.version.number, day)
-        plan = Plan.stored(settings_after(account, changes_by(ledger, account)), stepper.workspace, market)
+        plan = Plan.stored(current_settings(ledger, account), stepper.workspace, market)
         state = load_state(ledger, account, market)
         assert state
         return size_entries(self._desk.tickets, state.opening, plan, self._desk.alpaca.why_unshortable)

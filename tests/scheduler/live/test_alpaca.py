@@ -287,6 +287,13 @@ def test_a_dry_run_shows_the_orders_and_sends_nothing(world, server, create, run
     assert orders["quantity"].tolist() == books().orders.query("status == 'open'")["quantity"].tolist() != []
 
 
+def test_a_profile_set_from_a_later_day_leaves_todays_keys_in_use(server, create, run):
+    create()
+    paperdesk.set_account("live", start=DAYS[5], profile="later")
+    run(0, 1)
+    assert held(server) == ours() != {}
+
+
 def test_what_it_refuses(server, create, monkeypatch, workspace):
     create()
     with pytest.raises(InputError, match="'live' already trades this Alpaca login"):
