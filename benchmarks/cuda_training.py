@@ -7,6 +7,7 @@ is made up, with a planted signal: three years to learn from, and a fourth to te
 """
 
 import argparse
+import gc
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
@@ -100,6 +101,7 @@ def ours(rows: TrainingRows, device: str, epochs: int, seed: int) -> tuple[int, 
 def measure(fit: Callable[[], tuple[int, Score]], device: str) -> tuple[dict[str, float], Score]:
     """Of a whole fit: the copy to the device, and every epoch with its validation."""
     finish = torch.get_device_module(device).synchronize
+    gc.collect()  # the last fit's tensors
     finish()
     if device == "cuda":
         torch.cuda.reset_peak_memory_stats()

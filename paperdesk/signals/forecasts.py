@@ -45,6 +45,12 @@ def read_forecasts(
     return found
 
 
+def stored_days(workspace: Workspace, saved: SavedModel, market: Market, edition: str) -> set[int]:
+    """As days since 1970. Only the dates are read."""
+    tables = _tables(_folder(workspace, saved, market.source.fingerprint), edition, ["date"])
+    return {day for table in tables for day in table["date"].cast(pa.int32()).unique().to_pylist()}
+
+
 def write_forecasts(
     workspace: Workspace, saved: SavedModel, market: Market, forecasts: Mapping[int, Floats], edition: str
 ) -> None:
@@ -67,14 +73,14 @@ def write_forecasts(
         pq.write_table(table, scratch, use_dictionary=["date", "security"], write_page_checksum=True)
 
 
-def _tables(folder: Path, edition: str | None) -> Iterator[pa.Table]:
+def _tables(folder: Path, edition: str | None, columns: list[str] | None = None) -> Iterator[pa.Table]:
     edited = sorted(folder.glob("*/*.parquet"), key=getmtime) if edition is None else []
     for file in [*edited, *sorted((folder / (edition or "")).glob("*.parquet"))]:
         try:
             with pq.ParquetFile(
                 file, read_dictionary=["security"], page_checksum_verification=True
             ) as parquet:
-                yield parquet.read()
+                yield parquet.read(columns)
         except (OSError, pa.ArrowInvalid):
             continue  # a damaged file's days are forecast again
 

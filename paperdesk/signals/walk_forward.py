@@ -17,7 +17,7 @@ from paperdesk.signals.cluster import current_cluster
 from paperdesk.signals.devices import DEVICES
 from paperdesk.signals.fitting import Job, Outcome, forecast_rows, run
 from paperdesk.signals.folds import Fold, Folds
-from paperdesk.signals.forecasts import read_forecasts, write_forecasts
+from paperdesk.signals.forecasts import read_forecasts, stored_days, write_forecasts
 from paperdesk.signals.identity import (
     CODE,
     check_declared,
@@ -106,17 +106,20 @@ class WalkForward:
 
     def forecast(self, saved: SavedModel, row: int) -> Floats:
         """One row for each column of that day's view. Read-only."""
+        if not self._forecasts.keys() <= set(saved.members):  # decades of a wide market would fill the memory
+            self._forecasts.clear()
+            self._forecasters.clear()
         forecasts = [self._member_forecast(own, row) for own in saved.members]
         return forecasts[0] if len(forecasts) == 1 else read_only(np.mean(forecasts, axis=0))
 
     def flush(self) -> None:
         """Store the forecasts that are new."""
         for member in list(self._unsaved):
-            fit = self._fits[member]
-            write_forecasts(
-                self.workspace, fit, self.market, self._unsaved[member], edition_of(self.model, fit)
-            )
+            self._write(self._fits[member], self._unsaved[member])
             del self._unsaved[member]
+
+    def _write(self, fit: SavedModel, forecasts: Mapping[int, Floats]) -> None:
+        write_forecasts(self.workspace, fit, self.market, forecasts, edition_of(self.model, fit))
 
     def _find(self, member: str) -> SavedModel | None:
         """A damaged fit counts as missing here, since it can be made again."""
@@ -131,7 +134,8 @@ class WalkForward:
                 self._fits[member] = describe(self.workspace, member)
             fit = self._fits[member]
             edition = edition_of(self.model, fit)
-            self._forecasts[member] = read_forecasts(self.workspace, fit, self.market, edition=edition)
+            stored = read_forecasts(self.workspace, fit, self.market, edition=edition)
+            self._forecasts[member] = stored | self._unsaved.get(member, {})
         return self._forecasts[member]
 
     def _complete(self, wanted: Iterable[tuple[Fold, list[int]]], seeds: Sequence[int]) -> None:
@@ -140,7 +144,7 @@ class WalkForward:
             members = {digest(fold.key, seed): seed for seed in seeds}
             for member, seed in members.items():
                 found = self._find(member)
-                missing = [row for row in rows if row not in self._known(member)] if found else rows
+                missing = self._not_stored(found, rows) if found and rows else rows
                 if missing or not found:
                     lacking[member] = _Lacking(fold, seed, missing)
             if all(member in self._fits for member in members):
@@ -149,6 +153,10 @@ class WalkForward:
             self._run(lacking)
             for fold in {own.fold for own in lacking.values()}:
                 self.folds.done(fold)
+
+    def _not_stored(self, fit: SavedModel, rows: list[int]) -> list[int]:
+        days = stored_days(self.workspace, fit, self.market, edition_of(self.model, fit))
+        return [row for row in rows if self.market.days[row] not in days]
 
     def _run(self, lacking: Mapping[str, _Lacking]) -> None:
         largest = max(
@@ -193,12 +201,9 @@ class WalkForward:
                 device=outcome.fitted.details.get("device", "cpu"),
             )
             self._fits[outcome.hash] = save_fit(self.workspace, saved, outcome.fitted)
-        self._remember(outcome.hash, outcome.forecasts)
-        self.flush()
-
-    def _remember(self, member: str, forecasts: Mapping[int, Floats]) -> None:
-        for row, forecast in forecasts.items():
-            self._known(member)[row] = self._unsaved[member][row] = read_only(forecast)
+        if outcome.forecasts:
+            self._write(self._fits[outcome.hash], outcome.forecasts)
+            self._forecasts.pop(outcome.hash, None)
 
     def _member_forecast(self, member: str, row: int) -> Floats:
         if row not in self._known(member):
@@ -206,5 +211,6 @@ class WalkForward:
                 self._forecasters[member] = self.model.forecaster(
                     load_fit(self.workspace, self._fits[member])
                 )
-            self._remember(member, forecast_rows(self._forecasters[member], self.market, [row]))
+            forecast = read_only(forecast_rows(self._forecasters[member], self.market, [row])[row])
+            self._forecasts[member][row] = self._unsaved[member][row] = forecast
         return self._forecasts[member][row]

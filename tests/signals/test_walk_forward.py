@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+import weakref
 from dataclasses import dataclass
 from datetime import date
 
@@ -131,6 +132,15 @@ def test_forecasts_made_day_by_day_are_stored_once_flushed(market, workspace):
         walk.flush()
     assert sorted(read_forecasts(workspace, saved, market)) == [260, 261]
     assert not read_forecasts(workspace, saved, market, "other")
+
+
+def test_only_the_fit_in_use_has_its_forecasts_in_memory(market, workspace):
+    walk, (first, last) = WalkForward(Drift(), market, workspace), (260, 515)
+    walk.prepare([first, last])
+    earlier = weakref.ref(walk.forecast(walk.model_for(first), first))
+    assert earlier() is not None
+    walk.forecast(walk.model_for(last), last)
+    assert earlier() is None
 
 
 def test_a_damaged_forecast_file_is_not_believed(market, workspace):
@@ -288,6 +298,7 @@ def test_a_rerun_in_a_new_process_does_not_import_torch(closes, workspace):
     expected = forecasts(WalkForward(model, market, workspace), [260])[0]
     script = """
 import sys
+import weakref
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.signals.sector_lstm.model import SectorModel

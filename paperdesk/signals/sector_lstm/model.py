@@ -63,7 +63,7 @@ class SectorModel(Model):
         labelled = np.flatnonzero(~np.isnan(labels).all(1))
         if 2 * len(labelled) < max(days, 2 * LAGS):
             raise InputError(f"Up to {view.date} too few days have members with {LAGS} days of returns.")
-        stocks = in_order_of_id(view, ~np.isnan(labels).all(0))
+        stocks = in_order_of_id(view, np.isfinite(labels).sum(0) > 0)
         names = covariate_names(view.macro_names) if self.covariates else []
         if self.covariates and not names:
             raise InputError(f"No macro covariate is known by {view.date}.")
