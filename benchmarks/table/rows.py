@@ -217,7 +217,7 @@ _RESEARCH = [
         f"{_SWEEP[1][:-1]}, grid={{'lookback': '1:20'}})",
         "used", _vectorbt(f"sweep_in_vectorbt('$files', {_YEAR!r}, $top, 20)", ours="None")),
     Row("expand", "One of those trials", "expand 5 --name main", "expand(5, 'main')",
-        "sweep", _vectorbt(f"reversal_in_vectorbt('$files', {_YEAR!r}, $top)")),
+        "sweep", _vectorbt(f"reversal_in_vectorbt('$files', {_YEAR!r}, $top)", ours="None")),
     Row("study", "`takeuchi`, quick, on a year", f"study takeuchi --data us --quick --start {_YEAR}",
         f"study('takeuchi', 'us', quick=True, start={_YEAR!r})", "used", TORCH),
 ]
