@@ -49,7 +49,8 @@ def children_spared_ctrl_c() -> Iterator[None]:
 
     The parent takes it after the block, when none is half started.
     """
-    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
+    ours = threading.current_thread() is threading.main_thread() and signal.getsignal(signal.SIGINT)
+    if sys.platform == "win32" or not ours:
         yield
         return
     from multiprocessing import resource_tracker

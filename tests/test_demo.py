@@ -1,7 +1,7 @@
 import paperdesk
 
 
-def test_the_demo_runs_twice_to_the_same_result_and_trains_once(cli, workspace):
+def test_the_demo_runs_twice_to_the_same_result_and_trains_once(cli, workspace, tmp_path, monkeypatch):
     first = cli("demo")
     trained = paperdesk.models()
     second = cli("demo")
@@ -12,3 +12,8 @@ def test_the_demo_runs_twice_to_the_same_result_and_trains_once(cli, workspace):
     assert len(paperdesk.account("demo-live").days) == 10
     assert len(paperdesk.fills("demo-live")) >= 6
     assert (workspace.root / "demo.html").stat().st_size > 0
+
+    monkeypatch.chdir(tmp_path)
+    *suggested, endless = [line.split()[1:] for line in first.stdout.partition("Try next:\n")[2].splitlines()]
+    assert endless == ["serve"]
+    assert [cli(*words).returncode for words in suggested] == [0] * 5

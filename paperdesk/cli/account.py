@@ -7,11 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import paperdesk
-from paperdesk.cli.arguments import (
-    AccountArgument,
-    DataOption,
-    StrategyArgument,
-)
+from paperdesk.cli.arguments import AccountArgument, DataOption, StrategyArgument
 from paperdesk.cli.options import with_account_options, with_changeable_options
 from paperdesk.cli.output import Format, FormatOption, note, show
 

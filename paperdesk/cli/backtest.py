@@ -5,13 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import paperdesk
-from paperdesk.cli.arguments import (
-    ClusterOption,
-    DataOption,
-    JobsOption,
-    NewNameOption,
-    StrategyArgument,
-)
+from paperdesk.cli.arguments import ClusterOption, DataOption, JobsOption, NewNameOption, StrategyArgument
 from paperdesk.cli.options import with_account_options
 from paperdesk.cli.output import Format, FormatOption, show_summary
 

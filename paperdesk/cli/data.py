@@ -9,9 +9,7 @@ from typer import Argument, Option
 
 import paperdesk
 from paperdesk.cli import pull
-from paperdesk.cli.arguments import (
-    DataArgument,
-)
+from paperdesk.cli.arguments import DataArgument
 from paperdesk.cli.completing import data_names
 from paperdesk.cli.output import Format, FormatOption, note, show
 from paperdesk.errors import InputError

@@ -40,8 +40,9 @@ def demo(
     for words in (
         f"pnl {replayed} --by year",
         f"positions {live}",
-        "run --as-of 2022-01-31",
+        f"run --as-of 2022-01-31 --account {live}",
         f"backtest reversal --data {done.live.record.data} --name reversal --set top=3 --start 2019-01-01",
+        "demo --files practice",
         "serve",
     ):
         print(f"  {command} {words}")

@@ -6,11 +6,7 @@ from typing import Annotated
 import typer
 
 import paperdesk
-from paperdesk.cli.arguments import (
-    AccountArgument,
-    EndOption,
-    StartOption,
-)
+from paperdesk.cli.arguments import AccountArgument, EndOption, StartOption
 from paperdesk.cli.completing import account_names
 from paperdesk.cli.output import Format, FormatOption, aligned, print_lines, show
 

@@ -8,13 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from paperdesk.cli.arguments import (
-    DeviceOption,
-    EndOption,
-    SeedOption,
-    SetOption,
-    StartOption,
-)
+from paperdesk.cli.arguments import DeviceOption, EndOption, SeedOption, SetOption, StartOption
 from paperdesk.errors import InputError, unknown_name
 
 _LIMITS = "Limits, as fractions of equity"

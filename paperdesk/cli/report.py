@@ -6,12 +6,7 @@ from typing import Annotated
 import typer
 
 import paperdesk
-from paperdesk.cli.arguments import (
-    AccountArgument,
-    BenchmarkOption,
-    EndOption,
-    StartOption,
-)
+from paperdesk.cli.arguments import AccountArgument, BenchmarkOption, EndOption, StartOption
 from paperdesk.cli.output import note
 
 app = typer.Typer()
