@@ -31,9 +31,10 @@ def demo(
 
     logger.remove()
     done = paperdesk.run_demo()
-    for account in (done.backtest, done.live):
+    ten_days = done.live.headline().drop(["annual_return", "volatility", "sharpe"])  # too few to annualise
+    for summary in (done.backtest.headline(), ten_days):
         print()
-        show_summary(account.headline(), Format.table)
+        show_summary(summary, Format.table)
     command = "paperdesk" if shutil.which("paperdesk") else Path(sys.executable).with_name("paperdesk")
     replayed, live = done.backtest.name, done.live.name
     print(f"\nThe tear sheet is {done.report}\n\nTry next:")
