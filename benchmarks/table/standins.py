@@ -9,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+from loguru import logger
 
 import paperdesk
 from benchmarks.table.sizes import symbols
@@ -36,6 +37,7 @@ def revision(stocks: int, seed: int) -> None:
 
 def difference(holdings: int, seed: int) -> None:
     """An Alpaca account that has halted, since someone traded in the app."""
+    logger.remove()
     world = World(symbols(holdings), "2023-11-01", "2023-12-29", "2023-11-28 17:00", seed)
     with _served(world) as patch, serving_trades(world, patch) as broker:
         broker.account.cash = 1e7
