@@ -77,15 +77,17 @@ class _LaterBars(Replaced):
             yield from super().batches(table, columns)
             return
         for number, bars in enumerate(self.source.batches(table, list(dict.fromkeys(["date", *columns])))):
-            known = pc.less_equal(bars["date"], pa.scalar(self.cut))
+            later = pc.greater(bars["date"], pa.scalar(self.cut))
             if self.how == "removed":
-                bars = bars.filter(known)
+                bars = bars.filter(pc.invert(later))
             else:
                 for field in set(columns) & set(BAR_FIELDS) - {"split"}:
-                    noise = np.random.default_rng([number, BAR_FIELDS.index(field)]).lognormal(
-                        0, 0.3, len(bars)
+                    values, rng = (
+                        bars[field].filter(later),
+                        np.random.default_rng([number, BAR_FIELDS.index(field)]),
                     )
-                    scrambled = pc.if_else(known, bars[field], pc.multiply(bars[field], noise))
+                    noisy = pc.multiply(values, rng.lognormal(0, 0.3, len(values)))
+                    scrambled = pc.replace_with_mask(bars[field], later, noisy)
                     bars = bars.set_column(bars.schema.get_field_index(field), field, scrambled)
             if len(bars):
                 yield bars.select(columns)

@@ -92,6 +92,15 @@ def test_bad_input_is_refused_before_anything_runs(cli, replays, words, message)
     assert message in done.stderr
 
 
+def test_a_liquidated_account_is_named(workspace):
+    closes = random_closes(40, 8)
+    closes.iloc[19:, 0] *= 1.5  # the best return, so it is sold short
+    closes.iloc[20:, 0] *= 100
+    store(workspace, closes, "squeeze")
+    warnings = paperdesk.study("toy", "squeeze", settings={"lookback": 1}).warnings
+    assert warnings[0].startswith("The account of paper was liquidated on 2015-02-02")
+
+
 def test_spread_over_seeds():
     spread = seed_spread({0: {"sharpe": 1.0}, 1: {"sharpe": 2.0}, 2: {"sharpe": 3.0}})
     assert spread.loc["sharpe"].to_dict() == {"mean": 2, "std": 1, "min": 1, "max": 3, "seeds": 3}

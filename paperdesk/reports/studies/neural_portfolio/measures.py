@@ -34,8 +34,8 @@ def means_and_volatilities(account: Account, market: Market) -> tuple[pd.DataFra
     """By decision date."""
     rows = outputs_by_date(account.workspace, account.decisions.set_index("date")["model_hash"], market)
     means, volatilities = (
-        pd.DataFrame([own[:, output] for own in rows.values()], list(rows))
-        .rename(columns=market.securities.item)
+        pd.DataFrame({day: pd.Series(own[:, output]) for day, own in rows.items()})
+        .T.rename(columns=market.securities.item)
         .dropna(axis=1, how="all")
         for output in (0, 1)
     )
