@@ -105,7 +105,7 @@ def _figure(
         }
         for name, own in pd.DataFrame(data).items()
     ]
-    forms = {"tickformat": ",.3~%", "hoverformat": ",.2%"} if percent else {"hoverformat": ",.4~r"}
+    forms = {"tickformat": ",.6~%", "hoverformat": ",.2%"} if percent else {"hoverformat": ",.4~r"}
     # An empty title would still take its room.
     x, y = ({key: value for key, value in axis.items() if value} for axis in (x, y | forms))
     return _themeless(traces, {"xaxis": x, "yaxis": y})
