@@ -14,6 +14,7 @@ from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
 
 _BACKED_UP = ("datasets", "models", "forecasts", "inputs", "studies")
+_NEVER_READ_BACK = ("fills", "targets")
 
 
 def back_up(workspace: Workspace, out: Path | None = None) -> Path:
@@ -47,7 +48,7 @@ def back_up(workspace: Workspace, out: Path | None = None) -> Path:
 
 @contextmanager
 def scratch_ledger(workspace: Workspace, account: AccountRecord | None = None) -> Iterator[Ledger]:
-    """An empty ledger, or one with that account as it stands at one moment."""
+    """An empty ledger, or one from which that account can go on as it stands at one moment."""
     # Without a name it lies in memory, and spills to a file that not even a kill leaves behind.
     with closing(sqlite3.connect("", isolation_level=None)) as connection:
         connection.row_factory = sqlite3.Row
@@ -61,7 +62,7 @@ def scratch_ledger(workspace: Workspace, account: AccountRecord | None = None) -
             for kind, name, sql in schema:
                 connection.execute(sql)
                 key = "id" if name == "accounts" else "account_id" if "account_id" in sql else None
-                if account and kind == "table" and (key or name == "models"):
+                if account and kind == "table" and (key or name == "models") and name not in _NEVER_READ_BACK:
                     own = f"WHERE {key} = {account.id}" if key else ""
                     connection.execute(f'INSERT INTO main."{name}" SELECT * FROM real."{name}" {own}')
         connection.execute("DETACH real")
