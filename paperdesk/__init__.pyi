@@ -24,11 +24,11 @@ from .api.research import audit as audit
 from .api.research import expand as expand
 from .api.research import ladder as ladder
 from .api.research import sweep as sweep
+from .api.running import dry_run as dry_run
+from .api.running import run as run
+from .api.running import run_once as run_once
 from .api.trading import backtest as backtest
 from .api.trading import create_account as create_account
-from .api.trading import dry_run as dry_run
-from .api.trading import run as run
-from .api.trading import run_once as run_once
 from .demo import run_demo as run_demo
 from .demo import write_demo_files as write_demo_files
 from .errors import InputError as InputError

@@ -8,7 +8,8 @@ import pandas as pd
 
 from paperdesk.api.inspecting import accounts
 from paperdesk.api.managing import delete_account
-from paperdesk.api.trading import backtest, create_account, run_once
+from paperdesk.api.running import run_once
+from paperdesk.api.trading import backtest, create_account
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.importing import import_data
 from paperdesk.progress import say

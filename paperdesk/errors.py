@@ -1,6 +1,6 @@
 """Errors that reach users as one message, without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -10,6 +10,11 @@ class PaperdeskError(Exception):
 
 class InputError(PaperdeskError, ValueError):
     """The input is wrong. The message names the cause and the remedy. Commands exit 2."""
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Names for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str], remedy: str = "") -> InputError:
@@ -23,7 +28,7 @@ def unknown_name(kind: str, name: str, known: Iterable[str], remedy: str = "") -
     if close:
         hint = f"Did you mean {folded[close[0]]!r}?"
     elif names:
-        hint = f"Choose from: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}. {remedy}"
+        hint = f"Choose from: {listed(names, 20)}. {remedy}"
     else:
         hint = f"There is none yet. {remedy}"
     return InputError(f"There is no {kind} named {name!r}. {hint}".strip())

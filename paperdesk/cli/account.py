@@ -9,7 +9,8 @@ import typer
 import paperdesk
 from paperdesk.cli.arguments import AccountArgument, DataOption, StrategyArgument
 from paperdesk.cli.options import with_account_options, with_changeable_options
-from paperdesk.cli.output import Format, FormatOption, note, show
+from paperdesk.cli.output import Format, FormatOption, show
+from paperdesk.progress import say
 
 app = typer.Typer(name="account", help="Create and manage accounts.", no_args_is_help=True)
 
@@ -30,9 +31,9 @@ def create(
 ) -> None:
     """Open a live paper account. Without --start, its first day is the data's latest."""
     opened = paperdesk.create_account(account, strategy, data, profile=profile, **options).record.settings
-    note(f"Created {account!r}, from {opened['start']}. `paperdesk run` trades it after each close.")
+    say(f"Created {account!r}, from {opened['start']}. `paperdesk run` trades it after each close.")
     if (schedule := opened["settings"]["schedule"]) != "daily" and not opened["decide_now"]:
-        note(f"It decides {schedule}, so it may wait in cash. Created with --decide-now, it would not.")
+        say(f"It decides {schedule}, so it may wait in cash. Created with --decide-now, it would not.")
 
 
 @app.command("set")
@@ -66,14 +67,14 @@ def close(account: AccountArgument, form: FormatOption = Format.table) -> None:
 def settle(account: AccountArgument, form: FormatOption = Format.table) -> None:
     """Accept what Alpaca holds after a difference, and lift the halt."""
     show(paperdesk.settle_account(account), form)
-    note("Settled. The next close books this, and trades to the target again.")
+    say("Settled. The next close books this, and trades to the target again.")
 
 
 @app.command()
 def rename(account: AccountArgument, new_name: Annotated[str, typer.Argument(show_default=False)]) -> None:
     """Give an account another name."""
     paperdesk.rename_account(account, new_name)
-    note(f"Renamed {account!r} to {new_name!r}.")
+    say(f"Renamed {account!r} to {new_name!r}.")
 
 
 @app.command()
@@ -96,4 +97,4 @@ def delete(
         question = f"{account!r} is a live account, whose record cannot be made again. Delete it?"
         yes = typer.confirm(question, abort=True, err=True)
     paperdesk.delete_account(account, confirm=yes)
-    note(f"Deleted {account!r}.")
+    say(f"Deleted {account!r}.")

@@ -11,8 +11,9 @@ import paperdesk
 from paperdesk.cli import pull
 from paperdesk.cli.arguments import DataArgument
 from paperdesk.cli.completing import data_names
-from paperdesk.cli.output import Format, FormatOption, note, show
+from paperdesk.cli.output import Format, FormatOption, show
 from paperdesk.errors import InputError
+from paperdesk.progress import say
 
 app = typer.Typer(name="data", help="Import, pull, check and export data sets.", no_args_is_help=True)
 app.add_typer(pull.app)
@@ -78,10 +79,10 @@ def import_command(
         to_daily=to_daily,
     )
     for notice in result.pop("notices"):
-        note(notice)
+        say(notice)
     show(result, form)
     if form is Format.table and result["version"] == 1 and result["new_rows"]:
-        note(f"\nNext: `paperdesk data check {name}`, then `paperdesk backtest STRATEGY --data {name}`.")
+        say(f"\nNext: `paperdesk data check {name}`, then `paperdesk backtest STRATEGY --data {name}`.")
 
 
 def _mapping(text: str) -> tuple[str, str]:
@@ -108,7 +109,7 @@ def export_command(
     rows = export_data(name, table, symbols=symbol, version=version)
     if out:
         write_file(rows, out)
-        note(f"Wrote {len(rows):,} rows to {out}.")
+        say(f"Wrote {len(rows):,} rows to {out}.")
     elif form is Format.csv:
         write_csv(rows, sys.stdout)
     else:
@@ -140,4 +141,4 @@ def delete_command(
         versions = len(paperdesk.list_data(name))
         yes = typer.confirm(f"Delete {name!r}, with its {versions} version(s)?", abort=True, err=True)
     paperdesk.delete_data(name, confirm=yes)
-    note(f"Deleted {name!r}.")
+    say(f"Deleted {name!r}.")

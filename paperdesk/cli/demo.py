@@ -10,7 +10,8 @@ import typer
 
 import paperdesk
 from paperdesk.cli.completing import strategy_names
-from paperdesk.cli.output import Format, FormatOption, note, print_lines, show, show_summary
+from paperdesk.cli.output import Format, FormatOption, print_lines, show, show_summary
+from paperdesk.progress import say
 
 app = typer.Typer()
 
@@ -25,7 +26,7 @@ def demo(
     """Train, backtest and paper trade a sector LSTM on 20 real stocks, with no network or keys."""
     if files:
         written = paperdesk.write_demo_files(files)
-        note(f"Wrote {len(written)} files. Next: paperdesk data import {files / 'history'} --name stocks")
+        say(f"Wrote {len(written)} files. Next: paperdesk data import {files / 'history'} --name stocks")
         return
     from loguru import logger
 
@@ -69,4 +70,4 @@ def strategies(
             for line in textwrap.wrap(text, width - 4, break_on_hyphens=False)
         )
         print_lines([own.strategy, *(f"    {line}" for line in lines)])
-    note("\n--set KEY=VALUE changes a setting, and `paperdesk strategies NAME` explains them.")
+    say("\n--set KEY=VALUE changes a setting, and `paperdesk strategies NAME` explains them.")

@@ -14,8 +14,9 @@ from paperdesk.cli.arguments import (
     StartOption,
 )
 from paperdesk.cli.completing import account_names
-from paperdesk.cli.output import Format, FormatOption, note, show, show_summary
+from paperdesk.cli.output import Format, FormatOption, show, show_summary
 from paperdesk.errors import InputError
+from paperdesk.progress import say
 
 app = typer.Typer()
 
@@ -36,7 +37,7 @@ def _note_warnings(*names: str) -> None:
     """Rows have no place for a warning, so it goes beside them."""
     for name in names:
         for warning in paperdesk.account(name).warnings:
-            note(f"{name}: {warning}")
+            say(f"{name}: {warning}")
 
 
 @app.command()

@@ -8,8 +8,9 @@ import typer
 import paperdesk
 from paperdesk.cli.arguments import AccountArgument, AnyAccountArgument, JobsOption
 from paperdesk.cli.completing import account_names
-from paperdesk.cli.output import Format, FormatOption, note, print_lines, show
+from paperdesk.cli.output import Format, FormatOption, print_lines, show
 from paperdesk.errors import InputError
+from paperdesk.progress import say
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,7 +52,7 @@ def run(
         orders = paperdesk.dry_run(as_of, account=account, jobs=jobs)
         failed = orders["error"].notna()
         show(orders[~failed].drop(columns="error"), form, empty="No order is due.")
-        note("A dry run: nothing was booked or sent.")
+        say("A dry run: nothing was booked or sent.")
         if failed.any():
             raise typer.Exit(1)
     elif once or as_of is not None:
@@ -117,7 +118,7 @@ def verify(
             show(causes[["cause", "date", "pnl_gap"]], form)
     else:
         show(causes, form)
-        note(" ".join(lines))
+        say(" ".join(lines))
     if known or (len(causes) and not accept_revisions):
         raise typer.Exit(1)
 

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from paperdesk.progress import say
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -56,7 +58,7 @@ def show(
         rows = [[cell(key), field_text(str(key), value, percent)] for key, value in result.items()]
         print_lines(aligned(rows, [False, True]))
     elif result.empty:
-        note(empty)
+        say(empty)
     else:
         result = result.dropna(axis=1, how="all")
         shown = result.tail(_MOST_TABLE_ROWS).to_dict("records")
@@ -64,7 +66,7 @@ def show(
         right = [pd.api.types.is_numeric_dtype(kind) for kind in result.dtypes]
         print_lines(aligned([list(map(cell, result.columns)), *rows], right, header=True))
         if len(result) > len(shown):
-            note(f"The last {len(shown)} of {len(result):,} rows; --format csv prints all.")
+            say(f"The last {len(shown)} of {len(result):,} rows; --format csv prints all.")
 
 
 def show_summary(summary: "pd.Series", form: Format, chart: Sequence[str] = ()) -> None:
@@ -90,7 +92,7 @@ def show_document(found: "Document", form: Format) -> None:
     from paperdesk.reports.pages.document import Table
 
     for warning in found.warnings:
-        note(warning)
+        say(warning)
     if form is Format.json:
         as_json = {"orient": "records", "date_format": "iso", "double_precision": 15, "default_handler": str}
         print(json.dumps({name: json.loads(own.to_json(**as_json)) for name, own in found.tables.items()}))
@@ -114,10 +116,6 @@ def records(frame: "pd.DataFrame") -> list[dict[str, Any]]:
     """The rows, ready for JSON."""
     columns = [_json_values(column) for _, column in frame.items()]
     return [dict(zip(frame.columns, row, strict=True)) for row in zip(*columns, strict=True)]
-
-
-def note(message: str) -> None:
-    print(message, file=sys.stderr)
 
 
 def print_lines(lines: Iterable[str]) -> None:

@@ -8,8 +8,9 @@ from typer import Argument, Option
 
 import paperdesk
 from paperdesk.cli.completing import data_names
-from paperdesk.cli.output import Format, FormatOption, note, show
+from paperdesk.cli.output import Format, FormatOption, show
 from paperdesk.errors import InputError
+from paperdesk.progress import say
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -62,11 +63,9 @@ def pull_command(
     )
     _show_some(result, ["kind", "status"], form)
     statuses = ", ".join(f"{count} {status}" for status, count in result["status"].value_counts().items())
-    note(f"Pulled {name!r}: {statuses or 'nothing to ask for'}.")
+    say(f"Pulled {name!r}: {statuses or 'nothing to ask for'}.")
     if (result["status"] == "waiting").any():
-        note(
-            f"A large revision waits. See `paperdesk data diff {name}`, then `paperdesk data accept {name}`."
-        )
+        say(f"A large revision waits. See `paperdesk data diff {name}`, then `paperdesk data accept {name}`.")
     due = result[result["status"] != "absent"]
     failed, is_symbol = due["status"] == "failed", due["kind"] == "symbol"
     if failed[~is_symbol].any() or failed[is_symbol].mean() > 0.5:
@@ -84,7 +83,7 @@ def check_command(
     findings = paperdesk.check_data(_one(name, named), version=version)
     _show_some(findings, ["check"], form)
     counts = findings["check"].value_counts(sort=False)
-    note(f"Findings: {', '.join(f'{check} {count:,}' for check, count in counts.items()) or 'none'}.")
+    say(f"Findings: {', '.join(f'{check} {count:,}' for check, count in counts.items()) or 'none'}.")
 
 
 @app.command("diff")
@@ -97,7 +96,7 @@ def diff_command(
     """Show the values that a waiting revision would change, or else those that the last version did."""
     changes = paperdesk.diff_data(_one(name, named), version)
     _show_some(changes, ["symbol", "large"], form)
-    note(f"Values revised: {len(changes):,}, of which {changes['large'].sum():,} by much.")
+    say(f"Values revised: {len(changes):,}, of which {changes['large'].sum():,} by much.")
 
 
 @app.command("accept")
@@ -125,4 +124,4 @@ def _show_some(rows: "pd.DataFrame", kinds: list[str], form: Format) -> None:
     if len(shown) or form is not Format.table:
         show(shown, form, percent=["change"])
     if len(shown) < len(rows):
-        note(f"{len(shown)} of {len(rows):,} rows are shown; --format csv prints all.")
+        say(f"{len(shown)} of {len(rows):,} rows are shown; --format csv prints all.")

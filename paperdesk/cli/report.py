@@ -7,7 +7,7 @@ import typer
 
 import paperdesk
 from paperdesk.cli.arguments import AccountArgument, BenchmarkOption, EndOption, StartOption
-from paperdesk.cli.output import note
+from paperdesk.progress import say
 
 app = typer.Typer()
 
@@ -23,7 +23,7 @@ def report(
     benchmark: BenchmarkOption = None,
 ) -> None:
     """Write an account's tear sheet as one HTML file that needs no network."""
-    note(f"Wrote {paperdesk.report(account, out, start=start, end=end, benchmark=benchmark).path}")
+    say(f"Wrote {paperdesk.report(account, out, start=start, end=end, benchmark=benchmark).path}")
 
 
 @app.command()

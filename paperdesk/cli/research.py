@@ -19,8 +19,9 @@ from paperdesk.cli.arguments import (
     StrategyArgument,
 )
 from paperdesk.cli.options import parse_assignments, with_account_options
-from paperdesk.cli.output import Format, FormatOption, note, records, show, show_document, show_summary
+from paperdesk.cli.output import Format, FormatOption, records, show, show_document, show_summary
 from paperdesk.errors import InputError
+from paperdesk.progress import say
 from paperdesk.reports.studies import STUDIES
 from paperdesk.workspace import Workspace
 
@@ -43,12 +44,12 @@ def audit(
     found = paperdesk.audit(strategy, data, cuts=cuts, jobs=jobs, **options)
     show(found.checks, form)
     if found.passed:
-        note("\nNo leak was found.")
+        say("\nNo leak was found.")
     else:
         first = found.faults.sort_values("date", kind="stable").iloc[0].dropna()
         where = ", ".join(str(first[key]) for key in ("date", "symbol", "stage") if key in first)
-        note(f"\nFailed ({first['result']}){f' at {where}' if where else ''}: {first['detail']}.")
-    note("\n- ".join(["The audit cannot see:", *found.blind_spots]))
+        say(f"\nFailed ({first['result']}){f' at {where}' if where else ''}: {first['detail']}.")
+    say("\n- ".join(["The audit cannot see:", *found.blind_spots]))
     raise typer.Exit(0 if found.passed else 1)
 
 
@@ -70,7 +71,7 @@ def ladder(
     label = Path(strategy).name.replace(":", "-")
     out = out or Workspace.at().root / "studies" / f"ladder-{label}-{data}.html"
     show_document(paperdesk.ladder(strategy, data, recent=recent, out=out, jobs=jobs, **options), form)
-    note(f"Wrote {out}")
+    say(f"Wrote {out}")
 
 
 @app.command()
@@ -102,14 +103,14 @@ def sweep(
         strategy, data, axes, random=random, seeds=seeds, benchmark=benchmark, jobs=jobs, **options
     )
     for remark in found.notes:
-        note(remark)
+        say(remark)
     if form is Format.json:
         print(
             json.dumps({"verdict": records(found.verdict.to_frame().T)[0], "trials": records(found.trials)})
         )
     elif form is Format.csv:
         show(found.trials, form)
-        note(found.verdict.to_string())
+        say(found.verdict.to_string())
     else:
         trials, verdict = found.trials, found.verdict
         shown = trials[(trials.index < _SHOWN_TRIALS) | trials["error"].notna()]
@@ -117,10 +118,10 @@ def sweep(
         print()
         show(verdict, form)
         judged = "is more than" if verdict["significant"] else "could be"
-        note(f"\nThe winner's result {judged} luck, given all the settings tried in this workspace.")
+        say(f"\nThe winner's result {judged} luck, given all the settings tried in this workspace.")
         if not grid and seeds == 1:
-            note("Nothing was varied. Name what to try, as in --grid top=5,10,20.")
-        note(f"For the winner's full ledger: paperdesk expand {verdict['winner']} --name ACCOUNT")
+            say("Nothing was varied. Name what to try, as in --grid top=5,10,20.")
+        say(f"For the winner's full ledger: paperdesk expand {verdict['winner']} --name ACCOUNT")
 
 
 @app.command()

@@ -1,12 +1,12 @@
 """Data that no decision should be made on."""
 
-from collections.abc import Sequence
 from datetime import date
 from typing import NamedTuple
 
 import numpy as np
 
 from paperdesk.arrays import Floats, Ints
+from paperdesk.errors import listed
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.market import Market
 from paperdesk.store.standing import Incident
@@ -14,12 +14,6 @@ from paperdesk.workspace import Workspace
 
 _A_FEW = 3  # missing symbols never stop a day, however small the data set
 _SHARP_FALL = 0.2
-_MOST_NAMED = 8
-
-
-def listed(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def _lost_members(market: Market, row: int) -> tuple[Ints, int]:

@@ -13,13 +13,13 @@ from paperdesk.brokers.keeper import BookKeeper, needs_margin
 from paperdesk.brokers.outside import OutsideKeeper
 from paperdesk.brokers.port import connect
 from paperdesk.brokers.records import Opening
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import Schedule
 from paperdesk.market.market import Market
 from paperdesk.market.tickers import ALWAYS
 from paperdesk.market.view import MarketView
 from paperdesk.scheduler.forecasting import Forecasting, ModelTooOldError
-from paperdesk.scheduler.gates import forecast_fault, listed
+from paperdesk.scheduler.gates import forecast_fault
 from paperdesk.scheduler.guard import Guard
 from paperdesk.scheduler.plan import Plan
 from paperdesk.store.journal import Decided, Journal

@@ -1,12 +1,11 @@
 """The replay clock: history, as fast as it goes."""
 
-import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
-from paperdesk.progress import track
+from paperdesk.progress import say, track
 from paperdesk.scheduler.gates import waiting_revision
 from paperdesk.scheduler.handler import DayHandler
 from paperdesk.scheduler.plan import Plan
@@ -82,4 +81,4 @@ def _warn(name: str, incidents: list[Incident]) -> None:
     for kind, count in Counter(incident.kind for incident in incidents).items():
         effect = " No decision was made." if kind in ("coverage", "forecast", "revision") else ""
         more = f" The same on {count - 1} more days." if count > 1 else ""
-        print(f"{name}: {first[kind].message}{effect}{more}", file=sys.stderr)
+        say(f"{name}: {first[kind].message}{effect}{more}")

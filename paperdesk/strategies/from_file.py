@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from paperdesk.arrays import Bools, Floats, Ints, Texts
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, listed
 from paperdesk.market.files.options import ReadOptions
 from paperdesk.market.files.values import read_values
 from paperdesk.market.market import Market
@@ -104,7 +104,7 @@ class Weights(FromFile):
         wanted = set(table.names[np.bincount(table.codes, table.values != 0) > 0])
         if unknown := sorted(wanted - market.known_tickers):
             raise InputError(
-                f"{self.file} gives a weight to {', '.join(unknown[:5])}{', ...' if unknown[5:] else ''}, "
+                f"{self.file} gives a weight to {listed(unknown)}, "
                 "which the data set lacks. Import those prices, or take the rows out."
             )
         gross = float(np.median(np.add.reduceat(np.nan_to_num(abs(table.values)), table.bounds[:-1])))

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from paperdesk.arrays import Bools, Days, Floats, Ints
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, listed
 from paperdesk.market.files import numbers
 from paperdesk.market.files.aliases import ALIASES, our_name, simplified
 from paperdesk.market.files.cells import ENCODING_REMEDY, MISSING, BadCell, cell_text, distinct_texts
@@ -74,11 +74,11 @@ class Sheet:
         return position
 
     def lacks(self, ours: str, other_remedy: str = "") -> InputError:
-        listed = ", ".join(repr(name) for name in self.names[:12]) + (", ..." if self.names[12:] else "")
-        if "\ufffd" in listed:
+        names = listed(list(map(repr, self.names)), 12)
+        if "\ufffd" in names:
             return self.error(f"has no {ours} column, and is not {self.options.encoding}. {ENCODING_REMEDY}")
         return self.error(
-            f"has no {ours} column among {listed}. Rename the right one {ours!r}, "
+            f"has no {ours} column among {names}. Rename the right one {ours!r}, "
             f"or map it with --column NAME={ours}. {other_remedy}".rstrip()
         )
 

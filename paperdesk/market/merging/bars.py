@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from paperdesk.arrays import Floats, Ints
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, listed
 from paperdesk.market.files.bars import bars_of, in_order
 from paperdesk.market.files.opening import MOST_ROWS
 from paperdesk.market.files.prices import Prices
@@ -72,7 +72,7 @@ def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> li
         revised += own.revised
         for notice in dict.fromkeys(own.notices):
             noticed[notice].append(symbol)
-    changes.notices += [f"{_listed(symbols)}: {notice}." for notice, symbols in noticed.items()]
+    changes.notices += [f"{listed(symbols)}: {notice}." for notice, symbols in noticed.items()]
     changes.add("bars", _table(changed, basis), revised)
 
     bars_by_day += _counted(run.days for run in changed.values())
@@ -127,10 +127,6 @@ def _join(
                 found[symbol] = _Joined(bars, revised, history.scale, history.notices)
         starts = dict.fromkeys(runs.keys() - found.keys(), ALWAYS)
     return found
-
-
-def _listed(symbols: Sequence[str]) -> str:
-    return ", ".join(symbols[:5]) + (f" and {len(symbols) - 5} more" if len(symbols) > 5 else "")
 
 
 def _basis(stored: Basis | None, files: Sequence[Prices], notices: list[str]) -> Basis:

@@ -6,9 +6,9 @@ from datetime import date
 from functools import partial
 
 from paperdesk.brokers.records import Booking
+from paperdesk.errors import listed
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
-from paperdesk.scheduler.gates import listed
 from paperdesk.scheduler.handler import DayHandler, first_state
 from paperdesk.scheduler.live.changing import settings_after
 from paperdesk.scheduler.live.known_data import Markets, only_adds_after

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
+from paperdesk.errors import listed
 from paperdesk.market.calendar import last_closed_session
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.scheduler.failures import describe_error
-from paperdesk.scheduler.gates import listed
 from paperdesk.scheduler.live.known_data import recent_markets
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace

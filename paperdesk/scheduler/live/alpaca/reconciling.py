@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from paperdesk.brokers.alpaca import Alpaca, Json
-from paperdesk.errors import InputError
-from paperdesk.scheduler.gates import listed
+from paperdesk.errors import InputError, listed
 from paperdesk.scheduler.live.alpaca.desk import Desk
 from paperdesk.scheduler.plan import Plan
 from paperdesk.store.ledger import Ledger

@@ -7,10 +7,9 @@ from math import isnan
 import numpy as np
 import pandas as pd
 
-from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.errors import InputError, PaperdeskError, listed
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
-from paperdesk.scheduler.gates import listed
 from paperdesk.scheduler.live.alpaca.desk import Desk
 from paperdesk.scheduler.live.alpaca.reconciling import compare
 from paperdesk.scheduler.live.control import find_live

@@ -5,9 +5,8 @@ from datetime import date
 from functools import cached_property, partial
 
 from paperdesk.brokers.outside import OutsideKeeper
-from paperdesk.errors import PaperdeskError
+from paperdesk.errors import PaperdeskError, listed
 from paperdesk.market.market import Market
-from paperdesk.scheduler.gates import listed
 from paperdesk.scheduler.handler import DayHandler
 from paperdesk.scheduler.live.alpaca.desk import Desk
 from paperdesk.scheduler.live.alpaca.reconciling import compare
