@@ -85,6 +85,7 @@ _DATA = [
         "data-import-csv",
         _bare("pandas, pyarrow", "frame('$files/recent.parquet')", "printed(result)", "len(result)")),
     Row("data-list", "One data set", "data list", "list_data()", "data-import"),
+    Row("data-delete", "30 years", "data delete us --yes", "delete_data('us', confirm=True)", "data-import"),
     Row("data-check", "30 years", "data check us", "check_data('us')",
         "data-import", _bare("floor: one check in NumPy", "jumps('$files/bars')")),
     Row("data-pull", "30 days of every stock, from Alpaca's stand-in",
