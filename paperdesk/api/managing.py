@@ -34,7 +34,7 @@ def rename_account(name: str, new_name: str, *, home: Home = None) -> Account:
 
 def delete_account(name: str, *, confirm: bool = False, home: Home = None) -> None:
     """A live account's record cannot be made again, so deleting one needs `confirm`. Models and data stay."""
-    with Ledger.open(Workspace.at(home)) as ledger, ledger.transaction():
+    with Ledger.open(Workspace.at(home)) as ledger, ledger.bulk_transaction():
         account = accounts.find_account(ledger, name)
         if account.broker == "alpaca" and is_invested(ledger, account):
             raise InputError(

@@ -59,7 +59,7 @@ class Ledger:
 
     @contextmanager
     def bulk_transaction(self) -> Iterator[None]:
-        """For a whole new account, whose rows name only each other: checking each would add an eighth."""
+        """For adding or deleting a whole account. Its rows name only each other, so keys go unchecked."""
         self.execute("PRAGMA foreign_keys = OFF")
         try:
             with self.transaction():

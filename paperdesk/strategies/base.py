@@ -100,7 +100,7 @@ class Strategy(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
-    schedule: Schedule = Field("daily", description="daily, weekly, monthly, quarterly or yearly")
+    schedule: Schedule = Field(default="daily", description="daily, weekly, monthly, quarterly or yearly")
 
     @abstractmethod
     def decide(self, view: MarketView, account: Context) -> Decision:

@@ -33,7 +33,9 @@ def check_symbols(symbols: Symbols, market: Market) -> None:
 class EqualWeight(Strategy):
     """The same weight in every member, restored at each decision."""
 
-    symbols: Symbols = Field((), description="hold these, separated by commas, instead of the members")
+    symbols: Symbols = Field(
+        default=(), description="hold these, separated by commas, instead of the members"
+    )
 
     def check(self, market: Market) -> None:
         check_symbols(self.symbols, market)
@@ -71,7 +73,7 @@ def _past_return(view: MarketView, bars: int, skip: int = 0) -> Floats | None:
 class Reversal(Ranking):
     """Buys the last few days' losers and sells their winners."""
 
-    lookback: int = Field(5, ge=1, description="bars over which returns are measured")
+    lookback: int = Field(default=5, ge=1, description="bars over which returns are measured")
 
     def scores(self, view: MarketView, account: Context) -> Floats | None:
         past = _past_return(view, self.lookback)
@@ -82,8 +84,8 @@ class Momentum(Ranking):
     """Buys the last year's winners and sells its losers, leaving out the latest month."""
 
     schedule: Schedule = "monthly"
-    months: int = Field(12, ge=1, description="months over which returns are measured")
-    skip_months: int = Field(1, ge=0, description="latest months left out of that")
+    months: int = Field(default=12, ge=1, description="months over which returns are measured")
+    skip_months: int = Field(default=1, ge=0, description="latest months left out of that")
 
     def model_post_init(self, context: Any) -> None:
         if self.skip_months >= self.months:

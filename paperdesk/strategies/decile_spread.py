@@ -21,14 +21,18 @@ class DecileSpread(ModelRanking):
     """Long the tenth of the members with the best forecasts, and short the tenth with the worst."""
 
     schedule: Schedule = "monthly"
-    fraction: float | None = Field(0.1, gt=0, le=1, description="share of names in each leg, instead of top")
-    validation: float = Field(1 / 6, gt=0, le=0.5, description="share of the months that chooses the epoch")
-    train_until: date | None = Field(None, description="after this day, keep one fit that ends on it")
-    ensemble: int = Field(1, ge=1, le=100, description="seeds to average")
-    epochs: int = Field(100, ge=1, description="at most")
-    patience: int = Field(5, ge=1, description="epochs without a better validation loss")
-    learning_rate: float = Field(1e-3, gt=0, le=1, description="Adam's")
-    batch_size: int = Field(512, ge=8, description="stock-months in a step, at most")
+    fraction: float | None = Field(
+        default=0.1, gt=0, le=1, description="share of names in each leg, instead of top"
+    )
+    validation: float = Field(
+        default=1 / 6, gt=0, le=0.5, description="share of the months that chooses the epoch"
+    )
+    train_until: date | None = Field(default=None, description="after this day, keep one fit that ends on it")
+    ensemble: int = Field(default=1, ge=1, le=100, description="seeds to average")
+    epochs: int = Field(default=100, ge=1, description="at most")
+    patience: int = Field(default=5, ge=1, description="epochs without a better validation loss")
+    learning_rate: float = Field(default=1e-3, gt=0, le=1, description="Adam's")
+    batch_size: int = Field(default=512, ge=8, description="stock-months in a step, at most")
 
     @model_validator(mode="before")
     @classmethod

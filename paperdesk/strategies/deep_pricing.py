@@ -19,22 +19,34 @@ from paperdesk.strategies.from_file import DateOrder, DecimalMark, Encoding, She
 class DeepPricing(DecileSpread):
     """Zhang's comparison of networks on firm characteristics, refitted each January."""
 
-    learner: Learner = Field(PricingModel.learner, description="the architecture")
-    years: float = Field(PricingModel.years, ge=1, le=200, description="that each fit sees, at most")
-    history: int = Field(PricingModel.history, ge=1, le=60, description="months that a sequence model reads")
-    hidden: int = Field(PricingModel.hidden, ge=2, le=512, multiple_of=2, description="units in a layer")
-    dropout: float = Field(PricingModel.dropout, ge=0, lt=1, description="before the last layer")
-    macro: bool = Field(True, description="also read products with the data set's macro series and factors")
-    characteristics: Path | None = Field(None, description="a file of your own: date, symbol, numbers")
-    lag_months: int | None = Field(None, ge=0, le=120, description="until a value in that file is public")
+    learner: Learner = Field(default=PricingModel.learner, description="the architecture")
+    years: float = Field(default=PricingModel.years, ge=1, le=200, description="that each fit sees, at most")
+    history: int = Field(
+        default=PricingModel.history, ge=1, le=60, description="months that a sequence model reads"
+    )
+    hidden: int = Field(
+        default=PricingModel.hidden, ge=2, le=512, multiple_of=2, description="units in a layer"
+    )
+    dropout: float = Field(default=PricingModel.dropout, ge=0, lt=1, description="before the last layer")
+    macro: bool = Field(
+        default=True, description="also read products with the data set's macro series and factors"
+    )
+    characteristics: Path | None = Field(
+        default=None, description="a file of your own: date, symbol, numbers"
+    )
+    lag_months: int | None = Field(
+        default=None, ge=0, le=120, description="until a value in that file is public"
+    )
     date_order: DateOrder = None
     decimal: DecimalMark = None
     encoding: Encoding = "utf-8"
     sheet: SheetName = None
-    epochs: int = Field(TRAINING.epochs, ge=1, description="at most")
-    patience: int = Field(TRAINING.patience, ge=1, description="epochs without a better validation loss")
-    learning_rate: float = Field(TRAINING.learning_rate, gt=0, le=1, description="Adam's")
-    batch_size: int = Field(TRAINING.batch_size, ge=8, description="stock-months in a step, at most")
+    epochs: int = Field(default=TRAINING.epochs, ge=1, description="at most")
+    patience: int = Field(
+        default=TRAINING.patience, ge=1, description="epochs without a better validation loss"
+    )
+    learning_rate: float = Field(default=TRAINING.learning_rate, gt=0, le=1, description="Adam's")
+    batch_size: int = Field(default=TRAINING.batch_size, ge=8, description="stock-months in a step, at most")
 
     @field_validator("characteristics")
     @classmethod

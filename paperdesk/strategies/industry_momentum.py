@@ -21,10 +21,14 @@ class IndustryMomentum(Ranking):
     when a fallen market rebounds (Daniel and Moskowitz), so in a bear market only the reversal counts.
     """
 
-    keep: bool = Field(True, description="leave alone a name that stays in its leg")
-    months: int = Field(6, ge=1, description="months over which sectors' returns are measured")
-    reversal_days: int = Field(5, ge=1, description="days over which a stock's own return is measured")
-    bear_months: int = Field(24, ge=0, description="a fall over so many months is a bear market; 0 for never")
+    keep: bool = Field(default=True, description="leave alone a name that stays in its leg")
+    months: int = Field(default=6, ge=1, description="months over which sectors' returns are measured")
+    reversal_days: int = Field(
+        default=5, ge=1, description="days over which a stock's own return is measured"
+    )
+    bear_months: int = Field(
+        default=24, ge=0, description="a fall over so many months is a bear market; 0 for never"
+    )
 
     def check(self, market: Market) -> None:
         if market.about.frequency != "daily" or not any(market.sectors(len(market.dates) - 1)):

@@ -31,29 +31,38 @@ Names = Annotated[
 class MarketTiming(Strategy):
     """The power-utility weight, chosen at each rebalance and restored at every month's end."""
 
-    schedule: Literal["monthly"] = Field("monthly", description="of restoring the weight; see rebalance")
-    learner: Learner = Field(TimingModel.learner, description="the paper's nine models")
-    rebalance: Rebalance = Field(TimingModel.rebalance, description="how often to refit and choose a weight")
-    month: int = Field(TimingModel.month, ge=1, le=12, description="one at whose end a rebalance falls")
+    schedule: Literal["monthly"] = Field(
+        default="monthly", description="of restoring the weight; see rebalance"
+    )
+    learner: Learner = Field(default=TimingModel.learner, description="the paper's nine models")
+    rebalance: Rebalance = Field(
+        default=TimingModel.rebalance, description="how often to refit and choose a weight"
+    )
+    month: int = Field(
+        default=TimingModel.month, ge=1, le=12, description="one at whose end a rebalance falls"
+    )
     bounds: Literal["levered", "no-borrowing", "long-only"] = Field(
-        "levered", description="[-1, 2], [-1, 1] or [0, 1]"
+        default="levered", description="[-1, 2], [-1, 1] or [0, 1]"
     )
     rule: Literal["utility", "timing", "raw-timing"] = Field(
-        "utility", description="timing holds the forecast over risk aversion x variance; raw, the forecast"
+        default="utility",
+        description="timing holds the forecast over risk aversion x variance; raw, the forecast",
     )
-    symbol: str = Field("", description="the fund; by default SPY, or the only security")
+    symbol: str = Field(default="", description="the fund; by default SPY, or the only security")
     predictors: Literal["all", "live"] = Field(
-        "all", description="twelve, or the six that a pull keeps current"
+        default="all", description="twelve, or the six that a pull keeps current"
     )
-    without: Names = Field((), description="predictors to leave out")
-    years: int = Field(TimingModel.years, ge=5, le=100, description="in a rolling window")
-    first_year: int = Field(TimingModel.first_year, ge=1800, le=2200, description="of any window")
-    risk_aversion: float = Field(TimingModel.risk_aversion, gt=1, le=20, description="power utility's gamma")
+    without: Names = Field(default=(), description="predictors to leave out")
+    years: int = Field(default=TimingModel.years, ge=5, le=100, description="in a rolling window")
+    first_year: int = Field(default=TimingModel.first_year, ge=1800, le=2200, description="of any window")
+    risk_aversion: float = Field(
+        default=TimingModel.risk_aversion, gt=1, le=20, description="power utility's gamma"
+    )
     candidates: int = Field(
-        TimingModel.candidates, ge=1, le=2000, description="settings searched at each fit"
+        default=TimingModel.candidates, ge=1, le=2000, description="settings searched at each fit"
     )
-    ensemble: int = Field(TimingModel.ensemble, ge=1, le=100, description="networks to average")
-    epochs: int = Field(TimingModel.epochs, ge=1, le=10_000, description="at most")
+    ensemble: int = Field(default=TimingModel.ensemble, ge=1, le=100, description="networks to average")
+    epochs: int = Field(default=TimingModel.epochs, ge=1, le=10_000, description="at most")
 
     @field_validator("schedule", mode="before")
     @classmethod

@@ -21,25 +21,37 @@ from paperdesk.strategies.max_sharpe import max_sharpe
 class NeuralPortfolio(Strategy):
     """The highest Sharpe ratio for tomorrow, fully invested. Refitted each January."""
 
-    symbols: Symbols = Field((), description="the assets, separated by commas, instead of the members")
+    symbols: Symbols = Field(
+        default=(), description="the assets, separated by commas, instead of the members"
+    )
     learner: Literal["lstm", "historical"] = Field(
-        "lstm", description="historical is the baseline: the training years' mean and covariance"
+        default="lstm", description="historical is the baseline: the training years' mean and covariance"
     )
     risk: Literal["forecasts", "heads", "shrunk"] = Field(
-        "forecasts", description="the forecasts' correlation, the network's own heads, or shrunk history"
+        default="forecasts",
+        description="the forecasts' correlation, the network's own heads, or shrunk history",
     )
     allocator: str = Field(
-        "max-sharpe", description="or min-variance, risk-parity, hierarchical, or a skfolio optimiser's class"
+        default="max-sharpe",
+        description="or min-variance, risk-parity, hierarchical, or a skfolio optimiser's class",
     )
-    years: int = Field(JointModel.years, ge=2, le=100, description="the most that a fit learns from")
-    train_until: date | None = Field(None, description="fit once, up to this day, instead of each January")
-    window: int = Field(JointModel.window, ge=5, le=250, description="days of input, and of rolling risk")
-    history: int = Field(252, ge=20, le=5000, description="days of returns for shrunk risk and for skfolio")
-    hidden: int = Field(JointModel.hidden, ge=1, le=1024, description="units in each layer")
-    layers: int = Field(JointModel.layers, ge=1, le=10, description="LSTM layers")
-    learning_rate: float = Field(JointModel.learning_rate, gt=0, le=1, description="Adam's")
-    epochs: int = Field(JointModel.epochs, ge=1, le=10_000, description="at most")
-    patience: int = Field(JointModel.patience, ge=1, description="epochs without a better validation loss")
+    years: int = Field(default=JointModel.years, ge=2, le=100, description="the most that a fit learns from")
+    train_until: date | None = Field(
+        default=None, description="fit once, up to this day, instead of each January"
+    )
+    window: int = Field(
+        default=JointModel.window, ge=5, le=250, description="days of input, and of rolling risk"
+    )
+    history: int = Field(
+        default=252, ge=20, le=5000, description="days of returns for shrunk risk and for skfolio"
+    )
+    hidden: int = Field(default=JointModel.hidden, ge=1, le=1024, description="units in each layer")
+    layers: int = Field(default=JointModel.layers, ge=1, le=10, description="LSTM layers")
+    learning_rate: float = Field(default=JointModel.learning_rate, gt=0, le=1, description="Adam's")
+    epochs: int = Field(default=JointModel.epochs, ge=1, le=10_000, description="at most")
+    patience: int = Field(
+        default=JointModel.patience, ge=1, description="epochs without a better validation loss"
+    )
 
     def model_post_init(self, context: Any) -> None:
         if self.learner == "historical" and self.risk == "heads":

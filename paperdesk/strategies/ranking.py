@@ -13,11 +13,13 @@ from paperdesk.strategies.base import NO_COLUMNS, Context, Decision, Strategy, T
 class Ranking(Strategy):
     """Equal weights in each leg. A subclass gives `scores`, or a model."""
 
-    top: int = Field(10, ge=1, description="names in each leg")
-    fraction: float | None = Field(None, gt=0, le=1, description="share of names in each leg, instead of top")
-    long: float = Field(0.5, ge=0, description="the long leg's share of equity")
-    short: float = Field(0.5, ge=0, description="the short leg's share of equity")
-    keep: bool = Field(False, description="leave alone a name that stays in its leg")
+    top: int = Field(default=10, ge=1, description="names in each leg")
+    fraction: float | None = Field(
+        default=None, gt=0, le=1, description="share of names in each leg, instead of top"
+    )
+    long: float = Field(default=0.5, ge=0, description="the long leg's share of equity")
+    short: float = Field(default=0.5, ge=0, description="the short leg's share of equity")
+    keep: bool = Field(default=False, description="leave alone a name that stays in its leg")
 
     @abstractmethod
     def scores(self, view: MarketView, account: Context) -> Floats | None:

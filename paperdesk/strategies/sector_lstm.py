@@ -18,22 +18,30 @@ _WINDOWS_A_BATCH = 512
 class SectorLstm(ModelRanking):
     """Döbelt's LSTM with a sector embedding, refitted each January."""
 
-    keep: bool = Field(True, description="leave alone a name that stays in its leg")
-    learner: Literal["lstm", "forest"] = Field("lstm", description="the LSTM, or a random forest")
-    years: int = Field(3, ge=1, le=100, description="years that each fit learns from")
-    ensemble: int = Field(1, ge=1, le=100, description="seeds to average")
-    layers: int = Field(SectorModel.layers, ge=1, le=10, description="LSTM layers")
-    hidden: int = Field(SectorModel.hidden, ge=1, le=1024, description="units in each layer")
-    embedding: int = Field(SectorModel.embedding, ge=0, le=64, description="its size; 0 ignores sectors")
-    covariates: bool = Field(False, description="also read oil, gold, the VIX and yields")
-    dropout: float = Field(SectorModel.dropout, ge=0, lt=1, description="after each layer")
-    training: Literal["stretches", "windows"] = Field("stretches", description="windows is the paper's")
-    epochs: int = Field(SectorModel.epochs, ge=1, description="at most")
-    patience: int = Field(SectorModel.patience, ge=1, description="epochs without a better validation loss")
-    learning_rate: float = Field(SectorModel.learning_rate, gt=0, le=1, description="AdamW's")
-    trees: int = Field(ForestModel.trees, ge=1, le=10_000, description="in the forest")
-    tree_share: float = Field(ForestModel.tree_share, gt=0, le=1, description="of the rows, for each tree")
-    leaf: int = Field(ForestModel.leaf, ge=1, description="the fewest rows in a tree's leaf")
+    keep: bool = Field(default=True, description="leave alone a name that stays in its leg")
+    learner: Literal["lstm", "forest"] = Field(default="lstm", description="the LSTM, or a random forest")
+    years: int = Field(default=3, ge=1, le=100, description="years that each fit learns from")
+    ensemble: int = Field(default=1, ge=1, le=100, description="seeds to average")
+    layers: int = Field(default=SectorModel.layers, ge=1, le=10, description="LSTM layers")
+    hidden: int = Field(default=SectorModel.hidden, ge=1, le=1024, description="units in each layer")
+    embedding: int = Field(
+        default=SectorModel.embedding, ge=0, le=64, description="its size; 0 ignores sectors"
+    )
+    covariates: bool = Field(default=False, description="also read oil, gold, the VIX and yields")
+    dropout: float = Field(default=SectorModel.dropout, ge=0, lt=1, description="after each layer")
+    training: Literal["stretches", "windows"] = Field(
+        default="stretches", description="windows is the paper's"
+    )
+    epochs: int = Field(default=SectorModel.epochs, ge=1, description="at most")
+    patience: int = Field(
+        default=SectorModel.patience, ge=1, description="epochs without a better validation loss"
+    )
+    learning_rate: float = Field(default=SectorModel.learning_rate, gt=0, le=1, description="AdamW's")
+    trees: int = Field(default=ForestModel.trees, ge=1, le=10_000, description="in the forest")
+    tree_share: float = Field(
+        default=ForestModel.tree_share, gt=0, le=1, description="of the rows, for each tree"
+    )
+    leaf: int = Field(default=ForestModel.leaf, ge=1, description="the fewest rows in a tree's leaf")
 
     def model(self) -> Model:
         if self.learner == "forest":

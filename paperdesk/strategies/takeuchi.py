@@ -12,11 +12,13 @@ from paperdesk.strategies.decile_spread import DecileSpread
 class Takeuchi(DecileSpread):
     """Takeuchi and Lee's network on past returns, refitted each January."""
 
-    years: int = Field(TakeuchiModel.years, ge=1, le=200, description="that each fit sees, at most")
-    days: int = Field(TakeuchiModel.days, ge=0, le=250, description="daily returns among the inputs")
-    skip_months: int = Field(0, ge=0, le=12, description="between the monthly returns and the decision")
-    min_price: float = Field(TakeuchiModel.min_price, ge=0, description="applies to raw prices only")
-    pretrain: bool = Field(False, description="start the encoder from stacked Boltzmann machines")
+    years: int = Field(default=TakeuchiModel.years, ge=1, le=200, description="that each fit sees, at most")
+    days: int = Field(default=TakeuchiModel.days, ge=0, le=250, description="daily returns among the inputs")
+    skip_months: int = Field(
+        default=0, ge=0, le=12, description="between the monthly returns and the decision"
+    )
+    min_price: float = Field(default=TakeuchiModel.min_price, ge=0, description="applies to raw prices only")
+    pretrain: bool = Field(default=False, description="start the encoder from stacked Boltzmann machines")
 
     def model(self) -> Model:
         return TakeuchiModel(**self._model_settings("years", "days", "skip_months", "min_price", "pretrain"))
