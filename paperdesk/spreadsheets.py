@@ -1,23 +1,55 @@
 """CSV and workbooks that a spreadsheet opens without running anything."""
 
+import csv
+import io
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from paperdesk.errors import InputError
 
 _FORMULA_STARTS = tuple("=+-@\t\r")
+_UNQUOTED = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
+_ROWS_AT_ONCE = 1 << 16
 _MOST_SHEET_ROWS = 1_048_575
 
 
 def to_csv(frame: pd.DataFrame, target: Path | TextIO) -> None:
     """Write the columns. Text that would be read as a formula gets a leading apostrophe."""
-    safe = frame.copy()
-    for name in frame.select_dtypes(["object", "string", "category"]):
-        safe[name] = pd.Series(list(map(_guarded, frame[name].tolist())), frame.index, object)
-    safe.to_csv(target, index=False, header=[_guarded(str(name)) for name in frame], lineterminator="\n")
+    opened = (
+        target.open("w", encoding="utf-8", newline="") if isinstance(target, Path) else nullcontext(target)
+    )
+    with opened as file:
+        quoting = csv.writer(file, lineterminator="\n")
+        quoting.writerow(_guarded(str(name)) for name in frame)
+        for first in range(0, len(frame), _ROWS_AT_ONCE):
+            columns = [_cells(column) for _, column in frame.iloc[first : first + _ROWS_AT_ONCE].items()]
+            try:
+                pyarrow.csv.write_csv(
+                    pa.table(columns, list(map(str, frame))), text := io.BytesIO(), _UNQUOTED
+                )
+            except pa.ArrowInvalid:  # pyarrow is five times as fast, but quotes every text or none
+                quoting.writerows(zip(*(own.cast(pa.string()).to_pylist() for own in columns), strict=True))
+            else:
+                file.write(text.getvalue().decode())
+
+
+def _cells(column: pd.Series) -> pa.Array:
+    """Numbers as they are, and anything else as pandas spells it."""
+    if column.dtype.kind in "iuf":
+        return pa.array(column, from_pandas=True)
+    if column.dtype == object:  # where 1 and True differ
+        codes, distinct = np.where(column.isna(), -1, range(len(column))), column
+    else:
+        codes, distinct = column.factorize()
+    spelt = distinct.astype(str) if column.dtype.kind in "mM" else list(map(_guarded, distinct))
+    return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), pa.array(spelt, pa.string()))
 
 
 def to_workbook(sheets: Mapping[str, pd.DataFrame], target: Path) -> None:
@@ -45,5 +77,7 @@ def to_workbook(sheets: Mapping[str, pd.DataFrame], target: Path) -> None:
     workbook.save(target)
 
 
-def _guarded(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS) else value
+def _guarded(value: object) -> str:
+    formula = isinstance(value, str) and value.lstrip(" ").startswith(_FORMULA_STARTS)
+    # The csv module leaves a carriage return unquoted, and what follows would start a row.
+    return ("'" * formula + str(value)).replace("\r\n", "\n").replace("\r", "\n")

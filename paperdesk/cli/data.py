@@ -104,14 +104,12 @@ def export_command(
     form: FormatOption = Format.table,
 ) -> None:
     """Print a data set's bars, or another of its tables."""
-    from paperdesk.market.exporting import export_data, write_csv, write_file
+    from paperdesk.market.exporting import export_data, write_file
 
     rows = export_data(name, table, symbols=symbol, version=version)
     if out:
         write_file(rows, out)
         say(f"Wrote {len(rows):,} rows to {out}.")
-    elif form is Format.csv:
-        write_csv(rows, sys.stdout)
     else:
         show(rows, form)
 

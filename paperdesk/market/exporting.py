@@ -1,22 +1,20 @@
 """What data sets hold, for people and other programs."""
 
-import io
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import pandas as pd
 import pyarrow.compute as pc
-import pyarrow.csv
 
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.dataset import DataSet, Segment, Version
 from paperdesk.market.files.tidy import as_texts
 from paperdesk.market.stored_bars import StoredBars
 from paperdesk.market.symbols import canonical
-from paperdesk.market.tables import BATCH_ROWS, SCHEMAS, TableName, current_rows, to_arrow
+from paperdesk.market.tables import SCHEMAS, TableName, current_rows
 from paperdesk.market.tickers import ALWAYS
 from paperdesk.spreadsheets import to_csv
 from paperdesk.workspace import Home, Workspace, atomic_path
@@ -64,21 +62,7 @@ def write_file(rows: pd.DataFrame, path: Path) -> None:
         if path.suffix.lower() == ".parquet":
             rows.to_parquet(scratch, index=False, use_dictionary=["date", "symbol"])
         else:
-            with scratch.open("w", encoding="utf-8", newline="") as file:
-                write_csv(rows, file)
-
-
-def write_csv(rows: pd.DataFrame, file: TextIO) -> None:
-    """Millions of bars go through pyarrow, which is far faster, if no ticker needs quoting or guarding."""
-    if "close" not in rows or not pd.Series(rows["symbol"].unique()).str.fullmatch(r"[\w^][\w.=&-]*").all():
-        to_csv(rows, file)
-        return
-    to_csv(rows.head(0), file)
-    options = pyarrow.csv.WriteOptions(include_header=False, quoting_style="none")
-    for first in range(0, len(rows), BATCH_ROWS):
-        chunk = io.BytesIO()
-        pyarrow.csv.write_csv(to_arrow("bars", rows[first : first + BATCH_ROWS]), chunk, options)
-        file.write(chunk.getvalue().decode())
+            to_csv(rows, scratch)
 
 
 def list_data(name: str | None = None, *, home: Home = None) -> pd.DataFrame:

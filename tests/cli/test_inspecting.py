@@ -49,7 +49,7 @@ def test_csv_has_the_promised_columns_and_no_total_row(cli, account):
     assert days.startswith("date,equity,cash,pnl,fees,")
     fills = cli("fills", "a", "--start", "2015-01-06", "--symbol", "a", "--format", "csv").stdout.splitlines()
     assert fills[0].startswith("date,symbol,quantity,price,fee,")
-    assert [line.split(",")[:4] for line in fills[1:]] == [["2015-01-06", "A", "-500.0", "12.0"]]
+    assert [line.split(",")[:4] for line in fills[1:]] == [["2015-01-06", "A", "-500", "12"]]
 
 
 @pytest.mark.parametrize("form", ["table", "csv", "json"])
