@@ -4,9 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date
-from typing import TYPE_CHECKING, Any, ClassVar
+from inspect import get_annotations
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from paperdesk.arrays import Array, Floats
+from paperdesk.errors import InputError
 
 if TYPE_CHECKING:
     from paperdesk.market.view import MarketView
@@ -42,6 +44,15 @@ class Model(ABC):
     cross_sectional: ClassVar[bool] = True  # its scores rank stocks, so a fit that gives ties is refused
 
     seeds: int = field(default=1, kw_only=True)  # above 1, an ensemble: so many fits, averaged
+
+    def __new__(cls, *_: Any, **settings: Any) -> Self:
+        for name in settings.keys() - cls.__dataclass_fields__.keys():
+            if name in get_annotations(cls) and "__init__" not in vars(cls):
+                raise InputError(
+                    f"{cls.__name__} cannot take {name!r}, which is not a field. "
+                    "Put @dataclass(frozen=True, kw_only=True) on the class."
+                )
+        return super().__new__(cls)
 
     def cutoff(self, decision: date) -> date:
         """The last day that the model in force for that decision learns from: by default, 31 December."""

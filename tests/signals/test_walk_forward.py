@@ -11,6 +11,7 @@ import pytest
 
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market
+from paperdesk.signals.cross_section import NetworkModel
 from paperdesk.signals.fitting import score_fault
 from paperdesk.signals.forecasts import read_forecasts
 from paperdesk.signals.history import window_start
@@ -68,6 +69,16 @@ def closes():
 @pytest.fixture
 def market(closes):
     return market_of(closes)
+
+
+def test_a_setting_that_is_no_field_names_the_decorator():
+    class Sized(NetworkModel):
+        hidden: int = 4
+        features = network = None
+
+    with pytest.raises(InputError, match=r"cannot take 'hidden'.*@dataclass"):
+        Sized(hidden=8)
+    assert dataclass(frozen=True, kw_only=True)(Sized)(hidden=8, years=1).hidden == 8
 
 
 def test_the_model_changes_each_january_and_a_rerun_computes_nothing(market, workspace):
