@@ -81,11 +81,12 @@ def fills(
     symbol: str | None = None,
     start: DateLike = None,
     end: DateLike = None,
+    last: int | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """In the order in which they happened. A sale's quantity is negative."""
+    """In the order in which they happened; all, or the `last` so many. A sale's quantity is negative."""
     with Account(account, Workspace.at(home)).between(start, end).read() as rows:
-        return rows.fills(symbol)
+        return rows.fills(symbol, last)
 
 
 def orders(
@@ -95,11 +96,12 @@ def orders(
     status: str | None = None,
     start: DateLike = None,
     end: DateLike = None,
+    last: int | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """By the day on which each was placed, with how it ended and why."""
+    """By the day on which each was placed, with how it ended and why; all, or the `last` so many."""
     with Account(account, Workspace.at(home)).between(start, end).read() as rows:
-        return rows.orders(symbol, status)
+        return rows.orders(symbol, status, last)
 
 
 def positions(

@@ -8,6 +8,7 @@ import typer
 
 import paperdesk
 from paperdesk.cli.arguments import AccountArgument, DataOption, StrategyArgument
+from paperdesk.cli.inspecting import accounts
 from paperdesk.cli.options import with_account_options, with_changeable_options
 from paperdesk.cli.output import Format, FormatOption, show
 from paperdesk.progress import say
@@ -17,6 +18,8 @@ app = typer.Typer(name="account", help="Create and manage accounts.", no_args_is
 ProfileOption = Annotated[
     str | None, typer.Option(help="At Alpaca, use the keys in APCA_API_KEY_ID_PROFILE and its secret.")
 ]
+
+app.command("list", hidden=True)(accounts)  # as `data list` leads one to expect
 
 
 @app.command()

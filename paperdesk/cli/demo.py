@@ -32,7 +32,7 @@ def demo(
 
     logger.remove()
     done = paperdesk.run_demo()
-    ten_days = done.live.headline().drop(["annual_return", "volatility", "sharpe"])  # too few to annualise
+    ten_days = done.live.headline().drop(["volatility", "sharpe"])  # too few to annualise
     for summary in (done.backtest.headline(), ten_days):
         print()
         show_summary(summary, Format.table)

@@ -58,17 +58,19 @@ def compare(
     if form is not Format.table:
         show(table, form)
         return
-    from paperdesk.reports.display import cell, field_text
+    from paperdesk.reports.display import ANNUAL_RETURNS, UNDER_A_YEAR, cell, field_text, under_a_year
 
     def row(field: str) -> list[str]:
         exact = field.startswith(("option.", "set."))
         values = ("" if value is None else str(value) for value in table[field]) if exact else table[field]
         return [field, *(field_text(field, value) for value in values)]
 
-    rows = [row(field) for field in table if field not in ("warning", "verdict")]
+    short = any(table.apply(under_a_year, axis=1))
+    rows = [row(field) for field in table if field not in ("warning", "verdict", *ANNUAL_RETURNS * short)]
     remarks = [
         cell(f"{name}: {text}")
         for field in ("verdict", "warning")
         for name, text in table.set_index("account")[field].dropna().items()
     ]
+    remarks += [UNDER_A_YEAR] * short
     print_lines([*aligned(rows, [False, *[True] * len(table)], header=True), "", *remarks])

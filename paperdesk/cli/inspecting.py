@@ -1,7 +1,7 @@
 """`pnl`, `fills`, `orders`, `positions`, `accounts` and `models`."""
 
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -15,8 +15,11 @@ from paperdesk.cli.arguments import (
 )
 from paperdesk.cli.completing import account_names
 from paperdesk.cli.output import Format, FormatOption, show, show_summary
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, unknown_name
 from paperdesk.progress import say
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 app = typer.Typer()
 
@@ -38,6 +41,18 @@ def _note_warnings(*names: str) -> None:
     for name in names:
         for warning in paperdesk.account(name).warnings:
             say(f"{name}: {warning}")
+
+
+def _show_trades(listed: "pd.DataFrame", form: Format, account: str, symbol: str | None) -> None:
+    show(listed, form)
+    if symbol and listed.empty:
+        from paperdesk.market.symbols import canonical
+
+        with paperdesk.account(account).read() as rows:
+            known = rows.securities()
+        if canonical(symbol) not in {*known.index, *known["symbol"]}:
+            say(str(unknown_name(f"symbol in {account!r}", symbol, known["symbol"])))
+    _note_warnings(account)
 
 
 @app.command()
@@ -77,8 +92,8 @@ def fills(
     form: FormatOption = Format.table,
 ) -> None:
     """List an account's fills. A sale's quantity is negative."""
-    show(paperdesk.fills(account, symbol=symbol, start=start, end=end), form)
-    _note_warnings(account)
+    listed = paperdesk.fills(account, symbol=symbol, start=start, end=end, last=form.most_rows)
+    _show_trades(listed, form, account, symbol)
 
 
 @app.command()
@@ -91,8 +106,10 @@ def orders(
     form: FormatOption = Format.table,
 ) -> None:
     """List an account's orders, with how each ended and why."""
-    show(paperdesk.orders(account, symbol=symbol, status=status, start=start, end=end), form)
-    _note_warnings(account)
+    listed = paperdesk.orders(
+        account, symbol=symbol, status=status, start=start, end=end, last=form.most_rows
+    )
+    _show_trades(listed, form, account, symbol)
 
 
 @app.command()

@@ -26,6 +26,10 @@ class Format(StrEnum):
     csv = "csv"
     json = "json"
 
+    @property
+    def most_rows(self) -> int | None:
+        return _MOST_TABLE_ROWS if self is Format.table else None
+
 
 FormatOption = Annotated[Format, typer.Option("--format", help="How to print the result.")]
 
@@ -61,23 +65,23 @@ def show(
         say(empty)
     else:
         result = result.dropna(axis=1, how="all")
-        shown = result.tail(_MOST_TABLE_ROWS).to_dict("records")
+        shown = result.tail(form.most_rows).to_dict("records")
         rows = [[field_text(str(key), value, percent) for key, value in row.items()] for row in shown]
         right = [pd.api.types.is_numeric_dtype(kind) for kind in result.dtypes]
         print_lines(aligned([list(map(cell, result.columns)), *rows], right, header=True))
-        if len(result) > len(shown):
-            say(f"The last {len(shown)} of {len(result):,} rows; --format csv prints all.")
+        if (count := result.attrs.get("rows", len(result))) > len(shown):
+            say(f"The last {len(shown)} of {count:,} rows; --format csv prints all.")
 
 
 def show_summary(summary: "pd.Series", form: Format, chart: Sequence[str] = ()) -> None:
-    from paperdesk.reports.display import heading, sections
+    from paperdesk.reports.display import heading, summary_sections
 
     if form is not Format.table:
         show(summary, form)
         return
     columns: list[list[str]] = [[], []]
     for side in (0, 1):
-        own = list(sections(summary).items())[side::2]
+        own = list(summary_sections(summary).items())[side::2]
         lines = iter(aligned([row for _, rows in own for row in rows], [False, True]))
         for title, rows in own:
             columns[side] += ["", title, *(f"  {next(lines)}" for _ in rows)]

@@ -15,6 +15,10 @@ PERCENT = frozenset(
     | {"gross_exposure", "net_exposure", "target_gross_exposure", "target_net_exposure", "max_drawdown"}
     | {"volatility", "hit_rate", "alpha", "factor_alpha", "weight", "target_weight"}
 )
+# A few weeks' return, compounded to a year, would only mislead. Programs still get these.
+ANNUAL_RETURNS = ["annual_return", "gross_annual_return", "benchmark_annual_return"]
+UNDER_A_YEAR = "Under a year of results: annual returns are left out, and other yearly figures say little."
+_TWELVE_MONTHLY_BARS = 330  # days from the first to the last
 _SHARES = {"quantity", "filled", "position", "order_quantity", "target_shares"}
 _FORMATS = {"score": "z.6g", "p_value": ".4f"}
 _TWO_PLACES = ("sharpe", "gross_sharpe", "sortino", "beta", "loading_", "break_even_bps")
@@ -75,15 +79,21 @@ def field_text(name: str, value: Any, percent: Collection[str] = PERCENT) -> str
     return cell(value, name in percent)
 
 
-def sections(
-    record: pd.Series, layout: dict[str, list[str]] = _SECTIONS, percent: Collection[str] = PERCENT
-) -> dict[str, list[list[str]]]:
+def sections(record: pd.Series, layout: dict[str, list[str]]) -> dict[str, list[list[str]]]:
     """Each section's fields with their text. What is empty is left out."""
     filled = {
-        title: [[name, text] for name in names if (text := field_text(name, record.get(name), percent))]
+        title: [[name, text] for name in names if (text := field_text(name, record.get(name)))]
         for title, names in layout.items()
     }
     return {title: rows for title, rows in filled.items() if rows}
+
+
+def under_a_year(record: pd.Series) -> bool:
+    return bool(pd.notna(record["end"]) and (record["end"] - record["start"]).days < _TWELVE_MONTHLY_BARS)
+
+
+def summary_sections(summary: pd.Series) -> dict[str, list[list[str]]]:
+    return sections(summary.drop(ANNUAL_RETURNS if under_a_year(summary) else [], errors="ignore"), _SECTIONS)
 
 
 def heading(summary: pd.Series) -> list[str]:
@@ -93,13 +103,13 @@ def heading(summary: pd.Series) -> list[str]:
         f"{own['account']} ({own['kind']}, {own['status']}): {span}",
         f"{own['strategy']} on {own['data']}; {own['fill']} fills; {own['broker']} broker",
     ]
-    return [*lines, own["warning"]] if own["warning"] else lines
+    return [*lines, *filter(None, [own["warning"], UNDER_A_YEAR * under_a_year(summary)])]
 
 
 def as_html(summary: pd.Series) -> str:
     tables = (
         pd.DataFrame(rows, columns=[title, ""]).to_html(index=False, border=0)
-        for title, rows in sections(summary).items()
+        for title, rows in summary_sections(summary).items()
     )
     layout = "display: flex; flex-wrap: wrap; gap: 2em; align-items: flex-start"
     return f'<p>{"<br>".join(map(escape, heading(summary)))}</p><div style="{layout}">{"".join(tables)}</div>'

@@ -9,7 +9,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from paperdesk.brokers.records import Status
-from paperdesk.errors import unknown_name
+from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.symbols import canonical
 from paperdesk.store.accounts import AccountRecord, all_accounts, find_account
 from paperdesk.store.ledger import Ledger
@@ -75,24 +75,33 @@ class AccountRows:
         ).set_index("date")
         return days if len(days) else days.astype(float)
 
-    def fills(self, symbol: str | None = None) -> pd.DataFrame:
-        return self.frame(
-            f"""SELECT date, symbol, quantity, price, fee, slippage, quantity * price AS value, position,
-                       order_id, id, security
-                FROM fills WHERE {CHOSEN}""",
-            symbol=symbol,
-        ).sort_values("id", ignore_index=True)  # in a fifth of the time that SQLite takes
+    def fills(self, symbol: str | None = None, last: int | None = None) -> pd.DataFrame:
+        columns = """date, symbol, quantity, price, fee, slippage, quantity * price AS value, position,
+                     order_id, id, security"""
+        return self._by_id(columns, f"fills WHERE {CHOSEN}", "order_id", last, symbol=symbol)
 
-    def orders(self, symbol: str | None = None, status: str | None = None) -> pd.DataFrame:
+    def orders(
+        self, symbol: str | None = None, status: str | None = None, last: int | None = None
+    ) -> pd.DataFrame:
         if status not in (None, *get_args(Status)):
             raise unknown_name("status", str(status), get_args(Status))
-        return self.frame(
-            f"""SELECT date, symbol, quantity, quantity - unfilled AS filled, status, reason, kind, closed_on,
-                       id, security
-                FROM orders WHERE {CHOSEN} AND (:status IS NULL OR status = :status) ORDER BY id""",
-            symbol=symbol,
-            status=status,
-        )
+        columns = """date, symbol, quantity, quantity - unfilled AS filled, status, reason, kind, closed_on,
+                     id, security"""
+        chosen = f"orders WHERE {CHOSEN} AND (:status IS NULL OR status = :status)"
+        return self._by_id(columns, chosen, "id", last, symbol=symbol, status=status)
+
+    def _by_id(self, columns: str, chosen: str, key: str, last: int | None, **more: Any) -> pd.DataFrame:
+        """With `last`, only so many rows, and in `attrs["rows"]` how many there are."""
+        sql = f"SELECT {columns} FROM {chosen}"
+        if last is not None:
+            if last < 1:
+                raise InputError(f"`last` is {last}. Give 1 or more.")
+            # Read backwards by the table's key, few rows displace one that is already among the last.
+            sql = f"SELECT * FROM ({sql} ORDER BY {key} DESC LIMIT -1) ORDER BY id DESC LIMIT :last"
+        rows = self.frame(sql, last=last, **more).sort_values("id", ignore_index=True)  # quicker than SQLite
+        if last is not None:
+            rows.attrs["rows"] = self.value(f"SELECT count(*) FROM {chosen}", **more)
+        return rows
 
     def positions(self, symbol: str | None = None) -> pd.DataFrame:
         return self.frame(
