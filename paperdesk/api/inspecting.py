@@ -6,9 +6,10 @@ from contextlib import ExitStack, contextmanager
 
 import pandas as pd
 
+from paperdesk.dates import DateLike, date_range
 from paperdesk.errors import InputError
 from paperdesk.market.dataset import DataSet
-from paperdesk.reports.account import Account, DateLike, date_range
+from paperdesk.reports.account import Account
 from paperdesk.reports.benchmark import loadings_with_errors
 from paperdesk.reports.breakdowns import breakdown
 from paperdesk.reports.performance import Performance

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from paperdesk.dates import to_date
 from paperdesk.scheduler.live.control import request
 from paperdesk.scheduler.live.status import account_status
 from paperdesk.store.ledger import Ledger
@@ -52,7 +53,6 @@ def set_account(
 ) -> pd.Series:
     """Change limits, costs or strategy settings from `start` on, or the next day. None restores a default."""
     from paperdesk.scheduler.live.changing import set_from
-    from paperdesk.scheduler.settings import to_date
 
     day = to_date(start) if start else None
     return pd.Series(set_from(Workspace.at(home), name, options, settings or {}, day), dtype=object)

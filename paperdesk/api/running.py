@@ -1,13 +1,12 @@
 """Running the live accounts."""
 
 from dataclasses import asdict, fields
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 
 import pandas as pd
 
-from paperdesk.errors import InputError
+from paperdesk.dates import to_date, utc_time
 from paperdesk.scheduler.live.runner import Progress, Runner, only_runner
-from paperdesk.scheduler.settings import to_date
 from paperdesk.workspace import Home, Workspace
 
 
@@ -46,7 +45,6 @@ def run(*, jobs: int | None = None, home: Home = None) -> None:
 
 
 def _runner(as_of: date | str | None, now: datetime | None, jobs: int | None, home: Home) -> Runner:
-    if now and now.tzinfo is None:
-        raise InputError(f"The time {now} has no zone. Give one, as in datetime.now(UTC).")
+    now = now and utc_time(now)  # refused before any account runs
     day = None if as_of is None else to_date(as_of)
-    return Runner(Workspace.at(home), lambda: (now or datetime.now(UTC)).astimezone(UTC), jobs, day)
+    return Runner(Workspace.at(home), lambda: utc_time(now), jobs, day)

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -15,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from paperdesk.dates import timestamp
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.market.tables import BATCH_ROWS, SCHEMAS, About, TableName, to_arrow
 from paperdesk.workspace import Workspace, atomic_path
@@ -159,7 +159,7 @@ class DataSet:
         return replace(
             previous,
             number=previous.number + 1,
-            created_at=datetime.now(UTC).isoformat(timespec="seconds"),
+            created_at=timestamp(),
             about=about or previous.about,
             segments=segments,
             notes={**previous.notes, **(notes or {})},

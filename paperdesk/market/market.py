@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Bools, Floats, Ints, Texts, read_only
+from paperdesk.dates import day_number
 from paperdesk.errors import unknown_name
 from paperdesk.market.actions import Actions, action_table, total_returns
 from paperdesk.market.cache import ArrayCache
@@ -29,7 +30,7 @@ class Market:
         self.until = until
         self.about = source.about
         self.raw = self.about.basis == "raw"
-        last_day = NEVER if until is None else int(np.datetime64(until, "D").astype(int))
+        last_day = NEVER if until is None else day_number(until)
         events = current_rows(source, "events")
         self._events = events[day_numbers(events["date"]) <= last_day]
         price_field = "close" if self.raw else "adj_close"

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 import pandas as pd
 
-from paperdesk.errors import InputError
+from paperdesk.dates import DateLike, date_range, to_date
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.reports.benchmark import benchmark_returns, loadings_with_errors
 from paperdesk.reports.breakdowns import breakdown
@@ -20,19 +20,7 @@ from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.queries.account import AccountRows, read_account
 from paperdesk.workspace import Workspace
 
-DateLike: TypeAlias = date | str | None
 _T = TypeVar("_T")
-
-
-def date_range(start: DateLike, end: DateLike) -> tuple[date | None, date | None]:
-    if start is None and end is None:
-        return None, None
-    from paperdesk.scheduler.settings import to_date
-
-    first, last = (None if given is None else to_date(given) for given in (start, end))
-    if first and last and first > last:
-        raise InputError(f"The start, {first}, is after the end, {last}. Swap them.")
-    return first, last
 
 
 @dataclass(frozen=True)
@@ -136,7 +124,6 @@ class Account:
     def why(self, symbol: str, date: date | str) -> pd.DataFrame:
         """Why the symbol was or was not traded that day: a row for each order or decision concerned."""
         from paperdesk.reports.why.trails import explain
-        from paperdesk.scheduler.settings import to_date
 
         with self.between().read() as rows:
             return explain(rows, self.workspace, symbol, to_date(date))

@@ -1,7 +1,7 @@
 """An account's settings: everything that decides what it trades and what that costs."""
 
 from collections.abc import Mapping
-from datetime import date, datetime
+from datetime import date
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationIn
 from paperdesk.brokers.costs import Costs, parse_cost
 from paperdesk.brokers.port import BrokerName
 from paperdesk.brokers.records import Rules
-from paperdesk.errors import InputError, unknown_name
+from paperdesk.dates import date_range, to_date
+from paperdesk.errors import unknown_name
 from paperdesk.market.tables import Frequency
 from paperdesk.scheduler.limits import Limits
 from paperdesk.strategies.base import Strategy
@@ -62,8 +63,7 @@ class AccountSettings(BaseModel):
             made = cls.model_validate({key: value for key, value in options.items() if value is not None})
         except ValidationError as error:
             raise invalid(error, "Option") from None
-        if made.start and made.end and made.start > made.end:
-            raise InputError(f"The start, {made.start}, is after the end, {made.end}. Swap them.")
+        date_range(made.start, made.end)
         return made
 
     @field_validator("start", "end", mode="before")
@@ -94,12 +94,3 @@ class AccountSettings(BaseModel):
         maintenance = min(0.25, 0.5 / max_gross) if self.maintenance is None else self.maintenance
         bars = self.delist_after if frequency == "daily" else self.delist_after // _DAYS_A_MONTH + 2
         return Rules(max_gross, maintenance, self.max_volume, self.fractional, bars)
-
-
-def to_date(given: Any) -> date:
-    if isinstance(given, date):
-        return given.date() if isinstance(given, datetime) else given
-    try:
-        return date.fromisoformat(str(given))
-    except ValueError:
-        raise InputError(f"{given!r} is not a date. Write it as YYYY-MM-DD") from None

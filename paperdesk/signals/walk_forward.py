@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime
+from datetime import date
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from paperdesk.arrays import Floats, read_only
+from paperdesk.dates import timestamp
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.progress import track
@@ -196,7 +197,7 @@ class WalkForward:
                 settings=settings_of(self.model),
                 details={**outcome.fitted.details, CODE: code_of(self.model)},
                 checksum="",
-                trained_at=datetime.now(UTC).isoformat(timespec="seconds"),
+                trained_at=timestamp(),
                 seconds=outcome.seconds,
                 device=outcome.fitted.details.get("device", "cpu"),
             )

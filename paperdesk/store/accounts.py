@@ -3,10 +3,11 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date
 from sqlite3 import Row
 from typing import Any, Literal
 
+from paperdesk.dates import timestamp
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.store.ledger import Ledger
 
@@ -93,7 +94,7 @@ def add_account(
             "kind": kind,
             "frequency": frequency,
             "json": json.dumps(settings),
-            "now": datetime.now(UTC).isoformat(timespec="seconds"),
+            "now": timestamp(),
         },
     )
     return find_account(ledger, name)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paperdesk.brokers.records import Opening, Orders, Positions
+from paperdesk.dates import day_number
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.store.accounts import AccountRecord
@@ -89,7 +90,7 @@ def load_state(ledger: Ledger, account: AccountRecord, market: Market) -> State 
     ).fetchone()
     opening = Opening(
         cash=day["cash"],
-        day=int(np.datetime64(account.last_day, "D").astype(int)),
+        day=day_number(account.last_day),
         overnight=(day["equity"], day["long_value"] + day["short_value"]),
         positions=Positions(
             last_row,

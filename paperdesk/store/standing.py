@@ -3,9 +3,10 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date
 from typing import Any, Literal, NamedTuple
 
+from paperdesk.dates import timestamp
 from paperdesk.market.tickers import ALWAYS
 from paperdesk.store.accounts import AccountRecord, account_by_id
 from paperdesk.store.ledger import Ledger
@@ -88,7 +89,7 @@ def add_change(
             "kind": kind,
             "details": json.dumps(details),
             "day": day and str(day),
-            "now": datetime.now(UTC).isoformat(timespec="seconds"),
+            "now": timestamp(),
         },
     )
     refresh_status(ledger, account)

@@ -3,12 +3,12 @@
 import json
 import os
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
+from paperdesk.dates import timestamp
 from paperdesk.errors import InputError
 from paperdesk.signals.workers import modules_beside
 from paperdesk.store.bulk import insert
@@ -40,7 +40,7 @@ def add_trial(
             identity,
             data_version,
             error,
-            datetime.now(UTC).isoformat(timespec="seconds"),
+            timestamp(),
         ],
     ).fetchall()[0][0]
     if equity is not None:

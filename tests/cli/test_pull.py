@@ -14,7 +14,7 @@ from tests.standins import World, serving
 @pytest.fixture
 def serve(monkeypatch, tmp_path):
     def serve_on_its_clock(world):
-        monkeypatch.setattr(entry, "datetime", type("Clock", (), {"now": staticmethod(lambda _: world.now)}))
+        monkeypatch.setattr(entry, "utc_time", lambda now: now or world.now)
         return serving(world, monkeypatch, tmp_path)
 
     return serve_on_its_clock

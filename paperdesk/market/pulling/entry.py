@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 
 import pandas as pd
 
+from paperdesk.dates import utc_time
 from paperdesk.errors import InputError
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.files.listings import read_membership
@@ -41,7 +42,7 @@ def pull_data(
     What is asked for adds to what the data set was pulled from before, less the names in `forget`. `full`
     compares all of history with the vendor's. One symbol's or series' failure is a row, not an error.
     """
-    dataset, now = DataSet(Workspace.at(home), name), _aware(now or datetime.now(UTC))
+    dataset, now = DataSet(Workspace.at(home), name), utc_time(now)
     spells = None if membership is None else read_membership(membership)
     with dataset.locked():
         version = dataset.latest()
@@ -85,13 +86,7 @@ def refresh(dataset: DataSet, now: datetime, held: Collection[str] = ()) -> Pull
         if (recipe := Recipe.of(version)) is None:
             return Pulled(version, {})
         tickers = {canonical(Tickers.first_ticker(symbol)) for symbol in held}
-        return Pull(dataset, recipe, version.about, _aware(now), tickers).what_is_missing()
-
-
-def _aware(now: datetime) -> datetime:
-    if now.tzinfo is None:
-        raise InputError(f"The time {now} has no zone. Give one, as in datetime.now(UTC).")
-    return now
+        return Pull(dataset, recipe, version.about, utc_time(now), tickers).what_is_missing()
 
 
 def _start(start: date | str | None, today: date) -> date | None:

@@ -10,6 +10,7 @@ from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse
 
 from paperdesk.brokers.records import Status
+from paperdesk.dates import to_date
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.reports.account import Account
 from paperdesk.reports.dashboard import views
@@ -19,7 +20,6 @@ from paperdesk.reports.pages.document import Document, Figure
 from paperdesk.reports.pages.rendering import render
 from paperdesk.reports.tear_sheet.sheet import SECTIONS, tear_sheet
 from paperdesk.reports.why.trails import explain
-from paperdesk.scheduler.settings import to_date
 from paperdesk.store.accounts import all_accounts, find_account
 from paperdesk.store.queries.account import AccountRows, read_account, snapshot
 from paperdesk.store.queries.blotter import blotter_page

@@ -3,8 +3,9 @@
 from pathlib import Path
 from urllib.parse import quote
 
+from paperdesk.dates import DateLike
 from paperdesk.errors import InputError
-from paperdesk.reports.account import Account, DateLike
+from paperdesk.reports.account import Account
 from paperdesk.reports.loaded import load_data
 from paperdesk.reports.pages.document import Document
 from paperdesk.reports.performance import Performance

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import date
 from itertools import chain
 
-import numpy as np
 import pandas as pd
 
+from paperdesk.dates import day_number
 from paperdesk.errors import unknown_name
 from paperdesk.market.symbols import canonical
 from paperdesk.reports.caveats import caveat_fields
@@ -54,7 +54,7 @@ def _security(rows: AccountRows, scores: Scores, symbol: str, day: date) -> str:
     if active := security_on(rows, ticker, str(day)):
         return active
     market = scores.market()
-    if market and (column := market.column(ticker, int(np.datetime64(day, "D").astype(int)))) is not None:
+    if market and (column := market.column(ticker, day_number(day))) is not None:
         return str(market.securities[column])
     known = dict(zip(securities["symbol"], securities.index, strict=True)) | {s: s for s in securities.index}
     if market:

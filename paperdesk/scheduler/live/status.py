@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from paperdesk.dates import utc_time
 from paperdesk.store.accounts import RUNNING, find_account
 from paperdesk.store.ledger import Ledger
 
@@ -27,7 +28,7 @@ def account_status(ledger: Ledger, now: datetime | None = None, only: str | None
            WHERE kind = 'live' AND name = coalesce(?, name) ORDER BY id""",
         [only],
     )
-    table = pd.DataFrame([_standing(row, now or datetime.now(UTC)) for row in rows], columns=COLUMNS)
+    table = pd.DataFrame([_standing(row, utc_time(now)) for row in rows], columns=COLUMNS)
     return table.astype({"last_day": "M8[us]", "equity": float, "model_age": "Int64", "needs_person": bool})
 
 

@@ -1,0 +1,40 @@
+"""Dates and times as users give them, and as they are stored."""
+
+from datetime import UTC, date, datetime
+from typing import Any, TypeAlias
+
+from paperdesk.errors import InputError
+
+DateLike: TypeAlias = date | str | None
+_EPOCH = date(1970, 1, 1).toordinal()
+
+
+def to_date(given: Any) -> date:
+    if isinstance(given, date):
+        return given.date() if isinstance(given, datetime) else given
+    try:
+        return date.fromisoformat(str(given))
+    except ValueError:
+        raise InputError(f"{given!r} is not a date. Write it as YYYY-MM-DD") from None
+
+
+def date_range(start: DateLike, end: DateLike) -> tuple[date | None, date | None]:
+    first, last = (None if given is None else to_date(given) for given in (start, end))
+    if first and last and first > last:
+        raise InputError(f"The start, {first}, is after the end, {last}. Swap them.")
+    return first, last
+
+
+def day_number(day: date) -> int:
+    return day.toordinal() - _EPOCH
+
+
+def utc_time(now: datetime | None = None) -> datetime:
+    """The given moment, or the present one."""
+    if now and now.tzinfo is None:
+        raise InputError(f"The time {now} has no zone. Give one, as in datetime.now(UTC).")
+    return now.astimezone(UTC) if now else datetime.now(UTC)
+
+
+def timestamp() -> str:
+    return utc_time().isoformat(timespec="seconds")
