@@ -1,9 +1,11 @@
-"""Hashes that tell whether code, or a file that it reads, has changed."""
+"""The files and modules of a user's code, and hashes that tell whether they have changed."""
 
 import hashlib
 import sys
 from functools import cache
 from pathlib import Path
+from traceback import extract_tb
+from types import ModuleType
 from typing import Any
 
 
@@ -37,9 +39,29 @@ def source_hash(code: Any) -> str | None:
     return file_hash(file) if module.get("__package__") else script_hash(file)
 
 
-def user_files() -> list[str]:
-    """The strategy files that this process has run, then the modules that they import from their folders."""
-    modules = [
-        vars(own) for own in list(sys.modules.values()) if "__source_hash__" in getattr(own, "__dict__", ())
+def modules_beside(file: str) -> list[ModuleType]:
+    """The modules and packages that have been imported from the folder of a user's file."""
+    folder = Path(file).parent
+    if folder.name == "site-packages":
+        return []
+    names = {entry.stem for entry in folder.glob("*")} - {"paperdesk", "__main__"}
+    return [
+        module
+        for name, module in sorted(sys.modules.copy().items())
+        if (top := name.partition(".")[0]) in names
+        and str(getattr(module, "__file__", None)).startswith(str(folder / top))
     ]
-    return [file for module in modules for file in module["__source_files__"]]
+
+
+def user_modules() -> list[ModuleType]:
+    """Of the strategy files that this process has run."""
+    return [own for own in list(sys.modules.values()) if "__source_hash__" in getattr(own, "__dict__", ())]
+
+
+def user_files() -> list[str]:
+    """Those files, then the modules that they import from their folders."""
+    return [file for module in user_modules() for file in module.__source_files__]
+
+
+def last_line_in(file: str | None, error: Exception) -> int | None:
+    return next((own.lineno for own in extract_tb(error.__traceback__)[::-1] if own.filename == file), None)

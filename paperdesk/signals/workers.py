@@ -1,13 +1,10 @@
 """Running tasks here, in joblib's workers or on a cluster. The results are the same."""
 
 import gc
-import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
-from pathlib import Path
 from pickle import PicklingError
 from time import perf_counter
-from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +13,7 @@ from paperdesk.errors import InputError
 from paperdesk.interrupts import children_spared_ctrl_c
 from paperdesk.market.market import Market
 from paperdesk.signals.cluster import Cluster, LostWorkerError
+from paperdesk.source import modules_beside, user_modules
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
@@ -71,20 +69,6 @@ def worker_count(jobs: int | None) -> int:
     return int(joblib.effective_n_jobs(jobs or -1))
 
 
-def modules_beside(file: str) -> list[ModuleType]:
-    """The modules and packages that have been imported from the folder of a user's file."""
-    folder = Path(file).parent
-    if folder.name == "site-packages":
-        return []
-    names = {entry.stem for entry in folder.glob("*")} - {"paperdesk", "__main__"}
-    return [
-        module
-        for name, module in sorted(sys.modules.copy().items())
-        if (top := name.partition(".")[0]) in names
-        and str(getattr(module, "__file__", None)).startswith(str(folder / top))
-    ]
-
-
 def _loaded(market: Market) -> dict[str, Any]:
     """The market with the panels used so far, so that a worker need not read the data set.
 
@@ -98,10 +82,9 @@ def _packed(call: object, work: Iterator[object]) -> Iterator[bytes]:
     """As bytes, since joblib would keep every fold's arrays in shared memory until the last is done."""
     import cloudpickle
 
-    for module in list(sys.modules.values()):
-        if "__source_hash__" in getattr(module, "__dict__", ()):  # a user's file, which no worker can import
-            for own in (module, *modules_beside(str(module.__file__))):
-                cloudpickle.register_pickle_by_value(own)
+    for module in user_modules():  # which no worker can import
+        for own in (module, *modules_beside(str(module.__file__))):
+            cloudpickle.register_pickle_by_value(own)
     for task in work:
         try:
             packed = cloudpickle.dumps((call, task))

@@ -3,14 +3,13 @@
 import json
 import os
 from collections.abc import Mapping
-from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from paperdesk.dates import timestamp
 from paperdesk.errors import InputError
-from paperdesk.signals.workers import modules_beside
+from paperdesk.source import file_hash, modules_beside
 from paperdesk.store.bulk import insert
 from paperdesk.store.ledger import Ledger
 from paperdesk.strategies.registry import can_be_reloaded
@@ -56,8 +55,7 @@ def _inputs(settings: Mapping[str, Any], identity: str | None) -> list[str]:
     file = settings["strategy"].rpartition(":")[0]
     beside = [module.__file__ for module in modules_beside(file)] if file else []
     named = [file, *beside, *settings["settings"].values()]
-    files = [Path(name) for name in named if isinstance(name, str) and os.path.isfile(name)]
-    return [sha256(file.read_bytes()).hexdigest()[:16] for file in files]
+    return [file_hash(Path(name)) for name in named if isinstance(name, str) and os.path.isfile(name)]
 
 
 def finished_trial(ledger: Ledger, identity: str) -> "tuple[int, pd.Series] | None":

@@ -1,7 +1,6 @@
 """Calling a strategy so that it can neither keep state nor fail obscurely."""
 
 import sys
-import traceback
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from paperdesk import __version__
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.view import MarketView
-from paperdesk.source import file_hash, source_hash
+from paperdesk.source import file_hash, last_line_in, source_hash
 from paperdesk.strategies.base import Context, Strategy, Targets
 
 
@@ -23,10 +22,7 @@ def call_strategy(strategy: Strategy, view: MarketView, account: Context) -> Tar
         raise
     except Exception as error:
         file = getattr(sys.modules.get(type(strategy).__module__), "__file__", None)
-        lines = [
-            frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
-        ]
-        where = f" at {file}:{lines[-1]}" if lines else ""
+        where = f" at {file}:{line}" if (line := last_line_in(file, error)) else ""
         name, cause = type(strategy).__name__, f"{type(error).__name__}: {error}"
         raise InputError(f"{name} failed on {view.date}{where}: {cause}") from error
     return targets and _checked(targets, view)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import sys
-import traceback
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from paperdesk.errors import InputError, unknown_name
-from paperdesk.source import imported_beside, script_hash
+from paperdesk.source import imported_beside, last_line_in, script_hash
 
 if TYPE_CHECKING:
     from paperdesk.strategies.base import Strategy
@@ -65,8 +64,7 @@ def load_user_file(path: Path) -> ModuleType:
         digest = script_hash(path)
         return sys.modules.get(_USER_MODULE + digest) or _run(path, source, digest)
     except Exception as error:
-        lines = [own.lineno for own in traceback.extract_tb(error.__traceback__) if own.filename == str(path)]
-        where = f" at line {lines[-1]}" if lines else ""
+        where = f" at line {line}" if (line := last_line_in(str(path), error)) else ""
         raise InputError(f"{path} failed to load{where}: {_explained(error)}") from error
 
 

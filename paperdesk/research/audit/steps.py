@@ -16,7 +16,7 @@ from paperdesk.market.market import Market
 from paperdesk.reports.stored import stored_outputs
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
-from paperdesk.signals.workers import modules_beside
+from paperdesk.source import modules_beside
 from paperdesk.store.journal import Decided, Journal
 from paperdesk.strategies.registry import BUILT_IN, absolute_reference, strategy_class
 from paperdesk.strategies.user_files import forget_user_files
