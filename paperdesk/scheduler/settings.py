@@ -4,17 +4,16 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from paperdesk.brokers.costs import Costs, parse_cost
 from paperdesk.brokers.port import BrokerName
 from paperdesk.brokers.records import Rules
 from paperdesk.dates import date_range, to_date
-from paperdesk.errors import unknown_name
 from paperdesk.market.tables import Frequency
 from paperdesk.scheduler.limits import Limits
 from paperdesk.strategies.base import Strategy
-from paperdesk.strategies.registry import invalid
+from paperdesk.strategies.registry import validated
 
 FillTiming = Literal["next-open", "next-close", "same-close"]
 _DAYS_A_MONTH = 21
@@ -56,13 +55,8 @@ class AccountSettings(BaseModel):
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "AccountSettings":
         """An option that is None takes its default."""
-        for key in options:
-            if key not in cls.model_fields:
-                raise unknown_name("option", key, cls.model_fields)
-        try:
-            made = cls.model_validate({key: value for key, value in options.items() if value is not None})
-        except ValidationError as error:
-            raise invalid(error, "Option") from None
+        given = {key: own for key, own in options.items() if own is not None or key not in cls.model_fields}
+        made = validated(cls, given, "option")
         date_range(made.start, made.end)
         return made
 

@@ -1,10 +1,9 @@
 """Each month, long the stocks with the highest predicted excess returns and short those with the lowest."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from paperdesk.errors import InputError
 from paperdesk.market.files.values import read_characteristics
@@ -13,7 +12,7 @@ from paperdesk.signals.model import Model
 from paperdesk.signals.pricing.model import TRAINING, Learner, PricingModel
 from paperdesk.signals.pricing.own import OwnCharacteristics
 from paperdesk.strategies.decile_spread import DecileSpread
-from paperdesk.strategies.from_file import DateOrder, DecimalMark, Encoding, SheetName, read_options
+from paperdesk.strategies.from_file import DateOrder, DecimalMark, Encoding, File, SheetName, read_options
 
 
 class DeepPricing(DecileSpread):
@@ -31,7 +30,7 @@ class DeepPricing(DecileSpread):
     macro: bool = Field(
         default=True, description="also read products with the data set's macro series and factors"
     )
-    characteristics: Path | None = Field(
+    characteristics: File | None = Field(
         default=None, description="a file of your own: date, symbol, numbers"
     )
     lag_months: int | None = Field(
@@ -47,11 +46,6 @@ class DeepPricing(DecileSpread):
     )
     learning_rate: float = Field(default=TRAINING.learning_rate, gt=0, le=1, description="Adam's")
     batch_size: int = Field(default=TRAINING.batch_size, ge=8, description="stock-months in a step, at most")
-
-    @field_validator("characteristics")
-    @classmethod
-    def _absolute(cls, file: Path | None) -> Path | None:
-        return file and file.expanduser().absolute()  # a live account is run from any folder
 
     def model_post_init(self, context: Any) -> None:
         if self.characteristics and self.lag_months is None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, ClassVar, Literal, NamedTuple, cast
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field
 
 from paperdesk.arrays import Bools, Floats, Ints, Texts
 from paperdesk.errors import InputError, listed
@@ -25,6 +25,8 @@ from paperdesk.strategies.ranking import Ranking
 _OPTION = re.compile(r"--(date-order|decimal|encoding|sheet) ")
 _MOST_GROSS = 20  # beyond this, weights are percentages, shares or dollars
 
+# Absolute, since a live account is run from any folder.
+File = Annotated[Path, AfterValidator(lambda file: file.expanduser().absolute())]
 DateOrder = Annotated[Literal["dmy", "mdy", "ymd"] | None, Field(description="for dates like 01/02/2024")]
 DecimalMark = Annotated[Literal[".", ","] | None, Field(description="for numbers like 1.234")]
 Encoding = Annotated[str, Field(description="such as cp1252 or utf-16")]
@@ -59,16 +61,11 @@ class _Table(NamedTuple):
 class FromFile(Strategy):
     value_name: ClassVar[str]
 
-    file: Path = Field(description="CSV, Parquet or Excel; long (date, symbol, value) or wide")
+    file: File = Field(description="CSV, Parquet or Excel; long (date, symbol, value) or wide")
     date_order: DateOrder = None
     decimal: DecimalMark = None
     encoding: Encoding = "utf-8"
     sheet: SheetName = None
-
-    @field_validator("file")
-    @classmethod
-    def _absolute(cls, file: Path) -> Path:
-        return file.expanduser().absolute()  # a live account is run from any folder
 
     @cached_property
     def _table(self) -> _Table:

@@ -6,15 +6,17 @@ import importlib
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.strategies.user_files import strategy_in
 
 if TYPE_CHECKING:  # shell completion reads the names below, and must not wait for pandas
-    from pydantic import ValidationError
+    from pydantic import BaseModel
 
     from paperdesk.strategies.base import Strategy
+
+_M = TypeVar("_M", bound="BaseModel")
 
 # Name -> module in this package and class. Each is imported only when it is used.
 BUILT_IN = {
@@ -80,21 +82,21 @@ def _file_and_class(reference: str) -> tuple[str, str]:
 
 
 def configure(kind: type[Strategy], settings: Mapping[str, Any]) -> Strategy:
+    return validated(kind, settings, "setting", f" of {kind.__name__}", "Give it with --set KEY=VALUE.")
+
+
+def validated(kind: type[_M], values: Mapping[str, Any], noun: str, whose: str = "", remedy: str = "") -> _M:
     from pydantic import ValidationError
 
-    for key in settings:
+    for key in values:
         if key not in kind.model_fields:
-            raise unknown_name(f"setting of {kind.__name__}", key, kind.model_fields)
+            raise unknown_name(noun + whose, key, kind.model_fields)
     try:
-        return kind.model_validate(settings)
+        return kind.model_validate(values)
     except ValidationError as error:
-        raise invalid(error, "Setting", "Give it with --set KEY=VALUE.") from None
-
-
-def invalid(error: ValidationError, kind: str, remedy: str = "") -> InputError:
-    first = error.errors()[0]
+        first = error.errors()[0]
     reason = first["msg"].removeprefix("Value error, ").rstrip(".")
     if not first["loc"]:
-        return InputError(f"{reason}.")
+        raise InputError(f"{reason}.")
     given = "" if first["type"] == "missing" else f" is {first['input']!r}"
-    return InputError(f"{kind} {first['loc'][0]!r}{given}: {reason}. {remedy}".strip())
+    raise InputError(f"{noun.capitalize()} {first['loc'][0]!r}{given}: {reason}. {remedy}".strip())
