@@ -15,7 +15,7 @@ from paperdesk.market.tickers import day_numbers
 # The order within a day: a dividend is per share after that day's split.
 _ORDER = ("split", "dividend", "spinoff", "takeover", "delist")
 ENDINGS = ("takeover", "delist")
-_SPLIT, _DIVIDEND = 0, 1
+_SPLIT, _DIVIDEND, _, _TAKEOVER, _DELIST = range(len(_ORDER))
 _ROW, _DAY, _KIND, _COLUMN, _VALUE = range(5)  # places in a line of the table
 
 
@@ -100,6 +100,8 @@ def action_table(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
     values = table[:, _VALUE]
     table = table[~(splits & (values == 1)) & ~((table[:, _KIND] == _DIVIDEND) & (values == 0))]
     in_order: Floats = table[np.lexsort(table[:, _COLUMN::-1].T)]
+    if not raw:  # only now, so that it still comes before a delisting of the same day
+        in_order[in_order[:, _KIND] == _TAKEOVER, _KIND] = _DELIST
     return in_order
 
 
@@ -115,10 +117,10 @@ def _entered(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
         if (own := grid.column(event.symbol, day)) is None or row == len(grid.dates):
             continue
         other = grid.column(event.other, day) if isinstance(event.other, str) and event.ratio else None
-        kind, terms = event.kind, (event.value, -1 if other is None else other, event.ratio)
-        if kind == "takeover" and not raw:
-            kind, terms = "delist", (0.0, -1, 0.0)
-        lines[day, event.kind, own] = (row, day, _ORDER.index(kind), own, *terms)
+        terms = (event.value, -1 if other is None else other, event.ratio)
+        if event.kind == "takeover" and not raw:
+            terms = (0.0, -1, 0.0)
+        lines[day, event.kind, own] = (row, day, _ORDER.index(event.kind), own, *terms)
     return np.array(list(lines.values()), float).reshape(-1, 7)
 
 

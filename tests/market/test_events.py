@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import paperdesk
 from paperdesk.market.checks import check_data
 from paperdesk.market.dataset import DataSet
 from paperdesk.market.importing import import_data
@@ -66,3 +67,9 @@ def test_a_revised_bar_withdraws_or_changes_its_dividend():
     market = Market(Frames({"bars": pd.concat([first, revised])}, About("raw")))
     assert market.panel("returns")[1:, 0] == pytest.approx([0, 0.2, 0.1])
     assert sorted(market.actions) == [2, 3]
+
+
+def test_on_adjusted_prices_a_takeover_comes_before_that_days_delisting():
+    imported(event("ENDS", "takeover", value=120), event("ENDS", "delist", value=-0.2), basis="adjusted")
+    paperdesk.backtest("buy-and-hold", "d", "held", settings={"symbols": "ENDS"})
+    assert paperdesk.fills("held")["price"].tolist() == [100, 100]
