@@ -38,7 +38,10 @@ class _Task(NamedTuple):
 def run_trials(ledger: Ledger, plans: Sequence[Plan], jobs: int | None) -> list[Trial]:
     """Each is written as it ends. One that the ledger has is not run again, unless it failed."""
     # A start on a holiday is stored as the session that follows, so the identity must use that too.
-    plans = [own.with_settings(start=own.settings.start and own.market.date(own.first_row)) for own in plans]
+    plans = [
+        own.with_settings(start=own.market.date(own.first_row)) if own.settings.start and own.rows() else own
+        for own in plans
+    ]
     identities = [plan.identity() for plan in plans]
     found = {own: Trial(*done) for own in identities if (done := finished_trial(ledger, own))}
     lacking = {own: plan for own, plan in zip(identities, plans, strict=True) if own not in found}

@@ -211,3 +211,8 @@ def test_a_sweep_that_starts_on_no_session_can_be_expanded(start):
     assert paperdesk.expand(winner, "winner").returns.tolist() == pytest.approx(
         found.returns[winner].tolist()
     )
+
+
+def test_a_sweep_that_starts_after_the_data_says_so():
+    with pytest.raises(paperdesk.PaperdeskError, match="no trading day in the range"):
+        paperdesk.sweep("reversal", "test", {"lookback": [1, 2]}, start="2040-01-02", jobs=1)
