@@ -79,6 +79,7 @@ def reality_check(returns: Floats, benchmark: Floats, seed: int, draws: int = 10
     best, luckier = (means / errors).max(), 0
     for starts in np.random.default_rng(seed).integers(periods, size=(draws, count)):
         drawn = blocks[starts]
-        own = drawn.std(axis=0, ddof=1) / sqrt(count)
-        luckier += ((drawn.mean(axis=0) + centres) / np.where(own > errors * 1e-8, own, errors)).max() > best
+        # A draw that misses a trial's few active days has next to no error, and would beat any winner.
+        own = np.maximum(drawn.std(axis=0, ddof=1) / sqrt(count), errors / 2)
+        luckier += ((drawn.mean(axis=0) + centres) / own).max() > best
     return float(luckier / draws)

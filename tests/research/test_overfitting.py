@@ -62,3 +62,12 @@ def test_the_reality_check_agrees_with_arch(seed, edge):
     theirs.compute()
     ours = overfitting.reality_check(returns, np.zeros(1000), seed, draws=2000)
     assert ours == pytest.approx(theirs.pvalues["consistent"], abs=0.05)
+
+
+def test_a_trial_that_was_liquidated_early_does_not_hide_a_real_winner():
+    rng = np.random.default_rng(0)
+    returns = rng.normal(0, 0.01, (1000, 6))
+    returns[:, 0] += 0.002
+    returns[10, 5], returns[11:, 5] = -0.7, 0
+    bills = np.repeat(rng.uniform(0.01, 0.03, 50), 20) / 252
+    assert overfitting.reality_check(returns, bills, 0) < 0.01
