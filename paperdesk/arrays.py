@@ -13,12 +13,20 @@ Days = NDArray[np.datetime64]
 Texts = NDArray[np.object_]
 Array = NDArray[Any]
 
+NO_COLUMNS: Ints = np.empty(0, np.intp)
+
 _A = TypeVar("_A", bound=Array)
 
 
 def read_only(array: _A) -> _A:
     array.flags.writeable = False
     return array
+
+
+def stretches(flags: Bools) -> tuple[Ints, Ints]:
+    """Where each run of true values starts, and where it stops."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
+    return edges[::2], edges[1::2]
 
 
 def total(values: Floats) -> float:

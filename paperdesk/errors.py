@@ -17,6 +17,10 @@ def listed(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str], remedy: str = "") -> InputError:
     """The error for a mistyped name, with the likeliest right one. `remedy` is for where none is close."""
     names = sorted(known)

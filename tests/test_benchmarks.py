@@ -17,7 +17,7 @@ def commands(group, words=()):
     for name, command in group.commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, (*words, name))
-        else:
+        elif not command.hidden:  # another name for a command
             yield " ".join([*words, name])
 
 

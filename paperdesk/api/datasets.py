@@ -3,7 +3,7 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, counted
 from paperdesk.market.dataset import DataSet
 from paperdesk.store.accounts import all_accounts
 from paperdesk.store.ledger import Ledger
@@ -18,7 +18,7 @@ def delete_data(name: str, *, confirm: bool = False, home: Home = None) -> None:
     with dataset.locked(), Ledger.open(workspace) as ledger, ledger.transaction():
         if users := [account.name for account in all_accounts(ledger) if account.data == name]:
             raise InputError(
-                f"{name!r} is the data of {len(users):,} account(s), such as {users[0]!r}. "
+                f"{name!r} is the data of {counted(len(users), 'account')}, such as {users[0]!r}. "
                 "Delete those first, with `paperdesk account delete`."
             )
         if not confirm:

@@ -5,7 +5,7 @@ from math import isnan
 
 import numpy as np
 
-from paperdesk.arrays import Floats, Ints, total
+from paperdesk.arrays import NO_COLUMNS, Floats, Ints, total
 from paperdesk.brokers.affording import afford
 from paperdesk.brokers.book import Book
 from paperdesk.brokers.corporate import CorporateActions
@@ -15,7 +15,6 @@ from paperdesk.brokers.records import Opening, Orders, Rules
 from paperdesk.market.market import Market
 
 _DUST = 5e-7  # of a share: what float rounding leaves between a fractional holding and its target
-_NO_COLUMNS: Ints = np.empty(0, np.intp)
 
 
 class BookKeeper:
@@ -89,7 +88,7 @@ class BookKeeper:
         book.withdraw(row, "replaced", "a later decision came before it had filled")
         book.on_margin = on_margin
         trading = (abs(wanted) > _DUST).nonzero()[0]
-        cut = _NO_COLUMNS
+        cut = NO_COLUMNS
         if most:
             largest = self.size(row, trading, np.full(len(trading), most))
             over = abs(wanted[trading]) > largest

@@ -12,7 +12,7 @@ from paperdesk.cli import pull
 from paperdesk.cli.arguments import DataArgument
 from paperdesk.cli.completing import data_names
 from paperdesk.cli.output import Format, FormatOption, show
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, counted
 from paperdesk.progress import say
 
 app = typer.Typer(name="data", help="Import, pull, check and export data sets.", no_args_is_help=True)
@@ -136,7 +136,7 @@ def delete_command(
 ) -> None:
     """Delete a data set that no account uses, with all its versions."""
     if not yes and sys.stdin.isatty():
-        versions = len(paperdesk.list_data(name))
-        yes = typer.confirm(f"Delete {name!r}, with its {versions} version(s)?", abort=True, err=True)
+        versions = counted(len(paperdesk.list_data(name)), "version")
+        yes = typer.confirm(f"Delete {name!r}, with its {versions}?", abort=True, err=True)
     paperdesk.delete_data(name, confirm=yes)
     say(f"Deleted {name!r}.")

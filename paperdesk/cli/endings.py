@@ -10,6 +10,7 @@ from typing import NoReturn
 
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.interrupts import ending_at_ctrl_c
+from paperdesk.progress import say
 
 
 @contextmanager
@@ -32,7 +33,7 @@ def plain_endings() -> Iterator[None]:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"Error: {message}", file=sys.stderr)
+    say(f"Error: {message}")
     sys.exit(status)
 
 

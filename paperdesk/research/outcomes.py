@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, counted
 from paperdesk.market.market import Market
 from paperdesk.reports import metrics
 from paperdesk.scheduler.gates import waiting_revision
@@ -30,7 +30,7 @@ def held_up(
     if not own:
         return None
     days = len({incident.row for incident in own})
-    return f"Held up on {days} day{'s' * (days > 1)}. {own[0].message}"
+    return f"Held up on {counted(days, 'day')}. {own[0].message}"
 
 
 def equity_of(journal: Journal) -> pd.Series:
@@ -50,8 +50,8 @@ class Scale:
         self.periods = metrics.periods_a_year(dates, market.about.frequency)
         self.bill_returns = pd.Series(market.macro.risk_free(market.dates), dates) / self.periods
 
-    def excess(self, returns: pd.Series) -> pd.Series:
-        return returns - self.bill_returns.reindex(returns.index)
+    def excess(self, returns: pd.Series | pd.DataFrame) -> pd.Series | pd.DataFrame:
+        return returns.sub(self.bill_returns.reindex(returns.index), axis=0)
 
     def measures(self, returns: pd.Series) -> dict[str, float]:
         return metrics.main_measures(returns, self.excess(returns), self.periods)

@@ -82,7 +82,7 @@ def run_sweep(
     ]
     table = pd.DataFrame(rows).assign(error=[trial.error for trial in trials]).drop_duplicates("trial")
     table = table.sort_values(["sharpe", "annual_return"], ascending=False, kind="stable", ignore_index=True)
-    excess = returns.sub(scale.bill_returns.reindex(returns.index), axis=0)
+    excess = scale.excess(returns)
     verdict = {
         "winner": int(table["trial"].iloc[0]),
         "start": returns.index[0],

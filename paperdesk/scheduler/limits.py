@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from paperdesk.arrays import Floats, total
-from paperdesk.strategies.base import NO_COLUMNS, Targets
+from paperdesk.arrays import NO_COLUMNS, Floats, total
+from paperdesk.strategies.base import Targets
 
 _ROUNDING = 1 + 1e-9
 

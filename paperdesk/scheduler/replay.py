@@ -3,7 +3,7 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, counted
 from paperdesk.market.market import Market
 from paperdesk.progress import say, track
 from paperdesk.scheduler.gates import waiting_revision
@@ -80,5 +80,5 @@ def _warn(name: str, incidents: list[Incident]) -> None:
     first = {incident.kind: incident for incident in reversed(incidents)}
     for kind, count in Counter(incident.kind for incident in incidents).items():
         effect = " No decision was made." if kind in ("coverage", "forecast", "revision") else ""
-        more = f" The same on {count - 1} more days." if count > 1 else ""
+        more = f" The same on {counted(count - 1, 'more day')}." if count > 1 else ""
         say(f"{name}: {first[kind].message}{effect}{more}")

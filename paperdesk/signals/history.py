@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from paperdesk.arrays import Bools, Days, Floats, Ints
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, counted
+from paperdesk.market.series import month_ends
 
 if TYPE_CHECKING:
     from paperdesk.market.view import MarketView
@@ -29,7 +30,7 @@ def window_start(view: MarketView, years: int, least_years: int | None = None) -
     least = min(years, least_years or years)
     if least >= view.date.year or view.dates[0].item() > years_ago(least) + _HISTORY_MAY_LACK:
         raise InputError(
-            f"Training needs {least} year{'s' * (least > 1)} of prices up to {view.date}, "
+            f"Training needs {counted(least, 'year')} of prices up to {view.date}, "
             f"but the data starts on {view.dates[0]}."
         )
     return int(view.dates.searchsorted(np.datetime64(years_ago(min(years, view.date.year - 1)))))
@@ -44,7 +45,7 @@ def days_months_ago(view: MarketView, months: ArrayLike) -> Days:
     today = view.dates[-1]
     month = today.astype("M8[M]")
     earlier = month - np.asarray(months)
-    days = (earlier + 1).astype("M8[D]") - 1
+    days = month_ends(earlier)
     if not ends_month(view):
         days = np.minimum(days, earlier + (today - month))
     no_later: Days = np.minimum(days, today)

@@ -19,8 +19,6 @@ from paperdesk.market.symbols import canonical
 from paperdesk.market.view import MarketView
 from paperdesk.signals.model import Model
 
-NO_COLUMNS: Ints = np.empty(0, np.intp)
-
 
 class Keep(Enum):
     KEEP = "keep"

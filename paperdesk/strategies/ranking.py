@@ -5,9 +5,9 @@ from abc import abstractmethod
 import numpy as np
 from pydantic import Field
 
-from paperdesk.arrays import Floats, Ints
+from paperdesk.arrays import NO_COLUMNS, Floats, Ints
 from paperdesk.market.view import MarketView
-from paperdesk.strategies.base import NO_COLUMNS, Context, Decision, Strategy, Targets
+from paperdesk.strategies.base import Context, Decision, Strategy, Targets
 
 
 class Ranking(Strategy):

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from paperdesk.arrays import stretches
 from paperdesk.market.calendar import period_numbers, sessions
-from paperdesk.market.checks.findings import Finding, stretches
+from paperdesk.market.checks.findings import Finding
 from paperdesk.market.market import Market
 from paperdesk.market.spacing import FIRST_MODERN_YEAR
 

@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from paperdesk.arrays import Bools, Floats, Ints
-from paperdesk.market.checks.findings import Finding, stretches
+from paperdesk.arrays import Bools, Floats, Ints, stretches
+from paperdesk.market.checks.findings import Finding
 from paperdesk.market.market import Market
 
 _STALE_BARS = 5

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from paperdesk.arrays import Bools, Days, Ints
 from paperdesk.market.files.cells import MISSING, BadCell, distinct_texts
+from paperdesk.market.series import month_ends
 
 _MONTH_NAMES = """jan ene gen|feb fev fév|mar mär mrz|apr avr abr|may mai mag|jun juin giu|jul juil lug
     |aug aoû ago|sep set|oct okt out ott|nov|dec dez déc dic"""
@@ -135,7 +136,7 @@ def _read_as(numbers: Ints, order: str) -> Days:
     latest = date.today().year + 1
     year = np.where(year < 100, latest - (latest - year) % 100, year)
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    last = (months + 1).astype("datetime64[D]") - 1
+    last = month_ends(months)
     days = np.where(day == _MONTH_END, last, months.astype("datetime64[D]") + (day - 1))
     valid = (year >= _FIRST_YEAR) & (year < _LAST_YEAR) & (month >= 1) & (month <= 12) & (day != 0)
     return np.where(valid & (days <= last), days, np.datetime64("NaT"))

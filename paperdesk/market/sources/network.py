@@ -1,7 +1,6 @@
 """Addresses, timeouts and retries, for every outside source."""
 
 import os
-import sys
 import time
 from collections.abc import Callable, Mapping
 from math import isfinite
@@ -11,6 +10,7 @@ import requests
 import tenacity
 
 from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.progress import say
 
 _T = TypeVar("_T")
 
@@ -118,7 +118,7 @@ class Retrier:
 
     @staticmethod
     def _announce(state: tenacity.RetryCallState) -> None:
-        print(f"{_error_of(state)}; trying again in {state.upcoming_sleep:.0f} s.", file=sys.stderr)
+        say(f"{_error_of(state)}; trying again in {state.upcoming_sleep:.0f} s.")
 
 
 def _error_of(state: tenacity.RetryCallState) -> UnavailableError:

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 import numpy as np
 import pandas as pd
 
+from paperdesk.errors import counted
 from paperdesk.reports.forecasts import Forecasts
 from paperdesk.reports.metrics import annual_return
 from paperdesk.reports.pages import charts
@@ -107,13 +108,13 @@ def _headlines(found: Findings, yearly: Sides, original: Sides, momentum: list[S
         as_paper, tradable = (means[fits, side] for side in _SIDES)
         return side_by_side(paper, as_paper, tradable, list(as_paper.index))
 
-    count = len(yearly[0])
+    count = counted(len(yearly[0]), "seed")
     found.table(
         "headline",
         "The tutorial and ours",
         beside(_TUTORIAL, "yearly"),
         _PERCENT,
-        f"Refitted each January; the mean of {count} seed{'s' * (count > 1)}. The t is Newey and West's. "
+        f"Refitted each January; the mean of {count}. The t is Newey and West's. "
         f"{spreads.CONVENTIONS} The tutorial's universe has small stocks, where such effects are strongest.",
     )
     tested = next(iter(original[0].values())).returns.index

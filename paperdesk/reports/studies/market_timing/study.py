@@ -8,6 +8,7 @@ from typing import Any, get_args
 import numpy as np
 import pandas as pd
 
+from paperdesk.arrays import stretches
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.view import MarketView
@@ -181,7 +182,7 @@ def _whole_and_split(cases: list[Case], periods: Mapping[str, pd.PeriodIndex]) -
 
 
 def _shaded(figure: Any, months: pd.PeriodIndex, shaded: Collection[pd.Period]) -> Any:
-    edges = np.flatnonzero(np.diff(months.isin(shaded), prepend=False, append=False)).reshape(-1, 2)
+    edges = zip(*stretches(months.isin(shaded)), strict=True)
     style = {"type": "rect", "yref": "paper", "y0": 0, "y1": 1, "fillcolor": "grey", "opacity": 0.2}
     spans = [{"x0": months[first].start_time, "x1": months[stop - 1].end_time} for first, stop in edges]
     return figure.update_layout(shapes=[style | span | {"line_width": 0} for span in spans])
