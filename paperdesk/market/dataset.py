@@ -12,6 +12,7 @@ from uuid import uuid4
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from paperdesk.dates import timestamp
@@ -24,6 +25,15 @@ _NAME = re.compile(r"\w[\w.-]{0,63}")
 _MOST_SEGMENTS = 32
 _GROUP_ROWS = 1 << 20
 FEWEST_BARS_CACHED = 100_000  # fewer are decoded in milliseconds
+
+
+def open_parquet(table: TableName, source: Path | pa.BufferReader) -> pq.ParquetFile:
+    return pq.ParquetFile(source, read_dictionary=["symbol"] if table == "bars" else None, pre_buffer=False)
+
+
+def parquet_batches(file: pq.ParquetFile, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    for group in range(file.num_row_groups):
+        yield from file.iter_batches(BATCH_ROWS, [group], columns, use_threads=False)
 
 
 @dataclass(frozen=True)
@@ -74,14 +84,29 @@ class Version:
     def _batches(
         self, table: TableName, segments: Sequence[Segment], columns: Sequence[str]
     ) -> Iterator[pa.RecordBatch]:
-        coded = ["symbol"] if table == "bars" else None
+        for segment in segments:
+            with self._opened(table, segment) as file:
+                yield from parquet_batches(file, columns)
+
+    def bars_of(self, tickers: set[str], columns: Sequence[str]) -> list[pa.Table]:
+        """Without reading the parts of files that cannot hold them."""
+        position, parts = SCHEMAS["bars"].get_field_index("symbol"), []
+        for segment in self.segments.get("bars", ()):
+            with self._opened("bars", segment) as file:
+                for group in range(file.num_row_groups):
+                    span = file.metadata.row_group(group).column(position).statistics
+                    if span and not any(span.min <= ticker <= span.max for ticker in tickers):
+                        continue
+                    wanted = pc.is_in(file.read_row_group(group, ["symbol"])[0], pa.array(list(tickers)))
+                    if pc.any(wanted).as_py():
+                        parts.append(file.read_row_group(group, columns).filter(wanted))
+        return parts
+
+    @contextmanager
+    def _opened(self, table: TableName, segment: Segment) -> Iterator[pq.ParquetFile]:
         try:
-            for segment in segments:
-                with pq.ParquetFile(
-                    self.folder / "segments" / segment.file, read_dictionary=coded, pre_buffer=False
-                ) as file:
-                    for group in range(file.num_row_groups):
-                        yield from file.iter_batches(BATCH_ROWS, [group], columns, use_threads=False)
+            with open_parquet(table, self.folder / "segments" / segment.file) as file:
+                yield file
         except (OSError, pa.ArrowInvalid) as error:
             raise PaperdeskError(f"Data set {self.name!r} is damaged: {error}. Restore a backup.") from error
 

@@ -7,7 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from paperdesk.market.tables import BATCH_ROWS, SCHEMAS, About, Frames, Source, TableName
+from paperdesk.market.dataset import open_parquet, parquet_batches
+from paperdesk.market.tables import SCHEMAS, About, Frames, Source, TableName
 
 
 @dataclass(frozen=True)
@@ -60,14 +61,7 @@ class Portable:
         return cls(source.about, source.fingerprint, files)
 
     def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
-        return self._file(table).read(columns)
+        return open_parquet(table, pa.BufferReader(self.files[table])).read(columns)
 
     def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        file = self._file(table)
-        for group in range(file.num_row_groups):
-            yield from file.iter_batches(BATCH_ROWS, [group], columns, use_threads=False)
-
-    def _file(self, table: TableName) -> pq.ParquetFile:
-        return pq.ParquetFile(
-            pa.BufferReader(self.files[table]), read_dictionary=["symbol"] if table == "bars" else None
-        )
+        return parquet_batches(open_parquet(table, pa.BufferReader(self.files[table])), columns)

@@ -4,14 +4,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.errors import InputError
 from paperdesk.market.dataset import Version
 from paperdesk.market.market import Market
 from paperdesk.market.series import FRENCH_FACTORS
 from paperdesk.market.symbols import canonical
-from paperdesk.market.tables import SCHEMAS, Frames
+from paperdesk.market.tables import Frames
 from paperdesk.reports.performance import Performance
 
 DEFAULT_SYMBOL = "SPY"
@@ -105,13 +104,7 @@ def _growth(data: Version, name: str) -> pd.Series | None:
 
 
 def _growth_of_security(data: Version, symbol: str) -> pd.Series | None:
-    try:
-        market = _market_of(data, symbol)
-    except (OSError, pa.ArrowInvalid) as error:
-        raise PaperdeskError(
-            f"The prices of {symbol} in data set {data.name!r} cannot be read: {error}"
-        ) from error
-    if market is None:
+    if (market := _market_of(data, symbol)) is None:
         return None
     columns = np.flatnonzero((market.tickers(-1) == symbol) | (market.securities == symbol))
     if not len(columns):
@@ -133,27 +126,13 @@ def _factors(data: Version, suffix: str) -> pd.DataFrame:
 
 
 def _market_of(data: Version, symbol: str) -> Market | None:
-    """The data set cut down to one ticker, without reading the parts of files that cannot hold its bars."""
+    """The data set cut down to one ticker."""
     events = data.read("events")
     # Renames, spin-offs and takeovers tie one ticker's return to another's prices.
     tied = events.select(["symbol", "other"]).drop_null()
     tickers = {symbol, *tied["symbol"].to_pylist(), *tied["other"].to_pylist()}
-    position, parts = SCHEMAS["bars"].get_field_index("symbol"), []
-    fields = [
-        "date",
-        "symbol",
-        *(["close", "dividend", "split"] if data.about.basis == "raw" else ["adj_close"]),
-    ]
-    for segment in data.segments.get("bars", ()):
-        with pq.ParquetFile(data.folder / "segments" / segment.file, read_dictionary=["symbol"]) as file:
-            for group in range(file.num_row_groups):
-                span = file.metadata.row_group(group).column(position).statistics
-                if span and not any(span.min <= ticker <= span.max for ticker in tickers):
-                    continue
-                wanted = pc.is_in(file.read_row_group(group, ["symbol"])[0], pa.array(list(tickers)))
-                if pc.any(wanted).as_py():
-                    parts.append(file.read_row_group(group, fields).filter(wanted))
-    if not parts:
+    prices = ["close", "dividend", "split"] if data.about.basis == "raw" else ["adj_close"]
+    if not (parts := data.bars_of(tickers, ["date", "symbol", *prices])):
         return None
     bars = pa.concat_tables(parts).to_pandas(date_as_object=False).astype({"symbol": str})
     return Market(Frames({"bars": bars, "events": events.to_pandas(date_as_object=False)}, data.about))
