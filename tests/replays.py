@@ -1,6 +1,7 @@
 """Running small made-up accounts, and reading back what the ledger holds."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 
 import pandas as pd
@@ -22,11 +23,10 @@ class Books:
 
     def __getattr__(self, table):
         with Ledger.open(self.workspace) as ledger:
+            read = partial(pd.read_sql, con=ledger.connection, params=[self.name])
             if table == "account":
-                return ledger.frame("SELECT * FROM accounts WHERE name = ?", [self.name]).iloc[0]
-            rows = ledger.frame(
-                f"SELECT t.* FROM {table} t JOIN accounts a ON a.id = account_id WHERE name = ?", [self.name]
-            )
+                return read("SELECT * FROM accounts WHERE name = ?").iloc[0]
+            rows = read(f"SELECT t.* FROM {table} t JOIN accounts a ON a.id = account_id WHERE name = ?")
         order = [key for key in ("id", "date", "security") if key in rows]
         return rows.drop(columns="account_id").sort_values(order, ignore_index=True)
 

@@ -24,11 +24,7 @@ def rename_account(name: str, new_name: str, *, home: Home = None) -> Account:
     """A name in use is refused."""
     workspace = Workspace.at(home)
     with Ledger.open(workspace) as ledger, ledger.transaction():
-        account = accounts.find_account(ledger, name)
-        if any(other.name == new_name for other in accounts.all_accounts(ledger)):
-            raise InputError(f"There is already an account named {new_name!r}. Choose another name.")
-        accounts.check_name(ledger, new_name)
-        ledger.execute("UPDATE accounts SET name = ? WHERE id = ?", [new_name, account.id])
+        accounts.rename_account(ledger, name, new_name)
     return Account(new_name, workspace)
 
 

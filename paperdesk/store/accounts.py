@@ -100,6 +100,14 @@ def add_account(
     return find_account(ledger, name)
 
 
+def rename_account(ledger: Ledger, name: str, new_name: str) -> None:
+    account = find_account(ledger, name)
+    if ledger.value("SELECT 1 FROM accounts WHERE name = ?", [new_name]):
+        raise InputError(f"There is already an account named {new_name!r}. Choose another name.")
+    check_name(ledger, new_name)
+    ledger.execute("UPDATE accounts SET name = ? WHERE id = ?", [new_name, account.id])
+
+
 def set_status(ledger: Ledger, account: AccountRecord, status: str, reason: str | None = None) -> None:
     ledger.execute("UPDATE accounts SET status = ?, reason = ? WHERE id = ?", [status, reason, account.id])
 

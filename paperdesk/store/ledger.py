@@ -5,13 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from time import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.workspace import Workspace, atomic_path
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 SCHEMA = MIGRATIONS / "schema.sql"  # what the migrations build, so that a new ledger need not load Alembic
@@ -74,13 +71,6 @@ class Ledger:
         """The first column of the first row; None where there is no row."""
         row = self.execute(sql, parameters).fetchone()
         return None if row is None else row[0]
-
-    def frame(self, sql: str, parameters: Parameters = ()) -> "pd.DataFrame":
-        import pandas as pd
-
-        cursor = self.execute(sql, parameters)
-        cursor.row_factory = None
-        return pd.DataFrame(cursor.fetchall(), columns=[column[0] for column in cursor.description])
 
     def copy_to(self, path: Path) -> None:
         """One state of the ledger, whatever is being written."""

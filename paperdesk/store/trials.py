@@ -4,8 +4,11 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
+
+import numpy as np
+import pandas as pd
 
 from paperdesk.dates import timestamp
 from paperdesk.errors import InputError
@@ -14,9 +17,6 @@ from paperdesk.store.bulk import insert
 from paperdesk.store.ledger import Ledger
 from paperdesk.strategies.registry import can_be_reloaded
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 
 def add_trial(
     ledger: Ledger,
@@ -24,7 +24,7 @@ def add_trial(
     identity: str | None = None,
     data_version: int | None = None,
     error: str | None = None,
-    equity: "pd.Series | None" = None,
+    equity: pd.Series | None = None,
 ) -> int:
     """Call it inside a transaction. A sweep's trial has an identity; a backtest is only counted."""
     trial: int = ledger.execute(
@@ -58,16 +58,15 @@ def _inputs(settings: Mapping[str, Any], identity: str | None) -> list[str]:
     return [file_hash(Path(name)) for name in named if isinstance(name, str) and os.path.isfile(name)]
 
 
-def finished_trial(ledger: Ledger, identity: str) -> "tuple[int, pd.Series] | None":
+def finished_trial(ledger: Ledger, identity: str) -> tuple[int, pd.Series] | None:
     """Its number and its equity by day."""
-    import numpy as np
-    import pandas as pd
-
     trial = ledger.value("SELECT id FROM trials WHERE identity = ? AND error IS NULL", [identity])
     if trial is None:
         return None
-    days = ledger.frame("SELECT date, equity FROM trial_days WHERE trial_id = ? ORDER BY date", [trial])
-    return trial, pd.Series(days["equity"].to_numpy(), np.array(days["date"].tolist(), "M8[D]"))
+    days = dict(
+        ledger.execute("SELECT date, equity FROM trial_days WHERE trial_id = ? ORDER BY date", [trial])
+    )
+    return trial, pd.Series(list(days.values()), np.array(list(days), "M8[D]"))
 
 
 def count_trials(ledger: Ledger, strategy: str, data: str) -> int:

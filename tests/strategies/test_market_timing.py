@@ -22,7 +22,7 @@ def publish(workspace, tables, name="economy", about=MONTHLY):
 def ledger_rows(workspace, name, select):
     with Ledger.open(workspace) as ledger:
         own = "WHERE account_id = (SELECT id FROM accounts WHERE name = ?) ORDER BY date"
-        return ledger.frame(f"{select} {own}", [name]).set_index("date")
+        return pd.read_sql(f"{select} {own}", ledger.connection, params=[name]).set_index("date")
 
 
 def weights(workspace, name, data="economy", start="2001-12-01", fill=None, **settings):
