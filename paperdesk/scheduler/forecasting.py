@@ -84,9 +84,10 @@ class Forecasting:
 
     def adopt(self, recorded: RecordedModel) -> SavedModel:
         """The saved model, if its weights are still those that the account decided with."""
-        from paperdesk.signals.saved import UnusableModelError, describe, joint_checksum
+        from paperdesk.signals.saved import UnusableModelError, describe, joint_checksum, verified
 
-        workspace, saved = self._plan.workspace, self._walk.adopt(recorded.hash)
+        workspace = self._plan.workspace
+        saved = verified(workspace, recorded.hash)
         checksum = joint_checksum([describe(workspace, member) for member in saved.members])
         if (saved.hash, checksum) != (recorded.hash, recorded.checksum):
             raise UnusableModelError(workspace.models / recorded.hash, "not the one that the account used")

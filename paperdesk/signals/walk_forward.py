@@ -101,10 +101,6 @@ class WalkForward:
             self._in_force[cutoff] = save_ensemble(self.workspace, members) if members[1:] else members[0]
         return self._in_force[cutoff]
 
-    def adopt(self, hash: str) -> SavedModel:
-        """A live account's recorded model, whatever the data says now."""
-        return verified(self.workspace, hash)
-
     def forecast(self, saved: SavedModel, row: int) -> Floats:
         """One row for each column of that day's view. Read-only."""
         if not self._forecasts.keys() <= set(saved.members):  # decades of a wide market would fill the memory

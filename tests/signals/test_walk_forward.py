@@ -16,7 +16,7 @@ from paperdesk.signals.fitting import score_fault
 from paperdesk.signals.forecasts import read_forecasts
 from paperdesk.signals.history import window_start
 from paperdesk.signals.model import Fitted, Model, TrainingRows
-from paperdesk.signals.saved import describe
+from paperdesk.signals.saved import describe, verified
 from paperdesk.signals.sector_lstm.model import SectorModel
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.strategies.user_files import load_user_file
@@ -122,7 +122,7 @@ def test_an_ensemble_averages_the_fits_of_single_runs(market, workspace):
     walk = WalkForward(Drift(seeds=3), market, workspace)
     together = forecasts(walk, rows)
     assert CALLS.count("fit") == 3
-    saved = walk.adopt(walk.model_for(rows[0]).hash)
+    saved = verified(walk.workspace, walk.model_for(rows[0]).hash)
     third = read_forecasts(workspace, describe(workspace, saved.members[2]), market)
     assert np.allclose(together, np.mean([*singles, [third[row] for row in rows]], axis=0))
     stored = pd.read_parquet(next((workspace.forecasts / saved.members[0]).rglob("*.parquet")))
@@ -167,18 +167,18 @@ def test_a_damaged_forecast_file_is_not_believed(market, workspace):
 def test_adopting_ignores_revisions_but_not_damage(closes, workspace):
     saved = WalkForward(Drift(), market_of(closes), workspace).model_for(260)
     walk = WalkForward(Drift(), market_of(closes**1.1), workspace)
-    assert walk.adopt(saved.hash) == saved
+    assert verified(walk.workspace, saved.hash) == saved
     assert walk.forecast(saved, 261).shape == (12, 2)
     assert CALLS.count("fit") == 1
 
     (weights,) = workspace.models.glob("*/*.safetensors")
     weights.write_bytes(weights.read_bytes()[:-8] + bytes(8))
     with pytest.raises(PaperdeskError, match="do not match their checksum"):
-        walk.adopt(saved.hash)
+        verified(walk.workspace, saved.hash)
     with pytest.raises(PaperdeskError, match="Model 123 is missing"):
-        walk.adopt("123")
+        verified(walk.workspace, "123")
     assert WalkForward(Drift(), market_of(closes), workspace).model_for(260).checksum == saved.checksum
-    assert walk.adopt(saved.hash)
+    assert verified(walk.workspace, saved.hash)
 
 
 def test_a_kept_fit_shares_no_forecasts_between_editions_of_its_code(market, workspace):
@@ -188,7 +188,7 @@ def test_a_kept_fit_shares_no_forecasts_between_editions_of_its_code(market, wor
 
     def forecast(model, row):
         walk = WalkForward(model, market, workspace)
-        found = walk.forecast(walk.adopt(saved.hash), row)
+        found = walk.forecast(verified(walk.workspace, saved.hash), row)
         walk.flush()
         return found
 

@@ -6,7 +6,7 @@ from datetime import date, datetime
 
 import pandas as pd
 
-from paperdesk.dates import utc_time
+from paperdesk.dates import to_date, utc_time
 from paperdesk.errors import InputError
 from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.files.listings import read_membership
@@ -92,10 +92,7 @@ def refresh(dataset: DataSet, now: datetime, held: Collection[str] = ()) -> Pull
 def _start(start: date | str | None, today: date) -> date | None:
     if start is None:
         return None
-    try:
-        day = date.fromisoformat(str(start)[:10])
-    except ValueError:
-        raise InputError(f"The start {start!r} is not a date. Write it like 2010-01-31.") from None
+    day = to_date(str(start)[:10])
     if not date(1900, 1, 1) <= day < today:
         raise InputError(f"The start {day} is out of range. Give a day between 1900 and yesterday.")
     return day

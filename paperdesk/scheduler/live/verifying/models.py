@@ -10,7 +10,7 @@ from paperdesk.signals.fitting import forecast_rows
 from paperdesk.signals.forecasts import read_forecasts
 from paperdesk.signals.identity import edition_of
 from paperdesk.signals.model import Model, SavedModel
-from paperdesk.signals.saved import UnusableModelError, describe, load_fit
+from paperdesk.signals.saved import UnusableModelError, describe, load_fit, verified
 from paperdesk.store.resuming import RecordedModel
 
 _TOLERANCE = 1e-5  # of a forecast, which another processor may round differently
@@ -46,7 +46,7 @@ class RecordedModels(Forecasting):
         if recorded not in self._checked:
             saved = fault = None
             try:
-                saved = self._walk.adopt(recorded.hash)
+                saved = verified(self._plan.workspace, recorded.hash)
                 self.adopt(recorded)
             except UnusableModelError as error:
                 fault = str(error).rstrip(".")
