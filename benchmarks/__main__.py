@@ -16,7 +16,7 @@ from benchmarks.table.printing import markdown
 from benchmarks.table.row import Row
 from benchmarks.table.rows import ROWS
 from benchmarks.table.sizes import SIZES
-from benchmarks.timing import SHARED
+from benchmarks.timing import SHARED, compile_package
 
 REFERENCE = "reference"
 
@@ -64,6 +64,7 @@ def main(words: list[str] | None = None) -> int:
     options, results = _options(words), {}
     rows = [ROWS[name] for name in options.only if name in ROWS]
     sizes = [options.size] if options.size else ["usual", "large"]
+    compile_package()
     with TemporaryDirectory() as scratch:
         for size in sizes:
             bench = Bench(options.folder or Path(scratch), size, options.seed, options.timeout)

@@ -1,13 +1,19 @@
 """The reference replay beside vectorbt, bt and backtrader's Cerebro. Needs the `bench` extra."""
 
 import json
-from compileall import compile_dir
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import paperdesk
 from benchmarks.peers.reference import CASH, END, PRICES, START, WEIGHTS
-from benchmarks.timing import PAPERDESK, PEERS_PYTHON, Run, best_seconds, print_table, run_process
+from benchmarks.timing import (
+    PAPERDESK,
+    PEERS_PYTHON,
+    Run,
+    best_seconds,
+    compile_package,
+    print_table,
+    run_process,
+)
 
 OPTIONS = {"start": START, "end": END, "cash": CASH, "cost": "2bps", "borrow": 0, "fill": "same-close"}
 REPEATS = 5
@@ -36,7 +42,7 @@ def simulation_seconds(home: Path) -> float:
 
 
 def main() -> None:
-    compile_dir(Path(paperdesk.__file__).parent, quiet=1)  # as pip does for the peers
+    compile_package()
     with TemporaryDirectory() as folder:
         home = Path(folder)
         run_process([*PAPERDESK, "data", "import", PRICES, "--name", "us"], home)

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from compileall import compile_dir
 from dataclasses import dataclass
 from pathlib import Path
 from time import perf_counter
@@ -18,6 +19,11 @@ class Run:
     seconds: float
     megabytes: float
     output: str
+
+
+def compile_package() -> None:
+    """To bytecode, as pip does for the peers. Python may be set to keep none from a checkout."""
+    compile_dir(Path(__file__).parents[1] / "paperdesk", quiet=1)
 
 
 def run_process(command: Sequence[object], home: Path | None = None) -> Run:

@@ -71,9 +71,10 @@ class _Order(bt.Order):  # type: ignore[misc]
 
 class _Engine(bt.brokers.BackBroker):  # type: ignore[misc]
     def place(self, feed: _Feed, size: float) -> Any:
-        order = _Order(size > 0, data=feed, size=abs(size))  # type: ignore[call-arg]
-        self._ocoize(order, None)
-        return self.submit(order)
+        return self.submit(_Order(size > 0, data=feed, size=abs(size)))  # type: ignore[call-arg]
+
+    def _ococheck(self, order: Any) -> None:
+        """No order cancels another, and looking for one walks the whole auction at each fill."""
 
     def getcommissioninfo(self, data: _Feed) -> Any:
         return self.commission
@@ -123,8 +124,6 @@ class BacktraderBroker:
         # Its every step walks these, so it is only shown the positions that trade.
         engine.positions.clear()
         engine._pchildren.clear()
-        engine._ocos.clear()
-        engine._ocol.clear()
 
         if unfilled := [order for order in orders if order.status != bt.Order.Completed]:
             raise ReconciliationError(f"Backtrader left an order {unfilled[0].getstatusname()}.")

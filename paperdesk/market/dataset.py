@@ -7,18 +7,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from paperdesk.dates import timestamp
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.market.tables import BATCH_ROWS, SCHEMAS, About, TableName, to_arrow
 from paperdesk.workspace import Workspace, atomic_path
+
+if TYPE_CHECKING:
+    from pyarrow.parquet import ParquetFile
 
 FORMAT = 1
 _NAME = re.compile(r"\w[\w.-]{0,63}")
@@ -27,11 +29,13 @@ _GROUP_ROWS = 1 << 20
 FEWEST_BARS_CACHED = 100_000  # fewer are decoded in milliseconds
 
 
-def open_parquet(table: TableName, source: Path | pa.BufferReader) -> pq.ParquetFile:
-    return pq.ParquetFile(source, read_dictionary=["symbol"] if table == "bars" else None, pre_buffer=False)
+def open_parquet(table: TableName, source: Path | pa.BufferReader) -> "ParquetFile":
+    from pyarrow.parquet import ParquetFile  # it loads every cloud's client, and cached panels need none
+
+    return ParquetFile(source, read_dictionary=["symbol"] if table == "bars" else None, pre_buffer=False)
 
 
-def parquet_batches(file: pq.ParquetFile, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+def parquet_batches(file: "ParquetFile", columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     for group in range(file.num_row_groups):
         yield from file.iter_batches(BATCH_ROWS, [group], columns, use_threads=False)
 
@@ -103,7 +107,7 @@ class Version:
         return parts
 
     @contextmanager
-    def _opened(self, table: TableName, segment: Segment) -> Iterator[pq.ParquetFile]:
+    def _opened(self, table: TableName, segment: Segment) -> Iterator["ParquetFile"]:
         try:
             with open_parquet(table, self.folder / "segments" / segment.file) as file:
                 yield file
@@ -201,12 +205,14 @@ class DataSet:
         return self.folder / "versions" / f"{number}.json"
 
     def _write(self, table: TableName, rows: pd.DataFrame | pa.Table) -> Segment:
+        from pyarrow.parquet import ParquetWriter
+
         schema = SCHEMAS[table]
         arrow = rows if isinstance(rows, pa.Table) else to_arrow(table, rows)
         segment = Segment(f"{table}-{uuid4().hex}.parquet", len(arrow))
         with (
             atomic_path(self.folder / "segments" / segment.file) as scratch,
-            pq.ParquetWriter(
+            ParquetWriter(
                 scratch, schema, compression="lz4", use_dictionary=["symbol", "date", "series"]
             ) as file,
         ):

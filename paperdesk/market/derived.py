@@ -1,7 +1,8 @@
 """Sources made from another source."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -18,7 +19,7 @@ class Replaced:
     source: Source
     label: str
     tables: Mapping[TableName, pd.DataFrame]
-    cache_folder = None
+    cache_folder: Path | None = field(default=None, kw_only=True)  # only if bars and events are kept
 
     @property
     def about(self) -> About:

@@ -156,7 +156,7 @@ class Market:
     def members(self) -> Bools:
         """Who was in the universe each day: everything listed, where there is no membership table."""
         spells = current_rows(self.source, "membership")
-        members = np.arange(len(self.days))[:, None] >= self._grid.first_rows
+        members = np.arange(len(self.days), dtype=np.int32)[:, None] >= self._grid.first_rows.astype(np.int32)
         if len(spells):
             inside = np.zeros_like(members)
             starts, ends = day_numbers(spells["start"], ALWAYS), day_numbers(spells["end"])

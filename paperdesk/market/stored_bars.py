@@ -54,13 +54,16 @@ class StoredBars:
             days.append(dated[wanted])
             codes.append(coded[wanted])
         order, keys = _in_force(np.concatenate(days), np.concatenate(codes), symbols, by_date)
+        ends = np.cumsum(list(map(len, days)))
         del days, codes
+        places = np.full(ends[-1], len(order))  # a replaced row goes to the spare place
+        places[order] = np.arange(len(order))
 
         def column(name: str) -> Array:
-            batches = zip(self._batches(name), masks, strict=True)
-            return np.concatenate([own[0].to_numpy(zero_copy_only=False)[mask] for own, mask in batches])[
-                order
-            ]
+            values = np.empty(len(order) + 1)
+            for batch, mask, own in zip(self._batches(name), masks, np.split(places, ends[:-1]), strict=True):
+                values[own] = batch[0].to_numpy(zero_copy_only=False)[mask]
+            return values[:-1]
 
         return pd.DataFrame(keys | {name: column(name) for name in BAR_FIELDS}, copy=False)
 

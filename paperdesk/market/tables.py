@@ -137,5 +137,7 @@ def current_rows(source: Source, table: TableName) -> pd.DataFrame:
     frame = source.read(table).to_pandas(date_as_object=False)
     if "symbol" in frame:
         frame["symbol"] = frame["symbol"].astype(str)
+    if frame.empty:
+        return frame
     keys = KEYS[table]
     return frame.drop_duplicates(keys, keep="last").sort_values(keys, na_position="first", ignore_index=True)

@@ -95,4 +95,5 @@ def _with_last_members(plan: Plan) -> Market | None:
     latest = market.members[-1 - market.members[::-1].any(axis=1).argmax()]  # the list may end early
     # By first ticker, since membership follows a security through its renames.
     members = pd.DataFrame({"symbol": market.tickers(0)[latest]})
-    return Market(Replaced(market.source, "last-members", {"membership": members}))
+    source = market.source
+    return Market(Replaced(source, "last-members", {"membership": members}, cache_folder=source.cache_folder))

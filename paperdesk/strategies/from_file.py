@@ -84,9 +84,11 @@ class FromFile(Strategy):
 
     def _rows(self, view: MarketView) -> slice | None:
         """The latest rows dated since a decision was last due, so that a weekend's count on Monday."""
-        table = self._table
-        index = bisect_right(table.days, view.day) - 1
-        if index < 0 or table.days[index] <= view.previous_decision_day(self.schedule):
+        table, day = self._table, view.day
+        index = bisect_right(table.days, day) - 1
+        if index < 0 or (
+            table.days[index] < day and table.days[index] <= view.previous_decision_day(self.schedule)
+        ):
             return None
         return slice(table.bounds[index], table.bounds[index + 1])
 
