@@ -61,7 +61,7 @@ class Actions(Mapping[int, list[Action]]):
         return _actions(own[(own[:, _KIND] != _DIVIDEND) | (shares[own[:, _COLUMN].astype(np.intp)] != 0)])
 
     def end_rows(self) -> dict[int, int]:
-        endings = self._table[np.isin(self._table[:, _KIND], [_ORDER.index(kind) for kind in ENDINGS])]
+        endings = self._table[np.isin(self._table[:, _KIND], [_TAKEOVER, _DELIST])]
         return dict(endings[:, [_COLUMN, _ROW]].astype(np.intp).tolist())
 
     def apart_from_plain_dividends(self, prices: Floats) -> tuple["Actions", Ints, Ints, Floats]:

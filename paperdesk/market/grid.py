@@ -77,7 +77,8 @@ class Grid:
         self._latest_era = (0, self.column_of)  # how many changes it counts, and each ticker's column then
 
     def column(self, ticker: str, day: int) -> int | None:
-        return self.column_of.get(self.tickers.security(ticker, day))
+        column = int(self.columns([ticker], day)[0])
+        return None if column < 0 else column
 
     def columns(self, tickers: Iterable[str], day: int) -> Ints:
         """-1 for a ticker that the market lacks."""

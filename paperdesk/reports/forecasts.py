@@ -50,14 +50,14 @@ class Forecasts:
         return centred_ranks(self.scores.to_numpy(float))
 
 
-def forecasts_of(account: Account, market: Market | None = None, member: int | None = None) -> Forecasts:
+def forecasts_of(account: Account, market: Market | None = None) -> Forecasts:
     """For each day's members of the universe; empty where the strategy has no model.
 
-    `member` picks one seed of an ensemble, counted from 0. `market` spares loading the data set again.
+    `market` spares loading the data set again.
     """
     with account.read() as rows:
         market = market or Market(DataSet(account.workspace, rows.account.data).version())
-        parts = list(forecasts_by_fit(rows, account.workspace, market, member))
+        parts = list(forecasts_by_fit(rows, account.workspace, market))
     if not parts:
         return Forecasts(*(pd.DataFrame(index=pd.DatetimeIndex([], name="date")) for _ in range(2)))
     return Forecasts(
@@ -66,9 +66,7 @@ def forecasts_of(account: Account, market: Market | None = None, member: int | N
     )
 
 
-def forecasts_by_fit(
-    account: AccountRows, workspace: Workspace, market: Market, member: int | None = None
-) -> Iterator[Forecasts]:
+def forecasts_by_fit(account: AccountRows, workspace: Workspace, market: Market) -> Iterator[Forecasts]:
     """`forecasts_of` in parts, so that years of daily forecasts need not be in memory together."""
     dataset, due = DataSet(workspace, account.account.data), _scheduled_rows(account, market)
     dates = pd.DatetimeIndex(market.dates, name="date")
@@ -77,7 +75,6 @@ def forecasts_by_fit(
     decisions = decisions[decisions["date"].isin(dates[: due.max(initial=0)])]  # the next one is known
     for model, own in decisions.groupby("model_hash"):
         fit = describe(workspace, model)
-        fit = fit if member is None else describe(workspace, fit.members[member])
         rows = dates.get_indexer(own["date"])
         scores = np.full((len(rows), len(securities)), np.nan)
         for version, lines in own.groupby("data_version").indices.items():

@@ -108,12 +108,6 @@ def _run_packed(packed: bytes, market: Market) -> Any:
 def _run_on_panels(packed: bytes, panels: dict[str, Any]) -> Any:
     gc.set_threshold(200_000)  # a replay makes many objects and few cycles
     market = Market.__new__(Market)
-    vars(market).update(_plain(panels))
+    for name, own in panels.items():  # slicing a memmap costs several times as much as slicing an array
+        vars(market)[name] = np.asarray(own) if isinstance(own, np.memmap) else own
     return _run_packed(packed, market)
-
-
-def _plain(value: Any) -> Any:
-    """Slicing a memmap costs several times as much as slicing an array over the same memory."""
-    if isinstance(value, dict):
-        return {key: _plain(own) for key, own in value.items()}
-    return np.asarray(value) if isinstance(value, np.memmap) else value

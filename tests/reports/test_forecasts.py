@@ -3,7 +3,11 @@ import pandas as pd
 import pytest
 
 import paperdesk
+from paperdesk.market.dataset import DataSet
+from paperdesk.market.market import Market
 from paperdesk.reports.forecasts import Forecasts, forecasts_of
+from paperdesk.signals.forecasts import read_forecasts
+from paperdesk.signals.saved import describe
 from tests.markets import random_closes, store
 from tests.reports.pages.accounts import Modelled
 
@@ -31,10 +35,10 @@ def test_a_live_accounts_forecasts_are_found_in_each_data_version(workspace):
         store(workspace, CLOSES[day : day + 1])
         paperdesk.run_once(CLOSES.index[day])
     reversal = -CLOSES.pct_change()[298:302]
-    members = [forecasts_of(account, member=n).scores for n in range(2)]
-    shifts = [(own - reversal).iloc[0, 0] for own in members]
+    market, ensemble = Market(DataSet(workspace, "test").version(2)), account.decisions["model_hash"][0]
+    members = [describe(workspace, own) for own in describe(workspace, ensemble).members]
+    shifts = [read_forecasts(workspace, own, market)[300][0] - reversal.iloc[2, 0] for own in members]
     assert abs(shifts[0] - shifts[1]) > 0.001
-    assert_same(members[1], reversal + shifts[1])
     assert_same(forecasts_of(account).scores, reversal + np.mean(shifts))
 
 
