@@ -26,7 +26,7 @@ import pandas as pd
 from benchmarks.plain_lstm import BATCH, PlainLoop
 from benchmarks.timing import PAPERDESK, print_table
 from paperdesk.arrays import Floats
-from paperdesk.market.dataset import DataSet
+from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.devices import one_thread, repeatable, reuse_freed_memory

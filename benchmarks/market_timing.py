@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.timing import PAPERDESK, SHARED, best_seconds, print_table, run_process
 from paperdesk.arrays import Floats
-from paperdesk.market.dataset import DataSet
+from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.devices import as_tensor, one_thread

@@ -21,7 +21,7 @@ from torch import Tensor, nn
 import paperdesk
 from benchmarks.timing import PAPERDESK, SHARED, print_table, run_process
 from paperdesk.arrays import Array
-from paperdesk.market.dataset import DataSet
+from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.pricing.model import LEARNERS, TRAINING, PricingModel

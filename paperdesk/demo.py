@@ -10,8 +10,8 @@ from paperdesk.api.inspecting import accounts
 from paperdesk.api.managing import delete_account
 from paperdesk.api.running import run_once
 from paperdesk.api.trading import backtest, create_account
+from paperdesk.data.importer import import_data
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.market.importing import import_data
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
 from paperdesk.reports.tear_sheet.sheet import report

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from paperdesk.data.dataset import DataSet
 from paperdesk.market.calendar import sessions
-from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.tables import About, Frames
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from paperdesk.data.dataset import DataSet
 from paperdesk.errors import InputError, counted
-from paperdesk.market.dataset import DataSet
 from paperdesk.store.accounts import all_accounts
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Home, Workspace

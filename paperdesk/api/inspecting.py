@@ -6,9 +6,9 @@ from contextlib import ExitStack, contextmanager
 
 import pandas as pd
 
+from paperdesk.data.dataset import DataSet
 from paperdesk.dates import DateLike, date_range
 from paperdesk.errors import InputError
-from paperdesk.market.dataset import DataSet
 from paperdesk.reports.account import Account
 from paperdesk.reports.benchmark import loadings_with_errors
 from paperdesk.reports.breakdowns import breakdown

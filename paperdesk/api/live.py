@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 
 from paperdesk.dates import to_date
-from paperdesk.scheduler.live.control import request
-from paperdesk.scheduler.live.status import account_status
+from paperdesk.engine.records import ChangeKind
+from paperdesk.scheduler.control import request
+from paperdesk.scheduler.status import account_status
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.standing import ChangeKind
 from paperdesk.workspace import Home, Workspace
 
 
@@ -52,7 +52,7 @@ def set_account(
     **options: Any,
 ) -> pd.Series:
     """Change limits, costs or strategy settings from `start` on, or the next day. None restores a default."""
-    from paperdesk.scheduler.live.changing import set_from
+    from paperdesk.scheduler.changes import set_from
 
     day = to_date(start) if start else None
     return pd.Series(set_from(Workspace.at(home), name, options, settings or {}, day), dtype=object)
@@ -60,7 +60,7 @@ def set_account(
 
 def settle_account(name: str, *, home: Home = None) -> pd.DataFrame:
     """Accept what Alpaca holds, and lift the halt. Returns the positions that differed."""
-    from paperdesk.scheduler.live.alpaca.settling import settle
+    from paperdesk.scheduler.outside.settling import settle
 
     with Ledger.open(workspace := Workspace.at(home)) as ledger:
         return settle(ledger, workspace, name)
@@ -71,13 +71,13 @@ def verify(account: str, *, home: Home = None) -> pd.DataFrame:
 
     A row whose `as_known` is False is about data revised afterwards: the account did right by what it knew.
     """
-    from paperdesk.scheduler.live.verifying.causes import verify_account
+    from paperdesk.scheduler.verify.causes import verify_account
 
     return verify_account(Workspace.at(home), account)
 
 
 def backup(out: str | os.PathLike[str] | None = None, *, home: Home = None) -> Path:
     """Copy the workspace, even while it runs, to a folder that is itself a workspace."""
-    from paperdesk.store.copying import back_up
+    from paperdesk.store.backups import back_up
 
     return back_up(Workspace.at(home), Path(out) if out else None)

@@ -14,9 +14,9 @@ from paperdesk.reports.settings import settings_in_force
 from paperdesk.reports.summary import summarise
 from paperdesk.spreadsheets import to_csv, to_workbook
 from paperdesk.store import accounts
+from paperdesk.store.changes import is_invested
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.account import read_account
-from paperdesk.store.standing import is_invested
 from paperdesk.workspace import Home, Workspace, atomic_path
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from paperdesk.market.dataset import DataSet
+from paperdesk.data.dataset import DataSet
 from paperdesk.store.accounts import all_accounts
 from paperdesk.store.ledger import Ledger
 from paperdesk.strategies.base import KEEP
@@ -14,7 +14,7 @@ from paperdesk.workspace import Workspace, atomic_path
 
 
 def stored_prices(prices: pd.DataFrame, workspace: Workspace) -> str:
-    from paperdesk.market.importing import import_data
+    from paperdesk.data.importer import import_data
 
     name = f"frame-{_digest(prices)}"
     if not DataSet(workspace, name).latest_number():

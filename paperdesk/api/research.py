@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from paperdesk.api.trading import StrategyLike, account_settings
+from paperdesk.data.dataset import DataSet
+from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
-from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
 from paperdesk.research.search import Grid
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import run_backtest
-from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.trials import stored_trial
 from paperdesk.workspace import Home, Workspace

@@ -6,7 +6,7 @@ from datetime import date, datetime
 import pandas as pd
 
 from paperdesk.dates import to_date, utc_time
-from paperdesk.scheduler.live.runner import Progress, Runner, only_runner
+from paperdesk.scheduler.runner import Progress, Runner, only_runner
 from paperdesk.workspace import Home, Workspace
 
 
@@ -39,7 +39,7 @@ def dry_run(
 
 def run(*, jobs: int | None = None, home: Home = None) -> None:
     """Process what is due, then do so again after each close, until SIGTERM or Ctrl-C."""
-    from paperdesk.scheduler.live.clock import serve
+    from paperdesk.scheduler.clock import serve
 
     serve(_runner(None, None, jobs, home))
 

@@ -7,11 +7,11 @@ from typing import Any
 import pandas as pd
 
 from paperdesk.api.notebook import free_name, stored_prices, stored_values
+from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import listed
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
 from paperdesk.scheduler.replay import run_backtest
-from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.strategies.base import Strategy
 from paperdesk.strategies.registry import reference_to
 from paperdesk.workspace import Home, Workspace
@@ -71,7 +71,7 @@ def create_account(
     **options: Any,
 ) -> Account:
     """Open a live paper account, which `run_once` or `run` then trades."""
-    from paperdesk.scheduler.live.opening import open_account, unaffordable
+    from paperdesk.scheduler.new_account import open_account, unaffordable
 
     workspace = Workspace.at(home)
     plan = open_account(workspace, name, account_settings(strategy, data, settings, options))

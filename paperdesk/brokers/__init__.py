@@ -1,1 +1,1 @@
-"""From target weights to fills: sizing, costs, the book-keeper and the brokers."""
+"""The port that brokers implement, and one adapter for each."""

@@ -14,9 +14,9 @@ from alpaca.trading.client import TradingClient
 from alpaca.trading.enums import OrderSide, QueryOrderStatus, TimeInForce
 from alpaca.trading.requests import GetCalendarRequest, GetOrdersRequest, MarketOrderRequest
 
+from paperdesk.data.vendors.alpaca_client import connect, key_variables
+from paperdesk.data.vendors.network import Retrier, UnavailableError, connection_error, status_error
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.market.sources.alpaca_client import connect, key_variables
-from paperdesk.market.sources.network import Retrier, UnavailableError, connection_error, status_error
 
 PAPER_URL = "https://paper-api.alpaca.markets"
 FINAL = ("filled", "canceled", "expired", "rejected", "replaced")

@@ -12,9 +12,7 @@ import backtrader as bt
 import numpy as np
 
 from paperdesk.arrays import Floats, Ints, total
-from paperdesk.brokers.costs import Costs
-from paperdesk.brokers.port import ReconciliationError
-from paperdesk.brokers.records import Execution
+from paperdesk.brokers.port import Execution, ReconciliationError, TradingCosts
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _HALF_A_CENT = 0.005
@@ -54,7 +52,7 @@ class _Feed:
 
 class _Commission(bt.CommInfoBase):  # type: ignore[misc]
     params = (("stocklike", True), ("commtype", bt.CommInfoBase.COMM_PERC), ("percabs", True))
-    costs: Costs
+    costs: TradingCosts
     order_size: float
 
     def _getcommission(self, size: float, price: float, pseudoexec: bool) -> float:
@@ -91,7 +89,7 @@ class _Engine(bt.brokers.BackBroker):  # type: ignore[misc]
 
 
 class BacktraderBroker:
-    def __init__(self, costs: Costs) -> None:
+    def __init__(self, costs: TradingCosts) -> None:
         self._clock = _Clock()
         self._feeds: defaultdict[int, _Feed] = defaultdict(lambda: _Feed(self._clock))
         self._positions: defaultdict[int, Any] = defaultdict(bt.Position)

@@ -1,14 +1,13 @@
 """The built-in broker."""
 
 from paperdesk.arrays import Floats, Ints
-from paperdesk.brokers.costs import Costs
-from paperdesk.brokers.records import Execution
+from paperdesk.brokers.port import Execution, TradingCosts
 
 
 class PaperBroker:
     """Fills at the quote, plus slippage. It keeps no books of its own, so there is nothing to reconcile."""
 
-    def __init__(self, costs: Costs) -> None:
+    def __init__(self, costs: TradingCosts) -> None:
         self._costs = costs
 
     def match(self, day: int, columns: Ints, quantity: Floats, quote: Floats) -> Execution:

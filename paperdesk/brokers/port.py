@@ -1,10 +1,8 @@
 """What a broker does: it matches orders. Sizing, margin and accruals are the book-keeper's."""
 
-from typing import Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from paperdesk.arrays import Floats, Ints
-from paperdesk.brokers.costs import Costs
-from paperdesk.brokers.records import Execution
 from paperdesk.errors import PaperdeskError
 
 BrokerName = Literal["paper", "backtrader", "alpaca"]
@@ -12,6 +10,24 @@ BrokerName = Literal["paper", "backtrader", "alpaca"]
 
 class ReconciliationError(PaperdeskError):
     """The broker's cash or positions are not ours."""
+
+
+class Execution(NamedTuple):
+    """A broker's answer, one entry an order."""
+
+    price: Floats  # slippage included
+    fee: Floats
+
+
+class TradingCosts(Protocol):
+    """What a simulated broker charges."""
+
+    @property
+    def slippage(self) -> float: ...
+
+    def slipped(self, quantity: Floats, quote: Floats) -> Floats: ...
+
+    def fee(self, quantity: Any, price: Any) -> Any: ...
 
 
 class Broker(Protocol):
@@ -23,14 +39,3 @@ class Broker(Protocol):
 
     def reconcile(self, cash: float, shares: Floats) -> None:
         """Raise ReconciliationError unless the broker's own books say the same."""
-
-
-def connect(name: BrokerName, costs: Costs) -> Broker:
-    """Alpaca matches while no day is being booked, so its accounts get a broker with nothing to do."""
-    if name == "backtrader":
-        from paperdesk.brokers.backtrader import BacktraderBroker
-
-        return BacktraderBroker(costs)
-    from paperdesk.brokers.paper import PaperBroker
-
-    return PaperBroker(costs)

@@ -104,7 +104,7 @@ def export_command(
     form: FormatOption = Format.table,
 ) -> None:
     """Print a data set's bars, or another of its tables."""
-    from paperdesk.market.exporting import export_data, write_file
+    from paperdesk.data.exporter import export_data, write_file
 
     rows = export_data(name, table, symbols=symbol, version=version)
     if out:

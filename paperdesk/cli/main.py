@@ -6,7 +6,7 @@ import importlib
 
 import typer
 
-from paperdesk.cli.endings import plain_endings
+from paperdesk.cli.errors import plain_endings
 from paperdesk.cli.overview import Overview, root_options
 
 # Each module has an `app`. An unnamed one adds commands; a named one is a group.

@@ -22,7 +22,7 @@ from paperdesk.cli.options import parse_assignments, with_account_options
 from paperdesk.cli.output import Format, FormatOption, records, show, show_document, show_summary
 from paperdesk.errors import InputError
 from paperdesk.progress import say
-from paperdesk.reports.studies import STUDIES
+from paperdesk.research.studies import STUDIES
 from paperdesk.workspace import Workspace
 
 app = typer.Typer()

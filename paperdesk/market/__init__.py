@@ -1,1 +1,1 @@
-"""Prices, corporate actions, membership, sectors, macro series and the calendar."""
+"""What strategies see: panels of days by securities, the calendar and the read-only view."""

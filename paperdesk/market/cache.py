@@ -12,9 +12,17 @@ from paperdesk.arrays import Array, read_only
 from paperdesk.source import file_hash
 from paperdesk.workspace import atomic_path
 
-_BUILDERS = ("actions.py", "calendar.py", "dataset.py", "grid.py", "market.py", "tables.py", "tickers.py")
+_BUILDERS = (
+    "actions.py",
+    "calendar.py",
+    "../data/dataset.py",
+    "grid.py",
+    "market.py",
+    "tables.py",
+    "tickers.py",
+)
 # An upgrade that builds them differently must not find the old ones, even from a process that outlived it.
-_CODE = file_hash(*map(Path(__file__).with_name, _BUILDERS))
+_CODE = file_hash(*map(Path(__file__).parent.joinpath, _BUILDERS))
 
 
 class ArrayCache:

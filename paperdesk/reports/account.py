@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import pandas as pd
 
+from paperdesk.data.dataset import DataSet, Version
 from paperdesk.dates import DateLike, date_range, to_date
-from paperdesk.market.dataset import DataSet, Version
 from paperdesk.reports.benchmark import benchmark_returns, loadings_with_errors
 from paperdesk.reports.breakdowns import breakdown
 from paperdesk.reports.caveats import warnings_about

@@ -5,10 +5,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from paperdesk.data.dataset import Version
+from paperdesk.data.macro_series import FRENCH_FACTORS
 from paperdesk.errors import InputError
-from paperdesk.market.dataset import Version
 from paperdesk.market.market import Market
-from paperdesk.market.series import FRENCH_FACTORS
 from paperdesk.market.symbols import canonical
 from paperdesk.market.tables import Frames
 from paperdesk.reports.performance import Performance

@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from paperdesk.market.checks.universe import check_universe
+from paperdesk.data.checks.universe import check_universe
 from paperdesk.market.market import Market
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Floats, Ints
-from paperdesk.market.dataset import DataSet
+from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
 from paperdesk.reports.ranks import centred_ranks, row_correlation

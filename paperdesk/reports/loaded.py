@@ -4,8 +4,8 @@ from functools import cached_property, lru_cache
 
 import pandas as pd
 
+from paperdesk.data.dataset import DataSet, Version
 from paperdesk.errors import PaperdeskError
-from paperdesk.market.dataset import DataSet, Version
 from paperdesk.market.market import Market
 from paperdesk.reports.benchmark import EQUAL_WEIGHT, benchmark_returns, equal_weight_growth, on_dates
 from paperdesk.reports.biases import Biases

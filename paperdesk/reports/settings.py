@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
+from paperdesk.store.changes import changes_of
 from paperdesk.store.queries.account import AccountRows
-from paperdesk.store.standing import changes_of
 
 Settings = dict[str, Any]
 
@@ -18,7 +18,7 @@ def settings_in_force(rows: AccountRows) -> dict[date, Settings]:
     changes = changes_of(rows.ledger, account)
     for count, change in enumerate(changes, 1):
         if change.kind == "set" and change.applied_on and change.applied_on <= last:
-            from paperdesk.scheduler.live.changing import settings_after
+            from paperdesk.scheduler.changes import settings_after
 
             after = settings_after(account, changes[:count])
             eras[max(change.applied_on, first)] = after.model_dump(mode="json")

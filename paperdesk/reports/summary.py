@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from paperdesk.data.dataset import DataSet
 from paperdesk.errors import PaperdeskError
-from paperdesk.market.dataset import DataSet
 from paperdesk.reports import metrics
 from paperdesk.reports.benchmark import benchmark_returns, factor_sample
 from paperdesk.reports.caveats import caveat_fields

@@ -6,18 +6,17 @@ from dataclasses import replace
 
 import pandas as pd
 
+from paperdesk.data.derived import Replaced
+from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
-from paperdesk.market.derived import Replaced
 from paperdesk.market.market import Market
 from paperdesk.market.tables import current_rows
 from paperdesk.progress import say
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
 from paperdesk.research.outcomes import Scale, check_no_revision_waits, equity_of, held_up, returns_of
-from paperdesk.scheduler.handler import DayHandler
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
-from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.workspace import Workspace
 
 DEFAULT_SLIPPAGE = "1bps"
@@ -34,7 +33,7 @@ def run_ladder(
     plan = Plan.new(settings, workspace)
     check_no_revision_waits(plan)
     market, scale = plan.market, Scale(plan.market)
-    if settings.start is None and (first := DayHandler(plan).first_deciding_row(plan.rows())) is not None:
+    if settings.start is None and (first := plan.handler().first_deciding_row(plan.rows())) is not None:
         plan = plan.with_settings(start=market.date(first))
 
     returns = {}
@@ -44,7 +43,7 @@ def run_ladder(
         journal = replay(own, jobs)
         returns[step] = returns_of(equity_of(journal), settings.cash)
         liquidated = "The account was liquidated." if journal.liquidated else None
-        for trouble in filter(None, [held_up(journal.incidents), liquidated, journal.standing.halted]):
+        for trouble in filter(None, [held_up(journal.incidents), liquidated, journal.state.halted]):
             troubles[trouble].append(step)
     growth = (1 + pd.DataFrame(returns)).cumprod()
     tradable = returns[step]

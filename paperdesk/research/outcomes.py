@@ -4,13 +4,12 @@ from collections.abc import Collection
 
 import pandas as pd
 
+from paperdesk.engine.records import Incident, Journal
 from paperdesk.errors import InputError, counted
 from paperdesk.market.market import Market
 from paperdesk.reports import metrics
-from paperdesk.scheduler.gates import waiting_revision
+from paperdesk.scheduler.data_feed import waiting_revision
 from paperdesk.scheduler.plan import Plan
-from paperdesk.store.journal import Journal
-from paperdesk.store.standing import Incident
 
 MODEL_GATES = ("model", "forecast")  # limits are left out: they are part of what the user asked for
 

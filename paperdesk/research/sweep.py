@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from paperdesk.data.dataset import DataSet
+from paperdesk.engine.gates import thin_days
+from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
-from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.symbols import canonical
 from paperdesk.reports import metrics
@@ -17,9 +19,7 @@ from paperdesk.research import overfitting
 from paperdesk.research.outcomes import Scale, check_no_revision_waits, returns_of
 from paperdesk.research.search import Grid, check_size, points
 from paperdesk.research.trials import run_trials
-from paperdesk.scheduler.gates import thin_days
 from paperdesk.scheduler.plan import Plan
-from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.trials import count_trials
 from paperdesk.strategies.registry import strategy_class

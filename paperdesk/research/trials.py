@@ -12,7 +12,6 @@ from paperdesk.market.market import Market
 from paperdesk.progress import track
 from paperdesk.research.outcomes import MODEL_GATES, equity_of, held_up
 from paperdesk.scheduler.failures import describe_error
-from paperdesk.scheduler.handler import DayHandler
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
 from paperdesk.signals.cluster import Cluster, LostWorkerError, current_cluster
@@ -125,14 +124,14 @@ def _surviving(
 def _train(plan: Plan, jobs: int | None) -> str | None:
     """Fit and forecast ahead, so that trials which share the model do not each train it."""
     try:
-        handler, rows = DayHandler(plan, jobs=jobs), plan.rows()
+        handler, rows = plan.handler(jobs=jobs), plan.rows()
         first = rows.start if plan.settings.start else handler.first_deciding_row(rows)
         rows = range(rows.stop if first is None else first, rows.stop)
         handler.prepare(rows)
     except Exception as error:
         return describe_error(error)
     # An account would carry on with its last good model, but that is not the trial that was asked for.
-    return next(filter(None, map(handler.forecasting.failure, rows)), None) if handler.forecasting else None
+    return next(filter(None, map(handler.forecasts.failure, rows)), None) if handler.forecasts else None
 
 
 def _run(task: _Task, market: Market) -> _Result:

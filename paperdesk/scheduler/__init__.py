@@ -1,1 +1,4 @@
-"""The trading day's events, their one handler, and the clocks that drive it."""
+"""The replay clock and the live clock, with recovery, corrections, alerts and `verify`.
+
+A live day goes from `clock` to `runner`, `account_run` and `recovery`, and then to the handler in `engine`.
+"""

@@ -6,18 +6,14 @@ from functools import partial
 from itertools import groupby
 
 from paperdesk.arrays import Floats
-from paperdesk.errors import PaperdeskError
+from paperdesk.engine.gates import ModelTooOldError
+from paperdesk.engine.records import RecordedModel
+from paperdesk.engine.settings import AccountSettings
 from paperdesk.market.market import Market
 from paperdesk.scheduler.failures import describe_error
-from paperdesk.scheduler.plan import Plan
-from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.signals.model import Model, SavedModel
-from paperdesk.store.resuming import RecordedModel
+from paperdesk.strategies.registry import configure, strategy_class
 from paperdesk.workspace import Workspace
-
-
-class ModelTooOldError(PaperdeskError):
-    """Retraining failed, and the last good model has served its time."""
 
 
 class Forecasting:
@@ -28,13 +24,19 @@ class Forecasting:
     """
 
     def __init__(
-        self, plan: Plan, model: Model, recorded: RecordedModel | None, jobs: int | None, apart: bool = False
+        self,
+        model: Model,
+        market: Market,
+        settings: AccountSettings,
+        workspace: Workspace,
+        recorded: RecordedModel | None = None,
+        jobs: int | None = 1,
+        apart: bool = False,
     ) -> None:
         from paperdesk.signals.walk_forward import WalkForward
 
-        settings = plan.settings
-        self._plan = plan
-        self._market = plan.market
+        self._settings, self._workspace = settings, workspace
+        self._market = market
         self._model = model
         self._recorded = recorded
         self._in_force: SavedModel | None = None
@@ -42,7 +44,7 @@ class Forecasting:
         self._apart = apart
         self._prepared: set[date] = set()
         self._walk = WalkForward(
-            model, plan.market, plan.workspace, seed=settings.seed, device=settings.device, jobs=jobs
+            model, market, workspace, seed=settings.seed, device=settings.device, jobs=jobs
         )
 
     def prepare(self, rows: Sequence[int]) -> None:
@@ -86,7 +88,7 @@ class Forecasting:
         """The saved model, if its weights are still those that the account decided with."""
         from paperdesk.signals.saved import UnusableModelError, describe, joint_checksum, verified
 
-        workspace = self._plan.workspace
+        workspace = self._workspace
         saved = verified(workspace, recorded.hash)
         checksum = joint_checksum([describe(workspace, member) for member in saved.members])
         if (saved.hash, checksum) != (recorded.hash, recorded.checksum):
@@ -106,7 +108,7 @@ class Forecasting:
         seeds, jobs = self._walk.seeds, self._walk.jobs
         shares = min(len(seeds), worker_count(jobs))
         work = [(rows, seeds[share::shares]) for rows in folds for share in range(shares)]
-        call = partial(_prepare_members, self._plan.settings, self._plan.workspace)
+        call = partial(_prepare_members, self._settings, self._workspace)
         list(outcomes(call, iter(work), len(work), self._market, jobs, None, apart=True))
 
     def _retrained(self, row: int, cutoff: date) -> SavedModel | None:
@@ -128,7 +130,7 @@ class Forecasting:
         first = row
         while first and self._cutoff(first - 1) > saved.cutoff:
             first -= 1
-        if (late := self._market.days[row] - self._market.days[first]) >= self._plan.settings.model_grace:
+        if (late := self._market.days[row] - self._market.days[first]) >= self._settings.model_grace:
             raise ModelTooOldError(
                 f"{self.failure(row)} The last good model was due for replacement {late} days ago, "
                 "which is past --model-grace."
@@ -143,7 +145,6 @@ def _prepare_members(
     settings: AccountSettings, workspace: Workspace, task: tuple[list[int], range], market: Market
 ) -> None:
     """In a worker. The fits and their forecasts come back through the workspace."""
-    plan = Plan.stored(settings, workspace, market)
-    model = plan.strategy.model()
+    model = configure(strategy_class(settings.strategy), settings.settings).model()
     assert model
-    Forecasting(plan, model, None, 1)._walk.prepare(*task)
+    Forecasting(model, market, settings, workspace)._walk.prepare(*task)

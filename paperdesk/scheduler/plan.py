@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from paperdesk.data.dataset import DataSet
+from paperdesk.engine.handler import DayHandler
+from paperdesk.engine.records import Checkpoint, Versions
+from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
-from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
-from paperdesk.scheduler.settings import AccountSettings
+from paperdesk.scheduler.forecasting import Forecasting
 from paperdesk.strategies.base import Strategy
 from paperdesk.strategies.calling import code_version
 from paperdesk.strategies.registry import absolute_reference, configure, strategy_class
@@ -66,6 +69,21 @@ class Plan:
             code_identity(type(self.strategy)),
             getattr(self.strategy.model(), "version", None),
         )
+
+    def versions(self) -> Versions:
+        return Versions(self.data_version, code_version(self.strategy))
+
+    def handler(
+        self, checkpoint: Checkpoint | None = None, jobs: int | None = None, trains_apart: bool = False
+    ) -> DayHandler:
+        """The engine, with the workspace's models behind it."""
+        model, forecasts = self.strategy.model(), None
+        if model is not None:
+            recorded = checkpoint.model if checkpoint else None
+            forecasts = Forecasting(
+                model, self.market, self.settings, self.workspace, recorded, jobs, trains_apart
+            )
+        return DayHandler(self.market, self.strategy, self.settings, self.versions(), forecasts, checkpoint)
 
     def with_settings(self, **changes: Any) -> "Plan":
         return replace(self, settings=self.settings.model_copy(update=changes))

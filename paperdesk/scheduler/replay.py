@@ -3,17 +3,16 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from paperdesk.engine.records import Incident, Journal
+from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, counted
 from paperdesk.market.market import Market
 from paperdesk.progress import say, track
-from paperdesk.scheduler.gates import waiting_revision
-from paperdesk.scheduler.handler import DayHandler
+from paperdesk.scheduler.data_feed import waiting_revision
 from paperdesk.scheduler.plan import Plan
-from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.store.accounts import AccountRecord, add_account, check_name, find_account, set_status
-from paperdesk.store.journal import Journal, write_journal
+from paperdesk.store.journal import write_journal
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.standing import Incident
 from paperdesk.store.trials import add_trial
 from paperdesk.workspace import Workspace
 
@@ -24,7 +23,7 @@ def replay(plan: Plan, jobs: int | None = None) -> Journal:
         raise InputError(
             "Alpaca cannot replay history. Leave out --broker, or use `paperdesk account create`."
         )
-    market, handler, rows = plan.market, DayHandler(plan, jobs=jobs), plan.rows()
+    market, handler, rows = plan.market, plan.handler(jobs=jobs), plan.rows()
     span = f"Data set {plan.settings.data!r} runs from {market.date(0)} to {market.date(-1)}"
     if not rows:
         raise InputError(f"{span}, and has no trading day in the range asked for. Change --start or --end.")
@@ -36,7 +35,7 @@ def replay(plan: Plan, jobs: int | None = None) -> Journal:
             )
         rows = range(first, rows.stop)
     if revision := waiting_revision(plan.workspace, market):
-        handler.guard.stop_on(revision._replace(row=row) for row in range(revision.row, rows.stop))
+        handler.gates.stop_on(revision._replace(row=row) for row in range(revision.row, rows.stop))
     handler.prepare(rows)
     for row in track(rows, "Replaying", len(rows)):
         handler.process(row)
@@ -69,7 +68,7 @@ def run_backtest(
         with ThreadPoolExecutor(1) as meanwhile, ledger.bulk_transaction():
             meanwhile.submit(plan.market.save_panels)
             account = add_account(ledger, name, "backtest", plan.market.about.frequency, stored, replace)
-            set_status(ledger, account, "finished", journal.standing.halted)
+            set_status(ledger, account, "finished", journal.state.halted)
             write_journal(ledger, account, journal)
             add_trial(ledger, stored, data_version=plan.data_version)
         _warn(name, journal.incidents)

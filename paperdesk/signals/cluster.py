@@ -9,8 +9,8 @@ from itertools import islice
 from typing import Any
 
 from paperdesk import __version__
+from paperdesk.data.derived import Portable
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.market.derived import Portable
 from paperdesk.market.market import Market
 
 _CONNECT_SECONDS = 10

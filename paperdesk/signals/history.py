@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from paperdesk.arrays import Bools, Days, Floats, Ints
+from paperdesk.data.macro_series import month_ends
 from paperdesk.errors import InputError, counted
-from paperdesk.market.series import month_ends
 
 if TYPE_CHECKING:
     from paperdesk.market.view import MarketView

@@ -8,6 +8,7 @@ from sqlite3 import Row
 from typing import Any, Literal
 
 from paperdesk.dates import timestamp
+from paperdesk.engine.records import AccountState
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.store.ledger import Ledger
 
@@ -33,7 +34,12 @@ class AccountRecord:
     cash: float
     settings: dict[str, Any]
     created_at: str
-    standing: str | None = None
+    standing: str | None = None  # JSON
+
+    @property
+    def state(self) -> AccountState:
+        """As the last booked day left it."""
+        return AccountState(**json.loads(self.standing or "{}"))
 
     @classmethod
     def from_row(cls, row: Row) -> "AccountRecord":

@@ -2,59 +2,31 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from itertools import chain
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from paperdesk.accounting.records import Activity, Booking, DayResult, Fills, Outcome, Positions
 from paperdesk.arrays import Array, Floats, Ints, Texts
-from paperdesk.brokers.records import Activity, Booking, DayResult, Fills, Outcome, Positions
+from paperdesk.engine.records import Incident, Journal, SizedTargets
 from paperdesk.errors import PaperdeskError
-from paperdesk.market.market import Market
-from paperdesk.signals.model import SavedModel
 from paperdesk.store.accounts import AccountRecord, set_status
 from paperdesk.store.bulk import insert
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.standing import Incident, Standing
-from paperdesk.strategies.base import Targets
 
 _BATCHES_AT_ONCE = 1000  # so that writing a long replay needs little more memory than the replay
-
-
-class Decided(NamedTuple):
-    row: int
-    targets: Targets
-    shares: Floats  # for the weighted columns
-    kept_shares: Floats | None
-    equity: float
-    on_margin: bool
-    model: SavedModel | None
-    limited: str | None = None  # which limits cut the targets
-
-
-@dataclass(frozen=True)
-class Journal:
-    """One or more whole days of an account."""
-
-    market: Market
-    activity: Activity
-    decisions: list[Decided]
-    data_version: int
-    code_version: str
-    liquidated: str | None
-    incidents: list[Incident]
-    standing: Standing
 
 
 def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> None:
     """Call it inside a transaction, with the account as it was read before these days."""
     market, activity = journal.market, journal.activity
-    last_day, standing = str(market.date(activity.days[-1].row)), json.dumps(asdict(journal.standing))
+    last_day, state = str(market.date(activity.days[-1].row)), json.dumps(asdict(journal.state))
     moved = ledger.execute(
         "UPDATE accounts SET last_day = ?, standing = ? WHERE id = ? AND last_day IS ?",
-        [last_day, standing, account.id, account.last_day and str(account.last_day)],
+        [last_day, state, account.id, account.last_day and str(account.last_day)],
     )
     if not moved.rowcount:
         raise PaperdeskError(f"Another process changed account {account.name!r}, so nothing was written.")
@@ -106,7 +78,7 @@ class _Writer:
         self._fills = int(ledger.value("SELECT total(fills) FROM days WHERE account_id = ?", [account_id]))
         self._ranks = self._market.securities.argsort().argsort()
 
-    def decisions(self, decisions: list[Decided]) -> None:
+    def decisions(self, decisions: list[SizedTargets]) -> None:
         for model in {d.model.hash: d.model for d in decisions if d.model}.values():
             as_json = {
                 "settings": json.dumps(model.settings, default=str),
@@ -119,14 +91,14 @@ class _Writer:
             date=self._dates[[d.row for d in decisions]],
             model_hash=np.array([d.model and d.model.hash for d in decisions], object),
             model_checksum=np.array([d.model and d.model.checksum for d in decisions], object),
-            data_version=self._journal.data_version,
-            code_version=self._journal.code_version,
+            data_version=self._journal.versions.data,
+            code_version=self._journal.versions.code,
             equity=np.array([d.equity for d in decisions]),
             on_margin=np.array([d.on_margin for d in decisions]),
         )
         self._targets(decisions)
 
-    def _targets(self, decisions: list[Decided]) -> None:
+    def _targets(self, decisions: list[SizedTargets]) -> None:
         parts = [(d.row, d.targets.columns, d.targets.weights, d.shares) for d in decisions]
         parts += [
             (d.row, d.targets.keep, d.kept_shares * np.nan, d.kept_shares)
@@ -217,7 +189,7 @@ class _Writer:
             "days",
             date=self._dates[rows],
             bill_rate=self._market.macro.risk_free(self._market.dates[rows]),
-            data_version=self._journal.data_version,
+            data_version=self._journal.versions.data,
             **fields,
         )
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import Field
 
+from paperdesk.data.files.values import read_characteristics
 from paperdesk.errors import InputError
-from paperdesk.market.files.values import read_characteristics
 from paperdesk.market.market import Market
 from paperdesk.signals.model import Model
 from paperdesk.signals.pricing.model import TRAINING, Learner, PricingModel

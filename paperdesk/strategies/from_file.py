@@ -12,9 +12,9 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from paperdesk.arrays import Bools, Floats, Ints, Texts
+from paperdesk.data.files.options import ReadOptions
+from paperdesk.data.files.values import read_values
 from paperdesk.errors import InputError, listed
-from paperdesk.market.files.options import ReadOptions
-from paperdesk.market.files.values import read_values
 from paperdesk.market.market import Market
 from paperdesk.market.tickers import day_numbers
 from paperdesk.market.view import MarketView

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import paperdesk
-from paperdesk.market.pulling import entry
+from paperdesk.data.pull import entry
 from tests.standins import World, serving
 
 

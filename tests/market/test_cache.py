@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import paperdesk
-from paperdesk.market import dataset
-from paperdesk.market.dataset import DataSet
+from paperdesk.data import dataset
+from paperdesk.data.dataset import DataSet
 from paperdesk.market.grid import Grid
 from paperdesk.market.market import FIELDS, Market
 from tests.markets import bars, random_closes

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import paperdesk
-from paperdesk.market.checks import check_data
-from paperdesk.market.dataset import DataSet
-from paperdesk.market.importing import import_data
+from paperdesk.data.checks import check_data
+from paperdesk.data.dataset import DataSet
+from paperdesk.data.importer import import_data
 from paperdesk.market.market import Market
 from paperdesk.market.tables import About, Frames
 

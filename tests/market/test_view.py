@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from paperdesk.data.dataset import DataSet
 from paperdesk.market.calendar import decision_days
-from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import FIELDS, Market
 from paperdesk.market.tables import About, Frames
 from paperdesk.market.view import MarketView

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import paperdesk
-from paperdesk.market.dataset import DataSet
+from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.signals.forecasts import read_forecasts
 from paperdesk.signals.saved import describe

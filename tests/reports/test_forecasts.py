@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import paperdesk
-from paperdesk.market.dataset import DataSet
+from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.reports.forecasts import Forecasts, forecasts_of
 from paperdesk.signals.forecasts import read_forecasts

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import paperdesk
-from paperdesk.market.dataset import DataSet
+from paperdesk.data.dataset import DataSet
 from paperdesk.market.tables import About
 from paperdesk.reports.breakdowns import BREAKDOWNS
 from paperdesk.reports.forecasts import forecasts_of

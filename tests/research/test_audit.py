@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import paperdesk
-from paperdesk.market.dataset import DataSet
+from paperdesk.data.dataset import DataSet
 from paperdesk.market.tables import About
 from paperdesk.strategies.registry import BUILT_IN, strategy_class
 from tests.markets import bars, random_closes, store

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import paperdesk
+from paperdesk.engine.records import Incident
 from paperdesk.research import outcomes
-from paperdesk.store.standing import Incident
 from tests.markets import random_closes, store
 
 

@@ -310,7 +310,7 @@ def test_a_rerun_in_a_new_process_does_not_import_torch(closes, workspace):
     script = """
 import sys
 import weakref
-from paperdesk.market.dataset import DataSet
+from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.signals.sector_lstm.model import SectorModel
 from paperdesk.signals.walk_forward import WalkForward

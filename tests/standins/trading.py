@@ -244,7 +244,7 @@ def serving_trades(world, monkeypatch):
             monkeypatch.setenv(header.replace("-", "_"), value)
         monkeypatch.setenv("PAPERDESK_RETRY_SECONDS", "0.001")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr("paperdesk.scheduler.live.alpaca.desk.POLL_SECONDS", 0)
+        monkeypatch.setattr("paperdesk.scheduler.outside.desk.POLL_SECONDS", 0)
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield trading

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import paperdesk
+from paperdesk.data.dataset import DataSet
 from paperdesk.errors import InputError
-from paperdesk.market.dataset import DataSet
 from paperdesk.market.tables import About
 from paperdesk.signals.timing.model import TimingModel
 from paperdesk.store.ledger import Ledger

@@ -9,7 +9,7 @@ from typing import Annotated, Any, get_args
 from fastapi import APIRouter, Depends, Query, Request
 from fastapi.responses import HTMLResponse
 
-from paperdesk.brokers.records import Status
+from paperdesk.accounting.records import Status
 from paperdesk.dates import to_date
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.reports.account import Account

@@ -12,7 +12,7 @@ from paperdesk.reports.pages.cells import label, number
 from paperdesk.reports.pages.document import Document, Record, Tile
 from paperdesk.reports.tear_sheet.head import NO_DAY, described, strategy_name
 from paperdesk.reports.why.trails import STEPS
-from paperdesk.scheduler.live.status import account_status
+from paperdesk.scheduler.status import account_status
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.account import AccountRows, live_accounts

@@ -5,7 +5,7 @@ from math import sqrt
 
 import pandas as pd
 
-from paperdesk.market.dataset import Version
+from paperdesk.data.dataset import Version
 from paperdesk.reports import metrics
 from paperdesk.reports.benchmark import factor_sample
 from paperdesk.reports.display import PERCENT

@@ -6,8 +6,8 @@ from datetime import date
 import numpy as np
 
 from paperdesk.arrays import Floats
+from paperdesk.data.dataset import DataSet
 from paperdesk.errors import PaperdeskError
-from paperdesk.market.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.reports.loaded import load_data

@@ -7,6 +7,8 @@ from typing import Any, get_args
 
 import pandas as pd
 
+from paperdesk.engine.records import SizedTargets
+from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.progress import say
@@ -15,11 +17,8 @@ from paperdesk.research.audit.hindsight import Alteration, altered
 from paperdesk.research.audit.steps import Difference, first_difference, leaving_no_cache, replay_afresh
 from paperdesk.research.outcomes import check_no_revision_waits, held_up
 from paperdesk.scheduler.failures import describe_error
-from paperdesk.scheduler.handler import DayHandler
 from paperdesk.scheduler.plan import Plan
-from paperdesk.scheduler.settings import AccountSettings
 from paperdesk.signals.cluster import LostWorkerError
-from paperdesk.store.journal import Decided
 from paperdesk.strategies.from_file import FromFile
 from paperdesk.workspace import Workspace
 
@@ -104,7 +103,7 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
 def _decision_rows(plan: Plan) -> list[int]:
     """Without a start, a strategy with a model is audited over its last fits: each is made many times."""
     market, rows, model = plan.market, plan.rows(), plan.strategy.model()
-    first = DayHandler(plan).first_deciding_row(rows)
+    first = plan.handler().first_deciding_row(rows)
     if first is None:
         raise InputError("The strategy makes no decision in that time. It may need more history.")
     due = [row for row in range(first, rows.stop) if market.decision_days(plan.strategy.schedule)[row]]
@@ -115,7 +114,7 @@ def _decision_rows(plan: Plan) -> list[int]:
     return due[max(0, min(cutoffs.index(earliest), len(due) - _FEWEST_DECISIONS)) :]
 
 
-def _cut_rows(decisions: Sequence[Decided], count: int) -> list[int]:
+def _cut_rows(decisions: Sequence[SizedTargets], count: int) -> list[int]:
     """Spread evenly, with one on the latest model's first decision, where an overlapping label shows."""
     cuts = {decisions[len(decisions) * number // (count + 1)].row for number in range(1, count + 1)}
     if latest := decisions[-1].model:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from paperdesk.arrays import Floats, Ints
+from paperdesk.engine.records import SizedTargets
 from paperdesk.market.market import Market
-from paperdesk.store.journal import Decided
 
 # Strong real signals earn up to about 15% of what perfect foresight would.
 _PLAUSIBLE_SHARE = 0.3
@@ -25,7 +25,7 @@ class Foresight(NamedTuple):
         return self.share > _PLAUSIBLE_SHARE and self.t > _SURE_T
 
 
-def foresight(market: Market, decisions: Sequence[Decided]) -> Foresight | None:
+def foresight(market: Market, decisions: Sequence[SizedTargets]) -> Foresight | None:
     """The most suspicious of several readings, or None where there are too few decisions."""
     growth, last = market.panel("growth"), len(market.days) - 1
     rows = np.array([decided.row for decided in decisions], np.intp)
@@ -52,7 +52,7 @@ def foresight(market: Market, decisions: Sequence[Decided]) -> Foresight | None:
     return max(readings, key=lambda reading: (reading.implausible, reading.t), default=None)
 
 
-def _holdings(decisions: Sequence[Decided], width: int) -> Iterator[tuple[Ints, Floats]]:
+def _holdings(decisions: Sequence[SizedTargets], width: int) -> Iterator[tuple[Ints, Floats]]:
     """Each decision's columns and weights. What it keeps has the weight that it had."""
     weights = np.zeros(width)
     for decided in decisions:

@@ -11,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from paperdesk.arrays import Floats, Texts
+from paperdesk.engine.records import Journal, SizedTargets
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.reports.stored import stored_outputs
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
 from paperdesk.source import modules_beside
-from paperdesk.store.journal import Decided, Journal
 from paperdesk.strategies.registry import BUILT_IN, absolute_reference, strategy_class
 from paperdesk.strategies.user_files import forget_user_files
 from paperdesk.workspace import Workspace
@@ -83,7 +83,7 @@ def replay_afresh(
         models = {decided.model.hash: decided.model for decided in journal.decisions if decided.model}
         forecasts = {key: stored_outputs(scratch, model, market) for key, model in models.items()}
 
-    def step(decided: Decided) -> Step:
+    def step(decided: SizedTargets) -> Step:
         model, targets, securities = decided.model, decided.targets, market.securities
         return Step(
             model.checksum if model else None,

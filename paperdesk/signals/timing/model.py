@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Floats
+from paperdesk.data.macro_series import month_ends
 from paperdesk.errors import InputError
-from paperdesk.market.series import month_ends
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
 from paperdesk.signals.timing.predictors import PREDICTORS, Months, available, recipe_for
 from paperdesk.signals.timing.utility import BOUNDS, Dynamics, best_weights, expected_utility, sobol_normals

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Days, Floats
-from paperdesk.market.series import Release, listed_release, month_ends
+from paperdesk.data.macro_series import Release, listed_release, month_ends
 
 if TYPE_CHECKING:
     from paperdesk.market.view import MarketView

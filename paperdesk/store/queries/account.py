@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from paperdesk.brokers.records import Status
+from paperdesk.accounting.records import Status
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.symbols import canonical
 from paperdesk.store.accounts import AccountRecord, all_accounts, find_account

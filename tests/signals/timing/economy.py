@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
+from paperdesk.data.macro_series import WELCH_GOYAL, listed_release
 from paperdesk.market.market import Market
-from paperdesk.market.series import WELCH_GOYAL, listed_release
 from paperdesk.market.tables import About, Frames
 from paperdesk.market.view import MarketView
 from tests.markets import bars

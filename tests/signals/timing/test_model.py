@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from paperdesk.data.macro_series import WELCH_GOYAL
 from paperdesk.errors import InputError
-from paperdesk.market.series import WELCH_GOYAL
 from paperdesk.signals.timing.model import NETWORKS, OUTPUTS, TimingModel
 from paperdesk.signals.timing.predictors import SERIES
 from tests.signals.timing.economy import economy, view_of

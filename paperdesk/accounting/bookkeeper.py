@@ -1,0 +1,213 @@
+"""The one book-keeper: sizing, fills, accruals and margin, whichever broker matches the orders."""
+
+from dataclasses import replace
+from math import isnan
+
+import numpy as np
+
+from paperdesk.accounting.book import Book
+from paperdesk.accounting.buying_power import within_buying_power
+from paperdesk.accounting.corporate_actions import CorporateActions
+from paperdesk.accounting.costs import Costs
+from paperdesk.accounting.records import Opening, Orders, Rules
+from paperdesk.arrays import NO_COLUMNS, Floats, Ints, total
+from paperdesk.brokers.port import Broker
+from paperdesk.market.market import Market
+
+_DUST = 5e-7  # of a share: what float rounding leaves between a fractional holding and its target
+
+
+class BookKeeper:
+    def __init__(self, market: Market, broker: Broker, costs: Costs, rules: Rules, opening: Opening) -> None:
+        self.book = Book(len(market.securities), broker, opening)
+        self.liquidated: str | None = None  # why, once it has happened
+        self._market = market
+        self._costs = costs
+        self._rules = rules
+        self.corporate = CorporateActions(self.book, rules)
+        self._bill_rates: list[float] = market.macro.risk_free(market.dates).tolist()
+        self._end_rows = np.full(len(market.securities), len(market.days))
+        self._end_rows[list(market.end_rows)] = list(market.end_rows.values())
+        self._last_day = opening.day
+        self._accruals = (0.0, 0.0)
+
+    def open(self, row: int, fill_orders: bool) -> None:
+        book = self.book
+        if self._last_day is not None:  # on what was held overnight, so before anything changes
+            days = self._market.days[row] - self._last_day
+            interest = self._costs.interest(book.cash, self._bill_rates[row - 1], days)
+            self._accruals = (interest, self._costs.borrow_fee(book.short_value, days))
+        if actions := self._market.actions.concerning(row, book.shares):
+            self.corporate.at_open(row, actions)
+        if fill_orders and book.waiting:
+            opens = self._market.panel("open")[row]
+            book.mark(opens)
+            book.value()
+            self._execute(row, opens)
+
+    def close(self, row: int) -> None:
+        """An order that found no opening price fills here too."""
+        book, closes = self.book, self._market.close[row]
+        without_bar = book.mark(closes)
+        if book.waiting:
+            book.value()
+            self._execute(row, closes)
+        if actions := self._market.actions.concerning(row, book.shares):
+            self.corporate.at_close(row, actions, closes)
+        if without_bar is not None or book.waiting:
+            self._drop_the_silent(row)
+        book.accrue(*self._accruals)
+        book.value()
+        self._last_day = self._market.days[row]
+        self._check_margin(row)
+
+    def size(self, row: int, columns: Ints, weights: Floats) -> Floats:
+        """Target shares at today's close; NaN for a security without a price."""
+        return self._rules.round_down(weights * self.book.equity / self.prices(row, columns))
+
+    def prices(self, row: int, columns: Ints) -> Floats:
+        """Today's close, else the last price of what is still listed."""
+        prices: Floats = self._market.close[row][columns]
+        if isnan(prices.dot(prices)) or self._market.end_rows:
+            prices = self._last_prices(row, columns, prices)
+        return prices
+
+    def order(
+        self, row: int, columns: Ints, shares: Floats, keep: Ints | None, on_margin: bool, most: float | None
+    ) -> Ints:
+        """Replace whatever still waits with one net order a security, of at most that share of equity.
+
+        Returns the columns of the orders that were cut to it.
+        """
+        book = self.book
+        wanted = np.zeros(len(book.shares))
+        wanted[columns] = np.where(np.isnan(shares), 0.0, shares) if isnan(shares.dot(shares)) else shares
+        wanted -= book.shares
+        if keep is not None:
+            wanted[keep] = book.pending()[keep]
+        book.withdraw(row, "replaced", "a later decision came before it had filled")
+        book.on_margin = on_margin
+        trading = (abs(wanted) > _DUST).nonzero()[0]
+        cut = NO_COLUMNS
+        if most:
+            largest = self.size(row, trading, np.full(len(trading), most))
+            over = abs(wanted[trading]) > largest
+            cut = trading[over]
+            wanted[cut] = np.sign(wanted[cut]) * largest[over]
+            trading = trading[wanted[trading] != 0]
+        book.wait(book.new_orders(row, trading, wanted[trading]))
+        return cut
+
+    def flatten(self, row: int) -> None:
+        """Order every holding closed, unless that is what already waits."""
+        book = self.book
+        if (book.shares + book.pending()).any():
+            book.withdraw(row, "cancelled", "the account is closing its positions")
+            book.wait(book.new_orders(row, book.held, -book.shares[book.held]))
+
+    def fill_at_close(self, row: int) -> None:
+        if self.book.waiting:
+            self._execute(row, self._market.close[row])
+            self.book.value()
+            self._check_margin(row)
+
+    def _execute(self, row: int, prices: Floats) -> None:
+        book = self.book
+        assert book.waiting
+        orders, book.waiting = book.waiting, None
+        quote = prices[orders.columns]
+        if isnan(quote.dot(quote)):
+            priced = ~np.isnan(quote)
+            book.wait(orders.take(~priced))
+            orders, quote = orders.take(priced), quote[priced]
+            if not len(quote):
+                return
+        allowed = orders.unfilled if self._rules.max_volume is None else self._within_volume(row, orders)
+        quantity, shortfall = within_buying_power(
+            book, self._costs, self._rules, orders.columns, allowed, quote
+        )
+        if quantity is orders.unfilled:
+            self._match(row, orders, quantity, quote)
+            book.settle(row, orders, "filled")
+            return
+        if (some := quantity != 0).any():
+            self._match(row, orders.take(some), quantity[some], quote[some])
+        left = replace(orders, unfilled=orders.unfilled - quantity)
+        done, cut, untouched = left.unfilled == 0, quantity != allowed, left.unfilled == left.quantity
+        book.settle(row, left.take(done), "filled")
+        book.settle(row, left.take(cut & ~untouched), "shrunk", shortfall)
+        book.settle(row, left.take(cut & untouched), "rejected", shortfall)
+        book.wait(left.take(~done & ~cut))
+
+    def _match(self, row: int, orders: Orders, quantity: Floats, quote: Floats) -> None:
+        execution = self.book.broker.match(self._market.days[row], orders.columns, quantity, quote)
+        self.book.fill(row, orders, quantity, quote, execution)
+
+    def _within_volume(self, row: int, orders: Orders) -> Floats:
+        market = self._market
+        # Through dollars, since an adjusted price stands for a different number of shares.
+        volume = np.nan_to_num(market.panel("dollar_volume")[row] / market.close[row]) * (1 + 1e-12)
+        room = volume * (self._rules.max_volume or 0.0)
+        for fills in reversed(self.book.activity.fills):
+            if fills.row != row:
+                break
+            room[fills.columns] -= abs(fills.quantity)
+        most = self._rules.round_down(np.maximum(room[orders.columns], 0))
+        return np.clip(orders.unfilled, -most, most)
+
+    def _recent_bars(self, row: int, column: int) -> Ints:
+        """The rows with a bar among those that would keep the security listed."""
+        first = max(0, row + 1 - self._rules.delist_after)
+        return first + np.flatnonzero(~np.isnan(self._market.close[first : row + 1, column]))
+
+    def _last_prices(self, row: int, columns: Ints, closes: Floats) -> Floats:
+        market = self._market
+        for index in np.flatnonzero(np.isnan(closes)):
+            column = columns[index]
+            if self.book.shares[column]:
+                closes[index] = self.book.marks[column] or np.nan
+            elif len(bars := self._recent_bars(row, column)):
+                since = [a for later in range(bars[-1] + 1, row + 1) for a in market.actions.get(later, ())]
+                splits = [a.value for a in since if a.kind == "split" and a.column == column]
+                closes[index] = market.close[bars[-1], column] / np.prod(splits)
+        closes[self._end_rows[columns] <= row] = np.nan
+        return closes
+
+    def _drop_the_silent(self, row: int) -> None:
+        book = self.book
+        involved = np.union1d(book.held, book.waiting.columns) if book.waiting else book.held
+        for column in involved[np.isnan(self._market.close[row][involved])].tolist():
+            if not len(self._recent_bars(row, column)):
+                reason = f"it had no price for {self._rules.delist_after} bars while the market traded"
+                self.corporate.close_out(row, column, float(book.marks[column]), "delisting", reason)
+
+    def _check_margin(self, row: int) -> None:
+        book = self.book
+        gross = book.long_value - book.short_value
+        borrows = book.cash < 0 or book.short_value < 0
+        if book.equity <= 0:
+            self._liquidate(row, f"ruin: equity fell to {book.equity:,.2f}")
+        elif borrows and book.equity < self._rules.maintenance * gross:
+            share, least = book.equity / gross, self._rules.maintenance
+            self._liquidate(row, f"margin call: equity was {share:.1%} of gross exposure, below {least:.0%}")
+
+    def _liquidate(self, row: int, reason: str) -> None:
+        """The account ends today, so a holding without a bar stays in it, unsold."""
+        book, self.liquidated = self.book, reason
+        book.withdraw(row, "cancelled", reason)
+        orders = book.new_orders(row, book.held, -book.shares[book.held], "liquidation")
+        priced = ~np.isnan(self._market.close[row][orders.columns])
+        book.settle(row, orders.take(~priced), "cancelled", "it had no price on the day the account ended")
+        if priced.any():
+            orders = orders.take(priced)
+            self._match(row, orders, orders.quantity, book.marks[orders.columns])
+            book.settle(row, orders, "filled", reason)
+            book.value()
+
+
+def needs_margin(weights: Floats, kept_shares: Floats | None) -> bool:
+    """A decision that is long only and asks for at most 100% never borrows."""
+    if kept_shares is not None and (kept_shares < 0).any():
+        return True
+    # Files round their weights, so three of 0.3334 still mean "all of it".
+    return min(weights.tolist(), default=0.0) < 0 or total(weights) > 1.001

@@ -1,0 +1,1 @@
+"""What comes in: files, vendors and checks, and the versioned data sets that they fill."""

@@ -1,0 +1,98 @@
+"""What data sets hold, for people and other programs."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow.compute as pc
+
+from paperdesk.data.dataset import DataSet, Segment, Version
+from paperdesk.data.files.tidy import as_texts
+from paperdesk.data.stored_bars import StoredBars
+from paperdesk.errors import InputError, unknown_name
+from paperdesk.market.symbols import canonical
+from paperdesk.market.tables import SCHEMAS, TableName, current_rows
+from paperdesk.market.tickers import ALWAYS
+from paperdesk.spreadsheets import to_csv
+from paperdesk.workspace import Home, Workspace, atomic_path
+
+_TABLES: dict[str, TableName] = {table: table for table in SCHEMAS}
+_DESCRIPTION = ["name", "version", "basis", "frequency", "calendar", "symbols", "start", "end"]
+_DESCRIPTION += ["events", "members", "sectors", "macro_series", "written_at"]
+_Extents = dict[Segment, tuple[list[str], list[date]]]  # the symbols, and the first and last date
+
+
+def export_data(
+    name: str,
+    table: str = "bars",
+    *,
+    symbols: list[str] | None = None,
+    version: int | None = None,
+    home: Home = None,
+) -> pd.DataFrame:
+    """One table of a data set, in the layout that `import_data` reads back."""
+    if table not in _TABLES:
+        raise unknown_name("table", table, _TABLES)
+    source = DataSet(Workspace.at(home), name).version(version)
+
+    def chosen(held: pd.Index) -> Collection[str]:
+        wanted = [canonical(symbol) for symbol in symbols or ()]
+        for symbol in wanted:
+            if symbol not in held:
+                raise unknown_name(f"symbol in the {table} of {name!r}", symbol, held.tolist())
+        return wanted or held
+
+    if table == "bars":
+        stored = StoredBars(source)
+        bars = stored.since(dict.fromkeys(chosen(stored.spans.index), ALWAYS), by_date=True)
+        return bars.assign(symbol=as_texts(bars["symbol"]))
+    rows = current_rows(source, _TABLES[table])
+    if "symbol" not in rows:
+        return rows
+    return rows[rows["symbol"].isin(chosen(pd.Index(rows["symbol"].unique())))].reset_index(drop=True)
+
+
+def write_file(rows: pd.DataFrame, path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"{path} is neither a .csv nor a .parquet file. Name one of those.")
+    with atomic_path(path) as scratch:
+        if path.suffix.lower() == ".parquet":
+            rows.to_parquet(scratch, index=False, use_dictionary=["date", "symbol"])
+        else:
+            to_csv(rows, scratch)
+
+
+def list_data(name: str | None = None, *, home: Home = None) -> pd.DataFrame:
+    """A row for each data set or, given a name, for each of its versions."""
+    workspace = Workspace.at(home)
+    if name is None:
+        versions = [DataSet(workspace, each).version() for each in workspace.dataset_names()]
+    else:
+        dataset = DataSet(workspace, name)
+        versions = [dataset.version(number + 1) for number in range(dataset.version().number)]
+    extents: _Extents = {}
+    return pd.DataFrame([describe(version, extents) for version in versions], columns=_DESCRIPTION)
+
+
+def describe(version: Version, extents: _Extents | None = None) -> dict[str, Any]:
+    """Versions share most of their segments, so `extents` remembers those that were read."""
+
+    def distinct(table: TableName, column: str) -> int:
+        return len(version.read(table, [column])[column].unique())
+
+    extents = {} if extents is None else extents
+    segments = version.segments.get("bars", ())
+    for segment in set(segments) - extents.keys():
+        part = replace(version, segments={"bars": [segment]})
+        dates = pc.min_max(part.read("bars", ["date"])["date"]).as_py().values()
+        extents[segment] = part.read("bars", ["symbol"])["symbol"].unique().to_pylist(), list(dates)
+    symbols = set().union(*(extents[segment][0] for segment in segments))
+    ends = [day for segment in segments for day in extents[segment][1]]
+    about = version.about
+    values = [version.name, version.number, about.basis, about.frequency, about.calendar, len(symbols)]
+    values += [min(ends, default=None), max(ends, default=None), len(current_rows(version, "events"))]
+    values += [distinct("membership", "symbol"), distinct("sectors", "symbol"), distinct("macro", "series")]
+    return dict(zip(_DESCRIPTION, [*values, version.created_at], strict=True))

@@ -1,0 +1,129 @@
+"""Index membership, sectors and corporate events."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.data.files.aliases import simplified
+from paperdesk.data.files.member_lists import spells_of_lists
+from paperdesk.data.files.opening import Source, open_sheet
+from paperdesk.data.files.options import ReadOptions
+from paperdesk.data.files.sheet import Sheet
+from paperdesk.data.files.tidy import in_key_order
+from paperdesk.market.symbols import canonical
+from paperdesk.market.tables import EVENT_KINDS
+
+_KIND_SYNONYMS = {
+    "reversesplit": "split",
+    "stocksplit": "split",
+    "cashdividend": "dividend",
+    "delisted": "delist",
+    "delisting": "delist",
+    "tickerchange": "rename",
+    "merger": "takeover",
+    "acquisition": "takeover",
+}
+_STILL_A_MEMBER = "present|current|now|today|ongoing|active"
+_NOT_A_MEMBER = re.compile(r"(remov|delet|drop)\w*|out|no|false|0|-1")
+
+
+def read_membership(source: Source, options: ReadOptions | None = None) -> pd.DataFrame:
+    """`symbol, start, end`: a row for each spell. `end` is exclusive. NaT leaves a side open."""
+    table = read_spells_or_lists(source, options)
+    return spells_of_lists(table) if "date" in table else table
+
+
+def read_spells_or_lists(source: Source, options: ReadOptions | None = None) -> pd.DataFrame:
+    """Spells, or `date, symbol` where the file lists all members on each of its dates."""
+    sheet = open_sheet(source, options)
+    symbol, start, end = sheet.need_symbols(), sheet.find("start"), sheet.find("end")
+    if start is None and end is None and (date := sheet.find("date")) is not None:
+        return _lists(sheet, date, symbol)
+    if end is not None:
+        sheet, _ = sheet.blanked(end, _STILL_A_MEMBER)
+    elif any(sheet.holds_dates(at) for at in sheet.other_columns(symbol, sheet.need("start"))):
+        raise sheet.lacks("end")
+    start = sheet.need("start")
+    starts, ends = sheet.optional_dates(start, end)
+    sheet.refuse(ends < starts, start, "is after the end of its spell. Correct one of the dates.")
+    spells = pd.DataFrame({"symbol": sheet.symbols(symbol).astype("str"), "start": starts, "end": ends})
+    return in_key_order(spells[starts != ends], ["symbol", "start"], sheet.origin)
+
+
+def _lists(sheet: Sheet, date: int, symbol: int) -> pd.DataFrame:
+    remarks = (sheet.labels(at, str.lower).categories for at in sheet.other_columns(date, symbol))
+    if sheet.find("kind") is not None or any(
+        len(words) <= 3 and any(map(_NOT_A_MEMBER.fullmatch, words)) for words in remarks
+    ):
+        raise sheet.error(
+            "has rows that are not members, as a log of additions and removals does. "
+            "Give symbol, start and end for each spell, or only date and symbol for each date's members."
+        )
+    lists = pd.DataFrame({"date": sheet.dates(date), "symbol": sheet.labels(symbol).astype("str")})
+    members = lists.assign(symbol=lists["symbol"].str.split(",")).explode("symbol")
+    return members.assign(symbol=members["symbol"].astype("category").map(canonical).astype("str"))
+
+
+def read_sectors(source: Source, options: ReadOptions | None = None) -> pd.DataFrame:
+    """`symbol, sector, start`. `start` is NaT where the sector has always held."""
+    sheet = open_sheet(source, options)
+    symbol, sector, start = sheet.need_symbols(), sheet.need("sector"), sheet.find("start")
+    if start is None or "added" in simplified(sheet.names[start]):  # when it joined an index, not a sector
+        start = sheet.find("date")
+    sectors = sheet.labels(sector, lambda text: " ".join(text.split()))
+    # "ENERGY" among many "Energy" is one sector, under its commonest spelling.
+    spellings = {name.lower(): name for name in sectors.value_counts().sort_values(kind="stable").index}
+    table = pd.DataFrame(
+        {
+            "symbol": sheet.symbols(symbol).astype("str"),
+            "sector": pd.array([spellings[name.lower()] for name in sectors], dtype="str"),
+            "start": sheet.optional_dates(start)[0],
+        }
+    )
+    given = ~table["sector"].str.lower().isin(["", "-", "n/a", "#n/a", "nan", "null"])
+    return in_key_order(table[given], ["symbol", "start"], sheet.origin)
+
+
+def read_events(source: Source, options: ReadOptions | None = None) -> pd.DataFrame:
+    """`date, symbol, kind, value, other, ratio`."""
+    sheet = open_sheet(source, options)
+    date, symbol, kind = sheet.date_column(), sheet.need_symbols(), sheet.need("kind")
+    kinds = np.asarray(
+        sheet.labels(kind, lambda text: _KIND_SYNONYMS.get(simplified(text), simplified(text)))
+    )
+    sheet.refuse(~np.isin(kinds, EVENT_KINDS), kind, f"is no kind of event. Use {', '.join(EVENT_KINDS)}.")
+    value, ratio = sheet.named_numbers(["value", "ratio"], ratios=["value", "ratio"]).values()
+    other_at = sheet.find("other")
+    other = np.full(len(sheet), "") if other_at is None else np.asarray(sheet.labels(other_at, canonical))
+    is_split, has_other = kinds == "split", other != ""
+    value, ratio = np.where(is_split & np.isnan(value), ratio, value), np.where(is_split, np.nan, ratio)
+    has_shares = has_other & (ratio > 0)
+    for name, valid, needs in [
+        ("split", value > 0, "new shares for each old one in the value column"),
+        ("dividend", value >= 0, "cash a share in the value column"),
+        ("delist", ~(value < -1), "a return of -1 or more in the value column, or a blank"),
+        ("rename", has_other, "the new ticker in the other column"),
+        (
+            "spinoff",
+            has_shares | (value > 0),
+            "the new company in other and its shares a share in ratio, or cash in value",
+        ),
+        (
+            "takeover",
+            np.where(has_other, has_shares & ~(value < 0), value >= 0),
+            "cash a share in the value column, or the buyer in other and its shares a share in ratio",
+        ),
+    ]:
+        sheet.refuse((kinds == name) & ~valid, kind, f"needs {needs}.")
+    events = pd.DataFrame(
+        {
+            "date": sheet.dates(date),
+            "symbol": sheet.symbols(symbol).astype("str"),
+            "kind": pd.array(kinds, dtype="str"),
+            "value": value,
+            "other": pd.Series(other, dtype="str").where(has_other),
+            "ratio": ratio,
+        }
+    )
+    return in_key_order(events, ["date", "symbol", "kind"], sheet.origin)

@@ -1,0 +1,256 @@
+"""A user's table before it is understood: named columns of cells, and where each row came from."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from paperdesk.arrays import Bools, Days, Floats, Ints
+from paperdesk.data.files import numbers
+from paperdesk.data.files.aliases import ALIASES, our_name, simplified
+from paperdesk.data.files.cells import ENCODING_REMEDY, MISSING, BadCell, cell_text, distinct_texts
+from paperdesk.data.files.dates import days_of, is_date, parse_stamps
+from paperdesk.data.files.options import ReadOptions
+from paperdesk.data.files.tidy import blank
+from paperdesk.errors import InputError, listed
+from paperdesk.market.symbols import canonical
+
+_INDEX_NAMES = ("", "index", "indexlevel0", "unnamed0", "level0")
+_SAMPLE_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Sheet:
+    origin: str
+    """How messages name the source."""
+    names: list[str]
+    columns: list[pa.ChunkedArray]
+    options: ReadOptions
+    lines: Sequence[int] | Ints
+    """Each row's line in a text file, or its number in any other source."""
+    stem: str = ""
+    """The file's name without its extensions."""
+    usual_mark: str | None = "."
+    """The decimal mark to take where no cell proves one. Semicolons leave it open."""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def error(self, message: str) -> InputError:
+        return InputError(f"{self.origin} {message}")
+
+    def refuse(self, rows: Bools, column: int, complaint: str) -> None:
+        """Stop at the first of these rows, if there is one."""
+        if rows.any():
+            raise self._bad_cell(int(rows.argmax()), column, complaint)
+
+    def where(self, rows: Bools) -> "Sheet":
+        if rows.all():
+            return self
+        mask = pa.array(rows)
+        columns = [column.filter(mask) for column in self.columns]
+        return replace(self, columns=columns, lines=np.asarray(self.lines)[rows])
+
+    def find(self, ours: str) -> int | None:
+        """The position of the column that we call `ours`."""
+        positions = self._positions.get(ours, [])
+        if len(positions) > 1 and not self.columns[positions[0]].equals(self.columns[positions[1]]):
+            first, second = (self.names[position] for position in positions[:2])
+            if simplified(first) == simplified(second) and self.options.mapped(first) == self.options.mapped(
+                second
+            ):
+                raise self.error(f"has two {ours} columns, {first!r} and {second!r}. Remove or rename one.")
+        return positions[0] if positions else None
+
+    def need(self, ours: str) -> int:
+        position = self.find(ours)
+        if position is None:
+            raise self.lacks(ours)
+        return position
+
+    def lacks(self, ours: str, other_remedy: str = "") -> InputError:
+        names = listed(list(map(repr, self.names)), 12)
+        if "\ufffd" in names:
+            return self.error(f"has no {ours} column, and is not {self.options.encoding}. {ENCODING_REMEDY}")
+        return self.error(
+            f"has no {ours} column among {names}. Rename the right one {ours!r}, "
+            f"or map it with --column NAME={ours}. {other_remedy}".rstrip()
+        )
+
+    def date_column(self) -> int:
+        """A saved index of dates, else the column named as dates are, else an early one that holds them."""
+        named = [position for ours in ("date", "time") if (position := self.find(ours)) is not None]
+        if named and not (self.is_index(0) and self.holds_dates(0)):
+            return named[0]
+        for position in range(min(2, len(self.names))):
+            if self.holds_dates(position) or (self.is_index(position) and is_date(self._first(position))):
+                return position
+        raise self.lacks("date")
+
+    def symbol_column(self) -> int | None:
+        """None in a wide table, even one with a column for a ticker such as SYM."""
+        position = self.find("symbol")
+        if position is None or self.options.wide:
+            return None
+        ticker_like = len(self.names[position]) <= 4 and self.find("value") is None
+        return None if ticker_like and self.holds_numbers(position) else position
+
+    def need_symbols(self) -> int:
+        permno = self.find("permno")
+        return permno if permno is not None and self.find("symbol") is None else self.need("symbol")
+
+    def holds_dates(self, position: int) -> bool:
+        first = self._first(position)
+        return is_date(first) and not first.replace(".", "", 1).isdigit()
+
+    def holds_numbers(self, position: int) -> bool:
+        sample = self.columns[position].drop_null()[:_SAMPLE_ROWS]
+        return not pa.types.is_temporal(sample.type) and numbers.has_a_number(sample)
+
+    def symbol_columns(self, date: int) -> list[int]:
+        """The columns of a wide table that belong to symbols: not the date, an index or remarks."""
+        return [
+            at
+            for at in self.other_columns(date)
+            if (self.names[at].isupper() and len(self.names[at]) <= 4 and at != self.find("symbol"))
+            or self.holds_numbers(at)
+            or self._first(at).lower() in ("", "keep")
+        ]
+
+    def is_mapped(self, position: int) -> bool:
+        return self.options.mapped(self.names[position]) is not None
+
+    def is_index(self, position: int) -> bool:
+        """Whether a column is unnamed, as the index is that pandas saves."""
+        name = simplified(self.names[position])
+        return name in _INDEX_NAMES and (position == 0 or name != "index")
+
+    def other_columns(self, *used: int | None) -> list[int]:
+        return [at for at in range(len(self.names)) if at not in used and not self.is_index(at)]
+
+    def stamps(self, position: int) -> Days:
+        with self._reading(position):
+            stamps = parse_stamps(self.columns[position], self.options.date_order)
+        self.refuse(np.isnat(stamps), position, "is not a date. Fill it in, or remove the row.")
+        return stamps
+
+    def dates(self, position: int) -> Days:
+        return days_of(self.stamps(position))
+
+    def optional_dates(self, *positions: int | None) -> list[Days]:
+        """Columns of dates that may be blank or absent. Any of them can prove the day and month order."""
+        texts = [
+            pa.nulls(len(self), pa.string()) if position is None else self.columns[position].cast(pa.string())
+            for position in positions
+        ]
+        stacked = pa.chunked_array(
+            [chunk for text in texts for chunk in pa.chunked_array(text).chunks], "string"
+        )
+        try:
+            stamps = parse_stamps(stacked, self.options.date_order)
+        except BadCell as bad:
+            which, row = divmod(bad.row, len(self))
+            raise self._bad_cell(row, positions[which] or 0, bad.complaint) from None
+        return np.split(stamps.astype("datetime64[D]"), len(positions))
+
+    def numbers(self, positions: Iterable[int], *, ratios: Iterable[int | None] = ()) -> list[Floats]:
+        """Columns as floats, NaN where blank. Any of them can prove the decimal mark for all."""
+        columns = {position: self.columns[position] for position in positions}
+        parsed = {position: numbers.plain_numbers(column) for position, column in columns.items()}
+        texts = [position for position, column in columns.items() if pa.types.is_string(column.type)]
+        mark = self.options.decimal
+        if (mark or self.usual_mark) != "." or any(values is None for values in parsed.values()):
+            cells = {at: numbers.cleaned(columns[at]) for at in parsed if at in texts or parsed[at] is None}
+            mark = numbers.proved_mark(cells.values()) or mark
+            if not mark and not any(pc.any(pc.match_substring(c, ",")).as_py() for c in cells.values()):
+                mark = self.usual_mark
+            for position in cells:
+                if mark != "." or parsed[position] is None:
+                    with self._reading(position):
+                        parsed[position] = numbers.parse_numbers(
+                            cells[position], mark, ratios=position in ratios
+                        )
+        finished = {position: values for position, values in parsed.items() if values is not None}
+        for position, values in finished.items():
+            self.refuse(np.isinf(values), position, "is not a finite number. Correct it, or leave it blank.")
+        return list(finished.values())
+
+    def named_numbers(self, names: Sequence[str], *, ratios: Sequence[str] = ()) -> dict[str, Floats]:
+        """Columns by our names for them. One that is absent is all NaN."""
+        found = {name: position for name in names if (position := self.find(name)) is not None}
+        columns = self.numbers(found.values(), ratios=[found.get(name) for name in ratios])
+        parsed = dict(zip(found, columns, strict=True))
+        return {name: parsed.get(name, blank(len(self))) for name in names}
+
+    def labels(self, position: int, spelled: Callable[[str], str] = str) -> pd.Categorical:
+        """A column of names, with sorted categories. A blank is the empty string."""
+        texts, codes = distinct_texts(self.columns[position])
+        garbled = np.array(["\ufffd" in text for text in texts], dtype=bool)
+        if garbled.any():
+            self.refuse(garbled[codes], position, "is garbled.")
+        names, places = np.unique(
+            np.array([spelled(text) for text in texts], dtype=object), return_inverse=True
+        )
+        return pd.Categorical.from_codes(places.astype(np.int32)[codes], pd.Index(names, dtype="str"))
+
+    def symbols(self, position: int) -> pd.Categorical:
+        symbols = self.labels(position, canonical)
+        unfit = np.array([not name or not name.isprintable() for name in symbols.categories], bool)
+        if unfit.any():
+            self.refuse(unfit[symbols.codes], position, "is not a symbol. Correct it, or remove the row.")
+        return symbols
+
+    def blanked(self, position: int, pattern: str) -> tuple["Sheet", Bools]:
+        """The sheet without the cells of one column that match a pattern, and which those were."""
+        column = self.columns[position]
+        if pa.types.is_dictionary(column.type):
+            column = column.cast(pa.string())
+        if not pa.types.is_string(column.type):
+            return self, np.zeros(len(self), dtype=bool)
+        matches = pc.match_substring_regex(column, rf"(?i)^\s*(?:{pattern})\s*$").fill_null(False)
+        columns = [*self.columns]
+        columns[position] = pc.if_else(matches, None, column)
+        return replace(self, columns=columns), matches.to_numpy()
+
+    def _first(self, position: int) -> str:
+        """A column's first cell that is not blank."""
+        texts, _ = distinct_texts(self.columns[position].drop_null()[:_SAMPLE_ROWS])
+        return next((text for text in texts if text.lower() not in MISSING), "")
+
+    @cached_property
+    def _positions(self) -> dict[str, list[int]]:
+        """Each of our columns' candidates, best first: the user's choice, then the order of the aliases."""
+        ranked = []
+        for position, name in enumerate(self.names):
+            if ours := self.options.mapped(name):
+                ranked.append((-1, position, ours))
+            elif ours := our_name(name):
+                ranked.append((ALIASES[ours].index(simplified(name)), position, ours))
+        positions: dict[str, list[int]] = {}
+        for _, position, ours in sorted(ranked):
+            positions.setdefault(ours, []).append(position)
+        return positions
+
+    @contextmanager
+    def _reading(self, position: int) -> Iterator[None]:
+        try:
+            yield
+        except BadCell as bad:
+            raise self._bad_cell(bad.row, position, bad.complaint) from None
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            kind = self.columns[position].type
+            raise self.error(
+                f"holds {kind} in {self.names[position]!r}. Save dates and numbers there."
+            ) from None
+
+    def _bad_cell(self, row: int, position: int, complaint: str) -> InputError:
+        cell = cell_text(self.columns[position], row)
+        if "\ufffd" in cell:
+            complaint = f"is not {self.options.encoding}. {ENCODING_REMEDY}"
+        column = repr(self.names[position]) if self.names[position] else position + 1
+        return InputError(f"{self.origin}, row {self.lines[row]}, column {column}: {cell[:60]!r} {complaint}")

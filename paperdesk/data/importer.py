@@ -1,0 +1,172 @@
+"""Imports users' files and DataFrames into a data set."""
+
+import dataclasses
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import date
+from functools import partial
+from pathlib import Path
+from typing import TypeAlias
+
+import pandas as pd
+
+from paperdesk.data.checks.events import check_events
+from paperdesk.data.dataset import DataSet, Version
+from paperdesk.data.exporter import describe
+from paperdesk.data.files.cells import NoRows
+from paperdesk.data.files.listings import read_events, read_sectors, read_spells_or_lists
+from paperdesk.data.files.macro import read_macro
+from paperdesk.data.files.opening import SUFFIXES, Source
+from paperdesk.data.files.options import ReadOptions
+from paperdesk.data.files.prices import Prices, read_prices
+from paperdesk.data.merge.bars import merge_bars
+from paperdesk.data.merge.changes import Changes
+from paperdesk.data.merge.rows import merge_macro, merge_membership, merge_rows
+from paperdesk.errors import InputError
+from paperdesk.market.calendar import exchange
+from paperdesk.market.market import Market
+from paperdesk.progress import track
+from paperdesk.workspace import Home, Workspace
+
+Sources: TypeAlias = "Source | Sequence[Source] | None"
+_NOT_DATA = (".", "~$", "__macosx", "readme", "license", "licence")
+
+
+def import_data(
+    *prices: Sources,
+    name: str,
+    symbol: str | None = None,
+    membership: Sources = None,
+    sectors: Sources = None,
+    macro: Sources = None,
+    events: Sources = None,
+    calendar: str | None = None,
+    basis: str | None = None,
+    replace: bool = False,
+    columns: Mapping[str, str] | None = None,
+    header: Sequence[str] = (),
+    date_order: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    sheet: str | None = None,
+    wide: bool = False,
+    to_daily: bool = False,
+    home: Home = None,
+) -> pd.Series:
+    """Add files, folders or DataFrames to the data set `name`: all of them, or on any error none.
+
+    Returns the data set's description, how many rows were new and revised, and any `notices`.
+    """
+    dataset = DataSet(Workspace.at(home), name)
+    shared = partial(ReadOptions, columns or {}, header, date_order, decimal, encoding)
+    for_prices = shared(sheet=sheet, symbol=symbol, basis=basis, wide=wide, to_daily=to_daily)
+    for_others = shared(sheet=None if prices else sheet)
+    tables = [list(_each(sources)) for sources in (events, membership, sectors, macro)]
+    taken = {source.resolve() for own in tables for source in own if isinstance(source, Path)}
+    price_files = list(_each(prices, taken))
+    if not (price_files or any(tables) or (calendar and dataset.latest_number())):
+        raise InputError(
+            "There is nothing to import. Give price files, or --membership, --sectors, --macro or --events."
+        )
+    bars, notices = _read_prices(price_files, for_prices)
+    readers = read_events, read_spells_or_lists, read_sectors, read_macro
+    event_rows, members, sector_rows, editions = (
+        [read(source, for_others) for source in own] for read, own in zip(readers, tables, strict=True)
+    )
+    with dataset.locked():
+        version = dataset.latest()
+        changes = Changes(version, version.about, notices=notices)
+        implied_events = merge_bars(changes, bars, replace) if bars else []
+        _keep_calendar(changes, calendar)
+        if changes.about.basis == "adjusted":
+            _refuse_booked_twice(event_rows)
+        merge_rows(changes, "events", event_rows, replace, implied_events)
+        merge_membership(changes, members, replace)
+        merge_rows(changes, "sectors", sector_rows, replace)
+        merge_macro(changes, editions + [own.macro for own in bars if own.macro is not None], replace)
+        if changes:
+            version = dataset.publish(
+                dataset.stage(
+                    append=changes.append,
+                    overwrite=changes.overwrite,
+                    about=changes.about,
+                    notes=changes.notes,
+                )
+            )
+        elif version.number:
+            notices.append("Nothing is new, so no version was written.")
+        else:
+            raise InputError("The files have no rows to import. Give files with rows below their headers.")
+    if event_rows and version.segments.get("bars"):
+        notices += _event_notices(version)
+    counts = {"new_rows": changes.new_rows, "revised_rows": changes.revised_rows}
+    return pd.Series({**describe(version), **counts, "notices": notices}, dtype=object)
+
+
+def _keep_calendar(changes: Changes, given: str | None) -> None:
+    """One that the user has named, now or before, overrules the one that the dates suggest."""
+    noted = changes.version.notes.get("calendar")
+    if given and given != noted:
+        exchange(given, date.today().year - 1, date.today().year + 1)
+        changes.notes["calendar"] = given
+    changes.about = dataclasses.replace(changes.about, calendar=given or noted or changes.about.calendar)
+
+
+def _refuse_booked_twice(given: Sequence[pd.DataFrame]) -> None:
+    for events in given:
+        for event in events[events["kind"].isin(["split", "dividend", "spinoff"])].head(1).itertuples():
+            raise InputError(
+                f"The prices are adjusted, so {event.symbol}'s {event.kind} on {event.date:%Y-%m-%d} "
+                "is in them already. Leave such events out, or import prices as traded with --basis raw."
+            )
+
+
+def _event_notices(version: Version) -> list[str]:
+    faults = [f"{own.symbol}, {own.start}: {own.detail}." for own in check_events(Market(version))]
+    more = [f"`paperdesk data check {version.name}` lists all {len(faults)}."] if faults[5:] else []
+    return faults[:5] + more
+
+
+def _read_prices(sources: Sequence[Source], options: ReadOptions) -> tuple[list[Prices], list[str]]:
+    """The files' prices, and notices about them."""
+    read, empty, notices = [], [], []
+    for source in track(sources, "Reading prices", len(sources)) if sources else ():
+        try:
+            read.append(read_prices(source, options))
+        except NoRows as error:
+            empty.append(error)
+    if empty and not read:
+        raise empty[0]
+    if empty:
+        notices.append(f"Files skipped for want of prices: {len(empty)}. The first: {empty[0]}")
+    one_unnamed_file = len(sources) == 1 and isinstance(sources[0], Path) and not options.symbol
+    if one_unnamed_file and len(symbols := read[0].bars["symbol"].categories) == 1:
+        notices.append(f"The prices are filed under the symbol {symbols[0]}; --symbol names another.")
+    return read, notices
+
+
+def _each(sources: "Sources | Sequence[Sources]", taken: Collection[Path] = ()) -> Iterator[Source]:
+    """A folder stands for its files, less those `taken` as other tables."""
+    if isinstance(sources, pd.DataFrame):
+        yield sources
+    elif isinstance(sources, str | os.PathLike):
+        path = Path(sources).expanduser()
+        yield from (own for own in _files_in(path) if own.resolve() not in taken) if path.is_dir() else [path]
+    elif sources is not None:
+        if not isinstance(sources, Sequence):
+            raise InputError(f"A {type(sources).__name__} cannot be imported. Give paths or DataFrames.")
+        for source in sources:
+            yield from _each(source, taken)
+
+
+def _files_in(folder: Path) -> list[Path]:
+    found = [
+        path
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in SUFFIXES
+        and path.is_file()
+        and not any(part.lower().startswith(_NOT_DATA) for part in path.relative_to(folder).parts)
+    ]
+    if not found:
+        raise InputError(f"{folder} holds no data files. Paperdesk reads {', '.join(SUFFIXES)}.")
+    return found

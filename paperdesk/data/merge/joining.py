@@ -1,0 +1,269 @@
+"""Joins one symbol's new bars to those already held, so that the seam is never a false return."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from paperdesk.arrays import Bools, Floats, Ints
+from paperdesk.data.merge.runs import Run
+from paperdesk.errors import InputError
+from paperdesk.market.tables import BAR_FIELDS
+
+_NOISE = 1e-6  # float32 storage, and a vendor's own jitter between downloads
+_ANCHOR_BARS = 5
+_ADJOINING_DAYS = 35
+_TELLING_JUMP = np.log(1.2)
+_SUSPECT_JUMP = np.log(1.45)
+
+
+@dataclass(frozen=True)
+class Scale:
+    price: float = 1.0
+    adj_close: float = 1.0
+    volume: float = 1.0
+
+
+@dataclass
+class History:
+    """One symbol's stored bars, as runs are added to them."""
+
+    symbol: str
+    raw: bool
+    stored: Run | None
+    scale: Scale
+    """What turned the newest file's prices into the stored level. It carries over to the next file."""
+    notices: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.bars = self.stored
+        self._imported: Ints = np.empty(0, np.intp)
+
+    def add(self, run: Run) -> None:
+        run = run.as_traded() if run.split_adjusted else run
+        if self.bars is None:
+            self.bars, self._imported = run, run.days
+            return
+        if self.raw and run.split_adjusted:
+            self.bars, run = self._on_one_share_count(self.bars, run)
+        held = self.bars
+        ours, theirs = _overlap(held, run)
+        if len(ours) and run.closes_only:
+            run = _adjusted_like(held.take(ours), run, theirs)
+        mends = len(ours) > 0 and not self.raw and _mends_a_jump(held, run, ours, theirs)
+        if len(ours):
+            scale = Scale() if mends else self._overlap_scale(held, run, ours, theirs)
+        else:
+            scale = self._seam_scale(held, run)
+        if run.days[-1] >= held.days[-1]:
+            self.scale = scale if run.first_return is None else replace(scale, adj_close=1.0)
+        rounding = _rounding(run["close"][theirs]) * 2 if len(ours) else np.empty(0)
+        run = run.times(scale.price, scale.adj_close, scale.volume)
+        if len(ours) > _ANCHOR_BARS and not (self.raw or mends):
+            held = self._led_up_to(held, run, ours, theirs, rounding[0])
+        slack = np.zeros(len(ours)) if scale == Scale() else rounding
+        self.bars = self._merged(held, run, ours, theirs, slack)
+        self._imported = np.union1d(self._imported, run.days)
+
+    def changes(self) -> tuple[Run, int]:
+        """The bars that are new or revised, and how many of them are revised."""
+        assert self.bars is not None
+        if self.stored is None:
+            return self.bars, 0
+        rows = self.bars.days.searchsorted(self.stored.days)
+        changed = np.ones(len(self.bars.days), bool)
+        changed[rows] = False
+        for _, _, _, differs in _differences(self.stored, self.bars.take(rows), 0.0):
+            changed[rows[differs]] = True
+        return self.bars.take(changed), int(changed[rows].sum())
+
+    def _on_one_share_count(self, held: Run, run: Run) -> tuple[Run, Run]:
+        """A split-adjusted file may be adjusted for splits after its last day, which only the other lists."""
+        ours, theirs = _overlap(held, run)
+        backfill = run.days[-1] < held.days[-1]
+        earlier, later = (run, held) if backfill else (held, run)
+        products = later.split_products(after=earlier.days[-1])
+        following = later.days.searchsorted(earlier.days[-1])
+        if len(ours):
+            jump = _steady_ratio(held["close"][ours], run["close"][theirs]) ** (1 if backfill else -1)
+        elif later.days[following] - earlier.days[-1] <= _ADJOINING_DAYS:
+            split = np.nan_to_num(later["split"][following], nan=1.0)
+            jump = later["close"][following] * split / earlier["close"][-1]
+            products = products[(products == 1) | (np.abs(np.log(products)) > _TELLING_JUMP)]
+        else:
+            return held, run
+        product = float(products[np.abs(np.log(products / np.nan_to_num(jump, nan=1.0))).argmin()])
+        if len(ours) and abs(jump / product - 1) > 0.01:
+            if abs(np.log(jump)) > _TELLING_JUMP and len(ours) < len(held.days):
+                raise InputError(
+                    f"{self.symbol}'s new prices differ from the stored ones by a factor of {jump:.4g}, "
+                    "but no split explains that. Download it up to today, so that the split is listed."
+                )
+            return held, run
+        if product == 1:
+            return held, run
+        if backfill:
+            return held, run.times(product, volume=1 / product)
+        self.notices.append("earlier prices were adjusted for a split, and are now as traded")
+        return held.times(product, volume=1 / product), run
+
+    def _overlap_scale(self, held: Run, run: Run, ours: Ints, theirs: Ints) -> Scale:
+        """Vendors re-base adjusted prices after each dividend and split. The stored level stays."""
+
+        def ratio(name: str) -> float:
+            return _steady_ratio(held[name][ours], run[name][theirs])
+
+        price = 1.0 if self.raw else ratio("close")
+        if (
+            len(ours) == 1
+            and price != 1
+            and (len(run.days) == 1 or _same(held["open"][ours], run["open"][theirs]))
+        ):
+            return Scale()  # a corrected close
+        volume = 1.0 if price == 1 else ratio("volume")
+        scale = Scale(price, ratio("adj_close"), volume)
+        if not self.raw and (price != 1 or (run.first_return is None and scale != Scale())):
+            self.notices.append(
+                "the vendor has re-based adjusted prices, so they were chained onto the stored level"
+            )
+        return scale
+
+    def _led_up_to(self, held: Run, run: Run, ours: Ints, theirs: Ints, rounding: float) -> Run:
+        """Where the run mends an old seam, the bars before it follow, or the false return would only move."""
+
+        def factor(name: str) -> Floats:
+            ratio = _steady_ratio(run[name][theirs[::-1]], held[name][ours[::-1]])
+            return np.where((held.days < run.days[0]) & (abs(ratio - 1) > 1e-3 + rounding), ratio, 1.0)
+
+        price, adj_close = factor("close"), factor("adj_close")
+        if adj_close[0] == 1:
+            return held
+        self.notices.append("the stored prices had a false return, so the bars before it were re-based")
+        return held.times(price, adj_close, 1 / price)
+
+    def _seam_scale(self, held: Run, run: Run) -> Scale:
+        before = int(held.days.searchsorted(run.days[0])) - 1
+        if before < 0:
+            return self._backfill_scale(held, run)
+        scale = self.scale if before == len(held.days) - 1 else Scale()
+        close, adj_close = held["close"][before], held["adj_close"][before]
+        first_close, first_adj_close = run["close"][0] * scale.price, run["adj_close"][0] * scale.adj_close
+        first_split, first_dividend = np.nan_to_num(run["split"][0], nan=1), np.nan_to_num(run["dividend"][0])
+        growth = (first_close + first_dividend) * first_split / close
+        if run.first_return is not None:
+            growth = growth if np.isnan(run.first_return) else 1 + run.first_return
+            self._suspect(growth if run.closes_only else 1.0)
+            return replace(scale, adj_close=_unless_one(adj_close * growth / run["adj_close"][0]))
+        self._suspect(first_adj_close / adj_close)
+        # A download ends with adj_close equal to close. Only a later download can fall below that.
+        ended_a_download = abs(adj_close / close * scale.price / scale.adj_close - 1) < _NOISE
+        if ended_a_download and 0.8 < first_adj_close / adj_close / growth < 0.9995:
+            return replace(scale, adj_close=float(adj_close * growth / run["adj_close"][0]))
+        return scale
+
+    def _suspect(self, growth: float) -> None:
+        if not self.raw and abs(np.log(growth)) > _SUSPECT_JUMP:
+            self.notices.append(
+                "the price jumps where two files meet; if that is a split, import a file that overlaps both"
+            )
+
+    def _backfill_scale(self, held: Run, run: Run) -> Scale:
+        if run.first_return is None:
+            return Scale()
+        if not run.closes_only:
+            self.notices.append(
+                "where the earlier file meets the stored bars, the return is the price change"
+            )
+        last = run["adj_close"][-1] / run["close"][-1]
+        return Scale(adj_close=_unless_one(held["adj_close"][0] / held["close"][0] / last))
+
+    def _merged(self, held: Run, run: Run, ours: Ints, theirs: Ints, slack: Floats) -> Run:
+        days = np.union1d(held.days, run.days)
+        held_rows, run_rows = days.searchsorted(held.days), days.searchsorted(run.days)
+        fields = {name: np.full(len(days), np.nan) for name in BAR_FIELDS}
+        for name, values in fields.items():
+            values[run_rows] = run[name]
+            values[held_rows] = held[name]
+        if not len(ours):
+            return Run(days, fields)
+        imported = np.isin(held.days[ours], self._imported)
+        for name, old, new, differs in _differences(held.take(ours), run.take(theirs), _NOISE + slack):
+            if self.raw and name == "adj_close":  # raw data does not trade on it
+                continue
+            if (conflicts := differs & imported & ~np.isnan(old)).any():
+                at = int(conflicts.argmax())
+                raise InputError(
+                    f"Two files price {self.symbol} on {held.days[ours[at]].astype('M8[D]')}, with {name} "
+                    f"{old[at]:.10g} and {new[at]:.10g}. Import one, or the right one afterwards."
+                )
+            fields[name][held_rows[ours[differs]]] = new[differs]
+        return Run(days, fields)
+
+
+def _overlap(held: Run, run: Run) -> tuple[Ints, Ints]:
+    """Where the days that both have are in each."""
+    return np.intersect1d(held.days, run.days, assume_unique=True, return_indices=True)[1:]
+
+
+def _mends_a_jump(held: Run, run: Run, ours: Ints, theirs: Ints) -> bool:
+    """Whether the run, as it is, removes a jump at an end of the overlap: a correction, not a new base."""
+    for end, step in ((0, -1), (-1, 1)):
+        if 0 <= (beside := ours[end] + step) < len(held.days):
+            prices = np.array([held["adj_close"][ours[end]], run["adj_close"][theirs[end]]])
+            stored_jump, new_jump = np.abs(np.log(prices / held["adj_close"][beside]))
+            if stored_jump > max(_SUSPECT_JUMP, 4 * new_jump):
+                return True
+    return False
+
+
+def _adjusted_like(overlap: Run, run: Run, theirs: Ints) -> Run:
+    """A run with one price, given the second that the stored bars have, so that their dividends stay."""
+    adjustment = overlap["adj_close"] / overlap["close"]
+    if np.ptp(np.log(adjustment)) < 10 * _NOISE:
+        return run
+    adjustment = np.interp(run.days, overlap.days, adjustment / adjustment[-1])
+    from_close, from_adjusted = (
+        np.log(run["close"][theirs] / overlap[name]).std() for name in ("close", "adj_close")
+    )
+    if from_adjusted < from_close:
+        return run.times(1 / adjustment)
+    return replace(run, fields=run.fields | {"adj_close": run["close"] * adjustment})
+
+
+def _differences(
+    old: Run, new: Run, tolerance: float | Floats
+) -> Iterator[tuple[str, Floats, Floats, Bools]]:
+    """Each field that differs between runs of the same days. A blank changes nothing."""
+    for name in BAR_FIELDS:
+        allowed = tolerance * np.abs(old[name]) + (0.5 if name == "volume" and np.any(tolerance) else 0)
+        differs = ~np.isnan(new[name]) & ~(np.abs(new[name] - old[name]) <= allowed)
+        if differs.any():
+            yield name, old[name], new[name], differs
+
+
+def _steady_ratio(held: Floats, new: Floats) -> float:
+    """The one factor between most of the latest values that both have; 1 where there is none."""
+    both = (held > 0) & (new > 0)
+    held, new = held[both][-_ANCHOR_BARS:], new[both][-_ANCHOR_BARS:]
+    if not len(held):
+        return 1.0
+    ratios, tolerance = held / new, 2 * _NOISE + _rounding(held) + _rounding(new)
+    middle = float(np.median(ratios))
+    steady = np.abs(ratios / middle - 1) <= tolerance
+    if 2 * steady.sum() <= len(ratios) or (np.abs(ratios[steady] - 1) <= _NOISE).any():
+        return 1.0
+    return float(ratios[steady][-1])
+
+
+def _rounding(values: Floats) -> Floats:
+    """How far each value may be from the truth, as a share of it, given the decimals that all show."""
+    decimals = next((n for n in (2, 3, 4) if np.allclose(values, values.round(n), rtol=1e-12, atol=0)), 6)
+    return 0.5 * 10.0**-decimals / values
+
+
+def _same(held: Floats, new: Floats) -> bool:
+    return bool(np.allclose(held, new, rtol=_NOISE, atol=0))
+
+
+def _unless_one(factor: float) -> float:
+    return float(factor) if abs(factor - 1) > 1e-12 else 1.0

@@ -1,0 +1,97 @@
+"""Which symbols a pull asks for and from when, and what becomes of the answers."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import date
+
+import pandas as pd
+
+from paperdesk.data.pull.comparison import Comparison, compare
+from paperdesk.data.pull.first_seen import members_from
+from paperdesk.data.pull.recipe import Recipe, is_symbol
+from paperdesk.data.stored_bars import StoredBars
+from paperdesk.data.vendors.prices import Reply, Vendor, fetch
+from paperdesk.market.tables import joined
+
+OVERLAP = pd.Timedelta(days=30)  # asked for again each time, to see whether the vendor has rewritten it
+_PATIENCE = pd.Timedelta(days=30)  # with a leaver whose bars have stopped
+
+
+@dataclass(frozen=True)
+class Wanted:
+    needed: set[str]  # should have a bar for the last session
+    also: set[str]  # leavers, and past members not yet asked for
+    starts: Mapping[str, date]  # where history does not begin at the recipe's start
+
+    @classmethod
+    def of(
+        cls,
+        recipe: Recipe,
+        spells: pd.DataFrame,
+        events: pd.DataFrame,
+        last_days: pd.Series,
+        held: Collection[str],
+        through: pd.Timestamp,
+    ) -> "Wanted":
+        """A leaver is priced for as long as it trades: any account, or a later backtest, may hold it."""
+        spells = members_from(spells, pd.Timestamp(recipe.start)) if recipe.members else spells[:0]
+        events = events[events["date"] <= through]
+        endings = events[events["kind"].isin(["delist", "takeover", "rename"])]
+        rejoined = (
+            endings["date"] < spells.groupby("symbol")["start"].max().reindex(endings["symbol"]).to_numpy()
+        )
+        traded_on = endings["date"] < last_days.reindex(endings["symbol"]).to_numpy()
+        ended = set(endings.loc[~rejoined & ~traded_on, "symbol"])
+        needed = {*recipe.symbols, *members_from(spells, through)["symbol"], *held} - ended
+        stopped = set(last_days.index[last_days < last_days.max() - _PATIENCE])
+        also = {*spells["symbol"], *events["other"].dropna()} - needed - ended - stopped - set(recipe.absent)
+        # Without a membership table, a buyer's earlier bars would put it into earlier decisions.
+        outsiders = events["other"].notna() & ~events["other"].isin(recipe.symbols) & (not recipe.members)
+        renamed = (events["kind"] == "rename") & events["symbol"].isin(last_days.index)
+        starts = events[outsiders | renamed].groupby("other")["date"].min().dt.date.to_dict()
+        return cls(set(filter(is_symbol, needed)), set(filter(is_symbol, also)), starts)
+
+
+def vendor_of(recipe: Recipe) -> Vendor:
+    if recipe.source == "alpaca":
+        from paperdesk.data.vendors.alpaca import Alpaca
+
+        return Alpaca(recipe.profile)
+    from paperdesk.data.vendors.yahoo import Yahoo
+
+    return Yahoo()
+
+
+@dataclass(frozen=True)
+class Asker:
+    vendor: Vendor
+    recipe: Recipe
+    stored: StoredBars
+    starts: Mapping[str, date]
+    through: date
+
+    def ask(self, symbols: Collection[str], whole: Collection[str]) -> tuple[Reply, Comparison]:
+        """Recent bars; all of them for the symbols in `whole`, and where a rewrite may reach further back."""
+        last_days = self.stored.last_days
+        recent = {s: (last_days[s] - OVERLAP).date() for s in symbols if s in last_days and s not in whole}
+        reply = self._fetch(symbols, recent)
+        found = self._compare(reply.bars)
+        first_days = reply.bars.groupby("symbol")["date"].min()
+        closes = found.changes[found.changes["field"] == "close"]
+        at_the_edge = closes.loc[closes["date"] == first_days[closes["symbol"]].to_numpy(), "symbol"]
+        if not (deeper := {*at_the_edge, *found.large} & recent.keys()):
+            return reply, found
+        # Where this second request fails, the first answer is dropped too: half a rewrite is a false return.
+        again = self._fetch(deeper, {})
+        bars = joined("bars", [reply.bars[~reply.bars["symbol"].isin(deeper)], again.bars])
+        return Reply(bars, reply.events, {**reply.failed, **again.failed}), self._compare(bars)
+
+    def _fetch(self, symbols: Collection[str], recent: Mapping[str, date]) -> Reply:
+        start = date.fromisoformat(self.recipe.start)
+        starts = {s: max(self.starts.get(s, start), recent.get(s, start)) for s in symbols}
+        return fetch(self.vendor, starts, self.through)
+
+    def _compare(self, bars: pd.DataFrame) -> Comparison:
+        if self.recipe.kept:
+            bars = bars[~(bars["date"] <= pd.to_datetime(bars["symbol"].map(self.recipe.kept)))]
+        return compare(self.stored, bars)

@@ -1,0 +1,195 @@
+"""One pull: members, bars and macro series, published together as the next version."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from datetime import date, datetime, timedelta
+from textwrap import shorten
+
+import pandas as pd
+
+from paperdesk.data.dataset import DataSet
+from paperdesk.data.merge.rows import macro_news
+from paperdesk.data.pull import first_seen
+from paperdesk.data.pull.bars import Asker, Wanted, vendor_of
+from paperdesk.data.pull.outcome import Outcome, Pulled
+from paperdesk.data.pull.recipe import Recipe
+from paperdesk.data.pull.revisions import counts, keep_waiting, waiting_bars
+from paperdesk.data.stored_bars import StoredBars
+from paperdesk.data.vendors import published
+from paperdesk.data.vendors.network import SourceError
+from paperdesk.data.vendors.prices import NO_BARS
+from paperdesk.errors import PaperdeskError
+from paperdesk.market.calendar import exchange, last_closed_session
+from paperdesk.market.tables import KEYS, About, TableName, among, current_rows, joined
+
+_SETTLING = timedelta(minutes=20)  # after the close, until vendors' bars are final and free to ask for
+_MACRO_OVERLAP = pd.Timedelta(days=800)
+_DAY = pd.Timedelta(days=1)
+
+
+def finished_session(calendar: str, now: datetime) -> date:
+    """The last session whose bars a pull at that moment stores."""
+    return last_closed_session(calendar, now - _SETTLING)
+
+
+class Pull:
+    """Use while holding the data set's lock."""
+
+    def __init__(
+        self, dataset: DataSet, recipe: Recipe, about: About, now: datetime, held: Collection[str] = ()
+    ) -> None:
+        self.dataset, self.recipe, self.about, self.held = dataset, recipe, about, held
+        self.version = dataset.latest()
+        self.stored = StoredBars(self.version)
+        self.through = pd.Timestamp(finished_session(about.calendar, now))
+        # A stored day may have had its decision, which nothing learned now can have informed.
+        self.undecided = self.stored.last_days.max() + _DAY if len(self.stored.last_days) else None
+        today = pd.Timestamp(now.astimezone(exchange(about.calendar, now.year - 1, now.year + 1).tz).date())
+        self.seen = max(today, self.undecided or today)
+        self.new: dict[TableName, pd.DataFrame] = {}
+        self.outcomes: dict[str, Outcome] = {}
+        self.waiting = waiting_bars(dataset)
+
+    def add(self, table: TableName, rows: pd.DataFrame) -> None:
+        self.new[table] = joined(table, [self.new.get(table, rows[:0]), rows]).drop_duplicates(
+            KEYS[table], keep="last"
+        )
+
+    def everything(self, whole: bool) -> Pulled:
+        self._listings()
+        if self.recipe.has_prices:
+            wanted = self._wanted()
+            self._prices(wanted, wanted.needed | wanted.also, whole)
+        return self._publish()
+
+    def what_is_missing(self) -> Pulled:
+        first_try = self.recipe.through < f"{self.through:%F}"
+        if first_try:
+            self._listings()
+        if self.recipe.has_prices:
+            wanted, last_days = self._wanted(), self.stored.last_days
+            behind = (wanted.needed | wanted.also) - set(last_days.index[last_days >= self.through])
+            if behind and (first_try or behind & wanted.needed):
+                self._prices(wanted, behind, whole=False)
+        return self._publish()
+
+    def _rows(self, table: TableName) -> pd.DataFrame:
+        """The table as it will be."""
+        rows = joined(table, [current_rows(self.version, table), self.new.get(table, pd.DataFrame())])
+        return rows.drop_duplicates(KEYS[table], keep="last")
+
+    def _listings(self) -> None:
+        if self.recipe.universe:
+            self._members(self.recipe.universe)
+        if self.recipe.series:
+            self._series()
+        if not any(outcome.status == "failed" for outcome in self.outcomes.values()):
+            self.recipe = replace(self.recipe, through=max(self.recipe.through, f"{self.through:%F}"))
+
+    def _members(self, universe: str) -> None:
+        spells, sectors = self._rows("membership"), self._rows("sectors")
+        try:
+            listed = published.sp500_members()
+            history = published.sp500_history() if spells.empty else spells[:0]
+            changes = first_seen.membership_changes(
+                joined("membership", [spells, history]), listed["symbol"], self.seen
+            )
+        except SourceError as error:
+            if spells.empty:
+                raise PaperdeskError(f"{error}. Nothing was stored; try again later.") from None
+            self.outcomes[universe] = Outcome("members", "failed", detail=str(error))
+            return
+        self.add("membership", joined("membership", [history, changes]))
+        self.add("sectors", first_seen.sector_changes(sectors, listed, None if sectors.empty else self.seen))
+        moves = changes.groupby(changes["end"].isna().map({True: "joined", False: "left"}))["symbol"]
+        detail = "; ".join(f"{verb}: {shorten(', '.join(own), 50)}" for verb, own in moves)
+        self.outcomes[universe] = Outcome("members", added=len(history) + len(changes), detail=detail)
+
+    def _series(self) -> None:
+        stored = current_rows(self.version, "macro")
+        for name in self.recipe.series:
+            last = stored.loc[stored["series"] == published.stored_name(name), "date"].max()
+            since = None if pd.isna(last) else (last - _MACRO_OVERLAP).date()
+            try:
+                fresh = published.macro_series(name, since)
+            except SourceError as error:
+                self.outcomes[name] = Outcome("series", "failed", detail=str(error))
+                continue
+            # Welch and Goyal's AAA and FRED's would otherwise revise each other for ever.
+            others = {published.stored_name(other) for other in self.recipe.series if other != name}
+            fresh = joined("macro", [fresh[~fresh["series"].isin(others)]])
+            fresh = first_seen.not_before(self.undecided, fresh, stored)
+            rows, revised = macro_news(stored, [fresh], self.seen)
+            self.add("macro", rows)
+            added = len(rows) - revised
+            self.outcomes[name] = Outcome("series", added=added, revised=revised, last=fresh["date"].max())
+
+    def _wanted(self) -> Wanted:
+        spells, events = self._rows("membership"), self._rows("events")
+        return Wanted.of(self.recipe, spells, events, self.stored.last_days, self.held, self.through)
+
+    def _prices(self, wanted: Wanted, symbols: set[str], whole: bool) -> None:
+        asker = Asker(vendor_of(self.recipe), self.recipe, self.stored, wanted.starts, self.through.date())
+        waiting = set(self.waiting["symbol"].unique())
+        symbols |= waiting
+        # What is needed goes first, in case the vendor stops answering.
+        ordered = sorted(symbols, key=lambda symbol: (symbol not in wanted.needed, symbol))
+        self._ask(asker, ordered, symbols if whole else waiting)
+        now_wanted = self._wanted()  # events just learned can end a symbol, or name another
+        if named := now_wanted.also - wanted.also - wanted.needed:
+            self._ask(replace(asker, starts=now_wanted.starts), sorted(named), ())
+        self._judge(now_wanted)
+
+    def _ask(self, asker: Asker, symbols: list[str], whole: Collection[str]) -> None:
+        reply, found = asker.ask(symbols, whole)
+        large = found.large
+        waits = found.rows["symbol"].isin(large)
+        self.add("bars", found.rows[~waits])
+        unanswered = ~self.waiting["symbol"].isin(set(symbols) - reply.failed.keys())
+        self.waiting = joined("bars", [self.waiting[unanswered], found.rows[waits]])
+        # A stored event may be the user's correction.
+        self.add("events", reply.events[~among(reply.events, self._rows("events"), KEYS["events"])])
+
+        tally = counts(found.rows).to_dict("index")
+        last_days = self.stored.last_days.to_dict() | reply.bars.groupby("symbol")["date"].max().to_dict()
+        for symbol in symbols:
+            status = "failed" if symbol in reply.failed else "waiting" if symbol in large else "ok"
+            last, detail = last_days.get(symbol), reply.failed.get(symbol, "")
+            self.outcomes[symbol] = Outcome(
+                "symbol", status, last=last, detail=detail, **tally.get(symbol, {})
+            )
+
+    def _judge(self, wanted: Wanted) -> None:
+        """A missing bar is a failure only for a symbol that should have one."""
+        absent = set(self.recipe.absent)
+        for symbol, outcome in self.outcomes.items():
+            if outcome.kind != "symbol":
+                continue
+            if outcome.status == "ok":
+                absent.discard(symbol)
+            if symbol in wanted.needed:
+                if outcome.status == "ok" and outcome.last < self.through:
+                    detail = f"the vendor has no bar for {self.through:%F}"
+                    self.outcomes[symbol] = replace(outcome, status="failed", detail=detail)
+            elif outcome.detail == NO_BARS:
+                self.outcomes[symbol] = replace(outcome, status="absent")
+                if symbol not in self.stored.last_days:
+                    absent.add(symbol)
+        self.recipe = replace(self.recipe, absent=sorted(absent))
+
+    def _publish(self) -> Pulled:
+        new = {table: rows for table, rows in self.new.items() if len(rows)}
+        if not self.version.number and ("bars" if self.recipe.has_prices else "macro") not in new:
+            reasons = [
+                f"{name}: {own.detail}" for name, own in self.outcomes.items() if own.status == "failed"
+            ]
+            raise PaperdeskError(f"Nothing could be pulled, so nothing was stored. {'; '.join(reasons[:3])}.")
+        # Before publishing, so that a crash cannot show a day without the revision that came with it.
+        if "bars" in self.new:
+            keep_waiting(self.dataset, self.waiting)
+        version = self.version
+        if new or self.recipe != Recipe.of(version) or self.about != version.about:
+            # Noted, so that a later import does not infer another calendar.
+            notes = self.recipe.notes | ({"calendar": self.about.calendar} if self.recipe.has_prices else {})
+            version = self.dataset.publish(self.dataset.stage(append=new, about=self.about, notes=notes))
+        return Pulled(version, self.outcomes)

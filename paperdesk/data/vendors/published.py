@@ -1,0 +1,102 @@
+"""Files that are published whole: the S&P 500's members, FRED, Kenneth French, and Welch and Goyal."""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import BadZipFile, ZipFile
+
+import pandas as pd
+
+from paperdesk.data.files.listings import read_membership, read_sectors
+from paperdesk.data.files.macro import is_macro, is_welch_goyal, macro_of, read_macro
+from paperdesk.data.files.opening import open_sheet
+from paperdesk.data.files.sheet import Sheet
+from paperdesk.data.macro_series import series_name
+from paperdesk.data.vendors.network import SourceError, address, download
+from paperdesk.errors import InputError
+
+WELCH_GOYAL = "welch-goyal"
+
+
+def sp500_members() -> pd.DataFrame:
+    """Today's members: `symbol, sector`."""
+    name = "The list of S&P 500 members"
+    with _as_file(name, download(name, address("SP500_MEMBERS"))) as path:
+        sheet = open_sheet(path)
+        symbols = sheet.symbols(sheet.need_symbols()).astype("str")  # with those that lack a sector
+        members = pd.DataFrame({"symbol": symbols}).drop_duplicates()
+        return members.merge(read_sectors(path)[["symbol", "sector"]], how="left")
+
+
+def sp500_history() -> pd.DataFrame:
+    """Past spells, which may lag today's members by months."""
+    name = "The history of S&P 500 members"
+    with _as_file(name, download(name, address("SP500_HISTORY"))) as path:
+        return read_membership(path)
+
+
+def series_address(text: str) -> str:
+    """One spelling for `DTB3`, `fred:dtb3`, `french:F-F_Momentum_Factor` or `welch-goyal`."""
+    if text.lower() == WELCH_GOYAL:
+        return WELCH_GOYAL
+    match re.fullmatch(r"(?:(fred|french):)?([\w-]+)", text, re.ASCII | re.IGNORECASE):
+        case None:
+            raise InputError(
+                f"{text!r} names no series. Write fred:DGS10, french:F-F_Momentum_Factor or {WELCH_GOYAL}."
+            )
+        case found if (found[1] or "").lower() == "french":
+            return f"french:{found[2]}"
+        case found:
+            return f"fred:{found[2].upper()}"
+
+
+def stored_name(name: str) -> str | None:
+    """What the data set calls a FRED series. The other publishers' files each hold several."""
+    return series_name(name.removeprefix("fred:")) if name.startswith("fred:") else None
+
+
+def macro_series(name: str, since: date | None) -> pd.DataFrame:
+    """Tidy macro rows. Only FRED can leave out those before `since`."""
+    publisher, _, own = name.partition(":")
+    if publisher == "fred":
+        query = {"id": own} | ({"cosd": since.isoformat()} if since else {})
+        with _as_file(own, download("FRED", address("FRED"), query)) as path:
+            return read_macro(path)
+    if publisher == "french":
+        archive = download("Kenneth French's library", f"{address('FRENCH')}/{own}_CSV.zip")
+        return _recognised(own, _unzipped(archive), is_macro, "the market, size, value or momentum factors")
+    content = download("Welch and Goyal's sheet", address("WELCH_GOYAL"))
+    return _recognised(name, content, is_welch_goyal, "Welch and Goyal's predictors")
+
+
+def _recognised(name: str, content: bytes, expected: Callable[[Sheet], bool], what: str) -> pd.DataFrame:
+    with _as_file(name, content) as path:
+        sheet = open_sheet(path)
+        if not expected(sheet):
+            raise SourceError(f"{name} is not a table of {what}")
+        return macro_of(sheet)
+
+
+def _unzipped(archive: bytes) -> bytes:
+    try:
+        with ZipFile(io.BytesIO(archive)) as files:
+            return files.read(files.namelist()[0])
+    except (BadZipFile, IndexError):
+        raise SourceError("Kenneth French's library sent something other than a zip file") from None
+
+
+@contextmanager
+def _as_file(name: str, content: bytes) -> Iterator[Path]:
+    """Downloads go through the reader of users' files, but its remedies do not apply to them."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "download.csv")
+        path.write_bytes(content)
+        try:
+            yield path
+        except InputError as error:
+            cause = str(error).replace(str(path), "it").split(". ")[0]
+            raise SourceError(f"{name} cannot be read: {cause}") from None

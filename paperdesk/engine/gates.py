@@ -1,0 +1,107 @@
+"""What stops a decision: thin data, an unusable forecast, a loss or a halt.
+
+A decision that is stopped is owed until one is made.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from paperdesk.accounting.book import Book
+from paperdesk.arrays import Floats, Ints
+from paperdesk.engine.limits import Limits
+from paperdesk.engine.records import AccountState, Incident
+from paperdesk.errors import PaperdeskError, listed
+from paperdesk.market.market import Market
+
+_A_FEW = 3  # missing symbols never stop a day, however small the data set
+_SHARP_FALL = 0.2
+
+
+class ModelTooOldError(PaperdeskError):
+    """Retraining failed, and the last good model has served its time."""
+
+
+def _lost_members(market: Market, row: int) -> tuple[Ints, int]:
+    """The members that had a bar the day before and have none now, and how many had one."""
+    had = ~np.isnan(market.close[max(row - 1, 0)]) & market.members[row]
+    return np.flatnonzero(had & np.isnan(market.close[row])), int(had.sum())
+
+
+def thin_days(market: Market) -> dict[int, Incident]:
+    """By row: the days on which the number of members with a bar fell sharply."""
+    found = {}
+    for row in np.flatnonzero(market.bars_lost > _A_FEW).tolist():
+        lost, had = _lost_members(market, row)
+        if len(lost) > max(_A_FEW, _SHARP_FALL * had):
+            message = (
+                f"On {market.date(row)}, {len(lost)} of the {had} members that had a bar the day before have "
+                f"none: {listed(market.tickers(row)[lost].tolist())}."
+            )
+            found[row] = Incident(row, "coverage", message)
+    return found
+
+
+def set_aside(market: Market, row: int) -> Incident | None:
+    """The members without a bar, on a day that is not thin."""
+    if names := market.tickers(row)[_lost_members(market, row)[0]].tolist():
+        return Incident(row, "set_aside", f"No bar on {market.date(row)}, so set aside: {listed(names)}.")
+    return None
+
+
+def forecast_fault(forecast: Floats) -> str | None:
+    """NaN is a model's way to pass over one symbol, so only a forecast of nothing else is a fault."""
+    if np.isinf(forecast).any():
+        return "holds an infinite value"
+    return "holds no number" if np.isnan(forecast).all() else None
+
+
+class Gates:
+    def __init__(self, market: Market, limits: Limits, state: AccountState) -> None:
+        self.state = state
+        self.stops = thin_days(market)  # by row
+        self._market = market
+        self._limits = limits
+        self._incidents: dict[tuple[int, str], Incident] = {}
+
+    def stop_on(self, incidents: Iterable[Incident]) -> None:
+        self.stops.update({incident.row: incident for incident in incidents})
+
+    def note(self, incident: Incident) -> None:
+        self._incidents[incident.row, incident.kind] = incident
+
+    def halt(self, incident: Incident, flatten: bool = False) -> None:
+        self.state.halted, self.state.flattening = incident.message, flatten
+        self.note(incident._replace(stopped=True))
+
+    def postpone(self, row: int, why: Incident | None = None) -> None:
+        if self.state.owed_since is None:
+            self.state.owed_since = self._market.days[row]
+        if why:
+            self.note(why._replace(stopped=True))
+
+    def watch_losses(self, row: int, book: Book) -> None:
+        """Call it once the day is marked."""
+        limits, state, before = self._limits, self.state, book.overnight[0]
+        if state.halted:
+            return
+        state.peak = max(state.peak, before, book.equity)
+        fall, loss = 1 - book.equity / state.peak, 1 - book.equity / before
+        if limits.drawdown and fall > limits.drawdown:
+            message = (
+                f"On {self._market.date(row)} equity was {fall:.2%} below its peak, past --max-drawdown "
+                f"{limits.drawdown:g}, so the account closes its positions and stops trading."
+            )
+            self.halt(Incident(row, "drawdown", message), flatten=True)
+            state.owe_target()
+            state.peak = 0.0  # after `resume`, the fall counts from there
+        elif limits.daily_loss and loss > limits.daily_loss:
+            message = (
+                f"On {self._market.date(row)} the account lost {loss:.2%}, past --max-daily-loss "
+                f"{limits.daily_loss:g}, so it placed no orders."
+            )
+            self.note(self.stops.setdefault(row, Incident(row, "daily_loss", message)))
+
+    def take_incidents(self) -> list[Incident]:
+        incidents, self._incidents = self._incidents, {}
+        return list(incidents.values())

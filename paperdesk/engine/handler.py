@@ -1,0 +1,224 @@
+"""The one handler of a trading day's events. Backtests and live accounts differ only in the clock."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from math import isfinite
+from typing import Protocol
+
+import numpy as np
+
+from paperdesk.accounting.bookkeeper import BookKeeper, needs_margin
+from paperdesk.accounting.outside_fills import OutsideKeeper
+from paperdesk.accounting.records import Opening
+from paperdesk.arrays import Floats
+from paperdesk.brokers.registry import connect
+from paperdesk.engine.gates import Gates, ModelTooOldError, forecast_fault
+from paperdesk.engine.records import AccountState, Checkpoint, Incident, Journal, SizedTargets, Versions
+from paperdesk.engine.settings import AccountSettings
+from paperdesk.errors import InputError, listed
+from paperdesk.market.calendar import Schedule
+from paperdesk.market.market import Market
+from paperdesk.market.tickers import ALWAYS
+from paperdesk.market.view import MarketView
+from paperdesk.signals.model import SavedModel
+from paperdesk.strategies.base import Context, Strategy, Targets
+from paperdesk.strategies.calling import call_strategy
+
+
+class Forecasts(Protocol):
+    """The model in force on each day, and what it forecasts."""
+
+    def prepare(self, rows: Sequence[int]) -> None:
+        """Train and forecast ahead for those days."""
+
+    def forecast(self, row: int) -> tuple[SavedModel, Floats]:
+        """Raises ModelTooOldError where no model may be used."""
+
+    def failure(self, row: int) -> str | None:
+        """Why that day's model could not be trained, if so."""
+
+    def first_trainable(self, rows: Sequence[int]) -> int | None: ...
+
+    def flush(self) -> None:
+        """Keep the forecasts made so far."""
+
+
+def first_checkpoint(settings: AccountSettings) -> Checkpoint:
+    return Checkpoint(
+        Opening(settings.cash), AccountState(owed_since=ALWAYS if settings.decide_now else None)
+    )
+
+
+class DayHandler:
+    def __init__(
+        self,
+        market: Market,
+        strategy: Strategy,
+        settings: AccountSettings,
+        versions: Versions,
+        forecasts: Forecasts | None = None,
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        checkpoint = checkpoint or first_checkpoint(settings)
+        costs, rules = settings.costs(), settings.rules(strategy, market.about.frequency)
+        keeper = OutsideKeeper if settings.broker == "alpaca" else BookKeeper
+        self.market, self.strategy, self.settings, self.versions = market, strategy, settings, versions
+        self.keeper = keeper(market, connect(settings.broker, costs), costs, rules, checkpoint.opening)
+        self.forecasts = forecasts
+        self._limits = limits = settings.limits()
+        self.gates = Gates(market, limits, checkpoint.state)
+        self._state = checkpoint.state
+        self._is_due = market.decision_days(strategy.schedule)
+        self._first_decision = checkpoint.first_decision
+        self._decisions: list[SizedTargets] = []
+        self._fills_at_open = settings.fill == "next-open"
+        self._fills_at_once = settings.fill == "same-close"
+        self._limits_losses = bool(limits.daily_loss or limits.drawdown)
+        self._limits_targets = bool(limits.gross or limits.position or limits.net is not None)
+
+    def prepare(self, rows: Sequence[int]) -> None:
+        """Train and forecast ahead for those days, in parallel. It changes no result."""
+        if self.forecasts and not (self._state.halted or self._state.closing):
+            owed = rows[0] if rows and self._state.owed_since is not None else None
+            self.forecasts.prepare([row for row in rows if self._is_due[row] or row == owed])
+
+    def process(self, row: int, check: Callable[["DayHandler", int], None] | None = None) -> None:
+        """The day's events, in order: open, close, decide, record. `check` sees the books at the close."""
+        keeper, state = self.keeper, self._state
+        keeper.open(row, self._fills_at_open)
+        keeper.close(row)
+        if check:
+            check(self, row)
+        if not keeper.liquidated:
+            if self._limits_losses:
+                self.gates.watch_losses(row, keeper.book)
+            if state.flattening or (state.closing and not state.halted):
+                self._flatten(row)
+            elif (self._is_due[row] or state.owed_since is not None) and self._may_decide(row):
+                self._act(row)
+        keeper.book.end_day(row)
+
+    def decide(self, row: int) -> SizedTargets | None:
+        """What the strategy wants at that day's close, sized. Nothing is changed."""
+        book, market, owed_since = self.keeper.book, self.market, self._state.owed_since
+        view = MarketView(market, row) if owed_since is None else _LateView(market, row, owed_since)
+        model, forecast = self.forecasts.forecast(row) if self.forecasts else (None, None)
+        shares, pending = book.shown_shares[: view.width], book.pending()[: view.width]
+        seed = self.settings.seed
+        # With its decision undone and nothing held, the account starts over, and buy-and-hold buys.
+        first = None if owed_since == ALWAYS and not len(book.held) else self._first_decision
+        context = Context(view, book.equity, book.cash, shares, pending, forecast, first, seed)
+        targets = self._ask(view, context)
+        if targets is None:
+            return None
+        _check_finite(targets, view)
+        limited = None
+        if self._limits_targets:
+            targets, limited = self._within_limits(row, targets)
+        kept: Floats | None = None if targets.keep is None else shares[targets.keep] + pending[targets.keep]
+        sized = self.keeper.size(row, targets.columns, targets.weights)
+        on_margin = needs_margin(targets.weights, kept)
+        return SizedTargets(row, targets, sized, kept, book.equity, on_margin, model, limited)
+
+    def first_deciding_row(self, rows: Sequence[int]) -> int | None:
+        """Where the strategy first has enough history to act."""
+        due = [row for row in rows if self._is_due[row]]
+        if self.forecasts:
+            return self.forecasts.first_trainable(due)
+        return next((row for row in due if self.decide(row)), None)
+
+    def take_journal(self) -> Journal:
+        """Hand over the days processed since the last call."""
+        if self.forecasts:
+            self.forecasts.flush()
+        keeper = self.keeper
+        decisions, self._decisions = self._decisions, []
+        return Journal(
+            self.market,
+            keeper.book.take_activity(),
+            decisions,
+            self.versions,
+            keeper.liquidated,
+            self.gates.take_incidents(),
+            replace(self._state),
+        )
+
+    def _ask(self, view: MarketView, context: Context) -> Targets | None:
+        return call_strategy(self.strategy, view, context)
+
+    def _may_decide(self, row: int) -> bool:
+        gates = self.gates
+        if self._state.halted:
+            gates.postpone(row)
+            return False
+        stop = gates.stops.get(row) or (
+            self._unusable_forecast(self.forecasts, row) if self.forecasts else None
+        )
+        if stop:
+            gates.postpone(row, stop)
+        return stop is None
+
+    def _unusable_forecast(self, forecasts: Forecasts, row: int) -> Incident | None:
+        try:
+            model, forecast = forecasts.forecast(row)
+        except ModelTooOldError as error:
+            return Incident(row, "model", str(error))
+        if failure := forecasts.failure(row):
+            self.gates.note(Incident(row, "model", f"{failure} The model of {model.cutoff} stays in use."))
+        if fault := forecast_fault(forecast):
+            return Incident(row, "forecast", f"The forecast for {self.market.date(row)} {fault}.")
+        return None
+
+    def _act(self, row: int) -> None:
+        decided, keeper = self.decide(row), self.keeper
+        self._state.owed_since = None
+        if decided is None:
+            return
+        targets, most = decided.targets, self._limits.order
+        cut = keeper.order(row, targets.columns, decided.shares, targets.keep, decided.on_margin, most)
+        if decided.limited:
+            self.gates.note(Incident(row, "limit", decided.limited))
+        if len(cut):
+            names = listed(self.market.tickers(row)[cut].tolist())
+            self.gates.note(Incident(row, "order_size", f"Cut to --max-order {most:g}: {names}."))
+        if self._fills_at_once:
+            keeper.fill_at_close(row)
+        self._decisions.append(decided)
+        self._first_decision = self._first_decision or self.market.date(row)
+
+    def _flatten(self, row: int) -> None:
+        stop = self.gates.stops.get(row)
+        if not (stop and stop.kind == "missed"):
+            self.keeper.flatten(row)
+            if self._fills_at_once:
+                self.keeper.fill_at_close(row)
+
+    def _within_limits(self, row: int, targets: Targets) -> tuple[Targets, str | None]:
+        book, kept_weights = self.keeper.book, np.zeros(0)
+        if targets.keep is not None:
+            shares = (book.shares + book.pending())[targets.keep]
+            kept_weights = np.nan_to_num(shares * self.keeper.prices(row, targets.keep) / book.equity)
+        return self._limits.applied(targets, kept_weights)
+
+
+class _LateView(MarketView):
+    """For a decision that was put off: what came in for the day on which it was due still counts."""
+
+    __slots__ = ("_due_row",)
+
+    def __init__(self, market: Market, row: int, due_day: int) -> None:
+        super().__init__(market, row)
+        self._due_row = bisect_left(market.days, due_day)
+
+    def previous_decision_day(self, schedule: Schedule) -> int:
+        return MarketView(self._market, self._due_row).previous_decision_day(schedule)
+
+
+def _check_finite(targets: Targets, view: MarketView) -> None:
+    if not isfinite(targets.weights.dot(targets.weights)):
+        worst = np.nan_to_num(abs(targets.weights), nan=np.inf).argmax()
+        raise InputError(
+            f"On {view.date} the strategy gave {view.symbols[targets.columns[worst]]} a weight of "
+            f"{targets.weights[worst]}. Return a number or KEEP, or leave the symbol out."
+        )

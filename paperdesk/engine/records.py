@@ -1,0 +1,122 @@
+"""What the handler starts a day from, and what it hands over afterwards. `store` reads and writes these."""
+
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, Literal, NamedTuple
+
+from paperdesk.accounting.records import Activity, Opening
+from paperdesk.arrays import Floats
+from paperdesk.market.market import Market
+from paperdesk.market.tickers import ALWAYS
+from paperdesk.signals.model import SavedModel
+from paperdesk.strategies.base import Targets
+
+ChangeKind = Literal["set", "halt", "resume", "close", "settle"]
+
+
+class Versions(NamedTuple):
+    """Of the data and the code that a day is booked with."""
+
+    data: int
+    code: str
+
+
+class Incident(NamedTuple):
+    """A gate or a limit that acted, or something else about a day that its owner should know."""
+
+    row: int
+    kind: str
+    message: str
+    stopped: bool = False
+
+
+@dataclass(frozen=True)
+class Change:
+    """What a person asked of a live account."""
+
+    id: int
+    kind: ChangeKind
+    details: dict[str, Any]
+    start: date | None  # None: from the next day booked
+    applied_on: date | None
+
+
+@dataclass(slots=True)
+class AccountState:
+    """Whether an account may trade, and whether it owes a decision."""
+
+    halted: str | None = None  # why
+    flattening: bool = False  # the halt also closes the positions
+    closing: bool = False
+    owed_since: int | None = None  # the day number of the first decision that was put off
+    peak: float = 0.0  # of equity, for the drawdown limit
+
+    def take(self, change: Change) -> None:
+        if change.kind != "set":
+            self.halted = change.details["reason"] if change.kind == "halt" else None
+            self.flattening = False
+            self.closing |= change.kind == "close"
+        if change.kind == "settle":
+            self.owe_target()
+
+    def owe_target(self) -> None:
+        """The last decision was undone. Decide again, on a file's latest row however old that is."""
+        self.owed_since = ALWAYS
+
+    def status(self, flat: bool) -> str:
+        if self.closing and flat:
+            return "closed"
+        return "halted" if self.halted else "closing" if self.closing else "active"
+
+
+class RecordedModel(NamedTuple):
+    cutoff: date
+    hash: str
+    checksum: str
+
+
+class Renamed(NamedTuple):
+    """A holding booked as a security of its own, before the data said that it was another's new name."""
+
+    security: str
+    column: int
+    quantity: float
+    price: float
+
+
+@dataclass
+class Checkpoint:
+    """All that an account needs to go on after its last booked day."""
+
+    opening: Opening
+    state: AccountState = field(default_factory=AccountState)
+    first_decision: date | None = None
+    last_decision: date | None = None
+    model: RecordedModel | None = None  # of the last decision
+    renamed: list[Renamed] = field(default_factory=list)
+
+
+class SizedTargets(NamedTuple):
+    """A strategy's targets on one day, within the limits and in shares."""
+
+    row: int
+    targets: Targets
+    shares: Floats  # for the weighted columns
+    kept_shares: Floats | None
+    equity: float
+    on_margin: bool
+    model: SavedModel | None
+    limited: str | None = None  # which limits cut the targets
+
+
+@dataclass(frozen=True)
+class Journal:
+    """One or more whole days of an account."""
+
+    market: Market
+    activity: Activity
+    decisions: list[SizedTargets]
+    versions: Versions
+    liquidated: str | None
+    incidents: list[Incident]
+    state: AccountState

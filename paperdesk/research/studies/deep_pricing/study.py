@@ -1,0 +1,169 @@
+"""Zhang's comparison of ten models, on a long and a short span, and as accounts that refit yearly."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Days
+from paperdesk.reports.pages import charts
+from paperdesk.research.studies import spreads
+from paperdesk.research.studies.common import AS_PAPER, by_row, by_year, side_by_side
+from paperdesk.research.studies.deep_pricing import measures
+from paperdesk.research.studies.framework import Findings, Run
+from paperdesk.research.studies.spreads import Spread
+from paperdesk.signals.pricing.model import LEARNERS, PricingModel
+
+_SHORT_MONTHS, _QUICK_MONTHS = 60, 120
+_PERCENT = [*spreads.PERCENT, "r2", "r2_of_level", "r2_min", "r2_max"]
+
+Models = Mapping[str, Mapping[int, Spread]]  # by learner, then by seed
+
+
+@dataclass(frozen=True)
+class _Accounts:
+    long: Models
+    short: Models
+    yearly: Mapping[str, Spread]
+
+
+def study(run: Run) -> Findings:
+    accounts = _run_accounts(run)
+    ols = accounts.long["ols"][run.seed], accounts.short["ols"][run.seed], accounts.yearly["ols"]
+    long, short, yearly = (f"{own.returns.index[0]} to {own.returns.index[-1]}" for own in ols)
+    found = Findings(
+        "Asset pricing and deep learning",
+        "Ten models predict each stock's next monthly excess return from its characteristics and their "
+        f"products with macro series. The long span is tested from {long}, the short span from "
+        f"{short}, and accounts that refit yearly from {yearly}.",
+    )
+    _models(found, accounts, ols[0].returns.index)
+    _comparisons(found, accounts)
+    _portfolios(found, run, accounts)
+    return found
+
+
+def _run_accounts(run: Run) -> _Accounts:
+    run.refuse("schedule", "train_until", "learner")
+    seeds = run.take_seeds(1 if run.quick else 3)
+    months = spreads.labelled_months(run)
+    settings = ({"epochs": 1} if run.quick else {}) | run.settings
+
+    def split(name: str, ends: Days) -> Models:
+        """80/10/10. The month between validation and test is in neither, so no label reaches a decision."""
+        tested = round((len(ends) - 2) / 10)
+        until, start = ends[-tested - 2 : -tested].tolist()
+        once = settings | {"train_until": until, "years": (len(ends) - tested - 2) / 12, "validation": 1 / 9}
+        return {
+            learner: {
+                seed: _spread(run, f"{name}-{seed}", learner, once, start=start, seed=seed, **AS_PAPER)
+                for seed in (seeds[:1] if learner == "ols" else seeds)
+            }
+            for learner in LEARNERS
+        }
+
+    long = split("long", months[-_QUICK_MONTHS - 2 :] if run.quick else months)
+    short = split("short", months[-_SHORT_MONTHS - 2 :])
+    start = run.start or (long["ols"][run.seed].account.record.start if run.quick else None)
+    return _Accounts(
+        long, short, {name: _spread(run, "yearly", name, settings, start=start) for name in LEARNERS}
+    )
+
+
+def _spread(run: Run, label: str, learner: str, settings: dict[str, Any], **options: Any) -> Spread:
+    return Spread.run(run, f"{learner}-{label}", "deep-pricing", settings | {"learner": learner}, **options)
+
+
+def _by_seed(models: Models) -> pd.DataFrame:
+    rows = {
+        (learner, seed): measures.model_measures(own)
+        for learner, seeds in models.items()
+        for seed, own in seeds.items()
+    }
+    return by_row(rows, "model", "seed")
+
+
+def _over_seeds(by_seed: pd.DataFrame) -> pd.DataFrame:
+    grouped = by_seed.groupby("model", sort=False)
+    ranges = grouped[["r2", "sharpe"]].agg(["min", "max"])
+    return grouped.mean().join(ranges.set_axis(list(map("_".join, ranges.columns)), axis=1))
+
+
+def _models(found: Findings, accounts: _Accounts, tested: pd.PeriodIndex) -> None:
+    long, short = _by_seed(accounts.long), _by_seed(accounts.short)
+    default = PricingModel.learner
+    same_months = measures.model_measures(accounts.yearly[default], tested)
+    found.table(
+        "headline",
+        f"The paper and ours: {default}, on the long span's test months",
+        side_by_side({}, long.loc[default].mean(), same_months, list(same_months)),
+        _PERCENT,
+        "The paper's tables were not available, only its rankings, which the next table tests. Gu, Kelly and "
+        "Xiu, whom it follows, found an R2 of 0.33% to 0.40% for their networks, on all US stocks. As "
+        f"paper is one fit, and the mean over seeds; tradable refits each January. {spreads.CONVENTIONS}",
+    )
+    note = (
+        "The margin is in out-of-sample R2, and is the mean over seeds. A claim holds where it is positive."
+    )
+    found.table("claims", "The paper's findings", measures.claims(long, short), ["margin"], note)
+
+    found.heading("Out of sample")
+    note = (
+        "R2 is against a forecast of zero. R2 of level is what the month's average forecast earns alone: "
+        "only the rest comes from telling stocks apart. Returns are the decile spread's, and t is theirs."
+    )
+    found.table("long_span", "Long span, as paper", _over_seeds(long), _PERCENT, note)
+    note = "Five years, of which the test is six months: too few to tell models apart."
+    found.table("short_span", "Short span, as paper", _over_seeds(short), _PERCENT, note)
+    yearly = by_row({name: measures.model_measures(own) for name, own in accounts.yearly.items()}, "model")
+    found.table("yearly", "Refitted yearly, tradable", yearly, _PERCENT, "One seed.")
+    r2 = pd.DataFrame(
+        {"long": _over_seeds(long)["r2"], "short": _over_seeds(short)["r2"], "yearly": yearly["r2"]}
+    )
+    found.figure("R2 of the networks", charts.bars(r2.drop("ols"), percent=True), "OLS is off this scale.")
+    found.table("seeds", "Each seed", pd.concat({"long": long, "short": short}, names=["span"]), _PERCENT)
+
+
+def _comparisons(found: Findings, accounts: _Accounts) -> None:
+    found.heading("Diebold-Mariano statistics")
+    found.note("Positive where the column's model beats the row's. Beyond 1.96 is significant at 5%.")
+    cases = {
+        "long": {name: list(seeds.values()) for name, seeds in accounts.long.items()},
+        "yearly": {name: [own] for name, own in accounts.yearly.items()},
+    }
+    for name, title in (("long", "Long span"), ("yearly", "Refitted yearly")):
+        found.table(f"diebold_mariano_{name}", title, measures.pairwise_tests(cases[name]))
+    correlations = pd.DataFrame(
+        {name: own.forecasts.rank_correlation() for name, own in accounts.yearly.items()}
+    )
+    found.heading("Rank correlation of forecasts with returns")
+    found.table("years", "Refitted yearly, by year", by_year(correlations).mean())
+
+
+def _portfolios(found: Findings, run: Run, accounts: _Accounts) -> None:
+    found.heading("Portfolios")
+    legs, tables = {}, {}
+    for name, seeds in accounts.long.items():
+        every = [own.forecasts for own in seeds.values()]
+        tables[name] = pd.concat(map(measures.decile_table, every)).groupby("decile", sort=False).mean()
+        realised = pd.concat([own.by_decile() for own in every]).groupby("month").mean()
+        legs[f"{name} long"], legs[f"{name} short"] = realised[10], realised[1]
+    market = spreads.market_returns(accounts.long["ols"][run.seed])
+    chart = charts.lines(np.log(spreads.growth(pd.DataFrame(legs | {market.name: market}))))
+    for number, trace in enumerate(chart.data[:-1]):
+        colour = f"hsl({360 * (number // 2) // len(LEARNERS)}, 60%, 50%)"
+        trace.update(line={"dash": "dash" if number % 2 else "solid", "color": colour})
+    chart.data[-1].update(line={"width": 4, "color": "grey"})
+    note = "Over the bill rate, on the long span, over seeds. Solid is the top decile and dashed the bottom."
+    found.figure("Cumulative log return of each leg", chart, note)
+    returns = pd.DataFrame({name: own.returns for name, own in accounts.yearly.items()})
+    found.figure("Growth of 1 over bills, refitted yearly", charts.lines(spreads.growth(returns), log=True))
+    found.table(
+        "deciles",
+        "Deciles on the long span",
+        pd.concat(tables, names=["model"]),
+        ["predicted", "realised", "deviation"],
+        "Monthly excess returns, equally weighted, and the annual Sharpe ratio; means over seeds.",
+    )

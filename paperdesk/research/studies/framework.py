@@ -1,0 +1,193 @@
+"""Running a study, and writing what it found.
+
+A study is a module named in `STUDIES`, with one function:
+
+    def study(run: Run) -> Findings:
+        years = run.take("side_years", 5)  # a --set key of the study's own; take these first
+        run.refuse("pretrain")  # one that the study chooses itself
+        settings = ({"epochs": 3} if run.quick else {}) | run.settings
+        paper = run.backtest("paper", "takeuchi", settings, fill="same-close", cost="0", borrow=0)
+        tradable = run.backtest("tradable", "takeuchi", settings)
+        found = Findings("Momentum by deep learning", "One or two sentences on what is tested.")
+        table = side_by_side({"sharpe": 1.03}, paper.summary(), tradable.summary())
+        found.table("headline", "The paper and ours", table, percent=["annual_return"])
+        found.figure("Growth of 1", charts.lines(growth_by_date, log=True), "A caption.")
+        found.note("What did not reproduce.")
+        return found
+
+Parts appear in the order given; `pages.document` has their options. The framework adds the data's biases, the
+accounts used and the command, and says when a run was quick or an account liquidated. A study prints and
+writes nothing itself. It raises InputError, before it trains, where the data set cannot serve it. Pieces that
+studies share are in `common`, `reports.forecasts`, `reports.significance` and `reports.pages.charts`.
+"""
+
+import importlib
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pandas as pd
+from pydantic import TypeAdapter, ValidationError
+
+from paperdesk.data.dataset import DataSet
+from paperdesk.engine.settings import AccountSettings
+from paperdesk.errors import InputError, unknown_name
+from paperdesk.market.market import Market
+from paperdesk.progress import say
+from paperdesk.reports.account import Account
+from paperdesk.reports.biases import Biases
+from paperdesk.reports.pages.document import Document as Findings
+from paperdesk.research.studies import STUDIES
+from paperdesk.scheduler.plan import Plan
+from paperdesk.scheduler.replay import run_backtest
+from paperdesk.spreadsheets import to_csv
+from paperdesk.store.accounts import all_accounts
+from paperdesk.store.ledger import Ledger
+from paperdesk.workspace import Home, Workspace, atomic_path
+
+__all__ = ["Findings", "Run", "study"]
+
+_T = TypeVar("_T")
+
+
+def _read(key: str, given: object, kind: type[_T]) -> _T:
+    try:
+        return TypeAdapter(kind).validate_python(given)
+    except ValidationError as error:
+        raise InputError(f"Setting {key!r} is {given!r}: {error.errors()[0]['msg']}.") from None
+
+
+@dataclass
+class Run:
+    """What the user asked for. `start` and `end` are None unless given; `settings` is `--set`, as text."""
+
+    name: str
+    data: str
+    workspace: Workspace
+    quick: bool = False
+    start: date | None = None
+    end: date | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    device: str = "auto"
+    jobs: int | None = None
+    accounts: dict[str, Account] = field(default_factory=dict)  # by label, as they are run
+    _markets: dict[str, Market] = field(default_factory=dict)
+
+    @property
+    def market(self) -> Market:
+        """The whole data set, whatever `start` and `end` say, loaded once."""
+        return self.market_of(self.data)
+
+    def take(self, key: str, default: _T) -> _T:
+        """Remove a setting that is the study's and not its strategy's, read as the type of its default."""
+        return _read(key, self.settings.pop(key, default), type(default))
+
+    def take_seeds(self, default: int) -> range:
+        """As many as the `seeds` setting asks for, so far apart that no two ensembles share a member."""
+        count = self.take("seeds", default)
+        ensemble = _read("ensemble", self.settings.get("ensemble", 1), int)
+        for key, value in (("seeds", count), ("ensemble", ensemble)):
+            if not 1 <= value <= 100:
+                raise InputError(f"Setting {key!r} is {value}. Give a number from 1 to 100.")
+        return range(self.seed, self.seed + count * ensemble, ensemble)
+
+    def refuse(self, *keys: str, remedy: str = "use `paperdesk backtest`") -> None:
+        """These settings, which the study chooses itself."""
+        for key in keys:
+            if key in self.settings:
+                raise InputError(f"The study chooses {key!r} itself. Leave it out, or {remedy}.")
+
+    def backtest(
+        self, label: str, strategy: str, settings: Mapping[str, Any] | None = None, **options: Any
+    ) -> Account:
+        """Replay into the ledger, or reuse the account of an earlier run with the same settings and data.
+
+        `options` are `paperdesk.backtest`'s, and override the run's data, start, end, seed and device. The
+        run's `settings` are not applied: merge them in where they belong.
+        """
+        own = {key: getattr(self, key) for key in ("data", "start", "end", "seed", "device")}
+        asked = AccountSettings.of(own | options | {"strategy": strategy, "settings": dict(settings or {})})
+        plan = Plan.new(asked, self.workspace, self.market_of(asked.data))
+        # The name holds all that decides the result, so no account is ever replaced.
+        name = f"{self.name}.{label[:60]}.{plan.identity()[:10]}"
+        with Ledger.open(self.workspace) as ledger:
+            done = any(account.name == name for account in all_accounts(ledger))
+        self.say(f"{'Reusing' if done else 'Running'} {label}")
+        if not done:
+            run_backtest(self.workspace, name, asked, jobs=self.jobs, market=plan.market)
+        self.accounts[label] = Account(name, self.workspace)
+        return self.accounts[label]
+
+    def say(self, step: str) -> None:
+        """A line of progress."""
+        say(f"{self.name}: {step}")
+
+    def market_of(self, data: str) -> Market:
+        if data not in self._markets:
+            self._markets[data] = Market(DataSet(self.workspace, data).version())
+        return self._markets[data]
+
+
+def study(
+    name: str,
+    data: str,
+    *,
+    quick: bool = False,
+    out: str | Path | None = None,
+    start: date | str | None = None,
+    end: date | str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    device: str | None = None,
+    jobs: int | None = None,
+    home: Home = None,
+) -> Findings:
+    """Run a paper's study. Its `tables` are also written to the folder `out`, as CSV, beside `index.html`.
+
+    The default folder is the workspace's `studies/NAME-DATA`, with `-quick` added for a quick run.
+    """
+    if name not in STUDIES:
+        raise unknown_name("study", name, STUDIES)
+    options = {"data": data, "start": start, "end": end, "seed": seed, "device": device}
+    asked = AccountSettings.of(options | {"strategy": name})
+    workspace = Workspace.at(home)
+    chosen = asked.model_dump(include={"start", "end", "seed", "device"})
+    run = Run(name, data, workspace, quick, settings=dict(settings or {}), jobs=jobs, **chosen)
+    span = f"{run.market.date(0)} to {run.market.date(-1)}"
+    folder = Path(out or workspace.root / "studies" / f"{name}-{data}{'-quick' * quick}").expanduser()
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Give --out a folder.")
+
+    found: Findings = importlib.import_module(f"{__package__}.{STUDIES[name]}").study(run)
+    words = [word for key, value in options.items() if value is not None for word in (f"--{key}", str(value))]
+    words += [word for key, value in (settings or {}).items() for word in ("--set", f"{key}={value}")]
+    found.facts["Command"] = shlex.join(["paperdesk", "study", name, *words, *["--quick"] * quick])
+    found.facts["Data"] = f"{data}, {span}"
+    _add_caveats(found, run)
+    for table, frame in found.tables.items():
+        with atomic_path(folder / f"{table}.csv") as scratch:
+            to_csv(frame, scratch)
+    found.write(folder / "index.html")
+    run.say(f"Wrote {folder / 'index.html'}, and the tables beside it as CSV")
+    return found
+
+
+def _add_caveats(found: Findings, run: Run) -> None:
+    records = {label: account.record for label, account in run.accounts.items()}
+    found.warnings += [
+        f"The account of {label} was liquidated on {own.last_day}, so its figures end there."
+        for label, own in records.items()
+        if own.status == "liquidated"
+    ]
+    found.warnings += ["A quick run: it shows that the study works, not what it finds."] * run.quick
+    first = min((own.start for own in records.values()), default=run.start)
+    last = max((own.last_day or own.start for own in records.values()), default=run.end)
+    found.warnings += Biases(run.market).between(first, last)
+    if records:
+        used = pd.DataFrame({"run": list(records), "account": [own.name for own in records.values()]})
+        note = "Look into one with `paperdesk report ACCOUNT`."
+        found.table("accounts", "Accounts in the ledger", used, note=note)

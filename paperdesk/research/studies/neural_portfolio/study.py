@@ -1,0 +1,214 @@
+"""The neural portfolio paper's experiment: its forecasts, its risk, and its portfolios against baselines."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.errors import InputError
+from paperdesk.reports.account import Account
+from paperdesk.reports.pages import charts
+from paperdesk.reports.significance import sharpe_test
+from paperdesk.research.studies.common import AS_PAPER, by_row, side_by_side
+from paperdesk.research.studies.framework import Findings, Run
+from paperdesk.research.studies.neural_portfolio import measures
+from paperdesk.research.studies.neural_portfolio.measures import DAYS_A_YEAR
+
+_EQUAL, _HISTORICAL, _NEURAL, _HEADS = "equal-weight", "historical", "neural", "neural-heads"
+_NETWORKS = {_NEURAL: {}, _HEADS: {"risk": "heads"}, "neural-shrunk": {"risk": "shrunk"}}
+_ALLOCATORS = ("min-variance", "risk-parity", "hierarchical")
+_TEST_SPAN = (date(2020, 1, 1), date(2023, 12, 31))
+_QUICK_DAYS = timedelta(120)
+_PAPER_FORECAST = {"rmse": 0.0264, "mae": 0.0177, "direction": 0.5192}
+_PAPER_PORTFOLIOS = {_EQUAL: (0.2332, 0.7756), _HISTORICAL: (0.2062, 0.7474), _NEURAL: (0.3641, 0.9125)}
+_SUMMARY = ["annual_return", "volatility", "sharpe", "max_drawdown", "turnover"]
+_PERCENT = ["log_return", "mean_return", "annual_return", "volatility", "max_drawdown", "largest_weight"]
+
+
+@dataclass(frozen=True)
+class _Accounts:
+    """By portfolio, an account for each seed."""
+
+    as_paper: dict[str, list[Account]]
+    tradable: dict[str, list[Account]]
+    start: date
+    end: date
+
+
+def study(run: Run) -> Findings:
+    accounts = _run_accounts(run)
+    returns = measures.daily_log_returns(run.market).loc[: pd.Timestamp(accounts.end)]
+    returns = returns[measures.decided_weights(accounts.as_paper[_EQUAL][0]).columns]
+    found = Findings(
+        "Neural portfolio",
+        f"One LSTM forecasts the returns and risk of {returns.shape[1]} assets, and the long-only portfolio "
+        f"with the highest Sharpe ratio is held, from {accounts.start} to {accounts.end}. The paper's "
+        "figures are for ten US large caps from 2020 to 2023.",
+    )
+    _portfolios(found, run, accounts, returns.shift(-1))
+    _forecasts(found, run, accounts, returns.shift(-1))
+    _assets(found, _by_symbol(returns, run), accounts.start)
+    return found
+
+
+def _span(run: Run) -> tuple[date, date]:
+    """The paper's test years where the data has them and three before; else the last third of the data."""
+    first, last = run.market.date(0), run.market.date(-1)
+    end = min(run.end or last, last)
+    if first.year + 3 <= _TEST_SPAN[0].year <= end.year - 1 and not run.start:
+        start, end = _TEST_SPAN[0], end if run.end else min(end, _TEST_SPAN[1])
+    else:
+        start = run.start or date((end - (end - first) / 3).year + 1, 1, 1)
+    if not first < start < end - timedelta(60):
+        raise InputError(
+            f"The study needs two years of prices to train on and two months to test on, and {run.data!r} "
+            f"runs from {first} to {last}. Change --start or --end, or import more history."
+        )
+    return start, min(end, start + _QUICK_DAYS) if run.quick and not run.end else end
+
+
+def _run_accounts(run: Run) -> _Accounts:
+    seeds = len(run.take_seeds(1 if run.quick else 5))
+    run.refuse("learner", "risk", "allocator", "train_until", "schedule")
+    start, end = _span(run)
+    eve = run.market.date(run.market.row(start - timedelta(1)))
+    settings = ({"epochs": 2} if run.quick else {}) | run.settings
+    accounts = _Accounts({}, {}, start, end)
+
+    def trade(name: str, strategy: str, own: dict[str, Any], count: int = 1, as_paper: bool = True) -> None:
+        for seed in range(run.seed, run.seed + count):
+            label, common = f"{name}-{seed}" if count > 1 else name, {"seed": seed, "end": end}
+            tradable = run.backtest(f"tradable-{label}", strategy, own, start=start, **common)
+            accounts.tradable.setdefault(name, []).append(tradable)
+            if as_paper:
+                once = own if strategy == _EQUAL else own | {"train_until": eve}
+                paper = run.backtest(f"paper-{label}", strategy, once, start=eve, **AS_PAPER, **common)
+                accounts.as_paper.setdefault(name, []).append(paper)
+
+    # First, since it refuses unsuitable data without training anything.
+    trade(_HISTORICAL, "neural-portfolio", settings | {"learner": "historical"})
+    trade(_EQUAL, _EQUAL, {"symbols": settings.get("symbols", ())})
+    for name, risk in _NETWORKS.items():
+        trade(name, "neural-portfolio", settings | risk, seeds)
+    for name in _ALLOCATORS[: 1 if run.quick else None]:
+        trade(name, "neural-portfolio", settings | {"risk": "shrunk", "allocator": name}, as_paper=False)
+    return accounts
+
+
+def _portfolios(found: Findings, run: Run, accounts: _Accounts, following: pd.DataFrame) -> None:
+    records, sides = [], {"as paper": accounts.as_paper, "tradable": accounts.tradable}
+    for convention, side in sides.items():
+        equal = side[_EQUAL][0].between(accounts.start).performance.excess_returns
+        for name, own in side.items():
+            for seed, account in enumerate(own, run.seed):
+                weights, performance = (
+                    measures.decided_weights(account),
+                    account.between(accounts.start).performance,
+                )
+                records.append(
+                    {"convention": convention, "portfolio": name, "seed": seed}
+                    | (measures.averaged_log_measures(weights, following) if convention == "as paper" else {})
+                    | {"mean_return": DAYS_A_YEAR * performance.returns.mean()}
+                    | pd.Series(performance.figures())[_SUMMARY].to_dict()
+                    | {"largest_weight": weights.max(axis=1).mean()}
+                    | {"p_value": sharpe_test(performance.excess_returns, equal, seed=run.seed).p_value}
+                )
+    runs = pd.DataFrame(records).set_index(["convention", "portfolio", "seed"])
+    grouped = runs.groupby(["convention", "portfolio"], sort=False)
+    means = grouped.mean().drop(columns="p_value")
+    means["sharpe_min"], means["sharpe_max"] = grouped["sharpe"].min(), grouped["sharpe"].max()
+
+    headline = {
+        name: side_by_side(
+            {"return": paper[0], "sharpe": paper[1]},
+            means.loc["as paper", name][["log_return", "log_sharpe"]].set_axis(["return", "sharpe"]),
+            means.loc["tradable", name][["mean_return", "sharpe"]].set_axis(["return", "sharpe"]),
+        ).rename(lambda measure, name=name: f"{name} {measure}")
+        for name, paper in _PAPER_PORTFOLIOS.items()
+    }
+    found.table(
+        "headline",
+        "The paper and ours",
+        pd.concat(headline.values()),
+        [f"{name} return" for name in headline],
+        "Returns are 252 times the daily mean, and networks' figures are means over seeds. As paper: one "
+        "fit, free fills at the decision's close, and a weighted mean of log returns, which nobody earns. "
+        "Tradable: a refit each January, fills at the next price, 2 bp, and the account's own returns.",
+    )
+    found.table(
+        "portfolios",
+        "Every portfolio",
+        means,
+        _PERCENT,
+        "The log columns are the paper's measures; the rest are the accounts'. The least and greatest Sharpe "
+        "ratios are over seeds. skfolio's allocators work from shrunk history.",
+    )
+    for convention, side in sides.items():
+        growth = {name: own[0].equity / own[0].performance.starting_equity for name, own in side.items()}
+        chart = charts.lines(pd.DataFrame(growth), log=True)
+        found.figure(f"Growth of 1, {convention}", chart, "The first seed.", half=True)
+    held = {name: measures.decided_weights(own[0]).mean() for name, own in accounts.tradable.items()}
+    held_by_symbol = _by_symbol(pd.DataFrame(held).T.fillna(0), run)
+    found.figure("Mean weights, tradable", charts.heat_map(held_by_symbol, percent=True), "The first seed.")
+    note = "The p-value is Ledoit and Wolf's, two-sided, for a Sharpe ratio that differs from equal weight's."
+    found.table("seeds", "Each account", runs, _PERCENT, note)
+
+
+def _forecasts(found: Findings, run: Run, accounts: _Accounts, following: pd.DataFrame) -> None:
+    forecasts = {
+        name: [measures.means_and_volatilities(own, run.market) for own in accounts.as_paper[name]]
+        for name in (_NEURAL, _HEADS, _HISTORICAL)
+    }
+    errors = {
+        name: pd.DataFrame(measures.forecast_errors(means, following) for means, _ in own).mean().to_dict()
+        for name, own in forecasts.items()
+    }
+    errors = {"paper": _PAPER_FORECAST} | errors | measures.naive_errors(forecasts[_NEURAL][0][0], following)
+    found.heading("Forecasts")
+    found.table(
+        "forecasts",
+        "The next day's log return",
+        by_row(errors, "forecast"),
+        ["rmse", "mae", "direction"],
+        "A forecast shows skill only where it beats zero's errors and the hit rate of always up.",
+    )
+    risks = {"rolling": forecasts[_NEURAL], "heads": forecasts[_HEADS], "constant": forecasts[_HISTORICAL]}
+    fit = {
+        name: pd.DataFrame(measures.volatility_errors(risk, following) for _, risk in own).mean()
+        for name, own in risks.items()
+    }
+    found.table(
+        "volatility",
+        "Volatility",
+        by_row(fit, "forecast"),
+        note=f"Realised is over the next {measures.REALISED_DAYS} days. A lower QLIKE is better. Rolling is "
+        "the paper's section 3.3, in which the network plays no part.",
+    )
+    curves = {name: own[0][1] for name, own in risks.items()}
+    curves["realised"] = measures.realised_volatility(following).reindex_like(curves["rolling"])
+    annual = pd.DataFrame({name: own.mean(axis=1) for name, own in curves.items()}) * DAYS_A_YEAR**0.5
+    note = "Annual, and the mean over the assets; the first seed."
+    found.figure("Predicted and realised volatility", charts.lines(annual, percent=True), note)
+
+
+def _assets(found: Findings, returns: pd.DataFrame, start: date) -> None:
+    found.heading("The assets")
+    shared_days = returns.dropna()
+    table = shared_days.agg(["mean", "std"]).T.sort_index().rename_axis("symbol")
+    note = f"On the {len(shared_days):,} days that all have, up to the end of the test."
+    found.table("assets", "Daily log returns", table, note=note)
+    correlation = returns[returns.index < pd.Timestamp(start)].corr().round(2)
+    found.figure("Correlations before the test", charts.heat_map(correlation))
+    found.figure("Growth of 1", charts.lines(np.exp(returns.cumsum()), log=True), half=True)
+    rolling = returns.rolling(30).std() * DAYS_A_YEAR**0.5
+    found.figure(
+        "30-day volatility", charts.lines(rolling[table.index[0]], percent=True), table.index[0], half=True
+    )
+
+
+def _by_symbol(frame: pd.DataFrame, run: Run) -> pd.DataFrame:
+    """A security whose ticker another has since taken keeps its id."""
+    tickers = pd.Series(run.market.tickers(-1), run.market.securities)
+    return frame.rename(columns=tickers.drop_duplicates(keep=False))

@@ -1,0 +1,135 @@
+"""One live account's turn: book the days that are due, one a transaction, and say what holds it up."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from loguru import logger
+
+from paperdesk.engine.gates import set_aside
+from paperdesk.engine.handler import DayHandler
+from paperdesk.engine.records import Incident, Journal
+from paperdesk.market.market import Market
+from paperdesk.scheduler.changes import settings_after
+from paperdesk.scheduler.data_feed import Snapshot, held_back
+from paperdesk.scheduler.data_versions import price_checksum
+from paperdesk.scheduler.plan import rows_between
+from paperdesk.scheduler.recovery import Recovery
+from paperdesk.scheduler.timetable import reaches, staleness
+from paperdesk.store.accounts import RUNNING, AccountRecord, set_status
+from paperdesk.store.changes import refresh_status
+from paperdesk.store.health import queue_alert
+
+MAY_PASS = ("stale", "coverage")  # without a person, when the vendor catches up
+_RETRIED = ("coverage", "forecast", "model")
+_ROUTINE = ("limit", "order_size")  # limits doing what they were set to do
+
+
+class Trouble(NamedTuple):
+    kind: str
+    message: str
+
+
+class AccountRun:
+    """A `dry` one is given a copy of the ledger, and sends nothing."""
+
+    def __init__(self, recovery: Recovery, dry: bool) -> None:
+        self._recovery, self._ledger, self._dry = recovery, recovery.ledger, dry
+        self.days = 0
+        self.come_back: datetime | None = None  # to send what waits for the open
+
+    @property
+    def account(self) -> AccountRecord:
+        return self._recovery.account
+
+    def run(self, data: Snapshot) -> Trouble | None:
+        trouble = self._book_days(data)
+        if trouble and trouble.kind in MAY_PASS and data.failure:
+            return trouble._replace(message=f"{trouble.message} {data.failure}")
+        return trouble
+
+    def _book_days(self, data: Snapshot) -> Trouble | None:
+        account, version, settings = self.account, data.version, settings_after(self.account, [])
+        market, last_bar = None, account.last_day
+        if last_bar is None or last_bar < data.until:  # else no day can be due, so no price is loaded
+            market = self._recovery.markets(version.name, version.number, data.until)
+            last_bar = market.date(-1)
+        ends = settings.end is not None and reaches(version.about, last_bar, settings.end)
+        stale = None if ends or account.start > data.due else staleness(version, last_bar, data.due)
+        revision = held_back(self._recovery.workspace, version)
+        if market:
+            rows = rows_between(market, settings, account.last_day)
+            stop = min(rows.stop, revision.first_row(market)) if revision else rows.stop
+            for row in range(rows.start, stop):
+                newest = row == len(market.days) - 1 and not stale
+                if gate := self._book_day(market, range(row, stop), newest and not ends, not newest):
+                    return Trouble(gate.kind, f"{gate.message} The day waits, and will be tried again.")
+                if self.account.status not in RUNNING:
+                    return None
+        if revision and (stale or revision.first_day <= last_bar):
+            return Trouble("revision", revision.message)
+        if ends:
+            with self._ledger.transaction():
+                set_status(self._ledger, self.account, "finished", self.account.reason)
+        return Trouble("stale", stale) if stale else self._failed_retraining()
+
+    def _book_day(self, market: Market, rows: range, may_wait: bool, caught_up: bool) -> Incident | None:
+        """The first of the rows. With `may_wait`, a shut gate leaves it unbooked for the next try."""
+        row, ledger, recovery = rows[0], self._ledger, self._recovery
+        handler, day = self._begin(market, rows), market.date(row)
+        if thin := handler.gates.stops.get(row):
+            if may_wait:
+                return thin
+        elif missing := set_aside(market, row):
+            handler.gates.note(missing)
+        self._process(handler, row)
+        journal = handler.take_journal()
+        gates = [own for own in journal.incidents if own.stopped and own.kind in _RETRIED]
+        if may_wait and gates:
+            return gates[0]
+        prices = price_checksum(market, row, not self.account.last_day, self.account.fill)
+        with ledger.transaction():
+            recovery.write(journal)
+            recovery.account = refresh_status(ledger, recovery.account)
+            ledger.execute(
+                "INSERT INTO live_days (account_id, date, caught_up, prices) VALUES (?, ?, ?, ?)",
+                [self.account.id, str(day), caught_up, prices],
+            )
+            self._record(handler, row)
+            news = self._news(journal)
+            for kind, message in news.items():
+                if kind != "summary" or len(rows) == 1:
+                    queue_alert(ledger, self.account, day, kind, message)
+        for kind, message in news.items():
+            logger.log("INFO" if kind == "summary" else "WARNING", "{}: {}", self.account.name, message)
+        self.days += 1
+        return None
+
+    def _begin(self, market: Market, rows: range) -> DayHandler:
+        return self._recovery.begin(market, rows[0], rows)
+
+    def _process(self, handler: DayHandler, row: int) -> None:
+        handler.process(row)
+
+    def _record(self, handler: DayHandler, row: int) -> None:
+        """What an outside broker adds to the day's transaction."""
+
+    def _news(self, journal: Journal) -> dict[str, str]:
+        result = journal.activity.days[-1]
+        day = journal.market.date(result.row)
+        news = {own.kind: own.message for own in journal.incidents if own.kind not in _ROUTINE}
+        if journal.liquidated:
+            news["liquidated"] = f"Liquidated on {day}; {journal.liquidated}."
+        waiting = sum(len(own.orders.ids) for own in journal.activity.outcomes if own.status == "open")
+        news["summary"] = (
+            f"{day}: equity {result.equity:,.2f}, PnL {result.pnl:+,.2f}, {result.fills} fills, "
+            f"{waiting} orders for the next session. The account is {self.account.status}."
+        )
+        return news
+
+    def _failed_retraining(self) -> Trouble | None:
+        message = self._ledger.value(
+            """SELECT message FROM incidents WHERE account_id = :id AND kind = 'model'
+               AND date >= (SELECT max(date) FROM decisions WHERE account_id = :id) ORDER BY date DESC""",
+            {"id": self.account.id},
+        )
+        return Trouble("retraining", message) if message else None

@@ -1,0 +1,144 @@
+"""What a new version of the data says about days that are already booked.
+
+Those days stay as they are. The next day takes the correction, once, so that no false gain or loss remains.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date
+from fractions import Fraction
+from functools import cache
+from math import prod
+
+import numpy as np
+
+from paperdesk.accounting.bookkeeper import BookKeeper
+from paperdesk.accounting.corporate_actions import split_name
+from paperdesk.accounting.records import Booking
+from paperdesk.market.actions import ENDINGS, Action, exact_ratio, payout
+from paperdesk.market.market import Market
+
+_SAME = 1e-6  # prices closer than this differ by rounding
+_SAME_RAW = 1e-3  # vendors round real prices differently, and never re-base them by so little
+_Key = tuple[int, int, str]  # the row and column in the new market, and the kind
+
+
+class Corrections:
+    """`old` is the data that the last day was booked on, and ends on that day."""
+
+    def __init__(
+        self,
+        keeper: BookKeeper,
+        old: Market,
+        new: Market,
+        row: int,
+        held_before: Callable[[date], Mapping[str, float]],
+    ) -> None:
+        self._keeper, self._book = keeper, keeper.book
+        self._old, self._new, self._row = old, new, row
+        self._held_before = cache(held_before)
+        self._rows = new.dates.searchsorted(old.dates).clip(max=row - 1)
+        self._columns = [new.column_of.get(security, -1) for security in old.securities]
+
+    def book(self) -> None:
+        """Call it before the open."""
+        rebased = set()
+        for own, column in self._rebased():
+            self._rebase(own, column)
+            rebased.add(column)
+        was, now = self._actions(self._old), self._actions(self._new)
+        changed = [key for key in was.keys() | now.keys() if was.get(key) != now.get(key)]
+        for key in sorted(changed, key=lambda own: (own[:2], own[2] != "split", own[2])):
+            then, column, kind = key
+            unpriced_split = kind == "split" and np.isnan(self._new.close[then : self._row, column]).all()
+            if column not in rebased or kind in ENDINGS or unpriced_split:  # `_rebase` has paid for the rest
+                self._correct(key, was.get(key), now.get(key))
+
+    def _rebased(self) -> Iterator[tuple[int, int]]:
+        """The old and the new column of each security whose history has moved from its first bar on."""
+        old, new = self._old, self._new
+        firsts = np.searchsorted(old.listed, np.arange(len(old.securities)), "right")
+        moves = new.close[self._rows[firsts], self._columns] / old.close[firsts, np.arange(len(firsts))]
+        for own in np.flatnonzero(abs(moves - 1) > (_SAME_RAW if new.raw else _SAME)).tolist():
+            if (column := self._columns[own]) >= 0:
+                yield own, column
+
+    def _rebase(self, own: int, column: int) -> None:
+        old, new = self._old, self._new
+        ratios = new.close[self._rows, column] / old.close[:, own]
+        bars = np.flatnonzero(~np.isnan(ratios))
+        ratios, rows = ratios[bars], self._rows[bars]
+        if abs(ratios[-1] - 1) > _SAME:
+            note = f"a re-basing of its prices by {ratios[-1]:.6g}"
+            self._keeper.corporate.rescale(self._row, column, _fraction(1 / ratios[-1]), note)
+        # Where the total returns part, the new version has a split or a dividend that the old one lacked.
+        was, now = (
+            growth[1:] / growth[:-1]
+            for growth in (old.panel("growth")[bars, own], new.panel("growth")[rows, column])
+        )
+        parted = abs(now / was - 1) > (_SAME_RAW if new.raw else _SAME)
+        parted &= rows[1:] != new.end_rows.get(column)  # an ending is corrected on its own
+        owed = held = 0.0
+        for eve in np.flatnonzero(parted).tolist():
+            if shares := self._held(rows[eve + 1], column):
+                held = shares
+                owed += shares * old.close[bars[eve], own] * (now[eve] - was[eve])
+        if owed:
+            note = "a split or dividend that its re-based prices took in late"
+            self._book.enter(Booking(self._row, column, "adjustment", 0.0, float(owed), held, note))
+
+    def _actions(self, market: Market) -> dict[_Key, tuple[float, float]]:
+        """The terms of each action up to the last day booked."""
+        new = market is self._new
+        return {
+            (row if new else int(self._rows[row]), column, action.kind): (action.value, action.ratio)
+            for row, own in market.actions.items()
+            if not new or row < self._row
+            for action in own
+            if (column := action.column if new else self._columns[action.column]) >= 0
+        }
+
+    def _correct(self, key: _Key, was: tuple[float, float] | None, now: tuple[float, float] | None) -> None:
+        then, column, kind = key
+        corporate, row, closes = self._keeper.corporate, self._row, self._new.close[self._row - 1]
+        held, when = self._held(then, column), f"of {self._new.date(then)}, learned late"
+        halted = np.isnan(self._new.close[then:row, column]).all()
+        if kind == "split":
+            before, after = (exact_ratio(terms[0] if terms else 1) for terms in (was, now))
+            self._split(then, column, held * float(before), after / before, when)
+        elif kind == "dividend" and held:
+            held *= self._splits(column, then, then + 1)
+            extra = (now[0] if now else 0) - (was[0] if was else 0)
+            self._book.enter(Booking(row, column, kind, 0.0, held * extra, held, f"{extra:g} a share {when}"))
+            if halted:
+                corporate.mark_down(column, extra)
+        elif was is None and kind in ENDINGS:
+            corporate.at_close(row, [self._action(key)], closes)
+        elif was is None and kind == "spinoff" and held:
+            corporate.spin_off(row, self._action(key), held, closes)
+            if halted:
+                corporate.mark_down(column, payout(self._action(key), closes))
+
+    def _split(self, then: int, column: int, held: float, ratio: Fraction, when: str) -> None:
+        corporate, name = self._keeper.corporate, f"{when}: {split_name(ratio)}"
+        since = self._new.close[then : self._row, column]
+        if np.isnan(since).all():
+            corporate.rescale(self._row, column, ratio, name)
+        elif held:
+            held *= self._splits(column, then + 1, self._row)
+            booked = self._book.marks[column] if self._book.shares[column] else since[~np.isnan(since)][-1]
+            corporate.split_late(self._row, column, held, ratio, float(booked), name)
+
+    def _splits(self, column: int, first: int, stop: int) -> float:
+        actions = (action for row in range(first, stop) for action in self._new.actions.get(row, ()))
+        return prod(own.value for own in actions if (own.kind, own.column) == ("split", column))
+
+    def _action(self, key: _Key) -> Action:
+        return next(own for own in self._new.actions[key[0]] if (own.column, own.kind) == key[1:])
+
+    def _held(self, row: int, column: int) -> float:
+        return self._held_before(self._new.date(row)).get(self._new.securities[column], 0.0)
+
+
+def _fraction(ratio: float) -> Fraction:
+    """So that a re-basing by exactly 2 leaves no odd share, whatever the rounding of floats."""
+    return Fraction(ratio).limit_denominator(10**7)

@@ -1,0 +1,88 @@
+"""Opening a live account."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Floats, Ints
+from paperdesk.engine.settings import AccountSettings
+from paperdesk.errors import InputError
+from paperdesk.market.view import MarketView
+from paperdesk.scheduler.changes import check_broker_allows
+from paperdesk.scheduler.plan import Plan
+from paperdesk.store.accounts import add_account, check_name
+from paperdesk.store.ledger import Ledger
+from paperdesk.store.tickets import save_link
+from paperdesk.strategies.ranking import Ranking
+from paperdesk.strategies.registry import can_be_reloaded
+from paperdesk.workspace import Workspace
+
+
+def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> Plan:
+    """With no start, the account's first day is the data's latest."""
+    if not can_be_reloaded(settings.strategy):
+        raise InputError(
+            "A live account reloads its strategy every day. Put the class at the top of a .py file."
+        )
+    with Ledger.open(workspace) as ledger:
+        check_name(ledger, name)
+        plan, link = Plan.new(settings, workspace), None
+        start = settings.start or plan.market.date(-1)
+        if settings.end and settings.end < start:
+            raise InputError(f"The account would start on {start}, after its end. Give an earlier --start.")
+        plan = plan.with_settings(start=start)
+        check_broker_allows(plan.settings)
+        _check_trainable(plan)
+        if settings.broker == "alpaca":
+            from paperdesk.scheduler.outside.reconciling import first_link
+
+            link, cash = first_link(ledger, plan, "cash" in settings.model_fields_set)
+            plan = plan.with_settings(cash=cash)
+        with ledger.transaction():
+            stored = plan.settings.model_dump(mode="json")
+            account = add_account(ledger, name, "live", plan.market.about.frequency, stored)
+            if link:
+                save_link(ledger, account, link)
+    return plan
+
+
+def _check_trainable(plan: Plan) -> None:
+    """A first decision that falls within the data must have the history that its model needs."""
+    model, market = plan.strategy.model(), plan.market
+    due = market.decision_days(plan.strategy.schedule)
+    first = next((row for row in plan.rows() if due[row]), None)
+    if model and first is not None:
+        try:
+            model.training_rows(MarketView(market, first).until(model.cutoff(market.date(first))))
+        except InputError as error:
+            raise InputError(f"{error} Give a later --start, or add earlier history.") from None
+
+
+def unaffordable(plan: Plan) -> pd.DataFrame:
+    """The names of which the starting cash buys no whole share, and the capital that would buy one."""
+    market = plan.market
+    row = min(plan.first_row, len(market.days) - 1)
+    columns, weights = _first_weights(plan, row)
+    prices = market.close[row, columns]
+    with np.errstate(divide="ignore"):
+        capital = np.ceil(prices / abs(weights))
+    short = (weights != 0) & (capital > plan.settings.cash) & (not plan.settings.fractional)
+    names = {"symbol": market.tickers(row)[columns], "price": prices, "weight": weights, "capital": capital}
+    return pd.DataFrame(names)[short].sort_values("capital", ascending=False, ignore_index=True)
+
+
+def _first_weights(plan: Plan, row: int) -> tuple[Ints, Floats]:
+    """The first decision's, where that needs no training; else what any member would get."""
+    strategy = plan.strategy
+    if strategy.model() is None:
+        with suppress(InputError):  # the runner will report it
+            if decided := plan.with_settings(decide_now=True).handler().decide(row):
+                return decided.targets.columns, decided.targets.weights
+    members = np.flatnonzero(MarketView(plan.market, row).universe)
+    weight = 1 / max(len(members), 1)
+    if isinstance(strategy, Ranking):
+        legs = [leg for leg in (strategy.long, strategy.short) if leg]
+        count = int(len(members) * strategy.fraction) if strategy.fraction else strategy.top
+        weight = min(legs, default=0) / max(1, min(count, len(members) // max(len(legs), 1)))
+    return members, np.full(len(members), weight)

@@ -1,0 +1,134 @@
+"""Taking an account on from its last booked day. The runner, a dry run and `verify` all do it here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from functools import partial
+
+from paperdesk.accounting.records import Booking
+from paperdesk.data.dataset import DataSet
+from paperdesk.engine.handler import DayHandler, first_checkpoint
+from paperdesk.engine.records import Change, Checkpoint, Incident, Journal
+from paperdesk.errors import listed
+from paperdesk.market.market import Market
+from paperdesk.scheduler.changes import settings_after
+from paperdesk.scheduler.corrections import Corrections
+from paperdesk.scheduler.data_versions import Markets, only_adds_after
+from paperdesk.scheduler.plan import Plan
+from paperdesk.store.accounts import AccountRecord, account_by_id
+from paperdesk.store.changes import changes_of, mark_applied
+from paperdesk.store.checkpoints import held_before, load_checkpoint
+from paperdesk.store.journal import write_journal
+from paperdesk.store.ledger import Ledger
+from paperdesk.workspace import Workspace
+
+
+@dataclass
+class Recovery:
+    """`begin` each day, have the handler process it, and `write` the journal whenever it suits."""
+
+    ledger: Ledger
+    workspace: Workspace
+    account: AccountRecord
+    markets: Markets
+    make_handler: Callable[[Plan, Checkpoint], DayHandler]
+    handler: DayHandler | None = None
+    _taken: dict[int, date] = field(default_factory=dict)  # the changes that the next journal applies
+
+    def begin(self, market: Market, row: int, ahead: Sequence[int] = ()) -> DayHandler:
+        """That day's handler, with every change that is due. A new one prepares for the days `ahead`."""
+        day = market.date(row)
+        due = [
+            change
+            for change in changes_of(self.ledger, self.account)
+            if not change.applied_on and change.id not in self._taken and (change.start or day) <= day
+        ]
+        if due or self.handler is None or self.handler.market is not market:
+            self.flush()
+            self.handler = self._restart(market, row, due)
+            self._taken = {change.id: day for change in due}
+            if len(ahead) > 1:
+                self.handler.prepare(ahead)
+        return self.handler
+
+    def flush(self) -> None:
+        if self.handler and self.handler.keeper.book.activity.days:
+            with self.ledger.transaction():
+                self.write(self.handler.take_journal())
+
+    def write(self, journal: Journal) -> None:
+        """Call it inside a transaction."""
+        write_journal(self.ledger, self.account, journal)
+        mark_applied(self.ledger, self.account, self._taken)
+        self.account, self._taken = account_by_id(self.ledger, self.account.id), {}
+
+    def _restart(self, market: Market, row: int, due: list[Change]) -> DayHandler:
+        ledger, account = self.ledger, self.account
+        applied = [change for change in changes_of(ledger, account) if change.applied_on]
+        plan = Plan.stored(settings_after(account, [*applied, *due]), self.workspace, market)
+        checkpoint = load_checkpoint(ledger, account, market) or first_checkpoint(plan.settings)
+        if checkpoint.model and not self._same_model(plan, applied, checkpoint):
+            checkpoint.model = None
+        state = checkpoint.state
+        for change in due:
+            state.take(change)
+        handler = self.make_handler(plan, checkpoint)
+        for change in due:
+            if change.kind == "settle":
+                _settle(handler, row, change)
+        if account.last_day:
+            self._book_corrections(handler, checkpoint, row, account.last_day)
+        book = handler.keeper.book
+        halted = state.halted and not state.flattening
+        if book.waiting and (halted or any(change.kind == "halt" for change in due)):
+            book.withdraw(row, "cancelled", "the account was halted")
+            state.owe_target()
+        # At Alpaca this session is over, so the closing orders wait for the day's decision.
+        if state.closing and not state.halted and account.broker != "alpaca":
+            handler.keeper.flatten(row)
+        return handler
+
+    def _same_model(self, plan: Plan, applied: list[Change], checkpoint: Checkpoint) -> bool:
+        """Whether the settings still ask for the model that the last decision used."""
+        decided = checkpoint.last_decision or date.min
+        then = settings_after(self.account, [c for c in applied if (c.applied_on or date.max) <= decided])
+        if then == plan.settings:
+            return True
+        model = Plan.stored(then, self.workspace, plan.market).strategy.model()
+        return (then.seed, model) == (plan.settings.seed, plan.strategy.model())
+
+    def _book_corrections(
+        self, handler: DayHandler, checkpoint: Checkpoint, row: int, last_day: date
+    ) -> None:
+        ledger, account, market, book = self.ledger, self.account, handler.market, handler.keeper.book
+        booked_on = ledger.value(
+            "SELECT data_version FROM days WHERE account_id = ? AND date = ?", [account.id, str(last_day)]
+        )
+        if booked_on == handler.versions.data:
+            return
+        earlier = len(book.activity.bookings)
+        for former, column, shares, price in checkpoint.renamed:
+            for sign, under in ((-1, former), (1, "")):
+                moved = (sign * shares, -sign * shares * price, shares, "a rename, learned late", under)
+                book.activity.bookings.append(Booking(row, column, "rename", *moved))
+        if checkpoint.renamed and book.waiting:
+            book.withdraw(row, "cancelled", "a rename was learned late")
+            checkpoint.state.owe_target()
+        was, now = map(DataSet(self.workspace, account.data).version, (booked_on, handler.versions.data))
+        if not only_adds_after(last_day, was, now, ("bars", "events")):
+            old = self.markets(account.data, booked_on, last_day)
+            Corrections(handler.keeper, old, market, row, partial(held_before, ledger, account)).book()
+        if late := book.activity.bookings[earlier:]:
+            names = sorted({f"{market.tickers(row)[own.column]} ({own.kind})" for own in late})
+            handler.gates.note(Incident(row, "late", f"Booked today, for earlier days: {listed(names)}."))
+
+
+def _settle(handler: DayHandler, row: int, change: Change) -> None:
+    """Take on the broker's holdings at the last price, so that equity does not move."""
+    book, market = handler.keeper.book, handler.market
+    for security, (shares, last_price) in change.details["positions"].items():
+        column = market.column_of[security]
+        held = float(book.shares[column])
+        price = book.marks[column] = float(book.marks[column]) if held else last_price
+        note = "to agree with the broker"
+        book.enter(Booking(row, column, "settlement", shares, -shares * price, held or shares, note))

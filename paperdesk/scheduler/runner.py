@@ -1,0 +1,179 @@
+"""The runner: it visits every live account with whatever is due, and notes how each was left."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from functools import partial
+
+import pandas as pd
+from filelock import FileLock, Timeout
+from loguru import logger
+
+from paperdesk.data.dataset import DataSet
+from paperdesk.errors import InputError
+from paperdesk.scheduler.account_run import MAY_PASS, AccountRun, Trouble
+from paperdesk.scheduler.alerts import Alerts, heartbeat
+from paperdesk.scheduler.control import find_live, live_accounts
+from paperdesk.scheduler.data_feed import DataFeed, Snapshot
+from paperdesk.scheduler.failures import describe_error, log_error
+from paperdesk.scheduler.plan import Plan
+from paperdesk.scheduler.recovery import Recovery
+from paperdesk.scheduler.timetable import next_retry, patience_ends, runs_around
+from paperdesk.store.accounts import AccountRecord, account_by_id
+from paperdesk.store.backups import scratch_ledger
+from paperdesk.store.health import Health, all_is_well, last_change, planned_run, queue_alert, record_health
+from paperdesk.store.ledger import Ledger
+from paperdesk.workspace import Workspace
+
+_BROKER_RETRY = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Progress:
+    account: str
+    days: int
+    last_day: date | None
+    status: str
+    error: str | None
+    trouble: str | None  # what stops new orders, short of an error
+
+
+def only_runner(workspace: Workspace) -> AbstractContextManager[object]:
+    """The system drops the lock when its process dies, so a crash leaves none behind."""
+    try:
+        return FileLock(workspace.root / ".runner.lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another `paperdesk run` is at work on {workspace.root}. Stop it first.") from None
+
+
+class Runner:
+    """With `as_of`, that day's close is every account's clock, and nothing is pulled."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        clock: Callable[[], datetime],
+        jobs: int | None = None,
+        as_of: date | None = None,
+    ) -> None:
+        self.workspace, self.clock, self._as_of = workspace, clock, as_of
+        # Unattended, a fit that crashes must not take the other accounts with it.
+        self._make_handler = partial(Plan.handler, jobs=jobs, trains_apart=as_of is None and jobs != 1)
+        self._alerts = Alerts()
+
+    def planned_runs(self) -> dict[str, datetime]:
+        """When each account is next due."""
+        with Ledger.open(self.workspace) as ledger:
+            return {
+                own.name: planned_run(ledger, own, self._latest_version(own)) or self.clock()
+                for own in live_accounts(ledger)
+            }
+
+    def run(self, names: list[str] | None = None) -> list[Progress]:
+        """Bring the accounts, or all, up to date. One's failure stops no other."""
+        with Ledger.open(self.workspace) as ledger:
+            feed = DataFeed(ledger, self.workspace, self.clock, self._as_of)
+            results = [self._serve(ledger, own, feed) for own in self._chosen(ledger, names)]
+            try:
+                self._alerts.deliver(ledger)
+            except Exception as error:
+                log_error("Alerts", error)
+            if results and not any(own.error or own.trouble for own in results) and all_is_well(ledger):
+                heartbeat()
+        return results
+
+    def dry_run(self, names: list[str] | None = None) -> pd.DataFrame:
+        """The orders of each account's newest day. An account that fails has one row, with its error."""
+        rows = []
+        with Ledger.open(self.workspace) as ledger:
+            feed = DataFeed(ledger, self.workspace, self.clock, self._as_of)
+            for account in self._chosen(ledger, names):
+                try:
+                    rows += self._dry_orders(account, feed)
+                except Exception as failure:
+                    rows.append({"account": account.name, "error": log_error(account.name, failure)})
+        table = pd.DataFrame(rows, columns=["account", "date", "symbol", "quantity", "error"])
+        return table.astype({"date": "M8[us]"})
+
+    def _dry_orders(self, account: AccountRecord, feed: DataFeed) -> list[dict[str, object]]:
+        self._check_clock(account)
+        with scratch_ledger(self.workspace, account) as scratch:
+            run = self._run(scratch, account_by_id(scratch, account.id), feed, dry=True)
+            if trouble := run.run(feed.data(account.data)):
+                logger.warning("{}: {}", account.name, trouble.message)
+            orders = scratch.execute(
+                """SELECT name AS account, date, symbol, quantity FROM orders JOIN accounts ON date = last_day
+                   WHERE orders.kind = 'trade' ORDER BY orders.id"""
+            )
+            return [dict(order) for order in orders]
+
+    def _chosen(self, ledger: Ledger, names: list[str] | None) -> list[AccountRecord]:
+        for name in names or ():
+            self._check_clock(find_live(ledger, name))
+        return [own for own in live_accounts(ledger) if names is None or own.name in names]
+
+    def _check_clock(self, account: AccountRecord) -> None:
+        if self._as_of and account.broker == "alpaca":
+            raise InputError(f"{account.name!r} trades at Alpaca, which has no past. Run it without --as-of.")
+
+    def _run(self, ledger: Ledger, account: AccountRecord, feed: DataFeed, dry: bool = False) -> AccountRun:
+        recovery = Recovery(ledger, self.workspace, account, feed.markets, self._make_handler)
+        if account.broker != "alpaca":
+            return AccountRun(recovery, dry)
+        from paperdesk.scheduler.outside.account_run import OutsideAccountRun
+
+        return OutsideAccountRun(recovery, dry)
+
+    def _serve(self, ledger: Ledger, account: AccountRecord, feed: DataFeed) -> Progress:
+        run, changes = self._run(ledger, account, feed), last_change(ledger, account)
+        data = trouble = error = None
+        try:
+            self._check_clock(account)
+            trouble = run.run(data := feed.data(account.data))
+        except Exception as failure:
+            error = log_error(account.name, failure)
+        try:
+            if not (self._as_of and account.broker == "alpaca"):
+                with ledger.transaction():
+                    self._record(ledger, run, data, changes, Trouble("error", error) if error else trouble)
+            account = account_by_id(ledger, account.id)
+        except Exception as failure:
+            error = error or describe_error(failure)
+            logger.error("{}: its status was not recorded. {}", account.name, describe_error(failure))
+        said = trouble.message if trouble else account.reason if account.status != "active" else None
+        return Progress(account.name, run.days, account.last_day, account.status, error, said)
+
+    def _record(
+        self, ledger: Ledger, run: AccountRun, data: Snapshot | None, changes: int, trouble: Trouble | None
+    ) -> None:
+        account, now = run.account, self.clock()
+        day, next_run, urgent_at = (self._as_of, None, now) if self._as_of else _plan(run, data, trouble, now)
+        if news := trouble or (Trouble("pull", data.failure) if data and data.failure else None):
+            is_new = queue_alert(ledger, account, day, *news)
+            if is_new and news.kind != "error":  # which is logged already
+                logger.warning("{}: {}", account.name, news.message)
+        version = data.version.number if data else self._latest_version(account)
+        problem = (trouble.message, urgent_at) if trouble else (None, None)
+        record_health(ledger, account, Health(now, self._as_of, version, changes, next_run, *problem))
+
+    def _latest_version(self, account: AccountRecord) -> int:
+        return DataSet(self.workspace, account.data).latest_number()
+
+
+def _plan(
+    run: AccountRun, data: Snapshot | None, trouble: Trouble | None, now: datetime
+) -> tuple[date, datetime, datetime]:
+    """The day of this run, the time of the account's next, and from when any trouble needs a person."""
+    calendar, kind = data.version.about.calendar if data else "XNYS", trouble and trouble.kind
+    # From when the data was fetched: a close may have passed during a long training.
+    last_run, coming_run = runs_around(calendar, data.fetched_at if data else now)
+    times = [coming_run]
+    if run.come_back:
+        times.append(max(run.come_back, now + timedelta(minutes=1)))
+    if trouble and kind != "retraining":  # which is tried again with the next decision
+        times.append(next_retry(last_run, now))
+    if kind == "error" and run.account.broker == "alpaca":
+        times.append(now + _BROKER_RETRY)
+    patient_until = patience_ends(calendar, last_run, run.account.last_day) if kind in MAY_PASS else None
+    return last_run.date(), min(times), patient_until or now

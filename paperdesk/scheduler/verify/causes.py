@@ -1,0 +1,123 @@
+"""From the ledger to a backtest on today's data, changing one thing at a time.
+
+Each step's first difference, and the PnL that it moves, belong to that one cause, so the parts add up.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import date
+from functools import partial
+from itertools import product
+from math import isnan
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.market.market import Market
+from paperdesk.scheduler.data_versions import price_fields
+from paperdesk.scheduler.verify.history import History
+from paperdesk.scheduler.verify.record import Record
+from paperdesk.scheduler.verify.replays import Variant, replay
+from paperdesk.store.accounts import find_account
+from paperdesk.store.backups import scratch_ledger
+from paperdesk.store.ledger import Ledger
+from paperdesk.workspace import Workspace
+
+_MISSED = ("missed", "reconcile")
+
+
+class Cause(NamedTuple):
+    cause: str
+    date: date
+    pnl_gap: float  # the account's PnL less the replay's
+    detail: str
+    as_known: bool = True  # False for data that was revised only afterwards
+
+
+def verify_account(workspace: Workspace, name: str) -> pd.DataFrame:
+    causes: list[Cause] = []
+    with Ledger.open(workspace) as ledger, ledger.transaction(write=False):
+        if (account := find_account(ledger, name)).last_day:
+            with scratch_ledger(workspace) as scratch:
+                history = History(workspace, ledger, account)
+                causes += _causes(history, partial(replay, history, scratch))
+    causes.sort(key=lambda own: (not own.as_known, own.date))
+    table = pd.DataFrame(causes, columns=Cause._fields)
+    return table.astype({"date": "M8[us]", "pnl_gap": float, "as_known": bool})
+
+
+def _causes(history: History, replay_as: Callable[[Variant], Record]) -> Iterator[Cause]:
+    found, booked, replayed = history.findings, Record(history.ledger, history.account), replay_as(Variant())
+    differs = booked.first_difference(replayed) is not None
+    own_models = replay_as(Variant(set(found.models))) if differs and found.models else replayed
+    rewritten = differs and (found.code or found.forecasts)
+    own_targets = replay_as(Variant(history.versions)) if rewritten else own_models
+
+    first = booked.first_difference(own_targets)
+    if found.prices and (not first or min(found.prices) <= first.day):
+        yield from _step("revised data", booked, own_targets, found.prices)
+    else:
+        if first and first.of_weights:
+            hint = "something that the strategy imports has changed, or the ledger was edited"
+            yield from _step("changed code", booked, own_targets, {first.day: hint})
+        else:
+            yield from _step("execution", booked, own_targets, {})
+        yield from _step("revised data", booked, booked, found.prices)
+    yield from _step("changed code", own_targets, own_models, found.forecasts, found.code)
+    yield from _step("another model", own_models, replayed, found.models)
+
+    missed = {day: own[kind] for day, own in history.stops.items() for kind in _MISSED if kind in own}
+    punctual = replay_as(Variant(misses_days=False)) if missed else replayed
+    yield from _step("a missed day", replayed, punctual, missed)
+
+    if history.spans != [history.on_todays_data]:
+        today = replay_as(Variant(misses_days=False, todays_data=True))
+        if punctual.first_difference(today):
+            price = _revised_price(history)
+            for cause in _step("revised data", punctual, today, price, name="a replay on today's data"):
+                yield cause._replace(as_known=False)
+
+
+def _step(
+    cause: str,
+    nearer: Record,
+    further: Record,
+    evidence: Mapping[date, str],
+    reasons: Mapping[date, str] | None = None,
+    name: str = "the replay",
+) -> Iterator[Cause]:
+    """`evidence` is a difference in itself. `reasons` only explain one in the books."""
+    first = nearer.first_difference(further)
+    day = min([*evidence, *([first.day] if first else [])], default=None)
+    if day is not None:
+        # A day that made no decision recorded no code, so the nearest one that did speaks for it.
+        reason = reasons[min(reasons, key=lambda own: abs(own - day))] if reasons else None
+        books = first and (
+            f"on {first.day}, {first.subject}: the account has {first.ours}, and {name} has {first.theirs}"
+        )
+        detail = "; ".join(part.rstrip(".") for part in (evidence.get(day), reason, books) if part)
+        gap = round(nearer.pnl() - further.pnl(), 2) + 0.0
+        yield Cause(cause, day, gap, f"{detail[0].upper()}{detail[1:]}.")
+
+
+def _revised_price(history: History) -> dict[date, str]:
+    """The first price of the account's days that has changed since, else the last close before them."""
+    now, fields = history.market(history.on_todays_data), price_fields(history.account.fill)[::-1]
+    for span in history.spans:
+        then = history.market(span)
+        if change := _first_change(then, now, range(then.row(span.first), len(then.days)), fields):
+            return change
+    then, start = history.market(history.spans[0]), history.spans[0].first
+    earlier = _first_change(then, now, reversed(range(then.row(start))), ["close"])
+    return {start: earlier.popitem()[1]} if earlier else {}
+
+
+def _first_change(then: Market, now: Market, rows: Iterable[int], fields: Iterable[str]) -> dict[date, str]:
+    columns = np.array([now.column_of.get(security, -1) for security in then.securities])
+    for row, name in product(rows, fields):
+        day = then.date(row)
+        known, latest = then.panel(name)[row], now.panel(name)[now.row(day), columns]
+        for column in np.flatnonzero((np.nan_to_num(known) != np.nan_to_num(latest)) & (columns >= 0)):
+            was, is_now = ("missing" if isnan(p) else f"{p:.10g}" for p in (known[column], latest[column]))
+            return {day: f"the {name} of {then.securities[column]} on {day} was {was}, and is now {is_now}"}
+    return {}

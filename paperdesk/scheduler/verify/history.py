@@ -1,0 +1,111 @@
+"""What the ledger recorded of an account's days, and the data that each was booked on."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import date
+from functools import cache
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from paperdesk.arrays import Floats
+from paperdesk.data.dataset import DataSet, Version
+from paperdesk.engine.records import RecordedModel
+from paperdesk.market.market import Market
+from paperdesk.market.view import MarketView
+from paperdesk.scheduler.data_versions import only_adds_after, recent_markets
+from paperdesk.signals.model import Forecaster
+from paperdesk.store.accounts import AccountRecord
+from paperdesk.store.ledger import Ledger
+from paperdesk.strategies.base import Targets
+from paperdesk.workspace import Workspace
+
+
+class Span(NamedTuple):
+    """Days that can be replayed on one version of the data."""
+
+    version: int
+    first: date
+    last: date
+
+
+@dataclass
+class Findings:
+    """What the replays noticed apart from the books, by day."""
+
+    prices: dict[date, str] = field(default_factory=dict)
+    models: dict[date, str] = field(default_factory=dict)
+    forecasts: dict[date, str] = field(default_factory=dict)
+    code: dict[date, str] = field(default_factory=dict)
+
+
+class History:
+    """Of an account with at least one day. Use it inside one transaction of the ledger."""
+
+    def __init__(self, workspace: Workspace, ledger: Ledger, account: AccountRecord) -> None:
+        self.workspace, self.ledger, self.account = workspace, ledger, account
+        self.markets = recent_markets(workspace)
+        self._version = cache(DataSet(workspace, account.data).version)
+        self.versions: dict[date, Version] = {
+            day: self._version(number) for day, number in self._by_day("data_version", "days").items()
+        }
+        self.on_todays_data = Span(self._version().number, min(self.versions), max(self.versions))
+        self.spans = self._spans()
+        self.code = self._by_day("code_version", "decisions")
+        self.checksums = self._by_day("prices", "live_days")
+        self.models = {
+            date.fromisoformat(day): RecordedModel(date.fromisoformat(cutoff), *own)
+            for day, cutoff, *own in ledger.execute(
+                """SELECT date, coalesce(cutoff, date), model_hash, model_checksum FROM decisions
+                   LEFT JOIN models ON hash = model_hash WHERE account_id = ? AND model_hash NOT NULL
+                   ORDER BY date""",
+                [account.id],
+            )
+        }
+        self.stops: dict[date, dict[str, str]] = defaultdict(dict)
+        for day, kind, message in ledger.execute(
+            "SELECT date, kind, message FROM incidents WHERE account_id = ? AND stopped", [account.id]
+        ):
+            self.stops[date.fromisoformat(day)][kind] = message
+        # The replays share these.
+        self.findings = Findings()
+        self.forecasters: dict[str, Forecaster] = {}
+        self.forecasts: dict[tuple[str, int, date], Floats] = {}  # by fit, data version and day
+
+    def market(self, span: Span) -> Market:
+        return self.markets(self.account.data, span.version, span.last)
+
+    def targets(self, view: MarketView, market: Market) -> Targets | None:
+        if view.date not in self.code:
+            return None
+        rows = self.ledger.execute(
+            "SELECT security, weight FROM targets WHERE account_id = ? AND date = ?",
+            [self.account.id, str(view.date)],
+        ).fetchall()
+        names = [security for security, _ in rows]
+        weights = np.array([weight for _, weight in rows], float)
+        columns = np.array([market.column_of.get(name, view.width) for name in names], np.intp)
+        known, kept = columns < view.width, np.isnan(weights)
+        unlisted = {names[n]: float(weights[n]) for n in np.flatnonzero(~known & ~kept)}
+        return Targets(columns[known & ~kept], weights[known & ~kept], columns[known & kept], unlisted)
+
+    def _spans(self) -> list[Span]:
+        """A version that only adds later days stands in for the one before, so that daily pulls load once."""
+        by_version = groupby(self.versions, lambda day: self.versions[day].number)
+        runs = [(number, list(days)) for number, days in by_version]
+        each = [Span(number, days[0], days[-1]) for number, days in runs]
+        spans = each[:1]
+        for span in [*each[1:], self.on_todays_data]:
+            before = spans[-1]
+            if only_adds_after(before.last, self._version(before.version), self._version(span.version)):
+                spans[-1] = span._replace(first=before.first)
+            elif span.last > before.last:
+                spans.append(span)
+        return spans
+
+    def _by_day(self, column: str, table: str) -> dict[date, Any]:
+        rows = self.ledger.execute(
+            f"SELECT date, {column} FROM {table} WHERE account_id = ? ORDER BY date", [self.account.id]
+        )
+        return {date.fromisoformat(day): value for day, value in rows}

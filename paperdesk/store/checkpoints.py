@@ -1,0 +1,95 @@
+"""Reading back the state that an account carries from one day to the next."""
+
+from collections import defaultdict
+from datetime import date
+from math import isnan
+from sqlite3 import Row
+
+import numpy as np
+
+from paperdesk.accounting.records import Opening, Orders, Positions
+from paperdesk.dates import day_number
+from paperdesk.engine.records import Checkpoint, RecordedModel, Renamed
+from paperdesk.errors import PaperdeskError
+from paperdesk.market.market import Market
+from paperdesk.store.accounts import AccountRecord
+from paperdesk.store.ledger import Ledger
+
+
+def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> Checkpoint | None:
+    """None before the first day."""
+    if account.last_day is None:
+        return None
+    key, last_row = {"id": account.id, "day": account.last_day.isoformat()}, market.row(account.last_day)
+
+    def column(entry: Row) -> int:
+        own = market.column_of.get(entry["security"])
+        if own is None or isnan(market.close[last_row, own]):
+            by_ticker = market.column(entry["symbol"], market.days[last_row])
+            own = own if by_ticker is None else by_ticker
+        if own is None:
+            raise PaperdeskError(
+                f"Data set {account.data!r} has no prices for {entry['symbol']}, which is held or on order. "
+                "Import them."
+            )
+        return own
+
+    shares: dict[int, float] = defaultdict(float)
+    prices, renamed = {}, []
+    for held in ledger.execute("SELECT * FROM positions WHERE account_id = :id AND date = :day", key):
+        own = column(held)
+        moved = market.securities[own] != held["security"]
+        if moved:
+            renamed.append(Renamed(held["security"], own, held["quantity"], held["price"]))
+        if moved or own not in prices:  # the new name has the later price
+            prices[own] = held["price"]
+        shares[own] += held["quantity"]
+
+    waiting = ledger.execute(
+        "SELECT * FROM orders INDEXED BY ix_orders_open WHERE account_id = :id AND closed_on IS NULL", key
+    ).fetchall()
+    orders = Orders(
+        np.array([order["id"] for order in waiting], np.intp),
+        np.array([market.row(date.fromisoformat(order["date"])) for order in waiting], np.intp),
+        np.array(list(map(column, waiting)), np.intp),
+        np.array([order["quantity"] for order in waiting]),
+        np.array([order["unfilled"] for order in waiting]),
+    )
+    day = ledger.execute("SELECT * FROM days WHERE account_id = :id AND date = :day", key).fetchone()
+    latest = ledger.execute(
+        """SELECT date, on_margin, hash, cutoff, model_checksum FROM decisions
+           LEFT JOIN models ON hash = model_hash WHERE account_id = :id ORDER BY date DESC LIMIT 1""",
+        key,
+    ).fetchone()
+    opening = Opening(
+        cash=day["cash"],
+        day=day_number(account.last_day),
+        overnight=(day["equity"], day["long_value"] + day["short_value"]),
+        positions=Positions(
+            last_row,
+            np.array(list(shares), np.intp),
+            np.array(list(shares.values()), float),
+            np.array([prices[own] for own in shares], float),
+        ),
+        waiting=orders.take(orders.columns.argsort()) if waiting else None,
+        on_margin=bool(latest and latest["on_margin"]),
+        next_order_id=(ledger.value("SELECT max(id) FROM orders WHERE account_id = :id", key) or 0) + 1,
+    )
+    if latest is None:
+        return Checkpoint(opening, account.state)
+    first = date.fromisoformat(ledger.value("SELECT min(date) FROM decisions WHERE account_id = :id", key))
+    model = latest["hash"] and RecordedModel(
+        date.fromisoformat(latest["cutoff"]), latest["hash"], latest["model_checksum"]
+    )
+    return Checkpoint(opening, account.state, first, date.fromisoformat(latest["date"]), model, renamed)
+
+
+def held_before(ledger: Ledger, account: AccountRecord, day: date) -> dict[str, float]:
+    """Shares by security at the last close booked before that day."""
+    return dict(
+        ledger.execute(
+            """SELECT security, quantity FROM positions WHERE account_id = :id
+               AND date = (SELECT max(date) FROM days WHERE account_id = :id AND date < :day)""",
+            {"id": account.id, "day": str(day)},
+        ).fetchall()
+    )

@@ -1,0 +1,124 @@
+"""Random markets, events and weights: the books tie, the brokers agree, and a restart changes nothing."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import paperdesk
+from paperdesk.accounting.costs import Costs
+from paperdesk.brokers.backtrader import BacktraderBroker
+from paperdesk.brokers.port import ReconciliationError
+from tests.markets import random_closes, store
+from tests.replays import Books, events, trade, weights_file
+
+DAYS, STOCKS = 40, 7
+
+
+def random_account(workspace, seed):
+    rng = np.random.default_rng(seed)
+    close = random_closes(DAYS, STOCKS, seed)
+    split = close * 0 + rng.choice([1, 2, 1.5, 0.1], close.shape, p=[0.96, 0.02, 0.01, 0.01])
+    close = close / split.cumprod()
+    missing = rng.random(close.shape) < 0.08
+    missing[rng.integers(10, DAYS) :, 1] = True
+    missing[: rng.integers(20), 2] = True
+    missing[:, 0] = missing[0, 3:] = False
+    close = close.mask(missing)
+    first, *_, a, b, c = close.columns
+    rows = rng.integers(5, DAYS, 3)
+    table = events(
+        close,
+        (rows[0], a, "delist", {"value": -rng.random()}),
+        (rows[1], b, "takeover", {"value": 5, "other": first, "ratio": 0.37}),
+        (rows[2], c, "spinoff", {"other": first, "ratio": 0.11}),
+    )
+    fields = {
+        "open": (close * rng.normal(1, 0.03, close.shape)).mask(rng.random(close.shape) < 0.05),
+        "volume": close * 0 + rng.integers(0, 50_000, close.shape),
+        "split": split,
+        "dividend": close * 0.01 * (rng.random(close.shape) < 0.05),
+    }
+    day = pd.Timestamp("2014-12-31")
+    rate = pd.DataFrame({"series": ["dtb3"], "date": day, "known": day, "value": 0.04})
+    store(workspace, close, basis="raw", fields=fields, events=table, macro=rate)
+
+    long_only = seed % 3 == 0
+    weights = {}
+    for row in np.flatnonzero(rng.random(DAYS) < 0.6):
+        drawn = rng.dirichlet(np.ones(STOCKS)) if long_only else rng.normal(0, 0.35, STOCKS)
+        named = zip(close.columns, drawn.tolist(), rng.random(STOCKS), strict=True)
+        weights[row] = {
+            symbol: "keep" if luck < 0.1 else weight for symbol, weight, luck in named if luck < 0.9
+        }
+    options = {
+        "cash": 100_000,
+        "fill": str(rng.choice(["next-open", "next-close", "same-close"])),
+        "cost": str(rng.choice(["5bps", "0.01/share"])),
+        "min_fee": float(rng.choice([0, 1])),
+        "slippage": "3bps",
+        "borrow": 0.02,
+        "fractional": bool(rng.random() < 0.3),
+        "max_volume": 0.02 if rng.random() < 0.3 else None,
+        "delist_after": 4,
+    }
+    return close, weights, options
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_books_tie_and_the_brokers_agree(workspace, seed):
+    close, weights, options = random_account(workspace, seed)
+    books = trade(workspace, close, weights, **options)
+    days, fills, orders, booked = books.days.set_index("date"), books.fills, books.orders, books.events
+
+    def by_day(amounts, rows):
+        return amounts.astype(float).groupby(rows["date"]).sum().reindex(days.index, fill_value=0)
+
+    def same(left, right):
+        np.testing.assert_allclose(left, right, rtol=0, atol=1e-6)
+
+    # Cash and holdings, rebuilt from the fills and events alone.
+    flows = by_day(booked["cash"], booked) - by_day(fills["quantity"] * fills["price"] + fills["fee"], fills)
+    same(days["cash"], 100_000 + (flows + days["interest"] - days["borrow"]).cumsum())
+    positions = books.positions
+    same(days["equity"], days["cash"] + by_day(positions["quantity"] * positions["price"], positions))
+    changes = pd.concat([fills, booked]).pivot_table("quantity", "date", "security", "sum").astype(float)
+    held = positions.pivot(index="date", columns="security", values="quantity")
+    rebuilt = changes.reindex(days.index).fillna(0).cumsum()
+    same(rebuilt, held.reindex_like(rebuilt).fillna(0))
+    lines = days.eval("price_pnl + dividends + interest - fees - slippage - borrow")
+    same(np.diff(days["equity"], prepend=100_000), lines)
+    filled = fills.groupby("order_id")["quantity"].sum().reindex(orders["id"], fill_value=0)
+    same(orders["quantity"] - orders["unfilled"], filled)
+    assert orders["id"].tolist() == list(range(1, len(orders) + 1))
+    assert orders.query("status not in ['filled', 'open']")["reason"].notna().all()
+    if not books.decisions["on_margin"].any():
+        assert days["cash"].min() >= 0
+
+    other = trade(workspace, close, weights, broker="backtrader", **options)
+    pd.testing.assert_frame_equal(books.fills, other.fills, rtol=0, atol=1e-4)
+    np.testing.assert_allclose(days["equity"], other.days["equity"], rtol=0, atol=0.005)
+
+
+@pytest.mark.parametrize("seed", range(100, 106))
+def test_restarting_every_day_changes_nothing(workspace, seed):
+    close, weights, options = random_account(workspace, seed)
+    options["broker"] = "backtrader" if seed % 3 == 1 else "paper"
+    replayed = trade(workspace, close, weights, **options)
+    settings = {"file": weights_file(workspace, close, weights)}
+    paperdesk.create_account("live", "weights", "test", settings=settings, start=close.index[0], **options)
+    for day in close.index:
+        assert paperdesk.run_once(day)["error"].isna().all()
+    for table in ("days", "orders", "fills", "events", "positions"):
+        live = getattr(Books("live", workspace), table)
+        pd.testing.assert_frame_equal(live, getattr(replayed, table), check_exact=True)
+
+
+def test_backtraders_books_are_really_compared():
+    broker = BacktraderBroker(Costs(rate=0.01))
+    broker.transfer(1000)
+    broker.match(17000, np.array([1]), np.array([5.0]), np.array([100.0]))
+    broker.reconcile(495, np.array([0, 5.0]))
+    with pytest.raises(ReconciliationError, match="cash"):
+        broker.reconcile(495.02, np.array([0, 5.0]))
+    with pytest.raises(ReconciliationError, match="positions"):
+        broker.reconcile(495, np.array([0, 4.0]))

@@ -1,0 +1,102 @@
+"""A year through APScheduler, on a fake clock, with everything that a year brings."""
+
+import gc
+import signal
+import weakref
+from datetime import datetime, timedelta
+
+import pandas as pd
+import psutil
+from apscheduler.executors import base as executors
+from apscheduler.schedulers import base as schedulers
+from apscheduler.schedulers import blocking
+
+import paperdesk
+from paperdesk.scheduler import clock
+from paperdesk.scheduler.runner import Runner
+from tests.scheduler.desks import assert_books_tie, books
+from tests.standins import World, serving
+
+CLOSURE, HALF_DAY, OUTAGE, VENDOR_DOWN = (
+    "2021-12-08",
+    "2021-11-26",
+    ("2021-06-08", "2021-06-11"),
+    "2021-12-14",
+)
+# Pulling takes most of the time, so the earlier months are stored beforehand, hidden by the clock alone.
+PULLED_UNTIL = "2021-11-12"
+
+
+def test_every_due_day_is_decided_once_and_verifies(workspace, monkeypatch, tmp_path):
+    world = World(list("ABCDE"), "2020-12-21", "2022-01-31", now=f"{PULLED_UNTIL} 17:00")
+    world.list("F")
+    world.close_market(CLOSURE)
+    world.split("A", "2021-11-17", 4)
+    world.dividend("B", "2021-07-07", 0.8)
+    world.take_over("C", "2021-12-02", 150)
+    memory, runs = [], []
+
+    class Now(datetime):
+        @classmethod
+        def now(cls, zone=None):
+            return world.now.astimezone(zone)
+
+    class Sleep(blocking.Event):
+        def wait(self, seconds):
+            if self.is_set():
+                return
+            world.now += timedelta(seconds=seconds)
+            today = f"{world.today:%F}"
+            if OUTAGE[0] <= today < OUTAGE[1]:  # the machine sleeps on
+                world.go_to(f"{OUTAGE[1]} 08:00")
+            world.faults.clear()
+            world.requests.clear()
+            if today == VENDOR_DOWN and pd.Timestamp(world.now).hour < 23:
+                world.fail("alpaca")
+            if today >= "2021-12-20" and "E" in world.members:
+                world.members["F"] = world.members.pop("E")
+            if len(memory) < (today >= "2021-03-01") + (today >= "2021-12-30"):
+                gc.collect()
+                # pandas prunes its dead weak references only now and then.
+                objects = sum(type(own) is not weakref.ref for own in gc.get_objects())
+                memory.append((psutil.Process().memory_info().rss, objects))
+            if world.today.year > 2021:
+                signal.raise_signal(signal.SIGTERM)
+
+    class Watched(Runner):
+        def run(self, names):
+            runs.append(f"{pd.Timestamp(world.now).tz_convert('America/New_York'):%F %R}")
+            return super().run(names)
+
+    for module in (schedulers, executors):
+        monkeypatch.setattr(module, "datetime", Now)
+    monkeypatch.setattr(blocking, "Event", Sleep)
+    monkeypatch.setattr(clock, "LONGEST_SLEEP", timedelta(days=5))
+    with serving(world, monkeypatch, tmp_path):
+        options = {"source": "alpaca", "start": "2020-12-21", "forget": ["DTB3"], "now": world.now}
+        paperdesk.pull_data("test", universe="sp500", **options)
+        start = world.go_to("2021-01-04 17:00").date()
+        paperdesk.create_account("live", "equal-weight", "test", start=start)
+        paperdesk.create_account(
+            "monthly", "equal-weight", "test", settings={"schedule": "monthly"}, start=start, end="2021-02-28"
+        )
+        clock.serve(Watched(workspace, lambda: world.now))
+
+    live, sessions = books(), [f"{day:%F}" for day in world.days if day.year == 2021]
+    sessions.remove(CLOSURE)
+    assert live.decisions["date"].tolist() == live.days["date"].tolist() == sessions
+    assert books("monthly").decisions["date"].tolist() == ["2021-01-29", "2021-02-26"]
+    assert live.live_days.query("caught_up == 1")["date"].tolist() == ["2021-06-08", "2021-06-09"]
+    for moment in ("03-12 16:30", "03-15 16:30", "11-05 16:30", "11-08 16:30", f"{HALF_DAY[5:]} 13:30"):
+        assert [run for run in runs if run.startswith(f"2021-{moment[:5]}")] == [f"2021-{moment}"]
+    assert live.alerts.query("kind == 'stale'")["date"].tolist() == [CLOSURE, VENDOR_DOWN]
+
+    assert live.events[["symbol", "kind"]].values.tolist() == [["B", "dividend"], ["A", "split"]]
+    assert live.fills.query("symbol == 'C'").iloc[-1][["price", "position"]].tolist() == [150, 0]
+    assert live.positions.query("date == '2021-12-31'")["symbol"].tolist() == list("ABDF")
+    assert_books_tie(live)
+    assert not paperdesk.status(now=world.now)["needs_person"].any()
+    assert paperdesk.verify("live").empty
+    (bytes_in_march, objects_in_march), (bytes_in_december, objects_in_december) = memory
+    assert bytes_in_december - bytes_in_march < 25e6
+    assert objects_in_december - objects_in_march < 2_000
