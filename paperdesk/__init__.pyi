@@ -44,7 +44,7 @@ from .market.calendar import Schedule as Schedule
 from .market.view import MarketView as MarketView
 from .reports.account import Account as Account
 from .reports.dashboard.server import serve as serve
-from .reports.tear_sheet.sheet import report as report
+from .reports.tear_sheet import report as report
 from .research.studies.framework import study as study
 from .signals.cluster import cluster as cluster
 from .signals.cross_section import EstimatorModel as EstimatorModel

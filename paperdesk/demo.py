@@ -14,7 +14,7 @@ from paperdesk.data.importer import import_data
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
-from paperdesk.reports.tear_sheet.sheet import report
+from paperdesk.reports.tear_sheet import report
 from paperdesk.workspace import Home, Workspace, atomic_path
 
 DATA, BACKTEST, LIVE = "demo-stocks", "demo-backtest", "demo-live"

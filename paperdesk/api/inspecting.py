@@ -127,7 +127,7 @@ def compare(
     *accounts: str | Account, start: DateLike = None, end: DateLike = None, home: Home = None
 ) -> pd.DataFrame:
     """One row an account: the settings that differ, its metrics, and its Sharpe ratio against the first's."""
-    from paperdesk.reports.compare import compare_accounts
+    from paperdesk.reports.comparison import compare_accounts
 
     span = date_range(start, end)
     given = [own if isinstance(own, Account) else Account(own, Workspace.at(home)) for own in accounts]

@@ -10,7 +10,7 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
-from paperdesk.research.search import Grid
+from paperdesk.research.grid import Grid
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import run_backtest
 from paperdesk.store.ledger import Ledger
@@ -19,7 +19,7 @@ from paperdesk.workspace import Home, Workspace
 
 if TYPE_CHECKING:
     from paperdesk.reports.pages.document import Document
-    from paperdesk.research.audit.checks import Audit
+    from paperdesk.research.audit import Audit
     from paperdesk.research.sweep import Sweep
 
 Settings = Mapping[str, Any] | None
@@ -36,7 +36,7 @@ def audit(
     **options: Any,
 ) -> "Audit":
     """Refit with the future removed, and with it scrambled, and require the same decisions."""
-    from paperdesk.research.audit.checks import run_audit
+    from paperdesk.research.audit import run_audit
 
     return run_audit(Workspace.at(home), account_settings(strategy, data, settings, options), cuts, jobs)
 

@@ -27,7 +27,7 @@ def why(
         show(trails, form)
         return
     from paperdesk.reports.display import cell, sections
-    from paperdesk.reports.why.trails import STEPS
+    from paperdesk.reports.why import STEPS
 
     first = trails.iloc[0]
     lines = [

@@ -92,8 +92,7 @@ def show_document(found: "Document", form: Format) -> None:
     """JSON is one object of tables by name. CSV is the first table, since the others are files already."""
     import pandas as pd
 
-    from paperdesk.reports.pages.cells import cells, is_numeric
-    from paperdesk.reports.pages.document import Table
+    from paperdesk.reports.pages.tables import Table, cells, is_numeric
 
     for warning in found.warnings:
         say(warning)

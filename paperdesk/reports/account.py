@@ -123,7 +123,7 @@ class Account:
 
     def why(self, symbol: str, date: date | str) -> pd.DataFrame:
         """Why the symbol was or was not traded that day: a row for each order or decision concerned."""
-        from paperdesk.reports.why.trails import explain
+        from paperdesk.reports.why import explain
 
         with self.between().read() as rows:
             return explain(rows, self.workspace, symbol, to_date(date))

@@ -11,9 +11,9 @@ from paperdesk.arrays import Floats, Ints
 from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
-from paperdesk.reports.ranks import centred_ranks, row_correlation
+from paperdesk.reports.model_outputs import scores_in, stored_outputs
 from paperdesk.reports.settings import settings_in_force
-from paperdesk.reports.stored import scores_in, stored_outputs
+from paperdesk.reports.significance import centred_ranks, row_correlation
 from paperdesk.signals.saved import describe
 from paperdesk.store.queries.account import AccountRows
 from paperdesk.workspace import Workspace

@@ -14,7 +14,7 @@ from paperdesk.market.tables import current_rows
 from paperdesk.progress import say
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
-from paperdesk.research.outcomes import Scale, check_no_revision_waits, equity_of, held_up, returns_of
+from paperdesk.research.replays import Scale, check_no_revision_waits, equity_of, held_up, returns_of
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
 from paperdesk.workspace import Workspace

@@ -16,8 +16,8 @@ from paperdesk.market.market import Market
 from paperdesk.market.symbols import canonical
 from paperdesk.reports import metrics
 from paperdesk.research import overfitting
-from paperdesk.research.outcomes import Scale, check_no_revision_waits, returns_of
-from paperdesk.research.search import Grid, check_size, points
+from paperdesk.research.grid import Grid, check_size, points
+from paperdesk.research.replays import Scale, check_no_revision_waits, returns_of
 from paperdesk.research.trials import run_trials
 from paperdesk.scheduler.plan import Plan
 from paperdesk.store.ledger import Ledger

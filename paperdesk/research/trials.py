@@ -10,7 +10,7 @@ import pandas as pd
 
 from paperdesk.market.market import Market
 from paperdesk.progress import track
-from paperdesk.research.outcomes import MODEL_GATES, equity_of, held_up
+from paperdesk.research.replays import MODEL_GATES, equity_of, held_up
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay

@@ -3,7 +3,7 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from paperdesk.reports.biases import Biases
+from paperdesk.reports.caveats import Biases
 from tests.markets import market_of, random_closes
 
 

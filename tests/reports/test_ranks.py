@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from paperdesk.reports.ranks import centred_ranks
+from paperdesk.reports.significance import centred_ranks
 
 
 @pytest.mark.parametrize("shape", [(200, 400), (50, 3), (4, 1), (0, 5), (3, 0)])

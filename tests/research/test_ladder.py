@@ -6,7 +6,7 @@ import pytest
 
 import paperdesk
 from paperdesk.engine.records import Incident
-from paperdesk.research import outcomes
+from paperdesk.research import replays
 from tests.markets import random_closes, store
 
 
@@ -58,7 +58,7 @@ def test_a_replay_that_a_gate_held_up_is_never_judged_in_silence(workspace, monk
     assert "have none" in paperdesk.ladder("reversal", "test").warnings[-1]
     assert "have none" in paperdesk.sweep("reversal", "test").notes[0]
 
-    monkeypatch.setattr(outcomes, "waiting_revision", lambda *_: Incident(100, "revision", "It waits."))
+    monkeypatch.setattr(replays, "waiting_revision", lambda *_: Incident(100, "revision", "It waits."))
     for tool in (paperdesk.audit, paperdesk.ladder, paperdesk.sweep):
         with pytest.raises(paperdesk.InputError, match="It waits"):
             tool("reversal", "test")

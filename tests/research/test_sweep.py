@@ -9,7 +9,7 @@ import pytest
 
 import paperdesk
 from paperdesk.research import trials
-from paperdesk.research.search import points
+from paperdesk.research.grid import points
 from paperdesk.strategies.user_files import forget_user_files
 from tests.markets import random_closes, store
 

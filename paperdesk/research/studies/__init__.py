@@ -2,9 +2,9 @@
 
 # Name -> module in this package, which has a function `study(run)`. Each is imported only when it is used.
 STUDIES = {
-    "deep-pricing": "deep_pricing.study",
+    "deep-pricing": "deep_pricing",
     "market-timing": "market_timing.study",
-    "neural-portfolio": "neural_portfolio.study",
-    "sector-lstm": "sector_lstm.study",
+    "neural-portfolio": "neural_portfolio",
+    "sector-lstm": "sector_lstm",
     "takeuchi": "takeuchi",
 }

@@ -23,11 +23,11 @@ studies share are in `common`, `reports.forecasts`, `reports.significance` and `
 
 import importlib
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
@@ -38,7 +38,7 @@ from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
-from paperdesk.reports.biases import Biases
+from paperdesk.reports.caveats import Biases
 from paperdesk.reports.pages.document import Document as Findings
 from paperdesk.research.studies import STUDIES
 from paperdesk.scheduler.plan import Plan
@@ -191,3 +191,35 @@ def _add_caveats(found: Findings, run: Run) -> None:
         used = pd.DataFrame({"run": list(records), "account": [own.name for own in records.values()]})
         note = "Look into one with `paperdesk report ACCOUNT`."
         found.table("accounts", "Accounts in the ledger", used, note=note)
+
+
+Measures: TypeAlias = Mapping[str, Any] | pd.Series
+AS_PAPER = {"fill": "same-close", "cost": "0", "borrow": 0, "fractional": True}
+
+
+def by_row(rows: Mapping[Any, Measures], *names: str) -> pd.DataFrame:
+    """A row an entry. `names` name its key, or the parts of its key."""
+    return pd.DataFrame(rows).T.rename_axis(list(names))
+
+
+def by_year(dated: pd.Series | pd.DataFrame) -> Any:
+    """Grouped."""
+    return dated.groupby(dated.index.year.rename("year"))
+
+
+def side_by_side(
+    paper: Measures, conventions: Measures, tradable: Measures, measures: Sequence[str] | None = None
+) -> pd.DataFrame:
+    """A row a measure, by default those that the paper gives; a figure that a column lacks is left empty."""
+    columns = {"paper": paper, "ours_as_paper": conventions, "ours_tradable": tradable}
+    rows = pd.Index(measures or list(paper.keys()), name="measure")
+    return pd.DataFrame(
+        {name: [own.get(row) for row in rows] for name, own in columns.items()}, rows, dtype=float
+    )
+
+
+def seed_spread(by_seed: Mapping[int, Measures]) -> pd.DataFrame:
+    """A row a measure: its mean, standard deviation, least and greatest value over the seeds."""
+    values = pd.DataFrame({seed: dict(own) for seed, own in by_seed.items()}, dtype=float)
+    spread = values.agg(["mean", "std", "min", "max"], axis=1).assign(seeds=values.count(axis=1))
+    return spread.rename_axis("measure")

@@ -12,8 +12,15 @@ from paperdesk.reports.metrics import annual_return
 from paperdesk.reports.pages import charts
 from paperdesk.reports.significance import newey_west, sharpe_test
 from paperdesk.research.studies import spreads
-from paperdesk.research.studies.common import AS_PAPER, by_row, by_year, seed_spread, side_by_side
-from paperdesk.research.studies.framework import Findings, Run
+from paperdesk.research.studies.framework import (
+    AS_PAPER,
+    Findings,
+    Run,
+    by_row,
+    by_year,
+    seed_spread,
+    side_by_side,
+)
 from paperdesk.research.studies.spreads import Spread
 from paperdesk.signals.cross_section import above_median
 from paperdesk.signals.takeuchi.model import LEAST_YEARS

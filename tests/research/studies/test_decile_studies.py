@@ -5,7 +5,7 @@ import pytest
 import paperdesk
 from paperdesk.errors import InputError
 from paperdesk.reports.forecasts import Forecasts
-from paperdesk.research.studies.deep_pricing import measures
+from paperdesk.research.studies import deep_pricing
 from paperdesk.research.studies.takeuchi import confusion
 from paperdesk.signals.pricing.model import LEARNERS
 from tests.markets import store
@@ -61,7 +61,7 @@ def test_a_study_refuses_before_it_trains(name, workspace):
 
 def test_r_squared_is_against_zero():
     returns = pd.DataFrame([[1, -2, 3, 0, 2, np.nan]])
-    assert measures.r_squared(pd.DataFrame([[0.5, -1, 1, 0.5, 1, np.nan]]), returns) == pytest.approx(
+    assert deep_pricing.r_squared(pd.DataFrame([[0.5, -1, 1, 0.5, 1, np.nan]]), returns) == pytest.approx(
         1 - 6.5 / 18
     )
 

@@ -8,7 +8,7 @@ import pytest
 import paperdesk
 from paperdesk.reports.pages import charts
 from paperdesk.research.studies import STUDIES, framework
-from paperdesk.research.studies.common import seed_spread, side_by_side
+from paperdesk.research.studies.framework import seed_spread, side_by_side
 from tests.markets import random_closes, store
 
 

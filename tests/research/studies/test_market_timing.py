@@ -11,8 +11,7 @@ from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.research.studies.framework import Run, study
 from paperdesk.research.studies.market_timing import measures
-from paperdesk.research.studies.market_timing.cases import Case
-from paperdesk.research.studies.market_timing.data import paper_data
+from paperdesk.research.studies.market_timing.paper import Case, paper_data
 from paperdesk.signals.timing.model import TimingModel
 from tests.signals.timing.economy import MONTHLY, economy, released
 

@@ -5,7 +5,7 @@ import pytest
 from paperdesk.errors import InputError
 from paperdesk.reports.forecasts import Forecasts
 from paperdesk.research.studies.framework import study
-from paperdesk.research.studies.sector_lstm.measures import permutation_tests, skill
+from paperdesk.research.studies.sector_lstm import permutation_tests, skill
 from tests.markets import store
 from tests.signals.planted import planted_closes, sector_table
 

@@ -10,8 +10,8 @@ from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.reports.account import Account
 from paperdesk.reports.metrics import sharpe
+from paperdesk.reports.model_outputs import outputs_by_date
 from paperdesk.reports.significance import Inference, factor_loadings, newey_west
-from paperdesk.reports.stored import outputs_by_date
 from paperdesk.signals.timing.model import MONTHS_HELD, OUTPUTS, TimingModel, fund_column
 from paperdesk.signals.timing.predictors import Months
 

@@ -13,12 +13,16 @@ from paperdesk.data.dataset import DataSet, Version
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.view import MarketView
 from paperdesk.reports.pages import charts
-from paperdesk.research.studies.common import AS_PAPER, by_row
-from paperdesk.research.studies.framework import Findings, Run
+from paperdesk.research.studies.framework import AS_PAPER, Findings, Run, by_row
 from paperdesk.research.studies.market_timing import measures
-from paperdesk.research.studies.market_timing.cases import Case
-from paperdesk.research.studies.market_timing.data import macro_table, paper_data
-from paperdesk.research.studies.market_timing.paper import DRIVERS, PERCENT, paper_figures
+from paperdesk.research.studies.market_timing.paper import (
+    DRIVERS,
+    PERCENT,
+    Case,
+    macro_table,
+    paper_data,
+    paper_figures,
+)
 from paperdesk.signals.timing.model import MONTHS_HELD, NETWORKS, Learner, fund_column
 from paperdesk.strategies.market_timing import MarketTiming
 from paperdesk.strategies.registry import configure

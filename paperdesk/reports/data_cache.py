@@ -8,7 +8,7 @@ from paperdesk.data.dataset import DataSet, Version
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.reports.benchmark import EQUAL_WEIGHT, benchmark_returns, equal_weight_growth, on_dates
-from paperdesk.reports.biases import Biases
+from paperdesk.reports.caveats import Biases
 from paperdesk.reports.performance import Performance
 from paperdesk.workspace import Workspace
 

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.errors import InputError
+from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
+from paperdesk.reports.model_outputs import outputs_by_date
 from paperdesk.reports.pages import charts
 from paperdesk.reports.significance import sharpe_test
-from paperdesk.research.studies.common import AS_PAPER, by_row, side_by_side
-from paperdesk.research.studies.framework import Findings, Run
-from paperdesk.research.studies.neural_portfolio import measures
-from paperdesk.research.studies.neural_portfolio.measures import DAYS_A_YEAR
+from paperdesk.research.studies.framework import AS_PAPER, Findings, Run, by_row, side_by_side
+from paperdesk.signals.portfolio.moments import log_returns
 
 _EQUAL, _HISTORICAL, _NEURAL, _HEADS = "equal-weight", "historical", "neural", "neural-heads"
 _NETWORKS = {_NEURAL: {}, _HEADS: {"risk": "heads"}, "neural-shrunk": {"risk": "shrunk"}}
@@ -39,8 +39,8 @@ class _Accounts:
 
 def study(run: Run) -> Findings:
     accounts = _run_accounts(run)
-    returns = measures.daily_log_returns(run.market).loc[: pd.Timestamp(accounts.end)]
-    returns = returns[measures.decided_weights(accounts.as_paper[_EQUAL][0]).columns]
+    returns = daily_log_returns(run.market).loc[: pd.Timestamp(accounts.end)]
+    returns = returns[decided_weights(accounts.as_paper[_EQUAL][0]).columns]
     found = Findings(
         "Neural portfolio",
         f"One LSTM forecasts the returns and risk of {returns.shape[1]} assets, and the long-only portfolio "
@@ -104,12 +104,12 @@ def _portfolios(found: Findings, run: Run, accounts: _Accounts, following: pd.Da
         for name, own in side.items():
             for seed, account in enumerate(own, run.seed):
                 weights, performance = (
-                    measures.decided_weights(account),
+                    decided_weights(account),
                     account.between(accounts.start).performance,
                 )
                 records.append(
                     {"convention": convention, "portfolio": name, "seed": seed}
-                    | (measures.averaged_log_measures(weights, following) if convention == "as paper" else {})
+                    | (averaged_log_measures(weights, following) if convention == "as paper" else {})
                     | {"mean_return": DAYS_A_YEAR * performance.returns.mean()}
                     | pd.Series(performance.figures())[_SUMMARY].to_dict()
                     | {"largest_weight": weights.max(axis=1).mean()}
@@ -149,7 +149,7 @@ def _portfolios(found: Findings, run: Run, accounts: _Accounts, following: pd.Da
         growth = {name: own[0].equity / own[0].performance.starting_equity for name, own in side.items()}
         chart = charts.lines(pd.DataFrame(growth), log=True)
         found.figure(f"Growth of 1, {convention}", chart, "The first seed.", half=True)
-    held = {name: measures.decided_weights(own[0]).mean() for name, own in accounts.tradable.items()}
+    held = {name: decided_weights(own[0]).mean() for name, own in accounts.tradable.items()}
     held_by_symbol = _by_symbol(pd.DataFrame(held).T.fillna(0), run)
     found.figure("Mean weights, tradable", charts.heat_map(held_by_symbol, percent=True), "The first seed.")
     note = "The p-value is Ledoit and Wolf's, two-sided, for a Sharpe ratio that differs from equal weight's."
@@ -158,14 +158,14 @@ def _portfolios(found: Findings, run: Run, accounts: _Accounts, following: pd.Da
 
 def _forecasts(found: Findings, run: Run, accounts: _Accounts, following: pd.DataFrame) -> None:
     forecasts = {
-        name: [measures.means_and_volatilities(own, run.market) for own in accounts.as_paper[name]]
+        name: [means_and_volatilities(own, run.market) for own in accounts.as_paper[name]]
         for name in (_NEURAL, _HEADS, _HISTORICAL)
     }
     errors = {
-        name: pd.DataFrame(measures.forecast_errors(means, following) for means, _ in own).mean().to_dict()
+        name: pd.DataFrame(forecast_errors(means, following) for means, _ in own).mean().to_dict()
         for name, own in forecasts.items()
     }
-    errors = {"paper": _PAPER_FORECAST} | errors | measures.naive_errors(forecasts[_NEURAL][0][0], following)
+    errors = {"paper": _PAPER_FORECAST} | errors | naive_errors(forecasts[_NEURAL][0][0], following)
     found.heading("Forecasts")
     found.table(
         "forecasts",
@@ -176,18 +176,18 @@ def _forecasts(found: Findings, run: Run, accounts: _Accounts, following: pd.Dat
     )
     risks = {"rolling": forecasts[_NEURAL], "heads": forecasts[_HEADS], "constant": forecasts[_HISTORICAL]}
     fit = {
-        name: pd.DataFrame(measures.volatility_errors(risk, following) for _, risk in own).mean()
+        name: pd.DataFrame(volatility_errors(risk, following) for _, risk in own).mean()
         for name, own in risks.items()
     }
     found.table(
         "volatility",
         "Volatility",
         by_row(fit, "forecast"),
-        note=f"Realised is over the next {measures.REALISED_DAYS} days. A lower QLIKE is better. Rolling is "
+        note=f"Realised is over the next {REALISED_DAYS} days. A lower QLIKE is better. Rolling is "
         "the paper's section 3.3, in which the network plays no part.",
     )
     curves = {name: own[0][1] for name, own in risks.items()}
-    curves["realised"] = measures.realised_volatility(following).reindex_like(curves["rolling"])
+    curves["realised"] = realised_volatility(following).reindex_like(curves["rolling"])
     annual = pd.DataFrame({name: own.mean(axis=1) for name, own in curves.items()}) * DAYS_A_YEAR**0.5
     note = "Annual, and the mean over the assets; the first seed."
     found.figure("Predicted and realised volatility", charts.lines(annual, percent=True), note)
@@ -212,3 +212,76 @@ def _by_symbol(frame: pd.DataFrame, run: Run) -> pd.DataFrame:
     """A security whose ticker another has since taken keeps its id."""
     tickers = pd.Series(run.market.tickers(-1), run.market.securities)
     return frame.rename(columns=tickers.drop_duplicates(keep=False))
+
+
+DAYS_A_YEAR = 252
+REALISED_DAYS = 21
+
+
+def daily_log_returns(market: Market) -> pd.DataFrame:
+    dates = pd.DatetimeIndex(market.dates, name="date")
+    return pd.DataFrame(log_returns(market.panel("returns")), dates, market.securities)
+
+
+def decided_weights(account: Account) -> pd.DataFrame:
+    return account.targets.pivot(index="date", columns="security", values="weight").fillna(0)
+
+
+def averaged_log_measures(weights: pd.DataFrame, following: pd.DataFrame) -> dict[str, float]:
+    """The paper's table 2. A weighted mean of log returns is less than what the portfolio earns."""
+    daily = (weights * following.reindex_like(weights)).sum(axis=1, min_count=1)
+    return {
+        "log_return": DAYS_A_YEAR * daily.mean(),
+        "log_sharpe": DAYS_A_YEAR**0.5 * daily.mean() / daily.std(ddof=0),
+    }
+
+
+def means_and_volatilities(account: Account, market: Market) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """By decision date."""
+    rows = outputs_by_date(account.workspace, account.decisions.set_index("date")["model_hash"], market)
+    means, volatilities = (
+        pd.DataFrame({day: pd.Series(own[:, output]) for day, own in rows.items()})
+        .T.rename(columns=market.securities.item)
+        .dropna(axis=1, how="all")
+        for output in (0, 1)
+    )
+    return means, volatilities
+
+
+def forecast_errors(means: pd.DataFrame, following: pd.DataFrame) -> dict[str, float]:
+    """The paper's table 1, pooled over days and assets."""
+    forecast, actual = _pooled(means, following)
+    return {
+        "rmse": float(np.sqrt(((forecast - actual) ** 2).mean())),
+        "mae": float((forecast - actual).abs().mean()),
+        "direction": float((np.sign(forecast) == np.sign(actual)).mean()),
+    }
+
+
+def naive_errors(means: pd.DataFrame, following: pd.DataFrame) -> dict[str, dict[str, float]]:
+    """Of forecasts that know nothing, on the days and assets that `means` covers."""
+    zero = forecast_errors(means * 0, following)
+    up = forecast_errors(means * 0 + 1, following)
+    return {"zero": {"rmse": zero["rmse"], "mae": zero["mae"]}, "always up": {"direction": up["direction"]}}
+
+
+def realised_volatility(following: pd.DataFrame) -> pd.DataFrame:
+    """Over the days after each date, so that it shares none with a forecast made then."""
+    return following[::-1].rolling(REALISED_DAYS).std()[::-1]
+
+
+def volatility_errors(volatilities: pd.DataFrame, following: pd.DataFrame) -> dict[str, float]:
+    """QLIKE, against the next day's squared return, is lower where the forecast is better."""
+    forecast, actual = _pooled(volatilities, following)
+    predicted, realised = _pooled(volatilities, realised_volatility(following))
+    return {
+        "qlike": float((np.log(forecast**2) + (actual / forecast) ** 2).mean()),
+        "correlation": predicted.corr(realised),
+        "realised_over_predicted": realised.mean() / predicted.mean(),
+    }
+
+
+def _pooled(forecasts: pd.DataFrame, outcomes: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    pairs = pd.DataFrame({"forecast": forecasts.stack(), "outcome": outcomes.reindex_like(forecasts).stack()})
+    pairs = pairs.dropna()
+    return pairs["forecast"], pairs["outcome"]

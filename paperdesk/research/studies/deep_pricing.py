@@ -1,19 +1,20 @@
 """Zhang's comparison of ten models, on a long and a short span, and as accounts that refit yearly."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Days
+from paperdesk.reports.forecasts import Forecasts
 from paperdesk.reports.pages import charts
+from paperdesk.reports.significance import diebold_mariano
 from paperdesk.research.studies import spreads
-from paperdesk.research.studies.common import AS_PAPER, by_row, by_year, side_by_side
-from paperdesk.research.studies.deep_pricing import measures
-from paperdesk.research.studies.framework import Findings, Run
-from paperdesk.research.studies.spreads import Spread
+from paperdesk.research.studies.framework import AS_PAPER, Findings, Run, by_row, by_year, side_by_side
+from paperdesk.research.studies.spreads import Spread, return_measures
 from paperdesk.signals.pricing.model import LEARNERS, PricingModel
 
 _SHORT_MONTHS, _QUICK_MONTHS = 60, 120
@@ -78,7 +79,7 @@ def _spread(run: Run, label: str, learner: str, settings: dict[str, Any], **opti
 
 def _by_seed(models: Models) -> pd.DataFrame:
     rows = {
-        (learner, seed): measures.model_measures(own)
+        (learner, seed): model_measures(own)
         for learner, seeds in models.items()
         for seed, own in seeds.items()
     }
@@ -94,7 +95,7 @@ def _over_seeds(by_seed: pd.DataFrame) -> pd.DataFrame:
 def _models(found: Findings, accounts: _Accounts, tested: pd.PeriodIndex) -> None:
     long, short = _by_seed(accounts.long), _by_seed(accounts.short)
     default = PricingModel.learner
-    same_months = measures.model_measures(accounts.yearly[default], tested)
+    same_months = model_measures(accounts.yearly[default], tested)
     found.table(
         "headline",
         f"The paper and ours: {default}, on the long span's test months",
@@ -107,7 +108,7 @@ def _models(found: Findings, accounts: _Accounts, tested: pd.PeriodIndex) -> Non
     note = (
         "The margin is in out-of-sample R2, and is the mean over seeds. A claim holds where it is positive."
     )
-    found.table("claims", "The paper's findings", measures.claims(long, short), ["margin"], note)
+    found.table("claims", "The paper's findings", claims(long, short), ["margin"], note)
 
     found.heading("Out of sample")
     note = (
@@ -117,7 +118,7 @@ def _models(found: Findings, accounts: _Accounts, tested: pd.PeriodIndex) -> Non
     found.table("long_span", "Long span, as paper", _over_seeds(long), _PERCENT, note)
     note = "Five years, of which the test is six months: too few to tell models apart."
     found.table("short_span", "Short span, as paper", _over_seeds(short), _PERCENT, note)
-    yearly = by_row({name: measures.model_measures(own) for name, own in accounts.yearly.items()}, "model")
+    yearly = by_row({name: model_measures(own) for name, own in accounts.yearly.items()}, "model")
     found.table("yearly", "Refitted yearly, tradable", yearly, _PERCENT, "One seed.")
     r2 = pd.DataFrame(
         {"long": _over_seeds(long)["r2"], "short": _over_seeds(short)["r2"], "yearly": yearly["r2"]}
@@ -134,7 +135,7 @@ def _comparisons(found: Findings, accounts: _Accounts) -> None:
         "yearly": {name: [own] for name, own in accounts.yearly.items()},
     }
     for name, title in (("long", "Long span"), ("yearly", "Refitted yearly")):
-        found.table(f"diebold_mariano_{name}", title, measures.pairwise_tests(cases[name]))
+        found.table(f"diebold_mariano_{name}", title, pairwise_tests(cases[name]))
     correlations = pd.DataFrame(
         {name: own.forecasts.rank_correlation() for name, own in accounts.yearly.items()}
     )
@@ -147,7 +148,7 @@ def _portfolios(found: Findings, run: Run, accounts: _Accounts) -> None:
     legs, tables = {}, {}
     for name, seeds in accounts.long.items():
         every = [own.forecasts for own in seeds.values()]
-        tables[name] = pd.concat(map(measures.decile_table, every)).groupby("decile", sort=False).mean()
+        tables[name] = pd.concat(map(decile_table, every)).groupby("decile", sort=False).mean()
         realised = pd.concat([own.by_decile() for own in every]).groupby("month").mean()
         legs[f"{name} long"], legs[f"{name} short"] = realised[10], realised[1]
     market = spreads.market_returns(accounts.long["ols"][run.seed])
@@ -167,3 +168,70 @@ def _portfolios(found: Findings, run: Run, accounts: _Accounts) -> None:
         ["predicted", "realised", "deviation"],
         "Monthly excess returns, equally weighted, and the annual Sharpe ratio; means over seeds.",
     )
+
+
+_MEMORY = ["rnn-attention", "gru", "lstm", "transformer"]
+_CONVOLUTIONAL = ["cnn", "residual-cnn"]
+
+
+def r_squared(scores: pd.DataFrame, returns: pd.DataFrame) -> float:
+    """Gu, Kelly and Xiu's: pooled, and against a forecast of zero rather than the mean."""
+    return float(1 - np.nansum((returns - scores) ** 2) / np.nansum(returns**2))
+
+
+def model_measures(spread: Spread, months: pd.PeriodIndex | None = None) -> dict[str, float]:
+    frames = (spread.forecasts.scores, spread.forecasts.returns, spread.returns)
+    scores, returns, earned = (own if months is None else own[own.index.isin(months)] for own in frames)
+    level = (0 * scores).add(scores.mean(axis=1), axis=0)
+    return {
+        "r2": r_squared(scores, returns) if len(scores) else np.nan,
+        "r2_of_level": r_squared(level, returns) if len(scores) else np.nan,
+        "rank_correlation": Forecasts(scores, returns).rank_correlation().mean(),
+    } | return_measures(earned)
+
+
+def pairwise_tests(models: Mapping[str, Sequence[Spread]]) -> pd.DataFrame:
+    """On each month's mean squared error, over its stocks and over the model's seeds."""
+    errors = {
+        name: pd.concat([(own.forecasts.returns - own.forecasts.scores).pow(2).mean(axis=1) for own in seeds])
+        .groupby("month")
+        .mean()
+        for name, seeds in models.items()
+    }
+    names = list(errors)
+    table = pd.DataFrame(np.nan, pd.Index(names[:-1], name="model"), names[1:])
+    for row, column in combinations(names, 2):
+        table.loc[row, column] = diebold_mariano(errors[row], errors[column]).statistic
+    return table
+
+
+def decile_table(forecasts: Forecasts) -> pd.DataFrame:
+    predicted, realised = (
+        own.assign(spread=own[10] - own[1]).rename(columns=str)
+        for own in (forecasts.by_decile(forecasts.scores), forecasts.by_decile())
+    )
+    table = pd.DataFrame(
+        {"predicted": predicted.mean(), "realised": realised.mean(), "deviation": realised.std()}
+    )
+    return table.assign(sharpe=table["realised"] / table["deviation"] * 12**0.5).rename_axis("decile")
+
+
+def claims(long: pd.DataFrame, short: pd.DataFrame) -> pd.DataFrame:
+    """Each of the paper's findings as a difference in R2. The frames are indexed by model and seed."""
+    r2, short_r2 = (own["r2"].unstack("model") for own in (long, short))
+    networks = r2.drop(columns="ols")
+
+    def lead(names: list[str]) -> pd.Series:
+        return networks[names].mean(axis=1) - networks.drop(columns=names).mean(axis=1)
+
+    margins = pd.DataFrame(
+        {
+            "Every network beats OLS": networks.min(axis=1) - r2["ols"].mean(),
+            "Memory and attention beat the other networks": lead(_MEMORY),
+            "CNNs trail the other networks": -lead(_CONVOLUTIONAL),
+            "Skip connections help": (r2["residual-mlp"] - r2["mlp"] + r2["residual-cnn"] - r2["cnn"]) / 2,
+            "The short span beats the long": (short_r2[networks.columns] - networks).mean(axis=1),
+        }
+    )
+    table = {"margin": margins.mean(), "holds_in_seeds": (margins > 0).sum(), "seeds": margins.count()}
+    return pd.DataFrame(table).rename_axis("claim")

@@ -2,18 +2,29 @@
 
 import math
 import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
-
-from paperdesk.reports.pages.document import Table
 
 _SPELLINGS = {"p": "p", "t": "t", "pnl": "PnL", "r2": "R²", "sharpe": "Sharpe"}
 _INITIALS = re.compile(r"(cer|cnn|eh|gru|id|lstm|mae|mlp|mse|mspe|nn|ols|qlike|rmse|rnn)\d?")
 _UNGROUPED = ("year", "decade", "seed", "id", "order", "order_id", "fold", "decile")
 _STATISTICS = {"t": ".2f", "p_value": ".3f"}  # whatever the unit of their row
 _MOST_DECIMALS = 6
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    title: str
+    frame: pd.DataFrame
+    percent: Collection[str] = ()
+    note: str = ""
+    half: bool = False
+    links: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column, an address a row
 
 
 def label(name: str) -> str:

@@ -1,1 +1,0 @@
-"""Why a symbol was or was not traded on a day."""

@@ -1,0 +1,301 @@
+"""A replay from nothing, and the first decision at which two differ."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Floats, Ints, Texts
+from paperdesk.engine.records import Journal, SizedTargets
+from paperdesk.engine.settings import AccountSettings
+from paperdesk.errors import InputError
+from paperdesk.market.market import Market
+from paperdesk.progress import say
+from paperdesk.reports.model_outputs import stored_outputs
+from paperdesk.research.altered_data import Alteration, altered
+from paperdesk.research.replays import check_no_revision_waits, held_up
+from paperdesk.scheduler.failures import describe_error
+from paperdesk.scheduler.plan import Plan
+from paperdesk.scheduler.replay import replay
+from paperdesk.signals.cluster import LostWorkerError
+from paperdesk.source import modules_beside
+from paperdesk.strategies.from_file import FromFile
+from paperdesk.strategies.registry import BUILT_IN, absolute_reference, strategy_class
+from paperdesk.strategies.user_files import forget_user_files
+from paperdesk.workspace import Workspace
+
+
+class Step(NamedTuple):
+    """A decision, by security, so that it can be compared across markets."""
+
+    fit: str | None
+    listed: Texts
+    forecast: Floats | None
+    weighted: Texts
+    weights: Floats
+    kept: Texts
+
+    def targets(self) -> dict[str, float | str]:
+        return dict(zip(self.weighted, self.weights.tolist(), strict=True)) | dict.fromkeys(self.kept, "keep")
+
+
+class Difference(NamedTuple):
+    date: date | None
+    symbol: str | None
+    stage: str
+    detail: str
+
+
+@contextmanager
+def leaving_no_cache(reference: str) -> Iterator[None]:
+    """What a user's code remembered of one input would make a leak look the same on the next."""
+    if reference in BUILT_IN:
+        yield
+        return
+    forget_user_files()
+    imported = set(sys.modules)
+    kind = strategy_class(reference)
+    attributes = dict(vars(kind))
+    try:
+        yield
+    finally:
+        for name, value in list(vars(kind).items()):
+            if name.startswith("__"):  # pydantic's own
+                continue
+            if name not in attributes:
+                delattr(kind, name)
+            elif value is not attributes[name]:
+                setattr(kind, name, attributes[name])
+        for module in modules_beside(absolute_reference(reference).rpartition(":")[0]):
+            if module.__name__ not in imported:
+                del sys.modules[module.__name__]
+        forget_user_files()
+
+
+def replay_afresh(
+    plan: Plan, market: Market, end: date | None, jobs: int | None
+) -> tuple[Journal, dict[date, Step]]:
+    """With no saved model or forecast, and no cache left in the user's code."""
+    with leaving_no_cache(plan.settings.strategy), TemporaryDirectory() as folder:
+        scratch = Workspace(Path(folder))
+        fresh = Plan.stored(plan.with_settings(end=end).settings, scratch, market)
+        with suppress(InputError):  # it may refuse a symbol that only lists later
+            fresh.strategy.check(market)
+        journal = replay(fresh, jobs)
+        models = {decided.model.hash: decided.model for decided in journal.decisions if decided.model}
+        forecasts = {key: stored_outputs(scratch, model, market) for key, model in models.items()}
+
+    def step(decided: SizedTargets) -> Step:
+        model, targets, securities = decided.model, decided.targets, market.securities
+        return Step(
+            model.checksum if model else None,
+            securities[: market.listed[decided.row]],
+            forecasts[model.hash][decided.row] if model else None,
+            securities[targets.columns],
+            targets.weights,
+            securities[[] if targets.keep is None else targets.keep],
+        )
+
+    return journal, {market.date(decided.row): step(decided) for decided in journal.decisions}
+
+
+def first_difference(expected: dict[date, Step], found: dict[date, Step]) -> Difference | None:
+    """Its `symbol` is a security's id."""
+    for day in sorted({*expected, *found}):
+        if day not in expected or day not in found:
+            return Difference(day, None, "target", "one run decides on this day, and the other does not")
+        a, b = expected[day], found[day]
+        if a.forecast is not None and b.forecast is not None:
+            if a.forecast.shape != b.forecast.shape:
+                return Difference(day, None, "forecast", "the forecasts differ in shape")
+            differs = (a.forecast != b.forecast) & ~(np.isnan(a.forecast) & np.isnan(b.forecast))
+            if differs.any():
+                at = tuple(np.argwhere(differs)[0])
+                stage = "forecast" if a.fit == b.fit else "training"
+                detail = f"the forecast {a.forecast[at]:.8g} became {b.forecast[at]:.8g}"
+                return Difference(day, a.listed[at[0]], stage, detail)
+        if not all(map(np.array_equal, (a.weighted, a.weights, a.kept), (b.weighted, b.weights, b.kept))):
+            before, after = a.targets(), b.targets()
+            for security in sorted({*before, *after}):
+                if (was := before.get(security, 0)) != (now := after.get(security, 0)):
+                    return Difference(day, security, "target", f"the weight {was} became {now}")
+    return None
+
+
+# Strong real signals earn up to about 15% of what perfect foresight would.
+_PLAUSIBLE_SHARE = 0.3
+_SURE_T = 5.0
+_FEWEST_DECISIONS = 8
+
+
+class Foresight(NamedTuple):
+    share: float  # of what the same position sizes would earn if each were on the right side
+    t: float
+    period: str
+
+    @property
+    def implausible(self) -> bool:
+        return self.share > _PLAUSIBLE_SHARE and self.t > _SURE_T
+
+
+def foresight(market: Market, decisions: Sequence[SizedTargets]) -> Foresight | None:
+    """The most suspicious of several readings, or None where there are too few decisions."""
+    growth, last = market.panel("growth"), len(market.days) - 1
+    rows = np.array([decided.row for decided in decisions], np.intp)
+    held = list(_holdings(decisions, len(market.securities)))
+    periods = {
+        "the next day": (rows, rows + 1),
+        "the day after the next": (rows + 1, rows + 2),
+        "the time to the next decision": (rows, np.append(rows[1:], last + 1)),
+    }
+    readings = []
+    for period, (first, end) in periods.items():
+        count = int((end <= last).sum())
+        if count < _FEWEST_DECISIONS:
+            continue
+        returns = growth[end[:count]]
+        with np.errstate(invalid="ignore"):
+            returns /= growth[first[:count]]
+        returns -= 1
+        for decision, gains in _gains(returns, held[:count]):
+            earned = np.bincount(decision, gains, count)
+            if earned.std() > 1e-12:
+                t = earned.mean() / earned.std(ddof=1) * np.sqrt(count)
+                readings.append(Foresight(float(gains.sum() / abs(gains).sum()), float(t), period))
+    return max(readings, key=lambda reading: (reading.implausible, reading.t), default=None)
+
+
+def _holdings(decisions: Sequence[SizedTargets], width: int) -> Iterator[tuple[Ints, Floats]]:
+    """Each decision's columns and weights. What it keeps has the weight that it had."""
+    weights = np.zeros(width)
+    for decided in decisions:
+        targets, before, weights = decided.targets, weights, np.zeros(width)
+        weights[targets.columns] = targets.weights
+        if targets.keep is not None:
+            weights[targets.keep] = before[targets.keep]
+        columns = np.flatnonzero(weights)
+        yield columns, weights[columns]
+
+
+def _gains(returns: Floats, held: Sequence[tuple[Ints, Floats]]) -> Iterator[tuple[Ints, Floats]]:
+    """For each reading: every holding's decision, as a row of `returns`, and what it earned."""
+    known = np.isfinite(returns)
+    columns, weights = map(np.concatenate, zip(*held, strict=True))
+    rows = np.repeat(np.arange(len(held)), [len(own) for own, _ in held])
+    priced = known[rows, columns]
+    rows, columns, weights = rows[priced], columns[priced], weights[priced]
+    # Picking stocks against the day's mean, and timing each against its own.
+    for axis, group in ((1, rows), (0, columns)):
+        surprise = returns[rows, columns] - returns.sum(axis, where=known)[group] / known.sum(axis)[group]
+        mean_weight = np.bincount(group, weights)[group] / np.bincount(group)[group]
+        yield rows, weights * surprise
+        yield rows, (weights - mean_weight).round(12) * surprise  # a long-only book may only lean to winners
+
+
+BLIND_SPOTS = (
+    "files, databases or services that the strategy opens itself",
+    "a cache in a class or module that your Python program had loaded before the audit",
+    "hindsight already in the data set: survivors only, sectors as of today, revised macro series, and the "
+    "level of adjusted prices",
+    "settings that were chosen by looking at results, which `paperdesk sweep` accounts for",
+)
+_DEFAULT_FITS, _FEWEST_DECISIONS = 2, 6
+_COLUMNS = ["check", "cut", "result", "date", "symbol", "stage", "detail"]
+
+
+@dataclass(frozen=True)
+class Audit:
+    checks: pd.DataFrame  # `result` is same, leak, unseeded, plausible, implausible or suspect
+    blind_spots: tuple[str, ...]
+
+    @property
+    def faults(self) -> pd.DataFrame:
+        return self.checks[self.checks["result"].isin(["leak", "unseeded", "implausible"])]
+
+    @property
+    def passed(self) -> bool:
+        return not len(self.faults)
+
+
+def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, jobs: int | None) -> Audit:
+    if cut_count < 1:
+        raise InputError("An audit needs at least 1 cut.")
+    with leaving_no_cache(settings.strategy):
+        plan = Plan.new(settings, workspace)
+        check_no_revision_waits(plan)
+        market, rows = plan.market, _decision_rows(plan)
+    plan = plan.with_settings(start=settings.start or market.date(rows[0]), broker="paper")
+    say(f"Auditing from {plan.settings.start}")
+    journal, baseline = replay_afresh(plan, market, plan.settings.end, jobs)
+    decisions, held = journal.decisions, held_up(journal.incidents)
+    del journal  # years of fills
+    if not decisions:
+        raise InputError(f"The strategy makes no decision in that time. {held or 'Change --start or --end.'}")
+    cuts = [market.date(row) for row in _cut_rows(decisions, min(cut_count, len(decisions)))]
+
+    def compare(check: str, cut: date, other: Market) -> Difference | None:
+        say(f"Cut at {cut}: {check}")
+        try:
+            steps = replay_afresh(plan, other, cut, jobs)[1]
+        except (OSError, MemoryError, LostWorkerError):
+            raise
+        except Exception as error:  # a user's model can raise anything
+            cause = describe_error(error).rstrip(".")
+            return Difference(None, None, "run", f"it fails only on this input: {cause}")
+        differs = first_difference({day: step for day, step in baseline.items() if day <= cut}, steps)
+        if differs and differs.date and differs.symbol in market.column_of:  # so far, a security's id
+            tickers = market.tickers(market.row(differs.date))
+            return differs._replace(symbol=tickers[market.column_of[differs.symbol]])
+        return differs
+
+    checks: list[tuple[Any, ...]] = []
+    repeat = "the same input again"
+    if differs := compare(repeat, cuts[-1], market):
+        remedy = "Seed its randomness from account.seed, or the seed that `fit` receives, and audit again"
+        checks.append((repeat, cuts[-1], "unseeded", *differs[:3], f"{differs.detail}. {remedy}"))
+    else:
+        checks.append((repeat, cuts[-1], "same", None, None, None, None))
+        for cut in cuts:
+            for how in get_args(Alteration):
+                check = f"later data {how}"
+                differs = compare(check, cut, altered(market, cut, how))
+                checks.append((check, cut, "leak" if differs else "same", *(differs or [None] * 4)))
+    if seen := foresight(market, decisions):
+        # Only for a file is this the sole evidence. Code that passed the cuts may have found a real signal.
+        fault = "implausible" if isinstance(plan.strategy, FromFile) else "suspect"
+        detail = f"earns {seen.share:.0%} of perfect foresight of {seen.period} (t = {seen.t:.1f})"
+        result = fault if seen.implausible else "plausible"
+        checks.append(("foresight", None, result, None, None, None, detail))
+    unseen = [f"what a gate kept from running. {held}"] if held else []
+    return Audit(pd.DataFrame(checks, columns=_COLUMNS), (*unseen, *BLIND_SPOTS))
+
+
+def _decision_rows(plan: Plan) -> list[int]:
+    """Without a start, a strategy with a model is audited over its last fits: each is made many times."""
+    market, rows, model = plan.market, plan.rows(), plan.strategy.model()
+    first = plan.handler().first_deciding_row(rows)
+    if first is None:
+        raise InputError("The strategy makes no decision in that time. It may need more history.")
+    due = [row for row in range(first, rows.stop) if market.decision_days(plan.strategy.schedule)[row]]
+    if model is None:
+        return due
+    cutoffs = [model.cutoff(market.date(row)) for row in due]
+    earliest = sorted(set(cutoffs))[-_DEFAULT_FITS:][0]
+    return due[max(0, min(cutoffs.index(earliest), len(due) - _FEWEST_DECISIONS)) :]
+
+
+def _cut_rows(decisions: Sequence[SizedTargets], count: int) -> list[int]:
+    """Spread evenly, with one on the latest model's first decision, where an overlapping label shows."""
+    cuts = {decisions[len(decisions) * number // (count + 1)].row for number in range(1, count + 1)}
+    if latest := decisions[-1].model:
+        refit = next(decided.row for decided in decisions if decided.model == latest)
+        cuts.remove(min(cuts, key=lambda row: abs(row - refit)))
+        cuts.add(refit)
+    return sorted(cuts)

@@ -1,1 +1,0 @@
-"""The leak audit: what was not yet known must not change a forecast or a target."""

@@ -1,1 +1,0 @@
-"""Zhang's asset pricing by deep learning."""

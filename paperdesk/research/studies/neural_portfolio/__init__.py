@@ -1,1 +1,0 @@
-"""The neural portfolio."""

@@ -1,1 +1,0 @@
-"""Döbelt's LSTM with a sector embedding."""
