@@ -46,19 +46,19 @@ from .reports.account import Account as Account
 from .reports.dashboard.server import serve as serve
 from .reports.tear_sheet import report as report
 from .research.studies.framework import study as study
-from .signals.cluster import cluster as cluster
 from .signals.cross_section import EstimatorModel as EstimatorModel
 from .signals.cross_section import NetworkModel as NetworkModel
 from .signals.model import Model as Model
 from .signals.pricing.characteristics import ranked_characteristics as ranked_characteristics
 from .signals.pricing.model import PricingModel as PricingModel
 from .signals.training import Training as Training
+from .signals.workers import cluster as cluster
 from .strategies.base import KEEP as KEEP
 from .strategies.base import Context as Context
 from .strategies.base import Strategy as Strategy
 from .strategies.base import Targets as Targets
-from .strategies.catalogue import list_strategies as list_strategies
 from .strategies.ranking import ModelRanking as ModelRanking
 from .strategies.ranking import Ranking as Ranking
+from .strategies.registry import list_strategies as list_strategies
 
 __version__: str

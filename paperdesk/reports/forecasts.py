@@ -14,7 +14,7 @@ from paperdesk.reports.account import Account
 from paperdesk.reports.model_outputs import scores_in, stored_outputs
 from paperdesk.reports.settings import settings_in_force
 from paperdesk.reports.significance import centred_ranks, row_correlation
-from paperdesk.signals.saved import describe
+from paperdesk.signals.storage import describe
 from paperdesk.store.queries.account import AccountRows
 from paperdesk.workspace import Workspace
 

@@ -5,9 +5,8 @@ import pandas as pd
 
 from paperdesk.arrays import Floats
 from paperdesk.market.market import Market
-from paperdesk.signals.forecasts import read_forecasts
 from paperdesk.signals.model import SavedModel
-from paperdesk.signals.saved import describe
+from paperdesk.signals.storage import describe, read_forecasts
 from paperdesk.workspace import Workspace
 
 

@@ -76,7 +76,7 @@ class Scores:
 
     def _stored(self, market: Market, row: int, decision: Row) -> Floats | None:
         from paperdesk.reports.model_outputs import scores_in, stored_outputs
-        from paperdesk.signals.saved import describe
+        from paperdesk.signals.storage import describe
 
         model = describe(self.workspace, decision["model_hash"])
         if model.checksum != decision["model_checksum"]:

@@ -24,9 +24,9 @@ from paperdesk.research.replays import check_no_revision_waits, held_up
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
-from paperdesk.signals.cluster import LostWorkerError
+from paperdesk.signals.workers import LostWorkerError
 from paperdesk.source import modules_beside
-from paperdesk.strategies.from_file import FromFile
+from paperdesk.strategies.file_strategies import FromFile
 from paperdesk.strategies.registry import BUILT_IN, absolute_reference, strategy_class
 from paperdesk.strategies.user_files import forget_user_files
 from paperdesk.workspace import Workspace

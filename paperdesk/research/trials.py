@@ -14,9 +14,8 @@ from paperdesk.research.replays import MODEL_GATES, equity_of, held_up
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
-from paperdesk.signals.cluster import Cluster, LostWorkerError, current_cluster
 from paperdesk.signals.identity import digest, model_name, settings_of
-from paperdesk.signals.workers import outcomes
+from paperdesk.signals.workers import Cluster, LostWorkerError, current_cluster, outcomes
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.trials import add_trial, finished_trial
 from paperdesk.strategies.registry import BUILT_IN

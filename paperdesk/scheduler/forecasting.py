@@ -48,7 +48,7 @@ class Forecasting:
         )
 
     def prepare(self, rows: Sequence[int]) -> None:
-        from paperdesk.signals.cluster import LostWorkerError
+        from paperdesk.signals.workers import LostWorkerError
 
         rows = [row for row in rows if not self._recorded or self._cutoff(row) != self._recorded.cutoff]
         folds = [(cutoff, list(own)) for cutoff, own in groupby(rows, self._cutoff)]
@@ -86,7 +86,7 @@ class Forecasting:
 
     def adopt(self, recorded: RecordedModel) -> SavedModel:
         """The saved model, if its weights are still those that the account decided with."""
-        from paperdesk.signals.saved import UnusableModelError, describe, joint_checksum, verified
+        from paperdesk.signals.storage import UnusableModelError, describe, joint_checksum, verified
 
         workspace = self._workspace
         saved = verified(workspace, recorded.hash)

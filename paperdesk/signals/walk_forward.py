@@ -14,11 +14,8 @@ from paperdesk.dates import timestamp
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.progress import track
-from paperdesk.signals.cluster import current_cluster
 from paperdesk.signals.devices import DEVICES
-from paperdesk.signals.fitting import Job, Outcome, forecast_rows, run
-from paperdesk.signals.folds import Fold, Folds
-from paperdesk.signals.forecasts import read_forecasts, stored_days, write_forecasts
+from paperdesk.signals.folds import Fold, Folds, Job, Outcome, forecast_rows, run
 from paperdesk.signals.identity import (
     CODE,
     check_declared,
@@ -29,15 +26,18 @@ from paperdesk.signals.identity import (
     settings_of,
 )
 from paperdesk.signals.model import Forecaster, Model, SavedModel
-from paperdesk.signals.saved import (
+from paperdesk.signals.storage import (
     UnusableModelError,
     describe,
     load_fit,
+    read_forecasts,
     save_ensemble,
     save_fit,
+    stored_days,
     verified,
+    write_forecasts,
 )
-from paperdesk.signals.workers import outcomes
+from paperdesk.signals.workers import current_cluster, outcomes
 from paperdesk.workspace import Workspace
 
 _HEAVY_BYTES = 500_000  # of training rows a fold

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import sys
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ from paperdesk.errors import InputError, unknown_name
 from paperdesk.strategies.user_files import strategy_in
 
 if TYPE_CHECKING:  # shell completion reads the names below, and must not wait for pandas
+    import pandas as pd
     from pydantic import BaseModel
 
     from paperdesk.strategies.base import Strategy
@@ -21,17 +23,17 @@ _M = TypeVar("_M", bound="BaseModel")
 # Name -> module in this package and class. Each is imported only when it is used.
 BUILT_IN = {
     "buy-and-hold": "baselines:BuyAndHold",
-    "deep-pricing": "deep_pricing:DeepPricing",
+    "deep-pricing": "decile_spreads:DeepPricing",
     "equal-weight": "baselines:EqualWeight",
     "market-timing": "market_timing:MarketTiming",
-    "industry-momentum": "industry_momentum:IndustryMomentum",
+    "industry-momentum": "baselines:IndustryMomentum",
     "momentum": "baselines:Momentum",
     "neural-portfolio": "neural_portfolio:NeuralPortfolio",
     "reversal": "baselines:Reversal",
-    "scores": "from_file:Scores",
-    "weights": "from_file:Weights",
+    "scores": "file_strategies:Scores",
+    "weights": "file_strategies:Weights",
     "sector-lstm": "sector_lstm:SectorLstm",
-    "takeuchi": "takeuchi:Takeuchi",
+    "takeuchi": "decile_spreads:Takeuchi",
 }
 
 
@@ -100,3 +102,35 @@ def validated(kind: type[_M], values: Mapping[str, Any], noun: str, whose: str =
         raise InputError(f"{reason}.")
     given = "" if first["type"] == "missing" else f" is {first['input']!r}"
     raise InputError(f"{noun.capitalize()} {first['loc'][0]!r}{given}: {reason}. {remedy}".strip())
+
+
+def list_strategies(strategy: str | None = None) -> pd.DataFrame:
+    """The built-in strategies with their defaults; or one strategy's settings, a user's file's included."""
+    import pandas as pd
+
+    if strategy is not None:
+        return pd.DataFrame(_settings(strategy), columns=["setting", "default", "about"])
+    rows = [
+        (
+            name,
+            strategy_class(name).model_fields["schedule"].default,
+            (inspect.getdoc(strategy_class(name)) or "").partition("\n")[0],
+            " ".join(f"{setting}={default}" for setting, default, _ in _settings(name)),
+        )
+        for name in sorted(BUILT_IN)
+    ]
+    return pd.DataFrame(rows, columns=["strategy", "schedule", "about", "settings"])
+
+
+def _settings(strategy: str) -> list[tuple[str, str, str | None]]:
+    return [
+        (name, "required" if field.is_required() else _typed(field.get_default()), field.description)
+        for name, field in strategy_class(strategy).model_fields.items()
+    ]
+
+
+def _typed(value: object) -> str:
+    """As it would follow `--set KEY=`."""
+    if isinstance(value, tuple | list):
+        return ",".join(map(str, value))
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)

@@ -7,9 +7,7 @@ from pydantic import Field
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.signals.model import Model
-from paperdesk.signals.sector_lstm.covariates import SERIES, covariate_names
-from paperdesk.signals.sector_lstm.forest import ForestModel
-from paperdesk.signals.sector_lstm.model import SectorModel
+from paperdesk.signals.sector_lstm.model import SERIES, ForestModel, SectorModel, covariate_names
 from paperdesk.strategies.ranking import ModelRanking
 
 _WINDOWS_A_BATCH = 512

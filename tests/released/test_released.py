@@ -10,8 +10,7 @@ import pytest
 import paperdesk
 from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
-from paperdesk.signals.forecasts import read_forecasts
-from paperdesk.signals.saved import describe
+from paperdesk.signals.storage import describe, read_forecasts
 from tests.released import story
 from tests.scheduler.desks import assert_books_tie, books
 

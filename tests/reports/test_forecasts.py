@@ -6,8 +6,7 @@ import paperdesk
 from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.reports.forecasts import Forecasts, forecasts_of
-from paperdesk.signals.forecasts import read_forecasts
-from paperdesk.signals.saved import describe
+from paperdesk.signals.storage import describe, read_forecasts
 from tests.markets import random_closes, store
 from tests.reports.pages.accounts import Modelled
 

@@ -2,8 +2,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-MODULES = ["takeuchi.model", "takeuchi.pretraining", "pricing.model", "pricing.networks"]
-MODULES += ["portfolio.model", "portfolio.network", "timing.model", "timing.search", "sector_lstm.forest"]
+MODULES = ["takeuchi.model", "takeuchi.network", "pricing.model", "pricing.networks"]
+MODULES += ["portfolio.model", "portfolio.network", "timing.model", "timing.search", "sector_lstm.model"]
 ABSENT = [
     "lazy_loader",
     "pyarrow",

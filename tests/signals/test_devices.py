@@ -17,7 +17,7 @@ from paperdesk.signals.devices import as_tensor, repeatable, resolve_device
 from paperdesk.signals.portfolio import model as portfolio
 from paperdesk.signals.pricing import model as pricing
 from paperdesk.signals.sector_lstm import model as sector_lstm
-from paperdesk.signals.takeuchi import pretraining
+from paperdesk.signals.takeuchi import network as takeuchi
 from paperdesk.signals.takeuchi.model import TakeuchiModel
 from paperdesk.signals.training import Training, epoch, train
 from paperdesk.signals.walk_forward import WalkForward
@@ -54,7 +54,7 @@ def test_a_training_step_stays_on_the_device(model, market, monkeypatch):
         losses.append(step_on_meta(build, loss, training, shared))
         return train(build, loss, training, validation, settings, seed, device, shared)
 
-    for module in (cross_section, portfolio, pricing, sector_lstm, pretraining):
+    for module in (cross_section, portfolio, pricing, sector_lstm, takeuchi):
         monkeypatch.setattr(module, "train", both)
     model.fit(model.training_rows(MarketView(market, 559)), 0, "cpu")
     assert {loss.device.type for loss in losses} == {"meta"}

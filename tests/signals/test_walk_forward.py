@@ -12,12 +12,11 @@ import pytest
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.signals.cross_section import NetworkModel
-from paperdesk.signals.fitting import score_fault
-from paperdesk.signals.forecasts import read_forecasts
-from paperdesk.signals.history import window_start
+from paperdesk.signals.features import window_start
+from paperdesk.signals.folds import score_fault
 from paperdesk.signals.model import Fitted, Model, TrainingRows
-from paperdesk.signals.saved import describe, verified
 from paperdesk.signals.sector_lstm.model import SectorModel
+from paperdesk.signals.storage import describe, read_forecasts, verified
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.strategies.user_files import load_user_file
 from paperdesk.workspace import Workspace

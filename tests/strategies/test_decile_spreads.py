@@ -6,8 +6,7 @@ import paperdesk
 from paperdesk.errors import InputError
 from paperdesk.signals.identity import settings_of
 from paperdesk.strategies.base import Context
-from paperdesk.strategies.deep_pricing import DeepPricing
-from paperdesk.strategies.takeuchi import Takeuchi
+from paperdesk.strategies.decile_spreads import DeepPricing, Takeuchi
 from tests.markets import market_of, random_closes, store
 from tests.signals.monthly import month_end_closes, reverting_closes, view_on
 

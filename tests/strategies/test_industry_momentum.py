@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from paperdesk.errors import InputError
-from paperdesk.strategies.industry_momentum import IndustryMomentum
+from paperdesk.strategies.baselines import IndustryMomentum
 from tests.markets import market_of, wide
 from tests.signals.planted import sector_market, view_on
 

@@ -21,8 +21,8 @@ from paperdesk.reports.significance import diebold_mariano, holm, newey_west, sh
 from paperdesk.research.studies.framework import Findings, Run, by_row, by_year, seed_spread, side_by_side
 from paperdesk.signals.cross_section import above_median
 from paperdesk.signals.model import SavedModel
-from paperdesk.signals.saved import describe
-from paperdesk.signals.sector_lstm.covariates import covariate_names
+from paperdesk.signals.sector_lstm.model import covariate_names
+from paperdesk.signals.storage import describe
 from paperdesk.strategies.ranking import Ranking
 from paperdesk.strategies.registry import configure
 from paperdesk.strategies.sector_lstm import SectorLstm

@@ -7,11 +7,10 @@ from paperdesk.engine.records import RecordedModel
 from paperdesk.scheduler.forecasting import Forecasting
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.verify.history import History
-from paperdesk.signals.fitting import forecast_rows
-from paperdesk.signals.forecasts import read_forecasts
+from paperdesk.signals.folds import forecast_rows
 from paperdesk.signals.identity import edition_of
 from paperdesk.signals.model import Model, SavedModel
-from paperdesk.signals.saved import UnusableModelError, describe, load_fit, verified
+from paperdesk.signals.storage import UnusableModelError, describe, load_fit, read_forecasts, verified
 
 _TOLERANCE = 1e-5  # of a forecast, which another processor may round differently
 

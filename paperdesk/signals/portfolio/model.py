@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from paperdesk.arrays import Array, Bools, Floats
 from paperdesk.errors import InputError
-from paperdesk.signals.history import in_order_of_id, window_start
+from paperdesk.signals.features import in_order_of_id, window_start
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
 from paperdesk.signals.portfolio.moments import (
     Moments,

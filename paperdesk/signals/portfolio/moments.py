@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from paperdesk.arrays import Array, Bools, Floats, Ints
-from paperdesk.signals.history import in_order_of_id
+from paperdesk.signals.features import in_order_of_id
 
 if TYPE_CHECKING:
     from paperdesk.market.view import MarketView

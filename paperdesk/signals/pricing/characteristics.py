@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -9,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Array, Floats, Ints
-from paperdesk.signals.history import days_months_ago, rows_by, values_at
+from paperdesk.signals.features import days_months_ago, rows_by, values_at
 
 if TYPE_CHECKING:
     from paperdesk.market.view import MarketView
@@ -133,3 +135,55 @@ def _deviation(values: Floats) -> Floats:
     count = np.isfinite(values).sum(0)
     deviation: Floats = np.sqrt(_mean(np.square(values - _mean(values))) * count / (count - 1))
     return deviation
+
+
+_MONTHS_IN_FORCE = 15  # a yearly figure lasts until the next, with a quarter to spare
+
+
+class OwnCharacteristics:
+    """`table` has date, symbol and a column a characteristic, and is sorted by date."""
+
+    def __init__(self, table: pd.DataFrame, lag_months: int) -> None:
+        self._days = table["date"].to_numpy().astype("M8[D]")
+        self._values = table.drop(columns="date").set_index("symbol")
+        self._lag_months = lag_months
+        rows = pd.util.hash_pandas_object(table, index=False).to_numpy()
+        self._content = hashlib.sha256(rows.tobytes()).hexdigest()[:16]
+        self.names = [f"file:{name}" for name in self._values]
+        self.symbols: set[str] = set(table["symbol"].unique())
+
+    def __str__(self) -> str:
+        """Part of a fit's hash, so that stored forecasts never outlive the values behind them."""
+        return f"{', '.join(self.names)}; lag_months={self._lag_months}; content {self._content}"
+
+    def ranked(self, view: MarketView, columns: Ints) -> Floats:
+        """Each of those symbols' newest usable values, ranked among them."""
+        limits = days_months_ago(view, [self._lag_months + _MONTHS_IN_FORCE, self._lag_months])
+        in_force = self._values.iloc[slice(*self._days.searchsorted(limits, side="right"))]
+        newest = in_force.groupby(level="symbol", sort=False).last()
+        return unit_ranks(newest.reindex(view.symbols[columns]).to_numpy(float))
+
+
+# Each factor's series: itself, or the two whose log ratio it is.
+FACTORS = {"dp": ("d12", "index"), "ep": ("e12", "index")} | {
+    name: (name,) for name in ("bm", "ntis", "tbl", "svar", "mkt_rf", "smb", "hml", "rmw", "cma")
+}
+_STALE = np.timedelta64(366, "D")
+
+
+def current_factors(view: MarketView) -> list[str]:
+    """Those whose series the data set has, with a value from the last year."""
+    wanted = {series for own in FACTORS.values() for series in own}.intersection(view.macro_names)
+    current = {series for series in wanted if view.macro(series).index[-1] > view.dates[-1] - _STALE}
+    return [name for name, own in FACTORS.items() if current.issuperset(own)]
+
+
+def factor_values(view: MarketView, names: Sequence[str], rows: Ints) -> Floats:
+    """Rising rows by factors; NaN where one was not yet known, and for a row before the data starts."""
+    values = np.full((len(rows), len(names)), np.nan)
+    inside = rows[rows >= 0] - view.row - 1
+    for column, name in enumerate(names):
+        known = [view.macro_as_known(series, -inside[0])[inside] for series in FACTORS[name]]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            values[rows >= 0, column] = np.log(known[0] / known[1]) if known[1:] else known[0]
+    return np.where(np.isfinite(values), values, np.nan)

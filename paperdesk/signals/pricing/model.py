@@ -11,13 +11,16 @@ import numpy as np
 
 from paperdesk.arrays import Array, Bools, Floats, Ints
 from paperdesk.errors import InputError
-from paperdesk.signals.history import days_months_ago, rows_by
+from paperdesk.signals.cross_section import MonthlyModel, check_months
+from paperdesk.signals.features import days_months_ago, rows_by, scaler_of, z_scores
 from paperdesk.signals.model import Fitted, Forecaster, TrainingRows
-from paperdesk.signals.monthly import MonthlyModel, check_months
-from paperdesk.signals.pricing.characteristics import CHARACTERISTICS, ranked_characteristics
-from paperdesk.signals.pricing.factors import current_factors, factor_values
-from paperdesk.signals.pricing.own import OwnCharacteristics
-from paperdesk.signals.scaling import scaler_of, z_scores
+from paperdesk.signals.pricing.characteristics import (
+    CHARACTERISTICS,
+    OwnCharacteristics,
+    current_factors,
+    factor_values,
+    ranked_characteristics,
+)
 from paperdesk.signals.training import Training, predictor, train
 
 if TYPE_CHECKING:
@@ -91,7 +94,7 @@ class PricingModel(MonthlyModel):
         return TrainingRows(start, end, arrays)
 
     def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
-        from paperdesk.signals.pricing.regression import least_squares, window_loss
+        from paperdesk.signals.pricing.networks import least_squares, window_loss
 
         panel, month, labels = (rows.arrays[name] for name in ("panel", "month", "labels"))
         split = len(labels) - self.validation_rows(month)
@@ -119,7 +122,7 @@ class PricingModel(MonthlyModel):
         return Fitted({**fitted.tensors, **scalers}, {**fitted.details, **inputs})
 
     def forecaster(self, fitted: Fitted) -> Forecaster:
-        from paperdesk.signals.pricing.regression import products
+        from paperdesk.signals.pricing.networks import products
 
         details = fitted.details
         if lost := set(details["characteristics"]) - set(self._names):

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from paperdesk.arrays import Array, Floats, Ints, Texts
 from paperdesk.errors import InputError
-from paperdesk.signals.cross_section import above_median, probability
-from paperdesk.signals.history import in_order_of_id, window_start
+from paperdesk.signals.cross_section import EstimatorModel, above_median, probability
+from paperdesk.signals.features import in_order_of_id, scaler_of, window_start, z_scores
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
-from paperdesk.signals.scaling import scaler_of, z_scores
-from paperdesk.signals.sector_lstm.covariates import covariate_names, covariate_values
 from paperdesk.signals.training import Training, predictor, train
 
 if TYPE_CHECKING:
@@ -184,3 +183,54 @@ def _stretches(labels: Array, start: int, stop: int, longest: int) -> dict[str, 
         "label": np.nan_to_num(chosen),
         "weight": (~np.isnan(chosen)).astype(np.float32),
     }
+
+
+# The names under which a data set may hold oil, gold, the VIX, the 10-year yield and the term spread.
+SERIES = (("oil",), ("gold",), ("vix",), ("dgs10", "gs10"), ("t10y3m", "tms"))
+_PRICES = ("oil", "gold")
+_DAYS_TO_LAST_PRICE = 10
+
+
+def covariate_names(available: Collection[str]) -> list[str]:
+    found = (next((name for name in names if name in available), None) for names in SERIES)
+    return [name for name in found if name]
+
+
+def covariate_values(view: MarketView, names: Sequence[str], bars: int) -> Floats:
+    """Days by series: log returns of prices, and levels of the rest. NaN where there is none."""
+    values = np.full((bars, len(names)), np.nan)
+    for column, name in enumerate(names):
+        known = view.macro_as_known(name, bars + _DAYS_TO_LAST_PRICE)
+        if name in _PRICES:
+            # A price of zero or less, as oil had on 20 April 2020, has no return: the last good one stands.
+            known = np.diff(np.log(pd.Series(np.where(known > 0, known, np.nan)).ffill()), prepend=np.nan)
+        values[-len(known) :, column] = known[-bars:]
+    return values
+
+
+_LAGS = np.array([*range(1, 21), *range(40, 241, 20)])
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForestModel(EstimatorModel):
+    """On 31 trailing returns. The original's is 1,000 trees, each on all rows, with leaves of one."""
+
+    name = "sector-lstm-forest"
+
+    trees: int = 100
+    tree_share: float = 0.05  # of the training rows, drawn for each tree
+    leaf: int = 25  # the fewest rows in one
+
+    def features(self, view: MarketView) -> Array:
+        if view.row < _LAGS[-1]:
+            return np.full((view.width, len(_LAGS)), np.nan)
+        growth = view.array("growth", _LAGS[-1] + 1)
+        trailing: Floats = (growth[-1] / growth[-1 - _LAGS] - 1).T
+        return trailing
+
+    def estimator(self) -> Any:
+        from sklearn.ensemble import RandomForestClassifier
+
+        return RandomForestClassifier(
+            self.trees, max_depth=20, min_samples_leaf=self.leaf, max_samples=self.tree_share
+        )

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from paperdesk.arrays import Array, Floats
-from paperdesk.signals.cross_section import NetworkModel, above_median
-from paperdesk.signals.history import days_months_ago, ends_month, rows_by, values_at
+from paperdesk.signals.cross_section import MonthlyModel, NetworkModel, above_median, check_months
+from paperdesk.signals.features import days_months_ago, ends_month, rows_by, values_at
 from paperdesk.signals.model import TrainingRows
-from paperdesk.signals.monthly import MonthlyModel, check_months
 
 if TYPE_CHECKING:
     from torch.nn import Module
@@ -71,8 +70,7 @@ class TakeuchiModel(MonthlyModel, NetworkModel):
         return Classifier(shape[0], self.pretrain)
 
     def starting_network(self, inputs: Array, seed: int, device: str) -> Callable[[], Module]:
-        from paperdesk.signals.takeuchi.network import Classifier
-        from paperdesk.signals.takeuchi.pretraining import pretrained_encoder
+        from paperdesk.signals.takeuchi.network import Classifier, pretrained_encoder
 
         if not self.pretrain:
             return super().starting_network(inputs, seed, device)

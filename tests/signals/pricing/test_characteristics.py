@@ -5,11 +5,11 @@ import statsmodels.api as sm
 
 from paperdesk.signals.pricing.characteristics import (
     CHARACTERISTICS,
+    OwnCharacteristics,
     characteristics,
     ranked_characteristics,
     unit_ranks,
 )
-from paperdesk.signals.pricing.own import OwnCharacteristics
 from tests.markets import market_of, random_closes
 from tests.signals.monthly import month_end_closes, monthly_market, view_on
 

@@ -8,12 +8,11 @@ from sklearn.linear_model import LinearRegression
 from torch import nn
 
 from paperdesk.signals.pricing import characteristics, networks
-from paperdesk.signals.pricing.factors import current_factors, factor_values
+from paperdesk.signals.pricing.characteristics import OwnCharacteristics, current_factors, factor_values
 from paperdesk.signals.pricing.model import LEARNERS, PricingModel
-from paperdesk.signals.pricing.own import OwnCharacteristics
-from paperdesk.signals.pricing.regression import least_squares, products, window_loss
+from paperdesk.signals.pricing.networks import least_squares, products, window_loss
 from paperdesk.signals.training import Training
-from paperdesk.strategies.deep_pricing import DeepPricing
+from paperdesk.strategies.decile_spreads import DeepPricing
 from paperdesk.workspace import Workspace
 from tests.markets import market_of
 from tests.signals.monthly import (

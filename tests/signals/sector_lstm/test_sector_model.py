@@ -6,8 +6,7 @@ import pytest
 import torch
 
 from paperdesk.errors import InputError
-from paperdesk.signals.sector_lstm.covariates import covariate_values
-from paperdesk.signals.sector_lstm.model import LAGS, SectorModel
+from paperdesk.signals.sector_lstm.model import LAGS, SectorModel, covariate_values
 from paperdesk.signals.sector_lstm.network import SectorNetwork, stretch_loss
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.strategies.sector_lstm import SectorLstm

@@ -8,8 +8,7 @@ import torch
 
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.signals.takeuchi.model import TakeuchiModel
-from paperdesk.signals.takeuchi.network import Classifier
-from paperdesk.signals.takeuchi.pretraining import BoltzmannMachine, pretrained_encoder
+from paperdesk.signals.takeuchi.network import BoltzmannMachine, Classifier, pretrained_encoder
 from paperdesk.signals.training import Training
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.workspace import Workspace

@@ -6,9 +6,10 @@ from datetime import date, timedelta
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
-from paperdesk.arrays import Bools, Days, Floats, Ints
+from paperdesk.arrays import Array, Bools, Days, Floats, Ints
 from paperdesk.data.macro_series import month_ends
 from paperdesk.errors import InputError, counted
 
@@ -69,3 +70,16 @@ def in_order_of_id(view: MarketView, wanted: Bools) -> Ints:
     """Those columns, in an order that does not depend on how far back the data set goes."""
     columns = np.flatnonzero(wanted)
     return columns[view.securities[columns].argsort()]
+
+
+def scaler_of(values: Array, ddof: int) -> Floats:
+    """Each column's mean and deviation. One that is empty or constant is scaled to nothing."""
+    known = pd.DataFrame(values, dtype=float)
+    deviation = known.std(ddof=ddof).where(known.max() > known.min(), np.inf)
+    return np.array([known.mean().fillna(0), deviation])
+
+
+def z_scores(values: Array, scaler: Floats, limit: float = np.inf) -> Array:
+    """In float32. A missing value counts as the mean."""
+    mean, deviation = scaler
+    return np.asarray(np.nan_to_num((values - mean) / deviation).clip(-limit, limit), np.float32)

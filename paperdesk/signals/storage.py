@@ -2,16 +2,21 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import date
+from os.path import getmtime
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 from safetensors import numpy as safetensors
 
+from paperdesk.arrays import Floats, read_only
 from paperdesk.errors import PaperdeskError
+from paperdesk.market.market import Market
 from paperdesk.signals.identity import digest
 from paperdesk.signals.model import SKOPS, Fitted, SavedModel
 from paperdesk.workspace import Workspace, atomic_path
@@ -102,3 +107,78 @@ def _weights(workspace: Workspace, saved: SavedModel) -> tuple[bytes, str]:
     if hashlib.sha256(content).hexdigest() != saved.checksum:
         raise UnusableModelError(folder, "damaged: its weights do not match their checksum")
     return content, file.suffix
+
+
+def read_forecasts(
+    workspace: Workspace,
+    saved: SavedModel,
+    market: Market,
+    fingerprint: str | None = None,
+    edition: str | None = None,
+) -> dict[int, Floats]:
+    """By row of the market. `fingerprint` names another version of its data, on which they were made.
+
+    Without an `edition`, a day has the unedited model's forecast, else the latest edition's.
+    """
+    found = {}
+    for table in _tables(_folder(workspace, saved, fingerprint or market.source.fingerprint), edition):
+        days = table["date"].cast(pa.int32()).to_numpy()
+        securities = table["security"].combine_chunks()
+        # Under `until`, a security that lists later has no column, and its days have no row.
+        known = np.array([market.column_of.get(own, -1) for own in securities.dictionary.to_pylist()])
+        columns = known[securities.indices.to_numpy()]
+        values = np.column_stack([own.to_numpy() for own in table.columns[2:]])
+        starts = np.flatnonzero(np.diff(days, prepend=days[0] - 1))
+        for start, stop in zip(starts, [*starts[1:], len(days)], strict=True):
+            row = int(market.dates.searchsorted(np.datetime64(int(days[start]), "D")))
+            if row < len(market.days) and market.days[row] == days[start]:
+                forecast = np.full((market.listed[row] + 1, values.shape[1]), np.nan)
+                # The spare last entry takes what this market lacks, or lists later.
+                forecast[np.minimum(columns[start:stop], market.listed[row])] = values[start:stop]
+                found[row] = read_only(forecast[:-1, 0] if values.shape[1] == 1 else forecast[:-1])
+    return found
+
+
+def stored_days(workspace: Workspace, saved: SavedModel, market: Market, edition: str) -> set[int]:
+    """As days since 1970. Only the dates are read."""
+    tables = _tables(_folder(workspace, saved, market.source.fingerprint), edition, ["date"])
+    return {day for table in tables for day in table["date"].cast(pa.int32()).unique().to_pylist()}
+
+
+def write_forecasts(
+    workspace: Workspace, saved: SavedModel, market: Market, forecasts: Mapping[int, Floats], edition: str
+) -> None:
+    rows = sorted(forecasts)
+    days = [forecasts[row].reshape(len(forecasts[row]), -1) for row in rows]
+    given = [np.flatnonzero(~np.isnan(day).all(1)) for day in days]
+    # A day without a score keeps one empty row, to show that it is done.
+    columns = [own if len(own) else np.zeros(1, np.intp) for own in given]
+    values = np.concatenate([day[own] for day, own in zip(days, columns, strict=True)])
+    table = pa.table(
+        {
+            "date": np.repeat(market.dates[rows], [len(own) for own in columns]),
+            "security": pa.array(market.securities, pa.string()).take(np.concatenate(columns)),
+            "score": values[:, 0],
+        }
+        | {f"output_{n}": values[:, n] for n in range(1, values.shape[1])}
+    )
+    name = f"{digest([market.days[row] for row in rows])}.parquet"
+    with atomic_path(_folder(workspace, saved, market.source.fingerprint) / edition / name) as scratch:
+        pq.write_table(table, scratch, use_dictionary=["date", "security"], write_page_checksum=True)
+
+
+def _tables(folder: Path, edition: str | None, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    edited = sorted(folder.glob("*/*.parquet"), key=getmtime) if edition is None else []
+    for file in [*edited, *sorted((folder / (edition or "")).glob("*.parquet"))]:
+        try:
+            with pq.ParquetFile(
+                file, read_dictionary=["security"], page_checksum_verification=True
+            ) as parquet:
+                yield parquet.read(columns)
+        except (OSError, pa.ArrowInvalid):
+            continue  # a damaged file's days are forecast again
+
+
+def _folder(workspace: Workspace, saved: SavedModel, fingerprint: str) -> Path:
+    # With the checksum, since a fit that was lost and made again on another device has other weights.
+    return workspace.forecasts / saved.hash / f"{fingerprint}-{saved.checksum[:8]}"
