@@ -33,9 +33,9 @@ from .data.checks import check_data as check_data
 from .data.exporter import export_data as export_data
 from .data.exporter import list_data as list_data
 from .data.importer import import_data as import_data
-from .data.pull import accept_data as accept_data
-from .data.pull import diff_data as diff_data
-from .data.pull import pull_data as pull_data
+from .data.pull.revisions import accept_data as accept_data
+from .data.pull.revisions import diff_data as diff_data
+from .data.pull.update import pull_data as pull_data
 from .demo import run_demo as run_demo
 from .demo import write_demo_files as write_demo_files
 from .errors import InputError as InputError

@@ -9,7 +9,14 @@ from paperdesk.accounting.book import Book
 from paperdesk.accounting.records import Booking, OrderKind, Rules
 from paperdesk.arrays import Floats
 from paperdesk.brokers.port import Execution
-from paperdesk.market.actions import ENDINGS, Action, exact_ratio, final_value, paid_in_shares, payout
+from paperdesk.market.corporate_actions import (
+    ENDINGS,
+    Action,
+    exact_ratio,
+    final_value,
+    paid_in_shares,
+    payout,
+)
 
 
 def split_name(ratio: Fraction) -> str:

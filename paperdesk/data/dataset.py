@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from paperdesk.dates import timestamp
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
-from paperdesk.market.tables import BATCH_ROWS, SCHEMAS, About, TableName, to_arrow
+from paperdesk.market.tables import BATCH_ROWS, SCHEMAS, About, Frames, Source, TableName, to_arrow
 from paperdesk.workspace import Workspace, atomic_path
 
 if TYPE_CHECKING:
@@ -227,3 +227,59 @@ class DataSet:
         sizes = [segment.rows for segment in segments]
         first = next((i for i, size in enumerate(sizes) if size <= sum(sizes[i + 1 :])), len(sizes) - 2)
         return [*segments[:first], self._write(table, reader.read_segments(table, segments[first:]))]
+
+
+@dataclass(frozen=True)
+class Replaced:
+    """The source with some of its tables swapped for others. `label` must tell this swap from any other."""
+
+    source: Source
+    label: str
+    tables: Mapping[TableName, pd.DataFrame]
+    cache_folder: Path | None = field(default=None, kw_only=True)  # only if bars and events are kept
+
+    @property
+    def about(self) -> About:
+        return self.source.about
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{self.source.fingerprint}-{self.label}"
+
+    def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
+        return self._holder(table).read(table, columns)
+
+    def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        return self._holder(table).batches(table, columns)
+
+    def _holder(self, table: TableName) -> Source:
+        return Frames(self.tables) if table in self.tables else self.source
+
+
+@dataclass(frozen=True)
+class Portable:
+    """A whole source as Parquet in memory, for a machine that cannot see the workspace."""
+
+    about: About
+    fingerprint: str
+    files: Mapping[TableName, bytes]
+    cache_folder = None
+
+    @classmethod
+    def of(cls, source: Source) -> "Portable":
+        from pyarrow.parquet import ParquetWriter
+
+        files = {}
+        for table, schema in SCHEMAS.items():
+            sink = pa.BufferOutputStream()
+            with ParquetWriter(sink, schema, compression="lz4", use_dictionary=["symbol", "date"]) as writer:
+                for batch in source.batches(table, schema.names):
+                    writer.write_batch(batch.cast(schema))
+            files[table] = sink.getvalue().to_pybytes()
+        return cls(source.about, source.fingerprint, files)
+
+    def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
+        return open_parquet(table, pa.BufferReader(self.files[table])).read(columns)
+
+    def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        return parquet_batches(open_parquet(table, pa.BufferReader(self.files[table])), columns)

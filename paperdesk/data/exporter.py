@@ -13,9 +13,8 @@ from paperdesk.data.dataset import DataSet, Segment, Version
 from paperdesk.data.files.tidy import as_texts
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.errors import InputError, unknown_name
-from paperdesk.market.symbols import canonical
+from paperdesk.market.symbols import ALWAYS, canonical
 from paperdesk.market.tables import SCHEMAS, TableName, current_rows
-from paperdesk.market.tickers import ALWAYS
 from paperdesk.spreadsheets import to_csv
 from paperdesk.workspace import Home, Workspace, atomic_path
 

@@ -10,18 +10,17 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from paperdesk.data.checks.events import check_events
+from paperdesk.data.checks import check_events
 from paperdesk.data.dataset import DataSet, Version
 from paperdesk.data.exporter import describe
 from paperdesk.data.files.cells import NoRows
-from paperdesk.data.files.listings import read_events, read_sectors, read_spells_or_lists
+from paperdesk.data.files.formats import SUFFIXES, Source
 from paperdesk.data.files.macro import read_macro
-from paperdesk.data.files.opening import SUFFIXES, Source
-from paperdesk.data.files.options import ReadOptions
 from paperdesk.data.files.prices import Prices, read_prices
+from paperdesk.data.files.reference_data import read_events, read_sectors, read_spells_or_lists
+from paperdesk.data.files.sheet import ReadOptions
 from paperdesk.data.merge.bars import merge_bars
-from paperdesk.data.merge.changes import Changes
-from paperdesk.data.merge.rows import merge_macro, merge_membership, merge_rows
+from paperdesk.data.merge.changes import Changes, merge_macro, merge_membership, merge_rows
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import exchange
 from paperdesk.market.market import Market

@@ -9,8 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from paperdesk.arrays import Array
+from paperdesk.market.symbols import NEVER
 from paperdesk.market.tables import BAR_FIELDS, BATCH_ROWS, SCHEMAS, Source
-from paperdesk.market.tickers import NEVER
 
 _NO_KEYS = SCHEMAS["bars"].empty_table().select(["date", "symbol"])
 

@@ -19,7 +19,7 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import Schedule
 from paperdesk.market.market import Market
-from paperdesk.market.tickers import ALWAYS
+from paperdesk.market.symbols import ALWAYS
 from paperdesk.market.view import MarketView
 from paperdesk.signals.model import SavedModel
 from paperdesk.strategies.base import Context, Strategy, Targets

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from paperdesk.accounting.records import Activity, Opening
 from paperdesk.arrays import Floats
 from paperdesk.market.market import Market
-from paperdesk.market.tickers import ALWAYS
+from paperdesk.market.symbols import ALWAYS
 from paperdesk.signals.model import SavedModel
 from paperdesk.strategies.base import Targets
 

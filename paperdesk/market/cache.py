@@ -12,17 +12,8 @@ from paperdesk.arrays import Array, read_only
 from paperdesk.source import file_hash
 from paperdesk.workspace import atomic_path
 
-_BUILDERS = (
-    "actions.py",
-    "calendar.py",
-    "../data/dataset.py",
-    "grid.py",
-    "market.py",
-    "tables.py",
-    "tickers.py",
-)
-# An upgrade that builds them differently must not find the old ones, even from a process that outlived it.
-_CODE = file_hash(*map(Path(__file__).parent.joinpath, _BUILDERS))
+# Any change to this package retires the stored arrays, even in an upgrade that keeps the version number.
+_CODE = file_hash(*sorted(Path(__file__).parent.glob("*.py")))
 
 
 class ArrayCache:

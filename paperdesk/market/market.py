@@ -11,13 +11,13 @@ import pandas as pd
 from paperdesk.arrays import Bools, Floats, Ints, Texts, read_only
 from paperdesk.dates import day_number
 from paperdesk.errors import unknown_name
-from paperdesk.market.actions import Actions, action_table, total_returns
 from paperdesk.market.cache import ArrayCache
 from paperdesk.market.calendar import Schedule, closes_period, decision_days
-from paperdesk.market.grid import Grid
+from paperdesk.market.corporate_actions import Actions, action_table, total_returns
 from paperdesk.market.macro import Macro
+from paperdesk.market.panels import Grid
+from paperdesk.market.symbols import ALWAYS, NEVER, Tickers, day_numbers
 from paperdesk.market.tables import Source, current_rows
-from paperdesk.market.tickers import ALWAYS, NEVER, Tickers, day_numbers
 
 FIELDS = ("open", "high", "low", "close", "volume", "dollar_volume", "returns", "growth")
 

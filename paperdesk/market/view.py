@@ -11,8 +11,8 @@ from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts, read_only
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import Schedule, period_numbers
 from paperdesk.market.market import Market
+from paperdesk.market.symbols import ALWAYS
 from paperdesk.market.tables import Frequency
-from paperdesk.market.tickers import ALWAYS
 
 _MOST_REMEMBERED = 1024
 _remembered: WeakKeyDictionary[Market, dict[object, Array]] = WeakKeyDictionary()

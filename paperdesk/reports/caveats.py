@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Any
 
-from paperdesk.data.checks.universe import check_universe
+from paperdesk.data.checks import check_universe
 from paperdesk.market.market import Market
 from paperdesk.store.accounts import AccountRecord
 

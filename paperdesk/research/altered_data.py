@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from paperdesk.arrays import Texts
-from paperdesk.data.derived import Replaced
+from paperdesk.data.dataset import Replaced
 from paperdesk.market.market import Market
 from paperdesk.market.tables import BAR_FIELDS, SCHEMAS, TableName, current_rows
 

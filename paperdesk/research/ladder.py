@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from paperdesk.data.derived import Replaced
+from paperdesk.data.dataset import Replaced
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market

@@ -14,7 +14,7 @@ import numpy as np
 from paperdesk.accounting.bookkeeper import BookKeeper
 from paperdesk.accounting.corporate_actions import split_name
 from paperdesk.accounting.records import Booking
-from paperdesk.market.actions import ENDINGS, Action, exact_ratio, payout
+from paperdesk.market.corporate_actions import ENDINGS, Action, exact_ratio, payout
 from paperdesk.market.market import Market
 
 _SAME = 1e-6  # prices closer than this differ by rounding

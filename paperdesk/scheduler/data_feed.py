@@ -43,7 +43,7 @@ class DataFeed:
         version, failure = dataset.version(), None
         if self._as_of and self._as_of < now.date() - timedelta(1):  # over everywhere, by any calendar
             return Snapshot(version, now, self._as_of, self._as_of, None)
-        from paperdesk.data.pull import finished_session, refresh
+        from paperdesk.data.pull.update import finished_session, refresh
 
         if not self._as_of and "pull" in version.notes:
             try:

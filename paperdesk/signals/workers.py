@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from paperdesk import __version__
-from paperdesk.data.derived import Portable
+from paperdesk.data.dataset import Portable
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.interrupts import children_spared_ctrl_c
 from paperdesk.market.market import Market

@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from paperdesk.arrays import Floats
-from paperdesk.data.files.values import read_characteristics
+from paperdesk.data.files.weights import read_characteristics
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import Schedule
 from paperdesk.market.market import Market

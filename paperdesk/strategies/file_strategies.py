@@ -12,11 +12,11 @@ import numpy as np
 from pydantic import AfterValidator, Field
 
 from paperdesk.arrays import Bools, Floats, Ints, Texts
-from paperdesk.data.files.options import ReadOptions
-from paperdesk.data.files.values import read_values
+from paperdesk.data.files.sheet import ReadOptions
+from paperdesk.data.files.weights import read_values
 from paperdesk.errors import InputError, listed
 from paperdesk.market.market import Market
-from paperdesk.market.tickers import day_numbers
+from paperdesk.market.symbols import day_numbers
 from paperdesk.market.view import MarketView
 from paperdesk.strategies.base import Context, Decision, Strategy, Targets
 from paperdesk.strategies.ranking import Ranking

@@ -7,14 +7,14 @@ import pandas as pd
 import pytest
 
 import paperdesk
-from paperdesk.data.pull import entry
+from paperdesk.data.pull import update
 from tests.standins import World, serving
 
 
 @pytest.fixture
 def serve(monkeypatch, tmp_path):
     def serve_on_its_clock(world):
-        monkeypatch.setattr(entry, "utc_time", lambda now: now or world.now)
+        monkeypatch.setattr(update, "utc_time", lambda now: now or world.now)
         return serving(world, monkeypatch, tmp_path)
 
     return serve_on_its_clock

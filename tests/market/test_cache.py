@@ -7,8 +7,8 @@ import pytest
 import paperdesk
 from paperdesk.data import dataset
 from paperdesk.data.dataset import DataSet
-from paperdesk.market.grid import Grid
 from paperdesk.market.market import FIELDS, Market
+from paperdesk.market.panels import Grid
 from tests.markets import bars, random_closes
 
 

@@ -1,11 +1,17 @@
-"""What the parsers of dates, numbers and names share."""
+"""Dates and numbers in any ordinary spelling. What the file leaves ambiguous is asked for, never guessed."""
 
 import re
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from paperdesk.arrays import Ints
+from paperdesk.arrays import Bools, Days, Floats, Ints
+from paperdesk.data.macro_series import month_ends
 from paperdesk.errors import InputError
 
 # `#n/an/a` is Bloomberg's, without its space.
@@ -50,3 +56,267 @@ def cell_text(column: pa.ChunkedArray, row: int) -> str:
 def _unwrapped(text: str) -> str:
     wrapped = _KEPT_AS_TEXT.fullmatch(text)
     return wrapped[1] or wrapped[2] or "" if wrapped else text
+
+
+_MONTH_NAMES = """jan ene gen|feb fev fév|mar mär mrz|apr avr abr|may mai mag|jun juin giu|jul juil lug
+    |aug aoû ago|sep set|oct okt out ott|nov|dec dez déc dic"""
+_MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES.split("|"), 1) for name in names.split()}
+_CLOCK = re.compile(
+    r"(?:t|,?\s+)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*([ap]m)?\s*(?:[a-z]{1,4})?\s*(?:[+-]\d\d:?\d{0,2})?$"
+)
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
+_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
+_THREE_NUMBERS = re.compile(r"(\d{1,4}) ?([-/. 年]) ?(\d{1,2}) ?(?:\2|月) ?(\d{1,4})[.日]?")
+_YEAR_MONTH = re.compile(r"(\d{4})[-/m]?(\d\d)|(\d{4})[-/m](\d)")
+_MONTH_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
+_WITH_MONTH_NAME = re.compile(r"(?:(\d{1,4})[-/. ]*)?([^\W\d_]{3,9})[-/., ]*(?:(\d\d?)[-/., ]+)?(\d{1,4})")
+_EXCEL_EPOCH = datetime(1899, 12, 30)
+_FIRST_YEAR, _LAST_YEAR = 1700, 2200
+_ENDLESS_YEAR = "9999"  # how databases write "no end"
+_MONTH_END = -1
+_DAY = 86_400
+_FIELDS = {"ymd": (0, 1, 2), "dmy": (2, 1, 0), "mdy": (2, 0, 1)}  # where the year, month and day stand
+_ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+
+
+class _Spelling(NamedTuple):
+    """Three numbers as written; year, month and day unless `unordered`."""
+
+    first: int
+    second: int
+    third: int
+    seconds: int = 0
+    unordered: bool = False
+
+
+def is_date(text: str) -> bool:
+    return _spelling(text) is not None
+
+
+def parse_stamps(column: pa.ChunkedArray, order: str | None) -> Days:
+    """Wall-clock times as datetime64[s], NaT where blank. A bare month is its last day."""
+    if pa.types.is_timestamp(column.type) and column.type.tz:
+        column = pc.local_timestamp(column)
+    elif pa.types.is_string(column.type):
+        try:
+            column = column.cast(pa.date32())
+        except pa.ArrowInvalid:
+            return _parse_texts(column, order)
+    elif not pa.types.is_temporal(column.type):
+        return _parse_texts(column, order)
+    stamps: Days = column.cast(pa.timestamp("s"), safe=False).to_numpy()
+    if (endless := stamps >= np.datetime64(_ENDLESS_YEAR)).any():
+        stamps = np.where(endless, np.datetime64("NaT", "s"), stamps)
+    wild = (stamps < np.datetime64(str(_FIRST_YEAR))) | (stamps > np.datetime64(str(_LAST_YEAR)))
+    if wild.any():
+        raise BadCell(int(wild.argmax()), f"is not between {_FIRST_YEAR} and {_LAST_YEAR}. Correct it.")
+    return stamps
+
+
+def days_of(stamps: Days) -> Days:
+    """The day of each stamp. Midnight east of Greenwich, written in UTC, belongs to the next day."""
+    days = stamps.astype("datetime64[D]")
+    late = stamps - days >= np.timedelta64(11, "h")
+    if late.any():
+        _, _, _, _, friday, saturday, sunday = np.bincount((days[late].astype(int) + 3) % 7, minlength=7)
+        if sunday and not friday and not saturday and late.sum() >= 3 * sunday:
+            days[late] += 1
+    return days
+
+
+def _parse_texts(column: pa.ChunkedArray, order: str | None) -> Days:
+    texts, codes = distinct_texts(column)
+    stamps = np.full(len(texts), "NaT", "datetime64[s]")
+    given = np.flatnonzero(
+        [text.lower() not in MISSING and _ENDLESS_YEAR not in (text[:4], text[-4:]) for text in texts]
+    )
+    spellings = [_spelling(texts[index]) for index in given]
+
+    def refusal(position: int, complaint: str) -> BadCell:
+        return BadCell(int((codes == given[position]).argmax()), complaint)
+
+    if None in spellings:
+        raise refusal(spellings.index(None), "is not a date. Write dates as 2024-01-31.")
+    if not spellings:
+        return stamps[codes]
+    numbers = np.array(spellings, dtype=np.intp)
+    readings = {name: _read_as(numbers, name) for name in ([order] if order else _FIELDS)}
+    possible = {name: days for name, days in readings.items() if not np.isnat(days).any()}
+    if not possible:
+        name, days = min(readings.items(), key=lambda reading: np.isnat(reading[1]).sum())
+        position = int(np.isnat(days).argmax())
+        reading = f" when read {_ORDER_WORDS[name]}" if numbers[position, 4] else ""
+        raise refusal(position, f"is not a date{reading}. Write all dates in one way, such as 2024-01-31.")
+    (name, days), *rivals = _without_racing_years(possible, numbers).items()
+    for rival, rival_days in rivals:
+        if (days != rival_days).any():
+            position = int((days != rival_days).argmax())
+            raise refusal(
+                position,
+                f"is ambiguous: {days[position]} if {_ORDER_WORDS[name]}, {rival_days[position]} if "
+                f"{_ORDER_WORDS[rival]}. Say which with --date-order {name} or --date-order {rival}, "
+                "or write dates as 2024-01-31.",
+            )
+    stamps[given] = days + numbers[:, 3].astype("timedelta64[s]")
+    return stamps[codes]
+
+
+def _without_racing_years(readings: dict[str, Days], numbers: Ints) -> dict[str, Days]:
+    """In 13-01-23, 16-01-23, 17-01-23 the number that changes from row to row is not the year."""
+    first_changes, _, third_changes = np.count_nonzero(np.diff(numbers[:, :3], axis=0), axis=0)
+    year_last = {name: days for name, days in readings.items() if name != "ymd"}
+    if "ymd" not in readings or not year_last:
+        return readings
+    if first_changes > 3 * third_changes + 2:
+        return year_last
+    if third_changes > 3 * first_changes + 2:
+        return {"ymd": readings["ymd"]}
+    return {**year_last, "ymd": readings["ymd"]}
+
+
+def _read_as(numbers: Ints, order: str) -> Days:
+    """The days that the numbers spell in this order; NaT where they spell none."""
+    unordered: Bools = numbers[:, 4].astype(bool)
+    year, month, day = np.where(unordered[:, None], numbers[:, _FIELDS[order]], numbers[:, :3]).T
+    latest = date.today().year + 1
+    year = np.where(year < 100, latest - (latest - year) % 100, year)
+    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    last = month_ends(months)
+    days = np.where(day == _MONTH_END, last, months.astype("datetime64[D]") + (day - 1))
+    valid = (year >= _FIRST_YEAR) & (year < _LAST_YEAR) & (month >= 1) & (month <= 12) & (day != 0)
+    return np.where(valid & (days <= last), days, np.datetime64("NaT"))
+
+
+@lru_cache(maxsize=65_536)
+def _spelling(cell: str) -> _Spelling | None:
+    text = _ORDINAL.sub("", _WEEKDAY.sub("", " ".join(cell.lower().split())))
+    seconds = 0
+    if clock := _CLOCK.search(text):
+        hour = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
+        seconds = (hour * 3600 + int(clock[2]) * 60 + int(clock[3] or 0)) % _DAY
+        text = text[: clock.start()]
+    if found := _THREE_NUMBERS.fullmatch(text):
+        return _Spelling(int(found[1]), int(found[3]), int(found[4]), seconds, len(found[1]) <= 2)
+    if found := _WITH_MONTH_NAME.fullmatch(text):
+        before, name, after, year = found.groups()
+        month = _MONTHS.get(name[:4]) or _MONTHS.get(name[:3])
+        if not month or (before and after):
+            return None
+        if before and len(before) == 4:
+            return _Spelling(int(before), month, int(year), seconds)
+        return _Spelling(int(year), month, int(before or after or _MONTH_END), seconds)
+    if found := _MONTH_YEAR.fullmatch(text):
+        return _Spelling(int(found[2]), int(found[1]), _MONTH_END)
+    text = text.removesuffix(".0")
+    if found := _YEAR_MONTH.fullmatch(text):
+        year, month = (int(number) for number in found.groups() if number)
+        return _Spelling(year, month, _MONTH_END) if _FIRST_YEAR <= year < _LAST_YEAR else None
+    if re.fullmatch(r"(?:1[789]|2[01])\d{6}", text):
+        return _Spelling(int(text[:4]), int(text[4:6]), int(text[6:]), seconds)
+    if re.fullmatch(r"[1-6]\d{4}(?:\.\d+)?", text):
+        moment = _EXCEL_EPOCH + timedelta(days=float(text))
+    elif re.fullmatch(r"[12]?\d{9}(?:\d{3})?", text):
+        moment = datetime.fromtimestamp(int(text) // (1000 if len(text) > 10 else 1), UTC)
+    else:
+        return None
+    return _Spelling(*moment.timetuple()[:3], moment.hour * 3600 + moment.minute * 60 + moment.second)
+
+
+_CURRENCY = r"(?:us|[acr]|hk)?\$|[€£¥₹]|usd|eur|gbp|chf|jpy|cad|aud"
+_SPACING = r"[\s\x{a0}\x{2009}\x{202f}'\x{2019}]"
+# A suffix becomes an exponent, so that 5% is exactly the float that 0.05 is.
+_REWRITES = (
+    (rf"{_CURRENCY}|{_SPACING}|^=|\"", ""),
+    (r"[\x{2212}\x{2013}]([\d.,])", r"-\1"),
+    (r"^\((.+)\)$|^([\d.,]+%?)-$", r"-\1\2"),
+    (r"(\d)%$", r"\1e-2"),
+    (r"(\d)k$", r"\1e3"),
+    (r"(\d)m$", r"\1e6"),
+    (r"(\d)(?:bn?|md)$", r"\1e9"),
+    (r"^\+", ""),
+)
+_RATIO = r"^(?P<new>\d+(?:\.\d+)?)(?::|/|-?for-?)(?P<old>\d+(?:\.\d+)?)$"
+_MISSING = pa.array(sorted(MISSING))
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def plain_numbers(column: pa.ChunkedArray) -> Floats | None:
+    """The column as floats if it is numeric, or spelled as programs spell numbers."""
+    try:
+        return _floats(column)
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return None
+
+
+def has_a_number(column: pa.ChunkedArray) -> bool:
+    if (plain := plain_numbers(column)) is not None:
+        return not np.isnan(plain).all()
+    cells = cleaned(column)
+    return any(_any(pc.match_substring_regex(cells, _pattern(mark))) for mark in ".,")
+
+
+def cleaned(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cells without currency, spacing or suffixes; null where they are blank."""
+    cells = pc.ascii_lower(column.cast(pa.string()))
+    if _any(pc.match_substring_regex(cells, r"[^\d.,-]|.-$")):
+        for pattern, replacement in _REWRITES:
+            cells = pc.replace_substring_regex(cells, pattern, replacement)
+    return pc.if_else(pc.is_in(cells, _MISSING), None, cells)
+
+
+def proved_mark(columns: Iterable[pa.ChunkedArray]) -> str | None:
+    """The decimal mark that most cells can only be read with."""
+    proofs = dict.fromkeys(_OTHER_MARK, 0)
+    for cells in columns:
+        point, comma = (pc.match_substring_regex(cells, _pattern(mark)) for mark in ".,")
+        proofs["."] += pc.sum(pc.and_not(point, comma)).as_py() or 0
+        proofs[","] += pc.sum(pc.and_not(comma, point)).as_py() or 0
+    return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
+
+
+def parse_numbers(cells: pa.ChunkedArray, mark: str | None, *, ratios: bool = False) -> Floats:
+    """Cleaned cells as floats. With `ratios`, 4:1 and 4-for-1 are 4."""
+    quotients = None
+    if ratios:
+        parts = pc.extract_regex(cells, _RATIO)
+        with np.errstate(all="ignore"):
+            quotients = _floats(pc.struct_field(parts, "new")) / _floats(pc.struct_field(parts, "old"))
+        cells = pc.if_else(pc.is_valid(parts), None, cells)
+    _refuse(
+        pc.invert(pc.match_substring_regex(cells, _pattern(mark or "."))),
+        f"is not a number{' with a decimal comma' if mark == ',' else ''}. Correct it, or leave it blank.",
+    )
+    if mark is None:
+        _refuse(
+            pc.match_substring_regex(cells, "[.,]"),
+            "is ambiguous: its mark could be a decimal mark or part thousands. Name the decimal mark with "
+            "--decimal . or --decimal , or write numbers as 1234.5.",
+        )
+    else:
+        cells = pc.replace_substring(pc.replace_substring(cells, _OTHER_MARK[mark], ""), ",", ".")
+    numbers = _floats(cells)
+    return numbers if quotients is None else np.where(np.isnan(quotients), numbers, quotients)
+
+
+def _pattern(mark: str) -> str:
+    group = f"[{_OTHER_MARK[mark]}]"
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:{group}\d{{3}})+|[1-9]\d?(?:{group}\d\d)+{group}\d{{3}}"
+    return rf"^-?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?$"
+
+
+def _floats(column: pa.ChunkedArray) -> Floats:
+    if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+        column = column.cast(pa.float64())
+    chunks = [chunk.to_numpy(zero_copy_only=False) for chunk in column.chunks]
+    if len(chunks) == 1:
+        return np.asarray(chunks[0], np.float64)
+    return np.concatenate([np.empty(0), *chunks], dtype=np.float64)
+
+
+def _any(flags: pa.ChunkedArray) -> bool:
+    return bool(pc.any(flags).as_py())
+
+
+def _refuse(flags: pa.ChunkedArray, complaint: str) -> None:
+    if _any(flags):
+        raise BadCell(pc.index(flags, True).as_py(), complaint)

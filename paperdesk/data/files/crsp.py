@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Days
-from paperdesk.data.files.aliases import simplified
+from paperdesk.data.files.column_names import simplified
 from paperdesk.data.files.sheet import Sheet
 from paperdesk.data.files.tidy import in_key_order
 from paperdesk.market.symbols import canonical

@@ -10,11 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from paperdesk.data.files.aliases import our_name
-from paperdesk.data.files.cells import NoRows, cell_text
-from paperdesk.data.files.dates import is_date
-from paperdesk.data.files.options import ReadOptions
-from paperdesk.data.files.sheet import Sheet
+from paperdesk.data.files.cells import NoRows, cell_text, is_date
+from paperdesk.data.files.column_names import our_name
+from paperdesk.data.files.sheet import ReadOptions, Sheet
 from paperdesk.errors import InputError
 from paperdesk.market.tables import BAR_FIELDS
 

@@ -7,11 +7,10 @@ import pandas as pd
 
 from paperdesk.arrays import Days, Floats
 from paperdesk.data import macro_series as series
-from paperdesk.data.files.aliases import simplified
-from paperdesk.data.files.dates import is_date
-from paperdesk.data.files.opening import Source, open_sheet
-from paperdesk.data.files.options import ReadOptions
-from paperdesk.data.files.sheet import Sheet
+from paperdesk.data.files.cells import is_date
+from paperdesk.data.files.column_names import simplified
+from paperdesk.data.files.formats import Source, open_sheet
+from paperdesk.data.files.sheet import ReadOptions, Sheet
 from paperdesk.data.files.tidy import in_key_order
 from paperdesk.data.frequency import FIRST_MODERN_YEAR
 from paperdesk.market.calendar import sessions

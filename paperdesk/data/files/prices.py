@@ -1,5 +1,6 @@
-"""Price files: long, wide, or with a column for each field and symbol."""
+"""Price files, long or wide: their bars, their symbols and their price basis."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,15 +8,12 @@ import pandas as pd
 import pyarrow as pa
 
 from paperdesk.data.files import crsp, macro
-from paperdesk.data.files.bars import Bars, bars_of, in_order, keep_rows
-from paperdesk.data.files.basis import basis_of
-from paperdesk.data.files.cells import NoRows
-from paperdesk.data.files.dates import days_of
-from paperdesk.data.files.naming import columns_by_symbol, symbols_of_rows
-from paperdesk.data.files.opening import Source, open_sheet
-from paperdesk.data.files.options import ReadOptions
-from paperdesk.data.files.sheet import Sheet
-from paperdesk.data.files.tidy import blank, stacked
+from paperdesk.data.files.cells import NoRows, days_of
+from paperdesk.data.files.column_names import our_name, simplified
+from paperdesk.data.files.formats import Source, open_sheet
+from paperdesk.data.files.layout import LEVELS
+from paperdesk.data.files.sheet import ReadOptions, Sheet
+from paperdesk.data.files.tidy import Bars, bars_of, blank, in_order, keep_rows, stacked
 from paperdesk.market.symbols import canonical
 from paperdesk.market.tables import BAR_FIELDS, BATCH_ROWS
 
@@ -170,3 +168,140 @@ def _index_of_welch_goyal(sheet: Sheet) -> Prices:
     )
     bars["adj_close"] = crsp.compounded(bars, bars["symbol"])
     return Prices(_finished(bars_of(bars), sheet), "adjusted", macro=series)
+
+
+_FIELD_AND_SYMBOL = (
+    re.compile(rf"(.+){re.escape(LEVELS)}(.+)"),
+    re.compile(r"\('(.+)', '(.+)'\)"),
+    re.compile(r"(?i)(.+?)[._ ]((?:adj[a-z]*[._ ]*)?[a-z]+)"),
+    re.compile(r"(?i)((?:adj[a-z]*[._ ]*)?[a-z]+)[._ ](.+)"),
+)
+_TICKER = re.compile(r"\^?(?:[A-Z0-9&]{1,12}|(?i:[a-z0-9]{1,5}))(?:[-.=/ ](?i:[a-z]{1,4})){0,2}")
+_NOT_A_TICKER = re.compile(
+    "data|prices?|stocks?|bars|daily|quotes?|close|table|file|input|test|export|chart|hist|csv|ohlcv?|eod"
+    "|raw|adj|usd|eur|nyse|nasdaq|crsp|yahoo|stooq|new|old|more|part\\d*"
+)
+
+
+def symbols_of_rows(sheet: Sheet) -> pd.Categorical:
+    position, symbol = sheet.find("symbol"), sheet.options.symbol or _symbol_in(sheet.stem)
+    if position is not None and not (symbol and _names_one_company(sheet, position)):
+        return sheet.symbols(position)
+    if not symbol:
+        raise sheet.error("does not say which symbol it prices. Add a symbol column, or give --symbol.")
+    return pd.Categorical.from_codes(
+        np.zeros(len(sheet), np.int8), pd.Index([canonical(symbol)], dtype="str")
+    )
+
+
+def _names_one_company(sheet: Sheet, position: int) -> bool:
+    """Whether the column says "Coca-Cola Co" throughout, rather than a ticker."""
+    if simplified(sheet.names[position]) not in ("name", "security") or sheet.is_mapped(position):
+        return False
+    names = sheet.labels(position).categories
+    return len(names) == 1 and (" " in names[0] or not names[0].isupper())
+
+
+def _symbol_in(stem: str) -> str | None:
+    """The ticker in a file's name: AAPL, brk-b, BRK_B, aapl_us_d or "AAPL Historical Data"."""
+    if stooq := re.search(r"(?:^|_)([a-z-]+)_us_[dm]$", stem):
+        return stooq[1]
+    stem = re.sub(r" ?\(\d+\)$|(?<=[A-Za-z])[-_ ](?:19|20)\d\d$", "", stem)
+    stem = re.sub(r"^([A-Z]+)_([A-Z])$|^([A-Za-z]+)[_ ]([ABab])(?=$|_)", r"\1\3.\2\4", stem)
+    if re.fullmatch(r"[a-z]+\d+|[a-z]+\.[a-z]{1,2}", stem) and not _NOT_A_TICKER.match(stem):
+        return stem
+    words = re.split(r"[_ ]|-(?=[a-z]{4})", stem)
+    named = [
+        word
+        for word in words
+        if not _NOT_A_TICKER.fullmatch(word.lower()) or (word.isupper() and word == stem)
+    ]
+    tickers = [word for word in named if _TICKER.fullmatch(word) and (word.isupper() or len(named) == 1)]
+    return tickers[0] if len(tickers) == 1 and (tickers[0] == stem or not tickers[0].isdigit()) else None
+
+
+def columns_by_symbol(sheet: Sheet, date: int) -> dict[tuple[str, str], int]:
+    """Each (field, symbol)'s column, where symbols stand side by side. Empty for a long table."""
+    if not sheet.options.wide and (sheet.find("close") is not None or sheet.find("adj_close") is not None):
+        return {}
+    others = sheet.symbol_columns(date)
+    if not sheet.options.wide:
+        pairs = {pair: position for position in others if (pair := _field_and_symbol(sheet.names[position]))}
+        if any(field in ("close", "adj_close") for field, _ in pairs):
+            return pairs
+        if len(others) == 1 and sheet.options.symbol:
+            return {("close", canonical(sheet.options.symbol)): others[0]}
+        names = [sheet.names[position] for position in others]
+        capitals_tell = not sheet.names[date].isupper()  # beside "Date", LOW is a ticker
+        tickers = [
+            name
+            for name in names
+            if _TICKER.fullmatch(name) and (our_name(name) is None or (capitals_tell and name.isupper()))
+        ]
+        if len(names) < 3:  # "Kurs" alone is a word, not a ticker
+            tickers = [name for name in tickers if name.isupper() or not name.istitle()]
+        fields = {our_name(name) for name in names} & {"high", "volume", "value", "sector", "start"}
+        remarks = len(sheet.other_columns(date)) - len(others)
+        if fields or sheet.symbol_column() is not None or 2 * len(tickers) <= len(names) + remarks:
+            raise sheet.lacks("close", "If each column is a symbol's prices, give --wide.")
+    columns = {("close", canonical(sheet.names[position])): position for position in others}
+    if len(columns) < len(others):
+        raise sheet.error("has two columns for one symbol. Remove or rename one.")
+    return columns
+
+
+def _field_and_symbol(name: str) -> tuple[str, str] | None:
+    for pattern in _FIELD_AND_SYMBOL:
+        if parts := pattern.fullmatch(name):
+            # LOW and OPEN are tickers too, but a field's name is not in capitals beside them.
+            for field, symbol in sorted(
+                [parts.groups(), parts.groups()[::-1]], key=lambda pair: pair[0].isupper()
+            ):
+                if (ours := our_name(field)) in BAR_FIELDS and ours:
+                    return ours, canonical(symbol)
+    return None
+
+
+_TELLING_SPLIT = np.log(1.2)  # a smaller one cannot be told from a day's move
+_ROUNDING = 1e-3
+_SPLIT_MEANING = "Give new shares for each old one, on the day of the split only: 2 for a two-for-one."
+
+
+def basis_of(bars: Bars, sheet: Sheet) -> str:
+    """Prices count as raw or split-adjusted only where the file has the events that explain them."""
+    has_dividends, has_splits, has_adjusted = (
+        not np.isnan(bars[name]).all() for name in ("dividend", "split", "adj_close")
+    )
+    if not (has_dividends or has_splits):
+        return "adjusted"
+    from_yahoo = any("stocksplits" in simplified(name) for name in sheet.names)
+    if from_yahoo and not has_adjusted:
+        return "adjusted"  # yfinance's default takes dividends out of Close, and lists them all the same
+    if has_adjusted and not (has_dividends and has_splits):
+        return "adjusted"
+    close, adj_close, symbols, ratios = (bars[name] for name in ("close", "adj_close", "symbol", "split"))
+    rows = np.flatnonzero((ratios != 1) & ~np.isnan(ratios))
+    if has_adjusted and not len(rows) and not (bars["dividend"] > 0).any():
+        adjustment = pd.Series(np.log(adj_close / close)).groupby(symbols)
+        lowest = pd.Series(close).groupby(symbols).min()
+        if (adjustment.max() - adjustment.min() > _ROUNDING + 0.02 / lowest).any():
+            return "adjusted"
+    if len(rows) > max(5, len(close) // 5):
+        raise sheet.error(f"has a split on most days. {_SPLIT_MEANING}")
+    rows = rows[(rows > 0) & (symbols.codes[rows] == symbols.codes[rows - 1])]
+    splits, moves = np.log(ratios[rows]), np.log(close[rows] / close[rows - 1])
+    if has_adjusted:  # without the day's own move, even a small split shows
+        moves -= np.log(adj_close[rows] / adj_close[rows - 1])
+    telling = (abs(splits) > (0.04 if has_adjusted else _TELLING_SPLIT)) & ~np.isnan(moves)
+    if not telling.any():
+        return "split-adjusted" if from_yahoo else "raw"
+    splits, moves = splits[telling], moves[telling]
+    if np.mean(abs(moves - splits) < abs(moves) / 2) > 0.5:
+        raise sheet.error(f"has splits that go the other way from its prices. {_SPLIT_MEANING}")
+    shown = np.mean(abs(moves + splits) < abs(moves))
+    if 0.25 < shown < 0.75:
+        raise sheet.error(
+            "has prices that jump at some of its splits and not at others. "
+            "Say which they are with --basis raw or --basis split-adjusted."
+        )
+    return "raw" if shown > 0.5 else "split-adjusted"

@@ -1,8 +1,9 @@
-"""A user's table before it is understood: named columns of cells, and where each row came from."""
+"""A user's table before it is understood: named columns of cells, and the options for reading them."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import codecs
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,14 +12,68 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from paperdesk.arrays import Bools, Days, Floats, Ints
-from paperdesk.data.files import numbers
-from paperdesk.data.files.aliases import ALIASES, our_name, simplified
-from paperdesk.data.files.cells import ENCODING_REMEDY, MISSING, BadCell, cell_text, distinct_texts
-from paperdesk.data.files.dates import days_of, is_date, parse_stamps
-from paperdesk.data.files.options import ReadOptions
+from paperdesk.data.files.cells import (
+    ENCODING_REMEDY,
+    MISSING,
+    BadCell,
+    cell_text,
+    cleaned,
+    days_of,
+    distinct_texts,
+    has_a_number,
+    is_date,
+    parse_numbers,
+    parse_stamps,
+    plain_numbers,
+    proved_mark,
+)
+from paperdesk.data.files.column_names import ALIASES, our_name, simplified
 from paperdesk.data.files.tidy import blank
-from paperdesk.errors import InputError, listed
+from paperdesk.errors import InputError, listed, unknown_name
 from paperdesk.market.symbols import canonical
+
+DATE_ORDERS = ("dmy", "mdy", "ymd")
+BASES = ("raw", "split-adjusted", "adjusted")
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """Our name for a column, by the file's name for it: {"Kurs": "close"}."""
+    header: Sequence[str] = ()
+    """The names of the columns of a file that has no header."""
+    date_order: str | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    symbol: str | None = None
+    """The symbol of a price file that names none."""
+    basis: str | None = None
+    wide: bool = False
+    """Every column but the date is a symbol, however it is spelled."""
+    to_daily: bool = False
+    """Combine intraday bars into one bar a day."""
+
+    def mapped(self, name: str) -> str | None:
+        """Our name for a column, if the user has given one."""
+        given = (ours for theirs, ours in self.columns.items() if theirs.strip().lower() == name.lower())
+        return next(given, None)
+
+    def __post_init__(self) -> None:
+        for kind, value, choices in [
+            ("date order", self.date_order, DATE_ORDERS),
+            ("price basis", self.basis, BASES),
+            *(("column", ours, tuple(ALIASES)) for ours in self.columns.values()),
+        ]:
+            if value is not None and value not in choices:
+                raise unknown_name(kind, value, choices)
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"The decimal mark cannot be {self.decimal!r}. Use '.' or ','.")
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise unknown_name("encoding", self.encoding, ["utf-8", "utf-16", "cp1252"]) from None
+
 
 _INDEX_NAMES = ("", "index", "indexlevel0", "unnamed0", "level0")
 _SAMPLE_ROWS = 1000
@@ -110,7 +165,7 @@ class Sheet:
 
     def holds_numbers(self, position: int) -> bool:
         sample = self.columns[position].drop_null()[:_SAMPLE_ROWS]
-        return not pa.types.is_temporal(sample.type) and numbers.has_a_number(sample)
+        return not pa.types.is_temporal(sample.type) and has_a_number(sample)
 
     def symbol_columns(self, date: int) -> list[int]:
         """The columns of a wide table that belong to symbols: not the date, an index or remarks."""
@@ -161,20 +216,18 @@ class Sheet:
     def numbers(self, positions: Iterable[int], *, ratios: Iterable[int | None] = ()) -> list[Floats]:
         """Columns as floats, NaN where blank. Any of them can prove the decimal mark for all."""
         columns = {position: self.columns[position] for position in positions}
-        parsed = {position: numbers.plain_numbers(column) for position, column in columns.items()}
+        parsed = {position: plain_numbers(column) for position, column in columns.items()}
         texts = [position for position, column in columns.items() if pa.types.is_string(column.type)]
         mark = self.options.decimal
         if (mark or self.usual_mark) != "." or any(values is None for values in parsed.values()):
-            cells = {at: numbers.cleaned(columns[at]) for at in parsed if at in texts or parsed[at] is None}
-            mark = numbers.proved_mark(cells.values()) or mark
+            cells = {at: cleaned(columns[at]) for at in parsed if at in texts or parsed[at] is None}
+            mark = proved_mark(cells.values()) or mark
             if not mark and not any(pc.any(pc.match_substring(c, ",")).as_py() for c in cells.values()):
                 mark = self.usual_mark
             for position in cells:
                 if mark != "." or parsed[position] is None:
                     with self._reading(position):
-                        parsed[position] = numbers.parse_numbers(
-                            cells[position], mark, ratios=position in ratios
-                        )
+                        parsed[position] = parse_numbers(cells[position], mark, ratios=position in ratios)
         finished = {position: values for position, values in parsed.items() if values is not None}
         for position, values in finished.items():
             self.refuse(np.isinf(values), position, "is not a finite number. Correct it, or leave it blank.")

@@ -1,13 +1,17 @@
-"""What an import would change in a data set. Nothing is written until all of it is known."""
+"""What an import would change, and the merging of events, membership, sectors and macro series."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from paperdesk.data.dataset import Version
-from paperdesk.market.tables import About, TableName
+from paperdesk.data.files.reference_data import with_lists
+from paperdesk.data.files.tidy import in_key_order
+from paperdesk.market.tables import KEYS, About, TableName, among, current_rows, joined
 
 
 @dataclass
@@ -31,3 +35,68 @@ class Changes:
         self.revised_rows += revised
         if len(rows):
             self.append[table] = rows
+
+
+Tables = Sequence[pd.DataFrame]
+
+
+def merge_rows(
+    changes: Changes, table: TableName, given: Tables, replacing: bool, implied: Tables = ()
+) -> None:
+    """`implied` rows came with the prices; `given` ones overrule them."""
+    if not implied and not given:
+        return
+    keys, stored = KEYS[table], current_rows(changes.version, table)
+    parts = [in_key_order(joined(table, frames), keys, f"The {table} files") for frames in (implied, given)]
+    rows = pd.concat(parts).drop_duplicates(keys, keep="last")
+    fresh = rows[~among(rows, stored, list(rows))]
+    changes.add(table, fresh, int(among(fresh, stored, keys).sum()))
+    if replacing and given and (removed := (~among(stored, rows, keys)).sum()):
+        changes.append.pop(table, None)
+        changes.overwrite[table] = rows
+        changes.notices.append(f"Rows removed from {table}: {removed:,}.")
+
+
+def merge_membership(changes: Changes, tables: Tables, replacing: bool) -> None:
+    spells = [table for table in tables if "date" not in table]
+    if lists := [table for table in tables if "date" in table]:
+        stored = [] if replacing else [current_rows(changes.version, "membership")]
+        known = joined("membership", stored + spells).drop_duplicates(KEYS["membership"], keep="last")
+        spells = [with_lists(known, pd.concat(lists))]
+    merge_rows(changes, "membership", spells, replacing or bool(lists))
+
+
+def merge_macro(changes: Changes, editions: Tables, replacing: bool) -> None:
+    if not (editions := [edition for edition in editions if len(edition)]):
+        return
+    stored = current_rows(changes.version, "macro")
+    replaced = stored["series"].isin({name for edition in editions for name in edition["series"].unique()})
+    if replacing and replaced.any():
+        changes.overwrite["macro"] = stored = stored[~replaced]
+    # Tomorrow, since today's decision may have been made without it.
+    rows, revised = macro_news(stored, editions, pd.Timestamp.today().normalize() + pd.Timedelta(days=1))
+    changes.add("macro", rows, revised)
+    if revised:
+        changes.notices.append(
+            f"{revised:,} macro values were revised. Decisions up to today keep the earlier values; "
+            "import with --replace to correct history instead."
+        )
+
+
+def macro_news(
+    stored: pd.DataFrame, editions: Tables, revision_day: pd.Timestamp
+) -> tuple[pd.DataFrame, int]:
+    """The new and the revised values, and how many are revised. Those are known from `revision_day`."""
+    rows, revised = stored, 0
+    for edition in sorted(editions, key=lambda own: own["date"].max()):
+        edition = joined("macro", [edition])
+        latest = rows.drop_duplicates(["series", "date"], keep="last")
+        both = edition.merge(latest, how="left", on=["series", "date"], suffixes=("", "_stored"))
+        seen = among(edition, rows, list(edition)) | np.isclose(
+            both["value"], both["value_stored"], 1e-7, 1e-10
+        )
+        backdated = both["known"] <= both["known_stored"]
+        both["known"] = both["known"].mask(backdated, both["known_stored"].clip(lower=revision_day))
+        revised += int((both["value_stored"].notna() & ~seen).sum())
+        rows = pd.concat([rows, both.loc[~seen, list(edition)]], ignore_index=True)
+    return rows.iloc[len(stored) :], revised

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from paperdesk.data.files.bars import bars_of, in_order
 from paperdesk.data.files.prices import Prices
+from paperdesk.data.files.tidy import bars_of, in_order
 
 LastBars = Mapping[str, Sequence[Any]]
 """Each live PERMNO's last date, ticker and adjusted close, as JSON."""

@@ -11,9 +11,9 @@ from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 
-from paperdesk.data.files.listings import read_membership, read_sectors
+from paperdesk.data.files.formats import open_sheet
 from paperdesk.data.files.macro import is_macro, is_welch_goyal, macro_of, read_macro
-from paperdesk.data.files.opening import open_sheet
+from paperdesk.data.files.reference_data import read_membership, read_sectors
 from paperdesk.data.files.sheet import Sheet
 from paperdesk.data.macro_series import series_name
 from paperdesk.data.vendors.network import SourceError, address, download

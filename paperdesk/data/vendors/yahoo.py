@@ -13,7 +13,7 @@ import requests
 import yfinance
 from yfinance.exceptions import YFRateLimitError, YFTickerMissingError
 
-from paperdesk.data.merge.runs import Run
+from paperdesk.data.merge.splice import Run
 from paperdesk.data.vendors import network
 from paperdesk.data.vendors.prices import Reply
 

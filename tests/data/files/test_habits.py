@@ -3,10 +3,10 @@
 import pandas as pd
 import pytest
 
-from paperdesk.data.files.listings import read_membership
 from paperdesk.data.files.macro import read_macro
 from paperdesk.data.files.prices import read_prices
-from paperdesk.data.files.values import read_values
+from paperdesk.data.files.reference_data import read_membership
+from paperdesk.data.files.weights import read_values
 from paperdesk.errors import InputError
 
 

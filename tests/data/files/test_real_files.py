@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from paperdesk.data.exporter import export_data
-from paperdesk.data.files.listings import read_membership, read_sectors
 from paperdesk.data.files.macro import read_macro
-from paperdesk.data.files.values import read_values
+from paperdesk.data.files.reference_data import read_membership, read_sectors
+from paperdesk.data.files.weights import read_values
 from paperdesk.data.importer import import_data
 from paperdesk.errors import InputError
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from paperdesk.data.files.listings import read_membership, read_sectors
-from paperdesk.data.files.options import ReadOptions
 from paperdesk.data.files.prices import read_prices
-from paperdesk.data.files.values import read_values
+from paperdesk.data.files.reference_data import read_membership, read_sectors
+from paperdesk.data.files.sheet import ReadOptions
+from paperdesk.data.files.weights import read_values
 from paperdesk.errors import InputError
 from paperdesk.market.symbols import canonical
 

@@ -1,7 +1,7 @@
 from pandas.testing import assert_frame_equal
 
-from paperdesk.data.pull import pull_data, refresh
 from paperdesk.data.pull.revisions import waiting_bars
+from paperdesk.data.pull.update import pull_data, refresh
 from paperdesk.market.tables import current_rows
 
 

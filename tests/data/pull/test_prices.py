@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from paperdesk.data.importer import import_data
-from paperdesk.data.pull import refresh
+from paperdesk.data.pull.update import refresh
 from paperdesk.data.vendors import network
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market

@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from paperdesk.data.pull import accept_data, diff_data, refresh
-from paperdesk.data.pull.revisions import waiting_bars
+from paperdesk.data.pull.revisions import accept_data, diff_data, waiting_bars
+from paperdesk.data.pull.update import refresh
 from paperdesk.errors import InputError
 from paperdesk.market.tables import current_rows
 from tests.data.pull.reading import assert_as_traded, pull, rows, waiting_after_refresh

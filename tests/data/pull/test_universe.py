@@ -5,7 +5,7 @@ from zipfile import ZipFile
 import pandas as pd
 import pytest
 
-from paperdesk.data.pull import refresh
+from paperdesk.data.pull.update import refresh
 from paperdesk.data.vendors import published
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market

@@ -15,8 +15,8 @@ from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts, read_only
 from paperdesk.errors import InputError
 from paperdesk.market.cache import ArrayCache
 from paperdesk.market.calendar import sessions
+from paperdesk.market.symbols import NEVER, Tickers
 from paperdesk.market.tables import Source
-from paperdesk.market.tickers import NEVER, Tickers
 
 _FIRST_DAY, _DAYS = -110_000, 220_000  # the years 1668 to 2271
 

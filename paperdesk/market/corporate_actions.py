@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Floats, Ints
-from paperdesk.market.grid import Grid
-from paperdesk.market.tickers import day_numbers
+from paperdesk.market.panels import Grid
+from paperdesk.market.symbols import day_numbers
 
 # The order within a day: a dividend is per share after that day's split.
 _ORDER = ("split", "dividend", "spinoff", "takeover", "delist")

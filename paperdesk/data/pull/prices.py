@@ -6,9 +6,9 @@ from datetime import date
 
 import pandas as pd
 
-from paperdesk.data.pull.comparison import Comparison, compare
-from paperdesk.data.pull.first_seen import members_from
 from paperdesk.data.pull.recipe import Recipe, is_symbol
+from paperdesk.data.pull.revisions import Comparison, compare
+from paperdesk.data.pull.update import members_from
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.data.vendors.prices import Reply, Vendor, fetch
 from paperdesk.market.tables import joined

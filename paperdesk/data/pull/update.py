@@ -1,26 +1,146 @@
-"""One pull: members, bars and macro series, published together as the next version."""
+"""One pull, on request or by the scheduler: members, bars and macro series, published as one version."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import asdict, dataclass, fields, replace
 from datetime import date, datetime, timedelta
 from textwrap import shorten
 
 import pandas as pd
 
-from paperdesk.data.dataset import DataSet
-from paperdesk.data.merge.rows import macro_news
-from paperdesk.data.pull import first_seen
-from paperdesk.data.pull.bars import Asker, Wanted, vendor_of
-from paperdesk.data.pull.outcome import Outcome, Pulled
+from paperdesk.data.dataset import DataSet, Version
+from paperdesk.data.files.formats import Source
+from paperdesk.data.files.reference_data import read_membership
+from paperdesk.data.merge.changes import macro_news
+from paperdesk.data.pull.prices import Asker, Wanted, vendor_of
 from paperdesk.data.pull.recipe import Recipe
 from paperdesk.data.pull.revisions import counts, keep_waiting, waiting_bars
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.data.vendors import published
 from paperdesk.data.vendors.network import SourceError
 from paperdesk.data.vendors.prices import NO_BARS
-from paperdesk.errors import PaperdeskError
+from paperdesk.dates import to_date, utc_time
+from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.calendar import exchange, last_closed_session
+from paperdesk.market.symbols import Tickers, canonical
 from paperdesk.market.tables import KEYS, About, TableName, among, current_rows, joined
+from paperdesk.workspace import Home, Workspace
+
+
+@dataclass(frozen=True)
+class Outcome:
+    kind: str  # symbol, series or members
+    status: str = "ok"  # failed; waiting, for `data accept`; or absent: a past member that the vendor lacks
+    added: int = 0
+    revised: int = 0
+    last: pd.Timestamp = None
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Pulled:
+    version: Version
+    outcomes: Mapping[str, Outcome]  # by the name of everything asked for
+
+    @property
+    def failed(self) -> dict[str, str]:
+        """The reason, by symbol, series or universe."""
+        return {name: own.detail for name, own in self.outcomes.items() if own.status == "failed"}
+
+    def table(self) -> pd.DataFrame:
+        rows = [{"name": name, **asdict(own)} for name, own in self.outcomes.items()]
+        table = pd.DataFrame(rows, columns=["name", *(own.name for own in fields(Outcome))])
+        return table.assign(last=pd.to_datetime(table["last"]), version=self.version.number)
+
+
+def pull_data(
+    name: str,
+    *,
+    symbols: Iterable[str] = (),
+    membership: "Source | None" = None,
+    universe: str | None = None,
+    preset: str | None = None,
+    series: Iterable[str] = (),
+    source: str | None = None,
+    profile: str | None = None,
+    start: date | str | None = None,
+    calendar: str | None = None,
+    forget: Iterable[str] = (),
+    full: bool = False,
+    now: datetime | None = None,
+    home: Home = None,
+) -> pd.DataFrame:
+    """Create a data set or bring it up to date; returns a row for each symbol, series and member list.
+
+    What is asked for adds to what the data set was pulled from before, less the names in `forget`. `full`
+    compares all of history with the vendor's. One symbol's or series' failure is a row, not an error.
+    """
+    dataset, now = DataSet(Workspace.at(home), name), utc_time(now)
+    spells = None if membership is None else read_membership(membership)
+    with dataset.locked():
+        version = dataset.latest()
+        before = Recipe.of(version) or Recipe()
+        recipe = before.extended(
+            now.date(),
+            symbols=symbols,
+            series=series,
+            forget=forget,
+            members=spells is not None,
+            universe=universe,
+            preset=preset,
+            source=source,
+            profile=profile,
+            start=_start(start, now.date()),
+        )
+        if not (recipe.has_prices or recipe.series or before.start):
+            raise InputError(
+                f"{name!r} has not been pulled before. Say what to pull, with --universe sp500, --symbols, "
+                "--membership, --preset or --series."
+            )
+        whole = (
+            full or (before.start > recipe.start) or (before.has_prices and before.source != recipe.source)
+        )
+        pull = Pull(
+            dataset, replace(recipe, absent=[]) if whole else recipe, _about(version, recipe, calendar), now
+        )
+        if spells is not None:
+            pull.add("membership", spells[~among(spells, current_rows(version, "membership"), list(spells))])
+        return pull.everything(whole).table()
+
+
+def refresh(dataset: DataSet, now: datetime, held: Collection[str] = ()) -> Pulled:
+    """Ask for whatever the last finished session still lacks. `held` are tickers that must stay priced.
+
+    A data set that is current, or was only imported, costs no request and gets no version. What a source
+    fails to give is in the result's `failed`, and is asked for again by the next call.
+    """
+    with dataset.locked():
+        version = dataset.version()
+        if (recipe := Recipe.of(version)) is None:
+            return Pulled(version, {})
+        tickers = {canonical(Tickers.first_ticker(symbol)) for symbol in held}
+        return Pull(dataset, recipe, version.about, utc_time(now), tickers).what_is_missing()
+
+
+def _start(start: date | str | None, today: date) -> date | None:
+    if start is None:
+        return None
+    day = to_date(str(start)[:10])
+    if not date(1900, 1, 1) <= day < today:
+        raise InputError(f"The start {day} is out of range. Give a day between 1900 and yesterday.")
+    return day
+
+
+def _about(version: Version, recipe: Recipe, calendar: str | None) -> About:
+    about = version.about
+    if recipe.has_prices and (about.basis, about.frequency) != ("raw", "daily"):
+        if version.segments.get("bars"):
+            raise InputError(
+                f"{version.name!r} holds {about.basis} {about.frequency} prices, which raw daily ones "
+                "cannot continue. Pull prices into a new data set; --series works on any."
+            )
+        about = replace(about, basis="raw", frequency="daily")
+    return replace(about, calendar=calendar or about.calendar)
+
 
 _SETTLING = timedelta(minutes=20)  # after the close, until vendors' bars are final and free to ask for
 _MACRO_OVERLAP = pd.Timedelta(days=800)
@@ -91,16 +211,14 @@ class Pull:
         try:
             listed = published.sp500_members()
             history = published.sp500_history() if spells.empty else spells[:0]
-            changes = first_seen.membership_changes(
-                joined("membership", [spells, history]), listed["symbol"], self.seen
-            )
+            changes = membership_changes(joined("membership", [spells, history]), listed["symbol"], self.seen)
         except SourceError as error:
             if spells.empty:
                 raise PaperdeskError(f"{error}. Nothing was stored; try again later.") from None
             self.outcomes[universe] = Outcome("members", "failed", detail=str(error))
             return
         self.add("membership", joined("membership", [history, changes]))
-        self.add("sectors", first_seen.sector_changes(sectors, listed, None if sectors.empty else self.seen))
+        self.add("sectors", sector_changes(sectors, listed, None if sectors.empty else self.seen))
         moves = changes.groupby(changes["end"].isna().map({True: "joined", False: "left"}))["symbol"]
         detail = "; ".join(f"{verb}: {shorten(', '.join(own), 50)}" for verb, own in moves)
         self.outcomes[universe] = Outcome("members", added=len(history) + len(changes), detail=detail)
@@ -118,7 +236,7 @@ class Pull:
             # Welch and Goyal's AAA and FRED's would otherwise revise each other for ever.
             others = {published.stored_name(other) for other in self.recipe.series if other != name}
             fresh = joined("macro", [fresh[~fresh["series"].isin(others)]])
-            fresh = first_seen.not_before(self.undecided, fresh, stored)
+            fresh = not_before(self.undecided, fresh, stored)
             rows, revised = macro_news(stored, [fresh], self.seen)
             self.add("macro", rows)
             added = len(rows) - revised
@@ -193,3 +311,35 @@ class Pull:
             notes = self.recipe.notes | ({"calendar": self.about.calendar} if self.recipe.has_prices else {})
             version = self.dataset.publish(self.dataset.stage(append=new, about=self.about, notes=notes))
         return Pulled(version, self.outcomes)
+
+
+_LIKELY_CUT_OFF = 0.8  # of the members before
+_FEW = 5
+
+
+def members_from(spells: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
+    """The spells that have not ended by that day."""
+    return spells[~(spells["end"] <= day)]
+
+
+def membership_changes(spells: pd.DataFrame, listed: pd.Series, seen: pd.Timestamp) -> pd.DataFrame:
+    """The rows that end leavers' spells, and start entrants', on the day seen."""
+    members = members_from(spells, seen)
+    if len(listed) < min(len(members) * _LIKELY_CUT_OFF, len(members) - _FEW):
+        raise SourceError(f"the list has {len(listed)} members against {len(members)}, so it looks cut off")
+    leavers = members[~members["symbol"].isin(listed)].assign(end=seen)
+    entrants = pd.DataFrame({"symbol": listed[~listed.isin(members["symbol"])], "start": seen})
+    return joined("membership", [leavers, entrants])
+
+
+def sector_changes(stored: pd.DataFrame, listed: pd.DataFrame, seen: pd.Timestamp | None) -> pd.DataFrame:
+    """Without `seen`, today's sectors stand for all of history."""
+    listed = listed.dropna(subset="sector")
+    known = listed["symbol"].map(stored.groupby("symbol")["sector"].last())
+    return joined("sectors", [listed[listed["sector"] != known].assign(start=seen)])
+
+
+def not_before(undecided: pd.Timestamp | None, fresh: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFrame:
+    """Macro rows, with a stored series' new values known no sooner than the first day without a decision."""
+    late = ~among(fresh, stored, ["series", "date"]) & fresh["series"].isin(stored["series"].unique())
+    return fresh.assign(known=fresh["known"].mask(late, fresh["known"].clip(lower=undecided)))

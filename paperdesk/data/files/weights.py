@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Floats
-from paperdesk.data.files.aliases import simplified
-from paperdesk.data.files.opening import Source, open_sheet
-from paperdesk.data.files.options import ReadOptions
-from paperdesk.data.files.sheet import Sheet
+from paperdesk.data.files.column_names import simplified
+from paperdesk.data.files.formats import Source, open_sheet
+from paperdesk.data.files.sheet import ReadOptions, Sheet
 from paperdesk.data.files.tidy import as_texts, in_key_order, stacked
 from paperdesk.market.symbols import canonical
 

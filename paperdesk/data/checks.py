@@ -1,0 +1,293 @@
+"""Data quality checks: the faults in a data set that would mislead a backtest. They change nothing."""
+
+from collections.abc import Callable, Iterator
+from datetime import date
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from paperdesk.arrays import Bools, Floats, Ints, stretches
+from paperdesk.data.dataset import DataSet
+from paperdesk.data.frequency import FIRST_MODERN_YEAR
+from paperdesk.market.calendar import period_numbers, sessions
+from paperdesk.market.corporate_actions import ENDINGS
+from paperdesk.market.market import Market
+from paperdesk.market.symbols import ALWAYS, day_numbers
+from paperdesk.market.tables import current_rows
+from paperdesk.workspace import Home, Workspace
+
+
+class Finding(NamedTuple):
+    check: str
+    symbol: str
+    start: date
+    end: date
+    bars: int
+    detail: str
+
+
+_ORDER = ["survivorship", "no prices", "event", "missing days", "stray rows"]
+_ORDER += ["jump", "gap", "stale", "missing open", "bad price"]
+
+
+def check_data(name: str, *, version: int | None = None, home: Home = None) -> pd.DataFrame:
+    """A row for each finding: `check, symbol, start, end, count, detail`. `count` is in bars."""
+    market = Market(DataSet(Workspace.at(home), name).version(version))
+    checks = (check_universe, check_events, check_days, check_securities)
+    with np.errstate(all="ignore"):  # a price of zero is itself a finding
+        findings = sorted((finding for check in checks for finding in check(market)), key=_rank)
+    table = pd.DataFrame(findings, columns=["check", "symbol", "start", "end", "count", "detail"])
+    return table.astype({"start": "M8[s]", "end": "M8[s]", "count": int})
+
+
+def _rank(finding: Finding) -> tuple[int, int]:
+    """By check, then the latest first; but survivorship, which is worst at the start, the earliest."""
+    return _ORDER.index(finding.check), 0 if finding.check == "survivorship" else -finding.end.toordinal()
+
+
+_WELL_COVERED = 0.98
+
+
+def check_universe(market: Market) -> Iterator[Finding]:
+    spells = current_rows(market.source, "membership")
+    if spells.empty:
+        yield from _too_few_endings(market)
+        return
+    starts, stops = (
+        np.searchsorted(market.days, days)
+        for days in (day_numbers(spells["start"], ALWAYS), day_numbers(spells["end"]))
+    )
+    has_bar = ~np.isnan(market.close)
+    members = np.zeros(len(market.days), int)
+    for symbol, own in spells.groupby("symbol"):
+        inside = np.zeros(len(market.days), bool)
+        for start, stop in zip(starts[own.index], stops[own.index], strict=True):
+            inside[start:stop] = True
+            if start < stop:
+                columns = {market.column(symbol, market.days[row]) for row in (start, stop - 1)} - {None}
+                if not any(has_bar[start:stop, column].any() for column in columns):
+                    days = market.date(start), market.date(stop - 1)
+                    yield Finding("no prices", symbol, *days, stop - start, "a member without a bar")
+        members += inside
+    priced = (market.members & has_bar).sum(axis=1)
+    years = pd.DataFrame({"day": market.dates, "members": members, "priced": priced})
+    for year, own in years.groupby(years["day"].dt.year):
+        wanted, had = own["members"].sum(), own["priced"].sum()
+        if had < _WELL_COVERED * wanted:
+            detail = f"{had / wanted:.0%} of {year}'s members have prices; the rest may be those that failed"
+            yield Finding("survivorship", "", own["day"].min(), own["day"].max(), wanted - had, detail)
+
+
+def _too_few_endings(market: Market) -> Iterator[Finding]:
+    """Where under 1% of the symbols end in a year, those that ended were most likely left out."""
+    has_bar = ~np.isnan(market.close)
+    last_days = market.dates[len(has_bar) - 1 - has_bar[::-1].argmax(axis=0)]
+    ended = int(((market.dates[-1] - last_days).astype(int) > 45).sum())
+    years = (last_days - market.dates[has_bar.argmax(axis=0)]).astype(int).sum() / 365.25
+    if len(last_days) > 1 and ended < 0.01 * years - 0.1:
+        detail = (
+            f"there is no membership table, and {ended} of {len(last_days)} symbols stop trading: "
+            "symbols chosen with hindsight flatter a backtest"
+        )
+        yield Finding("survivorship", "", market.date(0), market.date(-1), 0, detail)
+
+
+_SOON = 5  # bars
+_HALT = {"daily": 15, "monthly": 2}  # the bars after which an account, by default, gives a holding up
+
+
+def check_events(market: Market) -> Iterator[Finding]:
+    """Of the events within the data's days."""
+    events = current_rows(market.source, "events")
+    for day, event in zip(day_numbers(events["date"]).tolist(), events.itertuples(), strict=True):
+        if market.days[0] < day <= market.days[-1]:
+            for fault in _faults(market, day, event):
+                yield Finding("event", event.symbol, event.date.date(), event.date.date(), 1, fault)
+
+
+def _long_silent(market: Market, row: int, column: int) -> bool:
+    return bool(np.isnan(market.close[max(row - _HALT[market.about.frequency], 0) : row, column]).all())
+
+
+def _faults(market: Market, day: int, event: Any) -> Iterator[str]:
+    row, kind = int(market.dates.searchsorted(np.datetime64(day, "D"))), event.kind
+
+    def priced(ticker: str, on: int, bars: int) -> bool:
+        column = market.column(ticker, on)
+        return column is not None and not np.isnan(market.close[row : row + bars, column]).all()
+
+    own = market.column(event.symbol, day - 1 if kind == "rename" else day)
+    if own is None:
+        yield f"the {kind} is ignored, as that ticker has no prices"
+        return
+    if kind == "takeover" and not market.raw:
+        yield "adjusted prices cannot follow a takeover's terms, so holdings are closed at the last price"
+    elif kind == "takeover" and event.ratio > 0 and not priced(event.other, day, 1):
+        yield f"{event.other} has no price that day, so holdings are closed at the last price; import it"
+    elif kind == "spinoff" and event.ratio > 0 and not priced(event.other, day, 1) and not event.value > 0:
+        yield f"{event.other} has no price that day, so the spin-off's value is lost; import it, or give cash"
+    elif kind == "delist" and event.value > 1:
+        yield f"the delisting returns {event.value:+.0%}; its value is a return, not a price"
+    elif kind == "delist" and abs(event.value) > 0 and _long_silent(market, row, own):
+        yield "a long halt closes holdings before this delisting's return; raise --delist-after to book it"
+    elif kind == "rename" and not priced(event.other, day, _SOON):
+        yield f"{event.other} has no prices after the rename, so holdings will be closed"
+    if kind in (*ENDINGS, "rename") and priced(event.symbol, day + 1, _SOON):
+        yield f"the ticker's bars go on after the {kind}, and count as another security's"
+    if kind == "spinoff" and any(
+        action.column == own and action.kind in ("split", "dividend")
+        for action in market.actions.get(row, ())
+    ):
+        yield "a split or dividend shares the spin-off's day; cancel it if the vendor means the spin-off"
+
+
+def check_days(market: Market) -> Iterator[Finding]:
+    yield from _missing_days(market)
+    yield from _rows_off_the_calendar(market)
+
+
+def _missing_days(market: Market) -> Iterator[Finding]:
+    """Sessions, or months, in which nothing has a bar."""
+    first, last = market.dates[[0, -1]]
+    if market.about.frequency == "monthly":
+        expected = np.arange(first.astype("M8[M]"), last.astype("M8[M]")).astype("M8[D]")
+        missing = ~np.isin(period_numbers(expected, "monthly"), period_numbers(market.dates, "monthly"))
+    else:
+        years = (max(market.date(row).year, FIRST_MODERN_YEAR) for row in (0, -1))
+        expected = sessions(market.about.calendar, *years)
+        missing = ~np.isin(expected, market.dates) & (expected > first) & (expected < last)
+    for start, stop in zip(*stretches(missing), strict=True):
+        detail = f"no symbol has a bar, though {market.about.calendar} was open"
+        yield Finding(
+            "missing days", "", expected[start].item(), expected[stop - 1].item(), stop - start, detail
+        )
+
+
+def _rows_off_the_calendar(market: Market) -> Iterator[Finding]:
+    used = pa.array(market.dates)
+    batches = market.source.batches("bars", ["date", "symbol"])
+    unused = pa.Table.from_batches(bars.filter(pc.invert(pc.is_in(bars["date"], used))) for bars in batches)
+    strays = unused.to_pandas().astype({"symbol": str}).drop_duplicates()
+    for symbol, days in strays.groupby("symbol")["date"]:
+        detail = "on days when the market was shut; they are ignored"
+        yield Finding("stray rows", symbol, days.min(), days.max(), len(days), detail)
+
+
+_STALE_BARS = 5
+_JUMP = {"daily": 1.45, "monthly": 2.8}  # as a factor, up or down: just short of an unbooked 3-for-2 split
+_QUIET_JUMP, _QUIET_DEVIATIONS, _HEAVY_VOLUME, _USUAL_BARS = 1.12, 8, 4, 60
+_SPLITS = np.array([1.5, 2, 3, 4, 5, 7, 8, 10, 15, 20])
+_STRAY_BARS, _STRAY_DAYS = 3, 90  # at most so many bars, and at least so far from any other
+
+
+def check_securities(market: Market) -> Iterator[Finding]:
+    market_move = cache(lambda row: abs(np.nanmedian(market.panel("returns")[row])))
+    has_opens = market.has_opens(0)
+    if not has_opens:
+        detail = "there are no opens, so orders fill at the next close"
+        yield Finding("missing open", "", market.date(0), market.date(-1), 0, detail)
+    for column in range(len(market.securities)):
+        own = _Security(market, column, market_move)
+        yield from own.gaps_and_strays()
+        yield from own.jumps()
+        yield from own.stale_runs()
+        yield from own.bad_prices()
+        if has_opens:
+            yield from own.summary("missing open", np.isnan(own.field("open")), "the open is blank or zero")
+
+
+class _Security:
+    """One security's bars, without the days that have none."""
+
+    def __init__(self, market: Market, column: int, market_move: Callable[[int], float]) -> None:
+        self.market, self.column, self.symbol = market, column, market.securities[column]
+        self._market_move = market_move
+        self.rows = np.flatnonzero(~np.isnan(market.close[:, column]))
+        self.close = self.field("close")
+
+    def field(self, name: str) -> Floats:
+        return self.market.panel(name)[:, self.column][self.rows]
+
+    def finding(self, check: str, first_row: int, last_row: int, count: int, detail: str) -> Finding:
+        day = self.market.date
+        return Finding(check, self.symbol, day(first_row), day(last_row), int(count), detail)
+
+    def summary(self, check: str, flags: Bools, detail: str) -> Iterator[Finding]:
+        if len(rows := self.rows[flags]):
+            yield self.finding(check, rows[0], rows[-1], len(rows), detail)
+
+    def gaps_and_strays(self) -> Iterator[Finding]:
+        far = np.diff(self.market.dates[self.rows]).astype(int) >= _STRAY_DAYS
+        islands = np.split(self.rows, np.flatnonzero(far) + 1)
+        several = len(islands) > 1 or "@" in self.symbol  # @ marks bars after a delisting
+        strays = [
+            own
+            for own in islands
+            if several and len(own) <= _STRAY_BARS and own[-1] < len(self.market.dates) - 1
+        ]
+        for own in strays:
+            yield self.finding("stray rows", own[0], own[-1], len(own), "apart from the rest of its bars")
+        rows = np.setdiff1d(self.rows, np.concatenate(strays)) if strays else self.rows
+        missing = np.diff(rows) - 1
+        if missing.any():
+            longest = int(missing.argmax())
+            detail = f"without a bar, in {_runs_of(missing)}"
+            yield self.finding("gap", rows[longest] + 1, rows[longest + 1] - 1, missing.sum(), detail)
+
+    def stale_runs(self) -> Iterator[Finding]:
+        starts, stops = stretches(np.diff(self.close) == 0)
+        lengths = np.where(stops - starts >= _STALE_BARS - 1, stops - starts + 1, 0)
+        if lengths.any():
+            longest = int(lengths.argmax())
+            detail = f"with an unchanged close, in {_runs_of(lengths)}"
+            yield self.finding(
+                "stale", self.rows[starts[longest]], self.rows[stops[longest]], lengths.sum(), detail
+            )
+        yield from self.summary("stale", self.field("volume") == 0, "without volume")
+
+    def jumps(self) -> Iterator[Finding]:
+        """Total returns, so that a booked split or dividend is no jump."""
+        gains = np.append(self.field("returns") + 1, np.nan)
+        factors = np.maximum(gains, 1 / gains)
+        huge = factors > _JUMP[self.market.about.frequency]
+        for bar in np.flatnonzero((factors > _QUIET_JUMP) & np.isfinite(factors)).tolist():
+            detail = f"a return of {gains[bar] - 1:+.0%}"
+            if not huge[bar]:
+                if not self._without_news(bar, gains):
+                    continue
+                detail += ", far beyond its usual moves, without heavy volume"
+            elif (np.abs(gains[bar] * gains[[bar - 1, bar + 1]] - 1) < 0.1).any():
+                detail += ", and the reverse beside it: likely a bad price"
+            elif (np.abs(factors[bar] / _SPLITS - 1) < 0.03).any():
+                detail += ", near a common split ratio"
+            yield self.finding("jump", self.rows[bar], self.rows[bar], 1, detail)
+
+    def _without_news(self, bar: int, gains: Floats) -> bool:
+        """News moves volume as well as the price, or moves the whole market. A false return does not."""
+        if bar <= _USUAL_BARS:
+            return False
+        before, row = slice(bar - _USUAL_BARS, bar), self.rows[bar]
+        volume, move = self.market.panel("volume")[:, self.column], abs(gains[bar] - 1)
+        return bool(
+            move > _QUIET_DEVIATIONS * gains[before].std()
+            and volume[row] < _HEAVY_VOLUME * np.median(volume[self.rows[before]])
+            and move > 5 * self._market_move(row)
+        )
+
+    def bad_prices(self) -> Iterator[Finding]:
+        yield from self.summary(
+            "bad price", ~(self.close > 0) | np.isinf(self.close), "the close is not a price"
+        )
+        outside = (self.close > self.field("high") * (1 + 1e-6)) | (
+            self.close < self.field("low") * (1 - 1e-6)
+        )
+        yield from self.summary("bad price", outside, "the close is outside the high and low")
+
+
+def _runs_of(lengths: Ints) -> str:
+    count, longest = np.count_nonzero(lengths), lengths.max()
+    return "one run" if count == 1 else f"{count} runs; the dates are the longest's, of {longest}"
