@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from paperdesk.api.inspecting import accounts
-from paperdesk.api.managing import delete_account
-from paperdesk.api.running import run_once
-from paperdesk.api.trading import backtest, create_account
+from paperdesk.api.backtests import backtest, create_account
+from paperdesk.api.housekeeping import delete_account
+from paperdesk.api.live import run_once
+from paperdesk.api.results import accounts
 from paperdesk.data.importer import import_data
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.progress import say

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from paperdesk.api.trading import StrategyLike, account_settings
+from paperdesk.api.backtests import StrategyLike, account_settings
 from paperdesk.data.dataset import DataSet
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError

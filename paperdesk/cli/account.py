@@ -8,9 +8,9 @@ import typer
 
 import paperdesk
 from paperdesk.cli.arguments import AccountArgument, DataOption, StrategyArgument
-from paperdesk.cli.inspecting import accounts
 from paperdesk.cli.options import with_account_options, with_changeable_options
 from paperdesk.cli.output import Format, FormatOption, show
+from paperdesk.cli.results import accounts
 from paperdesk.progress import say
 
 app = typer.Typer(name="account", help="Create and manage accounts.", no_args_is_help=True)

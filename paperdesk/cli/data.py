@@ -1,22 +1,19 @@
-"""`paperdesk data import`, `export`, `list` and `delete`."""
+"""`paperdesk data`: importing, pulling, checking, exporting and deleting data sets."""
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
 import paperdesk
-from paperdesk.cli import pull
-from paperdesk.cli.arguments import DataArgument
-from paperdesk.cli.completing import data_names
+from paperdesk.cli.arguments import DataArgument, data_names
 from paperdesk.cli.output import Format, FormatOption, show
 from paperdesk.errors import InputError, counted
 from paperdesk.progress import say
 
 app = typer.Typer(name="data", help="Import, pull, check and export data sets.", no_args_is_help=True)
-app.add_typer(pull.app)
 
 _READING = "How to read the files"
 
@@ -140,3 +137,117 @@ def delete_command(
         yes = typer.confirm(f"Delete {name!r}, with its {versions}?", abort=True, err=True)
     paperdesk.delete_data(name, confirm=yes)
     say(f"Deleted {name!r}.")
+
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+_SHOWN = 10  # rows of each kind, in a table
+
+Name = Annotated[str | None, Argument(metavar="DATA", help="The data set.", autocompletion=data_names)]
+NameOption = Annotated[str | None, Option("--name", "--data", hidden=True)]
+
+
+@app.command("pull", context_settings={"allow_extra_args": True})
+def pull_command(
+    context: typer.Context,
+    name: Annotated[
+        str, Option(help="The data set to create or bring up to date.", autocompletion=data_names)
+    ],
+    universe: Annotated[str | None, Option(help="sp500: members, sectors, SPY and the bill rate.")] = None,
+    symbols: Annotated[list[str] | None, Option(help="Tickers, such as AAPL,KO,BRK.B.")] = None,
+    membership: Annotated[Path | None, Option(help="Index spells to store and price.")] = None,
+    preset: Annotated[str | None, Option(help="market-timing: SPY and five FRED series.")] = None,
+    series: Annotated[
+        list[str] | None, Option(help="fred:DGS10, french:F-F_Momentum_Factor or welch-goyal; repeatable.")
+    ] = None,
+    source: Annotated[str | None, Option(help="Of prices: yahoo (at first) or alpaca.")] = None,
+    profile: Annotated[str | None, Option(help="Take Alpaca's keys from APCA_API_KEY_ID_PROFILE.")] = None,
+    start: Annotated[str | None, Option(help="The first day of prices; 20 years back at first.")] = None,
+    calendar: Annotated[str | None, Option(help="An exchange_calendars market, such as XLON.")] = None,
+    forget: Annotated[list[str] | None, Option(help="Stop pulling this symbol or series.")] = None,
+    full: Annotated[bool, Option("--full", help="Compare all of history with the vendor's.")] = False,
+    form: FormatOption = Format.table,
+) -> None:
+    """Download prices, members and macro series. With --name alone, repeat the last pull."""
+    if context.args and not symbols:
+        raise InputError(f"{context.args[0]!r} belongs to no option. Put --symbols before tickers.")
+    result = paperdesk.pull_data(
+        name,
+        symbols=[*(symbols or ()), *context.args],
+        membership=membership,
+        universe=universe,
+        preset=preset,
+        series=series or (),
+        source=source,
+        profile=profile,
+        start=start,
+        calendar=calendar,
+        forget=forget or (),
+        full=full,
+    )
+    _show_some(result, ["kind", "status"], form)
+    statuses = ", ".join(f"{count} {status}" for status, count in result["status"].value_counts().items())
+    say(f"Pulled {name!r}: {statuses or 'nothing to ask for'}.")
+    if (result["status"] == "waiting").any():
+        say(f"A large revision waits. See `paperdesk data diff {name}`, then `paperdesk data accept {name}`.")
+    due = result[result["status"] != "absent"]
+    failed, is_symbol = due["status"] == "failed", due["kind"] == "symbol"
+    if failed[~is_symbol].any() or failed[is_symbol].mean() > 0.5:
+        raise typer.Exit(1)
+
+
+@app.command("check")
+def check_command(
+    name: Name = None,
+    named: NameOption = None,
+    version: Annotated[int | None, Option(min=1, help="An earlier version.")] = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Report gaps, stale prices, suspect jumps, stray rows and likely survivorship bias."""
+    findings = paperdesk.check_data(_one(name, named), version=version)
+    _show_some(findings, ["check"], form)
+    counts = findings["check"].value_counts(sort=False)
+    say(f"Findings: {', '.join(f'{check} {count:,}' for check, count in counts.items()) or 'none'}.")
+
+
+@app.command("diff")
+def diff_command(
+    name: Name = None,
+    named: NameOption = None,
+    version: Annotated[int | None, Option(min=1, help="Show what this version changed.")] = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Show the values that a waiting revision would change, or else those that the last version did."""
+    changes = paperdesk.diff_data(_one(name, named), version)
+    _show_some(changes, ["symbol", "large"], form)
+    say(f"Values revised: {len(changes):,}, of which {changes['large'].sum():,} by much.")
+
+
+@app.command("accept")
+def accept_command(
+    name: Name = None,
+    named: NameOption = None,
+    keep_stored: Annotated[
+        bool, Option("--keep-stored", help="Decline the revision, and take only the newer bars.")
+    ] = False,
+    form: FormatOption = Format.table,
+) -> None:
+    """Take a waiting revision into a new version."""
+    show(paperdesk.accept_data(_one(name, named), keep_stored=keep_stored), form)
+
+
+def _one(name: str | None, named: str | None) -> str:
+    if chosen := name or named:
+        return chosen
+    raise InputError("No data set is named. Give one; `paperdesk data list` shows them.")
+
+
+def _show_some(rows: "pd.DataFrame", kinds: list[str], form: Format) -> None:
+    """A table shows the first few rows of each kind, so that no kind drowns the others."""
+    shown = rows.groupby(kinds).head(_SHOWN) if form is Format.table else rows
+    if len(shown) or form is not Format.table:
+        show(shown, form, percent=["change"])
+    if len(shown) < len(rows):
+        say(f"{len(shown)} of {len(rows):,} rows are shown; --format csv prints all.")

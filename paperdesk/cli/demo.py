@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import paperdesk
-from paperdesk.cli.completing import strategy_names
+from paperdesk.cli.arguments import strategy_names
 from paperdesk.cli.output import Format, FormatOption, print_lines, show, show_summary
 from paperdesk.progress import say
 

@@ -1,16 +1,19 @@
 """`run`, `status`, `halt`, `resume`, `verify` and `backup`."""
 
+import sys
+from contextlib import suppress
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 import paperdesk
-from paperdesk.cli.arguments import AccountArgument, AnyAccountArgument, JobsOption
-from paperdesk.cli.completing import account_names
+from paperdesk.cli.arguments import AccountArgument, AnyAccountArgument, JobsOption, account_names
 from paperdesk.cli.output import Format, FormatOption, print_lines, show
 from paperdesk.errors import InputError
 from paperdesk.progress import say
+from paperdesk.workspace import Workspace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,7 +48,6 @@ def run(
     form: FormatOption = Format.table,
 ) -> None:
     """Trade every live account after each close."""
-    from paperdesk.cli.logs import start_logging
 
     start_logging(to_file=not dry_run)
     if dry_run:
@@ -131,3 +133,25 @@ def backup(
 ) -> None:
     """Copy the workspace, safely even while it runs. Prints the copy's folder."""
     print_lines([str(paperdesk.backup(out))])
+
+
+class _Log(RotatingFileHandler):
+    """On a full disk, loguru's own file would bury the real error under a traceback for each line."""
+
+    def handleError(self, record: object) -> None:
+        pass
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+
+def start_logging(to_file: bool) -> None:
+    from loguru import logger
+
+    logger.remove()
+    logger.add(sys.stderr, level="INFO", format=lambda _: "{time:YYYY-MM-DD HH:mm:ss} {level} {message}\n")
+    if to_file:
+        (folder := Workspace.at().logs).mkdir(parents=True, exist_ok=True)
+        log = _Log(folder / "paperdesk.log", maxBytes=10_000_000, backupCount=10, encoding="utf-8")
+        logger.add(log, format=lambda _: "{time} {level} {message}")

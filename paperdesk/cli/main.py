@@ -3,14 +3,112 @@
 import atexit
 import gc
 import importlib
+import os
+import re
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperGroup
 
-from paperdesk.cli.errors import plain_endings
-from paperdesk.cli.overview import Overview, root_options
+import paperdesk
+from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.interrupts import ending_at_ctrl_c
+from paperdesk.progress import say
+from paperdesk.workspace import Workspace
+
+_PANELS = {
+    "Start": ("demo", "data", "strategies", "backtest"),
+    "Results": (
+        "accounts",
+        "pnl",
+        "report",
+        "serve",
+        "compare",
+        "positions",
+        "orders",
+        "fills",
+        "why",
+        "models",
+    ),
+    "Is it real?": ("audit", "sweep", "expand", "ladder", "study"),
+    "Paper trading": ("account", "run", "status", "halt", "resume", "verify", "backup"),
+}
+
+
+class Overview(TyperGroup):
+    """The commands by purpose, in the order that a user needs them."""
+
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        for panel, names in _PANELS.items():
+            for name in names:
+                command = self.commands[name] = self.commands.pop(name)
+                vars(command)["rich_help_panel"] = panel
+        self.epilog = (
+            f"New here? Run `paperdesk demo`. Your workspace, $PAPERDESK_HOME, is {Workspace.at().root}"
+        )
+        super().format_help(ctx, formatter)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"paperdesk {paperdesk.__version__}")
+        raise typer.Exit
+
+
+def root_options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit."),
+    ] = False,
+) -> None:
+    """Backtest and paper trade stock strategies through one event handler."""
+
+
+@contextmanager
+def plain_endings() -> Iterator[None]:
+    """With $PAPERDESK_TRACEBACK set, errors are left as Python prints them."""
+    try:
+        with ending_at_ctrl_c():
+            yield
+    except Exception as error:
+        if os.environ.get("PAPERDESK_TRACEBACK"):
+            raise
+        if isinstance(error, PaperdeskError):
+            _fail(str(error), 2 if isinstance(error, InputError) else 1)
+        if isinstance(error, OSError):
+            where = f" ({os.fspath(error.filename)})" if error.filename else ""
+            _fail(f"{error.strerror or error}{where}.", 1)
+        if blamed := _in_users_terms(error):
+            _fail(blamed, 1)
+        raise
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    say(f"Error: {message}")
+    sys.exit(status)
+
+
+def _in_users_terms(error: Exception) -> str | None:
+    """Where a user's code has run, its lines of the traceback, without Paperdesk's and PyTorch's dozens."""
+    from paperdesk.source import user_files
+
+    if not (files := user_files()):
+        return None
+    # As text, since that is how a worker's traceback arrives.
+    frames = re.findall(
+        r'^  File "(.*)", (line .*)\n(    .*\n)?', "".join(traceback.format_exception(error)), re.M
+    )
+    own = dict.fromkeys(f"  {file}, {place}\n{code}" for file, place, code in frames if file in files)
+    where = "".join(own) or f"  while running {files[0]}\n"
+    return f"{type(error).__name__}: {error}\n{where}Set PAPERDESK_TRACEBACK=1 for the whole traceback."
+
 
 # Each module has an `app`. An unnamed one adds commands; a named one is a group.
-MODULES = ("demo", "data", "backtest", "inspecting", "explaining", "report", "research", "account", "live")
+MODULES = ("demo", "data", "backtest", "results", "research", "account", "live")
 
 app = typer.Typer(
     cls=Overview,

@@ -86,7 +86,7 @@ def test_bash_completes_commands_and_names_without_loading_pandas(furnished):
 
 
 def test_completing_creates_no_workspace(workspace):
-    from paperdesk.cli.completing import account_names, data_names
+    from paperdesk.cli.arguments import account_names, data_names
 
     assert (account_names(), data_names(), workspace.root.exists()) == ([], [], False)
 

@@ -7,13 +7,15 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
-from paperdesk.errors import InputError
+from paperdesk.data.dataset import DataSet
+from paperdesk.errors import InputError, counted
 from paperdesk.reports.account import Account
 from paperdesk.reports.breakdowns import breakdown
 from paperdesk.reports.settings import settings_in_force
 from paperdesk.reports.summary import summarise
 from paperdesk.spreadsheets import to_csv, to_workbook
 from paperdesk.store import accounts
+from paperdesk.store.accounts import all_accounts
 from paperdesk.store.changes import is_invested
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.account import read_account
@@ -93,3 +95,23 @@ def _write_folder(tables: dict[str, pd.DataFrame], folder: Path) -> None:
             to_csv(table, Path(scratch, f"{name}.csv"))
         for file in list(Path(scratch).iterdir()):
             file.rename(folder / file.name)
+
+
+def delete_data(name: str, *, confirm: bool = False, home: Home = None) -> None:
+    """Delete every version. Refused while an account uses it, whose record would then describe other data."""
+    workspace = Workspace.at(home)
+    dataset = DataSet(workspace, name)
+    dataset.version()
+    with dataset.locked(), Ledger.open(workspace) as ledger, ledger.transaction():
+        if users := [account.name for account in all_accounts(ledger) if account.data == name]:
+            raise InputError(
+                f"{name!r} is the data of {counted(len(users), 'account')}, such as {users[0]!r}. "
+                "Delete those first, with `paperdesk account delete`."
+            )
+        if not confirm:
+            raise InputError(
+                f"Earlier versions of {name!r} cannot be had again. "
+                "To delete it, pass --yes (in Python, confirm=True)."
+            )
+        with TemporaryDirectory(prefix=".", dir=workspace.datasets) as bin_:  # it goes whole, or not at all
+            dataset.folder.rename(Path(bin_, name))

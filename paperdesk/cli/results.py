@@ -1,6 +1,8 @@
-"""`pnl`, `fills`, `orders`, `positions`, `accounts` and `models`."""
+"""The commands that read an account's results."""
 
 from enum import StrEnum
+from pathlib import Path
+from textwrap import wrap
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -12,9 +14,9 @@ from paperdesk.cli.arguments import (
     BenchmarkOption,
     EndOption,
     StartOption,
+    account_names,
 )
-from paperdesk.cli.completing import account_names
-from paperdesk.cli.output import Format, FormatOption, show, show_summary
+from paperdesk.cli.output import Format, FormatOption, aligned, print_lines, show, show_summary
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.progress import say
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 app = typer.Typer()
+_WIDTH = 100
 
 
 class By(StrEnum):
@@ -149,3 +152,91 @@ def models(
     """List the models that accounts have traded with."""
     listed = paperdesk.models(account)
     show(listed.drop(columns=["settings", "details"]) if form is Format.table else listed, form)
+
+
+@app.command()
+def why(
+    account: AccountArgument,
+    symbol: Annotated[str, typer.Argument(show_default=False)],
+    date: Annotated[str, typer.Argument(help="YYYY-MM-DD", show_default=False)],
+    form: FormatOption = Format.table,
+) -> None:
+    """Trace a day's trade back to its order, target, score and model, or say why there was none."""
+    trails = paperdesk.why(account, symbol, date)
+    if form is not Format.table:
+        show(trails, form)
+        return
+    from paperdesk.reports.display import cell, sections
+    from paperdesk.reports.why import STEPS
+
+    first = trails.iloc[0]
+    lines = [
+        cell(f"{first['symbol']} in {account} on {first['date']}"),
+        *wrap(cell(first["warning"]), _WIDTH),
+    ]
+    for _, trail in trails.iterrows():
+        rows = [
+            ["" if number else step, *row]
+            for step, own in sections(trail, STEPS).items()
+            for number, row in enumerate(own)
+        ]
+        lines += ["", *wrap(cell(trail["answer"]), _WIDTH), "", *aligned(rows, [False] * 3)]
+    print_lines(lines)
+
+
+@app.command()
+def compare(
+    accounts: Annotated[
+        list[str], typer.Argument(help="Two or more accounts.", autocompletion=account_names)
+    ],
+    start: StartOption = None,
+    end: EndOption = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """Set accounts side by side on the days they share, and test each Sharpe ratio against the first's."""
+    table = paperdesk.compare(*accounts, start=start, end=end)
+    if form is not Format.table:
+        show(table, form)
+        return
+    from paperdesk.reports.display import ANNUAL_RETURNS, UNDER_A_YEAR, cell, field_text, under_a_year
+
+    def row(field: str) -> list[str]:
+        exact = field.startswith(("option.", "set."))
+        values = ("" if value is None else str(value) for value in table[field]) if exact else table[field]
+        return [field, *(field_text(field, value) for value in values)]
+
+    short = any(table.apply(under_a_year, axis=1))
+    rows = [row(field) for field in table if field not in ("warning", "verdict", *ANNUAL_RETURNS * short)]
+    remarks = [
+        cell(f"{name}: {text}")
+        for field in ("verdict", "warning")
+        for name, text in table.set_index("account")[field].dropna().items()
+    ]
+    remarks += [UNDER_A_YEAR] * short
+    print_lines([*aligned(rows, [False, *[True] * len(table)], header=True), "", *remarks])
+
+
+@app.command()
+def report(
+    account: AccountArgument,
+    out: Annotated[
+        Path | None, typer.Option(help="The file to write (default: in the workspace).", metavar="FILE.html")
+    ] = None,
+    start: StartOption = None,
+    end: EndOption = None,
+    benchmark: BenchmarkOption = None,
+) -> None:
+    """Write an account's tear sheet as one HTML file that needs no network."""
+    say(f"Wrote {paperdesk.report(account, out, start=start, end=end, benchmark=benchmark).path}")
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8750,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None, typer.Option(help="Another name by which browsers may ask for it; repeatable.")
+    ] = None,
+) -> None:
+    """Serve a read-only dashboard of all accounts."""
+    paperdesk.serve(host=host, port=port, allow_hosts=allow_host or ())
