@@ -11,6 +11,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from zipfile import ZIP_LZMA, ZipFile
 
+import pandas as pd
 import pytest
 
 import paperdesk
@@ -53,7 +54,7 @@ def go_on(world):
     _run(world, "01-07", "01-12")
 
 
-def outcome():
+def outcome(accounts=ACCOUNTS):
     """The accounts' rows, as the commands show them."""
     return {
         name: {
@@ -61,8 +62,19 @@ def outcome():
             "fills": _rows(paperdesk.fills(name), "date", "symbol", "quantity", "price"),
             "orders": _rows(paperdesk.orders(name), "date", "symbol", "quantity", "status"),
         }
-        for name in ACCOUNTS
+        for name in accounts
     }
+
+
+def assert_outcome(file):
+    expected = json.loads(file.read_text())
+    found = outcome(expected)
+    for name, tables in expected.items():
+        for table, rows in tables.items():
+            assert rows
+            pd.testing.assert_frame_equal(
+                pd.DataFrame(found[name][table]), pd.DataFrame(rows), rtol=1e-12, obj=f"{name}'s {table}"
+            )
 
 
 def _rows(table, *columns):

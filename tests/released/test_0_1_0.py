@@ -1,10 +1,8 @@
 """A workspace that a release wrote opens whole, and goes on trading as that release would have."""
 
-import json
 from pathlib import Path
 from zipfile import ZipFile
 
-import pandas as pd
 import pytest
 
 import paperdesk
@@ -21,18 +19,8 @@ def unpacked(tmp_path):
         archive.extractall(tmp_path)
 
 
-def assert_outcome(file):
-    found = story.outcome()
-    for name, tables in json.loads(file.read_text()).items():
-        for table, rows in tables.items():
-            assert rows
-            pd.testing.assert_frame_equal(
-                pd.DataFrame(found[name][table]), pd.DataFrame(rows), rtol=1e-12, obj=f"{name}'s {table}"
-            )
-
-
 def test_its_accounts_data_and_forecasts_read_as_they_did(workspace, tmp_path):
-    assert_outcome(tmp_path / "before.json")
+    story.assert_outcome(tmp_path / "before.json")
     assert paperdesk.status()["status"].tolist() == ["active", "halted"]
     for number, days in ((1, 20), (2, 25)):
         market = Market(DataSet(workspace, "imported").version(number))
@@ -53,7 +41,7 @@ def test_it_goes_on_trading_with_its_model_and_open_orders(workspace, monkeypatc
     assert "open" in books("lstm").orders["status"].tolist()
     with story.vendor(monkeypatch, tmp_path) as world:
         story.go_on(world)
-    assert_outcome(tmp_path / "after.json")
+    story.assert_outcome(tmp_path / "after.json")
     assert list(workspace.models.iterdir()) == models
     assert len(Market(DataSet(workspace, "imported").version()).days) == 30
     for name in story.ACCOUNTS:

@@ -1,0 +1,58 @@
+"""A workspace of commit 32b8289 opens whole and trades on, and that commit's manual still works."""
+
+import json
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+
+import paperdesk
+from tests import test_docs
+from tests.released import desk
+from tests.released.story import assert_outcome
+from tests.scheduler.desks import assert_books_tie, books
+from tests.standins.trading import Account
+
+
+@pytest.fixture
+def folder(tmp_path):
+    with ZipFile(Path(__file__).with_name("0.2.0.zip")) as archive:
+        archive.extractall(tmp_path)
+    desk.move_user_files(tmp_path, desk.FOLDER, tmp_path)
+    return tmp_path
+
+
+def test_its_live_accounts_go_on_with_the_same_fills_and_verify(folder, workspace, monkeypatch):
+    assert_outcome(folder / "before.json")
+    models = set(workspace.models.iterdir())
+    with desk.broker(monkeypatch) as server:
+        server.account = Account(**json.loads((folder / "broker.json").read_text()))
+        desk.go_on(server)
+    assert_outcome(folder / "after.json")
+    assert set(workspace.models.iterdir()) == models
+    for name in desk.LIVE:
+        assert_books_tie(books(name))
+        causes = paperdesk.verify(name)
+        # A broker's flip is two fills where the replay has one, at no cost.
+        assert causes[["cause", "pnl_gap"]].values.tolist() == [["execution", 0]] * (name == "outside"), name
+
+
+def test_its_models_are_found_without_retraining(folder, workspace):
+    models = set(workspace.models.iterdir())
+    paperdesk.backtest("sector-lstm", "stocks", jobs=1, **desk.LSTM)
+    paperdesk.backtest(folder / "examples" / "own_network.py", "stocks", jobs=1, **desk.NETWORK)
+    paperdesk.backtest(
+        "market-timing", "economy", settings=desk.TIMING, start="2002-12-01", end="2003-09-30", jobs=1
+    )
+    assert set(workspace.models.iterdir()) == models
+
+
+def test_its_estimator_example_runs(folder):
+    example, settings = folder / "examples" / "own_estimator.py", {"years": 1, "fraction": 0.25}
+    assert len(paperdesk.backtest(example, "stocks", settings=settings, start="2016-12-01", jobs=1).fills)
+
+
+def test_its_tutorial_runs(cli, tmp_path, monkeypatch, request):
+    with ZipFile(Path(__file__).with_name("0.2.0.zip")) as archive:
+        page = Path(archive.extract("tutorial.md", tmp_path))
+    test_docs.test_the_code_blocks_run(page, cli, tmp_path, monkeypatch, request)
