@@ -25,10 +25,9 @@ from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
 from paperdesk.signals.workers import LostWorkerError
-from paperdesk.source import modules_beside
+from paperdesk.source import absolute_reference, forget_user_files, modules_beside
 from paperdesk.strategies.file_strategies import FromFile
-from paperdesk.strategies.registry import BUILT_IN, absolute_reference, strategy_class
-from paperdesk.strategies.user_files import forget_user_files
+from paperdesk.strategies.registry import BUILT_IN, strategy_class
 from paperdesk.workspace import Workspace
 
 
@@ -73,7 +72,7 @@ def leaving_no_cache(reference: str) -> Iterator[None]:
                 delattr(kind, name)
             elif value is not attributes[name]:
                 setattr(kind, name, attributes[name])
-        for module in modules_beside(absolute_reference(reference).rpartition(":")[0]):
+        for module in modules_beside(absolute_reference(reference, kind).rpartition(":")[0]):
             if module.__name__ not in imported:
                 del sys.modules[module.__name__]
         forget_user_files()

@@ -11,11 +11,11 @@ from paperdesk.errors import InputError
 from paperdesk.market.view import MarketView
 from paperdesk.scheduler.changes import check_broker_allows
 from paperdesk.scheduler.plan import Plan
+from paperdesk.source import can_be_reloaded
 from paperdesk.store.accounts import add_account, check_name
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.tickets import save_link
 from paperdesk.strategies.ranking import Ranking
-from paperdesk.strategies.registry import can_be_reloaded
 from paperdesk.workspace import Workspace
 
 

@@ -13,9 +13,10 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.scheduler.forecasting import Forecasting
+from paperdesk.source import absolute_reference
 from paperdesk.strategies.base import Strategy
 from paperdesk.strategies.calling import code_version
-from paperdesk.strategies.registry import absolute_reference, configure, strategy_class
+from paperdesk.strategies.registry import configure, strategy_class
 from paperdesk.workspace import Workspace
 
 
@@ -46,7 +47,7 @@ class Plan:
         last_row = len(market.days) - 1
         without_opens = settings.fill == "next-open" and not market.has_opens(min(plan.first_row, last_row))
         return plan.with_settings(
-            strategy=absolute_reference(settings.strategy),
+            strategy=absolute_reference(settings.strategy, type(plan.strategy)),
             settings=plan.strategy.model_dump(mode="json"),
             fill="next-close" if without_opens else settings.fill,
         )

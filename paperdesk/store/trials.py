@@ -12,10 +12,9 @@ import pandas as pd
 
 from paperdesk.dates import timestamp
 from paperdesk.errors import InputError
-from paperdesk.source import file_hash, modules_beside
+from paperdesk.source import can_be_reloaded, file_hash, modules_beside
 from paperdesk.store.bulk import insert
 from paperdesk.store.ledger import Ledger
-from paperdesk.strategies.registry import can_be_reloaded
 
 
 def add_trial(

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
-import sys
 from collections.abc import Mapping
-from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from paperdesk.errors import InputError, unknown_name
-from paperdesk.strategies.user_files import strategy_in
+from paperdesk.source import class_reference, find_class, names_a_file
 
 if TYPE_CHECKING:  # shell completion reads the names below, and must not wait for pandas
     import pandas as pd
@@ -37,50 +35,26 @@ BUILT_IN = {
 }
 
 
-# Classes that a program passed in, by the reference that stands for them in the ledger.
-_GIVEN: dict[str, type[Strategy]] = {}
-
-
 def reference_to(kind: type[Strategy]) -> str:
-    """A class from a notebook has no file, so its reference lasts only as long as this process."""
     place = f"{kind.__module__.removeprefix('paperdesk.strategies.')}:{kind.__name__}"
-    if built_in := next((name for name, own in BUILT_IN.items() if own == place), None):
-        return built_in
-    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    reference = f"{Path(file).absolute() if file else '<memory>'}:{kind.__qualname__}"
-    _GIVEN[reference] = kind
-    return reference
-
-
-def can_be_reloaded(reference: str) -> bool:
-    return "<memory>" not in reference and "<locals>" not in reference
+    return next((name for name in BUILT_IN if BUILT_IN[name] == place), None) or class_reference(kind)
 
 
 def strategy_class(reference: str) -> type[Strategy]:
     """A built-in's name, `file.py:Class`, or `file.py` where that defines one strategy."""
+    from paperdesk.strategies.base import Strategy
+
     if reference in BUILT_IN:
-        module, _, name = BUILT_IN[reference].partition(":")
-        built_in: type[Strategy] = getattr(importlib.import_module(f"paperdesk.strategies.{module}"), name)
+        built_in: type[Strategy] = resolve_name(f"paperdesk.strategies.{BUILT_IN[reference]}")
         return built_in
-    if reference in _GIVEN:
-        return _GIVEN[reference]
-    file, name = _file_and_class(reference)
-    if not file.endswith(".py"):
+    if not names_a_file(reference):
         raise unknown_name("strategy", reference, BUILT_IN, "For your own, give FILE.py or FILE.py:Class.")
-    return strategy_in(Path(file), name)
-
-
-def absolute_reference(reference: str) -> str:
-    """The reference as it must be stored, since a live account is run from any folder."""
-    file, name = _file_and_class(reference)
-    if not file.endswith(".py"):
-        return reference
-    return f"{Path(file).expanduser().absolute()}:{name or strategy_class(reference).__name__}"
-
-
-def _file_and_class(reference: str) -> tuple[str, str]:
-    file, _, name = reference.rpartition(":")
-    return (reference, "") if reference.endswith(".py") else (file, name)
+    remedy = (
+        "Subclass Strategy and give it `decide`, "
+        "or subclass ModelRanking and return your model from its `model` method."
+    )
+    kind: type[Strategy] = find_class(reference, Strategy, "strategy", remedy)
+    return kind
 
 
 def configure(kind: type[Strategy], settings: Mapping[str, Any]) -> Strategy:

@@ -10,7 +10,7 @@ import pytest
 import paperdesk
 from paperdesk.research import trials
 from paperdesk.research.grid import points
-from paperdesk.strategies.user_files import forget_user_files
+from paperdesk.source import forget_user_files
 from tests.markets import random_closes, store
 
 FRAGILE = """

@@ -18,7 +18,7 @@ from paperdesk.signals.model import Fitted, Model, TrainingRows
 from paperdesk.signals.sector_lstm.model import SectorModel
 from paperdesk.signals.storage import describe, read_forecasts, verified
 from paperdesk.signals.walk_forward import WalkForward
-from paperdesk.strategies.user_files import load_user_file
+from paperdesk.source import load_user_file
 from paperdesk.workspace import Workspace
 from tests.markets import market_of, store
 from tests.signals.planted import forecasts, planted_closes, rows_from, sector_table
