@@ -51,7 +51,6 @@ def scratch_ledger(workspace: Workspace, account: AccountRecord | None = None) -
     """An empty ledger, or one from which that account can go on as it stands at one moment."""
     # Without a name it lies in memory, and spills to a file that not even a kill leaves behind.
     with closing(sqlite3.connect("", isolation_level=None)) as connection:
-        connection.row_factory = sqlite3.Row
         connection.execute("ATTACH ? AS real", [str(workspace.ledger)])
         scratch = Ledger(connection)
         with scratch.transaction(write=False):

@@ -1,31 +1,33 @@
-"""The connection to the ledger. Reads and bulk writes use sqlite3 itself, which starts and runs fastest."""
+"""The connection to the ledger.
+
+The live runner's bookkeeping goes through SQLModel, in `Ledger.session`. What a backtest or a report needs
+is plain sqlite3, since importing SQLModel takes 0.3 s: half as long again as such a command.
+"""
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from time import time
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.store.migrating import EMPTY, create, current_revision, stored_revision, upgrade
 from paperdesk.workspace import Workspace, atomic_path
 
-MIGRATIONS = Path(__file__).parent / "migrations"
-SCHEMA = MIGRATIONS / "schema.sql"  # what the migrations build, so that a new ledger need not load Alembic
-_EMPTY = "0000"
-_NEW_FILE = "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL;"
-LOCK_TIMEOUT_SECONDS = 600  # a long replay is written in one transaction
+if TYPE_CHECKING:
+    from sqlmodel import Session
+
+_LOCK_TIMEOUT_SECONDS = 600  # a long replay is written in one transaction
 
 Parameters = Sequence[Any] | Mapping[str, Any]
 
 
-def current_revision() -> str:
-    """Read from the file names, since importing Alembic would take longer than most commands."""
-    return max((path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py")), default=_EMPTY)
-
-
 class Ledger:
+    """One connection, which plain SQL and SQLModel sessions share."""
+
     def __init__(self, connection: sqlite3.Connection) -> None:
+        connection.row_factory = sqlite3.Row
         self.connection = connection
 
     @classmethod
@@ -34,15 +36,12 @@ class Ledger:
         """Connect, creating the file where needed, or backing it up and migrating it."""
         workspace.root.mkdir(parents=True, exist_ok=True)
         try:
-            connection = sqlite3.connect(workspace.ledger, timeout=LOCK_TIMEOUT_SECONDS, isolation_level=None)
-            try:
-                connection.row_factory = sqlite3.Row
-                connection.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF")
+            connection = sqlite3.connect(workspace.ledger, _LOCK_TIMEOUT_SECONDS, isolation_level=None)
+            with closing(connection):
                 ledger = cls(connection)
                 ledger._migrate(workspace.ledger)
+                connection.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF")
                 yield ledger
-            finally:
-                connection.close()
         except sqlite3.DatabaseError as error:
             raise PaperdeskError(f"The ledger {workspace.ledger} could not be used: {error}.") from error
 
@@ -64,7 +63,18 @@ class Ledger:
         finally:
             self.execute("PRAGMA foreign_keys = ON")
 
+    def session(self) -> AbstractContextManager["Session"]:
+        """A SQLModel session, for a `with` block at whose end its changes are written.
+
+        Inside `transaction` they are part of it; outside, each statement commits alone. The rows that
+        it loaded stay readable afterwards, and `merge` in a later session saves changes to them.
+        """
+        from paperdesk.store.sessions import open_session
+
+        return open_session(self.connection)
+
     def execute(self, sql: str, parameters: Parameters = ()) -> sqlite3.Cursor:
+        """Run one statement of plain SQL."""
         return self.connection.execute(sql, parameters)
 
     def value(self, sql: str, parameters: Parameters = ()) -> Any:
@@ -78,24 +88,17 @@ class Ledger:
             self.connection.backup(copy)
 
     def _migrate(self, path: Path) -> None:
-        revision = self._revision()
-        if revision > current_revision():
+        revision, current = stored_revision(self.connection), current_revision()
+        if revision > current:
             raise InputError(f"The ledger {path} was written by a newer Paperdesk. Upgrade to open it.")
-        if revision == current_revision():
+        if revision == current:
             return
         from filelock import FileLock
 
         with FileLock(path.with_name(".migration.lock")):
-            revision = self._revision()  # another process may have come first
-            if revision == _EMPTY:
-                self.connection.executescript(f"{_NEW_FILE} BEGIN IMMEDIATE; {SCHEMA.read_text()} COMMIT;")
-            elif revision < current_revision():
-                from paperdesk.store.migrating import upgrade
-
+            revision = stored_revision(self.connection)  # another process may have come first
+            if revision == EMPTY:
+                create(self.connection)
+            elif revision < current:
                 self.copy_to(path.parent / "backups" / f"ledger-{revision}-{int(time())}.sqlite")
-                upgrade(path)
-                self._revision()  # makes this connection read the new schema
-
-    def _revision(self) -> str:
-        versioned = self.value("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'")
-        return str(self.value("SELECT version_num FROM alembic_version")) if versioned else _EMPTY
+                upgrade(self.connection)

@@ -1,9 +1,10 @@
 """The ledger's schema. Money is in the account's currency; dates are trading days."""
 
 import datetime as dt
+import json
 from typing import Any
 
-from sqlalchemy import CheckConstraint, ForeignKeyConstraint, Index, MetaData, text
+from sqlalchemy import CheckConstraint, ForeignKeyConstraint, Index, MetaData, String, TypeDecorator, text
 from sqlalchemy.orm import registry
 from sqlmodel import Field, SQLModel
 
@@ -24,6 +25,30 @@ _CLUSTERED = {"sqlite_with_rowid": False}
 
 class Table(SQLModel, registry=registry(metadata=metadata)):
     """Keeps these tables apart from any that a user's program defines."""
+
+
+class Moment(TypeDecorator[dt.datetime]):
+    """A time with its zone, as ISO text. SQLite's usual type would drop the zone."""
+
+    impl, cache_ok = String, True
+
+    def process_bind_param(self, value: dt.datetime | None, _: object) -> str | None:
+        return value.isoformat() if value else None
+
+    def process_result_value(self, value: str | None, _: object) -> dt.datetime | None:
+        return dt.datetime.fromisoformat(value) if value else None
+
+
+class Json(TypeDecorator[Any]):
+    """A list or a dictionary, as JSON text. To change one, assign a new value."""
+
+    impl, cache_ok = String, True
+
+    def process_bind_param(self, value: Any, _: object) -> str:
+        return json.dumps(value)
+
+    def process_result_value(self, value: str | None, _: object) -> Any:
+        return value and json.loads(value)
 
 
 def _account_key() -> Any:
@@ -235,9 +260,9 @@ class Change(Table, table=True):
     account_id: int = _account_key()
     id: int = Field(primary_key=True)
     kind: str
-    details: str  # JSON
+    details: dict[str, Any] = Field(sa_type=Json)
     date: dt.date | None  # empty: from the next day booked
-    applied_on: dt.date | None
+    applied_on: dt.date | None = None
     created_at: str
 
 
@@ -247,13 +272,13 @@ class Health(Table, table=True):
     __tablename__ = "health"
 
     account_id: int = _account_key()
-    checked_at: str
+    checked_at: dt.datetime = Field(sa_type=Moment)
     as_of: dt.date | None  # the account's clock, where it is not the real one
     data_version: int
     last_change: int
-    next_run: str | None
+    next_run: dt.datetime | None = Field(sa_type=Moment)
     trouble: str | None
-    urgent_at: str | None  # from when the trouble needs a person
+    urgent_at: dt.datetime | None = Field(sa_type=Moment)  # from when the trouble needs a person
 
 
 class Alert(Table, table=True):
@@ -266,7 +291,7 @@ class Alert(Table, table=True):
     date: dt.date = Field(primary_key=True)
     kind: str = Field(primary_key=True)
     message: str
-    sent: bool
+    sent: bool = False
 
 
 class Link(Table, table=True):
@@ -277,9 +302,9 @@ class Link(Table, table=True):
     account_id: int = _account_key()
     login: str = Field(unique=True)  # the broker's id for its account, not a key
     cash: float  # the broker's, which lacks our dividends and costs
-    agreed_at: str  # when the two last agreed
-    activities: str  # JSON: the ids of the recent fees and payments that `cash` includes
-    ignored: str  # JSON: holdings there, by symbol, that the data set cannot price
+    agreed_at: dt.datetime = Field(sa_type=Moment)  # when the two last agreed
+    activities: list[str] = Field(sa_type=Json)  # the ids of recent fees and payments that `cash` includes
+    ignored: dict[str, float] = Field(sa_type=Json)  # holdings there, by symbol, that the data cannot price
 
 
 class Ticket(Table, table=True):
@@ -299,11 +324,11 @@ class Ticket(Table, table=True):
     client_id: str
     symbol: str
     quantity: float
-    status: str  # planned, sending, skipped, unsent or lost; else the broker's
-    broker_id: str | None
-    filled: float
-    price: float | None
-    reason: str | None
+    status: str = "planned"  # or sending, skipped, unsent or lost; else the broker's
+    broker_id: str | None = None
+    filled: float = 0.0  # signed, as the quantity is
+    price: float | None = None
+    reason: str | None = None
 
 
 class Trial(Table, table=True):

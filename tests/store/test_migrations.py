@@ -8,28 +8,37 @@ from alembic import command
 
 import paperdesk
 from paperdesk import InputError
-from paperdesk.store.ledger import SCHEMA, Ledger, current_revision
-from paperdesk.store.migrating import alembic_config, migrated_schema
+from paperdesk.store.ledger import Ledger
+from paperdesk.store.migrating import (
+    MIGRATIONS,
+    SCHEMA,
+    alembic_config,
+    current_revision,
+    migrated_schema,
+    upgrade,
+)
 from tests.markets import random_closes, store
 
 
 def test_the_migrations_build_the_schema_of_the_tables(workspace):
-    with Ledger.open(workspace), alembic_config(workspace.ledger) as config:
+    with Ledger.open(workspace) as ledger, alembic_config(ledger.connection) as config:
         command.check(config)
     assert not (workspace.root / "backups").exists()
 
 
 def test_a_new_ledger_is_what_the_migrations_build():
-    def lines(sql):  # SQLAlchemy lists constraints in no fixed order
-        return [sorted(line.strip(", \t") for line in statement.splitlines()) for statement in sql.split(";")]
+    assert SCHEMA.read_text() == migrated_schema(), "Run `python -m paperdesk.store.migrating`."
 
-    assert lines(SCHEMA.read_text()) == lines(migrated_schema())
+
+def test_each_migration_has_the_next_number():
+    numbers = sorted(int(path.name[:4]) for path in MIGRATIONS.glob("versions/*.py"))
+    assert numbers == list(range(1, len(numbers) + 1)), "Rename the newer file to the next free number."
 
 
 def test_a_ledger_is_backed_up_before_it_is_migrated(workspace):
     workspace.root.mkdir()
-    with alembic_config(workspace.ledger) as config:
-        command.upgrade(config, "0001")
+    with closing(sqlite3.connect(workspace.ledger, isolation_level=None)) as old:
+        upgrade(old, "0001")
     with Ledger.open(workspace) as ledger:
         assert ledger.value("SELECT version_num FROM alembic_version") == current_revision() != "0001"
     (copy,) = (workspace.root / "backups").iterdir()

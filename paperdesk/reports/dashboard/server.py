@@ -28,7 +28,7 @@ from paperdesk.reports.pages.document import ASSETS, Document, Figure, asset, re
 from paperdesk.reports.tear_sheet import SECTIONS, tear_sheet
 from paperdesk.reports.why import explain
 from paperdesk.store.accounts import all_accounts, find_account
-from paperdesk.store.ledger import current_revision
+from paperdesk.store.migrating import current_revision
 from paperdesk.store.queries.account import AccountRows, read_account, snapshot
 from paperdesk.store.queries.blotter import blotter_page
 from paperdesk.workspace import Home, Workspace

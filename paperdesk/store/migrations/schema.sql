@@ -1,8 +1,4 @@
 -- Written by `python -m paperdesk.store.migrating`.
-CREATE TABLE alembic_version (
-	version_num VARCHAR(32) NOT NULL, 
-	CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)
-);
 CREATE TABLE accounts (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	name VARCHAR NOT NULL, 
@@ -23,20 +19,9 @@ CREATE TABLE accounts (
 	CONSTRAINT ck_accounts_kind CHECK (kind IN ('backtest', 'live')), 
 	CONSTRAINT uq_accounts_name UNIQUE (name)
 );
-CREATE TABLE models (
-	hash VARCHAR NOT NULL, 
-	name VARCHAR NOT NULL, 
-	cutoff DATE NOT NULL, 
-	train_start DATE NOT NULL, 
-	train_end DATE NOT NULL, 
-	seed INTEGER NOT NULL, 
-	settings VARCHAR NOT NULL, 
-	details VARCHAR NOT NULL, 
-	checksum VARCHAR NOT NULL, 
-	trained_at VARCHAR NOT NULL, 
-	seconds FLOAT NOT NULL, 
-	device VARCHAR NOT NULL, 
-	CONSTRAINT pk_models PRIMARY KEY (hash)
+CREATE TABLE alembic_version (
+	version_num VARCHAR(32) NOT NULL, 
+	CONSTRAINT alembic_version_pkc PRIMARY KEY (version_num)
 );
 CREATE TABLE alerts (
 	account_id INTEGER NOT NULL, 
@@ -44,8 +29,8 @@ CREATE TABLE alerts (
 	kind VARCHAR NOT NULL, 
 	message VARCHAR NOT NULL, 
 	sent BOOLEAN NOT NULL, 
-	CONSTRAINT pk_alerts PRIMARY KEY (account_id, date, kind), 
-	CONSTRAINT fk_alerts_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE
+	CONSTRAINT fk_alerts_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_alerts PRIMARY KEY (account_id, date, kind)
 )
  WITHOUT ROWID
 
@@ -58,8 +43,8 @@ CREATE TABLE changes (
 	date DATE, 
 	applied_on DATE, 
 	created_at VARCHAR NOT NULL, 
-	CONSTRAINT pk_changes PRIMARY KEY (account_id, id), 
-	CONSTRAINT fk_changes_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE
+	CONSTRAINT fk_changes_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_changes PRIMARY KEY (account_id, id)
 )
  WITHOUT ROWID
 
@@ -82,8 +67,8 @@ CREATE TABLE days (
 	fills INTEGER NOT NULL, 
 	bill_rate FLOAT NOT NULL, 
 	data_version INTEGER NOT NULL, 
-	CONSTRAINT pk_days PRIMARY KEY (account_id, date), 
-	CONSTRAINT fk_days_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE
+	CONSTRAINT fk_days_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_days PRIMARY KEY (account_id, date)
 )
  WITHOUT ROWID
 
@@ -97,9 +82,9 @@ CREATE TABLE decisions (
 	code_version VARCHAR NOT NULL, 
 	equity FLOAT NOT NULL, 
 	on_margin BOOLEAN NOT NULL, 
-	CONSTRAINT pk_decisions PRIMARY KEY (account_id, date), 
 	CONSTRAINT fk_decisions_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
-	CONSTRAINT fk_decisions_model_hash FOREIGN KEY(model_hash) REFERENCES models (hash)
+	CONSTRAINT fk_decisions_model_hash FOREIGN KEY(model_hash) REFERENCES models (hash), 
+	CONSTRAINT pk_decisions PRIMARY KEY (account_id, date)
 )
  WITHOUT ROWID
 
@@ -115,109 +100,8 @@ CREATE TABLE events (
 	cash FLOAT NOT NULL, 
 	position FLOAT NOT NULL, 
 	note VARCHAR NOT NULL, 
-	CONSTRAINT pk_events PRIMARY KEY (account_id, id), 
-	CONSTRAINT fk_events_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE
-)
- WITHOUT ROWID
-
-;
-CREATE TABLE health (
-	account_id INTEGER NOT NULL, 
-	checked_at VARCHAR NOT NULL, 
-	as_of DATE, 
-	data_version INTEGER NOT NULL, 
-	last_change INTEGER NOT NULL, 
-	next_run VARCHAR, 
-	trouble VARCHAR, 
-	urgent_at VARCHAR, 
-	CONSTRAINT pk_health PRIMARY KEY (account_id), 
-	CONSTRAINT fk_health_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE
-);
-CREATE TABLE incidents (
-	account_id INTEGER NOT NULL, 
-	date DATE NOT NULL, 
-	kind VARCHAR NOT NULL, 
-	message VARCHAR NOT NULL, 
-	stopped BOOLEAN NOT NULL, 
-	CONSTRAINT pk_incidents PRIMARY KEY (account_id, date, kind), 
-	CONSTRAINT fk_incidents_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE
-)
- WITHOUT ROWID
-
-;
-CREATE TABLE links (
-	account_id INTEGER NOT NULL, 
-	login VARCHAR NOT NULL, 
-	cash FLOAT NOT NULL, 
-	agreed_at VARCHAR NOT NULL, 
-	activities VARCHAR NOT NULL, 
-	ignored VARCHAR NOT NULL, 
-	CONSTRAINT pk_links PRIMARY KEY (account_id), 
-	CONSTRAINT fk_links_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
-	CONSTRAINT uq_links_login UNIQUE (login)
-);
-CREATE TABLE live_days (
-	account_id INTEGER NOT NULL, 
-	date DATE NOT NULL, 
-	caught_up BOOLEAN NOT NULL, 
-	prices INTEGER NOT NULL, 
-	CONSTRAINT pk_live_days PRIMARY KEY (account_id, date), 
-	CONSTRAINT fk_live_days_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE
-)
- WITHOUT ROWID
-
-;
-CREATE TABLE orders (
-	account_id INTEGER NOT NULL, 
-	id INTEGER NOT NULL, 
-	date DATE NOT NULL, 
-	security VARCHAR NOT NULL, 
-	symbol VARCHAR NOT NULL, 
-	quantity FLOAT NOT NULL, 
-	unfilled FLOAT NOT NULL, 
-	kind VARCHAR NOT NULL, 
-	status VARCHAR NOT NULL, 
-	reason VARCHAR, 
-	closed_on DATE, 
-	CONSTRAINT pk_orders PRIMARY KEY (account_id, id), 
-	CONSTRAINT fk_orders_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE
-)
- WITHOUT ROWID
-
-;
-CREATE INDEX ix_orders_open ON orders (account_id) WHERE closed_on IS NULL;
-CREATE TABLE positions (
-	account_id INTEGER NOT NULL, 
-	date DATE NOT NULL, 
-	security VARCHAR NOT NULL, 
-	symbol VARCHAR NOT NULL, 
-	quantity FLOAT NOT NULL, 
-	price FLOAT NOT NULL, 
-	CONSTRAINT pk_positions PRIMARY KEY (account_id, date, security), 
-	CONSTRAINT fk_positions_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE
-)
- WITHOUT ROWID
-
-;
-CREATE TABLE securities (
-	account_id INTEGER NOT NULL, 
-	security VARCHAR NOT NULL, 
-	symbol VARCHAR NOT NULL, 
-	sector VARCHAR, 
-	CONSTRAINT pk_securities PRIMARY KEY (account_id, security), 
-	CONSTRAINT fk_securities_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE
-)
- WITHOUT ROWID
-
-;
-CREATE TABLE targets (
-	account_id INTEGER NOT NULL, 
-	date DATE NOT NULL, 
-	security VARCHAR NOT NULL, 
-	weight FLOAT, 
-	shares FLOAT, 
-	CONSTRAINT pk_targets PRIMARY KEY (account_id, date, security), 
-	CONSTRAINT fk_targets_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE
+	CONSTRAINT fk_events_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_events PRIMARY KEY (account_id, id)
 )
  WITHOUT ROWID
 
@@ -234,8 +118,123 @@ CREATE TABLE fills (
 	fee FLOAT NOT NULL, 
 	slippage FLOAT NOT NULL, 
 	position FLOAT NOT NULL, 
-	CONSTRAINT pk_fills PRIMARY KEY (account_id, order_id, id), 
-	CONSTRAINT fk_fills_account_id_order_id FOREIGN KEY(account_id, order_id) REFERENCES orders (account_id, id) ON DELETE CASCADE
+	CONSTRAINT fk_fills_account_id_order_id FOREIGN KEY(account_id, order_id) REFERENCES orders (account_id, id) ON DELETE CASCADE, 
+	CONSTRAINT pk_fills PRIMARY KEY (account_id, order_id, id)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE health (
+	account_id INTEGER NOT NULL, 
+	checked_at VARCHAR NOT NULL, 
+	as_of DATE, 
+	data_version INTEGER NOT NULL, 
+	last_change INTEGER NOT NULL, 
+	next_run VARCHAR, 
+	trouble VARCHAR, 
+	urgent_at VARCHAR, 
+	CONSTRAINT fk_health_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_health PRIMARY KEY (account_id)
+);
+CREATE TABLE incidents (
+	account_id INTEGER NOT NULL, 
+	date DATE NOT NULL, 
+	kind VARCHAR NOT NULL, 
+	message VARCHAR NOT NULL, 
+	stopped BOOLEAN NOT NULL, 
+	CONSTRAINT fk_incidents_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_incidents PRIMARY KEY (account_id, date, kind)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE links (
+	account_id INTEGER NOT NULL, 
+	login VARCHAR NOT NULL, 
+	cash FLOAT NOT NULL, 
+	agreed_at VARCHAR NOT NULL, 
+	activities VARCHAR NOT NULL, 
+	ignored VARCHAR NOT NULL, 
+	CONSTRAINT fk_links_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_links PRIMARY KEY (account_id), 
+	CONSTRAINT uq_links_login UNIQUE (login)
+);
+CREATE TABLE live_days (
+	account_id INTEGER NOT NULL, 
+	date DATE NOT NULL, 
+	caught_up BOOLEAN NOT NULL, 
+	prices INTEGER NOT NULL, 
+	CONSTRAINT fk_live_days_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_live_days PRIMARY KEY (account_id, date)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE models (
+	hash VARCHAR NOT NULL, 
+	name VARCHAR NOT NULL, 
+	cutoff DATE NOT NULL, 
+	train_start DATE NOT NULL, 
+	train_end DATE NOT NULL, 
+	seed INTEGER NOT NULL, 
+	settings VARCHAR NOT NULL, 
+	details VARCHAR NOT NULL, 
+	checksum VARCHAR NOT NULL, 
+	trained_at VARCHAR NOT NULL, 
+	seconds FLOAT NOT NULL, 
+	device VARCHAR NOT NULL, 
+	CONSTRAINT pk_models PRIMARY KEY (hash)
+);
+CREATE TABLE orders (
+	account_id INTEGER NOT NULL, 
+	id INTEGER NOT NULL, 
+	date DATE NOT NULL, 
+	security VARCHAR NOT NULL, 
+	symbol VARCHAR NOT NULL, 
+	quantity FLOAT NOT NULL, 
+	unfilled FLOAT NOT NULL, 
+	kind VARCHAR NOT NULL, 
+	status VARCHAR NOT NULL, 
+	reason VARCHAR, 
+	closed_on DATE, 
+	CONSTRAINT fk_orders_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_orders PRIMARY KEY (account_id, id)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE positions (
+	account_id INTEGER NOT NULL, 
+	date DATE NOT NULL, 
+	security VARCHAR NOT NULL, 
+	symbol VARCHAR NOT NULL, 
+	quantity FLOAT NOT NULL, 
+	price FLOAT NOT NULL, 
+	CONSTRAINT fk_positions_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_positions PRIMARY KEY (account_id, date, security)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE securities (
+	account_id INTEGER NOT NULL, 
+	security VARCHAR NOT NULL, 
+	symbol VARCHAR NOT NULL, 
+	sector VARCHAR, 
+	CONSTRAINT fk_securities_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_securities PRIMARY KEY (account_id, security)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE targets (
+	account_id INTEGER NOT NULL, 
+	date DATE NOT NULL, 
+	security VARCHAR NOT NULL, 
+	weight FLOAT, 
+	shares FLOAT, 
+	CONSTRAINT fk_targets_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_targets PRIMARY KEY (account_id, date, security)
 )
  WITHOUT ROWID
 
@@ -252,44 +251,22 @@ CREATE TABLE tickets (
 	filled FLOAT NOT NULL, 
 	price FLOAT, 
 	reason VARCHAR, 
-	CONSTRAINT pk_tickets PRIMARY KEY (account_id, order_id, leg), 
-	CONSTRAINT fk_tickets_account_id_order_id FOREIGN KEY(account_id, order_id) REFERENCES orders (account_id, id) ON DELETE CASCADE
+	CONSTRAINT fk_tickets_account_id_order_id FOREIGN KEY(account_id, order_id) REFERENCES orders (account_id, id) ON DELETE CASCADE, 
+	CONSTRAINT pk_tickets PRIMARY KEY (account_id, order_id, leg)
 )
  WITHOUT ROWID
 
 ;
-CREATE VIEW account_totals AS 
-        SELECT name AS account, fill != 'same-close' AS tradable, kind, status, strategy, data, start, last_day, accounts.cash AS starting_equity,
-               accounts.cash + total(pnl) AS final_equity, total(pnl) AS pnl,
-               total(pnl) / accounts.cash AS total_return, total(fees) AS fees, total(slippage) AS slippage,
-               total(borrow) AS borrow, coalesce(sum(fills), 0) AS fills
-        FROM accounts LEFT JOIN days ON account_id = id GROUP BY name;
-CREATE VIEW daily_pnl AS 
-        SELECT name AS account, fill != 'same-close' AS tradable, date, equity, days.cash, pnl, pnl / (equity - pnl) AS return, price_pnl, dividends,
-               interest, fees, slippage, borrow, long_value, short_value, traded, fills
-        FROM accounts JOIN days ON account_id = id;
-CREATE VIEW monthly_pnl AS 
-        SELECT name AS account, fill != 'same-close' AS tradable, substr(date, 1, 7) AS month, min(date) AS first_day, total(pnl) AS pnl,
-               total(pnl) / (equity - pnl) AS return, total(price_pnl) AS price_pnl,
-               total(dividends) AS dividends, total(interest) AS interest, total(fees) AS fees,
-               total(slippage) AS slippage, total(borrow) AS borrow, total(traded) AS traded,
-               sum(fills) AS fills
-        FROM accounts JOIN days ON account_id = id GROUP BY name, month;
-CREATE VIEW blotter AS 
-        SELECT name AS account, fill != 'same-close' AS tradable, fills.date, fills.symbol, fills.quantity, fills.price, fee, slippage,
-               fills.quantity * fills.price AS value, position, order_id, orders.date AS ordered_on,
-               orders.kind, orders.reason, fills.security
-        FROM accounts JOIN fills ON fills.account_id = accounts.id
-        JOIN orders ON orders.account_id = accounts.id AND orders.id = order_id;
-CREATE VIEW latest_positions AS 
-        SELECT name AS account, fill != 'same-close' AS tradable, last_day AS date, positions.symbol, sector, quantity, price,
-               quantity * price AS value, quantity * price / equity AS weight, positions.security
-        FROM accounts JOIN days ON days.account_id = id AND days.date = last_day
-        JOIN positions ON positions.account_id = id AND positions.date = last_day
-        LEFT JOIN securities ON securities.account_id = id AND securities.security = positions.security;
-CREATE VIEW open_orders AS 
-        SELECT name AS account, fill != 'same-close' AS tradable, date, symbol, quantity, unfilled, orders.status, orders.id, security
-        FROM accounts JOIN orders ON account_id = accounts.id WHERE closed_on IS NULL;
+CREATE TABLE trial_days (
+	trial_id INTEGER NOT NULL, 
+	date DATE NOT NULL, 
+	equity FLOAT NOT NULL, 
+	CONSTRAINT fk_trial_days_trial_id FOREIGN KEY(trial_id) REFERENCES trials (id), 
+	CONSTRAINT pk_trial_days PRIMARY KEY (trial_id, date)
+)
+ WITHOUT ROWID
+
+;
 CREATE TABLE trials (
 	id INTEGER NOT NULL, 
 	strategy VARCHAR NOT NULL, 
@@ -302,14 +279,37 @@ CREATE TABLE trials (
 	CONSTRAINT pk_trials PRIMARY KEY (id), 
 	CONSTRAINT uq_trials_identity UNIQUE (identity)
 );
-CREATE TABLE trial_days (
-	trial_id INTEGER NOT NULL, 
-	date DATE NOT NULL, 
-	equity FLOAT NOT NULL, 
-	CONSTRAINT pk_trial_days PRIMARY KEY (trial_id, date), 
-	CONSTRAINT fk_trial_days_trial_id FOREIGN KEY(trial_id) REFERENCES trials (id)
-)
- WITHOUT ROWID
-
-;
+CREATE INDEX ix_orders_open ON orders (account_id) WHERE closed_on IS NULL;
+CREATE VIEW account_totals AS 
+        SELECT name AS account, fill != 'same-close' AS tradable, kind, status, strategy, data, start, last_day, accounts.cash AS starting_equity,
+               accounts.cash + total(pnl) AS final_equity, total(pnl) AS pnl,
+               total(pnl) / accounts.cash AS total_return, total(fees) AS fees, total(slippage) AS slippage,
+               total(borrow) AS borrow, coalesce(sum(fills), 0) AS fills
+        FROM accounts LEFT JOIN days ON account_id = id GROUP BY name;
+CREATE VIEW blotter AS 
+        SELECT name AS account, fill != 'same-close' AS tradable, fills.date, fills.symbol, fills.quantity, fills.price, fee, slippage,
+               fills.quantity * fills.price AS value, position, order_id, orders.date AS ordered_on,
+               orders.kind, orders.reason, fills.security
+        FROM accounts JOIN fills ON fills.account_id = accounts.id
+        JOIN orders ON orders.account_id = accounts.id AND orders.id = order_id;
+CREATE VIEW daily_pnl AS 
+        SELECT name AS account, fill != 'same-close' AS tradable, date, equity, days.cash, pnl, pnl / (equity - pnl) AS return, price_pnl, dividends,
+               interest, fees, slippage, borrow, long_value, short_value, traded, fills
+        FROM accounts JOIN days ON account_id = id;
+CREATE VIEW latest_positions AS 
+        SELECT name AS account, fill != 'same-close' AS tradable, last_day AS date, positions.symbol, sector, quantity, price,
+               quantity * price AS value, quantity * price / equity AS weight, positions.security
+        FROM accounts JOIN days ON days.account_id = id AND days.date = last_day
+        JOIN positions ON positions.account_id = id AND positions.date = last_day
+        LEFT JOIN securities ON securities.account_id = id AND securities.security = positions.security;
+CREATE VIEW monthly_pnl AS 
+        SELECT name AS account, fill != 'same-close' AS tradable, substr(date, 1, 7) AS month, min(date) AS first_day, total(pnl) AS pnl,
+               total(pnl) / (equity - pnl) AS return, total(price_pnl) AS price_pnl,
+               total(dividends) AS dividends, total(interest) AS interest, total(fees) AS fees,
+               total(slippage) AS slippage, total(borrow) AS borrow, total(traded) AS traded,
+               sum(fills) AS fills
+        FROM accounts JOIN days ON account_id = id GROUP BY name, month;
+CREATE VIEW open_orders AS 
+        SELECT name AS account, fill != 'same-close' AS tradable, date, symbol, quantity, unfilled, orders.status, orders.id, security
+        FROM accounts JOIN orders ON account_id = accounts.id WHERE closed_on IS NULL;
 INSERT INTO alembic_version VALUES ('0003');

@@ -1,10 +1,13 @@
 """${message}"""
 
+from pathlib import Path
+
 import sqlalchemy as sa
 from alembic import op
 
-revision = ${repr(up_revision)}
-down_revision = ${repr(down_revision)}
+# The file's name gives its place, so renaming it is all that renumbering takes.
+revision = Path(__file__).name[:4]
+down_revision = f"{int(revision) - 1:04}"
 
 
 def upgrade() -> None:
