@@ -10,14 +10,12 @@ from paperdesk.engine.handler import DayHandler
 from paperdesk.engine.records import Incident, Journal
 from paperdesk.market.market import Market
 from paperdesk.scheduler.changes import settings_after
-from paperdesk.scheduler.data_feed import Snapshot, held_back
-from paperdesk.scheduler.data_versions import price_checksum
+from paperdesk.scheduler.data_feed import Snapshot, held_back, price_checksum, reaches, staleness
 from paperdesk.scheduler.plan import rows_between
 from paperdesk.scheduler.recovery import Recovery
-from paperdesk.scheduler.timetable import reaches, staleness
 from paperdesk.store.accounts import RUNNING, AccountRecord, set_status
 from paperdesk.store.changes import refresh_status
-from paperdesk.store.health import queue_alert
+from paperdesk.store.live import queue_alert
 
 MAY_PASS = ("stale", "coverage")  # without a person, when the vendor catches up
 _RETRIED = ("coverage", "forecast", "model")

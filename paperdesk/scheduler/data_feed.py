@@ -1,7 +1,9 @@
 """The data of one run. Each data set is pulled once, for all the accounts that use it."""
 
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterable
 from datetime import date, datetime, timedelta
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +11,14 @@ import numpy as np
 from paperdesk.data.dataset import DataSet, Version
 from paperdesk.engine.records import Incident
 from paperdesk.errors import listed
-from paperdesk.market.calendar import last_closed_session
+from paperdesk.market.calendar import last_closed_session, sessions
 from paperdesk.market.market import Market
-from paperdesk.scheduler.data_versions import recent_markets
+from paperdesk.market.tables import SCHEMAS, About, TableName
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
+
+_MONTHLY_LAG = timedelta(days=10)
 
 
 class Snapshot(NamedTuple):
@@ -97,3 +101,75 @@ def held_back(workspace: Workspace, version: Version) -> HeldBack | None:
         f"then run `paperdesk data accept {dataset.name}`."
     )
     return HeldBack((newer.min() if len(newer) else stored.max()).date(), message)
+
+
+Markets = Callable[[str, int, date], Market]  # by data set, version and last day
+# The column that hides a row from earlier days. A new row of any other table may bear on them.
+_KNOWN_FROM = {"bars": "date", "macro": "known"}
+
+
+def recent_markets(workspace: Workspace) -> Markets:
+    """Keeps two, since today's market may be compared with yesterday's."""
+
+    @lru_cache(maxsize=2)
+    def market(name: str, version: int, until: date) -> Market:
+        return Market(DataSet(workspace, name).version(version), until)
+
+    return market
+
+
+def only_adds_after(day: date, old: Version, new: Version, tables: Iterable[TableName] = SCHEMAS) -> bool:
+    """Whether the two versions surely agree up to that day. It reads only the rows that are new."""
+    for table in tables:
+        was, now = (list(version.segments.get(table, ())) for version in (old, new))
+        if was == now:
+            continue
+        # With the first segment in place nothing was overwritten, and joining segments keeps rows in order.
+        shared = sum(before == after for before, after in zip(was, now, strict=False))
+        if not shared or table not in _KNOWN_FROM:
+            return False
+        days = new.read_segments(table, now[shared:], [_KNOWN_FROM[table]])[0].to_numpy()
+        added = days[sum(segment.rows for segment in was[shared:]) :]
+        if not (len(added) and added.min() > np.datetime64(day)):
+            return False
+    return old.about == new.about
+
+
+def price_fields(fill: str) -> tuple[str, ...]:
+    return ("close", "open") if fill == "next-open" else ("close",)
+
+
+def price_checksum(market: Market, row: int, first: bool, fill: str) -> int:
+    """Of the prices that a day is booked on; on an account's first day, of all before it too."""
+    checksum = 0
+    for field in price_fields(fill):
+        for prices in market.panel(field)[0 if first else row : row + 1, : market.listed[row]]:
+            checksum = zlib.crc32(np.nan_to_num(prices).data, checksum)
+    return checksum
+
+
+def reaches(about: About, last_bar: date, end: date) -> bool:
+    """Whether no further bar can come on or before `end`, which need not be a session."""
+    known = sessions(about.calendar, last_bar.year - 1, last_bar.year + 1)
+    if about.frequency == "monthly":
+        coming = known[known.searchsorted((np.datetime64(last_bar, "M") + 2).astype("M8[D]")) - 1]
+    else:
+        coming = known[known.searchsorted(np.datetime64(last_bar), "right")]
+    return bool(coming > np.datetime64(end))
+
+
+def staleness(version: Version, last_bar: date, due: date) -> str | None:
+    """What is wrong, if the data should have bars up to `due` and has not."""
+    if last_bar >= due:
+        return None
+    if version.about.frequency == "monthly":
+        expected = np.datetime64(due - _MONTHLY_LAG, "M") - 1
+    else:
+        known = sessions(version.about.calendar, due.year - 1, due.year + 1)
+        expected = known[known.searchsorted(np.datetime64(due), "right") - 1]
+    if np.datetime64(last_bar) >= expected:
+        return None
+    return (
+        f"Data set {version.name!r} is stale: it ends on {last_bar} and has no bars for {expected}. "
+        "Pull or import them, unless the exchange was shut."
+    )

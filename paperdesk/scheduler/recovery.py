@@ -13,7 +13,7 @@ from paperdesk.errors import listed
 from paperdesk.market.market import Market
 from paperdesk.scheduler.changes import settings_after
 from paperdesk.scheduler.corrections import Corrections
-from paperdesk.scheduler.data_versions import Markets, only_adds_after
+from paperdesk.scheduler.data_feed import Markets, only_adds_after
 from paperdesk.scheduler.plan import Plan
 from paperdesk.store.accounts import AccountRecord, account_by_id
 from paperdesk.store.changes import changes_of, mark_applied

@@ -12,6 +12,7 @@ from loguru import logger
 
 from paperdesk.data.dataset import DataSet
 from paperdesk.errors import InputError
+from paperdesk.market.calendar import closes_around, last_closed_session
 from paperdesk.scheduler.account_run import MAY_PASS, AccountRun, Trouble
 from paperdesk.scheduler.alerts import Alerts, heartbeat
 from paperdesk.scheduler.control import find_live, live_accounts
@@ -19,13 +20,15 @@ from paperdesk.scheduler.data_feed import DataFeed, Snapshot
 from paperdesk.scheduler.failures import describe_error, log_error
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.recovery import Recovery
-from paperdesk.scheduler.timetable import next_retry, patience_ends, runs_around
 from paperdesk.store.accounts import AccountRecord, account_by_id
 from paperdesk.store.backups import scratch_ledger
-from paperdesk.store.health import Health, all_is_well, last_change, planned_run, queue_alert, record_health
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.live import Health, all_is_well, last_change, planned_run, queue_alert, record_health
 from paperdesk.workspace import Workspace
 
+_AFTER_CLOSE = timedelta(minutes=30)  # vendors need a while to settle a day's bar
+_PATIENCE = timedelta(hours=2)
+_FIRST_RETRY, _LAST_RETRY = timedelta(minutes=10), timedelta(hours=1)
 _BROKER_RETRY = timedelta(minutes=5)
 
 
@@ -177,3 +180,21 @@ def _plan(
         times.append(now + _BROKER_RETRY)
     patient_until = patience_ends(calendar, last_run, run.account.last_day) if kind in MAY_PASS else None
     return last_run.date(), min(times), patient_until or now
+
+
+def runs_around(calendar: str, now: datetime) -> tuple[datetime, datetime]:
+    """The latest run after a close, and the next."""
+    ready = closes_around(calendar, now) + _AFTER_CLOSE
+    after = ready.searchsorted(now, "right")
+    return ready.iloc[after - 1].to_pydatetime(), ready.iloc[after].to_pydatetime()
+
+
+def next_retry(last_run: datetime, now: datetime) -> datetime:
+    """Quickly after a close, then less often."""
+    return now + min(max(now - last_run, _FIRST_RETRY), _LAST_RETRY)
+
+
+def patience_ends(calendar: str, last_run: datetime, last_day: date | None) -> datetime | None:
+    """Until when late bars may still come by themselves: only if they are the newest session's alone."""
+    session_before = last_closed_session(calendar, last_run - 2 * _AFTER_CLOSE)
+    return last_run + _PATIENCE if last_day == session_before else None

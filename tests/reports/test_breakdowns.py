@@ -4,7 +4,7 @@ import pytest
 
 import paperdesk
 from paperdesk.reports.breakdowns import BREAKDOWNS
-from paperdesk.store.queries.blotter import blotter_page
+from paperdesk.store.queries.account import blotter_page
 from tests.markets import random_closes, store, trading_days, wide
 from tests.reports.books import busy_account, events, trade
 

@@ -8,8 +8,8 @@ import pandas as pd
 import paperdesk
 from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
-from paperdesk.scheduler import data_versions
-from paperdesk.scheduler.data_versions import only_adds_after
+from paperdesk.scheduler import data_feed
+from paperdesk.scheduler.data_feed import only_adds_after
 from tests.markets import bars, random_closes, store
 from tests.scheduler.desks import step
 
@@ -18,7 +18,7 @@ CLOSE = random_closes(90, 3)
 
 def test_daily_versions_cost_one_load_a_day_none_when_idle_and_one_to_verify(workspace, monkeypatch):
     loads = []
-    monkeypatch.setattr(data_versions, "Market", lambda *given: loads.append(given) or Market(*given))
+    monkeypatch.setattr(data_feed, "Market", lambda *given: loads.append(given) or Market(*given))
     store(workspace, CLOSE[:50])
     paperdesk.create_account("live", "reversal", "test", settings={"top": 1})
     step(CLOSE.index[49])

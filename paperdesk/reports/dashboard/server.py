@@ -29,8 +29,7 @@ from paperdesk.reports.tear_sheet import SECTIONS, tear_sheet
 from paperdesk.reports.why import explain
 from paperdesk.store.accounts import all_accounts, find_account
 from paperdesk.store.migrating import current_revision
-from paperdesk.store.queries.account import AccountRows, read_account, snapshot
-from paperdesk.store.queries.blotter import blotter_page
+from paperdesk.store.queries.account import AccountRows, blotter_page, read_account, snapshot
 from paperdesk.workspace import Home, Workspace
 
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")

@@ -19,8 +19,7 @@ from paperdesk.reports.why import STEPS
 from paperdesk.scheduler.status import account_status
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.queries.account import AccountRows, live_accounts
-from paperdesk.store.queries.blotter import latest_orders
+from paperdesk.store.queries.account import AccountRows, latest_orders, live_accounts
 from paperdesk.store.queries.holdings import holdings
 from paperdesk.store.queries.listings import latest_pnl, list_accounts
 

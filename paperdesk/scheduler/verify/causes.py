@@ -14,13 +14,13 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.market.market import Market
-from paperdesk.scheduler.data_versions import price_fields
+from paperdesk.scheduler.data_feed import price_fields
 from paperdesk.scheduler.verify.history import History
-from paperdesk.scheduler.verify.record import Record
 from paperdesk.scheduler.verify.replays import Variant, replay
 from paperdesk.store.accounts import find_account
 from paperdesk.store.backups import scratch_ledger
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.queries.comparison import Record
 from paperdesk.workspace import Workspace
 
 _MISSED = ("missed", "reconcile")

@@ -10,15 +10,14 @@ from paperdesk.engine.handler import DayHandler, Forecasts
 from paperdesk.engine.records import Checkpoint, Incident
 from paperdesk.market.view import MarketView
 from paperdesk.scheduler.changes import settings_after
-from paperdesk.scheduler.data_versions import price_checksum
+from paperdesk.scheduler.data_feed import price_checksum
 from paperdesk.scheduler.plan import Plan, rows_between
 from paperdesk.scheduler.recovery import Recovery
-from paperdesk.scheduler.verify.history import History
-from paperdesk.scheduler.verify.models import RecordedModels
-from paperdesk.scheduler.verify.record import Record
+from paperdesk.scheduler.verify.history import History, RecordedModels
 from paperdesk.store.accounts import add_account
 from paperdesk.store.changes import add_change, changes_of
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.queries.comparison import Record
 from paperdesk.strategies.base import Context, Targets
 from paperdesk.strategies.calling import named_files
 

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from paperdesk.store.accounts import AccountRecord
+from paperdesk.store.bulk import read_frame
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.queries.frames import read_frame
 
 
 def list_accounts(ledger: Ledger) -> pd.DataFrame:
