@@ -10,7 +10,7 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
-from paperdesk.research.grid import Grid
+from paperdesk.research.sweep import Grid
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import run_backtest
 from paperdesk.store.ledger import Ledger

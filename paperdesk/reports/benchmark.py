@@ -12,6 +12,7 @@ from paperdesk.market.market import Market
 from paperdesk.market.symbols import canonical
 from paperdesk.market.tables import Frames
 from paperdesk.reports.performance import Performance
+from paperdesk.reports.significance import factor_loadings
 
 DEFAULT_SYMBOL = "SPY"
 MARKET = "market"  # Fama and French's
@@ -25,14 +26,13 @@ def benchmark_returns(data: Version, performance: Performance, name: str | None 
     The default is SPY, else Fama and French's market, else none: both are quick to read.
     """
     if name is None:
-        found = (_growth(data, own) for own in (DEFAULT_SYMBOL, MARKET))
-        aligned = (on_dates(growth, performance, data) for growth in found if growth is not None)
+        defaults = (_growth(data, default) for default in (DEFAULT_SYMBOL, MARKET))
+        aligned = (on_dates(growth, performance, data) for growth in defaults if growth is not None)
         return next((returns for returns in aligned if returns.notna().any()), None)
-    growth = _growth(data, name)
-    if growth is None:
-        lack = f"{data.about.frequency} Fama-French factors" if name == MARKET else f"prices for {name!r}"
+    if (growth := _growth(data, name)) is None:
+        missing = f"{data.about.frequency} Fama-French factors" if name == MARKET else f"prices for {name!r}"
         raise InputError(
-            f"Data set {data.name!r} has no {lack}. Name one of its symbols, or {EQUAL_WEIGHT}, as the "
+            f"Data set {data.name!r} has no {missing}. Name one of its symbols, or {EQUAL_WEIGHT}, as the "
             "benchmark, or add the data with `paperdesk data import`."
         )
     return on_dates(growth, performance, data)
@@ -57,10 +57,7 @@ def factor_sample(data: Version, performance: Performance) -> tuple[pd.Series, p
 
 
 def loadings_with_errors(data: Version, performance: Performance) -> pd.DataFrame:
-    from paperdesk.reports.significance import factor_loadings
-
-    sample = factor_sample(data, performance)
-    if sample is None:
+    if (sample := factor_sample(data, performance)) is None:
         raise InputError(
             f"Data set {data.name!r} has no Fama-French factors. "
             "Add them with `paperdesk data import --macro FILE`."
@@ -75,10 +72,8 @@ def on_dates(growth: pd.Series, performance: Performance, data: Version) -> pd.S
     # An account can hold nothing before its first close, so the benchmark starts there too.
     closes = dates.insert(0, performance.day_before or dates[0])
     if data.about.frequency == "monthly":  # sources differ in the day that they give a month
-        growth, closes = (
-            growth.set_axis(growth.index + pd.offsets.MonthEnd(0)),
-            closes + pd.offsets.MonthEnd(0),
-        )
+        closes += pd.offsets.MonthEnd(0)
+        growth = growth.set_axis(growth.index + pd.offsets.MonthEnd(0))
         growth = growth[~growth.index.duplicated(keep="last")]
     level = growth.reindex(closes, method="ffill", tolerance=_LONGEST_GAP[data.about.frequency])
     level = level.where(closes <= growth.index[-1]).to_numpy()
@@ -100,10 +95,7 @@ def _growth(data: Version, name: str) -> pd.Series | None:
         return (1 + factors["mkt_rf"] + factors["rf"]).dropna().cumprod().rename(name)
     if name == EQUAL_WEIGHT:
         return equal_weight_growth(Market(data))
-    return _growth_of_security(data, canonical(name))
-
-
-def _growth_of_security(data: Version, symbol: str) -> pd.Series | None:
+    symbol = canonical(name)
     if (market := _market_of(data, symbol)) is None:
         return None
     columns = np.flatnonzero((market.tickers(-1) == symbol) | (market.securities == symbol))
@@ -126,7 +118,7 @@ def _factors(data: Version, suffix: str) -> pd.DataFrame:
 
 
 def _market_of(data: Version, symbol: str) -> Market | None:
-    """The data set cut down to one ticker."""
+    """The data set cut down to one ticker, so that `pnl` need not load every other."""
     events = data.read("events")
     # Renames, spin-offs and takeovers tie one ticker's return to another's prices.
     tied = events.select(["symbol", "other"]).drop_null()

@@ -54,5 +54,5 @@ def group_holdings(held: pd.DataFrame, by: str, interest: float) -> pd.DataFrame
     if by == "symbol":
         table = groups[["symbol"]].last().join(table).assign(security=table.index)
     table = table.reset_index(drop=by == "symbol").sort_values("pnl", ascending=False, kind="stable")
-    own_row = dict.fromkeys(_AMOUNTS, 0.0) | {by: INTEREST, "pnl": interest, "interest": interest}
-    return pd.concat([table, pd.DataFrame([own_row])], ignore_index=True)
+    interest_row = dict.fromkeys(_AMOUNTS, 0.0) | {by: INTEREST, "pnl": interest, "interest": interest}
+    return pd.concat([table, pd.DataFrame([interest_row])], ignore_index=True)

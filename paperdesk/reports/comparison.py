@@ -30,7 +30,7 @@ def compare_accounts(accounts: Sequence[AccountRows]) -> pd.DataFrame:
     accounts = _on_shared_dates(accounts)
     performances = [Performance.of(rows) for rows in accounts]
     labels = pd.DataFrame({"account": rows.account.name} | caveat_fields(rows.account) for rows in accounts)
-    figures = pd.DataFrame(own.figures() for own in performances)[_METRICS]
+    figures = pd.DataFrame(performance.figures() for performance in performances)[_METRICS]
     tests = _tests(accounts[0].account.name, performances)
     return pd.concat([labels, _differing_settings(accounts), figures, tests], axis=1)
 
@@ -46,17 +46,14 @@ def _on_shared_dates(accounts: Sequence[AccountRows]) -> Sequence[AccountRows]:
 
 
 def _differing_settings(accounts: Sequence[AccountRows]) -> pd.DataFrame:
-    flat = [
-        {"kind": rows.account.kind}
-        | over_time({day: _flat(own) for day, own in settings_in_force(rows).items()})
-        for rows in accounts
-    ]
-    keys = dict.fromkeys(key for own in flat for key in own)
+    flat = []
+    for rows in accounts:
+        history = {day: _flat(settings) for day, settings in settings_in_force(rows).items()}
+        flat.append({"kind": rows.account.kind} | over_time(history))
+    keys = dict.fromkeys(key for settings in flat for key in settings)
     # A setting that only one strategy has cannot differ from another's.
-    differing = [key for key in keys if any(a != b for a, b in pairwise(o[key] for o in flat if key in o))]
-    return pd.DataFrame(
-        [[own.get(key) for key in differing] for own in flat], columns=differing, dtype=object
-    )
+    differing = [key for key in keys if any(a != b for a, b in pairwise(s[key] for s in flat if key in s))]
+    return pd.DataFrame([list(map(row.get, differing)) for row in flat], columns=differing, dtype=object)
 
 
 def _flat(settings: Settings) -> Settings:
@@ -66,7 +63,7 @@ def _flat(settings: Settings) -> Settings:
 
 
 def _tests(first: str, performances: Sequence[Performance]) -> pd.DataFrame:
-    differences, raw = np.array([_test(own, performances[0]) for own in performances[1:]]).T
+    differences, raw = np.array([_test(other, performances[0]) for other in performances[1:]]).T
     adjusted = holm(raw)
     verdicts = [_verdict(first, *pair) for pair in zip(differences, adjusted, strict=True)]
     return pd.DataFrame(
@@ -74,13 +71,13 @@ def _tests(first: str, performances: Sequence[Performance]) -> pd.DataFrame:
     )
 
 
-def _test(own: Performance, first: Performance) -> tuple[float, float]:
+def _test(other: Performance, first: Performance) -> tuple[float, float]:
     """The annual difference and its p-value. Accounts on different calendars are compared by month."""
-    pair, periods = [own.excess_returns, first.excess_returns], own.periods_a_year
+    pair, periods = [other.excess_returns, first.excess_returns], other.periods_a_year
     if periods != first.periods_a_year:
-        pair, periods = [own.monthly_excess_returns, first.monthly_excess_returns], 12
-    found = sharpe_test(*pair)
-    return found.estimate * sqrt(periods), found.p_value
+        pair, periods = [other.monthly_excess_returns, first.monthly_excess_returns], 12
+    test = sharpe_test(*pair)
+    return test.estimate * sqrt(periods), test.p_value
 
 
 def _verdict(first: str, difference: float, p_value: float) -> str:

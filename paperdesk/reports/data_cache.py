@@ -13,7 +13,7 @@ from paperdesk.reports.performance import Performance
 from paperdesk.workspace import Workspace
 
 
-class LoadedData:
+class CachedData:
     def __init__(self, version: Version) -> None:
         self.version = version
         self.market = Market(version)
@@ -21,8 +21,8 @@ class LoadedData:
 
     def benchmark(self, performance: Performance, name: str | None) -> pd.Series:
         """Where the data set has no default benchmark for those days, its own universe in equal weights."""
-        found = None if name == EQUAL_WEIGHT else benchmark_returns(self.version, performance, name)
-        return on_dates(self._equal_weight, performance, self.version) if found is None else found
+        returns = None if name == EQUAL_WEIGHT else benchmark_returns(self.version, performance, name)
+        return on_dates(self._equal_weight, performance, self.version) if returns is None else returns
 
     @cached_property
     def biases(self) -> Biases:
@@ -33,7 +33,7 @@ class LoadedData:
         return equal_weight_growth(self.market)
 
 
-def load_data(workspace: Workspace, name: str, number: int | None = None) -> LoadedData | None:
+def load_data(workspace: Workspace, name: str, number: int | None = None) -> CachedData | None:
     """That version, or the latest. None where the data set has been deleted or damaged."""
     try:
         version = DataSet(workspace, name).version(number)
@@ -43,5 +43,5 @@ def load_data(workspace: Workspace, name: str, number: int | None = None) -> Loa
 
 
 @lru_cache(maxsize=3)  # the latest, and the two days' versions that a live account's trail spans
-def _load(workspace: Workspace, name: str, number: int, fingerprint: str) -> LoadedData:
-    return LoadedData(DataSet(workspace, name).version(number))
+def _load(workspace: Workspace, name: str, number: int, fingerprint: str) -> CachedData:
+    return CachedData(DataSet(workspace, name).version(number))

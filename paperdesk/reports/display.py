@@ -59,7 +59,7 @@ def cell(value: Any, percent: bool = False) -> str:
         return ""
     if isinstance(value, bool) or not isinstance(value, int | float):
         # Control characters in a name must not drive the terminal.
-        return "".join(own if own.isprintable() else repr(own)[1:-1] for own in str(value))
+        return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))
     if percent:
         return f"{value:z.2%}"
     if isinstance(value, int):
@@ -97,13 +97,13 @@ def summary_sections(summary: pd.Series) -> dict[str, list[list[str]]]:
 
 
 def heading(summary: pd.Series) -> list[str]:
-    own = {name: cell(value) for name, value in summary.items()}
-    span = f"{own['start']} to {own['end']}" if own["end"] else "no trading day yet"
+    text = {name: cell(value) for name, value in summary.items()}
+    span = f"{text['start']} to {text['end']}" if text["end"] else "no trading day yet"
     lines = [
-        f"{own['account']} ({own['kind']}, {own['status']}): {span}",
-        f"{own['strategy']} on {own['data']}; {own['fill']} fills; {own['broker']} broker",
+        f"{text['account']} ({text['kind']}, {text['status']}): {span}",
+        f"{text['strategy']} on {text['data']}; {text['fill']} fills; {text['broker']} broker",
     ]
-    return [*lines, *filter(None, [own["warning"], UNDER_A_YEAR * under_a_year(summary)])]
+    return [*lines, *filter(None, [text["warning"], UNDER_A_YEAR * under_a_year(summary)])]
 
 
 def as_html(summary: pd.Series) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from paperdesk.arrays import Floats, Ints
+from paperdesk.arrays import Ints
 from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
@@ -31,23 +31,22 @@ class Forecasts:
     returns: pd.DataFrame
 
     def rank_correlation(self) -> pd.Series:
-        correlation = row_correlation(self._ranks, centred_ranks(self.returns.to_numpy(float)))
-        return pd.Series(correlation, self.scores.index, name="rank_correlation")
+        return row_correlation(self._ranks, centred_ranks(self.returns))
 
     def by_decile(self, values: pd.DataFrame | None = None, groups: int = 10) -> pd.DataFrame:
         """Dates by deciles, 1 the lowest scores: the mean return, or the mean of `values`."""
         given = np.isfinite(self.scores.to_numpy(float))
         count, days = given.sum(axis=1, keepdims=True), np.arange(len(given))[:, None]
-        decile = ((self._ranks + count / 2) * groups / np.maximum(count, 1)).astype(int)
+        decile = ((self._ranks.to_numpy() + count / 2) * groups / np.maximum(count, 1)).astype(int)
         cells = (days * groups + decile)[given]
         chosen = (self.returns if values is None else values).to_numpy(float)[given]
-        sums, counts = (np.bincount(cells, own, len(given) * groups) for own in (chosen, None))
+        sums, counts = (np.bincount(cells, weights, len(given) * groups) for weights in (chosen, None))
         means = (sums / np.where(counts, counts, np.nan)).reshape(-1, groups)
         return pd.DataFrame(means, self.scores.index, pd.RangeIndex(1, groups + 1, name="decile"))
 
     @cached_property
-    def _ranks(self) -> Floats:
-        return centred_ranks(self.scores.to_numpy(float))
+    def _ranks(self) -> pd.DataFrame:
+        return centred_ranks(self.scores)
 
 
 def forecasts_of(account: Account, market: Market | None = None) -> Forecasts:
@@ -57,13 +56,11 @@ def forecasts_of(account: Account, market: Market | None = None) -> Forecasts:
     """
     with account.read() as rows:
         market = market or Market(DataSet(account.workspace, rows.account.data).version())
-        parts = list(forecasts_by_fit(rows, account.workspace, market))
-    if not parts:
+        fits = list(forecasts_by_fit(rows, account.workspace, market))
+    if not fits:
         return Forecasts(*(pd.DataFrame(index=pd.DatetimeIndex([], name="date")) for _ in range(2)))
-    return Forecasts(
-        pd.concat(own.scores for own in parts).sort_index(),
-        pd.concat(own.returns for own in parts).sort_index(),
-    )
+    scores, returns = pd.concat(fit.scores for fit in fits), pd.concat(fit.returns for fit in fits)
+    return Forecasts(scores.sort_index(), returns.sort_index())
 
 
 def forecasts_by_fit(account: AccountRows, workspace: Workspace, market: Market) -> Iterator[Forecasts]:
@@ -73,11 +70,11 @@ def forecasts_by_fit(account: AccountRows, workspace: Workspace, market: Market)
     securities = pd.Index(market.securities, name="security")
     decisions = account.decisions()
     decisions = decisions[decisions["date"].isin(dates[: due.max(initial=0)])]  # the next one is known
-    for model, own in decisions.groupby("model_hash"):
+    for model, served in decisions.groupby("model_hash"):
         fit = describe(workspace, model)
-        rows = dates.get_indexer(own["date"])
+        rows = dates.get_indexer(served["date"])
         scores = np.full((len(rows), len(securities)), np.nan)
-        for version, lines in own.groupby("data_version").indices.items():
+        for version, lines in served.groupby("data_version").indices.items():
             stored = stored_outputs(workspace, fit, market, dataset.version(version).fingerprint)
             for line in lines:
                 if (forecast := stored.get(rows[line])) is not None:
@@ -85,11 +82,10 @@ def forecasts_by_fit(account: AccountRows, workspace: Workspace, market: Market)
         growth = market.panel("growth")
         with np.errstate(invalid="ignore"):  # a security that has lost everything
             returns = growth[due[due.searchsorted(rows, "right")]] / growth[rows] - 1
-        lacking = ~(np.isfinite(scores + returns + market.close[rows]) & market.members[rows])
-        scores[lacking] = returns[lacking] = np.nan
-        yield Forecasts(
-            *(pd.DataFrame(own, dates[rows], securities, copy=False) for own in (scores, returns))
-        )
+        missing = ~(np.isfinite(scores + returns + market.close[rows]) & market.members[rows])
+        scores[missing] = returns[missing] = np.nan
+        frames = (pd.DataFrame(values, dates[rows], securities, copy=False) for values in (scores, returns))
+        yield Forecasts(*frames)
 
 
 def _scheduled_rows(account: AccountRows, market: Market) -> Ints:

@@ -1,4 +1,18 @@
-"""Measures of a series of simple returns, one a period. Ratios are fractions; an undefined measure is NaN."""
+"""Measures of a series of simple returns: `sharpe(account.performance.excess_returns, 252)`.
+
+Ratios are fractions, and an undefined measure is NaN. The functions share their parameters.
+
+Parameters
+----------
+returns
+    One simple return a period, as a fraction.
+excess_returns, benchmark_excess
+    The same, less the bill rate: the account's, and its benchmark's.
+factors
+    A column of returns for each factor, on the same dates.
+periods
+    How many periods make a year, such as 252 or 12. With 1, the measure is per period.
+"""
 
 from math import nan, sqrt
 
@@ -23,6 +37,7 @@ def periods_a_year(dates: pd.DatetimeIndex, frequency: str = "daily") -> int:
 
 
 def total_return(returns: pd.Series) -> float:
+    """Compounded over the whole series."""
     return float((1 + returns).prod() - 1)
 
 
@@ -35,10 +50,12 @@ def annual_return(returns: pd.Series, periods: float) -> float:
 
 
 def volatility(returns: pd.Series, periods: float) -> float:
+    """The annual standard deviation."""
     return float(returns.std(ddof=1)) * sqrt(periods)
 
 
 def sharpe(excess_returns: pd.Series, periods: float) -> float:
+    """The annual mean over the annual standard deviation."""
     return _ratio(excess_returns.mean(), excess_returns.std(ddof=1)) * sqrt(periods)
 
 
@@ -54,6 +71,7 @@ def sharpe_interval(excess_returns: pd.Series, periods: float) -> tuple[float, f
 
 
 def sortino(excess_returns: pd.Series, periods: float) -> float:
+    """As `sharpe`, but over the root mean square of the losses, in which a gain counts as zero."""
     downside = sqrt((excess_returns.clip(upper=0) ** 2).mean())
     return _ratio(excess_returns.mean(), downside) * sqrt(periods)
 
@@ -65,6 +83,7 @@ def drawdown(returns: pd.Series) -> pd.Series:
 
 
 def max_drawdown(returns: pd.Series) -> float:
+    """The deepest fall from a peak; 0 or negative."""
     return float(drawdown(returns).min())
 
 
@@ -99,6 +118,7 @@ def regression(excess_returns: pd.Series, factors: pd.DataFrame, periods: float)
 
 
 def alpha_beta(excess_returns: pd.Series, benchmark_excess: pd.Series, periods: float) -> tuple[float, float]:
+    """The annual intercept and the slope of a regression on the benchmark."""
     alpha, slopes = regression(excess_returns, benchmark_excess.to_frame(), periods)
     return alpha, float(slopes.iloc[0])
 

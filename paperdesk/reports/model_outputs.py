@@ -16,13 +16,13 @@ def stored_outputs(
     """As `read_forecasts`, but an ensemble's is the mean of its members'."""
     if len(model.members) == 1:
         return read_forecasts(workspace, model, market, fingerprint)
-    each = [read_forecasts(workspace, describe(workspace, own), market, fingerprint) for own in model.members]
-    return {row: np.mean([own[row] for own in each], axis=0) for row in set(each[0]).intersection(*each)}
+    fits = [read_forecasts(workspace, describe(workspace, key), market, fingerprint) for key in model.members]
+    return {row: np.mean([fit[row] for fit in fits], axis=0) for row in set(fits[0]).intersection(*fits)}
 
 
 def outputs_by_date(workspace: Workspace, models: pd.Series, market: Market) -> dict[pd.Timestamp, Floats]:
     """`models` are hashes, by the dates on which they were used."""
-    stored = {own: stored_outputs(workspace, describe(workspace, own), market) for own in set(models)}
+    stored = {key: stored_outputs(workspace, describe(workspace, key), market) for key in set(models)}
     return {day: stored[model][market.row(day.date())] for day, model in models.items()}
 
 

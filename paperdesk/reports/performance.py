@@ -9,6 +9,7 @@ import pandas as pd
 
 from paperdesk.errors import InputError
 from paperdesk.reports import metrics
+from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.queries.account import AccountRows
 
 COSTS = ["fees", "slippage", "borrow"]
@@ -25,30 +26,22 @@ class Performance:
     @classmethod
     def of(cls, *accounts: AccountRows) -> "Performance":
         """Several accounts add up. One counts as its cash before it starts, and is frozen after it ends."""
-        each = [cls._of_one(rows) for rows in accounts]
+        parts = [cls._of_one(rows) for rows in accounts]
         first = accounts[0]
-        if (first.start or first.end) and not any(len(own.days) for own in each):
-            spans = [
-                f"{own.name!r} runs from {own.start} to {own.last_day}"
-                if own.last_day
-                else f"{own.name!r} has had none"
-                for own in (rows.account for rows in accounts)
-            ]
-            raise InputError(f"No trading day lies in that range: {'; '.join(spans)}. Change the dates.")
-        if len(each) == 1:
-            return each[0]
-        dates = pd.concat([own.days for own in each]).index.unique().sort_values()
-        days = pd.concat([own._spread_over(dates) for own in each]).groupby(level=0).sum()
+        if (first.start or first.end) and not any(len(part.days) for part in parts):
+            spans = "; ".join(_span(rows.account) for rows in accounts)
+            raise InputError(f"No trading day lies in that range: {spans}. Change the dates.")
+        if len(parts) == 1:
+            return parts[0]
+        dates = pd.concat([part.days for part in parts]).index.unique().sort_values()
+        days = pd.concat([part._spread_over(dates) for part in parts]).groupby(level=0).sum()
         days["bill_rate"] /= days["equity"]
-        periods = {own.periods_a_year for own in each if len(own.days)} or {each[0].periods_a_year}
+        periods = {part.periods_a_year for part in parts if len(part.days)} or {parts[0].periods_a_year}
         if len(periods) > 1 and len(dates) > 1:  # one's months may lie before another's days
             periods = {max(1, round((len(dates) - 1) * 365.25 / (dates[-1] - dates[0]).days))}
-        return cls(
-            days.astype({"fills": int}),
-            sum(own.starting_equity for own in each),
-            max(periods),
-            max((own.day_before for own in each if own.day_before), default=None),
-        )
+        equity = sum(part.starting_equity for part in parts)
+        day_before = max((part.day_before for part in parts if part.day_before), default=None)
+        return cls(days.astype({"fills": int}), equity, max(periods), day_before)
 
     @classmethod
     def _of_one(cls, rows: AccountRows) -> "Performance":
@@ -59,9 +52,8 @@ class Performance:
         )
         if not first:
             return cls(days.iloc[:stop], account.cash, periods)
-        return cls(
-            days.iloc[first:stop], float(days["equity"].iloc[first - 1]), periods, days.index[first - 1]
-        )
+        equity, day_before = float(days["equity"].iloc[first - 1]), days.index[first - 1]
+        return cls(days.iloc[first:stop], equity, periods, day_before)
 
     def _spread_over(self, dates: pd.DatetimeIndex) -> pd.DataFrame:
         days = self.days.drop(columns="data_version").reindex(dates)
@@ -148,3 +140,8 @@ class Performance:
             "periods": len(days),
             "periods_a_year": periods,
         }
+
+
+def _span(account: AccountRecord) -> str:
+    days = f"runs from {account.start} to {account.last_day}" if account.last_day else "has had none"
+    return f"{account.name!r} {days}"

@@ -1,10 +1,15 @@
-"""Whether a result could be luck. Series are aligned on their index; periods without a value are left out."""
+"""Whether a result could be luck. Series are aligned on their index; periods without a value are left out.
+
+statsmodels has Newey-West errors and Holm's adjustment, but importing either takes 0.5 CPU seconds, which
+would double `pnl --factors` and add half to a report. So they are written here, and tested against it.
+"""
 
 from math import erfc, sqrt
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from paperdesk.arrays import Floats
 
@@ -21,9 +26,21 @@ class Inference(NamedTuple):
     p_value: float
 
 
-def newey_west(values: Any, lags: int | None = None, alternative: Alternative = "two-sided") -> Inference:
-    """The mean, and its t allowing for autocorrelation. The default lag is 4 (T / 100) ^ (2 / 9)."""
-    sample = _together(values)[:, 0]
+def newey_west(
+    values: ArrayLike, lags: int | None = None, alternative: Alternative = "two-sided"
+) -> Inference:
+    """Test a mean against zero, allowing for autocorrelation: `newey_west(account.returns).p_value`.
+
+    Parameters
+    ----------
+    values
+        One number a period.
+    lags
+        How many autocovariances count. The default is 4 (T / 100) ^ (2 / 9), for T periods.
+    alternative
+        "two-sided", or "greater" to test that the mean is positive.
+    """
+    sample = _aligned(values)[:, 0]
     if len(sample) < 3 or not np.ptp(sample):
         return Inference(float(pd.Series(sample).mean()), np.nan, np.nan)
     (mean,), (error,) = _regress(sample, np.ones((len(sample), 1)), lags)
@@ -32,28 +49,46 @@ def newey_west(values: Any, lags: int | None = None, alternative: Alternative = 
 
 
 def diebold_mariano(
-    loss_a: Any, loss_b: Any, lags: int | None = None, alternative: Alternative = "two-sided"
+    loss_a: ArrayLike, loss_b: ArrayLike, lags: int | None = None, alternative: Alternative = "two-sided"
 ) -> Inference:
-    """Each is one loss a period. Positive, and "greater", mean that a loses more: b forecasts better."""
-    a, b = _together(loss_a, loss_b).T
+    """Test whether two forecasts are equally good: `diebold_mariano(errors_a**2, errors_b**2)`.
+
+    Parameters
+    ----------
+    loss_a, loss_b
+        One loss a period. The estimate is the mean of a less b, so it is positive where b is better.
+    lags, alternative
+        As for `newey_west`. "greater" tests that b is better.
+    """
+    a, b = _aligned(loss_a, loss_b).T
     return newey_west(a - b, lags, alternative)
 
 
 def sharpe_test(
-    excess_a: Any,
-    excess_b: Any,
+    excess_a: ArrayLike,
+    excess_b: ArrayLike,
     *,
     block: int | None = None,
     draws: int = 1000,
     seed: int = 0,
     alternative: Alternative = "two-sided",
 ) -> Inference:
-    """Ledoit and Wolf's (2008) studentised circular block bootstrap.
+    """Test whether two Sharpe ratios differ: `sharpe_test(ours, theirs, alternative="greater")`.
 
-    The estimate is a's Sharpe ratio less b's, per period: multiply by the root of the periods in a year.
-    "greater" tests that a's is higher. The default block is the cube root of the sample's length.
+    This is Ledoit and Wolf's (2008) studentised circular block bootstrap.
+
+    Parameters
+    ----------
+    excess_a, excess_b
+        Returns over the bill rate. The estimate is a's Sharpe ratio less b's, per period and not annual.
+    block
+        The periods in a block. The default is the cube root of the sample's length.
+    draws, seed
+        The number of bootstrap samples, and the seed that draws them.
+    alternative
+        "two-sided", or "greater" to test that a's is higher.
     """
-    pair = _together(excess_a, excess_b)
+    pair = _aligned(excess_a, excess_b)
     periods = len(pair)
     block = block or max(1, round(periods ** (1 / 3)))
     if periods < 3 or not np.ptp(pair, axis=0).all():
@@ -81,42 +116,66 @@ def sharpe_test(
 
 
 def rank_correlation(scores: pd.DataFrame, returns: pd.DataFrame) -> pd.Series:
-    """Spearman's, for each row of two frames of dates by securities."""
+    """Spearman's correlation on each date: `rank_correlation(scores, returns.shift(-1)).mean()`.
+
+    Parameters
+    ----------
+    scores, returns
+        Dates by securities. Only the cells that both have count.
+    """
     scores, returns = scores.align(returns, join="inner")
     both = np.isfinite(scores) & np.isfinite(returns)
-    a, b = (centred_ranks(own.where(both).to_numpy(float)) for own in (scores, returns))
-    return pd.Series(row_correlation(a, b), scores.index, name="rank_correlation")
+    return row_correlation(centred_ranks(scores.where(both)), centred_ranks(returns.where(both)))
 
 
 def factor_loadings(
     excess: pd.Series, factors: pd.DataFrame, periods_a_year: float, lags: int | None = None
 ) -> pd.DataFrame:
-    """A row for `alpha`, which is annual, and one a factor: estimate, error (Newey-West), t and p_value."""
-    sample = _together(excess, factors)
+    """Regress returns on factors: `factor_loadings(excess, factors[["mkt_rf", "smb"]], 252)`.
+
+    The result has a row for `alpha` and one a factor, with estimate, error (Newey-West), t and p_value.
+
+    Parameters
+    ----------
+    excess, factors
+        Returns over the bill rate, and a column of returns for each factor.
+    periods_a_year
+        What alpha is multiplied by to make it annual.
+    lags
+        As for `newey_west`.
+    """
+    sample = _aligned(excess, factors)
     table = pd.DataFrame(np.nan, ["alpha", *factors], ["estimate", "error", "t", "p_value"])
     if len(sample) > len(table) + 1 and np.ptp(sample, axis=0).all():
-        estimates, errors = _regress(
-            sample[:, 0], np.column_stack([np.ones(len(sample)), sample[:, 1:]]), lags
-        )
-        table["estimate"], table["error"] = estimates, errors
+        regressors = np.column_stack([np.ones(len(sample)), sample[:, 1:]])
+        table["estimate"], table["error"] = _regress(sample[:, 0], regressors, lags)
         table["t"] = table["estimate"] / table["error"]
         table["p_value"] = table["t"].map(_p_value)
         table.loc["alpha", ["estimate", "error"]] *= periods_a_year
     return table.rename_axis("factor")
 
 
-def holm(p_values: Any) -> Floats:
-    """Adjusted for how many tests there are. One without a value does not count."""
-    adjusted = np.array(p_values, float)
-    if (tested := ~np.isnan(adjusted)).sum() > 1:
-        from statsmodels.stats.multitest import multipletests
-
-        adjusted[tested] = multipletests(adjusted[tested], method="holm")[1]
-    return adjusted
+def holm(p_values: ArrayLike) -> Floats:
+    """Holm's step-down adjustment for how many tests there are. One without a value does not count."""
+    ascending = pd.Series(np.asarray(p_values, float)).sort_values()
+    adjusted = (ascending * (ascending.count() - np.arange(len(ascending)))).cummax().clip(upper=1)
+    return np.asarray(adjusted.sort_index())
 
 
-def _together(*samples: Any) -> Floats:
-    columns = [own if isinstance(own, pd.DataFrame) else pd.Series(own) for own in samples]
+def centred_ranks(values: pd.DataFrame) -> pd.DataFrame:
+    """Each rank less its row's mean rank. Ties share their mean, and a missing value gets 0."""
+    ranks = values.rank(axis=1)
+    return ranks.sub(ranks.mean(axis=1), axis=0).fillna(0.0)
+
+
+def row_correlation(a: pd.DataFrame, b: pd.DataFrame) -> pd.Series:
+    """Of centred ranks; NaN where either never varies."""
+    ab, aa, bb = (pd.Series(np.einsum("ij,ij->i", *pair), a.index) for pair in ((a, b), (a, a), (b, b)))
+    return (ab / np.sqrt(aa * bb)).rename("rank_correlation")
+
+
+def _aligned(*samples: ArrayLike) -> Floats:
+    columns = [sample if isinstance(sample, pd.DataFrame) else pd.Series(sample) for sample in samples]
     joined: Floats = pd.concat(columns, axis=1, join="inner").to_numpy(float)
     return joined[np.isfinite(joined).all(axis=1)]
 
@@ -137,10 +196,7 @@ def _regress(outcome: Floats, regressors: Floats, lags: int | None) -> tuple[Flo
 
 
 def _kernel_sum(values: Floats, weights: Floats) -> Floats:
-    """Of the columns' products at each lag, with `weights` for lags from 1.
-
-    statsmodels and arch have this, but importing either takes as long as a whole report.
-    """
+    """Of the columns' products at each lag, with `weights` for lags from 1."""
     lagged = sum(weight * values[lag:].T @ values[:-lag] for lag, weight in enumerate(weights, 1))
     total: Floats = values.T @ values + lagged + np.transpose(lagged)
     return total
@@ -173,37 +229,3 @@ def _long_run_covariance(centred: Floats) -> Floats:
     recolour = np.linalg.inv(np.eye(columns) - persistence)
     covariance: Floats = recolour @ inner @ recolour.T * periods / (periods - columns)
     return covariance
-
-
-_BLOCK = 2**15  # cells that are worked on together, so that they stay in the processor's cache
-
-
-def centred_ranks(values: Floats) -> Floats:
-    """Each rank less its row's mean rank. Ties share their mean; what is not finite gets 0."""
-    ranks = np.empty(values.shape)
-    rows = _BLOCK // (values.shape[1] + 1) + 1
-    for start in range(0, len(values) if values.size else 0, rows):
-        _rank(values[start : start + rows], ranks[start : start + rows])
-    return ranks
-
-
-def row_correlation(a: Floats, b: Floats) -> Floats:
-    """Of centred values; NaN where either never varies."""
-    ab, aa, bb = (np.einsum("ij,ij->i", *pair) for pair in ((a, b), (a, a), (b, b)))
-    with np.errstate(invalid="ignore"):
-        correlation: Floats = ab / np.sqrt(aa * bb)
-    return correlation
-
-
-def _rank(values: Floats, out: Floats) -> None:
-    given, width = np.isfinite(values), values.shape[1]
-    filled = np.where(given, values, np.inf)  # NumPy's quick sort does not take NaN
-    row_starts = np.arange(0, values.size, width)
-    order = (filled.argsort(axis=1) + row_starts[:, None]).ravel()
-    ascending = filled.ravel()[order]
-    differs = np.append(True, ascending[1:] != ascending[:-1])
-    differs[row_starts] = True
-    edges = np.append(np.flatnonzero(differs), values.size)
-    out.ravel()[order] = np.repeat((edges[:-1] + edges[1:]) / 2, np.diff(edges))
-    out -= (row_starts + given.sum(axis=1) / 2)[:, None]
-    out *= given

@@ -1,7 +1,6 @@
 """One account, or several together, as one record."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from math import nan
 from typing import Any
 
@@ -28,17 +27,14 @@ def summarise(
 ) -> pd.Series:
     performance = Performance.of(*accounts)
     figures = performance.figures()
-    with ThreadPoolExecutor(1) as pool:  # Parquet is decoded while SQLite reads
-        market = pool.submit(_against_the_market, workspace, accounts[0].account.data, performance, benchmark)
-        unrealised = sum(
-            unrealised_gain(rows, rows.last_day()) - unrealised_gain(rows, rows.day_before())
-            for rows in accounts
-        )
-        figures |= {"realised": figures["price_pnl"] - unrealised, "unrealised": unrealised}
-        figures |= _targets(accounts, performance)
+    unrealised = sum(
+        unrealised_gain(rows, rows.last_day()) - unrealised_gain(rows, rows.day_before()) for rows in accounts
+    )
+    figures |= {"realised": figures["price_pnl"] - unrealised, "unrealised": unrealised}
+    figures |= _targets(accounts, performance)
     figures |= {"benchmark": None, "benchmark_annual_return": nan, "alpha": nan, "beta": nan}
     try:
-        figures |= market.result()
+        figures |= _market_figures(workspace, accounts[0].account.data, performance, benchmark)
     except PaperdeskError:
         if benchmark:  # without one, the ledger alone must be enough
             raise
@@ -52,23 +48,19 @@ def _targets(accounts: Sequence[AccountRows], performance: Performance) -> dict[
         gross, net = totals[0][["gross", "net"]].reindex(dates, method="ffill").fillna(0.0).mean()
     decided = pd.concat(totals)
     unmet = decided.loc[decided.index >= dates.min(), ["rounded_to_zero", "without_price"]].sum().astype(int)
-    return {
-        "target_gross_exposure": gross,
-        "target_net_exposure": net,
-        **unmet.add_prefix("targets_").to_dict(),
-    }
+    exposure = {"target_gross_exposure": gross, "target_net_exposure": net}
+    return {**exposure, **unmet.add_prefix("targets_").to_dict()}
 
 
-def _against_the_market(
+def _market_figures(
     workspace: Workspace, data_name: str, performance: Performance, name: str | None
 ) -> dict[str, Any]:
     data, periods = DataSet(workspace, data_name).version(), performance.periods_a_year
     figures: dict[str, Any] = {}
     if (returns := benchmark_returns(data, performance, name)) is not None:
-        figures["alpha"], figures["beta"] = metrics.alpha_beta(
-            performance.excess_returns, returns - performance.bill_returns, periods
-        )
-        figures["benchmark"] = returns.name
+        excess = returns - performance.bill_returns
+        alpha, beta = metrics.alpha_beta(performance.excess_returns, excess, periods)
+        figures |= {"benchmark": returns.name, "alpha": alpha, "beta": beta}
         figures["benchmark_annual_return"] = metrics.annual_return(returns.dropna(), periods)
     if sample := factor_sample(data, performance):
         alpha, loadings = metrics.regression(*sample)

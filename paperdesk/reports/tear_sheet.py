@@ -18,10 +18,9 @@ from paperdesk.reports.account import Account
 from paperdesk.reports.benchmark import factor_sample
 from paperdesk.reports.breakdowns import NO_SECTOR, by_period, group_holdings, holdings_pnl
 from paperdesk.reports.caveats import warnings_about
-from paperdesk.reports.data_cache import LoadedData, load_data
+from paperdesk.reports.data_cache import CachedData, load_data
 from paperdesk.reports.display import PERCENT
 from paperdesk.reports.forecasts import Forecasts, forecasts_by_fit
-from paperdesk.reports.metrics import total_return
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document, Record, Tile
 from paperdesk.reports.pages.tables import label, number
@@ -33,6 +32,24 @@ from paperdesk.store.queries.account import AccountRows
 from paperdesk.workspace import Home, Workspace
 
 SECTIONS = ("returns", "trading", "attribution", "model", "settings")
+NO_DAY = "The account has had no trading day yet."
+_FILLS = {
+    "next-open": "at the open after the decision",
+    "next-close": "at the close after the decision",
+    "same-close": "at the decision's own close",
+}
+_FACTORS = {
+    "alpha": "Fama-French alpha",
+    "mkt_rf": "Market",
+    "smb": "Size",
+    "hml": "Value",
+    "rmw": "Profitability",
+    "cma": "Investment",
+    "mom": "Momentum",
+}
+_EXTREMES = 10
+_FEWEST_RANKED = 3
+_MANY_DECISIONS = 120
 
 
 def tear_sheet(
@@ -40,25 +57,22 @@ def tear_sheet(
 ) -> Document:
     """The head and every section, or `only` one. Without the data set, it shows what the ledger alone can."""
     performance, data = Performance.of(rows), load_data(workspace, rows.account.data)
-    document = head(rows, performance, data)
+    page = _head(rows, performance, data)
+    builders: dict[str, Callable[[Document], None]] = {
+        "returns": lambda section: _add_returns(section, performance, data, benchmark),
+        "trading": lambda section: _add_trading(section, performance),
+        "attribution": lambda section: _add_attribution(section, rows, performance),
+        "model": lambda section: _add_model(section, rows, workspace, data),
+        "settings": lambda section: _add_settings(section, rows),
+    }
     for name in [only] if only else SECTIONS:
         section = Document(name)
-        if name == "settings":
-            add_settings(section, rows)
-        elif performance.days.empty:
-            continue
-        elif name == "returns":
-            add_returns(section, performance, data, benchmark)
-        elif name == "trading":
-            add_trading(section, performance)
-        elif name == "attribution":
-            add_attribution(section, rows, performance)
-        else:
-            add_model(section, rows, workspace, data)
+        if len(performance.days) or name == "settings":
+            builders[name](section)
         if section.parts and not only:
-            document.heading(name.capitalize())
-        document.parts += section.parts
-    return document
+            page.heading(name.capitalize())
+        page.parts += section.parts
+    return page
 
 
 def report(
@@ -70,9 +84,22 @@ def report(
     benchmark: str | None = None,
     home: Home = None,
 ) -> Document:
-    """Write the tear sheet as one HTML file that needs no network, by default in the workspace's `reports`.
+    """Write an account's tear sheet as one HTML file that needs no network: `report("mine", "mine.html")`.
 
     The result has the file's `path`, and its `tables` as frames.
+
+    Parameters
+    ----------
+    account
+        The account, or its name.
+    out
+        A file name that ends in .html. The default is in the workspace's `reports` folder.
+    start, end
+        The first and last day shown. The default is all of the account's days.
+    benchmark
+        A symbol, "market" or "equal-weight". The default is the first of SPY and those two that has data.
+    home
+        The workspace of an account that is given by name.
     """
     chosen = account if isinstance(account, Account) else Account(account, Workspace.at(home))
     default = chosen.workspace.root / "reports" / f"{quote(chosen.name, safe='')[:200]}.html"
@@ -80,17 +107,9 @@ def report(
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"A report cannot be written to {path}. Give --out a file name that ends in .html.")
     with (chosen.between(start, end) if start or end else chosen).read() as rows:
-        document = tear_sheet(rows, chosen.workspace, benchmark=benchmark)
-    document.write(path)
-    return document
-
-
-NO_DAY = "The account has had no trading day yet."
-_FILLS = {
-    "next-open": "at the open after the decision",
-    "next-close": "at the close after the decision",
-    "same-close": "at the decision's own close",
-}
+        page = tear_sheet(rows, chosen.workspace, benchmark=benchmark)
+    page.write(path)
+    return page
 
 
 def strategy_name(reference: str) -> str:
@@ -98,12 +117,12 @@ def strategy_name(reference: str) -> str:
     return PurePath(reference).name
 
 
-def described(account: AccountRecord) -> str:
+def account_description(account: AccountRecord) -> str:
     kind = "Live paper account" if account.kind == "live" else "Backtest"
     return f"{kind} of {strategy_name(account.strategy)} on {account.data}"
 
 
-def head(rows: AccountRows, performance: Performance, data: LoadedData | None) -> Document:
+def _head(rows: AccountRows, performance: Performance, data: CachedData | None) -> Document:
     account, dates = rows.account, performance.days.index
     span = f", {dates[0].date()} to {dates[-1].date()}" if len(dates) else f", from {account.start}"
     facts = {
@@ -111,20 +130,20 @@ def head(rows: AccountRows, performance: Performance, data: LoadedData | None) -
         **over_time({day: _costs(settings) for day, settings in settings_in_force(rows).items()}),
         "Broker": account.broker,
     }
-    document = Document(account.name, f"{described(account)}{span}.", facts, warnings_about(account))
+    page = Document(account.name, f"{account_description(account)}{span}.", facts, warnings_about(account))
     if data:
         facts["Prices"] = "raw, with their events" if data.market.raw else "adjusted for dividends"
         start = max(rows.start or account.start, account.start)
-        document.warnings += data.biases.between(start, rows.end or account.last_day)
+        page.warnings += data.biases.between(start, rows.end or account.last_day)
     else:
-        document.warnings.append(
+        page.warnings.append(
             f"Data set {account.data!r} cannot be read: its biases, benchmark and forecasts are left out."
         )
     if len(dates):
-        document.tiles = _tiles(performance, "months" if account.frequency == "monthly" else "trading days")
+        page.tiles = _tiles(performance, "months" if account.frequency == "monthly" else "trading days")
     else:
-        document.note(NO_DAY)
-    return document
+        page.note(NO_DAY)
+    return page
 
 
 def _tiles(performance: Performance, unit: str) -> list[Tile]:
@@ -133,7 +152,7 @@ def _tiles(performance: Performance, unit: str) -> list[Tile]:
     # A few weeks' return, compounded to a year, would only mislead.
     annual = figures["periods"] >= figures["periods_a_year"]
     key = "annual_return" if annual else "total_return"
-    gross = figures["gross_annual_return"] if annual else total_return(performance.gross_returns)
+    gross = figures["gross_annual_return"] if annual else metrics.total_return(performance.gross_returns)
     longest = f"longest: {figures['longest_drawdown']:,} {unit}"
     return [
         Tile("Equity", f"{figures['final_equity']:,.0f}", f"from {figures['starting_equity']:,.0f}"),
@@ -161,74 +180,46 @@ def _fees(cost: str, least: float, most: float | None) -> str:
     return ", ".join(terms)
 
 
-_LOG_SCALE_FROM = 5  # the highest equity over the lowest
-_FACTORS = {
-    "alpha": "Fama-French alpha",
-    "mkt_rf": "Market",
-    "smb": "Size",
-    "hml": "Value",
-    "rmw": "Profitability",
-    "cma": "Investment",
-    "mom": "Momentum",
-}
-
-
-def add_returns(
-    document: Document, performance: Performance, data: LoadedData | None, benchmark_name: str | None
-) -> None:
-    benchmark = data.benchmark(performance, benchmark_name) if data else None
-    _equity(document, performance, benchmark)
-    _risk(document, performance)
-    _months(document, performance)
+def _add_returns(page: Document, performance: Performance, data: CachedData | None, name: str | None) -> None:
+    """`name` is the benchmark's."""
+    benchmark = data.benchmark(performance, name) if data else None
+    equity = charts.equity(performance, benchmark)
+    page.figure("Equity, on a log scale" if equity.layout.yaxis.type == "log" else "Equity", equity)
+    _risk(page, performance)
+    _months(page, performance)
     if data and benchmark is not None:
-        _measures(document, performance, benchmark)
-        _loadings(document, performance, benchmark, data.version)
+        _measures(page, performance, benchmark)
+        _loadings(page, performance, benchmark, data.version)
 
 
-def _equity(document: Document, performance: Performance, benchmark: pd.Series | None) -> None:
-    returns = {"Account": performance.returns, "Before costs": performance.gross_returns}
-    if benchmark is not None:
-        returns[str(benchmark.name)] = benchmark
-    curves = performance.starting_equity * (1 + pd.DataFrame(returns)).cumprod()
-    log = bool(0 < curves.min(axis=None) < curves.max(axis=None) / _LOG_SCALE_FROM)
-    figure = charts.lines(curves, log=log).update_yaxes(hoverformat=",.0f")
-    figure.data[0].update(line={"width": 2}, zorder=1)
-    figure.data[1].line = {"color": "#9dbde0", "width": 1.2}
-    if benchmark is not None:
-        figure.data[2].line = {"color": charts.MUTED, "width": 1.2}
-    document.figure("Equity, on a log scale" if log else "Equity", figure)
-
-
-def _risk(document: Document, performance: Performance) -> None:
+def _risk(page: Document, performance: Performance) -> None:
     fall = charts.lines(metrics.drawdown(performance.returns), percent=True)
-    fall.update_traces(
-        fill="tozeroy", fillcolor="rgba(200, 85, 61, 0.18)", line={"color": charts.LOSS, "width": 1}
-    )
+    line = {"color": charts.LOSS, "width": 1}
+    fall.update_traces(fill="tozeroy", fillcolor="rgba(200, 85, 61, 0.18)", line=line)
     periods = performance.periods_a_year
     window, span = (3 * periods, "three years") if periods == 12 else (periods, "a year")
     if len(performance.days) < 1.5 * window:
         window, span = window // 4, "nine months" if periods == 12 else "three months"
     excess = performance.excess_returns.rolling(window)
-    sharpe = (excess.mean() / excess.std().where(lambda spread: spread > 1e-9) * sqrt(periods)).dropna()
-    document.figure("Drawdown", fall, half=len(sharpe) > 1)
+    spread = excess.std().where(lambda deviation: deviation > 1e-9)
+    sharpe = (excess.mean() / spread * sqrt(periods)).dropna().rename("Sharpe")
+    page.figure("Drawdown", fall, half=len(sharpe) > 1)
     if len(sharpe) > 1:
-        document.figure(
-            f"Sharpe ratio over {span}, rolling", charts.lines(sharpe.rename("Sharpe")), half=True
-        )
+        page.figure(f"Sharpe ratio over {span}, rolling", charts.lines(sharpe), half=True)
 
 
-def _months(document: Document, performance: Performance) -> None:
+def _months(page: Document, performance: Performance) -> None:
     gains, dates = 1 + performance.returns, performance.returns.index
     table = gains.groupby([dates.year, dates.month]).prod().unstack().reindex(columns=range(1, 13))
     table = table.set_axis(calendar.month_abbr[1:], axis=1).assign(Year=gains.groupby(dates.year).prod())
-    document.figure("Return by month", charts.heat_map(table - 1, percent=True))
+    page.figure("Return by month", charts.heat_map(table - 1, percent=True))
 
 
-def _measures(document: Document, performance: Performance, benchmark: pd.Series) -> None:
+def _measures(page: Document, performance: Performance, benchmark: pd.Series) -> None:
     shared, periods = benchmark.notna(), performance.periods_a_year
 
-    def of(returns: pd.Series) -> dict[str, float]:
-        excess = returns - performance.bill_returns[shared]
+    def measures(returns: pd.Series) -> dict[str, float]:
+        returns, excess = returns[shared], (returns - performance.bill_returns)[shared]
         return {
             "total_return": metrics.total_return(returns),
             **({"annual_return": metrics.annual_return(returns, periods)} if len(returns) >= periods else {}),
@@ -239,45 +230,40 @@ def _measures(document: Document, performance: Performance, benchmark: pd.Series
             "hit_rate": metrics.hit_rate(returns),
         }
 
-    series = {
-        "account": performance.returns,
-        "before_costs": performance.gross_returns,
-        "benchmark": benchmark,
-    }
-    table = pd.DataFrame({name: of(own[shared]) for name, own in series.items()}).rename_axis("measure")
-    note = (
-        "" if shared.all() else f"Over the {shared.sum():,} of {len(shared):,} days that the benchmark has."
-    )
-    document.table("measures", f"Against {benchmark.name}", table, PERCENT, note, half=True)
+    table = {"account": measures(performance.returns), "before_costs": measures(performance.gross_returns)}
+    frame = pd.DataFrame(table | {"benchmark": measures(benchmark)}).rename_axis("measure")
+    days = f"{shared.sum():,} of {len(shared):,} days"
+    note = "" if shared.all() else f"Over the {days} that the benchmark has."
+    page.table("measures", f"Against {benchmark.name}", frame, PERCENT, note, half=True)
 
 
-def _loadings(document: Document, performance: Performance, benchmark: pd.Series, data: Version) -> None:
+def _loadings(page: Document, performance: Performance, benchmark: pd.Series, data: Version) -> None:
     excess = (benchmark - performance.bill_returns).to_frame("beta")
     table = factor_loadings(performance.excess_returns, excess, performance.periods_a_year)
     if sample := factor_sample(data, performance):
         table = pd.concat([table, factor_loadings(*sample).rename(index=_FACTORS)])
     table = table[["estimate", "error", "t"]].dropna().rename_axis("measure")
     note = "Alphas are annual. Errors allow for autocorrelation (Newey-West)." if len(table) else ""
-    document.table("loadings", "Alpha and beta", table, ["alpha", _FACTORS["alpha"]], note, half=True)
+    page.table("loadings", "Alpha and beta", table, ["alpha", _FACTORS["alpha"]], note, half=True)
 
 
-def add_trading(document: Document, performance: Performance) -> None:
+def _add_trading(page: Document, performance: Performance) -> None:
     days = performance.days
     held = performance.exposure.rename(columns=str.capitalize)
     exposure = charts.lines(held.assign(Net=held["Long"] + held["Short"]), percent=True)
     for trace, colour in zip(exposure.data, (charts.GAIN, charts.LOSS, charts.MUTED), strict=True):
         trace.line = {"color": colour, "width": 1.2}
-    document.figure("Exposure", exposure, "As a share of equity, at each close.", half=True)
+    page.figure("Exposure", exposure, "As a share of equity, at each close.", half=True)
 
     turnover = performance.turnover.rename("Turnover")
     period = "year" if len(days) > 12 * performance.periods_a_year else "month" if len(days) > 60 else "day"
     if period != "day":
         turnover = turnover.resample("YS" if period == "year" else "MS").sum()
     note = "Purchases and sales together, as a multiple of equity."
-    document.figure(f"Turnover by {period}", charts.bars(turnover), note, half=True)
+    page.figure(f"Turnover by {period}", charts.bars(turnover), note, half=True)
 
     costs = charts.lines(days[COSTS].cumsum().rename(columns=str.capitalize))
-    document.figure("Costs, cumulative", costs.update_yaxes(hoverformat=",.2f"), half=True)
+    page.figure("Costs, cumulative", costs.update_yaxes(hoverformat=",.2f"), half=True)
     gains, paid = days[["price_pnl", "dividends", "interest"]].sum(), -days[COSTS].sum()
     amounts = pd.Series({**gains, "gross_pnl": gains.sum(), **paid, "net_pnl": days["pnl"].sum()})
     table = pd.DataFrame({"line": amounts.index.map(label), "amount": amounts.to_numpy()})
@@ -285,13 +271,10 @@ def add_trading(document: Document, performance: Performance) -> None:
     break_even = performance.figures()["break_even_bps"]
     note = f"Trading costs of {break_even:.1f} bps a half turn would leave only the bill rate."
     note = note if break_even > 0 else ""
-    document.table("costs", "From gross to net", table, ["of_starting_equity"], note, half=True)
+    page.table("costs", "From gross to net", table, ["of_starting_equity"], note, half=True)
 
 
-_EXTREMES = 10
-
-
-def add_attribution(document: Document, rows: AccountRows, performance: Performance) -> None:
+def _add_attribution(page: Document, rows: AccountRows, performance: Performance) -> None:
     held, interest = holdings_pnl([rows]), float(performance.days["interest"].sum())
     sectors, sides, symbols = (group_holdings(held, by, interest) for by in ("sector", "side", "symbol"))
     parts = [name for name in ("price_pnl", "dividends", "interest", *COSTS) if performance.days[name].any()]
@@ -300,33 +283,29 @@ def add_attribution(document: Document, rows: AccountRows, performance: Performa
         sectors, sides = sectors.iloc[:-1], sides.iloc[:-1]
     by_sector = sectors.set_index("sector")["pnl"].rename("PnL")
     if (held["sector"] != NO_SECTOR).any():
-        document.figure("PnL by sector", charts.ranked_bars(by_sector))
-    document.table("sides", "PnL by side", sides[["side", *amounts]])
+        page.figure("PnL by sector", charts.ranked_bars(by_sector))
+    page.table("sides", "PnL by side", sides[["side", *amounts]])
     symbols = symbols.iloc[:-1][["symbol", "traded", "pnl"]]  # the last row is interest's
     best, worst = symbols[symbols["pnl"] > 0], symbols[symbols["pnl"] < 0][::-1]
-    document.table("best", "Largest gains", best.head(_EXTREMES), half=True)
-    document.table("worst", "Largest losses", worst.head(_EXTREMES), half=True)
+    page.table("best", "Largest gains", best.head(_EXTREMES), half=True)
+    page.table("worst", "Largest losses", worst.head(_EXTREMES), half=True)
     years = by_period(performance, "year")[["year", "return", *amounts, "equity"]]
-    document.table("years", "PnL by year", years, ["return"])
+    page.table("years", "PnL by year", years, ["return"])
 
 
-_FEWEST_RANKED = 3
-_MANY_DECISIONS = 120
-
-
-def add_model(document: Document, rows: AccountRows, workspace: Workspace, data: LoadedData | None) -> None:
+def _add_model(page: Document, rows: AccountRows, workspace: Workspace, data: CachedData | None) -> None:
     if (models := rows.models()).empty:
         return
     if data:
         try:
-            _skill(document, partial(forecasts_by_fit, rows, workspace, data.market))
+            _skill(page, partial(forecasts_by_fit, rows, workspace, data.market))
         except PaperdeskError as error:
-            document.note(f"The forecasts cannot be shown. {error}")
-    _training(document, models)
+            page.note(f"The forecasts cannot be shown. {error}")
+    _training(page, models)
 
 
-def _skill(document: Document, forecasts: Callable[[], Iterator[Forecasts]]) -> None:
-    measured = [(own.scores.count(axis=1), own.by_decile(), own.rank_correlation()) for own in forecasts()]
+def _skill(page: Document, forecasts: Callable[[], Iterator[Forecasts]]) -> None:
+    measured = [(fit.scores.count(axis=1), fit.by_decile(), fit.rank_correlation()) for fit in forecasts()]
     if not measured:
         return
     counts, groups, correlation = (pd.concat(parts).sort_index() for parts in zip(*measured, strict=True))
@@ -334,10 +313,10 @@ def _skill(document: Document, forecasts: Callable[[], Iterator[Forecasts]]) -> 
     if ranked < _FEWEST_RANKED:
         return
     if ranked < 10:
-        groups, name = pd.concat(own.by_decile(groups=ranked) for own in forecasts()), "rank"
+        groups, name = pd.concat(fit.by_decile(groups=ranked) for fit in forecasts()), "rank"
     means = groups.mean().rename("Mean return")
     note = "From each decision's close to the next's, before costs. 1 has the lowest scores."
-    document.figure(f"Return by {name} of the forecast", charts.bars(means, percent=True), note, half=True)
+    page.figure(f"Return by {name} of the forecast", charts.bars(means, percent=True), note, half=True)
 
     mean = newey_west(correlation)
     note = (
@@ -351,37 +330,32 @@ def _skill(document: Document, forecasts: Callable[[], Iterator[Forecasts]]) -> 
         figure.update_traces(line={"color": charts.GAIN, "width": 2}, selector=1)
     else:
         figure = charts.bars(correlation)
-    document.figure("Rank correlation", figure, note, half=True)
+    page.figure("Rank correlation", figure, note, half=True)
 
 
-def _training(document: Document, models: pd.DataFrame) -> None:
+def _training(page: Document, models: pd.DataFrame) -> None:
     models = models.sort_values("cutoff")
-    details = dict(
-        zip(models["cutoff"].dt.strftime("%Y-%m-%d"), map(json.loads, models["details"]), strict=True)
-    )
-    curves = {
-        title: pd.DataFrame(
-            {cutoff: pd.Series(own[key], dtype=float) for cutoff, own in details.items() if own.get(key)}
-        )
-        for key, title in (("train_loss", "Training loss"), ("validation_loss", "Validation loss"))
-    }
-    curves = {title: losses for title, losses in curves.items() if len(losses)}
+    details = models["details"].map(json.loads).set_axis(models["cutoff"].dt.strftime("%Y-%m-%d"))
+    curves = {}
+    for key, title in (("train_loss", "Training loss"), ("validation_loss", "Validation loss")):
+        if fits := {day: pd.Series(fit[key], dtype=float) for day, fit in details.items() if fit.get(key)}:
+            curves[title] = pd.DataFrame(fits)
     for title, losses in curves.items():
         figure = charts.fading_lines(losses.set_axis(losses.index + 1), x="Epoch")
         figure.update_xaxes(dtick=1 if len(losses) < 10 else None)  # no half epochs
-        document.figure(title, figure, "A line for each fit; the darker, the later.", half=len(curves) > 1)
+        page.figure(title, figure, "A line for each fit; the darker, the later.", half=len(curves) > 1)
     shown = models[["train_start", "train_end", "name", "seed", "device", "seconds", "hash"]]
-    document.table("models", "Fits", shown.rename(columns={"name": "model"}))
+    page.table("models", "Fits", shown.rename(columns={"name": "model"}))
 
 
-def add_settings(document: Document, rows: AccountRows) -> None:
-    eras = settings_in_force(rows)
-    own = over_time({day: _shown(settings["settings"]) for day, settings in eras.items()})
-    options = over_time({day: _shown(settings | {"settings": None}) for day, settings in eras.items()})
-    document.parts += [Record("Strategy", own), Record("Account", options)]
+def _add_settings(page: Document, rows: AccountRows) -> None:
+    history = settings_in_force(rows).items()
+    strategy = over_time({day: _setting_texts(settings["settings"]) for day, settings in history})
+    options = over_time({day: _setting_texts(settings | {"settings": None}) for day, settings in history})
+    page.parts += [Record("Strategy", strategy), Record("Account", options)]
 
 
-def _shown(settings: Settings) -> dict[str, str]:
+def _setting_texts(settings: Settings) -> dict[str, str]:
     texts = {
         key: f"{value:,.15g}" if isinstance(value, float) else str(value)
         for key, value in settings.items()

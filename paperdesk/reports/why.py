@@ -1,4 +1,4 @@
-"""What an account's data and model said about a security when it decided."""
+"""Why a symbol was or was not traded on a day: the trail from a fill back to its decision and its score."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -17,7 +17,9 @@ from paperdesk.market.view import MarketView
 from paperdesk.reports.caveats import caveat_fields
 from paperdesk.reports.data_cache import load_data
 from paperdesk.reports.display import field_text
+from paperdesk.reports.model_outputs import scores_in, stored_outputs
 from paperdesk.reports.settings import settings_on
+from paperdesk.signals.storage import describe
 from paperdesk.store.queries.account import AccountRows, Row
 from paperdesk.store.queries.trail import TrailRows, security_on
 from paperdesk.strategies.base import Context
@@ -26,9 +28,21 @@ from paperdesk.strategies.ranking import Ranking
 from paperdesk.strategies.registry import BUILT_IN, configure, strategy_class
 from paperdesk.workspace import Workspace
 
+# The columns of a trail, by step, from the fill back to the code.
+STEPS = {
+    "Fill": ["filled", "price", "fee", "position", "events"],
+    "Order": ["order_id", "order_date", "order_quantity", "order_kind", "order_status", "order_reason"],
+    "Target": ["decision_date", "equity", "target_weight", "target_shares", "keep", "adjustments"],
+    "Score": ["score", "rank", "ranked", "score_source", "in_universe", "has_bar"],
+    "Model": ["model", "model_hash", "train_start", "train_end"],
+    "Versions": ["data", "data_version", "code_version", "security"],
+}
+_COLUMNS = ["account", "symbol", "date", "answer", "warning", *chain(*STEPS.values())]
+_FROM_DECISION = ("equity", "model", "model_hash", "train_start", "train_end", "data_version", "code_version")
+
 
 @dataclass(frozen=True)
-class Scores:
+class _Scores:
     """Whatever has been deleted from the workspace is left unsaid."""
 
     workspace: Workspace
@@ -47,7 +61,7 @@ class Scores:
         column = market.column_of.get(security, view.width)
         if column >= view.width:
             return {"in_universe": False, "has_bar": False}
-        found: Row = {
+        facts: Row = {
             "in_universe": bool(market.members[view.row, column]),
             "has_bar": not np.isnan(market.close[view.row, column]),
         }
@@ -55,16 +69,16 @@ class Scores:
             model = decision["model_hash"]
             scores = self._stored(market, view.row, decision) if model else self._recomputed(view, decision)
         except PaperdeskError:
-            return found
+            return facts
         if scores is None:
-            return found
+            return facts
         ranked = np.isfinite(scores) & view.universe
-        found |= {"ranked": int(ranked.sum()), "score_source": "stored" if model else "recomputed"}
+        facts |= {"ranked": int(ranked.sum()), "score_source": "stored" if model else "recomputed"}
         if np.isfinite(scores[column]):
-            found["score"] = float(scores[column])
+            facts["score"] = float(scores[column])
         if ranked[column]:
-            found["rank"] = int((scores[ranked] > scores[column]).sum()) + 1
-        return found
+            facts["rank"] = int((scores[ranked] > scores[column]).sum()) + 1
+        return facts
 
     def market(self, version: int | None = None) -> Market | None:
         account = self.rows.account
@@ -75,9 +89,6 @@ class Scores:
         return None
 
     def _stored(self, market: Market, row: int, decision: Row) -> Floats | None:
-        from paperdesk.reports.model_outputs import scores_in, stored_outputs
-        from paperdesk.signals.storage import describe
-
         model = describe(self.workspace, decision["model_hash"])
         if model.checksum != decision["model_checksum"]:
             return None  # it was lost and fitted again, to other weights
@@ -101,22 +112,9 @@ class Scores:
         return strategy if isinstance(strategy, Ranking) else None
 
 
-# The columns of a trail, by step, from the fill back to the code.
-STEPS = {
-    "Fill": ["filled", "price", "fee", "position", "events"],
-    "Order": ["order_id", "order_date", "order_quantity", "order_kind", "order_status", "order_reason"],
-    "Target": ["decision_date", "equity", "target_weight", "target_shares", "keep", "adjustments"],
-    "Score": ["score", "rank", "ranked", "score_source", "in_universe", "has_bar"],
-    "Model": ["model", "model_hash", "train_start", "train_end"],
-    "Versions": ["data", "data_version", "code_version", "security"],
-}
-_COLUMNS = ["account", "symbol", "date", "answer", "warning", *chain(*STEPS.values())]
-_FROM_DECISION = ("equity", "model", "model_hash", "train_start", "train_end", "data_version", "code_version")
-
-
 def explain(rows: AccountRows, workspace: Workspace, symbol: str, day: date) -> pd.DataFrame:
     """One row for each order that was placed, waiting or ended that day, and each decision that made none."""
-    record, scores, that_day = rows.account, Scores(workspace, rows), rows.on(str(day))
+    record, scores, that_day = rows.account, _Scores(workspace, rows), rows.on(str(day))
     ledger = TrailRows(rows, _security(rows, scores, symbol, day))
     question = {
         "account": record.name,
@@ -125,14 +123,14 @@ def explain(rows: AccountRows, workspace: Workspace, symbol: str, day: date) -> 
         "date": str(day),
         "warning": caveat_fields(record)["warning"],
         "position": ledger.position(that_day.last_day()),
-        "events": "; ".join(map(booking, ledger.events(str(day)))) or None,
+        "events": "; ".join(map(_event_text, ledger.events(str(day)))) or None,
         "data": record.data,
     }
     trails = _Day(that_day, ledger, scores, str(day)).trails()
     return pd.DataFrame([dict.fromkeys(_COLUMNS) | question | trail for trail in trails], dtype=object)
 
 
-def _security(rows: AccountRows, scores: Scores, symbol: str, day: date) -> str:
+def _security(rows: AccountRows, scores: _Scores, symbol: str, day: date) -> str:
     """What the ticker meant on that day; failing that, what it has ever meant."""
     ticker, securities = canonical(symbol), rows.securities()
     if active := security_on(rows, ticker, str(day)):
@@ -153,23 +151,22 @@ def _security(rows: AccountRows, scores: Scores, symbol: str, day: date) -> str:
 class _Day:
     rows: AccountRows
     ledger: TrailRows
-    scores: Scores
+    scores: _Scores
     day: str
 
     def trails(self) -> list[Row]:
         account = self.rows.account
         if self.rows.last_day() != self.day:
             span = f"from {account.start} to {account.last_day}" if account.last_day else "no day yet"
-            return [
-                {"answer": f"No trade: this is not one of the account's trading days. It has run {span}."}
-            ]
+            answer = f"No trade: this is not one of the account's trading days. It has run {span}."
+            return [{"answer": answer}]
         trails = [self._of_order(order) for order in self.ledger.orders(self.day)]
         # Unless orders fill at once, a trade on this day would have come from the day before.
         eve = None if account.fill == "same-close" else self.rows.day_before()
         ordered = {trail.get("decision_date") for trail in trails}
         for day in (eve, self.day):
             if day and day not in ordered and (trail := self._decision(day)):
-                trails.append(trail | {"answer": idle(trail)})
+                trails.append(trail | {"answer": _no_order_text(trail)})
         trails.sort(key=lambda trail: (not trail.get("filled"), trail.get("decision_date") or ""))
         stopped = self.ledger.interruption(self.day)
         if stopped and not any(trail.get("order_date") == self.day for trail in trails):
@@ -181,23 +178,20 @@ class _Day:
         while earlier := self.ledger.replaced_by_split(first):
             first = earlier
         trail = self._decision(first["date"]) if order["kind"] == "trade" else {}
-        trail |= {
-            f"order_{key}": order[key] for key in ("id", "date", "quantity", "kind", "status", "reason")
-        }
+        trail |= {column: order[column.removeprefix("order_")] for column in STEPS["Order"]}
         trail |= self.ledger.filled(order["id"], self.day)
         adjustments = [trail.get("adjustments"), None if first is order else first["reason"]]
         if order["status"] in ("shrunk", "rejected"):
             adjustments.append(order["reason"])
         trail["adjustments"] = "; ".join(filter(None, adjustments)) or None
         if "decision_date" in trail:
-            origin: str | None = f"The decision of {first['date']}: {wanted(trail)}"
+            origin: str | None = f"The decision of {first['date']}: {_target_text(trail)}"
         else:  # a halt or a closing sells without one
             origin = self.ledger.interruption(first["date"]) if order["kind"] == "trade" else None
-        return trail | {"answer": f"{outcome(order, trail, self.day)} {origin or ''}".rstrip()}
+        return trail | {"answer": f"{_order_text(order, trail, self.day)} {origin or ''}".rstrip()}
 
     def _decision(self, day: str) -> Row:
-        decision = self.ledger.decision(day)
-        if decision is None:
+        if (decision := self.ledger.decision(day)) is None:
             return {}
         target = self.ledger.target(day) or {"weight": 0.0, "shares": 0.0}
         # Loading the data set takes longer than all the rest, so only where it has something to add.
@@ -215,53 +209,53 @@ class _Day:
     def _undecided(self) -> Row:
         schedule = settings_on(self.rows, self.day)["settings"]["schedule"]
         answer = f"No trade: the strategy, whose schedule is {schedule}, made no decision for this day."
-        latest = self.rows.last_decision_day()
-        if latest is None:
+        if (latest := self.rows.last_decision_day()) is None:
             return {"answer": f"{answer} It had made none yet."}
         trail = self._decision(latest)
-        return trail | {"answer": f"{answer} Its last was on {latest}: {wanted(trail)}"}
+        return trail | {"answer": f"{answer} Its last was on {latest}: {_target_text(trail)}"}
 
 
-def outcome(order: Row, trail: Row, day: str) -> str:
+def _order_text(order: Row, trail: Row, day: str) -> str:
     reason = f": {order['reason']}" if order["reason"] else ""
-    ended = (
-        f"was {order['status']} on {order['closed_on']}{reason}" if order["closed_on"] else "is still open"
-    )
+    closed = order["closed_on"]
+    ended = f"was {order['status']} on {closed}{reason}" if closed else "is still open"
     if filled := trail["filled"]:
         done = f"{'Bought' if filled > 0 else 'Sold'} {_shares(abs(filled))} at {trail['price']:,.4f}"
         if filled == order["quantity"]:
             return f"{done}{reason}."
         return f"{done}, of an order for {_shares(abs(order['quantity']))} that {ended}."
     what = f"An order to {'buy' if order['quantity'] > 0 else 'sell'} {_shares(abs(order['quantity']))}"
-    if order["closed_on"] == day:
+    if closed == day:
         return f"{what} {ended}."
     if order["date"] == day:
         return f"{what} was placed, and {ended}."
     return f"{what} waited without a fill, for want of a price or of volume, and {ended}."
 
 
-def wanted(trail: Row) -> str:
+def _target_text(trail: Row) -> str:
     """What the decision asked for, as the end of a sentence."""
     weight, shares = trail["target_weight"], trail["target_shares"]
     if trail["keep"]:
-        wish = f"keep the {_shares(shares)} as they are"
+        target = f"keep the {_shares(shares)} as they are"
     elif not weight:
-        wish = "no weight, so a target of no shares"
+        target = "no weight, so a target of no shares"
     elif shares is None:
-        wish = f"a weight of {weight:.2%}, but there was no price to size it with"
+        target = f"a weight of {weight:.2%}, but there was no price to size it with"
     elif not shares:
-        wish = f"a weight of {weight:.4%}, which rounds to no shares at an equity of {trail['equity']:,.2f}"
+        target = f"a weight of {weight:.4%}, which rounds to no shares at an equity of {trail['equity']:,.2f}"
     else:
-        wish = f"a weight of {weight:.2%}, or {_shares(shares)}"
-    return f"{wish}.{_standing(trail)}"
+        target = f"a weight of {weight:.2%}, or {_shares(shares)}"
+    return f"{target}.{_score_text(trail)}"
 
 
-def idle(trail: Row) -> str:
+def _no_order_text(trail: Row) -> str:
     met = " The holding already met that target." if trail["target_shares"] and not trail["keep"] else ""
-    return f"No order came from the decision of {trail['decision_date']}. It chose: {wanted(trail)}{met}"
+    return (
+        f"No order came from the decision of {trail['decision_date']}. It chose: {_target_text(trail)}{met}"
+    )
 
 
-def _standing(trail: Row) -> str:
+def _score_text(trail: Row) -> str:
     if "rank" in trail:
         return f" Its score of {trail['score']:.4g} ranked {trail['rank']} of {trail['ranked']}, best first."
     if trail.get("has_bar") is False:
@@ -275,5 +269,5 @@ def _shares(count: float) -> str:
     return field_text("quantity", count) + (" share" if abs(count) == 1 else " shares")
 
 
-def booking(event: Row) -> str:
+def _event_text(event: Row) -> str:
     return f"{event['kind']} ({event['note']}): {_shares(event['quantity'])}, {event['cash']:,.2f} in cash"

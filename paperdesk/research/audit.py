@@ -1,4 +1,4 @@
-"""A replay from nothing, and the first decision at which two differ."""
+"""The leak audit: what was not yet known must not change a forecast or a target."""
 
 import sys
 from collections.abc import Iterator, Sequence
@@ -7,20 +7,23 @@ from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from paperdesk.arrays import Floats, Ints, Texts
+from paperdesk.data.dataset import Replaced
 from paperdesk.engine.records import Journal, SizedTargets
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
+from paperdesk.market.tables import BAR_FIELDS, SCHEMAS, TableName, current_rows
 from paperdesk.progress import say
 from paperdesk.reports.model_outputs import stored_outputs
-from paperdesk.research.altered_data import Alteration, altered
-from paperdesk.research.replays import check_no_revision_waits, held_up
+from paperdesk.research.replays import check_revisions, gate_warning
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
@@ -30,173 +33,7 @@ from paperdesk.strategies.file_strategies import FromFile
 from paperdesk.strategies.registry import BUILT_IN, strategy_class
 from paperdesk.workspace import Workspace
 
-
-class Step(NamedTuple):
-    """A decision, by security, so that it can be compared across markets."""
-
-    fit: str | None
-    listed: Texts
-    forecast: Floats | None
-    weighted: Texts
-    weights: Floats
-    kept: Texts
-
-    def targets(self) -> dict[str, float | str]:
-        return dict(zip(self.weighted, self.weights.tolist(), strict=True)) | dict.fromkeys(self.kept, "keep")
-
-
-class Difference(NamedTuple):
-    date: date | None
-    symbol: str | None
-    stage: str
-    detail: str
-
-
-@contextmanager
-def leaving_no_cache(reference: str) -> Iterator[None]:
-    """What a user's code remembered of one input would make a leak look the same on the next."""
-    if reference in BUILT_IN:
-        yield
-        return
-    forget_user_files()
-    imported = set(sys.modules)
-    kind = strategy_class(reference)
-    attributes = dict(vars(kind))
-    try:
-        yield
-    finally:
-        for name, value in list(vars(kind).items()):
-            if name.startswith("__"):  # pydantic's own
-                continue
-            if name not in attributes:
-                delattr(kind, name)
-            elif value is not attributes[name]:
-                setattr(kind, name, attributes[name])
-        for module in modules_beside(absolute_reference(reference, kind).rpartition(":")[0]):
-            if module.__name__ not in imported:
-                del sys.modules[module.__name__]
-        forget_user_files()
-
-
-def replay_afresh(
-    plan: Plan, market: Market, end: date | None, jobs: int | None
-) -> tuple[Journal, dict[date, Step]]:
-    """With no saved model or forecast, and no cache left in the user's code."""
-    with leaving_no_cache(plan.settings.strategy), TemporaryDirectory() as folder:
-        scratch = Workspace(Path(folder))
-        fresh = Plan.stored(plan.with_settings(end=end).settings, scratch, market)
-        with suppress(InputError):  # it may refuse a symbol that only lists later
-            fresh.strategy.check(market)
-        journal = replay(fresh, jobs)
-        models = {decided.model.hash: decided.model for decided in journal.decisions if decided.model}
-        forecasts = {key: stored_outputs(scratch, model, market) for key, model in models.items()}
-
-    def step(decided: SizedTargets) -> Step:
-        model, targets, securities = decided.model, decided.targets, market.securities
-        return Step(
-            model.checksum if model else None,
-            securities[: market.listed[decided.row]],
-            forecasts[model.hash][decided.row] if model else None,
-            securities[targets.columns],
-            targets.weights,
-            securities[[] if targets.keep is None else targets.keep],
-        )
-
-    return journal, {market.date(decided.row): step(decided) for decided in journal.decisions}
-
-
-def first_difference(expected: dict[date, Step], found: dict[date, Step]) -> Difference | None:
-    """Its `symbol` is a security's id."""
-    for day in sorted({*expected, *found}):
-        if day not in expected or day not in found:
-            return Difference(day, None, "target", "one run decides on this day, and the other does not")
-        a, b = expected[day], found[day]
-        if a.forecast is not None and b.forecast is not None:
-            if a.forecast.shape != b.forecast.shape:
-                return Difference(day, None, "forecast", "the forecasts differ in shape")
-            differs = (a.forecast != b.forecast) & ~(np.isnan(a.forecast) & np.isnan(b.forecast))
-            if differs.any():
-                at = tuple(np.argwhere(differs)[0])
-                stage = "forecast" if a.fit == b.fit else "training"
-                detail = f"the forecast {a.forecast[at]:.8g} became {b.forecast[at]:.8g}"
-                return Difference(day, a.listed[at[0]], stage, detail)
-        if not all(map(np.array_equal, (a.weighted, a.weights, a.kept), (b.weighted, b.weights, b.kept))):
-            before, after = a.targets(), b.targets()
-            for security in sorted({*before, *after}):
-                if (was := before.get(security, 0)) != (now := after.get(security, 0)):
-                    return Difference(day, security, "target", f"the weight {was} became {now}")
-    return None
-
-
-# Strong real signals earn up to about 15% of what perfect foresight would.
-_PLAUSIBLE_SHARE = 0.3
-_SURE_T = 5.0
-_FEWEST_DECISIONS = 8
-
-
-class Foresight(NamedTuple):
-    share: float  # of what the same position sizes would earn if each were on the right side
-    t: float
-    period: str
-
-    @property
-    def implausible(self) -> bool:
-        return self.share > _PLAUSIBLE_SHARE and self.t > _SURE_T
-
-
-def foresight(market: Market, decisions: Sequence[SizedTargets]) -> Foresight | None:
-    """The most suspicious of several readings, or None where there are too few decisions."""
-    growth, last = market.panel("growth"), len(market.days) - 1
-    rows = np.array([decided.row for decided in decisions], np.intp)
-    held = list(_holdings(decisions, len(market.securities)))
-    periods = {
-        "the next day": (rows, rows + 1),
-        "the day after the next": (rows + 1, rows + 2),
-        "the time to the next decision": (rows, np.append(rows[1:], last + 1)),
-    }
-    readings = []
-    for period, (first, end) in periods.items():
-        count = int((end <= last).sum())
-        if count < _FEWEST_DECISIONS:
-            continue
-        returns = growth[end[:count]]
-        with np.errstate(invalid="ignore"):
-            returns /= growth[first[:count]]
-        returns -= 1
-        for decision, gains in _gains(returns, held[:count]):
-            earned = np.bincount(decision, gains, count)
-            if earned.std() > 1e-12:
-                t = earned.mean() / earned.std(ddof=1) * np.sqrt(count)
-                readings.append(Foresight(float(gains.sum() / abs(gains).sum()), float(t), period))
-    return max(readings, key=lambda reading: (reading.implausible, reading.t), default=None)
-
-
-def _holdings(decisions: Sequence[SizedTargets], width: int) -> Iterator[tuple[Ints, Floats]]:
-    """Each decision's columns and weights. What it keeps has the weight that it had."""
-    weights = np.zeros(width)
-    for decided in decisions:
-        targets, before, weights = decided.targets, weights, np.zeros(width)
-        weights[targets.columns] = targets.weights
-        if targets.keep is not None:
-            weights[targets.keep] = before[targets.keep]
-        columns = np.flatnonzero(weights)
-        yield columns, weights[columns]
-
-
-def _gains(returns: Floats, held: Sequence[tuple[Ints, Floats]]) -> Iterator[tuple[Ints, Floats]]:
-    """For each reading: every holding's decision, as a row of `returns`, and what it earned."""
-    known = np.isfinite(returns)
-    columns, weights = map(np.concatenate, zip(*held, strict=True))
-    rows = np.repeat(np.arange(len(held)), [len(own) for own, _ in held])
-    priced = known[rows, columns]
-    rows, columns, weights = rows[priced], columns[priced], weights[priced]
-    # Picking stocks against the day's mean, and timing each against its own.
-    for axis, group in ((1, rows), (0, columns)):
-        surprise = returns[rows, columns] - returns.sum(axis, where=known)[group] / known.sum(axis)[group]
-        mean_weight = np.bincount(group, weights)[group] / np.bincount(group)[group]
-        yield rows, weights * surprise
-        yield rows, (weights - mean_weight).round(12) * surprise  # a long-only book may only lean to winners
-
+Alteration = Literal["removed", "scrambled"]
 
 BLIND_SPOTS = (
     "files, databases or services that the strategy opens itself",
@@ -207,6 +44,10 @@ BLIND_SPOTS = (
 )
 _DEFAULT_FITS, _FEWEST_DECISIONS = 2, 6
 _COLUMNS = ["check", "cut", "result", "date", "symbol", "stage", "detail"]
+# Strong real signals earn up to about 15% of what perfect foresight would.
+_PLAUSIBLE_SHARE = 0.3
+_SURE_T = 5.0
+_FEWEST_OUTCOMES = 8  # decisions whose period has ended
 
 
 @dataclass(frozen=True)
@@ -223,17 +64,24 @@ class Audit:
         return not len(self.faults)
 
 
+class Difference(NamedTuple):
+    date: date | None
+    symbol: str | None
+    stage: str
+    detail: str
+
+
 def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, jobs: int | None) -> Audit:
     if cut_count < 1:
         raise InputError("An audit needs at least 1 cut.")
-    with leaving_no_cache(settings.strategy):
+    with _isolated_user_code(settings.strategy):
         plan = Plan.new(settings, workspace)
-        check_no_revision_waits(plan)
+        check_revisions(plan)
         market, rows = plan.market, _decision_rows(plan)
     plan = plan.with_settings(start=settings.start or market.date(rows[0]), broker="paper")
     say(f"Auditing from {plan.settings.start}")
-    journal, baseline = replay_afresh(plan, market, plan.settings.end, jobs)
-    decisions, held = journal.decisions, held_up(journal.incidents)
+    journal, baseline = _fresh_replay(plan, market, plan.settings.end, jobs)
+    decisions, held = journal.decisions, gate_warning(journal.incidents)
     del journal  # years of fills
     if not decisions:
         raise InputError(f"The strategy makes no decision in that time. {held or 'Change --start or --end.'}")
@@ -242,7 +90,7 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
     def compare(check: str, cut: date, other: Market) -> Difference | None:
         say(f"Cut at {cut}: {check}")
         try:
-            steps = replay_afresh(plan, other, cut, jobs)[1]
+            steps = _fresh_replay(plan, other, cut, jobs)[1]
         except (OSError, MemoryError, LostWorkerError):
             raise
         except Exception as error:  # a user's model can raise anything
@@ -298,3 +146,227 @@ def _cut_rows(decisions: Sequence[SizedTargets], count: int) -> list[int]:
         cuts.remove(min(cuts, key=lambda row: abs(row - refit)))
         cuts.add(refit)
     return sorted(cuts)
+
+
+class Step(NamedTuple):
+    """A decision, by security, so that it can be compared across markets."""
+
+    fit: str | None
+    listed: Texts
+    forecast: Floats | None
+    weighted: Texts
+    weights: Floats
+    kept: Texts
+
+    def targets(self) -> dict[str, float | str]:
+        return dict(zip(self.weighted, self.weights.tolist(), strict=True)) | dict.fromkeys(self.kept, "keep")
+
+
+Steps = dict[date, Step]
+
+
+@contextmanager
+def _isolated_user_code(reference: str) -> Iterator[None]:
+    """What a user's code remembered of one input would make a leak look the same on the next."""
+    if reference in BUILT_IN:
+        yield
+        return
+    forget_user_files()
+    imported = set(sys.modules)
+    kind = strategy_class(reference)
+    attributes = dict(vars(kind))
+    try:
+        yield
+    finally:
+        for name, value in list(vars(kind).items()):
+            if name.startswith("__"):  # pydantic's own
+                continue
+            if name not in attributes:
+                delattr(kind, name)
+            elif value is not attributes[name]:
+                setattr(kind, name, attributes[name])
+        for module in modules_beside(absolute_reference(reference, kind).rpartition(":")[0]):
+            if module.__name__ not in imported:
+                del sys.modules[module.__name__]
+        forget_user_files()
+
+
+def _fresh_replay(plan: Plan, market: Market, end: date | None, jobs: int | None) -> tuple[Journal, Steps]:
+    """With no saved model or forecast, and no cache left in the user's code."""
+    with _isolated_user_code(plan.settings.strategy), TemporaryDirectory() as folder:
+        scratch = Workspace(Path(folder))
+        fresh = Plan.stored(plan.with_settings(end=end).settings, scratch, market)
+        with suppress(InputError):  # it may refuse a symbol that only lists later
+            fresh.strategy.check(market)
+        journal = replay(fresh, jobs)
+        models = {decided.model.hash: decided.model for decided in journal.decisions if decided.model}
+        forecasts = {key: stored_outputs(scratch, model, market) for key, model in models.items()}
+
+    def step(decided: SizedTargets) -> Step:
+        model, targets, securities = decided.model, decided.targets, market.securities
+        return Step(
+            model.checksum if model else None,
+            securities[: market.listed[decided.row]],
+            forecasts[model.hash][decided.row] if model else None,
+            securities[targets.columns],
+            targets.weights,
+            securities[[] if targets.keep is None else targets.keep],
+        )
+
+    return journal, {market.date(decided.row): step(decided) for decided in journal.decisions}
+
+
+def first_difference(expected: Steps, found: Steps) -> Difference | None:
+    """Its `symbol` is a security's id."""
+    for day in sorted({*expected, *found}):
+        if day not in expected or day not in found:
+            return Difference(day, None, "target", "one run decides on this day, and the other does not")
+        a, b = expected[day], found[day]
+        if a.forecast is not None and b.forecast is not None:
+            if a.forecast.shape != b.forecast.shape:
+                return Difference(day, None, "forecast", "the forecasts differ in shape")
+            differs = (a.forecast != b.forecast) & ~(np.isnan(a.forecast) & np.isnan(b.forecast))
+            if differs.any():
+                at = tuple(np.argwhere(differs)[0])
+                stage = "forecast" if a.fit == b.fit else "training"
+                detail = f"the forecast {a.forecast[at]:.8g} became {b.forecast[at]:.8g}"
+                return Difference(day, a.listed[at[0]], stage, detail)
+        if not all(map(np.array_equal, (a.weighted, a.weights, a.kept), (b.weighted, b.weights, b.kept))):
+            before, after = a.targets(), b.targets()
+            for security in sorted({*before, *after}):
+                if (was := before.get(security, 0)) != (now := after.get(security, 0)):
+                    return Difference(day, security, "target", f"the weight {was} became {now}")
+    return None
+
+
+class Foresight(NamedTuple):
+    """Predicting implausibly well betrays a leak from outside the data."""
+
+    share: float  # of what the same position sizes would earn if each were on the right side
+    t: float
+    period: str
+
+    @property
+    def implausible(self) -> bool:
+        return self.share > _PLAUSIBLE_SHARE and self.t > _SURE_T
+
+
+def foresight(market: Market, decisions: Sequence[SizedTargets]) -> Foresight | None:
+    """How well decisions predict, at the most suspicious of several readings; None where they are too few."""
+    growth, last = market.panel("growth"), len(market.days) - 1
+    rows = np.array([decided.row for decided in decisions], np.intp)
+    held = list(_holdings(decisions, len(market.securities)))
+    periods = {
+        "the next day": (rows, rows + 1),
+        "the day after the next": (rows + 1, rows + 2),
+        "the time to the next decision": (rows, np.append(rows[1:], last + 1)),
+    }
+    readings = []
+    for period, (first, end) in periods.items():
+        count = int((end <= last).sum())
+        if count < _FEWEST_OUTCOMES:
+            continue
+        returns = growth[end[:count]]
+        with np.errstate(invalid="ignore"):
+            returns /= growth[first[:count]]
+        returns -= 1
+        for decision, gains in _gains(returns, held[:count]):
+            earned = np.bincount(decision, gains, count)
+            if earned.std() > 1e-12:
+                t = earned.mean() / earned.std(ddof=1) * np.sqrt(count)
+                readings.append(Foresight(float(gains.sum() / abs(gains).sum()), float(t), period))
+    return max(readings, key=lambda reading: (reading.implausible, reading.t), default=None)
+
+
+def _holdings(decisions: Sequence[SizedTargets], width: int) -> Iterator[tuple[Ints, Floats]]:
+    """Each decision's columns and weights. What it keeps has the weight that it had."""
+    weights = np.zeros(width)
+    for decided in decisions:
+        targets, before, weights = decided.targets, weights, np.zeros(width)
+        weights[targets.columns] = targets.weights
+        if targets.keep is not None:
+            weights[targets.keep] = before[targets.keep]
+        columns = np.flatnonzero(weights)
+        yield columns, weights[columns]
+
+
+def _gains(returns: Floats, held: Sequence[tuple[Ints, Floats]]) -> Iterator[tuple[Ints, Floats]]:
+    """For each reading: every holding's decision, as a row of `returns`, and what it earned."""
+    known = np.isfinite(returns)
+    columns, weights = map(np.concatenate, zip(*held, strict=True))
+    rows = np.repeat(np.arange(len(held)), [len(positions) for positions, _ in held])
+    priced = known[rows, columns]
+    rows, columns, weights = rows[priced], columns[priced], weights[priced]
+    # Picking stocks against the day's mean, and timing each against its own.
+    for axis, group in ((1, rows), (0, columns)):
+        surprise = returns[rows, columns] - returns.sum(axis, where=known)[group] / known.sum(axis)[group]
+        mean_weight = np.bincount(group, weights)[group] / np.bincount(group)[group]
+        yield rows, weights * surprise
+        yield rows, (weights - mean_weight).round(12) * surprise  # a long-only book may only lean to winners
+
+
+def altered(market: Market, cut: date, how: Alteration) -> Market:
+    """The market with all that was not yet known at the cut removed, or scrambled."""
+    day, next_day = pd.Timestamp(cut), pd.Timestamp(cut) + pd.Timedelta(days=1)
+    events, members, sectors, macro = (
+        current_rows(market.source, table) for table in ("events", "membership", "sectors", "macro")
+    )
+    had_members = len(members) > 0
+    members = members[~(members["start"] > day)]
+    if had_members and members.empty:  # an empty table would make everything a member
+        members = pd.DataFrame({"symbol": market.securities[:1], "start": day, "end": day})
+    staying = ~(members["end"] <= day)
+    tables: dict[TableName, pd.DataFrame] = {
+        "events": events[events["date"] <= day],
+        "membership": members.assign(end=members["end"].mask(staying)),
+        "sectors": sectors[~(sectors["start"] > day)],
+        "macro": macro[macro["known"] <= day],
+    }
+    if how == "scrambled":
+        rng = np.random.default_rng(cut.toordinal())
+        tickers = np.array(sorted(market.known_tickers), object)
+
+        def some(share: float) -> Texts:
+            return tickers[rng.random(len(tickers)) < share]
+
+        later, next_week = macro[macro["known"] > day], next_day + pd.Timedelta(days=7)
+        invented: dict[TableName, dict[str, Any]] = {
+            "events": {"date": next_week, "symbol": some(0.2), "kind": "delist"},
+            "sectors": {"symbol": tickers, "start": next_day, "sector": rng.choice(["A", "B"], len(tickers))},
+            "macro": {**later, "value": later["value"] * rng.normal(0, 2, len(later)) + 0.01},
+        }
+        if had_members:
+            tables["membership"] = members.assign(end=members["end"].mask(staying, next_day))
+            invented["membership"] = {"symbol": some(0.5), "start": next_day}
+        for name, columns in invented.items():
+            tables[name] = pd.concat([tables[name], pd.DataFrame(columns)], ignore_index=True)
+    return Market(_LaterBars(market.source, f"{how}-after-{cut}", tables, cut, how))
+
+
+@dataclass(frozen=True)
+class _LaterBars(Replaced):
+    cut: date
+    how: Alteration
+
+    def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
+        if table == "bars":
+            return pa.Table.from_batches(self.batches(table, columns or SCHEMAS[table].names))
+        return super().read(table, columns)
+
+    def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        if table != "bars":
+            yield from super().batches(table, columns)
+            return
+        for number, bars in enumerate(self.source.batches(table, list(dict.fromkeys(["date", *columns])))):
+            later = pc.greater(bars["date"], pa.scalar(self.cut))
+            if self.how == "removed":
+                bars = bars.filter(pc.invert(later))
+            else:
+                for field in set(columns) & set(BAR_FIELDS) - {"split"}:
+                    values = bars[field].filter(later)
+                    rng = np.random.default_rng([number, BAR_FIELDS.index(field)])
+                    noisy = pc.multiply(values, rng.lognormal(0, 0.3, len(values)))
+                    scrambled = pc.replace_with_mask(bars[field], later, noisy)
+                    bars = bars.set_column(bars.schema.get_field_index(field), field, scrambled)
+            if len(bars):
+                yield bars.select(columns)

@@ -14,7 +14,7 @@ from paperdesk.market.tables import current_rows
 from paperdesk.progress import say
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
-from paperdesk.research.replays import Scale, check_no_revision_waits, equity_of, held_up, returns_of
+from paperdesk.research.replays import ReturnBasis, check_revisions, equity_of, gate_warning, returns_of
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
 from paperdesk.workspace import Workspace
@@ -31,27 +31,27 @@ def run_ladder(
     if recent_years < 1:
         raise InputError("--recent must be at least 1 year.")
     plan = Plan.new(settings, workspace)
-    check_no_revision_waits(plan)
-    market, scale = plan.market, Scale(plan.market)
+    check_revisions(plan)
+    market, basis = plan.market, ReturnBasis(plan.market)
     if settings.start is None and (first := plan.handler().first_deciding_row(plan.rows())) is not None:
         plan = plan.with_settings(start=market.date(first))
 
     returns = {}
-    troubles: dict[str, list[str]] = defaultdict(list)
-    for step, own in _steps(plan):
+    warnings: dict[str, list[str]] = defaultdict(list)
+    for step, varied in _steps(plan):
         say(f"Ladder: {step}")
-        journal = replay(own, jobs)
+        journal = replay(varied, jobs)
         returns[step] = returns_of(equity_of(journal), settings.cash)
         liquidated = "The account was liquidated." if journal.liquidated else None
-        for trouble in filter(None, [held_up(journal.incidents), liquidated, journal.state.halted]):
-            troubles[trouble].append(step)
+        for warning in filter(None, [gate_warning(journal.incidents), liquidated, journal.state.halted]):
+            warnings[warning].append(step)
     growth = (1 + pd.DataFrame(returns)).cumprod()
     tradable = returns[step]
     recent = tradable[tradable.index > tradable.index[-1] - pd.DateOffset(years=recent_years)]
     if len(recent) < len(tradable):
         returns[f"the last {recent_years} years alone".replace(" 1 years", " year")] = recent
 
-    table = pd.DataFrame(map(scale.measures, returns.values()), pd.Index(returns, name="step"))
+    table = pd.DataFrame(map(basis.measures, returns.values()), pd.Index(returns, name="step"))
     table = table.assign(return_change=table["annual_return"].diff(), sharpe_change=table["sharpe"].diff())
     page = Document(
         f"From paper to tradable: {settings.strategy}", "Each step keeps the changes of those above it."
@@ -59,7 +59,7 @@ def run_ladder(
     page.facts["Data"] = f"{settings.data}, {growth.index[0]:%F} to {growth.index[-1]:%F}"
     if current_rows(market.source, "membership").empty:
         page.warnings.append("The data set has no dated membership, so every step may hold survivors only.")
-    page.warnings += [f"{trouble} Steps: {'; '.join(steps)}." for trouble, steps in troubles.items()]
+    page.warnings += [f"{warning} Steps: {'; '.join(steps)}." for warning, steps in warnings.items()]
     page.table("ladder", "The ladder", table, _PERCENT, "Steps that fill at the same close cannot be traded.")
     page.figure("Growth of 1", charts.lines(growth, log=True))
     return page

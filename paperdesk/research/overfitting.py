@@ -80,6 +80,6 @@ def reality_check(returns: Floats, benchmark: Floats, seed: int, draws: int = 10
     for starts in np.random.default_rng(seed).integers(periods, size=(draws, count)):
         drawn = blocks[starts]
         # A draw that misses a trial's few active days has next to no error, and would beat any winner.
-        own = np.maximum(drawn.std(axis=0, ddof=1) / sqrt(count), errors / 2)
-        luckier += ((drawn.mean(axis=0) + centres) / own).max() > best
+        error = np.maximum(drawn.std(axis=0, ddof=1) / sqrt(count), errors / 2)
+        luckier += ((drawn.mean(axis=0) + centres) / error).max() > best
     return float(luckier / draws)

@@ -1,4 +1,4 @@
-"""What is kept of a replay that is not written to the ledger."""
+"""Replays that are not written to the ledger: their checks, returns and measures."""
 
 from collections.abc import Collection
 
@@ -14,22 +14,22 @@ from paperdesk.scheduler.plan import Plan
 MODEL_GATES = ("model", "forecast")  # limits are left out: they are part of what the user asked for
 
 
-def check_no_revision_waits(plan: Plan) -> None:
-    """It would stop decisions on the data set, but not on an altered copy or on a cluster."""
+def check_revisions(plan: Plan) -> None:
+    """Refuse one that waits: it stops decisions on the data set, but not on a copy or on a cluster."""
     revision = waiting_revision(plan.workspace, plan.market)
     if revision and revision.row < plan.rows().stop:
         raise InputError(f"{revision.message} Or set --end before {plan.market.date(revision.row)}.")
 
 
-def held_up(
+def gate_warning(
     incidents: Collection[Incident], kinds: Collection[str] = (*MODEL_GATES, "coverage")
 ) -> str | None:
     """What kept a replay from being the strategy as it was stated, if anything did."""
-    own = [incident for incident in incidents if incident.kind in kinds]
-    if not own:
+    gated = [incident for incident in incidents if incident.kind in kinds]
+    if not gated:
         return None
-    days = len({incident.row for incident in own})
-    return f"Held up on {counted(days, 'day')}. {own[0].message}"
+    days = len({incident.row for incident in gated})
+    return f"Held up on {counted(days, 'day')}. {gated[0].message}"
 
 
 def equity_of(journal: Journal) -> pd.Series:
@@ -41,7 +41,7 @@ def returns_of(equity: pd.Series, cash: float) -> pd.Series:
     return equity / equity.shift(fill_value=cash) - 1
 
 
-class Scale:
+class ReturnBasis:
     """Annualising and the bill rate, as `pnl` applies them to an account on that market."""
 
     def __init__(self, market: Market) -> None:

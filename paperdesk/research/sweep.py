@@ -1,8 +1,13 @@
 """A search over settings and seeds, and how much of its winner is luck."""
 
-from collections.abc import Mapping, Sequence
+import random
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from math import nan, sqrt
+from decimal import Decimal
+from itertools import product
+from math import exp, log, nan, prod, sqrt
 from typing import Any
 
 import numpy as np
@@ -16,8 +21,7 @@ from paperdesk.market.market import Market
 from paperdesk.market.symbols import canonical
 from paperdesk.reports import metrics
 from paperdesk.research import overfitting
-from paperdesk.research.grid import Grid, check_size, points
-from paperdesk.research.replays import Scale, check_no_revision_waits, returns_of
+from paperdesk.research.replays import ReturnBasis, check_revisions, returns_of
 from paperdesk.research.trials import run_trials
 from paperdesk.scheduler.plan import Plan
 from paperdesk.store.ledger import Ledger
@@ -28,6 +32,11 @@ from paperdesk.workspace import Workspace
 _LEVEL = 0.05
 _COLUMNS = ("trial", "annual_return", "volatility", "sharpe", "max_drawdown", "error")
 _OPTIONS = set(AccountSettings.model_fields) - {"strategy", "settings", "data", "start", "end", "device"}
+_MOST_TRIALS = 20_000
+_NUMBER = r"(-?(?:\d+(?:\.\d+)?|\.\d+)(?:e-?\d+)?)"
+_RANGE = re.compile(rf"{_NUMBER}:{_NUMBER}(?::(?:{_NUMBER}|(log)))?")
+
+Grid = Mapping[str, str | float | Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -48,41 +57,32 @@ def run_sweep(
     jobs: int | None,
 ) -> Sweep:
     tried = points(grid, sample, base.seed)
-    check_size(len(tried) * seeds)
+    _check_size(len(tried) * seeds)
     if seeds > 1:
         if "seed" in grid:
             raise InputError("Both --grid and --seeds vary the seed. Use one of them.")
         tried = [point | {"seed": base.seed + extra} for point in tried for extra in range(seeds)]
     market = Market(DataSet(workspace, base.data).version())
-    scale = Scale(market)
-    benchmark_excess = _benchmark_excess(market, scale, benchmark)
+    basis = ReturnBasis(market)
+    benchmark_excess = _benchmark_excess(market, basis, benchmark)
     plans, left_out = _plans(base, tried, workspace, market)
-    check_no_revision_waits(plans[0])
+    check_revisions(plans[0])
     with Ledger.open(workspace) as ledger:
         trials = run_trials(ledger, plans, jobs)
         counted = count_trials(ledger, plans[0].settings.strategy, base.data)
 
-    each = {
-        t.number: returns_of(t.equity, p.settings.cash)
-        for t, p in zip(trials, plans, strict=True)
-        if t.equity is not None
-    }
-    if not each:
+    runs = list(zip(trials, plans, strict=True))
+    curves = {t.number: returns_of(t.equity, plan.settings.cash) for t, plan in runs if t.equity is not None}
+    if not curves:
         raise PaperdeskError(f"Every trial failed. The first: {trials[0].error}")
     # All are judged on the same days. A liquidated account earns nothing afterwards.
-    returns = pd.DataFrame(each)[max(own.index[0] for own in each.values()) :].fillna(0.0)
+    returns = pd.DataFrame(curves)[max(curve.index[0] for curve in curves.values()) :].fillna(0.0)
     returns = returns.rename_axis(index="date", columns="trial")
-    rows = [
-        {
-            "trial": trial.number,
-            **_values(plan, list(tried[0])),
-            **(scale.measures(returns[trial.number]) if trial.number in each else {}),
-        }
-        for trial, plan in zip(trials, plans, strict=True)
-    ]
+    measures = {number: basis.measures(returns[number]) for number in curves}
+    rows = [{"trial": t.number, **_values(plan, tried[0]), **measures.get(t.number, {})} for t, plan in runs]
     table = pd.DataFrame(rows).assign(error=[trial.error for trial in trials]).drop_duplicates("trial")
     table = table.sort_values(["sharpe", "annual_return"], ascending=False, kind="stable", ignore_index=True)
-    excess = scale.excess(returns)
+    excess = basis.excess(returns)
     verdict = {
         "winner": int(table["trial"].iloc[0]),
         "start": returns.index[0],
@@ -92,13 +92,11 @@ def run_sweep(
         "failed": int(table["error"].notna().sum()),
         "benchmark": benchmark or "cash",
     }
-    judged = judge(excess, benchmark_excess.reindex(returns.index), counted, scale.periods, base.seed)
+    judged = judge(excess, benchmark_excess.reindex(returns.index), counted, basis.periods, base.seed)
     notes = [left_out] if left_out else []
     if thin := [day for row, day in thin_days(market).items() if market.dates[row] in returns.index]:
-        notes.append(
-            f"Bars are missing on {len(thin)} of the days, so no trial decided then. {thin[0].message}"
-        )
-    if (last := each[verdict["winner"]].index[-1].date()) < market.date(plans[0].rows()[-1]):
+        notes += [f"Bars are missing on {len(thin)} of the days, so no trial decided then. {thin[0].message}"]
+    if (last := curves[verdict["winner"]].index[-1].date()) < market.date(plans[0].rows()[-1]):
         notes.append(f"The winner was liquidated on {last}.")
     if "same-close" in verdict["fill"]:
         notes.append("Fills at the same close cannot be traded.")
@@ -148,7 +146,7 @@ def _plans(
     return plans, note
 
 
-def _values(plan: Plan, keys: Sequence[str]) -> dict[str, Any]:
+def _values(plan: Plan, keys: Iterable[str]) -> dict[str, Any]:
     """As they were read, so that numbers are numbers."""
     values = dict(plan.settings) | plan.settings.settings
     return {f"set_{key}" if key in _COLUMNS else key: values[key] for key in keys}
@@ -156,19 +154,85 @@ def _values(plan: Plan, keys: Sequence[str]) -> dict[str, Any]:
 
 def _varied(base: AccountSettings, point: Mapping[str, Any]) -> AccountSettings:
     """A key is the strategy's setting if it has one of that name, else an account's option."""
-    own = strategy_class(base.strategy).model_fields
+    fields = strategy_class(base.strategy).model_fields
     for key in point:
-        if key not in own and key not in _OPTIONS:
-            raise unknown_name("setting or option to vary", key, [*own, *_OPTIONS])
-    settings = base.settings | {key: value for key, value in point.items() if key in own}
-    options = {key: value for key, value in point.items() if key not in own}
+        if key not in fields and key not in _OPTIONS:
+            raise unknown_name("setting or option to vary", key, [*fields, *_OPTIONS])
+    settings = base.settings | {key: value for key, value in point.items() if key in fields}
+    options = {key: value for key, value in point.items() if key not in fields}
     return AccountSettings.of(dict(base) | options | {"settings": settings})
 
 
-def _benchmark_excess(market: Market, scale: Scale, symbol: str | None) -> pd.Series:
+def _benchmark_excess(market: Market, basis: ReturnBasis, symbol: str | None) -> pd.Series:
     if symbol is None:
-        return scale.bill_returns * 0
+        return basis.bill_returns * 0
     column = market.column(canonical(symbol), market.days[-1])
     if column is None:
         raise InputError(f"The data set has no prices for the benchmark {symbol!r}. Name one of its symbols.")
-    return market.panel("returns")[:, column] - scale.bill_returns
+    return market.panel("returns")[:, column] - basis.bill_returns
+
+
+@dataclass(frozen=True)
+class _Interval:
+    low: float
+    high: float
+    logarithmic: bool
+
+    def draw(self, rng: random.Random) -> float:
+        if self.logarithmic:
+            return float(f"{exp(rng.uniform(log(self.low), log(self.high))):.4g}")
+        return float(f"{rng.uniform(self.low, self.high):.4g}")
+
+
+def points(grid: Grid, sample: int | None, seed: int) -> list[dict[str, Any]]:
+    """Every combination, or so many drawn at random. A larger sample starts with the smaller one."""
+    axes = {key.replace("-", "_"): _axis(key, values) for key, values in grid.items()}
+    lists = [axis for axis in axes.values() if not isinstance(axis, _Interval)]
+    if sample is None and len(lists) < len(axes):
+        raise InputError(
+            "A range of fractions needs a step, as in 0.1:0.5:0.1, or --random N to draw from it."
+        )
+    size = prod(map(len, lists)) if len(lists) == len(axes) else _MOST_TRIALS + 1
+    _check_size(min(size, sample or size))
+    if sample is None or sample >= size:
+        return [dict(zip(axes, values, strict=True)) for values in product(*lists)]
+    rng, drawn = random.Random(seed), {}
+    for _ in range(100 * sample):
+        point = {
+            key: axis.draw(rng) if isinstance(axis, _Interval) else rng.choice(axis)
+            for key, axis in axes.items()
+        }
+        drawn[repr(point)] = point
+        if len(drawn) == sample:
+            break
+    return list(drawn.values())
+
+
+def _check_size(trials: int) -> None:
+    if not 0 < trials <= _MOST_TRIALS:
+        raise InputError(
+            f"A sweep runs 1 to {_MOST_TRIALS:,} trials, not {trials:,}. Narrow --grid, or use --random N."
+        )
+
+
+def _axis(key: str, values: str | float | Iterable[Any]) -> Sequence[Any] | _Interval:
+    if not isinstance(values, Iterable):
+        return [values]
+    if not isinstance(values, str):
+        return values if isinstance(values, range) else list(values)
+    if not (match := _RANGE.fullmatch(values.strip())):
+        return [value.strip() or None for value in values.split(",")]
+    low, high, step = (Decimal(part or 1) for part in match.groups()[:3])
+    if high < low or step <= 0 or (match[4] and low <= 0):
+        raise InputError(
+            f"In {key}={values}, write LOW:HIGH or LOW:HIGH:STEP, rising; LOW:HIGH:log must be above 0."
+        )
+    if high - low >= sys.maxsize:
+        raise InputError(f"The range {key}={values} is too wide. Narrow it.")
+    if not match[4] and not re.search("[.e]", match[0]):
+        return range(int(low), int(high) + 1, int(step))
+    if not match[3]:
+        return _Interval(float(low), float(high), bool(match[4]))
+    count = int((high - low) / step) + 1
+    _check_size(count)
+    return [float(low + step * number) for number in range(count)]

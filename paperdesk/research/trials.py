@@ -10,7 +10,7 @@ import pandas as pd
 
 from paperdesk.market.market import Market
 from paperdesk.progress import track
-from paperdesk.research.replays import MODEL_GATES, equity_of, held_up
+from paperdesk.research.replays import MODEL_GATES, equity_of, gate_warning
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
@@ -19,6 +19,8 @@ from paperdesk.signals.workers import Cluster, LostWorkerError, current_cluster,
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.trials import add_trial, finished_trial
 from paperdesk.strategies.registry import BUILT_IN
+
+_Result = tuple[str, pd.Series | None, str | None]  # a trial's identity, and its equity or its error
 
 
 @dataclass(frozen=True)
@@ -35,46 +37,37 @@ class _Task(NamedTuple):
 
 def run_trials(ledger: Ledger, plans: Sequence[Plan], jobs: int | None) -> list[Trial]:
     """Each is written as it ends. One that the ledger has is not run again, unless it failed."""
-    # A start on a holiday is stored as the session that follows, so the identity must use that too.
-    plans = [
-        own.with_settings(start=own.market.date(own.first_row)) if own.settings.start and own.rows() else own
-        for own in plans
-    ]
+    plans = [_starting_on_a_session(plan) for plan in plans]
     identities = [plan.identity() for plan in plans]
-    found = {own: Trial(*done) for own in identities if (done := finished_trial(ledger, own))}
-    lacking = {own: plan for own, plan in zip(identities, plans, strict=True) if own not in found}
-    for identity, equity, error in track(_results(lacking, jobs), "Trials", len(lacking)):
-        plan = lacking[identity]
+    finished = {key: Trial(*done) for key in identities if (done := finished_trial(ledger, key))}
+    pending = {key: plan for key, plan in zip(identities, plans, strict=True) if key not in finished}
+    for identity, equity, error in track(_results(pending, jobs), "Trials", len(pending)):
+        plan = pending[identity]
         if equity is not None:
             plan = plan.with_settings(start=equity.index[0].date())
         with ledger.transaction():
             settings = plan.settings.model_dump(mode="json")
             number = add_trial(ledger, settings, identity, plan.data_version, error, equity)
-        found[identity] = Trial(number, equity, error)
-    return [found[own] for own in identities]
+        finished[identity] = Trial(number, equity, error)
+    return [finished[key] for key in identities]
 
 
-_Result = tuple[str, pd.Series | None, str | None]
+def _starting_on_a_session(plan: Plan) -> Plan:
+    """A start on a holiday is stored as the session that follows, so the identity must use that too."""
+    dated = plan.settings.start and plan.rows()
+    return plan.with_settings(start=plan.market.date(plan.first_row)) if dated else plan
 
 
 def _results(plans: dict[str, Plan], jobs: int | None) -> Iterator[_Result]:
     failures: dict[str, str | None] = {}
     plain, forecasting = [], []
     for identity, plan in plans.items():
-        task = _Task(identity, {name: own for name, own in vars(plan).items() if name != "market"})
+        task = _Task(identity, {name: value for name, value in vars(plan).items() if name != "market"})
         if (model := plan.strategy.model()) is None:
             plain.append(task)
             continue
-        settings = plan.settings
-        shared = digest(
-            model_name(model),
-            settings_of(model),
-            model.seeds,
-            settings.seed,
-            plan.strategy.schedule,
-            settings.start,
-            settings.end,
-        )
+        span = plan.strategy.schedule, plan.settings.start, plan.settings.end
+        shared = digest(model_name(model), settings_of(model), model.seeds, plan.settings.seed, *span)
         if shared not in failures:
             failures[shared] = _train(plan, jobs)
         if failures[shared]:
@@ -89,31 +82,31 @@ def _results(plans: dict[str, Plan], jobs: int | None) -> Iterator[_Result]:
     if first.settings.fill == "next-open":
         first.market.panel("open")
     first.market.save_panels()
-    yield from _surviving(plain, first.market, jobs, current_cluster.get(), apart)
+    yield from _run_despite_crashes(plain, first.market, jobs, current_cluster.get(), apart)
     # These only read stored forecasts, which a cluster cannot see.
-    yield from _surviving(forecasting, first.market, jobs, None, apart)
+    yield from _run_despite_crashes(forecasting, first.market, jobs, None, apart)
 
 
-def _surviving(
+def _run_despite_crashes(
     tasks: Sequence[_Task], market: Market, jobs: int | None, cluster: Cluster | None, apart: bool
 ) -> Iterator[_Result]:
     """When a worker dies, each trial that was under way runs alone, to find the one to blame."""
-    waiting, under_way = deque(tasks), dict[str, _Task]()
+    waiting, running = deque(tasks), dict[str, _Task]()
 
     def hand_out() -> Iterator[_Task]:
         while waiting:
             task = waiting.popleft()
-            under_way[task.identity] = task
+            running[task.identity] = task
             yield task
 
     while waiting:
         with suppress(LostWorkerError):
             for result in outcomes(_run, hand_out(), len(waiting), market, jobs, cluster, apart=apart):
-                del under_way[result[0]]
+                del running[result[0]]
                 yield result
         apart = True
-        while under_way:
-            identity, task = under_way.popitem()
+        while running:
+            identity, task = running.popitem()
             try:
                 yield from outcomes(_run, iter([task]), 1, market, jobs, cluster, apart=True)
             except LostWorkerError as error:
@@ -140,5 +133,5 @@ def _run(task: _Task, market: Market) -> _Result:
         return task.identity, None, "The strategy called exit()."
     except Exception as error:
         return task.identity, None, describe_error(error)
-    fault = held_up(journal.incidents, MODEL_GATES)
+    fault = gate_warning(journal.incidents, MODEL_GATES)
     return task.identity, None if fault else equity_of(journal), fault

@@ -12,7 +12,9 @@ FREE = {"cost": "0", "borrow": 0, "fill": "same-close", "cash": 10_000}
 def trade(weights, name="a", data="test", **options):
     """`weights` maps a row of the calendar to that day's weights."""
     days = trading_days(max(weights) + 1)
-    rows = [(days[row], symbol, weight) for row, own in weights.items() for symbol, weight in own.items()]
+    rows = [
+        (days[row], symbol, weight) for row, targets in weights.items() for symbol, weight in targets.items()
+    ]
     frame = pd.DataFrame(rows, columns=["date", "symbol", "weight"])
     return paperdesk.backtest(frame, data, name, **(FREE | options))
 

@@ -14,8 +14,8 @@ def test_holding_spy_has_a_beta_of_one_against_its_total_return(workspace):
     close.iloc[50:, 0] /= 2
     store(workspace, close, basis="raw", events=events((50, "SPY", "split", 2, None, None)))
     account = trade({0: {"SPY": 1.0}}, fractional=True)
-    for own in (account, account.between("2015-03-01", "2015-05-01")):
-        summary = own.summary()
+    for span in (account, account.between("2015-03-01", "2015-05-01")):
+        summary = span.summary()
         assert summary["benchmark"] == "SPY"
         assert summary[["alpha", "beta"]].tolist() == pytest.approx([0, 1], abs=1e-6)
         assert summary["benchmark_annual_return"] == pytest.approx(summary["annual_return"], abs=1e-6)
@@ -44,7 +44,8 @@ def test_planted_loadings_are_found_from_daily_or_monthly_factors(workspace, suf
     if not suffix:
         factors = (1 + factors).resample("ME").prod() - 1
     rows = [
-        macro(name + suffix, factors.index, own.to_numpy()) for name, own in factors.assign(rf=0.0).items()
+        macro(name + suffix, factors.index, values.to_numpy())
+        for name, values in factors.assign(rf=0.0).items()
     ]
     store(workspace, close, macro=pd.concat(rows))
     account = trade({0: {"A": 1.0}}, fractional=True)

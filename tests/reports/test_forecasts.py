@@ -35,8 +35,8 @@ def test_a_live_accounts_forecasts_are_found_in_each_data_version(workspace):
         paperdesk.run_once(CLOSES.index[day])
     reversal = -CLOSES.pct_change()[298:302]
     market, ensemble = Market(DataSet(workspace, "test").version(2)), account.decisions["model_hash"][0]
-    members = [describe(workspace, own) for own in describe(workspace, ensemble).members]
-    shifts = [read_forecasts(workspace, own, market)[300][0] - reversal.iloc[2, 0] for own in members]
+    members = [describe(workspace, key) for key in describe(workspace, ensemble).members]
+    shifts = [read_forecasts(workspace, member, market)[300][0] - reversal.iloc[2, 0] for member in members]
     assert abs(shifts[0] - shifts[1]) > 0.001
     assert_same(forecasts_of(account).scores, reversal + np.mean(shifts))
 

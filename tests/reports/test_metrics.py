@@ -55,10 +55,10 @@ def test_each_calendar_is_annualised_by_its_own_count(spacing, periods):
 def test_alpha_and_beta_match_empyrical():
     rng = np.random.default_rng(0)
     market = pd.Series(rng.normal(0, 0.01, 500), trading_days(500))
-    own = 0.0002 + 0.7 * market + rng.normal(0, 0.005, 500)
-    expected = empyrical.alpha_beta(own, market, annualization=1)
-    assert metrics.alpha_beta(own, market, 252) == pytest.approx((expected[0] * 252, expected[1]))
-    assert np.isnan(metrics.alpha_beta(own, market * 0, 252)).all()
+    returns = 0.0002 + 0.7 * market + rng.normal(0, 0.005, 500)
+    expected = empyrical.alpha_beta(returns, market, annualization=1)
+    assert metrics.alpha_beta(returns, market, 252) == pytest.approx((expected[0] * 252, expected[1]))
+    assert np.isnan(metrics.alpha_beta(returns, market * 0, 252)).all()
 
 
 def test_the_sharpe_interval_covers_the_truth_95_times_in_100():
@@ -81,8 +81,8 @@ def test_at_the_break_even_cost_the_mean_return_is_zero(workspace):
     cost = paperdesk.backtest("reversal", "test", cost="0", settings=LONG_ONLY).summary()["break_even_bps"]
     assert cost > 0
     free, paying = (
-        paperdesk.backtest("reversal", "test", cost=f"{own}bps", settings=LONG_ONLY)
-        for own in (0, round(cost, 3))
+        paperdesk.backtest("reversal", "test", cost=f"{bps}bps", settings=LONG_ONLY)
+        for bps in (0, round(cost, 3))
     )
     assert abs(paying.returns.mean()) < 0.03 * free.returns.mean()
 

@@ -7,6 +7,7 @@ from paperdesk.reports.significance import (
     _parzen,
     diebold_mariano,
     factor_loadings,
+    holm,
     newey_west,
     rank_correlation,
     sharpe_test,
@@ -111,3 +112,12 @@ def test_loadings_recover_planted_ones():
     table = factor_loadings(excess, factors, 252)
     assert table["estimate"].to_dict() == pytest.approx({"alpha": 0.1, "market": 1.2, "size": -0.5}, abs=0.02)
     assert table.loc["alpha", "error"] == pytest.approx(252 * 0.002 / np.sqrt(5000), rel=0.1)
+
+
+def test_holms_adjustment_is_that_of_statsmodels_and_skips_missing_values():
+    from statsmodels.stats.multitest import multipletests
+
+    p_values = np.random.default_rng(0).uniform(0, 0.4, 9).round(2)
+    expected = multipletests(p_values, method="holm")[1]
+    np.testing.assert_array_equal(holm(np.insert(p_values, 3, np.nan)), np.insert(expected, 3, np.nan))
+    np.testing.assert_array_equal(holm([np.nan, 0.3]), [np.nan, 0.3])

@@ -9,7 +9,7 @@ import pytest
 
 import paperdesk
 from paperdesk.research import trials
-from paperdesk.research.grid import points
+from paperdesk.research.sweep import points
 from paperdesk.source import forget_user_files
 from tests.markets import random_closes, store
 

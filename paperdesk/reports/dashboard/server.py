@@ -1,4 +1,4 @@
-"""Serving the dashboard: by default to this machine alone, and only to browsers that ask for it by name."""
+"""The dashboard's server and addresses. It only reads, and by default answers to this machine alone."""
 
 import socket
 import sqlite3
@@ -22,7 +22,6 @@ from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
 from paperdesk.reports.dashboard import views
-from paperdesk.reports.dashboard.views import against_backtest, own_backtest
 from paperdesk.reports.data_cache import load_data
 from paperdesk.reports.pages.document import ASSETS, Document, Figure, asset, render
 from paperdesk.reports.tear_sheet import SECTIONS, tear_sheet
@@ -39,6 +38,8 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+_TABS = ("returns", "latest", "backtest", "trading", "attribution", "model", "blotter", "why", "settings")
+router = APIRouter(default_response_class=HTMLResponse)
 
 
 def dashboard(workspace: Workspace, allow_hosts: Sequence[str] = ()) -> FastAPI:
@@ -59,17 +60,24 @@ def dashboard(workspace: Workspace, allow_hosts: Sequence[str] = ()) -> FastAPI:
 def serve(
     *, host: str = "127.0.0.1", port: int = 8750, allow_hosts: Sequence[str] = (), home: Home = None
 ) -> None:
-    """Serve the dashboard until interrupted. `allow_hosts` are other names by which it may be asked for."""
-    name = f"[{host}]" if ":" in host else host
+    """Serve the read-only dashboard until interrupted: `serve(port=8000)`.
+
+    Parameters
+    ----------
+    host, port
+        Where to listen. There is no password, so anyone who can reach the address can read the pages.
+    allow_hosts
+        Other names by which a browser may ask for the dashboard.
+    home
+        The workspace. The default is $PAPERDESK_HOME, else the user's data folder.
+    """
+    name, family = (f"[{host}]", socket.AF_INET6) if ":" in host else (host, socket.AF_INET)
     app = dashboard(Workspace.at(home), [name, *allow_hosts])
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
-        raise InputError(
-            f"Cannot listen on {name}:{port}: {error.strerror}. Choose another --port or --host."
-        ) from None
+        remedy = "Choose another --port or --host."
+        raise InputError(f"Cannot listen on {name}:{port}: {error.strerror}. {remedy}") from None
     with listener, suppress(KeyboardInterrupt):
         _warm_up(app.state.workspace)
         if name not in _LOOPBACK:
@@ -116,17 +124,13 @@ def _error_page(request: Request, error: Exception) -> Response:
         status, text = 400, f"In the address, {first['loc'][-1]}: {first['msg']}."
     else:
         status, text = 400 if isinstance(error, InputError) else 503, str(error)
-    return HTMLResponse(page(Document("Nothing to show", parts=[text])), status)
+    return HTMLResponse(_html(Document("Nothing to show", parts=[text])), status)
 
 
 async def _add_headers(request: Request, answer: Callable[[Request], Awaitable[Response]]) -> Response:
     response = await answer(request)
     response.headers.update(_HEADERS)
     return response
-
-
-_TABS = ("returns", "latest", "backtest", "trading", "attribution", "model", "blotter", "why", "settings")
-router = APIRouter(default_response_class=HTMLResponse)
 
 
 @dataclass(frozen=True)
@@ -137,21 +141,20 @@ class Field:
     choices: Sequence[str] = ()
 
 
-def page(document: Document, **more: Any) -> str:
+def _html(document: Document, **more: Any) -> str:
     charted = any(isinstance(part, Figure) for part in document.parts)
-    return render(
-        "dashboard.html", **{"tabs": {}, "fields": [], "pager": {}} | more, document=document, charted=charted
-    )
+    defaults: dict[str, Any] = {"tabs": {}, "fields": [], "pager": {}}
+    return render("dashboard.html", **defaults | more, document=document, charted=charted)
 
 
-def _account_page(
+def _with_tabs(
     rows: AccountRows, tab: str, document: Document, fields: Sequence[Field] = (), **more: Any
 ) -> str:
     account = rows.account
     absent = {"model": not rows.has_models(), "backtest": account.kind != "live"}
-    tabs = {own: views.address(own, account.name) for own in _TABS if not absent.get(own)}
+    tabs = {name: views.address(name, account.name) for name in _TABS if not absent.get(name)}
     fields = [Field("name", account.name, "hidden"), *fields] if fields else []
-    return page(document, tabs=tabs, tab=tab, fields=fields, **more)
+    return _html(document, tabs=tabs, tab=tab, fields=fields, **more)
 
 
 def _workspace(request: Request) -> Workspace:
@@ -165,19 +168,19 @@ Served = Annotated[Workspace, Depends(_workspace)]
 @router.get("/")
 def accounts(home: Served) -> str:
     with snapshot(home) as ledger:
-        return page(views.overview(ledger))
+        return _html(views.overview(ledger))
 
 
 @router.get("/today")
 def today(home: Served) -> str:
     with snapshot(home) as ledger:
-        return page(views.today(ledger))
+        return _html(views.today(ledger))
 
 
 @router.get("/account/latest")
 def latest_day(home: Served, name: str) -> str:
     with read_account(home, name) as rows:
-        return _account_page(rows, "latest", views.latest_day(rows))
+        return _with_tabs(rows, "latest", views.latest_day(rows))
 
 
 @router.get("/account/blotter")
@@ -201,43 +204,42 @@ def blotter(
     filters = {field.name: field.value for field in fields}
     with Account(name, home).between(start or None, end or None).read() as rows:
         orders, more = blotter_page(rows, number, symbol.strip() or None, side or None, status or None)
-        document = views.titled(rows.account)
-        views.explained(document, "orders", orders, repeat(name))
+        document = views.account_page(rows.account)
+        views.add_linked_table(document, "orders", orders, repeat(name))
         turns = {"Newest": number > 2 and 1, "Newer": number - 1, "Older": more and number + 1}
         pager = {turn: views.address("blotter", name, **filters, page=to) for turn, to in turns.items() if to}
-        return _account_page(rows, "blotter", document, fields, pager=pager)
+        return _with_tabs(rows, "blotter", document, fields, pager=pager)
 
 
 @router.get("/account/why")
 def why(home: Served, name: str, symbol: str = "", date: str = "") -> str:
     with read_account(home, name) as rows:
-        document = views.titled(rows.account)
+        document = views.account_page(rows.account)
         if symbol and date:
             try:
-                views.why(document, explain(rows, home, symbol, to_date(date)))
+                views.add_trails(document, explain(rows, home, symbol, to_date(date)))
             except InputError as error:  # a mistyped symbol must not lose the form
                 document.warnings.append(str(error))
         else:
             document.note("Name a symbol and a day, to see why it was or was not traded.")
         fields = [Field("symbol", symbol), Field("date", date or rows.account.last_day, "date")]
-        return _account_page(rows, "why", document, fields)
+        return _with_tabs(rows, "why", document, fields)
 
 
 @router.get("/account/backtest")
 def backtest(home: Served, name: str, against: str = "") -> str:
     with read_account(home, name) as rows:
-        document = views.titled(rows.account)
-        backtests = [own for own in all_accounts(rows.ledger) if own.kind == "backtest"]
-        chosen = find_account(rows.ledger, against) if against else own_backtest(rows, backtests)
+        document = views.account_page(rows.account)
+        backtests = [account for account in all_accounts(rows.ledger) if account.kind == "backtest"]
+        chosen = find_account(rows.ledger, against) if against else views.matching_backtest(rows, backtests)
         if chosen:
-            against_backtest(document, rows, chosen)
+            views.add_backtest(document, rows, chosen)
         else:
-            document.note(
-                "No backtest has this account's strategy and settings. Run one with `paperdesk backtest`."
-            )
-        choices = ["", *(own.name for own in backtests)]
+            remedy = "Run one with `paperdesk backtest`."
+            document.note(f"No backtest has this account's strategy and settings. {remedy}")
+        choices = ["", *(account.name for account in backtests)]
         fields = [Field("against", chosen and chosen.name, choices=choices)] if backtests else []
-        return _account_page(rows, "backtest", document, fields)
+        return _with_tabs(rows, "backtest", document, fields)
 
 
 @router.get("/account/{section}")
@@ -256,4 +258,4 @@ def _section(home: Workspace, name: str, section: str, *state: object) -> str:
         document = tear_sheet(rows, home, section)
         if section != SECTIONS[0]:
             document.tiles = []
-        return _account_page(rows, section, document)
+        return _with_tabs(rows, section, document)

@@ -14,7 +14,7 @@ from paperdesk.reports.pages.document import Document, Record, Tile
 from paperdesk.reports.pages.tables import label, number
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.settings import settings_in_force
-from paperdesk.reports.tear_sheet import NO_DAY, described, strategy_name
+from paperdesk.reports.tear_sheet import NO_DAY, account_description, strategy_name
 from paperdesk.reports.why import STEPS
 from paperdesk.scheduler.status import account_status
 from paperdesk.store.accounts import AccountRecord
@@ -24,50 +24,48 @@ from paperdesk.store.queries.holdings import holdings
 from paperdesk.store.queries.listings import latest_pnl, list_accounts
 
 _MOST_ROWS_TODAY = 200
+_MOST_HORIZONS = 120
 _LINKED = "A symbol links to the trail behind it."
 _BALANCES = {"cash": "cash", "long": "long_value", "short": "short_value"}
 
 
-def address(page: str, account: str, /, **query: object) -> str:
+def address(tab: str, account: str, /, **query: object) -> str:
     """The name goes in the query, where a slash or two dots in it mean nothing."""
     given = {key: value for key, value in query.items() if value}
-    return f"/account/{page}?{urlencode({'name': account, **given})}"
+    return f"/account/{tab}?{urlencode({'name': account, **given})}"
 
 
-def titled(account: AccountRecord) -> Document:
-    return Document(account.name, f"{described(account)}.", warnings=warnings_about(account))
+def account_page(account: AccountRecord) -> Document:
+    return Document(account.name, f"{account_description(account)}.", warnings=warnings_about(account))
 
 
 def overview(ledger: Ledger) -> Document:
     accounts = list_accounts(ledger).rename(columns={"name": "account"})
     accounts["strategy"] = accounts["strategy"].map(strategy_name)
     live, backtests = accounts[accounts["kind"] == "live"], accounts[accounts["kind"] != "live"][::-1]
-    document = Document("Accounts", f"Live: {len(live)}. Backtests: {len(backtests)}.")
+    page = Document("Accounts", f"Live: {len(live)}. Backtests: {len(backtests)}.")
     if len(live):
         live = live.merge(_health(ledger), on="account")
         live["last_pnl"] = live["account"].map(latest_pnl(ledger))
-        latest, ailing = live["last_day"].max(), int(live["needs_person"].sum())
+        latest, unhealthy = live["last_day"].max(), int(live["needs_person"].sum())
         current = live[live["last_day"] == latest]
-        document.tiles = [
+        day = f"{latest:%Y-%m-%d}" if len(current) else "no day yet"
+        page.tiles = [
             Tile("Live equity", f"{live['equity'].sum():,.0f}", "all live accounts"),
-            Tile(
-                "Latest day's PnL",
-                number(current["last_pnl"].sum(), "+,.0f"),
-                f"{latest:%Y-%m-%d}" if len(current) else "no day yet",
-            ),
-            Tile("Need attention", str(ailing), f"of {len(live)}"),
+            Tile("Latest day's PnL", number(current["last_pnl"].sum(), "+,.0f"), day),
+            Tile("Need attention", str(unhealthy), f"of {len(live)}"),
         ]
         columns = ["health", "equity", "last_pnl", "total_return", "last_day", "strategy", "next_run"]
-        _accounts_table(document, "live", "Live accounts", live[["account", *columns]])
+        _accounts_table(page, "live", "Live accounts", live[["account", *columns]])
         for trouble, names in live.groupby("trouble")["account"]:
-            document.warnings.append(f"{', '.join(names)}: {trouble}")
+            page.warnings.append(f"{', '.join(names)}: {trouble}")
     else:
-        document.note("There is no live account yet. Open one with `paperdesk account create`.")
+        page.note("There is no live account yet. Open one with `paperdesk account create`.")
     if len(backtests):
         backtests.loc[~backtests["tradable"], "fill"] += " (not tradable)"
         columns = ["total_return", "equity", "start", "last_day", "strategy", "data", "fill", "status"]
-        _accounts_table(document, "backtests", "Backtests", backtests[["account", *columns]])
-    return document
+        _accounts_table(page, "backtests", "Backtests", backtests[["account", *columns]])
+    return page
 
 
 def _health(ledger: Ledger) -> pd.DataFrame:
@@ -78,45 +76,45 @@ def _health(ledger: Ledger) -> pd.DataFrame:
     return status[["needs_person", "trouble", "next_run"]].assign(health=health).reset_index()
 
 
-def _accounts_table(document: Document, name: str, title: str, frame: pd.DataFrame) -> None:
-    links = {"account": [address("returns", own) for own in frame["account"]]}
-    document.table(name, title, frame, PERCENT, links=links)
+def _accounts_table(page: Document, name: str, title: str, frame: pd.DataFrame) -> None:
+    links = {"account": [address("returns", account) for account in frame["account"]]}
+    page.table(name, title, frame, PERCENT, links=links)
 
 
 def today(ledger: Ledger) -> Document:
-    document = Document("Today", "Each live account's orders and positions, as of its latest trading day.")
+    page = Document("Today", "Each live account's orders and positions, as of its latest trading day.")
     live = [rows for rows in live_accounts(ledger) if rows.account.last_day]
     if not live:
-        document.note("No live account has had a trading day yet.")
-        return document
+        page.note("No live account has had a trading day yet.")
+        return page
     names = [rows.account.name for rows in live]
     orders = pd.concat(map(latest_orders, live), keys=names, names=["account"])
     held = pd.concat((rows.on(rows.last_day()).positions() for rows in live), keys=names, names=["account"])
-    for name, frame in _three_tables(orders, held).items():
+    for name, frame in _positions_and_orders(orders, held).items():
         shown = frame.reset_index("account").head(_MOST_ROWS_TODAY)
         more = f"The first {len(shown)} of {len(frame):,}. Each account's own page has all."
-        explained(document, name, shown, shown["account"], more if len(frame) > len(shown) else _LINKED)
-    return document
+        add_linked_table(page, name, shown, shown["account"], more if len(frame) > len(shown) else _LINKED)
+    return page
 
 
 def latest_day(rows: AccountRows) -> Document:
-    document, day = titled(rows.account), rows.account.last_day
+    page, day = account_page(rows.account), rows.account.last_day
     if day is None:
-        document.note(NO_DAY)
-        return document
-    own = rows.on(str(day)).days().iloc[0]
-    gain = own["pnl"] / (own["equity"] - own["pnl"])
-    document.tiles = [
-        Tile("Equity", f"{own['equity']:,.0f}", f"at the close of {day}"),
-        Tile("Day's PnL", number(own["pnl"], "+,.0f"), number(gain, "+.2%")),
-        *(Tile(name.capitalize(), f"{own[key]:z,.0f}") for name, key in _BALANCES.items()),
+        page.note(NO_DAY)
+        return page
+    close = rows.on(str(day)).days().iloc[0]
+    gain = close["pnl"] / (close["equity"] - close["pnl"])
+    page.tiles = [
+        Tile("Equity", f"{close['equity']:,.0f}", f"at the close of {day}"),
+        Tile("Day's PnL", number(close["pnl"], "+,.0f"), number(gain, "+.2%")),
+        *(Tile(name.capitalize(), f"{close[key]:z,.0f}") for name, key in _BALANCES.items()),
     ]
-    for name, frame in _three_tables(latest_orders(rows), holdings(rows)).items():
-        explained(document, name, frame, repeat(rows.account.name))
-    return document
+    for name, frame in _positions_and_orders(latest_orders(rows), holdings(rows)).items():
+        add_linked_table(page, name, frame, repeat(rows.account.name))
+    return page
 
 
-def _three_tables(orders: pd.DataFrame, positions: pd.DataFrame) -> dict[str, pd.DataFrame]:
+def _positions_and_orders(orders: pd.DataFrame, positions: pd.DataFrame) -> dict[str, pd.DataFrame]:
     waiting = orders["status"] == "open"
     positions = positions[[*positions.columns.drop(["date", "security"]), "date"]]
     return {
@@ -126,8 +124,8 @@ def _three_tables(orders: pd.DataFrame, positions: pd.DataFrame) -> dict[str, pd
     }
 
 
-def explained(
-    document: Document, name: str, frame: pd.DataFrame, accounts: Iterable[str], note: str = _LINKED
+def add_linked_table(
+    page: Document, name: str, frame: pd.DataFrame, accounts: Iterable[str], note: str = _LINKED
 ) -> None:
     """A table whose symbols link to `why`, on the day of the fill where there was one."""
     days = frame["date"].dt.strftime("%Y-%m-%d")
@@ -137,41 +135,43 @@ def explained(
     if "account" in frame:
         links["account"] = [address("latest", account) for account in frame["account"]]
     shown = frame.dropna(axis=1, how="all").reset_index(drop=True)
-    document.table(name, label(name), shown, PERCENT, note if len(frame) else "", links=links)
+    page.table(name, label(name), shown, PERCENT, note if len(frame) else "", links=links)
 
 
-def why(document: Document, trails: pd.DataFrame) -> None:
+def add_trails(page: Document, trails: pd.DataFrame) -> None:
     for count, (_, trail) in enumerate(trails.iterrows(), 1):
         several = f" ({count} of {len(trails)})" if len(trails) > 1 else ""
-        document.heading(f"{trail['symbol']} on {trail['date']}{several}")
-        document.note(trail["answer"])
+        page.heading(f"{trail['symbol']} on {trail['date']}{several}")
+        page.note(trail["answer"])
         for step, fields in sections(trail, STEPS).items():
-            document.parts.append(Record(step, {label(name): text for name, text in fields}))
+            page.parts.append(Record(step, {label(name): text for name, text in fields}))
 
 
-_MOST_HORIZONS = 120
-
-
-def own_backtest(live: AccountRows, backtests: Sequence[AccountRecord]) -> AccountRecord | None:
+def matching_backtest(live: AccountRows, backtests: Sequence[AccountRecord]) -> AccountRecord | None:
     """Of those with its strategy and settings, at any time: the most alike otherwise, then the latest."""
-    had = [(own["strategy"], own["settings"]) for own in settings_in_force(live).values()]
+    strategies = [
+        (settings["strategy"], settings["settings"]) for settings in settings_in_force(live).values()
+    ]
     return min(
-        (own for own in backtests if (own.settings["strategy"], own.settings["settings"]) in had),
-        key=lambda own: (own.data != live.account.data, len(_differing(live, own)), -own.id),
+        (
+            other
+            for other in backtests
+            if (other.settings["strategy"], other.settings["settings"]) in strategies
+        ),
+        key=lambda other: (other.data != live.account.data, len(_differing(live, other)), -other.id),
         default=None,
     )
 
 
-def against_backtest(document: Document, live: AccountRows, backtest: AccountRecord) -> None:
+def add_backtest(page: Document, live: AccountRows, backtest: AccountRecord) -> None:
     performance = Performance.of(live)
     returns, tested = performance.returns, Performance.of(AccountRows(live.ledger, backtest)).returns
     if live.account.frequency != backtest.frequency:
-        document.warnings.append(
-            f"{backtest.name} has {backtest.frequency} bars, so the two cannot be drawn together."
-        )
+        bars = f"{backtest.name} has {backtest.frequency} bars"
+        page.warnings.append(f"{bars}, so the two cannot be drawn together.")
         return
     if differing := _differing(live, backtest):
-        document.warnings.append(f"{backtest.name} differs in: {', '.join(differing)}.")
+        page.warnings.append(f"{backtest.name} differs in: {', '.join(differing)}.")
     # On its first days a live account is still in cash, where an older backtest is already invested.
     invested = performance.days["traded"].cumsum().shift() > 0
     both = pd.DataFrame({"Live": returns[invested], "Backtest": tested}).dropna()
@@ -180,18 +180,17 @@ def against_backtest(document: Document, live: AccountRows, backtest: AccountRec
         gap = paths["Live"] - paths["Backtest"]
         figure = charts.lines(paths, percent=True).update_traces(line={"dash": "dot"}, selector=1)
         note = f"Over {len(both):,} days since the first fill, they end {abs(gap.iloc[-1]):.2%} apart."
-        document.figure(f"Return against {backtest.name}", figure, note)
-        document.figure(
-            "Live less backtest", charts.lines(gap.rename("Gap"), percent=True).update_layout(height=180)
-        )
+        page.figure(f"Return against {backtest.name}", figure, note)
+        figure = charts.lines(gap.rename("Gap"), percent=True).update_layout(height=180)
+        page.figure("Live less backtest", figure)
     earlier = tested[tested.index < pd.Timestamp(live.account.start)]
     if len(returns) and len(earlier) >= 4:
-        _within_range(document, returns, earlier, backtest.name)
+        _within_range(page, returns, earlier, backtest.name)
     elif not len(both):
-        document.note(f"Since its first fill, the account shares no day with {backtest.name}.")
+        page.note(f"Since its first fill, the account shares no day with {backtest.name}.")
 
 
-def _within_range(document: Document, returns: pd.Series, earlier: pd.Series, name: str) -> None:
+def _within_range(page: Document, returns: pd.Series, earlier: pd.Series, name: str) -> None:
     growth = np.append(1, (1 + earlier).cumprod())
     longest = min(len(returns), len(earlier) // 2)
     horizons = np.unique(np.linspace(1, longest, _MOST_HORIZONS).astype(int))
@@ -205,15 +204,11 @@ def _within_range(document: Document, returns: pd.Series, earlier: pd.Series, na
     figure.data[2].line = {"color": charts.MUTED, "dash": "dot"}
     figure.data[3].line = {"color": charts.GAIN, "width": 2}
     note = "The band holds 90% of the backtest's returns over as many days, before the live account began."
-    document.figure(f"Return within the range of {name}", figure, note)
+    page.figure(f"Return within the range of {name}", figure, note)
 
 
 def _differing(live: AccountRows, backtest: AccountRecord) -> list[str]:
     """On any of the live account's days."""
-    eras = settings_in_force(live).values()
-    return [
-        key
-        for key in live.account.settings
-        if key not in ("start", "end", "device")
-        and any(own[key] != backtest.settings.get(key) for own in eras)
-    ]
+    history = settings_in_force(live).values()
+    keys = [key for key in live.account.settings if key not in ("start", "end", "device")]
+    return [key for key in keys if any(settings[key] != backtest.settings.get(key) for settings in history)]

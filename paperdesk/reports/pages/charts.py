@@ -7,10 +7,12 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from paperdesk.arrays import Floats
+from paperdesk.reports.performance import Performance
 
 Data: TypeAlias = pd.DataFrame | pd.Series
 GAIN, LOSS, MUTED = "#2563a8", "#c8553d", "#98a2b0"
 _FEW_POINTS = 15  # a line of fewer gets markers, or a single day would not show
+_LOG_SCALE_FROM = 5  # the highest equity over the lowest
 
 
 def lines(data: Data, *, percent: bool = False, log: bool = False, x: str = "") -> go.Figure:
@@ -29,6 +31,19 @@ def bars(data: Data, *, percent: bool = False, x: str = "") -> go.Figure:
     return _figure(data, style, across, {}, percent)
 
 
+def equity(performance: Performance, benchmark: pd.Series | None) -> go.Figure:
+    """Net and before costs, beside the benchmark; on a log scale where the range is wide."""
+    returns = {"Account": performance.returns, "Before costs": performance.gross_returns}
+    if benchmark is not None:
+        returns[str(benchmark.name)] = benchmark
+    curves = performance.starting_equity * (1 + pd.DataFrame(returns)).cumprod()
+    figure = lines(curves, log=0 < curves.min(axis=None) < curves.max(axis=None) / _LOG_SCALE_FROM)
+    figure.data[0].update(line={"width": 2}, zorder=1)
+    for trace, colour in zip(figure.data[1:], ("#9dbde0", MUTED), strict=False):
+        trace.line = {"color": colour, "width": 1.2}
+    return figure.update_yaxes(hoverformat=",.0f")
+
+
 def fading_lines(frame: pd.DataFrame, *, x: str = "") -> go.Figure:
     """Too many lines for a legend, from pale to dark."""
     figure = lines(frame, x=x).update_layout(showlegend=False, hovermode="closest")
@@ -39,13 +54,8 @@ def fading_lines(frame: pd.DataFrame, *, x: str = "") -> go.Figure:
 
 def ranked_bars(values: pd.Series) -> go.Figure:
     """Bars that lie on their sides, so that long labels can be read."""
-    trace = {
-        "type": "bar",
-        "orientation": "h",
-        "x": values.to_numpy(float),
-        "y": list(map(str, values.index)),
-        "marker": _by_sign(values),
-    }
+    trace = {"type": "bar", "orientation": "h", "marker": _by_sign(values)}
+    trace |= {"x": values.to_numpy(float), "y": list(map(str, values.index))}
     layout = {
         "xaxis": {"showgrid": True, "hoverformat": ",.2f"},
         "yaxis": {"type": "category", "autorange": "reversed", "showgrid": False},
@@ -96,14 +106,10 @@ def _figure(
         x = x | {"type": "date", "hoverformat": "%Y-%m-%d"}
     elif across.dtype == object:
         across = list(map(str, data.index))
+    frame = data.to_frame(data.name or "") if isinstance(data, pd.Series) else data
     traces = [
-        style
-        | {
-            "name": str(name or "") if isinstance(data, pd.Series) else str(name),
-            "x": across,
-            "y": own.to_numpy(float, na_value=np.nan),
-        }
-        for name, own in pd.DataFrame(data).items()
+        style | {"name": str(name), "x": across, "y": column.to_numpy(float, na_value=np.nan)}
+        for name, column in frame.items()
     ]
     forms = {"tickformat": ",.6~%", "hoverformat": ",.2%"} if percent else {"hoverformat": ",.4~r"}
     # An empty title would still take its room.

@@ -1,4 +1,4 @@
-"""A page as a list of tables, figures and notes, which studies, the tear sheet and the dashboard fill."""
+"""A page as a list of tables, figures and notes, and how it becomes HTML with all its text escaped."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -128,13 +128,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals |= {"asset": asset, "version": __version__}
-    environment.filters |= {
-        "cells": cells,
-        "label": label,
-        "chart": _chart,
-        "digest": lambda text: sha256(text.encode()).hexdigest(),
-        "kind": lambda part: type(part).__name__,
-    }
+    environment.filters |= {"cells": cells, "label": label, "chart": _chart}
+    environment.filters["digest"] = lambda text: sha256(text.encode()).hexdigest()
+    environment.filters["kind"] = lambda part: type(part).__name__
     environment.tests |= {"numeric": is_numeric}
     return environment
 

@@ -1,4 +1,4 @@
-"""A table's values as text, for pages and for the terminal."""
+"""A table, and its values as text, for pages and for the terminal."""
 
 import math
 import re
@@ -31,10 +31,8 @@ def label(name: str) -> str:
     """A field's name as a heading: `price_pnl` is "Price PnL". A name with capitals is left alone."""
     if name != name.lower():
         return name
-    words = [
-        own.upper() if _INITIALS.fullmatch(own) else _SPELLINGS.get(own, own)
-        for own in re.split("[_ ]", name)
-    ]
+    words = re.split("[_ ]", name)
+    words = [word.upper() if _INITIALS.fullmatch(word) else _SPELLINGS.get(word, word) for word in words]
     text = " ".join(words)
     return text if words[0] in _SPELLINGS else text[:1].upper() + text[1:]
 

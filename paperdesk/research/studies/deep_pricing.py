@@ -1,6 +1,6 @@
 """Zhang's comparison of ten models, on a long and a short span, and as accounts that refit yearly."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -17,6 +17,8 @@ from paperdesk.research.studies.framework import AS_PAPER, Findings, Run, by_row
 from paperdesk.research.studies.spreads import Spread, return_measures
 from paperdesk.signals.pricing.model import LEARNERS, PricingModel
 
+_MEMORY = ["rnn-attention", "gru", "lstm", "transformer"]
+_CONVOLUTIONAL = ["cnn", "residual-cnn"]
 _SHORT_MONTHS, _QUICK_MONTHS = 60, 120
 _PERCENT = [*spreads.PERCENT, "r2", "r2_of_level", "r2_min", "r2_max"]
 
@@ -33,17 +35,17 @@ class _Accounts:
 def study(run: Run) -> Findings:
     accounts = _run_accounts(run)
     ols = accounts.long["ols"][run.seed], accounts.short["ols"][run.seed], accounts.yearly["ols"]
-    long, short, yearly = (f"{own.returns.index[0]} to {own.returns.index[-1]}" for own in ols)
-    found = Findings(
+    long, short, yearly = (f"{spread.returns.index[0]} to {spread.returns.index[-1]}" for spread in ols)
+    page = Findings(
         "Asset pricing and deep learning",
         "Ten models predict each stock's next monthly excess return from its characteristics and their "
         f"products with macro series. The long span is tested from {long}, the short span from "
         f"{short}, and accounts that refit yearly from {yearly}.",
     )
-    _models(found, accounts, ols[0].returns.index)
-    _comparisons(found, accounts)
-    _portfolios(found, run, accounts)
-    return found
+    _models(page, accounts, ols[0].returns.index)
+    _comparisons(page, accounts)
+    _portfolios(page, run, accounts)
+    return page
 
 
 def _run_accounts(run: Run) -> _Accounts:
@@ -68,9 +70,8 @@ def _run_accounts(run: Run) -> _Accounts:
     long = split("long", months[-_QUICK_MONTHS - 2 :] if run.quick else months)
     short = split("short", months[-_SHORT_MONTHS - 2 :])
     start = run.start or (long["ols"][run.seed].account.record.start if run.quick else None)
-    return _Accounts(
-        long, short, {name: _spread(run, "yearly", name, settings, start=start) for name in LEARNERS}
-    )
+    yearly = {str(name): _spread(run, "yearly", name, settings, start=start) for name in LEARNERS}
+    return _Accounts(long, short, yearly)
 
 
 def _spread(run: Run, label: str, learner: str, settings: dict[str, Any], **options: Any) -> Spread:
@@ -78,12 +79,8 @@ def _spread(run: Run, label: str, learner: str, settings: dict[str, Any], **opti
 
 
 def _by_seed(models: Models) -> pd.DataFrame:
-    rows = {
-        (learner, seed): model_measures(own)
-        for learner, seeds in models.items()
-        for seed, own in seeds.items()
-    }
-    return by_row(rows, "model", "seed")
+    runs = {(name, seed): spread for name, seeds in models.items() for seed, spread in seeds.items()}
+    return by_row({key: model_measures(spread) for key, spread in runs.items()}, "model", "seed")
 
 
 def _over_seeds(by_seed: pd.DataFrame) -> pd.DataFrame:
@@ -92,64 +89,57 @@ def _over_seeds(by_seed: pd.DataFrame) -> pd.DataFrame:
     return grouped.mean().join(ranges.set_axis(list(map("_".join, ranges.columns)), axis=1))
 
 
-def _models(found: Findings, accounts: _Accounts, tested: pd.PeriodIndex) -> None:
+def _models(page: Findings, accounts: _Accounts, tested: pd.PeriodIndex) -> None:
     long, short = _by_seed(accounts.long), _by_seed(accounts.short)
     default = PricingModel.learner
     same_months = model_measures(accounts.yearly[default], tested)
-    found.table(
-        "headline",
-        f"The paper and ours: {default}, on the long span's test months",
-        side_by_side({}, long.loc[default].mean(), same_months, list(same_months)),
-        _PERCENT,
+    table = side_by_side({}, long.loc[default].mean(), same_months, list(same_months))
+    title = f"The paper and ours: {default}, on the long span's test months"
+    note = (
         "The paper's tables were not available, only its rankings, which the next table tests. Gu, Kelly and "
         "Xiu, whom it follows, found an R2 of 0.33% to 0.40% for their networks, on all US stocks. As "
-        f"paper is one fit, and the mean over seeds; tradable refits each January. {spreads.CONVENTIONS}",
+        f"paper is one fit, and the mean over seeds; tradable refits each January. {spreads.CONVENTIONS}"
     )
+    page.table("headline", title, table, _PERCENT, note)
     note = (
         "The margin is in out-of-sample R2, and is the mean over seeds. A claim holds where it is positive."
     )
-    found.table("claims", "The paper's findings", claims(long, short), ["margin"], note)
+    page.table("claims", "The paper's findings", claims(long, short), ["margin"], note)
 
-    found.heading("Out of sample")
+    page.heading("Out of sample")
     note = (
         "R2 is against a forecast of zero. R2 of level is what the month's average forecast earns alone: "
         "only the rest comes from telling stocks apart. Returns are the decile spread's, and t is theirs."
     )
-    found.table("long_span", "Long span, as paper", _over_seeds(long), _PERCENT, note)
+    means = {"long": _over_seeds(long), "short": _over_seeds(short)}
+    page.table("long_span", "Long span, as paper", means["long"], _PERCENT, note)
     note = "Five years, of which the test is six months: too few to tell models apart."
-    found.table("short_span", "Short span, as paper", _over_seeds(short), _PERCENT, note)
-    yearly = by_row({name: model_measures(own) for name, own in accounts.yearly.items()}, "model")
-    found.table("yearly", "Refitted yearly, tradable", yearly, _PERCENT, "One seed.")
-    r2 = pd.DataFrame(
-        {"long": _over_seeds(long)["r2"], "short": _over_seeds(short)["r2"], "yearly": yearly["r2"]}
-    )
-    found.figure("R2 of the networks", charts.bars(r2.drop("ols"), percent=True), "OLS is off this scale.")
-    found.table("seeds", "Each seed", pd.concat({"long": long, "short": short}, names=["span"]), _PERCENT)
+    page.table("short_span", "Short span, as paper", means["short"], _PERCENT, note)
+    yearly = by_row({name: model_measures(spread) for name, spread in accounts.yearly.items()}, "model")
+    page.table("yearly", "Refitted yearly, tradable", yearly, _PERCENT, "One seed.")
+    r2 = pd.DataFrame({span: table["r2"] for span, table in (means | {"yearly": yearly}).items()})
+    page.figure("R2 of the networks", charts.bars(r2.drop("ols"), percent=True), "OLS is off this scale.")
+    page.table("seeds", "Each seed", pd.concat({"long": long, "short": short}, names=["span"]), _PERCENT)
 
 
-def _comparisons(found: Findings, accounts: _Accounts) -> None:
-    found.heading("Diebold-Mariano statistics")
-    found.note("Positive where the column's model beats the row's. Beyond 1.96 is significant at 5%.")
-    cases = {
-        "long": {name: list(seeds.values()) for name, seeds in accounts.long.items()},
-        "yearly": {name: [own] for name, own in accounts.yearly.items()},
-    }
-    for name, title in (("long", "Long span"), ("yearly", "Refitted yearly")):
-        found.table(f"diebold_mariano_{name}", title, pairwise_tests(cases[name]))
-    correlations = pd.DataFrame(
-        {name: own.forecasts.rank_correlation() for name, own in accounts.yearly.items()}
-    )
-    found.heading("Rank correlation of forecasts with returns")
-    found.table("years", "Refitted yearly, by year", by_year(correlations).mean())
+def _comparisons(page: Findings, accounts: _Accounts) -> None:
+    page.heading("Diebold-Mariano statistics")
+    page.note("Positive where the column's model beats the row's. Beyond 1.96 is significant at 5%.")
+    page.table("diebold_mariano_long", "Long span", pairwise_tests(accounts.long))
+    yearly = {name: {0: spread} for name, spread in accounts.yearly.items()}
+    page.table("diebold_mariano_yearly", "Refitted yearly", pairwise_tests(yearly))
+    correlations = {name: spread.forecasts.rank_correlation() for name, spread in accounts.yearly.items()}
+    page.heading("Rank correlation of forecasts with returns")
+    page.table("years", "Refitted yearly, by year", by_year(pd.DataFrame(correlations)).mean())
 
 
-def _portfolios(found: Findings, run: Run, accounts: _Accounts) -> None:
-    found.heading("Portfolios")
+def _portfolios(page: Findings, run: Run, accounts: _Accounts) -> None:
+    page.heading("Portfolios")
     legs, tables = {}, {}
     for name, seeds in accounts.long.items():
-        every = [own.forecasts for own in seeds.values()]
-        tables[name] = pd.concat(map(decile_table, every)).groupby("decile", sort=False).mean()
-        realised = pd.concat([own.by_decile() for own in every]).groupby("month").mean()
+        forecasts = [spread.forecasts for spread in seeds.values()]
+        tables[name] = pd.concat(map(decile_table, forecasts)).groupby("decile", sort=False).mean()
+        realised = pd.concat([each.by_decile() for each in forecasts]).groupby("month").mean()
         legs[f"{name} long"], legs[f"{name} short"] = realised[10], realised[1]
     market = spreads.market_returns(accounts.long["ols"][run.seed])
     chart = charts.lines(np.log(spreads.growth(pd.DataFrame(legs | {market.name: market}))))
@@ -158,20 +148,12 @@ def _portfolios(found: Findings, run: Run, accounts: _Accounts) -> None:
         trace.update(line={"dash": "dash" if number % 2 else "solid", "color": colour})
     chart.data[-1].update(line={"width": 4, "color": "grey"})
     note = "Over the bill rate, on the long span, over seeds. Solid is the top decile and dashed the bottom."
-    found.figure("Cumulative log return of each leg", chart, note)
-    returns = pd.DataFrame({name: own.returns for name, own in accounts.yearly.items()})
-    found.figure("Growth of 1 over bills, refitted yearly", charts.lines(spreads.growth(returns), log=True))
-    found.table(
-        "deciles",
-        "Deciles on the long span",
-        pd.concat(tables, names=["model"]),
-        ["predicted", "realised", "deviation"],
-        "Monthly excess returns, equally weighted, and the annual Sharpe ratio; means over seeds.",
-    )
-
-
-_MEMORY = ["rnn-attention", "gru", "lstm", "transformer"]
-_CONVOLUTIONAL = ["cnn", "residual-cnn"]
+    page.figure("Cumulative log return of each leg", chart, note)
+    returns = pd.DataFrame({name: spread.returns for name, spread in accounts.yearly.items()})
+    page.figure("Growth of 1 over bills, refitted yearly", charts.lines(spreads.growth(returns), log=True))
+    table = pd.concat(tables, names=["model"])
+    note = "Monthly excess returns, equally weighted, and the annual Sharpe ratio; means over seeds."
+    page.table("deciles", "Deciles on the long span", table, ["predicted", "realised", "deviation"], note)
 
 
 def r_squared(scores: pd.DataFrame, returns: pd.DataFrame) -> float:
@@ -181,7 +163,7 @@ def r_squared(scores: pd.DataFrame, returns: pd.DataFrame) -> float:
 
 def model_measures(spread: Spread, months: pd.PeriodIndex | None = None) -> dict[str, float]:
     frames = (spread.forecasts.scores, spread.forecasts.returns, spread.returns)
-    scores, returns, earned = (own if months is None else own[own.index.isin(months)] for own in frames)
+    scores, returns, earned = frames if months is None else (f[f.index.isin(months)] for f in frames)
     level = (0 * scores).add(scores.mean(axis=1), axis=0)
     return {
         "r2": r_squared(scores, returns) if len(scores) else np.nan,
@@ -190,14 +172,12 @@ def model_measures(spread: Spread, months: pd.PeriodIndex | None = None) -> dict
     } | return_measures(earned)
 
 
-def pairwise_tests(models: Mapping[str, Sequence[Spread]]) -> pd.DataFrame:
+def pairwise_tests(models: Models) -> pd.DataFrame:
     """On each month's mean squared error, over its stocks and over the model's seeds."""
-    errors = {
-        name: pd.concat([(own.forecasts.returns - own.forecasts.scores).pow(2).mean(axis=1) for own in seeds])
-        .groupby("month")
-        .mean()
-        for name, seeds in models.items()
-    }
+    errors = {}
+    for name, seeds in models.items():
+        misses = pd.concat(spread.forecasts.returns - spread.forecasts.scores for spread in seeds.values())
+        errors[name] = misses.pow(2).mean(axis=1).groupby("month").mean()
     names = list(errors)
     table = pd.DataFrame(np.nan, pd.Index(names[:-1], name="model"), names[1:])
     for row, column in combinations(names, 2):
@@ -207,8 +187,8 @@ def pairwise_tests(models: Mapping[str, Sequence[Spread]]) -> pd.DataFrame:
 
 def decile_table(forecasts: Forecasts) -> pd.DataFrame:
     predicted, realised = (
-        own.assign(spread=own[10] - own[1]).rename(columns=str)
-        for own in (forecasts.by_decile(forecasts.scores), forecasts.by_decile())
+        means.assign(spread=means[10] - means[1]).rename(columns=str)
+        for means in (forecasts.by_decile(forecasts.scores), forecasts.by_decile())
     )
     table = pd.DataFrame(
         {"predicted": predicted.mean(), "realised": realised.mean(), "deviation": realised.std()}
@@ -218,7 +198,7 @@ def decile_table(forecasts: Forecasts) -> pd.DataFrame:
 
 def claims(long: pd.DataFrame, short: pd.DataFrame) -> pd.DataFrame:
     """Each of the paper's findings as a difference in R2. The frames are indexed by model and seed."""
-    r2, short_r2 = (own["r2"].unstack("model") for own in (long, short))
+    r2, short_r2 = (span["r2"].unstack("model") for span in (long, short))
     networks = r2.drop(columns="ols")
 
     def lead(names: list[str]) -> pd.Series:

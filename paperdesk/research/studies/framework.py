@@ -8,17 +8,16 @@ A study is a module named in `STUDIES`, with one function:
         settings = ({"epochs": 3} if run.quick else {}) | run.settings
         paper = run.backtest("paper", "takeuchi", settings, fill="same-close", cost="0", borrow=0)
         tradable = run.backtest("tradable", "takeuchi", settings)
-        found = Findings("Momentum by deep learning", "One or two sentences on what is tested.")
+        page = Findings("Momentum by deep learning", "One or two sentences on what is tested.")
         table = side_by_side({"sharpe": 1.03}, paper.summary(), tradable.summary())
-        found.table("headline", "The paper and ours", table, percent=["annual_return"])
-        found.figure("Growth of 1", charts.lines(growth_by_date, log=True), "A caption.")
-        found.note("What did not reproduce.")
-        return found
+        page.table("headline", "The paper and ours", table, percent=["annual_return"])
+        page.figure("Growth of 1", charts.lines(growth_by_date, log=True), "A caption.")
+        page.note("What did not reproduce.")
+        return page
 
 Parts appear in the order given; `pages.document` has their options. The framework adds the data's biases, the
 accounts used and the command, and says when a run was quick or an account liquidated. A study prints and
-writes nothing itself. It raises InputError, before it trains, where the data set cannot serve it. Pieces that
-studies share are in `common`, `reports.forecasts`, `reports.significance` and `reports.pages.charts`.
+writes nothing itself. It raises InputError, before it trains, where the data set cannot serve it.
 """
 
 import importlib
@@ -33,13 +32,14 @@ import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
 from paperdesk.data.dataset import DataSet
+from paperdesk.dates import DateLike
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
 from paperdesk.reports.caveats import Biases
-from paperdesk.reports.pages.document import Document as Findings
+from paperdesk.reports.pages.document import Document
 from paperdesk.research.studies import STUDIES
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import run_backtest
@@ -48,8 +48,9 @@ from paperdesk.store.accounts import all_accounts
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Home, Workspace, atomic_path
 
-__all__ = ["Findings", "Run", "study"]
-
+Findings: TypeAlias = Document
+Measures: TypeAlias = Mapping[str, Any] | pd.Series
+AS_PAPER = {"fill": "same-close", "cost": "0", "borrow": 0, "fractional": True}
 _T = TypeVar("_T")
 
 
@@ -109,8 +110,8 @@ class Run:
         `options` are `paperdesk.backtest`'s, and override the run's data, start, end, seed and device. The
         run's `settings` are not applied: merge them in where they belong.
         """
-        own = {key: getattr(self, key) for key in ("data", "start", "end", "seed", "device")}
-        asked = AccountSettings.of(own | options | {"strategy": strategy, "settings": dict(settings or {})})
+        given = {key: getattr(self, key) for key in ("data", "start", "end", "seed", "device")}
+        asked = AccountSettings.of(given | options | {"strategy": strategy, "settings": dict(settings or {})})
         plan = Plan.new(asked, self.workspace, self.market_of(asked.data))
         # The name holds all that decides the result, so no account is ever replaced.
         name = f"{self.name}.{label[:60]}.{plan.identity()[:10]}"
@@ -138,17 +139,31 @@ def study(
     *,
     quick: bool = False,
     out: str | Path | None = None,
-    start: date | str | None = None,
-    end: date | str | None = None,
+    start: DateLike = None,
+    end: DateLike = None,
     settings: Mapping[str, Any] | None = None,
     seed: int | None = None,
     device: str | None = None,
     jobs: int | None = None,
     home: Home = None,
 ) -> Findings:
-    """Run a paper's study. Its `tables` are also written to the folder `out`, as CSV, beside `index.html`.
+    """Run a paper's study and return its page: `study("takeuchi", "us", quick=True).tables["headline"]`.
 
-    The default folder is the workspace's `studies/NAME-DATA`, with `-quick` added for a quick run.
+    Parameters
+    ----------
+    name, data
+        The study (deep-pricing, market-timing, neural-portfolio, sector-lstm or takeuchi) and its data set.
+    quick
+        Make a small run, which shows only that the study works.
+    out
+        The folder for `index.html` and a CSV file a table. The default is the workspace's
+        `studies/NAME-DATA`, with `-quick` added for a quick run.
+    start, end
+        The first and last day traded. By default the study chooses them.
+    settings
+        The strategy's settings and the study's, such as `{"seeds": 3}`.
+    seed, device, jobs, home
+        As for `backtest`.
     """
     if name not in STUDIES:
         raise unknown_name("study", name, STUDIES)
@@ -162,39 +177,35 @@ def study(
     if folder.is_file():
         raise InputError(f"{folder} is a file. Give --out a folder.")
 
-    found: Findings = importlib.import_module(f"{__package__}.{STUDIES[name]}").study(run)
+    page: Findings = importlib.import_module(f"{__package__}.{name.replace('-', '_')}").study(run)
     words = [word for key, value in options.items() if value is not None for word in (f"--{key}", str(value))]
     words += [word for key, value in (settings or {}).items() for word in ("--set", f"{key}={value}")]
-    found.facts["Command"] = shlex.join(["paperdesk", "study", name, *words, *["--quick"] * quick])
-    found.facts["Data"] = f"{data}, {span}"
-    _add_caveats(found, run)
-    for table, frame in found.tables.items():
+    page.facts["Command"] = shlex.join(["paperdesk", "study", name, *words, *["--quick"] * quick])
+    page.facts["Data"] = f"{data}, {span}"
+    _add_caveats(page, run)
+    for table, frame in page.tables.items():
         with atomic_path(folder / f"{table}.csv") as scratch:
             to_csv(frame, scratch)
-    found.write(folder / "index.html")
+    page.write(folder / "index.html")
     run.say(f"Wrote {folder / 'index.html'}, and the tables beside it as CSV")
-    return found
+    return page
 
 
-def _add_caveats(found: Findings, run: Run) -> None:
+def _add_caveats(page: Findings, run: Run) -> None:
     records = {label: account.record for label, account in run.accounts.items()}
-    found.warnings += [
-        f"The account of {label} was liquidated on {own.last_day}, so its figures end there."
-        for label, own in records.items()
-        if own.status == "liquidated"
+    page.warnings += [
+        f"The account of {label} was liquidated on {record.last_day}, so its figures end there."
+        for label, record in records.items()
+        if record.status == "liquidated"
     ]
-    found.warnings += ["A quick run: it shows that the study works, not what it finds."] * run.quick
-    first = min((own.start for own in records.values()), default=run.start)
-    last = max((own.last_day or own.start for own in records.values()), default=run.end)
-    found.warnings += Biases(run.market).between(first, last)
+    page.warnings += ["A quick run: it shows that the study works, not what it finds."] * run.quick
+    first = min((record.start for record in records.values()), default=run.start)
+    last = max((record.last_day or record.start for record in records.values()), default=run.end)
+    page.warnings += Biases(run.market).between(first, last)
     if records:
-        used = pd.DataFrame({"run": list(records), "account": [own.name for own in records.values()]})
+        used = pd.DataFrame({"run": list(records), "account": [record.name for record in records.values()]})
         note = "Look into one with `paperdesk report ACCOUNT`."
-        found.table("accounts", "Accounts in the ledger", used, note=note)
-
-
-Measures: TypeAlias = Mapping[str, Any] | pd.Series
-AS_PAPER = {"fill": "same-close", "cost": "0", "borrow": 0, "fractional": True}
+        page.table("accounts", "Accounts in the ledger", used, note=note)
 
 
 def by_row(rows: Mapping[Any, Measures], *names: str) -> pd.DataFrame:
@@ -203,7 +214,7 @@ def by_row(rows: Mapping[Any, Measures], *names: str) -> pd.DataFrame:
 
 
 def by_year(dated: pd.Series | pd.DataFrame) -> Any:
-    """Grouped."""
+    """Grouped by calendar year."""
     return dated.groupby(dated.index.year.rename("year"))
 
 
@@ -213,13 +224,11 @@ def side_by_side(
     """A row a measure, by default those that the paper gives; a figure that a column lacks is left empty."""
     columns = {"paper": paper, "ours_as_paper": conventions, "ours_tradable": tradable}
     rows = pd.Index(measures or list(paper.keys()), name="measure")
-    return pd.DataFrame(
-        {name: [own.get(row) for row in rows] for name, own in columns.items()}, rows, dtype=float
-    )
+    return pd.DataFrame({key: list(map(side.get, rows)) for key, side in columns.items()}, rows, dtype=float)
 
 
 def seed_spread(by_seed: Mapping[int, Measures]) -> pd.DataFrame:
     """A row a measure: its mean, standard deviation, least and greatest value over the seeds."""
-    values = pd.DataFrame({seed: dict(own) for seed, own in by_seed.items()}, dtype=float)
+    values = pd.DataFrame({seed: dict(measures) for seed, measures in by_seed.items()}, dtype=float)
     spread = values.agg(["mean", "std", "min", "max"], axis=1).assign(seeds=values.count(axis=1))
     return spread.rename_axis("measure")

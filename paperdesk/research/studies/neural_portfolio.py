@@ -16,6 +16,8 @@ from paperdesk.reports.significance import sharpe_test
 from paperdesk.research.studies.framework import AS_PAPER, Findings, Run, by_row, side_by_side
 from paperdesk.signals.portfolio.moments import log_returns
 
+DAYS_A_YEAR = 252
+REALISED_DAYS = 21
 _EQUAL, _HISTORICAL, _NEURAL, _HEADS = "equal-weight", "historical", "neural", "neural-heads"
 _NETWORKS = {_NEURAL: {}, _HEADS: {"risk": "heads"}, "neural-shrunk": {"risk": "shrunk"}}
 _ALLOCATORS = ("min-variance", "risk-parity", "hierarchical")
@@ -41,16 +43,16 @@ def study(run: Run) -> Findings:
     accounts = _run_accounts(run)
     returns = daily_log_returns(run.market).loc[: pd.Timestamp(accounts.end)]
     returns = returns[decided_weights(accounts.as_paper[_EQUAL][0]).columns]
-    found = Findings(
+    page = Findings(
         "Neural portfolio",
         f"One LSTM forecasts the returns and risk of {returns.shape[1]} assets, and the long-only portfolio "
         f"with the highest Sharpe ratio is held, from {accounts.start} to {accounts.end}. The paper's "
         "figures are for ten US large caps from 2020 to 2023.",
     )
-    _portfolios(found, run, accounts, returns.shift(-1))
-    _forecasts(found, run, accounts, returns.shift(-1))
-    _assets(found, _by_symbol(returns, run), accounts.start)
-    return found
+    _portfolios(page, run, accounts, returns.shift(-1))
+    _forecasts(page, run, accounts, returns.shift(-1))
+    _assets(page, _by_symbol(returns, run), accounts.start)
+    return page
 
 
 def _span(run: Run) -> tuple[date, date]:
@@ -70,20 +72,22 @@ def _span(run: Run) -> tuple[date, date]:
 
 
 def _run_accounts(run: Run) -> _Accounts:
-    seeds = len(run.take_seeds(1 if run.quick else 5))
+    seed_count = len(run.take_seeds(1 if run.quick else 5))
     run.refuse("learner", "risk", "allocator", "train_until", "schedule")
     start, end = _span(run)
     eve = run.market.date(run.market.row(start - timedelta(1)))
     settings = ({"epochs": 2} if run.quick else {}) | run.settings
     accounts = _Accounts({}, {}, start, end)
 
-    def trade(name: str, strategy: str, own: dict[str, Any], count: int = 1, as_paper: bool = True) -> None:
+    def trade(
+        name: str, strategy: str, chosen: dict[str, Any], count: int = 1, as_paper: bool = True
+    ) -> None:
         for seed in range(run.seed, run.seed + count):
             label, common = f"{name}-{seed}" if count > 1 else name, {"seed": seed, "end": end}
-            tradable = run.backtest(f"tradable-{label}", strategy, own, start=start, **common)
+            tradable = run.backtest(f"tradable-{label}", strategy, chosen, start=start, **common)
             accounts.tradable.setdefault(name, []).append(tradable)
             if as_paper:
-                once = own if strategy == _EQUAL else own | {"train_until": eve}
+                once = chosen if strategy == _EQUAL else chosen | {"train_until": eve}
                 paper = run.backtest(f"paper-{label}", strategy, once, start=eve, **AS_PAPER, **common)
                 accounts.as_paper.setdefault(name, []).append(paper)
 
@@ -91,22 +95,19 @@ def _run_accounts(run: Run) -> _Accounts:
     trade(_HISTORICAL, "neural-portfolio", settings | {"learner": "historical"})
     trade(_EQUAL, _EQUAL, {"symbols": settings.get("symbols", ())})
     for name, risk in _NETWORKS.items():
-        trade(name, "neural-portfolio", settings | risk, seeds)
+        trade(name, "neural-portfolio", settings | risk, seed_count)
     for name in _ALLOCATORS[: 1 if run.quick else None]:
         trade(name, "neural-portfolio", settings | {"risk": "shrunk", "allocator": name}, as_paper=False)
     return accounts
 
 
-def _portfolios(found: Findings, run: Run, accounts: _Accounts, following: pd.DataFrame) -> None:
+def _portfolios(page: Findings, run: Run, accounts: _Accounts, following: pd.DataFrame) -> None:
     records, sides = [], {"as paper": accounts.as_paper, "tradable": accounts.tradable}
     for convention, side in sides.items():
         equal = side[_EQUAL][0].between(accounts.start).performance.excess_returns
-        for name, own in side.items():
-            for seed, account in enumerate(own, run.seed):
-                weights, performance = (
-                    decided_weights(account),
-                    account.between(accounts.start).performance,
-                )
+        for name, seeds in side.items():
+            for seed, account in enumerate(seeds, run.seed):
+                weights, performance = decided_weights(account), account.between(accounts.start).performance
                 records.append(
                     {"convention": convention, "portfolio": name, "seed": seed}
                     | (averaged_log_measures(weights, following) if convention == "as paper" else {})
@@ -128,84 +129,73 @@ def _portfolios(found: Findings, run: Run, accounts: _Accounts, following: pd.Da
         ).rename(lambda measure, name=name: f"{name} {measure}")
         for name, paper in _PAPER_PORTFOLIOS.items()
     }
-    found.table(
-        "headline",
-        "The paper and ours",
-        pd.concat(headline.values()),
-        [f"{name} return" for name in headline],
+    table = pd.concat(headline.values())
+    note = (
         "Returns are 252 times the daily mean, and networks' figures are means over seeds. As paper: one "
         "fit, free fills at the decision's close, and a weighted mean of log returns, which nobody earns. "
-        "Tradable: a refit each January, fills at the next price, 2 bp, and the account's own returns.",
+        "Tradable: a refit each January, fills at the next price, 2 bp, and the account's own returns."
     )
-    found.table(
-        "portfolios",
-        "Every portfolio",
-        means,
-        _PERCENT,
+    page.table("headline", "The paper and ours", table, [f"{name} return" for name in headline], note)
+    note = (
         "The log columns are the paper's measures; the rest are the accounts'. The least and greatest Sharpe "
-        "ratios are over seeds. skfolio's allocators work from shrunk history.",
+        "ratios are over seeds. skfolio's allocators work from shrunk history."
     )
+    page.table("portfolios", "Every portfolio", means, _PERCENT, note)
     for convention, side in sides.items():
-        growth = {name: own[0].equity / own[0].performance.starting_equity for name, own in side.items()}
+        growth = {
+            name: seeds[0].equity / seeds[0].performance.starting_equity for name, seeds in side.items()
+        }
         chart = charts.lines(pd.DataFrame(growth), log=True)
-        found.figure(f"Growth of 1, {convention}", chart, "The first seed.", half=True)
-    held = {name: decided_weights(own[0]).mean() for name, own in accounts.tradable.items()}
+        page.figure(f"Growth of 1, {convention}", chart, "The first seed.", half=True)
+    held = {name: decided_weights(seeds[0]).mean() for name, seeds in accounts.tradable.items()}
     held_by_symbol = _by_symbol(pd.DataFrame(held).T.fillna(0), run)
-    found.figure("Mean weights, tradable", charts.heat_map(held_by_symbol, percent=True), "The first seed.")
+    page.figure("Mean weights, tradable", charts.heat_map(held_by_symbol, percent=True), "The first seed.")
     note = "The p-value is Ledoit and Wolf's, two-sided, for a Sharpe ratio that differs from equal weight's."
-    found.table("seeds", "Each account", runs, _PERCENT, note)
+    page.table("seeds", "Each account", runs, _PERCENT, note)
 
 
-def _forecasts(found: Findings, run: Run, accounts: _Accounts, following: pd.DataFrame) -> None:
+def _forecasts(page: Findings, run: Run, accounts: _Accounts, following: pd.DataFrame) -> None:
     forecasts = {
-        name: [means_and_volatilities(own, run.market) for own in accounts.as_paper[name]]
+        name: [means_and_volatilities(account, run.market) for account in accounts.as_paper[name]]
         for name in (_NEURAL, _HEADS, _HISTORICAL)
     }
     errors = {
-        name: pd.DataFrame(forecast_errors(means, following) for means, _ in own).mean().to_dict()
-        for name, own in forecasts.items()
+        name: pd.DataFrame(forecast_errors(means, following) for means, _ in seeds).mean().to_dict()
+        for name, seeds in forecasts.items()
     }
     errors = {"paper": _PAPER_FORECAST} | errors | naive_errors(forecasts[_NEURAL][0][0], following)
-    found.heading("Forecasts")
-    found.table(
-        "forecasts",
-        "The next day's log return",
-        by_row(errors, "forecast"),
-        ["rmse", "mae", "direction"],
-        "A forecast shows skill only where it beats zero's errors and the hit rate of always up.",
-    )
+    page.heading("Forecasts")
+    table = by_row(errors, "forecast")
+    note = "A forecast shows skill only where it beats zero's errors and the hit rate of always up."
+    page.table("forecasts", "The next day's log return", table, ["rmse", "mae", "direction"], note)
     risks = {"rolling": forecasts[_NEURAL], "heads": forecasts[_HEADS], "constant": forecasts[_HISTORICAL]}
     fit = {
-        name: pd.DataFrame(volatility_errors(risk, following) for _, risk in own).mean()
-        for name, own in risks.items()
+        name: pd.DataFrame(volatility_errors(risk, following) for _, risk in seeds).mean()
+        for name, seeds in risks.items()
     }
-    found.table(
-        "volatility",
-        "Volatility",
-        by_row(fit, "forecast"),
-        note=f"Realised is over the next {REALISED_DAYS} days. A lower QLIKE is better. Rolling is "
-        "the paper's section 3.3, in which the network plays no part.",
+    note = (
+        f"Realised is over the next {REALISED_DAYS} days. A lower QLIKE is better. Rolling is "
+        "the paper's section 3.3, in which the network plays no part."
     )
-    curves = {name: own[0][1] for name, own in risks.items()}
+    page.table("volatility", "Volatility", by_row(fit, "forecast"), note=note)
+    curves = {name: seeds[0][1] for name, seeds in risks.items()}
     curves["realised"] = realised_volatility(following).reindex_like(curves["rolling"])
-    annual = pd.DataFrame({name: own.mean(axis=1) for name, own in curves.items()}) * DAYS_A_YEAR**0.5
+    annual = pd.DataFrame({name: seeds.mean(axis=1) for name, seeds in curves.items()}) * DAYS_A_YEAR**0.5
     note = "Annual, and the mean over the assets; the first seed."
-    found.figure("Predicted and realised volatility", charts.lines(annual, percent=True), note)
+    page.figure("Predicted and realised volatility", charts.lines(annual, percent=True), note)
 
 
-def _assets(found: Findings, returns: pd.DataFrame, start: date) -> None:
-    found.heading("The assets")
+def _assets(page: Findings, returns: pd.DataFrame, start: date) -> None:
+    page.heading("The assets")
     shared_days = returns.dropna()
     table = shared_days.agg(["mean", "std"]).T.sort_index().rename_axis("symbol")
     note = f"On the {len(shared_days):,} days that all have, up to the end of the test."
-    found.table("assets", "Daily log returns", table, note=note)
+    page.table("assets", "Daily log returns", table, note=note)
     correlation = returns[returns.index < pd.Timestamp(start)].corr().round(2)
-    found.figure("Correlations before the test", charts.heat_map(correlation))
-    found.figure("Growth of 1", charts.lines(np.exp(returns.cumsum()), log=True), half=True)
-    rolling = returns.rolling(30).std() * DAYS_A_YEAR**0.5
-    found.figure(
-        "30-day volatility", charts.lines(rolling[table.index[0]], percent=True), table.index[0], half=True
-    )
+    page.figure("Correlations before the test", charts.heat_map(correlation))
+    page.figure("Growth of 1", charts.lines(np.exp(returns.cumsum()), log=True), half=True)
+    rolling = returns[table.index[0]].rolling(30).std() * DAYS_A_YEAR**0.5
+    page.figure("30-day volatility", charts.lines(rolling, percent=True), rolling.name, half=True)
 
 
 def _by_symbol(frame: pd.DataFrame, run: Run) -> pd.DataFrame:
@@ -214,11 +204,8 @@ def _by_symbol(frame: pd.DataFrame, run: Run) -> pd.DataFrame:
     return frame.rename(columns=tickers.drop_duplicates(keep=False))
 
 
-DAYS_A_YEAR = 252
-REALISED_DAYS = 21
-
-
 def daily_log_returns(market: Market) -> pd.DataFrame:
+    """Dates by securities, as are all the frames that are measured below."""
     dates = pd.DatetimeIndex(market.dates, name="date")
     return pd.DataFrame(log_returns(market.panel("returns")), dates, market.securities)
 
@@ -240,7 +227,7 @@ def means_and_volatilities(account: Account, market: Market) -> tuple[pd.DataFra
     """By decision date."""
     rows = outputs_by_date(account.workspace, account.decisions.set_index("date")["model_hash"], market)
     means, volatilities = (
-        pd.DataFrame({day: pd.Series(own[:, output]) for day, own in rows.items()})
+        pd.DataFrame({day: pd.Series(outputs[:, output]) for day, outputs in rows.items()})
         .T.rename(columns=market.securities.item)
         .dropna(axis=1, how="all")
         for output in (0, 1)
@@ -260,8 +247,7 @@ def forecast_errors(means: pd.DataFrame, following: pd.DataFrame) -> dict[str, f
 
 def naive_errors(means: pd.DataFrame, following: pd.DataFrame) -> dict[str, dict[str, float]]:
     """Of forecasts that know nothing, on the days and assets that `means` covers."""
-    zero = forecast_errors(means * 0, following)
-    up = forecast_errors(means * 0 + 1, following)
+    zero, up = forecast_errors(means * 0, following), forecast_errors(means * 0 + 1, following)
     return {"zero": {"rmse": zero["rmse"], "mae": zero["mae"]}, "always up": {"direction": up["direction"]}}
 
 

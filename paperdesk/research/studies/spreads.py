@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -36,12 +36,9 @@ class Spread:
     market: Market
 
     @classmethod
-    def run(
-        cls, run: Run, label: str, strategy: str, settings: Mapping[str, Any], **options: Any
-    ) -> "Spread":
-        own = {"long": 1, "short": 1} | dict(settings)
-        end = labelled_months(run)[-1].item()
-        return cls(run.backtest(label, strategy, own, end=end, **options), run.market)
+    def run(cls, run: Run, label: str, strategy: str, settings: Mapping[str, Any], **options: Any) -> Self:
+        legs, end = {"long": 1, "short": 1}, labelled_months(run)[-1].item()
+        return cls(run.backtest(label, strategy, legs | dict(settings), end=end, **options), run.market)
 
     @cached_property
     def returns(self) -> pd.Series:
@@ -52,15 +49,15 @@ class Spread:
     @cached_property
     def forecasts(self) -> Forecasts:
         """Beside returns over the bill rate that was known at the decision."""
-        found = forecasts_of(self.account, self.market)
-        decided = found.scores.index
+        by_date = forecasts_of(self.account, self.market)
+        decided = by_date.scores.index
         bills = self.market.macro.risk_free(decided.to_numpy().astype("M8[D]")) / 12
         # A decision falls on a month's last session or, where the data lacks that, just after.
         months = (decided + pd.Timedelta(days=15)).to_period("M").rename("month")
         if self.market.about.frequency == "monthly":
             months = decided.to_period("M").rename("month") + 1
-        frames = (found.scores, found.returns.sub(bills, axis=0))
-        return Forecasts(*(own.set_axis(months)[months.isin(self.returns.index)] for own in frames))
+        frames = (by_date.scores, by_date.returns.sub(bills, axis=0))
+        return Forecasts(*(frame.set_axis(months)[months.isin(self.returns.index)] for frame in frames))
 
 
 def labelled_months(run: Run) -> Days:

@@ -49,7 +49,7 @@ def study(run: Run) -> Findings:
     yearly = _both_ways(run, "yearly", run.settings, seeds, start)
     first = yearly[0][run.seed]
     began = first.account.record.start
-    book = {key: own for key, own in run.settings.items() if key in ("top", "fraction", "long", "short")}
+    book = {key: value for key, value in run.settings.items() if key in ("top", "fraction", "long", "short")}
     book = book if "top" in book else {"fraction": 0.1} | book
     momentum = [
         Spread.run(run, f"momentum-{side}", "momentum", book, start=began, **options)
@@ -59,20 +59,18 @@ def study(run: Run) -> Findings:
     once = _ORIGINAL_SETTINGS | run.settings | {"train_until": until}
     original = _both_ways(run, "original", once, seeds, until + timedelta(1))
 
-    found = Findings(
+    page = Findings(
         "Momentum by deep learning",
         "A small network reads each stock's last 12 monthly and 20 daily returns. Its top decile is bought "
         f"and its bottom decile sold, from {first.returns.index[0]} to {first.returns.index[-1]}.",
     )
-    _headlines(found, yearly, original, momentum)
-    _against_benchmarks(found, run, yearly, momentum)
-    _forecasts(found, yearly[0])
-    return found
+    _headlines(page, yearly, original, momentum)
+    _against_benchmarks(page, run, yearly, momentum)
+    _forecasts(page, yearly[0])
+    return page
 
 
-def _both_ways(
-    run: Run, name: str, settings: Mapping[str, object], seeds: range, start: date | None
-) -> Sides:
+def _both_ways(run: Run, name: str, settings: dict[str, object], seeds: range, start: date | None) -> Sides:
     def side(label: str, **options: object) -> Seeds:
         return {
             seed: Spread.run(run, f"{name}-{label}-{seed}", "takeuchi", settings, seed=seed, **options)
@@ -83,14 +81,11 @@ def _both_ways(
 
 
 def _measures(seeds: Seeds) -> pd.DataFrame:
-    return seed_spread(
-        {
-            seed: spreads.return_measures(own.returns)
-            | {"accuracy": np.trace(confusion(own.forecasts))}
-            | {"rank_correlation": own.forecasts.rank_correlation().mean()}
-            for seed, own in seeds.items()
-        }
-    )
+    rows = {seed: spreads.return_measures(spread.returns) for seed, spread in seeds.items()}
+    for seed, spread in seeds.items():
+        rows[seed]["accuracy"] = np.trace(confusion(spread.forecasts))
+        rows[seed]["rank_correlation"] = spread.forecasts.rank_correlation().mean()
+    return seed_spread(rows)
 
 
 def confusion(forecasts: Forecasts) -> pd.DataFrame:
@@ -103,49 +98,43 @@ def confusion(forecasts: Forecasts) -> pd.DataFrame:
     return pd.DataFrame(shares, pd.Index(sides, name="realised"), [f"predicted_{side}" for side in sides])
 
 
-def _headlines(found: Findings, yearly: Sides, original: Sides, momentum: list[Spread]) -> None:
+def _headlines(page: Findings, yearly: Sides, original: Sides, momentum: list[Spread]) -> None:
     measured = {
         (name, side): _measures(seeds)
         for name, sides in (("yearly", yearly), ("original", original))
         for side, seeds in zip(_SIDES, sides, strict=True)
     }
-    means = {key: own["mean"].copy() for key, own in measured.items()}
+    means = {key: table["mean"].copy() for key, table in measured.items()}
 
     def beside(paper: Mapping[str, float], fits: str) -> pd.DataFrame:
         as_paper, tradable = (means[fits, side] for side in _SIDES)
         return side_by_side(paper, as_paper, tradable, list(as_paper.index))
 
     count = counted(len(yearly[0]), "seed")
-    found.table(
-        "headline",
-        "The tutorial and ours",
-        beside(_TUTORIAL, "yearly"),
-        _PERCENT,
+    note = (
         f"Refitted each January; the mean of {count}. The t is Newey and West's. "
-        f"{spreads.CONVENTIONS} The tutorial's universe has small stocks, where such effects are strongest.",
+        f"{spreads.CONVENTIONS} The tutorial's universe has small stocks, where such effects are strongest."
     )
+    page.table("headline", "The tutorial and ours", beside(_TUTORIAL, "yearly"), _PERCENT, note)
     tested = next(iter(original[0].values())).returns.index
     for side, plain in zip(_SIDES, momentum, strict=True):
         same_months = plain.returns[plain.returns.index.isin(tested)]
         means["original", side]["momentum_annual_return"] = annual_return(same_months, 12)
-    found.table(
-        "original",
-        "The original paper and ours",
-        beside(_ORIGINAL, "original"),
-        _PERCENT,
+    note = (
         f"One fit, its encoder pretrained as stacked Boltzmann machines, tested from {tested[0]} to "
-        f"{tested[-1]}. The original tested on all US stocks above $5, from 1990 to 2009.",
+        f"{tested[-1]}. The original tested on all US stocks above $5, from 1990 to 2009."
     )
+    page.table("original", "The original paper and ours", beside(_ORIGINAL, "original"), _PERCENT, note)
     by_seed = pd.concat(measured, names=["fits", "convention"]).reorder_levels([2, 0, 1])
-    found.table("seeds", "The spread over seeds", by_seed, _PERCENT)
+    page.table("seeds", "The spread over seeds", by_seed, _PERCENT)
 
 
-def _against_benchmarks(found: Findings, run: Run, yearly: Sides, momentum: list[Spread]) -> None:
-    found.heading("Against plain momentum and the market")
+def _against_benchmarks(page: Findings, run: Run, yearly: Sides, momentum: list[Spread]) -> None:
+    page.heading("Against plain momentum and the market")
     market = spreads.market_returns(yearly[0][run.seed])
     rows = {}
     for side, seeds, plain in zip(_SIDES, yearly, momentum, strict=True):
-        series = {f"seed {seed}": own.returns for seed, own in seeds.items()}
+        series = {f"seed {seed}": spread.returns for seed, spread in seeds.items()}
         series |= {"momentum": plain.returns, market.name: market}
         for name, returns in series.items():
             rows[side, name] = spreads.return_measures(returns) | {
@@ -153,40 +142,37 @@ def _against_benchmarks(found: Findings, run: Run, yearly: Sides, momentum: list
                 "p_value": sharpe_test(returns, plain.returns, seed=run.seed).p_value,
             }
         chart = charts.lines(spreads.growth(pd.DataFrame(series)), log=True)
-        found.figure(f"Growth of 1 over bills, {side}", chart, half=True)
+        page.figure(f"Growth of 1 over bills, {side}", chart, half=True)
     del rows["tradable", market.name]
-    found.table(
-        "benchmarks",
-        "Each account",
-        by_row(rows, "convention", "portfolio"),
-        _PERCENT,
+    note = (
         "Momentum is the same decile spread on the last year's return, less its latest month. The p-value is "
-        "Ledoit and Wolf's, two-sided, for a Sharpe ratio that differs from momentum's.",
+        "Ledoit and Wolf's, two-sided, for a Sharpe ratio that differs from momentum's."
     )
+    page.table("benchmarks", "Each account", by_row(rows, "convention", "portfolio"), _PERCENT, note)
 
 
-def _forecasts(found: Findings, seeds: Seeds) -> None:
-    found.heading("The forecasts")
-    every = [own.forecasts for own in seeds.values()]
-    annual = 12 * pd.concat([own.by_decile() for own in every]).mean()
+def _forecasts(page: Findings, seeds: Seeds) -> None:
+    page.heading("The forecasts")
+    forecasts = [spread.forecasts for spread in seeds.values()]
+    annual = 12 * pd.concat([each.by_decile() for each in forecasts]).mean()
     deciles = pd.DataFrame({"ours": annual, "tutorial": pd.Series(_TUTORIAL_DECILES)}).rename_axis("decile")
     note = (
         "12 times the monthly mean, over seeds. Ours are over the bill rate. Decile 10 has the best scores."
     )
-    found.table("deciles", "Return by decile", deciles, list(deciles), note, half=True)
-    found.figure("Return by decile", charts.bars(deciles["ours"], percent=True, x="decile"), half=True)
+    page.table("deciles", "Return by decile", deciles, list(deciles), note, half=True)
+    page.figure("Return by decile", charts.bars(deciles["ours"], percent=True, x="decile"), half=True)
 
-    shares = pd.concat(map(confusion, every)).groupby("realised", sort=False).mean()
+    shares = pd.concat(map(confusion, forecasts)).groupby("realised", sort=False).mean()
     shares /= shares.sum()
     note = "Against the month's median. Each column sums to 100%, as in the tutorial, whose diagonal is 52%."
-    found.table("confusion", "Confusion matrix", shares, list(shares), note, half=True)
-    found.figure("Confusion matrix, less chance", charts.heat_map(shares - 0.5, percent=True), half=True)
+    page.table("confusion", "Confusion matrix", shares, list(shares), note, half=True)
+    page.figure("Confusion matrix, less chance", charts.heat_map(shares - 0.5, percent=True), half=True)
 
-    correlation = pd.concat([own.rank_correlation() for own in every], axis=1).mean(axis=1)
-    returns = pd.concat([own.returns for own in seeds.values()], axis=1)
+    correlation = pd.concat([each.rank_correlation() for each in forecasts], axis=1).mean(axis=1)
+    returns = pd.concat([spread.returns for spread in seeds.values()], axis=1)
     earned = (by_year(1 + returns).prod() - 1).mean(axis=1)
     years = pd.DataFrame({"rank_correlation": by_year(correlation).mean(), "return": earned})
     overall = newey_west(correlation)
     note = f"As paper; means over seeds. In all months: {overall.estimate:.4f} (t = {overall.statistic:.2f})."
-    found.table("years", "By year", years, ["return"], note, half=True)
-    found.figure("Rank correlation with returns", charts.bars(years["rank_correlation"]), half=True)
+    page.table("years", "By year", years, ["return"], note, half=True)
+    page.figure("Rank correlation with returns", charts.bars(years["rank_correlation"]), half=True)

@@ -17,7 +17,7 @@ def desk(tmp_path_factory):
 
 
 @pytest.fixture
-def own_desk(desk, workspace):
+def desk_copy(desk, workspace):
     shutil.copytree(desk.root, workspace.root)
     return workspace
 

@@ -12,7 +12,7 @@ def charts(html):
     """By title: each trace's values along its value axis, by its name."""
     found = re.findall(r'aria-label="([^"]*)".*?<script type="application/json">(.*?)</script>', html, re.S)
     return {
-        unescape(title): {own.get("name"): _values(own) for own in json.loads(chart)["data"]}
+        unescape(title): {trace.get("name"): _values(trace) for trace in json.loads(chart)["data"]}
         for title, chart in found
     }
 

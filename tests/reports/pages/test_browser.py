@@ -59,7 +59,7 @@ def test_the_report_draws_everything_without_a_network(browser, desk, tmp_path):
 
 
 @pytest.fixture
-def served(own_desk):
+def served(desk_copy):
     command = [sys.executable, "-m", "paperdesk", "serve", "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:

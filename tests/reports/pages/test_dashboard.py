@@ -45,10 +45,10 @@ def test_the_first_page_lists_every_account(client):
     assert fills == {DROP: "same-close (not tradable)", SCRIPT: "next-close"}
 
 
-def test_a_halted_account_stands_out(own_desk):
-    with Ledger.open(own_desk) as ledger:
+def test_a_halted_account_stands_out(desk_copy):
+    with Ledger.open(desk_copy) as ledger:
         set_status(ledger, find_account(ledger, "new"), "halted", "by hand")
-    html = client_of(own_desk).get("/").text
+    html = client_of(desk_copy).get("/").text
     assert table(html, "live")[1]["Health"] == "halted"
     assert "new: Halted" in html
 
@@ -93,8 +93,8 @@ def test_a_live_account_is_drawn_against_its_own_backtest(client):
     assert "differs in: strategy" in client.get(address("backtest", FORMULA, against=DROP)).text
 
 
-def test_a_page_follows_the_ledger(own_desk):
-    client, page = client_of(own_desk), address("returns", FORMULA)
+def test_a_page_follows_the_ledger(desk_copy):
+    client, page = client_of(desk_copy), address("returns", FORMULA)
     days = len(charts(client.get(page).text)["Equity"]["Account"])
     paperdesk.run_once("2017-03-02")
     assert len(charts(client.get(page).text)["Equity"]["Account"]) == days + 2

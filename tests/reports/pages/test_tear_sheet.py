@@ -52,9 +52,9 @@ def test_names_stay_text_and_folders_stay_private(desk, tmp_path):
     assert "<h1>&lt;script&gt;alert(1)&lt;/script&gt;</h1>" in html
 
 
-def test_by_default_a_report_goes_into_the_workspace_whatever_the_name(cli, own_desk):
+def test_by_default_a_report_goes_into_the_workspace_whatever_the_name(cli, desk_copy):
     done = cli("report", FORMULA)
-    (file,) = (own_desk.root / "reports").iterdir()
+    (file,) = (desk_copy.root / "reports").iterdir()
     assert str(file) in done.stderr
 
 
@@ -80,8 +80,8 @@ def test_a_range_and_a_benchmark(desk, tmp_path):
 
 
 @pytest.mark.parametrize("lost", ["datasets", "models", "forecasts"])
-def test_the_ledger_alone_is_enough(own_desk, tmp_path, lost):
-    shutil.rmtree(own_desk.root / lost)
+def test_the_ledger_alone_is_enough(desk_copy, tmp_path, lost):
+    shutil.rmtree(desk_copy.root / lost)
     drawn = charts(written(tmp_path, SCRIPT)[1])
     assert {"Equity", "Exposure", "PnL by sector", "Training loss"} <= set(drawn)
     assert "Rank correlation" not in drawn

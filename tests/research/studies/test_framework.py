@@ -7,7 +7,7 @@ import pytest
 
 import paperdesk
 from paperdesk.reports.pages import charts
-from paperdesk.research.studies import STUDIES, framework
+from paperdesk.research.studies import framework
 from paperdesk.research.studies.framework import seed_spread, side_by_side
 from tests.markets import random_closes, store
 
@@ -31,7 +31,7 @@ def toy(run):
 def replays(workspace, monkeypatch):
     """Registers the toy study, and lists the accounts that are really replayed."""
     store(workspace, random_closes(40, 8))
-    monkeypatch.setitem(STUDIES, "toy", "toy")
+    monkeypatch.setattr(framework, "STUDIES", ["toy"])
     monkeypatch.setitem(sys.modules, "paperdesk.research.studies.toy", SimpleNamespace(study=toy))
     names, real = [], framework.run_backtest
 
@@ -48,8 +48,8 @@ def test_a_study_prints_its_tables_and_writes_them_beside_a_page(cli, tmp_path):
     assert done.returncode == 0
     assert "12.50%" in done.stdout
     written = pd.read_csv(tmp_path / "out" / "headline.csv", index_col="measure")
-    own = paperdesk.backtest("reversal", "test", "own", settings={"top": 3})
-    assert written.loc["sharpe", "ours_tradable"] == pytest.approx(own.headline()["sharpe"])
+    account = paperdesk.backtest("reversal", "test", "mine", settings={"top": 3})
+    assert written.loc["sharpe", "ours_tradable"] == pytest.approx(account.headline()["sharpe"])
     assert (tmp_path / "out" / "names.csv").read_text() == "symbol\n'=1+1\n"
     page = (tmp_path / "out" / "index.html").read_text("utf-8")
     assert "paperdesk study toy --data test --set top=3 --quick" in page

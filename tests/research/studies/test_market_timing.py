@@ -9,9 +9,9 @@ from paperdesk.data.importer import import_data
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
+from paperdesk.research.studies import timing_measures as measures
 from paperdesk.research.studies.framework import Run, study
-from paperdesk.research.studies.market_timing import measures
-from paperdesk.research.studies.market_timing.paper import Case, paper_data
+from paperdesk.research.studies.market_timing import paper_data
 from paperdesk.signals.timing.model import TimingModel
 from tests.signals.timing.economy import MONTHLY, economy, released
 
@@ -28,7 +28,7 @@ def months_of(returns):
 
 def test_clark_west_on_a_worked_vector():
     forecasts = pd.DataFrame({"actual": [1, -2, 3, 0, 2], "mean": 0.0, "forecast": [0.5, -1, 1, 0.5, 1]})
-    assert measures.clark_west(*(forecasts[own] for own in forecasts)) == pytest.approx(
+    assert measures.clark_west(*(forecasts[name] for name in forecasts)) == pytest.approx(
         (3, 2.738613, 0.003085), abs=1e-6
     )
     assert measures.accuracy(forecasts)["r2"] == pytest.approx(0.638889, abs=1e-6)
@@ -93,7 +93,7 @@ def test_the_historical_means_figures_on_the_published_file(shared, workspace, d
         "fill": "same-close",
         "cost": "0bps",
     }
-    case = Case(Run("check", "index", workspace, jobs=1), "quarterly", ["eh"], {"month": 1}, options)
+    case = measures.Case(Run("check", "index", workspace, jobs=1), "quarterly", ["eh"], {"month": 1}, options)
     assert len(case.months["eh"]) == 767
     table = pd.read_csv(file, index_col="yyyymm").loc[194501:201812]
     premium = np.log1p(table["CRSP_SPvw" if dividends else "CRSP_SPvwx"]) - np.log1p(table["Rfree"])
@@ -107,16 +107,16 @@ def test_the_historical_means_figures_on_the_published_file(shared, workspace, d
 def test_the_study_finds_a_planted_signal_and_writes_every_table(workspace, tmp_path):
     tables = economy(signal=0.08)
     returns = tables["bars"].set_index("date")["close"].pct_change()
-    own = released(
+    series = released(
         pd.DataFrame({"crsp_spvw": returns, "crsp_spvwx": returns - 0.003, "usrec": 1.0 * (returns < 0)})
     )
-    macro = pd.concat([tables["macro"].query("not series.str.startswith('crsp')"), own])
+    macro = pd.concat([tables["macro"].query("not series.str.startswith('crsp')"), series])
     publish(workspace, tables | {"macro": macro})
     settings = {"learners": "ols4,nn3", "predictors": "all", "epochs": 2}
     found = study(
         "market-timing", "economy", quick=True, start="2002-01-01", settings=settings, jobs=1, out=tmp_path
     )
-    assert {own.stem for own in tmp_path.glob("*.csv")} >= {
+    assert {file.stem for file in tmp_path.glob("*.csv")} >= {
         *("headline", "accuracy", "performance", "moments", "decades", "risks", "costs", "bounds"),
         *("windows", "timing", "drivers", "importance", "dependence"),
     }

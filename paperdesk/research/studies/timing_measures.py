@@ -1,6 +1,9 @@
-"""The market-timing paper's measures of forecasts and of portfolios (its sections 2.5, 4.1, 4.3 and 4.4)."""
+"""The market-timing paper's measures (its sections 2.5, 4.1, 4.3 and 4.4), and the accounts measured."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,23 +15,73 @@ from paperdesk.reports.account import Account
 from paperdesk.reports.metrics import sharpe
 from paperdesk.reports.model_outputs import outputs_by_date
 from paperdesk.reports.significance import Inference, factor_loadings, newey_west
+from paperdesk.research.studies.framework import Run
 from paperdesk.signals.timing.model import MONTHS_HELD, OUTPUTS, TimingModel, fund_column
 from paperdesk.signals.timing.predictors import Months
+from paperdesk.strategies.market_timing import MarketTiming
 
 _LAGS = np.arange(1, 25)
 
 
+@dataclass(frozen=True)
+class Case:
+    """Its accounts run when first needed. Tables have a row a measure and a column a model."""
+
+    run: Run
+    name: str
+    learners: Sequence[str]  # with "eh", the benchmark
+    settings: Mapping[str, Any]
+    options: Mapping[str, Any]
+
+    def variant(self, name: str, settings: Mapping[str, Any] | None = None, **options: Any) -> "Case":
+        settings = {**self.settings, **(settings or {})}
+        return replace(self, name=name, settings=settings, options={**self.options, **options})
+
+    @cached_property
+    def model(self) -> TimingModel:
+        return MarketTiming(**self.settings).model()
+
+    @property
+    def market(self) -> Market:
+        return self.run.market_of(self.options["data"])
+
+    @cached_property
+    def accounts(self) -> dict[str, Account]:
+        accounts = {}
+        for learner in self.learners:
+            label, chosen = f"{self.name} {learner}".replace(" ", "-"), {**self.settings, "learner": learner}
+            accounts[learner] = self.run.backtest(label, "market-timing", chosen, **self.options)
+        return accounts
+
+    @cached_property
+    def months(self) -> dict[str, pd.DataFrame]:
+        return {learner: monthly_returns(account) for learner, account in self.accounts.items()}
+
+    @cached_property
+    def accuracy(self) -> pd.DataFrame:
+        forecasts = (rebalance_forecasts(each, self.model, self.market) for each in self.accounts.values())
+        return pd.DataFrame(map(accuracy, forecasts), list(self.accounts)).T
+
+    def table(self, measure: Callable[[pd.DataFrame], Mapping[str, float]]) -> pd.DataFrame:
+        return pd.DataFrame({learner: measure(months) for learner, months in self.months.items()})
+
+    def performance(self, within: pd.PeriodIndex | None = None) -> pd.DataFrame:
+        return self.table(lambda months: performance(months, self.months["eh"], self.model, within))
+
+    def sharpes(self) -> dict[str, float]:
+        return {learner: sharpe(months["excess"], 1) for learner, months in self.months.items()}
+
+    def by_period(self, periods: Mapping[str, pd.PeriodIndex]) -> dict[str, pd.DataFrame]:
+        return {f"{self.name} in {name}": self.performance(within) for name, within in periods.items()}
+
+
 def monthly_returns(account: Account) -> pd.DataFrame:
     """Columns return, excess and turnover, for each month after the one in which the account began."""
-    days = account.days
-    months = days.groupby(days.index.to_period("M")).agg(
-        {"equity": "last", "traded": "sum", "bill_rate": "last"}
-    )
-    returns = months["equity"].pct_change()
-    excess = returns - months["bill_rate"].shift() / 12
-    return pd.DataFrame(
-        {"return": returns, "excess": excess, "turnover": months["traded"] / months["equity"]}
-    )[1:]
+    days = account.days.to_period("M").groupby(level=0)
+    equity = days["equity"].last()
+    returns, bills = equity.pct_change(), days["bill_rate"].last().shift() / 12
+    turnover = days["traded"].sum() / equity
+    return pd.DataFrame({"return": returns, "excess": returns - bills, "turnover": turnover})[1:]
 
 
 def rebalance_forecasts(account: Account, model: TimingModel, market: Market) -> pd.DataFrame:
@@ -37,7 +90,7 @@ def rebalance_forecasts(account: Account, model: TimingModel, market: Market) ->
     rebalances = decisions[(decisions.index.month - model.month) % MONTHS_HELD[model.rebalance] == 0]
     view = MarketView(market, len(market.dates) - 1)
     column = fund_column(view, model.symbol)
-    outputs = [own[column] for own in outputs_by_date(account.workspace, rebalances, market).values()]
+    outputs = [row[column] for row in outputs_by_date(account.workspace, rebalances, market).values()]
     months = Months(view, column)
     following = pd.Series(months.excess_returns(), pd.DatetimeIndex(months.dates)).shift(-1)
     return pd.DataFrame(outputs, rebalances.index, OUTPUTS, float).assign(actual=following)
@@ -73,13 +126,11 @@ def performance(
     """
     horizon, power = 2 * MONTHS_HELD[model.rebalance], 1 - model.risk_aversion
     chosen = months.index if within is None else months.index.intersection(within)
-    own, others = (
-        utilities(account["return"], horizon, model.risk_aversion).reindex(chosen)
-        for account in (months, benchmark)
-    )
+    utility = utilities(months["return"], horizon, model.risk_aversion).reindex(chosen)
+    lead = utility - utilities(benchmark["return"], horizon, model.risk_aversion).reindex(chosen)
     return {
-        "cer": (power * own.mean()) ** (12 / horizon / power) - 1,
-        "cer_p": newey_west(own - others, horizon, "greater").p_value,
+        "cer": (power * utility.mean()) ** (12 / horizon / power) - 1,
+        "cer_p": newey_west(lead, horizon, "greater").p_value,
         "sharpe": sharpe(months.loc[chosen, "excess"], 1),
     }
 
@@ -110,10 +161,8 @@ def driver_regression(gains: pd.Series, driver: pd.Series, lags: int) -> dict[st
     """Both sides standardised, with Newey-West errors."""
     pair = pd.DataFrame({"gains": gains, "driver": driver}).dropna()
     pair = (pair - pair.mean()) / pair.std()
-    slope, p_value = factor_loadings(pair["gains"], pair[["driver"]], 1, lags).iloc[1][
-        ["estimate", "p_value"]
-    ]
-    return {"slope": slope, "p_value": p_value, "r2": slope**2, "months": len(pair)}
+    fit = factor_loadings(pair["gains"], pair[["driver"]], 1, lags).loc["driver"]
+    return {"slope": fit.estimate, "p_value": fit.p_value, "r2": fit.estimate**2, "months": len(pair)}
 
 
 def distance_correlation(a: Floats, b: Floats) -> float:

@@ -1,1 +1,0 @@
-"""Deep market timing."""
