@@ -29,6 +29,13 @@ from .api.results import orders as orders
 from .api.results import pnl as pnl
 from .api.results import positions as positions
 from .api.results import why as why
+from .brokers.port import BrokerAccount as BrokerAccount
+from .brokers.port import BrokerOrder as BrokerOrder
+from .brokers.port import Capabilities as Capabilities
+from .brokers.port import OrderRefusedError as OrderRefusedError
+from .brokers.port import OrderRequest as OrderRequest
+from .brokers.port import OutsideBroker as OutsideBroker
+from .brokers.port import Session as Session
 from .data.checks import check_data as check_data
 from .data.exporter import export_data as export_data
 from .data.exporter import list_data as list_data

@@ -10,7 +10,8 @@ import numpy as np
 from paperdesk.accounting.bookkeeper import BookKeeper
 from paperdesk.accounting.costs import Costs
 from paperdesk.accounting.records import Opening, Orders, Rules, Status
-from paperdesk.brokers.port import Broker, Execution
+from paperdesk.brokers.paper import PaperBroker
+from paperdesk.brokers.port import Execution
 from paperdesk.market.market import Market
 
 
@@ -25,9 +26,9 @@ class Report(NamedTuple):
 class OutsideKeeper(BookKeeper):
     """Set `reports`, by order id, before the open. Orders last one session, so none waits after it."""
 
-    def __init__(self, market: Market, broker: Broker, costs: Costs, rules: Rules, opening: Opening) -> None:
+    def __init__(self, market: Market, costs: Costs, rules: Rules, opening: Opening) -> None:
         # What is at the broker is out of reach of a split or a halt here.
-        super().__init__(market, broker, costs, rules, replace(opening, waiting=None))
+        super().__init__(market, PaperBroker(costs), costs, rules, replace(opening, waiting=None))
         self.reports: Mapping[int, Report] = {}
         self.margin_call: str | None = None
         self._sent = opening.waiting

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 import pandas as pd
 
+from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet
 from paperdesk.errors import InputError, counted
 from paperdesk.reports.account import Account
@@ -34,9 +35,9 @@ def delete_account(name: str, *, confirm: bool = False, home: Home = None) -> No
     """A live account's record cannot be made again, so deleting one needs `confirm`. Models and data stay."""
     with Ledger.open(Workspace.at(home)) as ledger, ledger.bulk_transaction():
         account = accounts.find_account(ledger, name)
-        if account.broker == "alpaca" and is_invested(ledger, account):
+        if is_outside(account.broker) and is_invested(ledger, account):
             raise InputError(
-                f"{name!r} has positions or open orders at Alpaca, which nothing would look after. "
+                f"{name!r} has positions or open orders at its broker, which nothing would look after. "
                 "Run `paperdesk account close` first, and delete it once it has closed."
             )
         if account.kind == "live" and not confirm:

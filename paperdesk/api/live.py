@@ -11,7 +11,8 @@ import pandas as pd
 
 from paperdesk.dates import to_date, utc_time
 from paperdesk.engine.records import ChangeKind
-from paperdesk.scheduler.control import request
+from paperdesk.scheduler.control import request, set_from
+from paperdesk.scheduler.outside.reconciliation import settle
 from paperdesk.scheduler.runner import Progress, Runner, only_runner
 from paperdesk.scheduler.status import account_status
 from paperdesk.store.ledger import Ledger
@@ -54,16 +55,12 @@ def set_account(
     **options: Any,
 ) -> pd.Series:
     """Change limits, costs or strategy settings from `start` on, or the next day. None restores a default."""
-    from paperdesk.scheduler.changes import set_from
-
     day = to_date(start) if start else None
     return pd.Series(set_from(Workspace.at(home), name, options, settings or {}, day), dtype=object)
 
 
 def settle_account(name: str, *, home: Home = None) -> pd.DataFrame:
-    """Accept what Alpaca holds, and lift the halt. Returns the positions that differed."""
-    from paperdesk.scheduler.outside.settling import settle
-
+    """Accept what the broker holds, and lift the halt. Returns the positions that differed."""
     with Ledger.open(workspace := Workspace.at(home)) as ledger:
         return settle(ledger, workspace, name)
 

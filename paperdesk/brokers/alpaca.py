@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import requests
@@ -12,14 +12,36 @@ from alpaca.common.enums import Sort
 from alpaca.common.exceptions import APIError
 from alpaca.trading.client import TradingClient
 from alpaca.trading.enums import OrderSide, QueryOrderStatus, TimeInForce
-from alpaca.trading.requests import GetCalendarRequest, GetOrdersRequest, MarketOrderRequest
+from alpaca.trading.requests import (
+    GetCalendarRequest,
+    GetOrdersRequest,
+    LimitOrderRequest,
+    MarketOrderRequest,
+)
 
+from paperdesk.brokers.port import (
+    BrokerAccount,
+    BrokerOrder,
+    Capabilities,
+    OrderRefusedError,
+    OrderRequest,
+    OrderStatus,
+    OutsideBroker,
+    Session,
+)
 from paperdesk.data.vendors.alpaca_client import connect, key_variables
 from paperdesk.data.vendors.network import Retrier, UnavailableError, connection_error, status_error
 from paperdesk.errors import InputError, PaperdeskError
 
 PAPER_URL = "https://paper-api.alpaca.markets"
-FINAL = ("filled", "canceled", "expired", "rejected", "replaced")
+# In any other status, of which Alpaca has a dozen, an order may still fill.
+_ENDED: dict[str, OrderStatus] = {
+    "filled": "filled",
+    "canceled": "cancelled",
+    "expired": "expired",
+    "rejected": "rejected",
+    "replaced": "replaced",
+}
 _LOOPBACK = re.compile(r"https?://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?")
 _NEW_YORK = ZoneInfo("America/New_York")
 _ORDERS_A_PAGE, _ACTIVITIES_A_PAGE = 500, 100
@@ -29,17 +51,12 @@ _ROUTINE = "FEE,CFEE,DIV,DIVNRA,DIVFEE,DIVFT,INT,PTC,PTR"
 Json = dict[str, Any]
 
 
-class RefusedError(PaperdeskError):
+class _RefusedError(PaperdeskError):
     """Alpaca understood the request and said no."""
 
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(f"Alpaca refused a request ({status}): {reason}")
         self.status, self.reason = status, reason
-
-
-class Session(NamedTuple):
-    open: datetime
-    close: datetime
 
 
 def address() -> str:
@@ -52,21 +69,24 @@ def address() -> str:
     return url
 
 
-class Alpaca:
-    def __init__(self, profile: str | None) -> None:
+class Alpaca(OutsideBroker):
+    name = "Alpaca"
+    supports = Capabilities(order_types=("market", "limit"))  # it has no fractional shorts
+
+    def __init__(self, profile: str | None = None) -> None:
+        super().__init__(profile)
         self._client = connect(TradingClient, address(), profile)
-        self._profile = profile
         self._retrier = Retrier()
 
-    def account(self) -> Json:
+    def account(self) -> BrokerAccount:
         try:
-            account: Json = self._ask(self._client.get_account)
-        except RefusedError as error:
+            account = self._ask(self._client.get_account)
+        except _RefusedError as error:
             raise InputError(
-                f"Alpaca refused the keys in {' and '.join(key_variables(self._profile))} ({error.status}). "
+                f"Alpaca refused the keys in {' and '.join(key_variables(self.profile))} ({error.status}). "
                 "Use a paper account's; resetting one replaces them."
             ) from None
-        return account
+        return BrokerAccount(account["id"], float(account["cash"]), is_paper=True)  # see `address`
 
     def now(self) -> datetime:
         return datetime.fromisoformat(self._ask(self._client.get_clock)["timestamp"])
@@ -80,92 +100,110 @@ class Alpaca:
 
     def positions(self) -> dict[str, float]:
         return {
-            own["symbol"]: abs(float(own["qty"])) * (-1 if own["side"] == "short" else 1)
-            for own in self._ask(self._client.get_all_positions)
+            held["symbol"]: abs(float(held["qty"])) * (-1 if held["side"] == "short" else 1)
+            for held in self._ask(self._client.get_all_positions)
         }
 
-    def orders(self, after: datetime | None = None) -> list[Json]:
-        """Those submitted after a time; without one, those still open."""
-        status = QueryOrderStatus.ALL if after else QueryOrderStatus.OPEN
-        found: dict[str, Json] = {}
+    def open_orders(self) -> list[BrokerOrder]:
+        return self._orders(QueryOrderStatus.OPEN, None)
+
+    def orders_since(self, time: datetime) -> list[BrokerOrder]:
+        return self._orders(QueryOrderStatus.ALL, time)
+
+    def _orders(self, status: QueryOrderStatus, after: datetime | None) -> list[BrokerOrder]:
+        found: dict[str, BrokerOrder] = {}
         while True:
             request = GetOrdersRequest(status=status, limit=_ORDERS_A_PAGE, after=after, direction=Sort.ASC)
             page, known = self._ask(self._client.get_orders, request), len(found)
-            found |= {order["id"]: order for order in page}
+            found |= {order["id"]: _order(order) for order in page}
             if len(page) < _ORDERS_A_PAGE or len(found) == known:
                 return list(found.values())
             # `after` is exclusive, and orders can share a time.
             after = datetime.fromisoformat(page[-1]["submitted_at"]) - timedelta(microseconds=1)
 
-    def find(self, client_id: str) -> Json | None:
+    def find(self, client_id: str) -> BrokerOrder | None:
         return self._retrier(lambda: self._find(client_id))
 
-    def submit(self, client_id: str, symbol: str, quantity: float) -> Json:
-        """A market order for the day. Where an answer is lost, the id is looked up before any resend."""
-        request = MarketOrderRequest(
-            symbol=symbol,
-            qty=abs(quantity),
-            side=OrderSide.BUY if quantity > 0 else OrderSide.SELL,
-            time_in_force=TimeInForce.DAY,
-            client_order_id=client_id,
+    def submit(self, request: OrderRequest) -> BrokerOrder:
+        """Where an answer is lost, the id is looked up before any resend."""
+        terms: Json = {
+            "symbol": request.symbol,
+            "qty": abs(request.quantity),
+            "side": OrderSide.BUY if request.quantity > 0 else OrderSide.SELL,
+            "time_in_force": TimeInForce.DAY,
+            "client_order_id": request.client_id,
+        }
+        limited = request.type == "limit"
+        order = (
+            LimitOrderRequest(**terms, limit_price=request.limit_price)
+            if limited
+            else MarketOrderRequest(**terms)
         )
         sent = False
 
-        def attempt() -> Json:
+        def attempt() -> BrokerOrder:
             nonlocal sent
-            if sent and (found := self._find(client_id)):
+            if sent and (found := self._find(request.client_id)):
                 return found
             sent = True
-            order: Json = _answer(self._client.submit_order, request)
-            return order
+            return _order(_answer(self._client.submit_order, order))
 
         try:
             return self._retrier(attempt)
-        except RefusedError:
+        except _RefusedError as error:
+            if error.status == 401:  # that is about the keys, not the order
+                raise
             # An earlier copy that arrived late gets this one refused: for its id, or for the shares it holds.
-            if found := self.find(client_id):
+            if found := self.find(request.client_id):
                 return found
-            raise
+            raise OrderRefusedError(error.reason) from None
 
     def cancel(self, order_id: str) -> None:
-        """Only a request: the order may still fill."""
         try:
             self._ask(self._client.cancel_order_by_id, order_id)
-        except RefusedError as error:
+        except _RefusedError as error:
             if error.status not in (404, 422):
                 raise
 
     def why_unshortable(self, symbol: str) -> str | None:
         try:
             asset = self._ask(self._client.get_asset, symbol)
-        except RefusedError:
+        except _RefusedError:
             return "Alpaca does not list it"
         if not (asset["tradable"] and asset["shortable"]):
             return "Alpaca does not allow it to be sold short"
         return "it is hard to borrow at Alpaca" if asset.get("borrow_status") == "hard_to_borrow" else None
 
-    def routine_cash(self, after: date) -> dict[str, float]:
-        """Alpaca's own fees and payments since that day, by their ids."""
+    def cash_postings(self, after: date) -> dict[str, float]:
         query: Json = {"activity_types": _ROUTINE, "after": str(after), "page_size": _ACTIVITIES_A_PAGE}
         found: dict[str, float] = {}
         while True:
             page = self._ask(self._client.get, "/account/activities", query)
-            found |= {own["id"]: float(own["net_amount"]) for own in page}
+            found |= {posting["id"]: float(posting["net_amount"]) for posting in page}
             if len(page) < _ACTIVITIES_A_PAGE:
                 return found
             query["page_token"] = page[-1]["id"]
 
-    def _find(self, client_id: str) -> Json | None:
+    def _find(self, client_id: str) -> BrokerOrder | None:
         try:
-            order: Json = _answer(self._client.get_order_by_client_id, client_id)
-        except RefusedError as error:
+            return _order(_answer(self._client.get_order_by_client_id, client_id))
+        except _RefusedError as error:
             if error.status == 404:
                 return None
             raise
-        return order
 
     def _ask(self, method: Callable[..., Any], *arguments: Any) -> Any:
         return self._retrier(lambda: _answer(method, *arguments))
+
+
+def _order(order: Json) -> BrokerOrder:
+    """One that was placed in Alpaca's app for a sum of money has no quantity."""
+    sign = 1 if order["side"] == "buy" else -1
+    quantity, filled = (sign * float(order[size] or 0) + 0.0 for size in ("qty", "filled_qty"))
+    status, price = _ENDED.get(order["status"], "open"), float(order["filled_avg_price"]) if filled else None
+    return BrokerOrder(
+        order["id"], order["client_order_id"], order["symbol"], quantity, status, filled, price
+    )
 
 
 def _answer(method: Callable[..., Any], *arguments: Any) -> Any:
@@ -183,4 +221,4 @@ def _answer(method: Callable[..., Any], *arguments: Any) -> Any:
         if response.status_code != 401:  # a proxy's page says nothing about the order
             raise UnavailableError(f"Alpaca answered {response.status_code}, not in its own format") from None
         reason = "unauthorized"
-    raise RefusedError(response.status_code, reason)
+    raise _RefusedError(response.status_code, reason)

@@ -16,7 +16,7 @@ from paperdesk.progress import say
 app = typer.Typer(name="account", help="Create and manage accounts.", no_args_is_help=True)
 
 ProfileOption = Annotated[
-    str | None, typer.Option(help="At Alpaca, use the keys in APCA_API_KEY_ID_PROFILE and its secret.")
+    str | None, typer.Option(help="An outside broker's login. At Alpaca: APCA_API_KEY_ID_PROFILE.")
 ]
 
 app.command("list", hidden=True)(accounts)  # as `data list` leads one to expect
@@ -68,7 +68,7 @@ def close(account: AccountArgument, form: FormatOption = Format.table) -> None:
 
 @app.command()
 def settle(account: AccountArgument, form: FormatOption = Format.table) -> None:
-    """Accept what Alpaca holds after a difference, and lift the halt."""
+    """Accept what the broker holds after a difference, and lift the halt."""
     show(paperdesk.settle_account(account), form)
     say("Settled. The next close books this, and trades to the target again.")
 

@@ -57,7 +57,7 @@ def _shared(
         Path | None, typer.Option(callback=_read_config, is_eager=True, help="Take options from a TOML file.")
     ] = None,
     broker: Annotated[
-        str | None, _option("paper (default), backtrader or, live, alpaca.", "Execution")
+        str | None, _option("paper (default), backtrader or, live, alpaca or FILE.py:Class.", "Execution")
     ] = None,
     fill: Annotated[
         str | None, _option("next-open (default), next-close or same-close.", "Execution")

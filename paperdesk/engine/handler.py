@@ -12,7 +12,7 @@ from paperdesk.accounting.bookkeeper import BookKeeper, needs_margin
 from paperdesk.accounting.outside_fills import OutsideKeeper
 from paperdesk.accounting.records import Opening
 from paperdesk.arrays import Floats
-from paperdesk.brokers.registry import connect
+from paperdesk.brokers.registry import is_outside, simulated_broker
 from paperdesk.engine.gates import Gates, ModelTooOldError, forecast_fault
 from paperdesk.engine.records import AccountState, Checkpoint, Incident, Journal, SizedTargets, Versions
 from paperdesk.engine.settings import AccountSettings
@@ -62,9 +62,14 @@ class DayHandler:
     ) -> None:
         checkpoint = checkpoint or first_checkpoint(settings)
         costs, rules = settings.costs(), settings.rules(strategy, market.about.frequency)
-        keeper = OutsideKeeper if settings.broker == "alpaca" else BookKeeper
         self.market, self.strategy, self.settings, self.versions = market, strategy, settings, versions
-        self.keeper = keeper(market, connect(settings.broker, costs), costs, rules, checkpoint.opening)
+        self.keeper = (
+            OutsideKeeper(market, costs, rules, checkpoint.opening)
+            if is_outside(settings.broker)
+            else BookKeeper(
+                market, simulated_broker(settings.broker, costs), costs, rules, checkpoint.opening
+            )
+        )
         self.forecasts = forecasts
         self._limits = limits = settings.limits()
         self.gates = Gates(market, limits, checkpoint.state)

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from datetime import date
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from paperdesk.accounting.costs import Costs, parse_cost
 from paperdesk.accounting.records import Rules
-from paperdesk.brokers.port import BrokerName
+from paperdesk.brokers.registry import broker_reference
 from paperdesk.dates import date_range, to_date
 from paperdesk.engine.limits import Limits
 from paperdesk.market.tables import Frequency
@@ -28,7 +28,7 @@ class AccountSettings(BaseModel):
     start: date | None = None
     end: date | None = None
     cash: float = Field(1_000_000, gt=0, le=1e13)
-    broker: BrokerName = "paper"
+    broker: Annotated[str, BeforeValidator(broker_reference)] = "paper"
     fill: FillTiming = "next-open"
     cost: str = "2bps"
     min_fee: float = Field(0, ge=0)
@@ -48,7 +48,7 @@ class AccountSettings(BaseModel):
     max_drawdown: float | None = Field(None, gt=0, lt=1)
     model_grace: int = Field(90, ge=0)  # days
     decide_now: bool = False
-    profile: str | None = None  # names the environment variables that hold Alpaca's keys
+    profile: str | None = None  # chooses among an outside broker's logins
     seed: int = Field(0, ge=0, lt=2**32)
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
 

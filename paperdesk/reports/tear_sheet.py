@@ -10,6 +10,7 @@ from urllib.parse import quote
 
 import pandas as pd
 
+from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import Version
 from paperdesk.dates import DateLike
 from paperdesk.errors import InputError, PaperdeskError
@@ -165,10 +166,10 @@ def _tiles(performance: Performance, unit: str) -> list[Tile]:
 
 
 def _costs(settings: Settings) -> dict[str, str]:
-    at_alpaca = settings["broker"] == "alpaca"
+    outside = is_outside(settings["broker"])
     return {
         "Fees": _fees(settings["cost"], settings["min_fee"], settings["max_fee"]),
-        "Slippage": "Alpaca's prices against the day's open" if at_alpaca else settings["slippage"],
+        "Slippage": "The broker's prices against the day's open" if outside else settings["slippage"],
         "Borrow": f"{settings['borrow']:.2%} a year",
     }
 

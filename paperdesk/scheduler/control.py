@@ -1,19 +1,28 @@
-"""Halting, resuming and closing. Each request is a change that the next day booked applies."""
+"""Halting, resuming, closing and changing a live account. The next day booked applies each request."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import date
+from typing import Any
 
-from paperdesk.engine.records import ChangeKind
+from paperdesk.brokers.registry import is_outside
+from paperdesk.engine.records import Change, ChangeKind
 from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.scheduler.changes import changes_by, check_broker_allows, settings_after
+from paperdesk.scheduler.failures import describe_error
+from paperdesk.scheduler.outside.order_manager import cancel_open_orders
+from paperdesk.scheduler.plan import Plan
 from paperdesk.store.accounts import RUNNING, AccountRecord, all_accounts, find_account
 from paperdesk.store.changes import add_change
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
 
+_FIXED = ("strategy", "data", "start", "end", "cash", "broker", "fill", "fractional", "decide_now")
 _ACTS_ON = {"halt": RUNNING, "resume": ("halted",), "close": ("active", "halted", "liquidated")}
 
 
 def live_accounts(ledger: Ledger, statuses: Sequence[str] = RUNNING) -> list[AccountRecord]:
-    return [own for own in all_accounts(ledger) if own.kind == "live" and own.status in statuses]
+    accounts = all_accounts(ledger)
+    return [account for account in accounts if account.kind == "live" and account.status in statuses]
 
 
 def find_live(ledger: Ledger, name: str, statuses: Sequence[str] = ()) -> AccountRecord:
@@ -34,16 +43,45 @@ def request(workspace: Workspace, kind: ChangeKind, name: str | None, reason: st
             for account in chosen:
                 add_change(ledger, account, kind, {"reason": reason} if kind == "halt" else {})
         for account in chosen:
-            if kind != "resume" and account.broker == "alpaca":
-                from paperdesk.scheduler.outside.desk import cancel_open_orders
-
+            if kind != "resume" and is_outside(account.broker):
                 try:
                     cancel_open_orders(ledger, account)
-                except PaperdeskError as error:
+                except Exception as error:  # a user's adapter may raise anything
                     failures.append(
-                        f"{account.name!r} sends no more orders, but those at Alpaca stay open until the "
-                        f"runner reaches it: {error}"
+                        f"{account.name!r} sends no more orders, but those at its broker stay open until "
+                        f"the runner reaches it: {describe_error(error)}"
                     )
     if failures:
         raise PaperdeskError(" ".join(failures))
     return [account.name for account in chosen]
+
+
+def set_from(
+    workspace: Workspace,
+    name: str,
+    options: Mapping[str, Any],
+    of_strategy: Mapping[str, Any],
+    day: date | None,
+) -> dict[str, Any]:
+    """Returns the new values. An option that is None goes back to its default."""
+    if fixed := [key for key in options if key in _FIXED]:
+        raise InputError(f"An account's {fixed[0]} cannot change. Create another account.")
+    if not (options or of_strategy):
+        raise InputError("Nothing to change. Give an option, such as --max-position 0.1 or --set top=5.")
+    with Ledger.open(workspace) as ledger:
+        account = find_live(ledger, name, RUNNING)
+        asked = Change(0, "set", {**options, "settings": dict(of_strategy)}, day, None)
+        wanted = settings_after(account, [*changes_by(ledger, account, day or date.min), asked])
+        settings = Plan.new(wanted, workspace).settings
+        check_broker_allows(settings)
+        stored = settings.model_dump(mode="json")
+        options = {key: stored[key] for key in options}
+        of_strategy = {key: stored["settings"][key] for key in of_strategy}
+        with ledger.transaction():
+            last_day = find_live(ledger, name, RUNNING).last_day
+            if day and last_day and day <= last_day:
+                raise InputError(
+                    f"{name!r} is booked through {last_day}, which cannot change. Give a later day."
+                )
+            add_change(ledger, account, "set", options | {"settings": of_strategy}, day)
+    return options | of_strategy

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Floats, Ints
+from paperdesk.brokers.registry import is_outside, outside_class
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.view import MarketView
 from paperdesk.scheduler.changes import check_broker_allows
+from paperdesk.scheduler.outside.reconciliation import first_link
 from paperdesk.scheduler.plan import Plan
-from paperdesk.source import can_be_reloaded
+from paperdesk.source import absolute_reference, can_be_reloaded
 from paperdesk.store.accounts import add_account, check_name
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.tickets import save_link
@@ -21,10 +23,11 @@ from paperdesk.workspace import Workspace
 
 def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> Plan:
     """With no start, the account's first day is the data's latest."""
-    if not can_be_reloaded(settings.strategy):
-        raise InputError(
-            "A live account reloads its strategy every day. Put the class at the top of a .py file."
-        )
+    for noun, reference in {"strategy": settings.strategy, "broker": settings.broker}.items():
+        if not can_be_reloaded(reference):
+            raise InputError(
+                f"A live account reloads its {noun} every day. Put the class at the top of a .py file."
+            )
     with Ledger.open(workspace) as ledger:
         check_name(ledger, name)
         plan, link = Plan.new(settings, workspace), None
@@ -34,11 +37,10 @@ def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> 
         plan = plan.with_settings(start=start)
         check_broker_allows(plan.settings)
         _check_trainable(plan)
-        if settings.broker == "alpaca":
-            from paperdesk.scheduler.outside.reconciling import first_link
-
+        if is_outside(settings.broker):
+            broker = absolute_reference(settings.broker, outside_class(settings.broker))
             link, cash = first_link(ledger, plan, "cash" in settings.model_fields_set)
-            plan = plan.with_settings(cash=cash)
+            plan = plan.with_settings(cash=cash, broker=broker)
         with ledger.transaction():
             stored = plan.settings.model_dump(mode="json")
             account = add_account(ledger, name, "live", plan.market.about.frequency, stored)

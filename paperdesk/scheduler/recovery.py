@@ -6,6 +6,7 @@ from datetime import date
 from functools import partial
 
 from paperdesk.accounting.records import Booking
+from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet
 from paperdesk.engine.handler import DayHandler, first_checkpoint
 from paperdesk.engine.records import Change, Checkpoint, Incident, Journal
@@ -83,8 +84,8 @@ class Recovery:
         if book.waiting and (halted or any(change.kind == "halt" for change in due)):
             book.withdraw(row, "cancelled", "the account was halted")
             state.owe_target()
-        # At Alpaca this session is over, so the closing orders wait for the day's decision.
-        if state.closing and not state.halted and account.broker != "alpaca":
+        # At an outside broker this session is over, so the closing orders wait for the day's decision.
+        if state.closing and not state.halted and not is_outside(account.broker):
             handler.keeper.flatten(row)
         return handler
 

@@ -3,6 +3,7 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from paperdesk.brokers.registry import is_outside
 from paperdesk.engine.records import Incident, Journal
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, counted
@@ -19,9 +20,9 @@ from paperdesk.workspace import Workspace
 
 def replay(plan: Plan, jobs: int | None = None) -> Journal:
     """Process the plan's days without touching the ledger. With no start, begin at the first decision."""
-    if plan.settings.broker == "alpaca":
+    if is_outside(plan.settings.broker):
         raise InputError(
-            "Alpaca cannot replay history. Leave out --broker, or use `paperdesk account create`."
+            "An outside broker cannot replay history. Leave out --broker, or use `paperdesk account create`."
         )
     market, handler, rows = plan.market, plan.handler(jobs=jobs), plan.rows()
     span = f"Data set {plan.settings.data!r} runs from {market.date(0)} to {market.date(-1)}"

@@ -10,6 +10,7 @@ import pandas as pd
 from filelock import FileLock, Timeout
 from loguru import logger
 
+from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import closes_around, last_closed_session
@@ -18,6 +19,7 @@ from paperdesk.scheduler.alerts import Alerts, heartbeat
 from paperdesk.scheduler.control import find_live, live_accounts
 from paperdesk.scheduler.data_feed import DataFeed, Snapshot
 from paperdesk.scheduler.failures import describe_error, log_error
+from paperdesk.scheduler.outside.account_run import OutsideAccountRun
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.recovery import Recovery
 from paperdesk.store.accounts import AccountRecord, account_by_id
@@ -117,16 +119,14 @@ class Runner:
         return [own for own in live_accounts(ledger) if names is None or own.name in names]
 
     def _check_clock(self, account: AccountRecord) -> None:
-        if self._as_of and account.broker == "alpaca":
-            raise InputError(f"{account.name!r} trades at Alpaca, which has no past. Run it without --as-of.")
+        if self._as_of and is_outside(account.broker):
+            raise InputError(
+                f"{account.name!r} trades at an outside broker, in real time. Run it without --as-of."
+            )
 
     def _run(self, ledger: Ledger, account: AccountRecord, feed: DataFeed, dry: bool = False) -> AccountRun:
         recovery = Recovery(ledger, self.workspace, account, feed.markets, self._make_handler)
-        if account.broker != "alpaca":
-            return AccountRun(recovery, dry)
-        from paperdesk.scheduler.outside.account_run import OutsideAccountRun
-
-        return OutsideAccountRun(recovery, dry)
+        return (OutsideAccountRun if is_outside(account.broker) else AccountRun)(recovery, dry)
 
     def _serve(self, ledger: Ledger, account: AccountRecord, feed: DataFeed) -> Progress:
         run, changes = self._run(ledger, account, feed), last_change(ledger, account)
@@ -137,7 +137,7 @@ class Runner:
         except Exception as failure:
             error = log_error(account.name, failure)
         try:
-            if not (self._as_of and account.broker == "alpaca"):
+            if not (self._as_of and is_outside(account.broker)):
                 with ledger.transaction():
                     self._record(ledger, run, data, changes, Trouble("error", error) if error else trouble)
             account = account_by_id(ledger, account.id)
@@ -176,7 +176,7 @@ def _plan(
         times.append(max(run.come_back, now + timedelta(minutes=1)))
     if trouble and kind != "retraining":  # which is tried again with the next decision
         times.append(next_retry(last_run, now))
-    if kind == "error" and run.account.broker == "alpaca":
+    if kind == "error" and is_outside(run.account.broker):
         times.append(now + _BROKER_RETRY)
     patient_until = patience_ends(calendar, last_run, run.account.last_day) if kind in MAY_PASS else None
     return last_run.date(), min(times), patient_until or now

@@ -69,7 +69,7 @@ def check_login(ledger: Ledger, login: str, account_id: int = 0) -> None:
     )
     if other is not None:
         raise InputError(
-            f"Account {other!r} already trades this Alpaca login. Open another paper account at Alpaca, "
+            f"Account {other!r} already trades this login. Open another paper account at the broker, "
             "and name its keys with --profile."
         )
 
@@ -83,3 +83,12 @@ def save_link(ledger: Ledger, account: AccountRecord, link: Link) -> None:
         "VALUES (?, ?, ?, ?, ?, ?)",
         [account.id, link.login, link.cash, link.agreed_at.isoformat(), *lists],
     )
+
+
+def last_positions(ledger: Ledger, account: AccountRecord) -> dict[str, float]:
+    """Shares by symbol, as the last booked day left them."""
+    rows = ledger.execute(
+        "SELECT symbol, sum(quantity) FROM positions WHERE account_id = ? AND date = ? GROUP BY symbol",
+        [account.id, str(account.last_day)],
+    )
+    return dict(rows.fetchall())

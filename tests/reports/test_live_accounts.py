@@ -140,4 +140,4 @@ def test_alpacas_flips_partial_fills_and_settlements_tie(workspace, monkeypatch)
     assert len(flip) == 2
     assert account.why("A", days[2])["filled"].iloc[0] == flip["quantity"].sum()
     assert "expired" in account.why("C", days[1])["answer"].iloc[0]
-    assert "Alpaca" in paperdesk.report(account).facts["Slippage"]
+    assert "broker" in paperdesk.report(account).facts["Slippage"]

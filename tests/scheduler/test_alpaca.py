@@ -239,7 +239,7 @@ def test_a_reset_halts_and_settling_moves_to_the_new_account(world, server, crea
     server.account, server.keys["APCA-API-KEY-ID"] = Account(), "new-key"
     assert "refused the keys" in paperdesk.run_once(now=world.go_to(f"{DAYS[2]} 17:00"))["error"].item()
     monkeypatch.setenv("APCA_API_KEY_ID", "new-key")
-    assert "another Alpaca account" in paperdesk.run_once(now=world.now)["error"].item()
+    assert "another account at Alpaca" in paperdesk.run_once(now=world.now)["error"].item()
     assert books().account["status"] == "halted"
     assert paperdesk.settle_account("live")["alpaca"].tolist() == [0]
     assert run(3, 4)["status"] == "active"
@@ -296,7 +296,7 @@ def test_a_profile_set_from_a_later_day_leaves_todays_keys_in_use(server, create
 
 def test_what_it_refuses(server, create, monkeypatch, workspace):
     create()
-    with pytest.raises(InputError, match="'live' already trades this Alpaca login"):
+    with pytest.raises(InputError, match="'live' already trades this login"):
         create(name="second")
     with pytest.raises(InputError, match="APCA_API_KEY_ID_OTHER"):
         create(name="second", profile="other")

@@ -171,6 +171,7 @@ class Trading:
         order = {"id": str(uuid4()), "client_order_id": client_id, "symbol": symbol, "qty": f"{size:g}"}
         order |= {"side": body["side"], "status": "accepted", "filled_qty": "0", "filled_avg_price": None}
         order |= {"submitted_at": submitted.isoformat(), "session": f"{day:%F}"}
+        order["limit_price"] = body.get("limit_price")
         account.orders.append(order)
         return 200, dict(order)
 
@@ -196,6 +197,9 @@ class Trading:
                 bars, order["status"] = self.world.bars[symbol], "new"
                 if day in bars.index and (size := int(float(order["qty"]) * self.partial.get(symbol, 1))):
                     price, signed = float(bars.loc[day, "open"]), size if order["side"] == "buy" else -size
+                    if order["limit_price"] and (price - float(order["limit_price"])) * signed > 0:
+                        order["status"] = "new" if now < closes else "expired"
+                        continue
                     account.positions[symbol] = account.positions.get(symbol, 0) + signed
                     account.cash -= signed * price
                     order |= {"filled_qty": str(size), "filled_avg_price": str(price)}
@@ -244,7 +248,7 @@ def serving_trades(world, monkeypatch):
             monkeypatch.setenv(header.replace("-", "_"), value)
         monkeypatch.setenv("PAPERDESK_RETRY_SECONDS", "0.001")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        monkeypatch.setattr("paperdesk.scheduler.outside.desk.POLL_SECONDS", 0)
+        monkeypatch.setattr("paperdesk.scheduler.outside.order_manager.POLL_SECONDS", 0)
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield trading

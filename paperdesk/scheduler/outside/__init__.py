@@ -1,1 +1,1 @@
-"""Accounts that trade at Alpaca: sending orders, collecting fills, and reconciling."""
+"""Accounts that trade at an outside broker: sending orders, collecting fills, and reconciling."""

@@ -1,4 +1,4 @@
-"""The turn of an account at Alpaca: collect its fills, book and reconcile its days, and send its orders."""
+"""The turn of an account at an outside broker: collect fills, book and reconcile days, and send orders."""
 
 from dataclasses import replace
 from datetime import date
@@ -12,37 +12,34 @@ from paperdesk.market.market import Market
 from paperdesk.scheduler.account_run import AccountRun, Trouble
 from paperdesk.scheduler.changes import current_settings
 from paperdesk.scheduler.data_feed import Snapshot
-from paperdesk.scheduler.outside.desk import Desk
-from paperdesk.scheduler.outside.reconciling import compare
-from paperdesk.scheduler.outside.tickets import reports_of, size_entries, tickets_for
+from paperdesk.scheduler.outside.order_manager import OrderManager
+from paperdesk.scheduler.outside.reconciliation import compare
 from paperdesk.scheduler.plan import Plan
 from paperdesk.store.changes import add_change
 from paperdesk.store.checkpoints import load_checkpoint
 from paperdesk.store.tickets import Link, Ticket, load_link, save_link, save_tickets
-
-_REMEDY = "Look at it in Alpaca's app, then run `paperdesk account settle`."
 
 
 class OutsideAccountRun(AccountRun):
     _agreed: Link | None = None  # once the books have been reconciled
 
     @cached_property
-    def _desk(self) -> Desk:
-        return Desk(self._ledger, self.account)
+    def _manager(self) -> OrderManager:
+        return OrderManager(self._ledger, self.account)
 
     def run(self, data: Snapshot) -> Trouble | None:
         self._check_login()
-        self._desk.collect()
+        self._manager.collect()
         trouble = super().run(data)
         if not self._dry and (day := self.account.last_day):
-            self.come_back = self._desk.send(day, partial(self._sized_entries, data, day))
+            self.come_back = self._manager.send(day, partial(self._sized_entries, data, day))
         return trouble
 
     def _check_login(self) -> None:
         """Under another login nothing is booked: the keys may be the wrong ones, and the fills real."""
-        if self._desk.has_same_login():
+        if self._manager.has_same_login():
             return
-        reason = "The keys now open another Alpaca account, as after a reset"
+        reason = f"The keys now open another account at {self._manager.broker.name}, as after a reset"
         if self.account.status != "halted":
             with self._ledger.transaction():
                 add_change(self._ledger, self.account, "halt", {"reason": reason})
@@ -54,15 +51,15 @@ class OutsideAccountRun(AccountRun):
         return self._recovery.begin(market, rows[0])
 
     def _process(self, handler: DayHandler, row: int) -> None:
-        """Book what Alpaca filled. Only a day whose orders can still reach the next session decides."""
-        desk, keeper, gates, market = self._desk, handler.keeper, handler.gates, handler.market
+        """Book what the broker filled. Only a day whose orders can still reach the next session decides."""
+        manager, keeper, gates, market = self._manager, handler.keeper, handler.gates, handler.market
         assert isinstance(keeper, OutsideKeeper)
         if not self._dry:
-            desk.end("its session had passed before it could be sent")
-        if any(ticket.status in ("unsent", "canceled", "lost") for ticket in desk.tickets):
+            manager.end("its session had passed before it could be sent")
+        if any(ticket.status in ("unsent", "cancelled", "lost") for ticket in manager.tickets):
             gates.state.owe_target()
-        keeper.reports = reports_of(desk.tickets)
-        symbols = {ticket.order_id: ticket.symbol for ticket in desk.tickets}
+        keeper.reports = manager.reports()
+        symbols = {ticket.order_id: ticket.symbol for ticket in manager.tickets}
         if short := [
             f"{symbols[order_id]} ({report.reason})"
             for order_id, report in keeper.reports.items()
@@ -70,7 +67,7 @@ class OutsideAccountRun(AccountRun):
         ]:
             gates.note(Incident(row, "unfilled", f"Not filled in full: {listed(short)}."))
         day = market.date(row)
-        if row == len(market.days) - 1 and desk.is_in_time(day):
+        if row == len(market.days) - 1 and manager.is_in_time(day):
             handler.process(row, self._reconcile)
         else:
             missed = Incident(row, "missed", f"{day} was booked too late for its orders to be sent.")
@@ -85,9 +82,12 @@ class OutsideAccountRun(AccountRun):
             return
         book, symbols = keeper.book, handler.market.tickers(row)
         ours = dict(zip(symbols[book.held].tolist(), book.shares[book.held].tolist(), strict=True))
-        found = compare(self._desk, ours)
+        found = compare(self._manager, ours)
         if found.differences:
-            message = f"Alpaca differs from the ledger: {'; '.join(found.differences)}. {_REMEDY}"
+            message = (
+                f"The account at {self._manager.broker.name} differs from the ledger: "
+                f"{'; '.join(found.differences)}. Look at it there, then run `paperdesk account settle`."
+            )
             gates.halt(Incident(row, "reconcile", message))
             return
         self._agreed = found.theirs
@@ -95,15 +95,15 @@ class OutsideAccountRun(AccountRun):
             gates.halt(Incident(row, "margin", keeper.margin_call), flatten=True)
 
     def _record(self, handler: DayHandler, row: int) -> None:
-        ledger, account, desk, market = self._ledger, self.account, self._desk, handler.market
+        ledger, account, manager, market = self._ledger, self.account, self._manager, handler.market
         if account.status == "closed":
             return
         link = load_link(ledger, account)  # a settlement may have replaced it meanwhile
-        desk.link = self._agreed or replace(link, cash=link.cash - desk.spent)
-        save_link(ledger, account, desk.link)
-        prefix = f"{desk.prefix}{market.date(row):%Y%m%d}"
-        desk.tickets = list(tickets_for(handler.keeper.book, market.tickers(row).tolist(), prefix))
-        save_tickets(ledger, account, desk.tickets)
+        manager.link = self._agreed or replace(link, cash=link.cash - manager.spent)
+        save_link(ledger, account, manager.link)
+        symbols = market.tickers(row).tolist()
+        manager.tickets = list(manager.tickets_for(handler.keeper.book, symbols, market.date(row)))
+        save_tickets(ledger, account, manager.tickets)
 
     def _sized_entries(self, data: Snapshot, day: date) -> list[Ticket]:
         ledger, account, recovery = self._ledger, self.account, self._recovery
@@ -111,4 +111,4 @@ class OutsideAccountRun(AccountRun):
         plan = Plan.stored(current_settings(ledger, account), recovery.workspace, market)
         checkpoint = load_checkpoint(ledger, account, market)
         assert checkpoint
-        return size_entries(self._desk.tickets, checkpoint.opening, plan, self._desk.alpaca.why_unshortable)
+        return self._manager.size_entries(checkpoint.opening, plan)

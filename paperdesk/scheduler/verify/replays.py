@@ -6,6 +6,7 @@ from datetime import date
 from functools import partial
 from uuid import uuid4
 
+from paperdesk.brokers.registry import is_outside
 from paperdesk.engine.handler import DayHandler, Forecasts
 from paperdesk.engine.records import Checkpoint, Incident
 from paperdesk.market.view import MarketView
@@ -34,7 +35,7 @@ class Variant:
 def replay(history: History, scratch: Ledger, variant: Variant) -> Record:
     """Into a new account of the scratch ledger."""
     account = history.account
-    stored = account.settings | {"broker": "paper" if account.broker == "alpaca" else account.broker}
+    stored = account.settings | {"broker": "paper" if is_outside(account.broker) else account.broker}
     copy = add_account(scratch, uuid4().hex, "live", account.frequency, stored)
     for change in changes_of(history.ledger, account):
         kind, details = change.kind, change.details
