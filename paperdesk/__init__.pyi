@@ -29,6 +29,7 @@ from .api.results import orders as orders
 from .api.results import pnl as pnl
 from .api.results import positions as positions
 from .api.results import why as why
+from .brokers.contract import BrokerContract as BrokerContract
 from .brokers.port import BrokerAccount as BrokerAccount
 from .brokers.port import BrokerOrder as BrokerOrder
 from .brokers.port import Capabilities as Capabilities

@@ -1,6 +1,8 @@
 """Accounts at Alpaca, through its real SDK, against the stand-in."""
 
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import pandas as pd
 import pytest
@@ -274,6 +276,20 @@ def test_a_halt_lifted_before_the_next_run_still_cancels_the_whole_decision(serv
     run(3)
     assert held(server)["A"] < 0
     assert books().days["equity"].tolist() == pytest.approx(books("paper").days["equity"].tolist())
+
+
+def test_tickets_with_the_statuses_that_version_0_2_stored_go_on(server, create, run, workspace):
+    create({0: dict.fromkeys("ABC", 0.2)})
+    run(0)
+    server.account.orders[0]["status"] = "canceled"
+    with closing(sqlite3.connect(workspace.ledger)) as ledger, ledger:
+        stored = zip(("canceled", "accepted", "partially_filled"), "ABC", strict=True)
+        ledger.executemany("UPDATE tickets SET status = ? WHERE symbol = ?", stored)
+    run(1)
+    assert books().orders["status"].tolist()[:4] == ["cancelled", "filled", "filled", "open"]
+    run(2)
+    assert held(server) == ours()
+    assert list(ours()) == ["A", "B", "C"]
 
 
 def test_a_dry_run_shows_the_orders_and_sends_nothing(world, server, create, run):
