@@ -53,7 +53,7 @@ def test_it_trades_through_kills_as_the_paper_broker_does(create, exchange, frac
         now = exchange(moment)
         kills += next(n for n in count() if not crashes.was_killed(crashes.start_child(now, n)))
     assert kills >= 20
-    assert paperdesk.verify("live").empty
+    assert paperdesk.verify("live")["detail"].tolist() == []
     create("paper", "paper", fractional=fractional)
     paperdesk.run_once(DAYS[3], account="paper")
     assert_same_books(books(), books("paper"), ["positions", "targets"])
@@ -97,7 +97,7 @@ def test_a_moved_file_stops_orders_but_not_a_halt_or_verify(create, exchange, tm
         crashes.run(now := exchange(moment))
     (tmp_path / "mine.py").rename(tmp_path / "mine2.py")
     assert "Did you mean 'mine2.py'" in paperdesk.run_once(now=now)["error"].item()
-    assert paperdesk.verify("live").empty
+    assert paperdesk.verify("live")["detail"].tolist() == []
     with pytest.raises(paperdesk.PaperdeskError, match="sends no more orders"):
         paperdesk.halt("live")
     assert books().account["status"] == "halted"
