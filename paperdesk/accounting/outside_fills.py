@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from math import isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -37,18 +36,24 @@ class OutsideKeeper(BookKeeper):
         super().open(row, False)
         if sent := self._sent:
             self._sent = None
-            for index in range(len(sent.ids)):
-                self._book_report(row, sent.take(np.array([index])))
+            self._book_reports(row, sent)
 
-    def _book_report(self, row: int, order: Orders) -> None:
-        report = self.reports[int(order.ids[0])]
-        opened = float(self._market.panel("open")[row, order.columns[0]])
-        for shares, paid in report.fills:
-            quantity, price = np.array([shares]), np.array([paid])
-            quote = price if isnan(opened) else np.array([opened])
-            self.book.fill(row, order, quantity, quote, Execution(price, self._costs.fee(quantity, price)))
-            order.unfilled = order.unfilled - quantity
-        self.book.settle(row, order, report.status, report.reason)
+    def _book_reports(self, row: int, sent: Orders) -> None:
+        """In one batch, as a replay books them, so that both round alike. A flip's entry starts another."""
+        reports = [self.reports[order_id] for order_id in sent.ids.tolist()]
+        fills = np.array([(n, *fill) for n, report in enumerate(reports) for fill in report.fills])
+        unfilled = sent.unfilled.copy()
+        for batch in np.split(fills, np.flatnonzero(np.diff(fills[:, 0]) == 0) + 1) if len(fills) else ():
+            which, quantity, price = batch[:, 0].astype(np.intp), batch[:, 1], batch[:, 2]
+            opens = self._market.panel("open")[row, sent.columns[which]]
+            execution = Execution(price, self._costs.fee(quantity, price))
+            self.book.fill(
+                row, sent.take(which), quantity, np.where(np.isnan(opens), price, opens), execution
+            )
+            unfilled[which] -= quantity
+        left = replace(sent, unfilled=unfilled)
+        for n, report in enumerate(reports):
+            self.book.settle(row, left.take(np.array([n])), report.status, report.reason)
 
     def _liquidate(self, row: int, reason: str) -> None:
         self.margin_call = reason
