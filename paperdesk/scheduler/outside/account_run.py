@@ -1,6 +1,5 @@
 """The turn of an account at an outside broker: collect fills, book and reconcile days, and send orders."""
 
-from dataclasses import replace
 from datetime import date
 from functools import cached_property, partial
 
@@ -17,7 +16,8 @@ from paperdesk.scheduler.outside.reconciliation import compare
 from paperdesk.scheduler.plan import Plan
 from paperdesk.store.changes import add_change
 from paperdesk.store.checkpoints import load_checkpoint
-from paperdesk.store.tickets import Link, Ticket, load_link, save_link, save_tickets
+from paperdesk.store.tables import Link, Ticket
+from paperdesk.store.tickets import load_link, save_link, save_tickets
 
 
 class OutsideAccountRun(AccountRun):
@@ -98,12 +98,13 @@ class OutsideAccountRun(AccountRun):
         ledger, account, manager, market = self._ledger, self.account, self._manager, handler.market
         if account.status == "closed":
             return
-        link = load_link(ledger, account)  # a settlement may have replaced it meanwhile
-        manager.link = self._agreed or replace(link, cash=link.cash - manager.spent)
+        manager.link = self._agreed or load_link(ledger, account)  # a settlement may have replaced it
+        if not self._agreed:
+            manager.link.cash -= manager.spent
         save_link(ledger, account, manager.link)
         symbols = market.tickers(row).tolist()
         manager.tickets = list(manager.tickets_for(handler.keeper.book, symbols, market.date(row)))
-        save_tickets(ledger, account, manager.tickets)
+        save_tickets(ledger, manager.tickets)
 
     def _sized_entries(self, data: Snapshot, day: date) -> list[Ticket]:
         ledger, account, recovery = self._ledger, self.account, self._recovery

@@ -22,7 +22,8 @@ from paperdesk.scheduler.plan import Plan
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.changes import changes_of
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.tickets import Ticket, load_link, open_tickets, save_tickets
+from paperdesk.store.tables import Ticket
+from paperdesk.store.tickets import load_link, open_tickets, save_tickets
 
 _LAST_CALL = timedelta(minutes=2)  # before the close: a later order could be queued for the next day
 _EXITS_WAIT = timedelta(minutes=15)  # after the open, before entries go without a halted stock's exit
@@ -183,7 +184,7 @@ class OrderManager:
     def _save(self, tickets: list[Ticket]) -> None:
         if tickets:
             with self._ledger.transaction():
-                save_tickets(self._ledger, self._account, tickets)
+                save_tickets(self._ledger, tickets)
 
     def tickets_for(self, book: Book, symbols: Sequence[str], day: date) -> Iterator[Ticket]:
         """Of the waiting orders. Where the broker takes no flip, that is an exit and then an entry."""
@@ -195,8 +196,14 @@ class OrderManager:
                 leaving = 0.0
             for leg, shares in (("exit", leaving), ("entry", quantity - leaving)):
                 if shares:
-                    client_id = f"{self.prefix}{day:%Y%m%d}-{symbol}-{leg}"
-                    yield Ticket(int(order_id), leg, client_id, symbol, float(shares))
+                    yield Ticket(
+                        account_id=self._account.id,
+                        order_id=int(order_id),
+                        leg=leg,
+                        client_id=f"{self.prefix}{day:%Y%m%d}-{symbol}-{leg}",
+                        symbol=symbol,
+                        quantity=float(shares),
+                    )
 
     def size_entries(self, opening: Opening, plan: Plan) -> list[Ticket]:
         """Drop the planned entries that cannot be made, and shrink the rest to the room that exits leave."""

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from math import isnan
 
@@ -20,7 +20,8 @@ from paperdesk.scheduler.plan import Plan
 from paperdesk.store.accounts import RUNNING, AccountRecord, account_by_id
 from paperdesk.store.changes import add_change, changes_of
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.tickets import Link, check_login, last_positions, save_link
+from paperdesk.store.tables import Link
+from paperdesk.store.tickets import check_login, last_positions, save_link
 from paperdesk.workspace import Workspace
 
 _LATE_POSTING = timedelta(days=10)  # a fee can appear days after its date
@@ -52,7 +53,7 @@ class Comparison:
 def _current_link(broker: OutsideBroker) -> Link:
     account, now = paper_account(broker), broker.now()
     paid = broker.cash_postings((now - _LATE_POSTING).date())
-    return Link(account.id, account.cash, now, sorted(paid), {})
+    return Link(login=account.id, cash=account.cash, agreed_at=now, activities=sorted(paid), ignored={})
 
 
 def first_link(ledger: Ledger, plan: Plan, cash_given: bool) -> tuple[Link, float]:
@@ -87,6 +88,7 @@ def compare(manager: OrderManager, ours: Mapping[str, float]) -> Comparison:
         s: (ours.get(s, 0.0), positions.get(s, 0.0) - ignored.get(s, 0.0))
         for s in sorted({*ours, *positions})
     }
+    current.ignored = ignored
     gap = current.cash - (link.cash - manager.spent)
     tolerance = _CASH_TOLERANCE + sum(_A_FILL + _A_SHARE * abs(ticket.filled) for ticket in manager.tickets)
     if abs(gap) > tolerance:
@@ -98,7 +100,7 @@ def compare(manager: OrderManager, ours: Mapping[str, float]) -> Comparison:
 
     traded = [order for order in foreign(broker.orders_since(link.agreed_at)) if order.filled]
     return Comparison(
-        replace(current, ignored=ignored),
+        current,
         {symbol: pair for symbol, pair in both.items() if abs(pair[0] - pair[1]) > _SHARE_TOLERANCE},
         gap if abs(gap) > tolerance else 0.0,
         [_describe(order.quantity, order.symbol) for order in foreign(broker.open_orders())],
@@ -127,7 +129,7 @@ def settle(ledger: Ledger, workspace: Workspace, name: str) -> pd.DataFrame:
     found = compare(manager, _expected_shares(ledger, account, manager, market))
     if found.open_orders:
         raise InputError(f"Cancel these at {manager.broker.name} first: {listed(found.open_orders)}.")
-    adopted, ignored, rows = {}, dict(found.theirs.ignored), []
+    adopted, ignored, rows = {}, found.theirs.ignored, []
     for symbol, (ours, theirs) in found.shares.items():
         column = market.column(symbol, market.days[-1])
         if column is None or column in market.end_rows or (not ours and isnan(market.close[-1, column])):
@@ -139,8 +141,8 @@ def settle(ledger: Ledger, workspace: Workspace, name: str) -> pd.DataFrame:
     with ledger.transaction():
         if account_by_id(ledger, account.id).last_day != account.last_day:
             raise PaperdeskError("A day was booked in the meantime. Run the command again.")
-        link = replace(found.theirs, cash=found.theirs.cash + manager.spent, ignored=ignored)
-        save_link(ledger, account, link)
+        found.theirs.cash += manager.spent
+        save_link(ledger, account, found.theirs)
         add_change(ledger, account, "settle", {"positions": adopted})
     return pd.DataFrame(
         rows, columns=["symbol", "ledger", manager.broker.name.lower().removeprefix("the "), "result"]
