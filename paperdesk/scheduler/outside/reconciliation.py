@@ -117,10 +117,8 @@ def settle(ledger: Ledger, workspace: Workspace, name: str) -> pd.DataFrame:
     account = find_live(ledger, name, RUNNING)
     if not is_outside(account.broker) or account.status != "halted":
         raise InputError(f"{name!r} has not halted at an outside broker, so there is nothing to settle.")
-    market, manager = (
-        Market(DataSet(workspace, account.data).version(), account.last_day),
-        OrderManager(ledger, account),
-    )
+    market = Market(DataSet(workspace, account.data).version(), account.last_day)
+    manager = OrderManager(ledger, account)
     if not manager.has_same_login():
         unfinished = [ticket for ticket in manager.tickets if ticket.status != "filled"]
         manager.give_up(unfinished, "lost", f"the account at {manager.broker.name} was replaced")
@@ -144,9 +142,8 @@ def settle(ledger: Ledger, workspace: Workspace, name: str) -> pd.DataFrame:
         found.theirs.cash += manager.spent
         save_link(ledger, account, found.theirs)
         add_change(ledger, account, "settle", {"positions": adopted})
-    return pd.DataFrame(
-        rows, columns=["symbol", "ledger", manager.broker.name.lower().removeprefix("the "), "result"]
-    )
+    broker = manager.broker.name.lower().removeprefix("the ")
+    return pd.DataFrame(rows, columns=["symbol", "ledger", broker, "result"])
 
 
 def _expected_shares(
