@@ -164,7 +164,9 @@ def test_after_an_outage_it_records_the_gap_and_trades_to_the_current_target(ser
     assert books().incidents.query("kind == 'missed'")["date"].tolist() == DAYS[2:4]
     assert books().decisions["date"].tolist() == [DAYS[0], DAYS[1], DAYS[4]]
     assert set(books().fills["date"]) == {DAYS[1], DAYS[2], DAYS[5]}
-    assert not any("0302" in own["client_order_id"] and own["symbol"] == "D" for own in server.account.orders)
+    assert not any(
+        "0302" in order["client_order_id"] and order["symbol"] == "D" for order in server.account.orders
+    )
     assert list(held(server)) == list(ours()) == ["C"]
     causes = paperdesk.verify("live").set_index("cause")
     assert causes.loc["a missed day", "date"] == pd.Timestamp(DAYS[2])

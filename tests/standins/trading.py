@@ -67,7 +67,7 @@ class Trading:
         """The status and the body; no status where the connection drops."""
         with self.lock:
             self.requests.append(f"{method} {path}")
-            fault = next((own for own in self.faults if self.requests[-1].startswith(own[0])), None)
+            fault = next((fault for fault in self.faults if self.requests[-1].startswith(fault[0])), None)
             if fault:
                 self.faults.remove(fault)
             if not fault or str(fault[1]).startswith("late "):
@@ -91,7 +91,7 @@ class Trading:
         if method == "POST":
             return self._place(body)
         if method == "DELETE":
-            order = next(own for own in account.orders if own["id"] == last)
+            order = next(order for order in account.orders if order["id"] == last)
             if order["status"] not in ACTIVE:
                 return _no(422, "order is not cancelable")
             order["status"] = "canceled"
@@ -100,7 +100,9 @@ class Trading:
             borrow = "hard_to_borrow" if last in self.unshortable else "easy_to_borrow"
             return 200, {"symbol": last, "tradable": True, "shortable": True, "borrow_status": borrow}
         if last == "orders:by_client_order_id":
-            found = [own for own in account.orders if own["client_order_id"] == query["client_order_id"]]
+            found = [
+                order for order in account.orders if order["client_order_id"] == query["client_order_id"]
+            ]
             return (200, found[-1]) if found else _no(404, "order not found")
         return 200, getattr(self, f"_get_{last}")(query)
 
@@ -116,8 +118,8 @@ class Trading:
         days = self.world.bars["SPY"].loc[query["start"] : query["end"]].index
         times = [[f"{pd.Timestamp(t).tz_convert(NEW_YORK):%R}" for t in self._hours[day]] for day in days]
         return [
-            {"date": f"{day:%F}", "open": own[0], "close": own[1]}
-            for day, own in zip(days, times, strict=True)
+            {"date": f"{day:%F}", "open": hours[0], "close": hours[1]}
+            for day, hours in zip(days, times, strict=True)
         ]
 
     def _get_positions(self, _):
@@ -126,11 +128,13 @@ class Trading:
 
     def _get_orders(self, query):
         orders = [
-            own for own in self.account.orders if query.get("status") == "all" or own["status"] in ACTIVE
+            order
+            for order in self.account.orders
+            if query.get("status") == "all" or order["status"] in ACTIVE
         ]
         if "after" in query:
             after = datetime.fromisoformat(query["after"])
-            orders = [own for own in orders if datetime.fromisoformat(own["submitted_at"]) > after]
+            orders = [order for order in orders if datetime.fromisoformat(order["submitted_at"]) > after]
         return orders[:: 1 if query.get("direction") == "asc" else -1][
             : min(int(query.get("limit", 50)), 500)
         ]
@@ -142,21 +146,25 @@ class Trading:
             for a in self.account.activities[::-1]
             if a["activity_type"] in kinds and a["date"] > query["after"]
         ]
-        first = [own["id"] for own in found].index(query["page_token"]) + 1 if "page_token" in query else 0
+        first = (
+            [posting["id"] for posting in found].index(query["page_token"]) + 1
+            if "page_token" in query
+            else 0
+        )
         return found[first : first + min(int(query["page_size"]), 100)]
 
     def _place(self, body):
         account, symbol, size = self.account, body["symbol"], float(body["qty"])
         sign, held = 1 if body["side"] == "buy" else -1, account.positions.get(symbol, 0)
-        active = [own for own in account.orders if own["status"] in ACTIVE]
+        active = [order for order in account.orders if order["status"] in ACTIVE]
         client_id = body.get("client_order_id", str(uuid4()))
         assert body["time_in_force"] == "day"
-        if any(own["client_order_id"] == client_id for own in active):
+        if any(order["client_order_id"] == client_id for order in active):
             return _no(422, "client_order_id must be unique")
-        if any(own["symbol"] == symbol and own["side"] != body["side"] for own in active):
+        if any(order["symbol"] == symbol and order["side"] != body["side"] for order in active):
             return _no(403, "potential wash trade detected")
         if held * sign < 0 and size + sum(
-            float(own["qty"]) for own in active if own["symbol"] == symbol
+            float(order["qty"]) for order in active if order["symbol"] == symbol
         ) > abs(held):
             return _no(403, "insufficient qty available for order")
         if symbol in self.refusing or (symbol in self.unshortable and sign < 0 and held <= 0):
@@ -165,7 +173,7 @@ class Trading:
             return _no(403, "insufficient buying power")
         now = self.world.now
         day = next(
-            own for own in self.world.bars["SPY"].loc[self.world.today :].index if self._hours[own][1] > now
+            day for day in self.world.bars["SPY"].loc[self.world.today :].index if self._hours[day][1] > now
         )
         submitted = now + timedelta(microseconds=len(account.orders) // 2)  # some share a time
         order = {"id": str(uuid4()), "client_order_id": client_id, "symbol": symbol, "qty": f"{size:g}"}
@@ -182,15 +190,17 @@ class Trading:
         held = self.account.positions
         values = [shares * self._price(symbol) for symbol, shares in held.items() if shares]
         entries = [
-            own for own in active if held.get(own["symbol"], 0) * (1 if own["side"] == "buy" else -1) >= 0
+            order
+            for order in active
+            if held.get(order["symbol"], 0) * (1 if order["side"] == "buy" else -1) >= 0
         ]
-        promised = sum(float(own["qty"]) * self._price(own["symbol"]) for own in entries)
+        promised = sum(float(order["qty"]) * self._price(order["symbol"]) for order in entries)
         return 2 * (self.account.cash + sum(values)) - sum(map(abs, values)) - promised
 
     def _advance(self):
         """Orders fill at their session's opening price, and what is left expires at its close."""
         account, now = self.account, self.world.now
-        for order in (own for own in account.orders if own["status"] in ACTIVE):
+        for order in (order for order in account.orders if order["status"] in ACTIVE):
             day, symbol = pd.Timestamp(order["session"]), order["symbol"]
             opens, closes = self._hours[day]
             if now >= opens and order["status"] == "accepted":
