@@ -32,7 +32,7 @@ def peer(name: str, *flags: str) -> Run:
 
 
 def simulation_seconds(home: Path) -> float:
-    from paperdesk.api.backtests import account_settings
+    from paperdesk.api.options import account_settings
     from paperdesk.scheduler.plan import Plan
     from paperdesk.scheduler.replay import replay
     from paperdesk.workspace import Workspace

@@ -1,11 +1,11 @@
 from .api.backtests import backtest as backtest
-from .api.backtests import create_account as create_account
+from .api.housekeeping import backup as backup
 from .api.housekeeping import delete_account as delete_account
 from .api.housekeeping import delete_data as delete_data
 from .api.housekeeping import export_account as export_account
 from .api.housekeeping import rename_account as rename_account
-from .api.live import backup as backup
 from .api.live import close_account as close_account
+from .api.live import create_account as create_account
 from .api.live import dry_run as dry_run
 from .api.live import halt as halt
 from .api.live import resume as resume

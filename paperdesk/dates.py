@@ -1,5 +1,7 @@
 """Dates and times as users give them, and as they are stored."""
 
+import re
+from calendar import monthrange
 from datetime import UTC, date, datetime
 from typing import Any, TypeAlias
 
@@ -19,10 +21,19 @@ def to_date(given: Any) -> date:
 
 
 def date_range(start: DateLike, end: DateLike) -> tuple[date | None, date | None]:
-    first, last = (None if given is None else to_date(given) for given in (start, end))
+    """Both bounds are included. A year or a month, as "2022" or "2022-03", counts whole."""
+    first = None if start is None else _first_and_last(start)[0]
+    last = None if end is None else _first_and_last(end)[1]
     if first and last and first > last:
         raise InputError(f"The start, {first}, is after the end, {last}. Swap them.")
     return first, last
+
+
+def _first_and_last(given: Any) -> tuple[date, date]:
+    if period := re.fullmatch(r"([12]\d{3})(?:-(0[1-9]|1[0-2]))?", str(given)):
+        year, first, last = int(period[1]), int(period[2] or 1), int(period[2] or 12)
+        return date(year, first, 1), date(year, last, monthrange(year, last)[1])
+    return to_date(given), to_date(given)
 
 
 def day_number(day: date) -> int:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from paperdesk.api.backtests import backtest, create_account
+from paperdesk.api.backtests import backtest
 from paperdesk.api.housekeeping import delete_account
-from paperdesk.api.live import run_once
+from paperdesk.api.live import create_account, run_once
 from paperdesk.api.results import accounts
 from paperdesk.data.importer import import_data
+from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
@@ -39,8 +40,12 @@ class Demo(NamedTuple):
     report: Path
 
 
+@documented
 def run_demo(*, home: Home = None) -> Demo:
-    """Train a sector LSTM, replay three years through backtrader, then paper trade into the next year."""
+    """Train a sector LSTM, replay three years through backtrader, then paper trade into the next year.
+
+    >>> paperdesk.run_demo().backtest.summary()
+    """
     workspace = Workspace.at(home)
     _remove_earlier_demo(workspace)
     say("Importing the 20 stocks that skfolio ships")
@@ -75,6 +80,13 @@ def write_demo_files(folder: str | os.PathLike[str]) -> list[Path]:
     """The demo's stocks as a vendor would send them, a CSV file each, to practise importing and trading on.
 
     `history` holds 2016 to Friday 16 December 2022, and `update` that day and the seven that followed.
+
+    >>> paperdesk.write_demo_files("practice")
+
+    Parameters
+    ----------
+    folder
+        Where to write them. No other file is overwritten.
     """
     root = Path(folder).expanduser()
     closes, sectors = _stocks()

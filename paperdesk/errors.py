@@ -24,10 +24,10 @@ def counted(count: int, noun: str) -> str:
 def unknown_name(kind: str, name: str, known: Iterable[str], remedy: str = "") -> InputError:
     """The error for a mistyped name, with the likeliest right one. `remedy` is for where none is close."""
     names = sorted(known)
-    folded = {own.casefold(): own for own in names}
+    folded = {choice.casefold(): choice for choice in names}
     typed = str(name).casefold()
     close = get_close_matches(typed, folded, n=1)
-    if not close and len(typed) > 2 and len(holding := [own for own in folded if typed in own]) == 1:
+    if not close and len(typed) > 2 and len(holding := [key for key in folded if typed in key]) == 1:
         close = holding  # as "lstm" for "sector-lstm"
     if close:
         hint = f"Did you mean {folded[close[0]]!r}?"

@@ -35,7 +35,9 @@ def to_csv(frame: pd.DataFrame, target: Path | TextIO) -> None:
                     pa.table(columns, list(map(str, frame))), text := io.BytesIO(), _UNQUOTED
                 )
             except pa.ArrowInvalid:  # pyarrow is five times as fast, but quotes every text or none
-                quoting.writerows(zip(*(own.cast(pa.string()).to_pylist() for own in columns), strict=True))
+                quoting.writerows(
+                    zip(*(cells.cast(pa.string()).to_pylist() for cells in columns), strict=True)
+                )
             else:
                 file.write(text.getvalue().decode())
 

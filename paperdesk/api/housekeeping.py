@@ -1,4 +1,4 @@
-"""Renaming, exporting and deleting accounts."""
+"""Renaming, exporting, deleting and backing up."""
 
 import json
 import os
@@ -9,38 +9,57 @@ import pandas as pd
 
 from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet
+from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, counted
-from paperdesk.reports.account import Account
+from paperdesk.reports.account import Account, AccountLike
 from paperdesk.reports.breakdowns import breakdown
 from paperdesk.reports.settings import settings_in_force
 from paperdesk.reports.summary import summarise
 from paperdesk.spreadsheets import to_csv, to_workbook
 from paperdesk.store import accounts
-from paperdesk.store.accounts import all_accounts
+from paperdesk.store.backups import back_up
 from paperdesk.store.changes import is_invested
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.queries.account import read_account
 from paperdesk.workspace import Home, Workspace, atomic_path
 
 
-def rename_account(name: str, new_name: str, *, home: Home = None) -> Account:
-    """A name in use is refused."""
-    workspace = Workspace.at(home)
-    with Ledger.open(workspace) as ledger, ledger.transaction():
-        accounts.rename_account(ledger, name, new_name)
-    return Account(new_name, workspace)
+@documented
+def rename_account(account: AccountLike, new_name: str, *, home: Home = None) -> Account:
+    """Give an account another name, and return it under that name.
+
+    >>> paperdesk.rename_account("second", "best")
+
+    Parameters
+    ----------
+    new_name
+        A name that no account has.
+    """
+    found = Account.of(account, home)
+    with Ledger.open(found.workspace) as ledger, ledger.transaction():
+        accounts.rename_account(ledger, found.name, new_name)
+    return Account(new_name, found.workspace)
 
 
-def delete_account(name: str, *, confirm: bool = False, home: Home = None) -> None:
-    """A live account's record cannot be made again, so deleting one needs `confirm`. Models and data stay."""
-    with Ledger.open(Workspace.at(home)) as ledger, ledger.bulk_transaction():
-        account = accounts.find_account(ledger, name)
-        if is_outside(account.broker) and is_invested(ledger, account):
+@documented
+def delete_account(account: AccountLike, *, confirm: bool = False, home: Home = None) -> None:
+    """Delete an account and all its rows. Its models and data stay.
+
+    >>> paperdesk.delete_account("second")
+
+    Parameters
+    ----------
+    confirm
+        Needed for a live account, whose record cannot be made again.
+    """
+    found = Account.of(account, home)
+    with Ledger.open(found.workspace) as ledger, ledger.bulk_transaction():
+        record = accounts.find_account(ledger, name := found.name)
+        if is_outside(record.broker) and is_invested(ledger, record):
             raise InputError(
                 f"{name!r} has positions or open orders at its broker, which nothing would look after. "
                 "Run `paperdesk account close` first, and delete it once it has closed."
             )
-        if account.kind == "live" and not confirm:
+        if record.kind == "live" and not confirm:
             raise InputError(
                 f"{name!r} is a live account, whose record cannot be made again. "
                 "To delete it, pass --yes (in Python, confirm=True)."
@@ -48,9 +67,18 @@ def delete_account(name: str, *, confirm: bool = False, home: Home = None) -> No
         accounts.delete_account(ledger, name)
 
 
-def export_account(name: str, out: str | os.PathLike[str], *, home: Home = None) -> pd.DataFrame:
-    """Write the account to a new folder of CSV files, or a new .xlsx workbook. Returns each table's size."""
-    workspace, path = Workspace.at(home), Path(out).expanduser().absolute()
+@documented
+def export_account(account: AccountLike, out: str | os.PathLike[str], *, home: Home = None) -> pd.DataFrame:
+    """Write the account's summary, settings, days, fills and other tables. Returns each table's size.
+
+    >>> paperdesk.export_account("first", "first.xlsx")
+
+    Parameters
+    ----------
+    out
+        A new folder, for CSV files, or a new .xlsx file.
+    """
+    found, path = Account.of(account, home), Path(out).expanduser().absolute()
     workbook = path.suffix.lower() == ".xlsx"
     if path.exists() and (workbook or not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path} exists already. Name a new folder, or a new .xlsx file.")
@@ -58,13 +86,13 @@ def export_account(name: str, out: str | os.PathLike[str], *, home: Home = None)
         raise InputError(
             f"An account is several tables, which {path.name} cannot hold. Name a folder or a .xlsx file."
         )
-    with read_account(workspace, name) as rows:
+    with found.read() as rows:
         settings = [
-            {"in_force_from": day} | {key: _as_text(value) for key, value in own.items()}
-            for day, own in settings_in_force(rows).items()
+            {"in_force_from": day} | {key: _as_text(value) for key, value in values.items()}
+            for day, values in settings_in_force(rows).items()
         ]
         tables = {
-            "summary": pd.DataFrame([summarise([rows], workspace).to_dict()]),
+            "summary": pd.DataFrame([summarise([rows], found.workspace).to_dict()]),
             "settings": pd.DataFrame(settings),
             "days": breakdown([rows], "day"),
             "symbols": breakdown([rows], "symbol"),
@@ -98,13 +126,24 @@ def _write_folder(tables: dict[str, pd.DataFrame], folder: Path) -> None:
             file.rename(folder / file.name)
 
 
+@documented
 def delete_data(name: str, *, confirm: bool = False, home: Home = None) -> None:
-    """Delete every version. Refused while an account uses it, whose record would then describe other data."""
+    """Delete a data set with all its versions. It is refused while an account uses it.
+
+    >>> paperdesk.delete_data("old", confirm=True)
+
+    Parameters
+    ----------
+    name
+        The data set.
+    confirm
+        Must be True, since earlier versions cannot be had again.
+    """
     workspace = Workspace.at(home)
     dataset = DataSet(workspace, name)
     dataset.version()
     with dataset.locked(), Ledger.open(workspace) as ledger, ledger.transaction():
-        if users := [account.name for account in all_accounts(ledger) if account.data == name]:
+        if users := [account.name for account in accounts.all_accounts(ledger) if account.data == name]:
             raise InputError(
                 f"{name!r} is the data of {counted(len(users), 'account')}, such as {users[0]!r}. "
                 "Delete those first, with `paperdesk account delete`."
@@ -116,3 +155,17 @@ def delete_data(name: str, *, confirm: bool = False, home: Home = None) -> None:
             )
         with TemporaryDirectory(prefix=".", dir=workspace.datasets) as bin_:  # it goes whole, or not at all
             dataset.folder.rename(Path(bin_, name))
+
+
+@documented
+def backup(out: str | os.PathLike[str] | None = None, *, home: Home = None) -> Path:
+    """Copy the workspace, even while it runs, to a folder that is itself a workspace. Returns that folder.
+
+    >>> paperdesk.backup("copy")
+
+    Parameters
+    ----------
+    out
+        A new folder. By default one under the workspace's `backups`.
+    """
+    return back_up(Workspace.at(home), Path(out) if out else None)

@@ -1,122 +1,218 @@
-"""Looking after live accounts."""
+"""Opening, running and looking after live accounts."""
 
-import os
-from collections.abc import Mapping
 from dataclasses import asdict, fields
-from datetime import date, datetime
-from pathlib import Path
-from typing import Any
+from datetime import datetime
+from typing import Unpack
 
 import pandas as pd
 
-from paperdesk.dates import to_date, utc_time
+from paperdesk.api.options import (
+    DataLike,
+    Settings,
+    StrategyLike,
+    account_settings,
+    check_option_names,
+    with_options,
+)
+from paperdesk.dates import DateLike, date_range, to_date, utc_time
+from paperdesk.docstrings import documented
+from paperdesk.engine.options import OPTIONS, SET_OPTIONS, LiveOptions, SetOptions
 from paperdesk.engine.records import ChangeKind
+from paperdesk.errors import listed
+from paperdesk.progress import say
+from paperdesk.reports.account import Account, AccountLike, locate
 from paperdesk.scheduler.control import request, set_from
+from paperdesk.scheduler.new_account import open_account, unaffordable
 from paperdesk.scheduler.outside.reconciliation import settle
 from paperdesk.scheduler.runner import Progress, Runner, only_runner
 from paperdesk.scheduler.status import account_status
+from paperdesk.scheduler.verify.causes import verify_account
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Home, Workspace
 
 
-def status(account: str | None = None, *, now: datetime | None = None, home: Home = None) -> pd.DataFrame:
-    """One row a live account: its last day, next run, model age in days, and any trouble."""
-    with Ledger.open(Workspace.at(home)) as ledger:
-        return account_status(ledger, now, account)
+@with_options(OPTIONS)
+def create_account(
+    name: str,
+    strategy: StrategyLike,
+    data: DataLike,
+    *,
+    settings: Settings = None,
+    home: Home = None,
+    **options: Unpack[LiveOptions],
+) -> Account:
+    """Open a live paper account, which `run_once` or `run` then trades.
+
+    Without `start`, its first day is the data's latest. Without `cash`, an outside broker's cash applies.
+
+    >>> paperdesk.create_account("new", "equal-weight", "us", cash=50_000, max_drawdown=0.2)
+
+    Parameters
+    ----------
+    name
+        The new account's name.
+    """
+    workspace = Workspace.at(home)
+    plan = open_account(workspace, name, account_settings(strategy, data, settings, options, home, live=True))
+    if len(dear := unaffordable(plan)):
+        say(
+            f"With {plan.settings.cash:,.0f}, a position would come to less than one share of "
+            f"{listed(dear['symbol'].tolist())}. About {dear['capital'].max():,.0f} would buy one of each.",
+        )
+    return Account(name, workspace)
 
 
-def halt(account: str | None = None, *, reason: str = "on request", home: Home = None) -> pd.DataFrame:
-    """Cancel an account's open orders, or every account's, and place no more. Positions stay."""
+@documented
+def status(
+    account: AccountLike | None = None, *, now: datetime | None = None, home: Home = None
+) -> pd.DataFrame:
+    """A row a live account, by default each: its last day, next run, model age in days, and any trouble.
+
+    >>> paperdesk.status("paper")
+    """
+    workspace, name = locate(account, home)
+    with Ledger.open(workspace) as ledger:
+        return account_status(ledger, now, name)
+
+
+@documented
+def halt(
+    account: AccountLike | None = None, *, reason: str = "on request", home: Home = None
+) -> pd.DataFrame:
+    """Cancel an account's open orders, by default every account's, and place no more. Positions stay.
+
+    >>> paperdesk.halt("paper", reason="bad data")
+
+    Parameters
+    ----------
+    reason
+        What `status` shows.
+    """
     return _request("halt", account, home, reason)
 
 
-def resume(account: str | None = None, *, home: Home = None) -> pd.DataFrame:
-    """Lift a halt, or every one. A decision that it stopped is made on the next day."""
+@documented
+def resume(account: AccountLike | None = None, *, home: Home = None) -> pd.DataFrame:
+    """Lift an account's halt, by default every one. A decision that it stopped is made on the next day.
+
+    >>> paperdesk.resume("paper")
+    """
     return _request("resume", account, home)
 
 
-def close_account(name: str, *, home: Home = None) -> pd.DataFrame:
-    """Close an account's positions, then retire it. Its record stays."""
-    return _request("close", name, home)
+@documented
+def close_account(account: AccountLike, *, home: Home = None) -> pd.DataFrame:
+    """Close a live account's positions in the coming runs, then retire it. Its record stays.
+
+    >>> paperdesk.close_account("paper")
+    """
+    return _request("close", Account.of(account, home), home)
 
 
-def _request(kind: ChangeKind, name: str | None, home: Home, reason: str = "") -> pd.DataFrame:
-    names = request(Workspace.at(home), kind, name, reason or "on request")
-    table = status(home=home)
+def _request(kind: ChangeKind, account: AccountLike | None, home: Home, reason: str = "") -> pd.DataFrame:
+    workspace, name = locate(account, home)
+    names = request(workspace, kind, name, reason or "on request")
+    table = status(home=workspace)
     return table.loc[table["account"].isin(names), ["account", "status", "last_day"]].reset_index(drop=True)
 
 
+@with_options(SET_OPTIONS)
 def set_account(
-    name: str,
+    account: AccountLike,
     *,
-    start: date | str | None = None,
-    settings: Mapping[str, Any] | None = None,
+    start: DateLike = None,
+    settings: Settings = None,
     home: Home = None,
-    **options: Any,
+    **options: Unpack[SetOptions],
 ) -> pd.Series:
-    """Change limits, costs or strategy settings from `start` on, or the next day. None restores a default."""
-    day = to_date(start) if start else None
-    return pd.Series(set_from(Workspace.at(home), name, options, settings or {}, day), dtype=object)
+    """Change a live account's limits, costs or strategy settings. Returns the new values.
+
+    What is not given stays as it is. None lifts a limit, and restores any other option's default.
+
+    >>> paperdesk.set_account("paper", max_position=0.1, cost="5bps")
+
+    Parameters
+    ----------
+    start
+        The day from which the change applies. By default the next day that is booked.
+    """
+    found, day = Account.of(account, home), date_range(start or None, None)[0]
+    check_option_names(options, found.record.settings["strategy"])
+    return pd.Series(set_from(found.workspace, found.name, options, settings or {}, day), dtype=object)
 
 
-def settle_account(name: str, *, home: Home = None) -> pd.DataFrame:
-    """Accept what the broker holds, and lift the halt. Returns the positions that differed."""
-    with Ledger.open(workspace := Workspace.at(home)) as ledger:
-        return settle(ledger, workspace, name)
+@documented
+def settle_account(account: AccountLike, *, home: Home = None) -> pd.DataFrame:
+    """Accept what an outside broker holds, and lift the halt. Returns the positions that differed.
+
+    >>> paperdesk.settle_account("at-alpaca")
+    """
+    found = Account.of(account, home)
+    with Ledger.open(found.workspace) as ledger:
+        return settle(ledger, found.workspace, found.name)
 
 
-def verify(account: str, *, home: Home = None) -> pd.DataFrame:
+@documented
+def verify(account: AccountLike, *, home: Home = None) -> pd.DataFrame:
     """Replay the account. One row a cause of difference, earliest first; empty where there is none.
 
     A row whose `as_known` is False is about data revised afterwards: the account did right by what it knew.
+
+    >>> paperdesk.verify("paper").empty
     """
-    from paperdesk.scheduler.verify.causes import verify_account
-
-    return verify_account(Workspace.at(home), account)
-
-
-def backup(out: str | os.PathLike[str] | None = None, *, home: Home = None) -> Path:
-    """Copy the workspace, even while it runs, to a folder that is itself a workspace."""
-    from paperdesk.store.backups import back_up
-
-    return back_up(Workspace.at(home), Path(out) if out else None)
+    found = Account.of(account, home)
+    return verify_account(found.workspace, found.name)
 
 
+@documented
 def run_once(
-    as_of: date | str | None = None,
+    as_of: DateLike = None,
     *,
-    account: str | None = None,
+    account: AccountLike | None = None,
     now: datetime | None = None,
     jobs: int | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """Process the days that are due. `as_of` hides everything after that day's close. One row an account."""
-    runner = _runner(as_of, now, jobs, home)
-    with only_runner(runner.workspace):
-        done = runner.run(None if account is None else [account])
+    """Process the days that are due, by default for every live account. Returns a row an account.
+
+    >>> paperdesk.run_once("2022-06-30", account="paper")
+    """
+    workspace, name = locate(account, home)
+    runner = _runner(as_of, now, jobs, workspace)
+    with only_runner(workspace):
+        done = runner.run(None if name is None else [name])
     return pd.DataFrame(map(asdict, done), columns=[field.name for field in fields(Progress)])
 
 
+@documented
 def dry_run(
-    as_of: date | str | None = None,
+    as_of: DateLike = None,
     *,
-    account: str | None = None,
+    account: AccountLike | None = None,
     now: datetime | None = None,
     jobs: int | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """The orders that `run_once` would end with. Data is pulled, but nothing is booked or sent."""
-    return _runner(as_of, now, jobs, home).dry_run(None if account is None else [account])
+    """The orders that `run_once` would end with. Data is pulled, but nothing is booked or sent.
+
+    >>> paperdesk.dry_run("2022-06-30", account="paper")
+    """
+    workspace, name = locate(account, home)
+    return _runner(as_of, now, jobs, workspace).dry_run(None if name is None else [name])
 
 
+@documented
 def run(*, jobs: int | None = None, home: Home = None) -> None:
-    """Process what is due, then do so again after each close, until SIGTERM or Ctrl-C."""
-    from paperdesk.scheduler.clock import serve
+    """Process what is due, then do so again after each close, until SIGTERM or Ctrl-C.
+
+    >>> paperdesk.run(jobs=2)
+    """
+    from paperdesk.scheduler.clock import serve  # with APScheduler
 
     serve(_runner(None, None, jobs, home))
 
 
-def _runner(as_of: date | str | None, now: datetime | None, jobs: int | None, home: Home) -> Runner:
+def _runner(as_of: DateLike, now: datetime | None, jobs: int | None, home: Home) -> Runner:
     now = now and utc_time(now)  # refused before any account runs
     day = None if as_of is None else to_date(as_of)
     return Runner(Workspace.at(home), lambda: utc_time(now), jobs, day)

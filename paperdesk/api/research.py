@@ -1,11 +1,12 @@
-"""The audit, the ladder and sweeps. `options` are `backtest`'s."""
+"""The audit, the ladder and sweeps."""
 
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
-from paperdesk.api.backtests import StrategyLike, account_settings
+from paperdesk.api.options import DataLike, Settings, StrategyLike, account_settings, with_options
 from paperdesk.data.dataset import DataSet
+from paperdesk.docstrings import documented
+from paperdesk.engine.options import BACKTEST_OPTIONS, LADDER_OPTIONS, BacktestOptions
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
@@ -22,50 +23,73 @@ if TYPE_CHECKING:
     from paperdesk.research.audit import Audit
     from paperdesk.research.sweep import Sweep
 
-Settings = Mapping[str, Any] | None
 
-
+@with_options(BACKTEST_OPTIONS)
 def audit(
     strategy: StrategyLike,
-    data: str,
+    data: DataLike,
     *,
     settings: Settings = None,
     cuts: int = 3,
     jobs: int | None = None,
     home: Home = None,
-    **options: Any,
+    **options: Unpack[BacktestOptions],
 ) -> "Audit":
-    """Refit with the future removed, and with it scrambled, and require the same decisions."""
+    """Look for look-ahead: refit with the future removed, then scrambled, and require the same decisions.
+
+    >>> paperdesk.audit("reversal", "us", start="2022", cuts=1).passed
+
+    Parameters
+    ----------
+    cuts
+        How many dates to cut the data at.
+    """
     from paperdesk.research.audit import run_audit
 
-    return run_audit(Workspace.at(home), account_settings(strategy, data, settings, options), cuts, jobs)
+    return run_audit(
+        Workspace.at(home), account_settings(strategy, data, settings, options, home), cuts, jobs
+    )
 
 
+@with_options(LADDER_OPTIONS)
 def ladder(
     strategy: StrategyLike,
-    data: str,
+    data: DataLike,
     *,
     settings: Settings = None,
     recent: int = 5,
     out: str | Path | None = None,
     jobs: int | None = None,
     home: Home = None,
-    **options: Any,
+    **options: Unpack[BacktestOptions],
 ) -> "Document":
-    """The result's `tables["ladder"]` has a row a step. `out` is an HTML file for the table and the chart."""
-    from paperdesk.research.ladder import DEFAULT_SLIPPAGE, run_ladder
+    """Walk from a paper's conventions to a tradable account. The result's table has a row a step.
+
+    >>> paperdesk.ladder("reversal", "us", recent=1).tables["ladder"]
+
+    Parameters
+    ----------
+    recent
+        Years in the last step.
+    out
+        An HTML file to write, with the table and its chart.
+    """
+    from paperdesk.research.ladder import run_ladder
 
     if options.get("slippage") is None:
-        options["slippage"] = DEFAULT_SLIPPAGE
-    page = run_ladder(Workspace.at(home), account_settings(strategy, data, settings, options), recent, jobs)
+        options["slippage"] = LADDER_OPTIONS["slippage"].default
+    page = run_ladder(
+        Workspace.at(home), account_settings(strategy, data, settings, options, home), recent, jobs
+    )
     if out:
         page.write(Path(out).expanduser())
     return page
 
 
+@with_options(BACKTEST_OPTIONS)
 def sweep(
     strategy: StrategyLike,
-    data: str,
+    data: DataLike,
     grid: Grid | None = None,
     *,
     random: int | None = None,
@@ -74,17 +98,42 @@ def sweep(
     settings: Settings = None,
     jobs: int | None = None,
     home: Home = None,
-    **options: Any,
+    **options: Unpack[BacktestOptions],
 ) -> "Sweep":
-    """Try every combination of the grid, or `random` of them, with each of `seeds` seeds."""
+    """Search settings and seeds. The result has the `trials`, best first, and a `verdict` on the winner.
+
+    >>> paperdesk.sweep("reversal", "us", {"top": [1, 2], "cost": ["0", "5bps"]}).trials
+
+    Parameters
+    ----------
+    grid
+        The values to try, by setting or option: a list, or text such as '5,10' or '1:20'.
+    random
+        Draw so many combinations, instead of trying all.
+    seeds
+        How many seeds to run each combination with.
+    benchmark
+        A symbol to beat. By default cash.
+    """
     from paperdesk.research.sweep import run_sweep
 
-    base = account_settings(strategy, data, settings, options)
+    base = account_settings(strategy, data, settings, options, home)
     return run_sweep(Workspace.at(home), base, grid or {}, random, seeds, benchmark, jobs)
 
 
+@documented
 def expand(trial: int, name: str, *, jobs: int | None = None, home: Home = None) -> Account:
-    """Replay a sweep's trial, on the data that it saw, into a full account."""
+    """Replay a sweep's trial, on the data that it saw, into a full account.
+
+    >>> paperdesk.expand(1, "winner")
+
+    Parameters
+    ----------
+    trial
+        The trial's number, as in the sweep's `trials`.
+    name
+        The new account's name.
+    """
     workspace = Workspace.at(home)
     with Ledger.open(workspace) as ledger:
         stored, version, identity = stored_trial(ledger, int(trial))

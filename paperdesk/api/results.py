@@ -8,28 +8,40 @@ import pandas as pd
 
 from paperdesk.data.dataset import DataSet
 from paperdesk.dates import DateLike, date_range
+from paperdesk.docstrings import documented
 from paperdesk.errors import InputError
-from paperdesk.reports.account import Account
+from paperdesk.reports.account import Account, AccountLike, locate
 from paperdesk.reports.benchmark import loadings_with_errors
 from paperdesk.reports.breakdowns import breakdown
+from paperdesk.reports.comparison import compare_accounts
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.summary import summarise
 from paperdesk.store.accounts import find_account
-from paperdesk.store.queries.account import AccountRows, live_accounts, read_account, snapshot
+from paperdesk.store.queries.account import AccountRows, live_accounts, snapshot
 from paperdesk.store.queries.holdings import holdings
 from paperdesk.store.queries.listings import list_accounts, list_models
 from paperdesk.workspace import Home, Workspace
 
 
-def account(name: str, *, start: DateLike = None, end: DateLike = None, home: Home = None) -> Account:
-    """An account that is in the ledger, optionally over some of its days."""
-    found = Account(name, Workspace.at(home)).between(start, end)
+@documented
+def account(name: AccountLike, *, start: DateLike = None, end: DateLike = None, home: Home = None) -> Account:
+    """An account that is in the ledger, optionally over some of its days.
+
+    >>> paperdesk.account("first", start="2022").equity
+
+    Parameters
+    ----------
+    name
+        The account's name, or an `Account`.
+    """
+    found = Account.of(name, home, start, end)
     with found.read():
         return found
 
 
+@documented
 def pnl(
-    account: str | None = None,
+    account: AccountLike | None = None,
     *,
     by: str | None = None,
     start: DateLike = None,
@@ -38,46 +50,56 @@ def pnl(
     benchmark: str | None = None,
     home: Home = None,
 ) -> pd.Series | pd.DataFrame:
-    """The summary or, with `by`, a breakdown: day, month, year, symbol, sector or side."""
-    workspace = Workspace.at(home)
-    with _chosen(workspace, account, all_live, start, end) as chosen:
+    """The summary, as a Series, or a breakdown, as a frame. Ratios are fractions.
+
+    >>> paperdesk.pnl("first", by="year")
+
+    Parameters
+    ----------
+    by
+        Break the PnL down by 'day', 'month', 'year', 'symbol', 'sector' or 'side'.
+    """
+    with _chosen(account, all_live, start, end, home) as (workspace, chosen):
         return summarise(chosen, workspace, benchmark) if by is None else breakdown(chosen, by)
 
 
+@documented
 def factors(
-    account: str | None = None,
+    account: AccountLike | None = None,
     *,
     start: DateLike = None,
     end: DateLike = None,
     all_live: bool = False,
     home: Home = None,
 ) -> pd.DataFrame:
-    """Annual alpha and Fama-French loadings, with Newey-West errors."""
-    workspace = Workspace.at(home)
-    with _chosen(workspace, account, all_live, start, end) as chosen:
+    """Annual alpha and Fama-French loadings, a row each, with Newey-West errors.
+
+    >>> paperdesk.factors("first", start="2022")
+    """
+    with _chosen(account, all_live, start, end, home) as (workspace, chosen):
         data = DataSet(workspace, chosen[0].account.data).version()
         return loadings_with_errors(data, Performance.of(*chosen))
 
 
 @contextmanager
 def _chosen(
-    workspace: Workspace, account: str | None, all_live: bool, start: DateLike, end: DateLike
-) -> Iterator[list[AccountRows]]:
+    account: AccountLike | None, all_live: bool, start: DateLike, end: DateLike, home: Home
+) -> Iterator[tuple[Workspace, list[AccountRows]]]:
     if all_live == (account is not None):
         raise InputError("Name one account, or pass --all for all live accounts together.")
-    span = date_range(start, end)
     if account is not None:
-        with read_account(workspace, account, *span) as rows:
-            yield [rows]
+        with (found := Account.of(account, home, start, end)).read() as rows:
+            yield found.workspace, [rows]
         return
-    with snapshot(workspace) as ledger:
-        if not (live := live_accounts(ledger, *span)):
+    with snapshot(workspace := Workspace.at(home)) as ledger:
+        if not (live := live_accounts(ledger, *date_range(start, end))):
             raise InputError("There is no live account. Open one with `paperdesk account create`.")
-        yield live
+        yield workspace, live
 
 
+@documented
 def fills(
-    account: str,
+    account: AccountLike,
     *,
     symbol: str | None = None,
     start: DateLike = None,
@@ -85,13 +107,17 @@ def fills(
     last: int | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """In the order in which they happened; all, or the `last` so many. A sale's quantity is negative."""
-    with Account(account, Workspace.at(home)).between(start, end).read() as rows:
+    """A row a fill, in the order in which they happened. A sale's quantity is negative.
+
+    >>> paperdesk.fills("first", symbol="KO", last=10)
+    """
+    with Account.of(account, home, start, end).read() as rows:
         return rows.fills(symbol, last)
 
 
+@documented
 def orders(
-    account: str,
+    account: AccountLike,
     *,
     symbol: str | None = None,
     status: str | None = None,
@@ -100,48 +126,93 @@ def orders(
     last: int | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """By the day on which each was placed, with how it ended and why; all, or the `last` so many."""
-    with Account(account, Workspace.at(home)).between(start, end).read() as rows:
+    """A row an order, by the day on which it was placed, with how it ended and why.
+
+    >>> paperdesk.orders("first", status="rejected")
+
+    Parameters
+    ----------
+    status
+        Only orders with this status, such as 'open' or 'filled'.
+    """
+    with Account.of(account, home, start, end).read() as rows:
         return rows.orders(symbol, status, last)
 
 
+@documented
 def positions(
-    account: str,
+    account: AccountLike,
     *,
     date: DateLike = None,
     history: bool = False,
     symbol: str | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """The holdings at the last close on or before `date`; with `history`, at every close until then."""
-    with Account(account, Workspace.at(home)).between(None, date).read() as rows:
+    """A row a holding, with its shares, value and weight at a close.
+
+    >>> paperdesk.positions("first", date="2022-06-30")
+
+    Parameters
+    ----------
+    date
+        Take the last close on or before this day. By default the account's last.
+    history
+        Take every close until then.
+    """
+    with Account.of(account, home, end=date).read() as rows:
         return rows.positions(symbol) if history else holdings(rows, symbol)
 
 
-def why(account: str, symbol: str, date: dt.date | str, *, home: Home = None) -> pd.DataFrame:
-    """Why the symbol was or was not traded that day: a row for each order or decision concerned."""
-    return Account(account, Workspace.at(home)).why(symbol, date)
+@documented
+def why(account: AccountLike, symbol: str, date: dt.date | str, *, home: Home = None) -> pd.DataFrame:
+    """Why the symbol was or was not traded that day: a row for each order or decision concerned.
+
+    >>> paperdesk.why("first", "KO", "2022-03-01")["answer"]
+
+    Parameters
+    ----------
+    symbol
+        The ticker.
+    date
+        The trading day, as a date or 'YYYY-MM-DD'.
+    """
+    return Account.of(account, home).why(symbol, date)
 
 
+@documented
 def compare(
-    *accounts: str | Account, start: DateLike = None, end: DateLike = None, home: Home = None
+    *accounts: AccountLike, start: DateLike = None, end: DateLike = None, home: Home = None
 ) -> pd.DataFrame:
-    """One row an account: the settings that differ, its metrics, and its Sharpe ratio against the first's."""
-    from paperdesk.reports.comparison import compare_accounts
+    """One row an account: the settings that differ, its metrics, and its Sharpe ratio against the first's.
 
-    span = date_range(start, end)
-    given = [own if isinstance(own, Account) else Account(own, Workspace.at(home)) for own in accounts]
+    >>> paperdesk.compare("first", "second", start="2022")
+
+    Parameters
+    ----------
+    accounts
+        Two or more names or `Account` objects. They are cut to the days that all share.
+    """
     with ExitStack() as reading:
-        ranged = [own.between(*span) if any(span) else own for own in given]
-        return compare_accounts([reading.enter_context(own.read()) for own in ranged])
+        chosen = [Account.of(account, home, start, end) for account in accounts]
+        return compare_accounts([reading.enter_context(account.read()) for account in chosen])
 
 
+@documented
 def accounts(*, home: Home = None) -> pd.DataFrame:
+    """A row an account, backtest or live, with its strategy, status and result.
+
+    >>> paperdesk.accounts().query("kind == 'live'")
+    """
     with snapshot(Workspace.at(home)) as ledger:
         return list_accounts(ledger)
 
 
-def models(account: str | None = None, *, home: Home = None) -> pd.DataFrame:
-    """The models that one account, or any, has traded with."""
-    with snapshot(Workspace.at(home)) as ledger:
-        return list_models(ledger, None if account is None else find_account(ledger, account))
+@documented
+def models(account: AccountLike | None = None, *, home: Home = None) -> pd.DataFrame:
+    """A row a model that the account, or by default any account, has traded with.
+
+    >>> paperdesk.models("first")
+    """
+    workspace, name = locate(account, home)
+    with snapshot(workspace) as ledger:
+        return list_models(ledger, None if name is None else find_account(ledger, name))

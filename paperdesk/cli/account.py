@@ -8,39 +8,35 @@ import typer
 
 import paperdesk
 from paperdesk.cli.arguments import AccountArgument, DataOption, StrategyArgument
-from paperdesk.cli.options import with_account_options, with_changeable_options
+from paperdesk.cli.options import with_options
 from paperdesk.cli.output import Format, FormatOption, show
 from paperdesk.cli.results import accounts
+from paperdesk.engine.options import OPTIONS, SET_OPTIONS
 from paperdesk.progress import say
 
 app = typer.Typer(name="account", help="Create and manage accounts.", no_args_is_help=True)
-
-ProfileOption = Annotated[
-    str | None, typer.Option(help="An outside broker's login. At Alpaca: APCA_API_KEY_ID_PROFILE.")
-]
 
 app.command("list", hidden=True)(accounts)  # as `data list` leads one to expect
 
 
 @app.command()
-@with_account_options
+@with_options(OPTIONS)
 def create(
     account: Annotated[str, typer.Argument(help="The new account's name.", show_default=False)],
     strategy: StrategyArgument,
     data: DataOption,
-    profile: ProfileOption = None,
     jobs: Annotated[int | None, typer.Option(hidden=True)] = None,  # so that a backtest's --config serves
     **options: Any,
 ) -> None:
     """Open a live paper account. Without --start, its first day is the data's latest."""
-    opened = paperdesk.create_account(account, strategy, data, profile=profile, **options).record.settings
+    opened = paperdesk.create_account(account, strategy, data, **options).record.settings
     say(f"Created {account!r}, from {opened['start']}. `paperdesk run` trades it after each close.")
     if (schedule := opened["settings"]["schedule"]) != "daily" and not opened["decide_now"]:
         say(f"It decides {schedule}, so it may wait in cash. Created with --decide-now, it would not.")
 
 
 @app.command("set")
-@with_changeable_options
+@with_options(SET_OPTIONS)
 def set_(
     account: AccountArgument,
     first_day: Annotated[
@@ -50,14 +46,13 @@ def set_(
     unset: Annotated[
         list[str] | None, typer.Option(metavar="OPTION", help="Restore a default, as in --unset max-order.")
     ] = None,
-    profile: ProfileOption = None,
     form: FormatOption = Format.table,
     **options: Any,
 ) -> None:
     """Change a live account's limits, costs or strategy settings from a day on."""
-    given = {key: value for key, value in {**options, "profile": profile}.items() if value is not None}
-    cleared = dict.fromkeys(key.lstrip("-").replace("-", "_") for key in unset or ())
-    show(paperdesk.set_account(account, start=first_day, **cleared | given), form)
+    names = [name.lstrip("-").replace("-", "_") for name in unset or ()]
+    defaults = {name: OPTIONS[name].default if name in OPTIONS else None for name in names}
+    show(paperdesk.set_account(account, start=first_day, **defaults | options), form)
 
 
 @app.command()

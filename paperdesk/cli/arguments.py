@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, Context, Option
 
 import paperdesk
+from paperdesk.engine.options import OPTIONS
 from paperdesk.workspace import Workspace
 
 
@@ -49,17 +50,8 @@ ClusterOption = Annotated[
 ]
 DataOption = Annotated[str, Option(help="The data set.", autocompletion=data_names)]
 JobsOption = Annotated[int | None, Option(min=1, help="Processes to use (default: all cores).")]
-NewNameOption = Annotated[
-    str | None, Option(help="The new account's name (default: backtest-1, backtest-2 and so on).")
-]
-StartOption = Annotated[str | None, Option(metavar="YYYY-MM-DD", help="The first day.")]
-EndOption = Annotated[str | None, Option(metavar="YYYY-MM-DD", help="The last day.")]
-SetOption = Annotated[
-    list[str] | None,
-    Option("--set", metavar="KEY=VALUE", help="A setting, as `paperdesk strategies` lists; repeatable."),
-]
-SeedOption = Annotated[int | None, Option(help="Seeds training and decisions (default 0).")]
-DeviceOption = Annotated[str | None, Option(help="auto (default), cpu, cuda or mps.")]
+StartOption = Annotated[str | None, Option(metavar="DATE", help=OPTIONS["start"].help)]
+EndOption = Annotated[str | None, Option(metavar="DATE", help=OPTIONS["end"].help)]
 BenchmarkOption = Annotated[
     str | None, Option(help="A symbol, market or equal-weight (default: SPY, else market).")
 ]

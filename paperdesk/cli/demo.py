@@ -63,11 +63,11 @@ def strategies(
         show(listed, form)
         return
     width = min(110, shutil.get_terminal_size().columns)
-    for own in listed.itertuples():
+    for entry in listed.itertuples():
         lines = (
             line
-            for text in (own.about, own.settings)
+            for text in (entry.about, entry.settings)
             for line in textwrap.wrap(text, width - 4, break_on_hyphens=False)
         )
-        print_lines([own.strategy, *(f"    {line}" for line in lines)])
+        print_lines([entry.strategy, *(f"    {line}" for line in lines)])
     say("\n--set KEY=VALUE changes a setting, and `paperdesk strategies NAME` explains them.")

@@ -28,7 +28,7 @@ def _show_accounts(table: "pd.DataFrame", form: Format) -> None:
         return
     none = "There is no live account to trade. `paperdesk account create` opens one."
     show(table.drop(columns=["error", "trouble"], errors="ignore"), form, empty=none)
-    if troubles := [f"{own.account}: {own.trouble}" for own in table.dropna(subset="trouble").itertuples()]:
+    if troubles := [f"{row.account}: {row.trouble}" for row in table.dropna(subset="trouble").itertuples()]:
         print_lines(["", *troubles])
 
 
@@ -114,7 +114,7 @@ def verify(
         if not known:
             lines.append("It does match the data as it was known each day, which --accept-revisions passes.")
     if form is Format.table:
-        details = [f"{own.cause.capitalize()}: {own.detail}" for own in causes.itertuples()]
+        details = [f"{row.cause.capitalize()}: {row.detail}" for row in causes.itertuples()]
         print_lines([*lines, *details, *([" "] if details else [])])
         if details:
             show(causes[["cause", "date", "pnl_gap"]], form)

@@ -18,6 +18,7 @@ import paperdesk
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.interrupts import ending_at_ctrl_c
 from paperdesk.progress import say
+from paperdesk.source import user_files
 from paperdesk.workspace import Workspace
 
 _PANELS = {
@@ -94,16 +95,14 @@ def _fail(message: str, status: int) -> NoReturn:
 
 def _in_users_terms(error: Exception) -> str | None:
     """Where a user's code has run, its lines of the traceback, without Paperdesk's and PyTorch's dozens."""
-    from paperdesk.source import user_files
-
     if not (files := user_files()):
         return None
     # As text, since that is how a worker's traceback arrives.
     frames = re.findall(
         r'^  File "(.*)", (line .*)\n(    .*\n)?', "".join(traceback.format_exception(error)), re.M
     )
-    own = dict.fromkeys(f"  {file}, {place}\n{code}" for file, place, code in frames if file in files)
-    where = "".join(own) or f"  while running {files[0]}\n"
+    lines = dict.fromkeys(f"  {file}, {place}\n{code}" for file, place, code in frames if file in files)
+    where = "".join(lines) or f"  while running {files[0]}\n"
     return f"{type(error).__name__}: {error}\n{where}Set PAPERDESK_TRACEBACK=1 for the whole traceback."
 
 

@@ -1,17 +1,19 @@
-"""The options that every command which trades shares."""
+"""An account's options, --set and --config, on the commands that take them."""
 
-import inspect
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from datetime import date
+from inspect import Parameter, Signature, signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 
-from paperdesk.cli.arguments import DeviceOption, EndOption, SeedOption, SetOption, StartOption
+from paperdesk.engine.options import Option
 from paperdesk.errors import InputError, unknown_name
 
-_LIMITS = "Limits, as fractions of equity"
+Command = Callable[..., None]
+_METAVARS = {date: "DATE", float: "<float>", int: "<int>"}
 
 
 def _read_config(context: typer.Context, file: Path | None) -> None:
@@ -41,103 +43,56 @@ def _read_config(context: typer.Context, file: Path | None) -> None:
     }
 
 
-def _option(text: str, panel: str | None = None) -> Any:
-    return typer.Option(help=text, rich_help_panel=panel, show_default=False)
-
-
-def _shared(
+def _common(
     context: typer.Context,
-    start: StartOption = None,
-    end: EndOption = None,
-    cash: Annotated[float | None, _option("Starting cash (default 1,000,000).")] = None,
-    assignments: SetOption = None,
-    seed: SeedOption = None,
-    device: DeviceOption = None,
-    config: Annotated[
-        Path | None, typer.Option(callback=_read_config, is_eager=True, help="Take options from a TOML file.")
-    ] = None,
-    broker: Annotated[
-        str | None, _option("paper (default), backtrader or, live, alpaca or FILE.py:Class.", "Execution")
-    ] = None,
-    fill: Annotated[
-        str | None, _option("next-open (default), next-close or same-close.", "Execution")
-    ] = None,
-    fractional: Annotated[
-        bool, typer.Option("--fractional", help="Trade fractions of shares.", rich_help_panel="Execution")
-    ] = False,
-    max_volume: Annotated[
-        float | None, _option("Fill at most this fraction of a day's volume.", "Execution")
-    ] = None,
-    delist_after: Annotated[
-        int | None, _option("Close a holding after this many days without a bar (default 15).", "Execution")
-    ] = None,
-    max_gross: Annotated[
-        float | None, _option("Cap on gross exposure over equity (default 2).", "Execution")
-    ] = None,
-    maintenance: Annotated[
-        float | None,
-        _option(
-            "Liquidate when equity is below this fraction of gross exposure (default 0.25).", "Execution"
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set", metavar="KEY=VALUE", help="A setting, as `paperdesk strategies` lists; repeatable."
         ),
     ] = None,
-    max_net: Annotated[float | None, _option("Cap on longs less shorts, either way.", _LIMITS)] = None,
-    max_position: Annotated[float | None, _option("The largest target for one security.", _LIMITS)] = None,
-    max_order: Annotated[float | None, _option("The largest order.", _LIMITS)] = None,
-    max_daily_loss: Annotated[
-        float | None, _option("Place no orders on a day that loses more.", _LIMITS)
-    ] = None,
-    max_drawdown: Annotated[
-        float | None, _option("Close the positions and halt after a deeper fall from the peak.", _LIMITS)
-    ] = None,
-    model_grace: Annotated[
-        int | None, _option("Days that the last good model serves after a failed retrain (default 90).")
-    ] = None,
-    decide_now: Annotated[
-        bool, typer.Option("--decide-now", help="Decide on the first day, whatever the schedule.")
-    ] = False,
-    cost: Annotated[str | None, _option("2bps (default) a half turn, or 0.004/share.", "Costs")] = None,
-    min_fee: Annotated[float | None, _option("The least fee for a fill.", "Costs")] = None,
-    max_fee: Annotated[
-        float | None, _option("The largest fee, as a fraction of the fill's value.", "Costs")
-    ] = None,
-    slippage: Annotated[str | None, _option("Such as 1bps (default 0).", "Costs")] = None,
-    borrow: Annotated[
-        float | None, _option("A year's fee on shorts, as a fraction (default 0.003).", "Costs")
-    ] = None,
-    margin_spread: Annotated[
-        float | None, _option("What debt costs a year over the bill rate (default 0).", "Costs")
+    config: Annotated[
+        Path | None, typer.Option(callback=_read_config, is_eager=True, help="Take options from a TOML file.")
     ] = None,
 ) -> None:
     """Only its signature is used."""
 
 
-def with_changeable_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Those of the shared options that a live account can change."""
-    return with_account_options(
-        command, ("start", "end", "cash", "broker", "fill", "fractional", "decide_now")
+def _parameter(name: str, option: Option) -> Parameter:
+    """None stands for not given. Values stay text, for `AccountSettings` to read as it does Python's."""
+    kind = (get_args(option.type) or [option.type])[0]
+    flag = typer.Option(
+        help=option.description,
+        metavar=_METAVARS.get(kind),
+        rich_help_panel=option.panel,
+        show_default=False,
     )
+    parsed = bool | None if kind is bool else str | None
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[parsed, flag])
 
 
-def with_account_options(command: Callable[..., None], without: tuple[str, ...] = ()) -> Callable[..., None]:
-    """Add the shared options to a command, which receives them as `**options`, ready for the Python API."""
+def with_options(options: Mapping[str, Option]) -> Callable[[Command], Command]:
+    """Add these, --set and --config to a command. Its `**options` are those given, and `settings`."""
 
-    def wrapped(
-        context: typer.Context, assignments: list[str] | None, config: Path | None, **given: Any
-    ) -> None:
-        command(**given, settings=context.meta.get("settings", {}) | parse_assignments(assignments or []))
+    def extended(command: Command) -> Command:
+        def wrapped(
+            context: typer.Context, assignments: list[str] | None, config: Path | None, **values: Any
+        ) -> None:
+            given = {key: value for key, value in values.items() if value is not None or key not in options}
+            command(**given, settings=context.meta.get("settings", {}) | _settings(assignments or []))
 
-    parameters = [
-        *inspect.signature(command).parameters.values(),
-        *(own for own in inspect.signature(_shared).parameters.values() if own.name not in without),
-    ]
-    named = [p.replace(kind=p.KEYWORD_ONLY) for p in parameters if p.kind is not p.VAR_KEYWORD]
-    vars(wrapped)["__signature__"] = inspect.Signature(named)
-    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in named}
-    wrapped.__name__, wrapped.__doc__ = command.__name__, command.__doc__
-    return wrapped
+        written = [*signature(command).parameters.values(), *signature(_common).parameters.values()]
+        named = [p.replace(kind=p.KEYWORD_ONLY) for p in written if p.kind is not p.VAR_KEYWORD]
+        named += [_parameter(name, option) for name, option in options.items()]
+        vars(wrapped)["__signature__"] = Signature(named)
+        wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in named}
+        wrapped.__name__, wrapped.__doc__ = command.__name__, command.__doc__
+        return wrapped
+
+    return extended
 
 
-def parse_assignments(assignments: list[str]) -> dict[str, str | None]:
+def _settings(assignments: list[str]) -> dict[str, str | None]:
     settings: dict[str, str | None] = {}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")

@@ -81,9 +81,9 @@ def show_summary(summary: "pd.Series", form: Format, chart: Sequence[str] = ()) 
         return
     columns: list[list[str]] = [[], []]
     for side in (0, 1):
-        own = list(summary_sections(summary).items())[side::2]
-        lines = iter(aligned([row for _, rows in own for row in rows], [False, True]))
-        for title, rows in own:
+        sections = list(summary_sections(summary).items())[side::2]
+        lines = iter(aligned([row for _, rows in sections for row in rows], [False, True]))
+        for title, rows in sections:
             columns[side] += ["", title, *(f"  {next(lines)}" for _ in rows)]
     print_lines([*heading(summary), *(["", *chart] if chart else []), *side_by_side(*columns)])
 
@@ -98,7 +98,9 @@ def show_document(found: "Document", form: Format) -> None:
         say(warning)
     if form is Format.json:
         as_json = {"orient": "records", "date_format": "iso", "double_precision": 15, "default_handler": str}
-        print(json.dumps({name: json.loads(own.to_json(**as_json)) for name, own in found.tables.items()}))
+        print(
+            json.dumps({name: json.loads(table.to_json(**as_json)) for name, table in found.tables.items()})
+        )
     elif form is Format.csv:
         show(next(iter(found.tables.values())), form)
     else:

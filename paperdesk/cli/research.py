@@ -10,16 +10,12 @@ import paperdesk
 from paperdesk.cli.arguments import (
     ClusterOption,
     DataOption,
-    DeviceOption,
-    EndOption,
     JobsOption,
-    SeedOption,
-    SetOption,
-    StartOption,
     StrategyArgument,
 )
-from paperdesk.cli.options import parse_assignments, with_account_options
+from paperdesk.cli.options import with_options
 from paperdesk.cli.output import Format, FormatOption, records, show, show_document, show_summary
+from paperdesk.engine.options import BACKTEST_OPTIONS, LADDER_OPTIONS, OPTIONS
 from paperdesk.errors import InputError
 from paperdesk.progress import say
 from paperdesk.research.studies import STUDIES
@@ -30,7 +26,7 @@ _SHOWN_TRIALS = 20
 
 
 @app.command()
-@with_account_options
+@with_options(BACKTEST_OPTIONS)
 def audit(
     strategy: StrategyArgument,
     data: DataOption,
@@ -54,7 +50,7 @@ def audit(
 
 
 @app.command()
-@with_account_options
+@with_options(LADDER_OPTIONS)
 def ladder(
     strategy: StrategyArgument,
     data: DataOption,
@@ -67,7 +63,7 @@ def ladder(
     form: FormatOption = Format.table,
     **options: Any,
 ) -> None:
-    """Walk from a paper's conventions to a tradable account. Slippage defaults to 1bps here."""
+    """Walk from a paper's conventions to a tradable account."""
     label = Path(strategy).name.replace(":", "-")
     out = out or Workspace.at().root / "studies" / f"ladder-{label}-{data}.html"
     show_document(paperdesk.ladder(strategy, data, recent=recent, out=out, jobs=jobs, **options), form)
@@ -75,7 +71,7 @@ def ladder(
 
 
 @app.command()
-@with_account_options
+@with_options(BACKTEST_OPTIONS)
 def sweep(
     strategy: StrategyArgument,
     data: DataOption,
@@ -136,6 +132,7 @@ def expand(
 
 
 @app.command()
+@with_options({name: OPTIONS[name] for name in ("start", "end", "seed", "device")})
 def study(
     name: Annotated[
         str, typer.Argument(help=f"One of {', '.join(STUDIES)}.", autocompletion=lambda: list(STUDIES))
@@ -143,27 +140,10 @@ def study(
     data: DataOption,
     quick: Annotated[bool, typer.Option("--quick", help="A small run that shows the study works.")] = False,
     out: Annotated[Path | None, typer.Option(help="The folder for the page and the CSV files.")] = None,
-    start: StartOption = None,
-    end: EndOption = None,
-    assignments: SetOption = None,
-    seed: SeedOption = None,
-    device: DeviceOption = None,
     jobs: JobsOption = None,
     cluster: ClusterOption = None,
     form: FormatOption = Format.table,
+    **options: Any,
 ) -> None:
     """Run a paper's experiment: its figures, ours under its conventions, and ours as tradable."""
-    settings = parse_assignments(assignments or [])
-    found = paperdesk.study(
-        name,
-        data,
-        quick=quick,
-        out=out,
-        start=start,
-        end=end,
-        settings=settings,
-        seed=seed,
-        device=device,
-        jobs=jobs,
-    )
-    show_document(found, form)
+    show_document(paperdesk.study(name, data, quick=quick, out=out, jobs=jobs, **options), form)

@@ -177,8 +177,8 @@ def why(
     for _, trail in trails.iterrows():
         rows = [
             ["" if number else step, *row]
-            for step, own in sections(trail, STEPS).items()
-            for number, row in enumerate(own)
+            for step, fields in sections(trail, STEPS).items()
+            for number, row in enumerate(fields)
         ]
         lines += ["", *wrap(cell(trail["answer"]), _WIDTH), "", *aligned(rows, [False] * 3)]
     print_lines(lines)

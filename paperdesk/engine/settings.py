@@ -1,69 +1,46 @@
 """An account's settings: everything that decides what it trades and what that costs."""
 
 from collections.abc import Mapping
-from datetime import date
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from paperdesk.accounting.costs import Costs, parse_cost
 from paperdesk.accounting.records import Rules
 from paperdesk.brokers.registry import broker_reference
-from paperdesk.dates import date_range, to_date
+from paperdesk.dates import date_range
 from paperdesk.engine.limits import Limits
+from paperdesk.engine.options import OPTIONS, AccountOptions
 from paperdesk.market.tables import Frequency
 from paperdesk.strategies.base import Strategy
 from paperdesk.strategies.registry import validated
 
-FillTiming = Literal["next-open", "next-close", "same-close"]
 _DAYS_A_MONTH = 21
+_OPTIONAL_LIMITS = {name for name, option in OPTIONS.items() if option.type in (float | None, int | None)}
 
 
-class AccountSettings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
+class _Subject(BaseModel):
     strategy: str
-    settings: dict[str, Any] = Field(default_factory=dict)  # the strategy's own
+    settings: dict[str, Any] = Field(default_factory=dict)  # the strategy's
     data: str
-    start: date | None = None
-    end: date | None = None
-    cash: float = Field(1_000_000, gt=0, le=1e13)
-    broker: Annotated[str, BeforeValidator(broker_reference)] = "paper"
-    fill: FillTiming = "next-open"
-    cost: str = "2bps"
-    min_fee: float = Field(0, ge=0)
-    max_fee: float | None = Field(None, gt=0, le=1)
-    slippage: str = "0"
-    borrow: float = Field(0.003, ge=0)
-    margin_spread: float = Field(0, ge=0)
-    max_gross: float | None = Field(None, gt=0)
-    maintenance: float | None = Field(None, ge=0, lt=1)
-    max_volume: float | None = Field(None, gt=0, le=1)
-    fractional: bool = False
-    delist_after: int = Field(15, ge=1)
-    max_net: float | None = Field(None, ge=0, le=100)
-    max_position: float | None = Field(None, gt=0, le=10)
-    max_order: float | None = Field(None, gt=0, le=10)
-    max_daily_loss: float | None = Field(None, gt=0, lt=1)
-    max_drawdown: float | None = Field(None, gt=0, lt=1)
-    model_grace: int = Field(90, ge=0)  # days
-    decide_now: bool = False
-    profile: str | None = None  # chooses among an outside broker's logins
-    seed: int = Field(0, ge=0, lt=2**32)
-    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+
+
+class AccountSettings(AccountOptions, _Subject):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> "AccountSettings":
-        """An option that is None takes its default."""
-        given = {key: own for key, own in options.items() if own is not None or key not in cls.model_fields}
-        made = validated(cls, given, "option")
-        date_range(made.start, made.end)
-        return made
+        """None, or "none", lifts an optional limit. Any other option that is None counts as not given."""
+        given = {}
+        for name, value in options.items():
+            if name in _OPTIONAL_LIMITS:
+                given[name] = None if str(value).lower() == "none" else value
+            elif value is not None or name not in cls.model_fields:
+                given[name] = value
+        given["start"], given["end"] = date_range(given.get("start"), given.get("end"))
+        return validated(cls, given, "option")
 
-    @field_validator("start", "end", mode="before")
-    @classmethod
-    def _iso_date(cls, given: Any) -> Any:
-        return given if given is None else to_date(given)
+    _broker_reference = field_validator("broker", mode="before")(broker_reference)
 
     @field_validator("cost", "slippage", mode="before")
     @classmethod

@@ -4,21 +4,27 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from datetime import date
-from typing import TypeVar
+from html import escape
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import pandas as pd
 
 from paperdesk.data.dataset import DataSet, Version
 from paperdesk.dates import DateLike, date_range, to_date
+from paperdesk.errors import InputError
 from paperdesk.reports.benchmark import benchmark_returns, loadings_with_errors
 from paperdesk.reports.breakdowns import breakdown
 from paperdesk.reports.caveats import warnings_about
+from paperdesk.reports.data_cache import load_data
 from paperdesk.reports.display import as_html
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.summary import headline, summarise
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.queries.account import AccountRows, read_account
-from paperdesk.workspace import Workspace
+from paperdesk.workspace import Home, Workspace
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
 _T = TypeVar("_T")
 
@@ -32,8 +38,21 @@ class Account:
     start: date | None = None
     end: date | None = None
 
+    @classmethod
+    def of(
+        cls, account: "AccountLike", home: Home = None, start: DateLike = None, end: DateLike = None
+    ) -> "Account":
+        """From a name or an Account. The latter keeps its workspace, and each bound that is not given."""
+        if not isinstance(account, Account | str):
+            raise InputError(f"Give an account's name or an Account, not {account!r:.40}.")
+        found = account if isinstance(account, Account) else cls(account, Workspace.at(home))
+        return found.between(found.start if start is None else start, found.end if end is None else end)
+
     def between(self, start: DateLike = None, end: DateLike = None) -> "Account":
-        """The same account, seen from one day to another, both included."""
+        """The same account, seen from one day, month or year to another, both included.
+
+        >>> account.between("2022", "2022").summary()
+        """
         first, last = date_range(start, end)
         return replace(self, start=first, end=last)
 
@@ -132,6 +151,19 @@ class Account:
         """By day, month, year, symbol, sector or side. The `pnl` column sums to the change in equity."""
         return self._ask(lambda rows: breakdown([rows], by))
 
+    def plot(self, benchmark: str | None = None) -> "Figure":
+        """The tear sheet's chart of equity, net and before costs, as a Plotly figure that a notebook shows.
+
+        `benchmark` is as for `summary`. Where the data set has no default one, it is "equal-weight".
+        """
+        from paperdesk.reports.pages import charts  # with Plotly
+
+        performance, data = self.performance, load_data(self.workspace, self.record.data)
+        if performance.days.empty:
+            raise InputError(f"{self.name!r} has no trading day to plot.")
+        figure = charts.equity(performance, data.benchmark(performance, benchmark) if data else None)
+        return figure.update_layout(template="plotly_white", title=escape(self.name, quote=False))
+
     def _ask(self, query: Callable[[AccountRows], _T]) -> _T:
         with self.read() as rows:
             return query(rows)
@@ -142,3 +174,14 @@ class Account:
     def _repr_html_(self) -> str:
         """What a notebook shows."""
         return as_html(self.summary())
+
+
+AccountLike: TypeAlias = str | Account
+
+
+def locate(account: AccountLike | None, home: Home) -> tuple[Workspace, str | None]:
+    """The workspace and the name, for functions that take None for all accounts."""
+    if account is None:
+        return Workspace.at(home), None
+    found = Account.of(account, home)
+    return found.workspace, found.name

@@ -13,9 +13,10 @@ import pandas as pd
 from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import Version
 from paperdesk.dates import DateLike
+from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.reports import metrics
-from paperdesk.reports.account import Account
+from paperdesk.reports.account import Account, AccountLike
 from paperdesk.reports.benchmark import factor_sample
 from paperdesk.reports.breakdowns import NO_SECTOR, by_period, group_holdings, holdings_pnl
 from paperdesk.reports.caveats import warnings_about
@@ -76,8 +77,9 @@ def tear_sheet(
     return page
 
 
+@documented
 def report(
-    account: str | Account,
+    account: AccountLike,
     out: str | Path | None = None,
     *,
     start: DateLike = None,
@@ -85,29 +87,25 @@ def report(
     benchmark: str | None = None,
     home: Home = None,
 ) -> Document:
-    """Write an account's tear sheet as one HTML file that needs no network: `report("mine", "mine.html")`.
+    """Write an account's tear sheet as one HTML file that needs no network.
 
     The result has the file's `path`, and its `tables` as frames.
 
+    >>> paperdesk.report("first", "first.html")
+
     Parameters
     ----------
-    account
-        The account, or its name.
     out
         A file name that ends in .html. The default is in the workspace's `reports` folder.
-    start, end
-        The first and last day shown. The default is all of the account's days.
     benchmark
         A symbol, "market" or "equal-weight". The default is the first of SPY and those two that has data.
-    home
-        The workspace of an account that is given by name.
     """
-    chosen = account if isinstance(account, Account) else Account(account, Workspace.at(home))
+    chosen = Account.of(account, home, start, end)
     default = chosen.workspace.root / "reports" / f"{quote(chosen.name, safe='')[:200]}.html"
     path = Path(out).expanduser() if out else default
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"A report cannot be written to {path}. Give --out a file name that ends in .html.")
-    with (chosen.between(start, end) if start or end else chosen).read() as rows:
+    with chosen.read() as rows:
         page = tear_sheet(rows, chosen.workspace, benchmark=benchmark)
     page.write(path)
     return page

@@ -19,7 +19,6 @@ from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
 from paperdesk.workspace import Workspace
 
-DEFAULT_SLIPPAGE = "1bps"
 _PERCENT = ["annual_return", "volatility", "max_drawdown", "return_change"]
 
 

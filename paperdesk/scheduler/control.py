@@ -5,6 +5,7 @@ from datetime import date
 from typing import Any
 
 from paperdesk.brokers.registry import is_outside
+from paperdesk.engine.options import SET_OPTIONS
 from paperdesk.engine.records import Change, ChangeKind
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.scheduler.changes import changes_by, check_broker_allows, settings_after
@@ -16,7 +17,6 @@ from paperdesk.store.changes import add_change
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
 
-_FIXED = ("strategy", "data", "start", "end", "cash", "broker", "fill", "fractional", "decide_now")
 _ACTS_ON = {"halt": RUNNING, "resume": ("halted",), "close": ("active", "halted", "liquidated")}
 
 
@@ -63,8 +63,8 @@ def set_from(
     of_strategy: Mapping[str, Any],
     day: date | None,
 ) -> dict[str, Any]:
-    """Returns the new values. An option that is None goes back to its default."""
-    if fixed := [key for key in options if key in _FIXED]:
+    """Returns the new values. None is read as `AccountSettings.of` reads it."""
+    if fixed := [key for key in options if key not in SET_OPTIONS]:
         raise InputError(f"An account's {fixed[0]} cannot change. Create another account.")
     if not (options or of_strategy):
         raise InputError("Nothing to change. Give an option, such as --max-position 0.1 or --set top=5.")

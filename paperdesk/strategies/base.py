@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from enum import Enum
+from traceback import extract_stack
 from typing import TypeAlias
 
 import numpy as np
@@ -99,6 +100,17 @@ class Strategy(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     schedule: Schedule = Field(default="daily", description="daily, weekly, monthly, quarterly or yearly")
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_"):
+            caller = extract_stack(limit=2)[0]
+            raise InputError(
+                f"{type(self).__name__} sets self.{name} at {caller.filename}:{caller.lineno}, but "
+                "a strategy cannot store anything: a live account restarts every day, and would lose it. "
+                "Work it out in each decision, from `view` and `account` (which has `holdings`). "
+                f"For a setting, declare a field in the class, as in `{name}: float = 1`."
+            )
+        super().__setattr__(name, value)
 
     @abstractmethod
     def decide(self, view: MarketView, account: Context) -> Decision:

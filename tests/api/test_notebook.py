@@ -48,3 +48,116 @@ def test_a_notebook_shows_the_summary_and_keeps_names_as_text():
     assert "Not tradable" in html
     assert "&lt;script&gt;" in html
     assert "<script>" not in html
+
+
+@pytest.mark.parametrize(
+    "shaped",
+    [
+        lambda series: series,
+        lambda series: series.swaplevel().rename_axis([None, None]),
+        lambda series: series.rename_axis(["datetime", "instrument"]).rename(0),
+        lambda series: series.rename(index=lambda day: f"{day:%F}", level=0).swaplevel(),
+    ],
+)
+def test_a_series_by_date_and_symbol_trades_as_its_frame_does(shaped):
+    close = random_closes(12, 6)
+    weights = close.pct_change().dropna()
+    series = shaped(weights.stack())
+    assert paperdesk.backtest(series, close).fills.equals(paperdesk.backtest(weights, close).fills)
+    ranked = paperdesk.backtest("scores", close, settings={"file": weights, "top": 1}).fills
+    assert ranked.query("quantity > 0")["symbol"].iloc[0] == weights.iloc[0].idxmax()
+    assert paperdesk.backtest("scores", close, settings={"file": series, "top": 1}).fills.equals(ranked)
+    assert paperdesk.backtest(series.rename("score"), close, settings={"top": 1}).fills.equals(ranked)
+
+
+def test_a_series_without_symbols_is_refused():
+    close = random_closes(5, 2)
+    with pytest.raises(paperdesk.InputError, match=r"\(date, symbol\)"):
+        paperdesk.backtest(close["S000"], close)
+
+
+def test_a_strategys_setting_among_the_options_is_pointed_to_settings(workspace):
+    close = random_closes(30, 4)
+    for call in (paperdesk.backtest, paperdesk.audit, paperdesk.sweep):
+        with pytest.raises(paperdesk.InputError, match=r"settings=\{'top': 5\}"):
+            call("reversal", close, top=5)
+    with pytest.raises(paperdesk.InputError, match="Only a live account"):
+        paperdesk.backtest("reversal", close, profile="other")
+    assert not workspace.dataset_names()
+    with pytest.raises(paperdesk.InputError, match=r"settings=\{'top': 5\}"):
+        paperdesk.set_account(paperdesk.create_account("paper", "reversal", close), top=5)
+
+
+def test_years_and_months_count_whole_as_bounds():
+    close = random_closes(300, 2, start="2019-12-02")
+    account = paperdesk.backtest("equal-weight", close)
+    for start, end in [("2020", "2020"), ("2020-02", "2020-02"), ("2019", "2020-12"), ("2020-03-31", "2020")]:
+        assert list(account.between(start, end).equity.index) == list(close.loc[start:end].index)
+    assert str(account.between("2020-02", "2020-02").end) == "2020-02-29"
+    assert len(paperdesk.backtest("equal-weight", close, start=2020, end=2020).equity) == 253
+    for start, end in [("2020-13", None), ("2021", "2020"), ("0000", None)]:
+        with pytest.raises(paperdesk.InputError):
+            account.between(start, end)
+
+
+def test_an_account_serves_for_its_name_and_brings_its_workspace(tmp_path, workspace):
+    close, home = random_closes(60, 3), tmp_path / "elsewhere"
+    account = paperdesk.backtest("equal-weight", close, "first", home=home)
+    for name in ("pnl", "fills", "orders", "positions", "models"):
+        assert getattr(paperdesk, name)(account).equals(getattr(paperdesk, name)("first", home=home))
+    assert len(paperdesk.why(account, "S000", "2015-01-05"))
+    february = account.between("2015-02", "2015-02")
+    assert len(paperdesk.pnl(february, by="day")) == 19
+    assert len(paperdesk.pnl(february, by="day", start="2015-02-26")) == 2
+    assert paperdesk.account(february) == february
+    assert paperdesk.report(account).path.is_relative_to(home)
+
+    live = paperdesk.create_account("paper", "equal-weight", close, start="2015-03-02", home=home)
+    assert len(paperdesk.dry_run("2015-03-02", account=live)) == 3
+    paperdesk.run_once("2015-03-06", account=live)
+    assert paperdesk.compare(account, live)["account"].tolist() == ["first", "paper"]
+    assert paperdesk.verify(live).empty
+    assert paperdesk.set_account(live, cost="9bps")["cost"] == "9bps"
+    for name in ("status", "halt", "resume", "close_account"):
+        assert getattr(paperdesk, name)(live)["account"].tolist() == ["paper"]
+    for name in ("factors", "settle_account"):  # found, though neither suits this account
+        with pytest.raises(paperdesk.InputError, match=r"French|Alpaca|broker"):
+            getattr(paperdesk, name)(live)
+    paperdesk.export_account(account, tmp_path / "tables")
+    paperdesk.delete_account(paperdesk.rename_account(account, "renamed"))
+    assert paperdesk.accounts(home=home)["name"].tolist() == ["paper"]
+    assert not workspace.root.exists()
+    with pytest.raises(paperdesk.InputError, match="name or an Account"):
+        paperdesk.pnl(close)
+
+
+def test_plot_draws_the_equity_of_the_days_chosen():
+    close = random_closes(60, 3)
+    account = paperdesk.backtest("equal-weight", close).between("2015-02")
+    net, gross, benchmark = account.plot("S001").data
+    assert net.y == pytest.approx(account.equity.to_numpy())
+    assert gross.y[-1] > net.y[-1]
+    assert benchmark.y[-1] / benchmark.y[0] == pytest.approx(
+        close["S001"].iloc[-1] / close["S001"]["2015-02-02"]
+    )
+    with pytest.raises(paperdesk.InputError, match="no trading day"):
+        paperdesk.create_account("paper", "equal-weight", close).plot()
+
+
+class Forgetful(paperdesk.Strategy):
+    def decide(self, view, account):
+        self.seen = view.date
+
+
+class Constructed(Forgetful):
+    def __init__(self, **settings):
+        super().__init__(**settings)
+        self.seen = None
+
+
+@pytest.mark.parametrize("strategy", [Forgetful, Constructed])
+def test_storing_state_on_a_strategy_explains_itself(strategy):
+    with pytest.raises(
+        paperdesk.InputError, match=r"self.seen at .*test_notebook.py:\d+.*restarts every day"
+    ):
+        paperdesk.backtest(strategy, random_closes(5, 2))

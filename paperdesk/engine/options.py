@@ -1,0 +1,156 @@
+"""An account's options, defined once for commands, TOML files and Python.
+
+To add one, give it a line in `AccountOptions`. Static checkers cannot read that, so repeat its name in one of
+the typed dictionaries below, as a test demands. `paperdesk --help` loads this module, so it stays light.
+"""
+
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Annotated, Any, Literal, TypedDict, get_args, get_origin
+
+from paperdesk.dates import DateLike
+
+FillTiming = Literal["next-open", "next-close", "same-close"]
+Device = Literal["auto", "cpu", "cuda", "mps"]
+_EXECUTION, _COSTS, _LIMITS = "Execution", "Costs", "Limits"
+
+
+@dataclass(frozen=True)
+class Option:
+    help: str
+    panel: str | None = None  # of a command's --help
+    fixed: bool = False  # `account set` cannot change it
+    live_only: bool = False
+    gt: float | None = None
+    ge: float | None = None
+    lt: float | None = None
+    le: float | None = None
+    type: Any = None  # what Python may pass; give it only where that is wider than what is stored
+    default: Any = None  # copied from the option's line
+
+    @property
+    def description(self) -> str:
+        choices = f" One of {', '.join(get_args(self.type))}." if get_origin(self.type) is Literal else ""
+        untold = self.default is None or self.default is ... or self.type is bool
+        return self.help + choices + ("" if untold else f" Default: {self.default}.")
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        from pydantic import Field
+
+        bounds = Field(gt=self.gt, ge=self.ge, lt=self.lt, le=self.le)
+        return handler.generate_schema(Annotated[source, bounds])
+
+
+class AccountOptions:
+    start: Annotated[
+        date | None, Option("The first day: YYYY-MM-DD, YYYY-MM or YYYY.", fixed=True, type=DateLike)
+    ] = None
+    end: Annotated[date | None, Option("The last day, month or year.", fixed=True, type=DateLike)] = None
+    cash: Annotated[float, Option("Starting cash.", fixed=True, gt=0, le=1e13)] = 1_000_000
+    broker: Annotated[
+        str,
+        Option(
+            "paper, backtrader or, live, alpaca or FILE.py:Class.", _EXECUTION, fixed=True, type=str | type
+        ),
+    ] = "paper"
+    fill: Annotated[FillTiming, Option("When an order fills.", _EXECUTION, fixed=True)] = "next-open"
+    cost: Annotated[str, Option("The fee a half turn, as in 5bps or 0.004/share.", _COSTS)] = "2bps"
+    min_fee: Annotated[float, Option("The least fee for a fill, in cash.", _COSTS, ge=0)] = 0
+    max_fee: Annotated[
+        float | None, Option("The largest fee, as a fraction of the fill's value.", _COSTS, gt=0, le=1)
+    ] = None
+    slippage: Annotated[str, Option("How far the price moves against a fill, as in 1bps.", _COSTS)] = "0"
+    borrow: Annotated[float, Option("A year's fee on shorts, as a fraction.", _COSTS, ge=0)] = 0.003
+    margin_spread: Annotated[float, Option("What debt costs a year over the bill rate.", _COSTS, ge=0)] = 0
+    max_gross: Annotated[
+        float | None,
+        Option("Cap on gross exposure over equity (default 2, or the strategy's).", _LIMITS, gt=0),
+    ] = None
+    maintenance: Annotated[
+        float | None,
+        Option("Liquidate below this equity over gross exposure (default 0.25).", _EXECUTION, ge=0, lt=1),
+    ] = None
+    max_volume: Annotated[
+        float | None, Option("Fill at most this fraction of a day's volume.", _EXECUTION, gt=0, le=1)
+    ] = None
+    fractional: Annotated[bool, Option("Trade fractions of shares.", _EXECUTION, fixed=True)] = False
+    delist_after: Annotated[
+        int, Option("Close a holding after so many days without a bar.", _EXECUTION, ge=1)
+    ] = 15
+    max_net: Annotated[
+        float | None, Option("Cap on longs less shorts over equity, either way.", _LIMITS, ge=0, le=100)
+    ] = None
+    max_position: Annotated[
+        float | None, Option("The largest target, as a fraction of equity.", _LIMITS, gt=0, le=10)
+    ] = None
+    max_order: Annotated[
+        float | None, Option("The largest order, as a fraction of equity.", _LIMITS, gt=0, le=10)
+    ] = None
+    max_daily_loss: Annotated[
+        float | None,
+        Option("Place no orders on a day that loses more than this fraction.", _LIMITS, gt=0, lt=1),
+    ] = None
+    max_drawdown: Annotated[
+        float | None,
+        Option("Close out and halt after falling this fraction from the peak.", _LIMITS, gt=0, lt=1),
+    ] = None
+    model_grace: Annotated[int, Option("Days that a model serves on after a failed retrain.", ge=0)] = 90
+    decide_now: Annotated[bool, Option("Decide on the first day, whatever the schedule.", fixed=True)] = False
+    profile: Annotated[
+        str | None,
+        Option("An outside broker's login. At Alpaca: APCA_API_KEY_ID_PROFILE.", live_only=True),
+    ] = None
+    seed: Annotated[int, Option("Seeds training and decisions.", ge=0, lt=2**32)] = 0
+    device: Annotated[Device, Option("Where networks train.")] = "auto"
+
+
+def _defined(name: str) -> Option:
+    option: Option
+    kind, option = get_args(AccountOptions.__annotations__[name])
+    return replace(option, type=option.type or kind, default=vars(AccountOptions)[name])
+
+
+OPTIONS = {name: _defined(name) for name in AccountOptions.__annotations__}
+BACKTEST_OPTIONS = {name: option for name, option in OPTIONS.items() if not option.live_only}
+LADDER_OPTIONS = BACKTEST_OPTIONS | {"slippage": replace(OPTIONS["slippage"], default="1bps")}
+# What is not given stays as it is, so these have no default.
+SET_OPTIONS = {name: replace(option, default=...) for name, option in OPTIONS.items() if not option.fixed}
+
+
+class _Changeable(TypedDict, total=False):
+    cost: str | None
+    min_fee: float | None
+    max_fee: float | None
+    slippage: str | None
+    borrow: float | None
+    margin_spread: float | None
+    max_gross: float | None
+    maintenance: float | None
+    max_volume: float | None
+    delist_after: int | None
+    max_net: float | None
+    max_position: float | None
+    max_order: float | None
+    max_daily_loss: float | None
+    max_drawdown: float | None
+    model_grace: int | None
+    seed: int | None
+    device: Device | None
+
+
+class BacktestOptions(_Changeable, total=False):
+    start: DateLike
+    end: DateLike
+    cash: float | None
+    broker: str | type | None
+    fill: FillTiming | None
+    fractional: bool | None
+    decide_now: bool | None
+
+
+class SetOptions(_Changeable, total=False):
+    profile: str | None
+
+
+class LiveOptions(BacktestOptions, SetOptions):
+    pass
