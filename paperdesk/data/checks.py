@@ -12,13 +12,23 @@ import pyarrow.compute as pc
 
 from paperdesk.arrays import Bools, Floats, Ints, stretches
 from paperdesk.data.dataset import DataSet
-from paperdesk.data.frequency import FIRST_MODERN_YEAR
-from paperdesk.market.calendar import period_numbers, sessions
+from paperdesk.market.calendar import FIRST_MODERN_YEAR, period_numbers, sessions
 from paperdesk.market.corporate_actions import ENDINGS
 from paperdesk.market.market import Market
 from paperdesk.market.symbols import ALWAYS, day_numbers
 from paperdesk.market.tables import current_rows
 from paperdesk.workspace import Home, Workspace
+
+_ORDER = ["survivorship", "no prices", "event", "missing days", "stray rows"]
+_ORDER += ["jump", "gap", "stale", "missing open", "bad price"]
+_WELL_COVERED = 0.98
+_SOON = 5  # bars
+_HALT = {"daily": 15, "monthly": 2}  # the bars after which an account, by default, gives a holding up
+_STALE_BARS = 5
+_JUMP = {"daily": 1.45, "monthly": 2.8}  # as a factor, up or down: just short of an unbooked 3-for-2 split
+_QUIET_JUMP, _QUIET_DEVIATIONS, _HEAVY_VOLUME, _USUAL_BARS = 1.12, 8, 4, 60
+_SPLITS = np.array([1.5, 2, 3, 4, 5, 7, 8, 10, 15, 20])
+_STRAY_BARS, _STRAY_DAYS = 3, 90  # at most so many bars, and at least so far from any other
 
 
 class Finding(NamedTuple):
@@ -30,14 +40,24 @@ class Finding(NamedTuple):
     detail: str
 
 
-_ORDER = ["survivorship", "no prices", "event", "missing days", "stray rows"]
-_ORDER += ["jump", "gap", "stale", "missing open", "bad price"]
-
-
 def check_data(name: str, *, version: int | None = None, home: Home = None) -> pd.DataFrame:
-    """A row for each finding: `check, symbol, start, end, count, detail`. `count` is in bars."""
+    """The faults in a data set, a row each: `check, symbol, start, end, count` (in bars) and `detail`.
+
+    Parameters
+    ----------
+    name : str
+        The data set.
+    version : int, optional
+        A version other than the latest.
+    home : path, optional
+        The workspace, if not the default one.
+
+    Examples
+    --------
+    >>> paperdesk.check_data("us")
+    """
     market = Market(DataSet(Workspace.at(home), name).version(version))
-    checks = (check_universe, check_events, check_days, check_securities)
+    checks = (check_universe, check_events, check_missing_days, check_closed_days, check_securities)
     with np.errstate(all="ignore"):  # a price of zero is itself a finding
         findings = sorted((finding for check in checks for finding in check(market)), key=_rank)
     table = pd.DataFrame(findings, columns=["check", "symbol", "start", "end", "count", "detail"])
@@ -49,23 +69,18 @@ def _rank(finding: Finding) -> tuple[int, int]:
     return _ORDER.index(finding.check), 0 if finding.check == "survivorship" else -finding.end.toordinal()
 
 
-_WELL_COVERED = 0.98
-
-
 def check_universe(market: Market) -> Iterator[Finding]:
     spells = current_rows(market.source, "membership")
     if spells.empty:
         yield from _too_few_endings(market)
         return
-    starts, stops = (
-        np.searchsorted(market.days, days)
-        for days in (day_numbers(spells["start"], ALWAYS), day_numbers(spells["end"]))
-    )
+    starts = np.searchsorted(market.days, day_numbers(spells["start"], ALWAYS))
+    stops = np.searchsorted(market.days, day_numbers(spells["end"]))
     has_bar = ~np.isnan(market.close)
     members = np.zeros(len(market.days), int)
-    for symbol, own in spells.groupby("symbol"):
+    for symbol, stays in spells.groupby("symbol"):
         inside = np.zeros(len(market.days), bool)
-        for start, stop in zip(starts[own.index], stops[own.index], strict=True):
+        for start, stop in zip(starts[stays.index], stops[stays.index], strict=True):
             inside[start:stop] = True
             if start < stop:
                 columns = {market.column(symbol, market.days[row]) for row in (start, stop - 1)} - {None}
@@ -75,11 +90,11 @@ def check_universe(market: Market) -> Iterator[Finding]:
         members += inside
     priced = (market.members & has_bar).sum(axis=1)
     years = pd.DataFrame({"day": market.dates, "members": members, "priced": priced})
-    for year, own in years.groupby(years["day"].dt.year):
-        wanted, had = own["members"].sum(), own["priced"].sum()
+    for year, daily in years.groupby(years["day"].dt.year):
+        wanted, had = daily["members"].sum(), daily["priced"].sum()
         if had < _WELL_COVERED * wanted:
             detail = f"{had / wanted:.0%} of {year}'s members have prices; the rest may be those that failed"
-            yield Finding("survivorship", "", own["day"].min(), own["day"].max(), wanted - had, detail)
+            yield Finding("survivorship", "", daily["day"].min(), daily["day"].max(), wanted - had, detail)
 
 
 def _too_few_endings(market: Market) -> Iterator[Finding]:
@@ -94,10 +109,6 @@ def _too_few_endings(market: Market) -> Iterator[Finding]:
             "symbols chosen with hindsight flatter a backtest"
         )
         yield Finding("survivorship", "", market.date(0), market.date(-1), 0, detail)
-
-
-_SOON = 5  # bars
-_HALT = {"daily": 15, "monthly": 2}  # the bars after which an account, by default, gives a holding up
 
 
 def check_events(market: Market) -> Iterator[Finding]:
@@ -120,8 +131,8 @@ def _faults(market: Market, day: int, event: Any) -> Iterator[str]:
         column = market.column(ticker, on)
         return column is not None and not np.isnan(market.close[row : row + bars, column]).all()
 
-    own = market.column(event.symbol, day - 1 if kind == "rename" else day)
-    if own is None:
+    subject = market.column(event.symbol, day - 1 if kind == "rename" else day)
+    if subject is None:
         yield f"the {kind} is ignored, as that ticker has no prices"
         return
     if kind == "takeover" and not market.raw:
@@ -132,25 +143,18 @@ def _faults(market: Market, day: int, event: Any) -> Iterator[str]:
         yield f"{event.other} has no price that day, so the spin-off's value is lost; import it, or give cash"
     elif kind == "delist" and event.value > 1:
         yield f"the delisting returns {event.value:+.0%}; its value is a return, not a price"
-    elif kind == "delist" and abs(event.value) > 0 and _long_silent(market, row, own):
+    elif kind == "delist" and abs(event.value) > 0 and _long_silent(market, row, subject):
         yield "a long halt closes holdings before this delisting's return; raise --delist-after to book it"
     elif kind == "rename" and not priced(event.other, day, _SOON):
         yield f"{event.other} has no prices after the rename, so holdings will be closed"
     if kind in (*ENDINGS, "rename") and priced(event.symbol, day + 1, _SOON):
         yield f"the ticker's bars go on after the {kind}, and count as another security's"
-    if kind == "spinoff" and any(
-        action.column == own and action.kind in ("split", "dividend")
-        for action in market.actions.get(row, ())
-    ):
+    same_day = market.actions.get(row, ()) if kind == "spinoff" else ()
+    if any(action.column == subject and action.kind in ("split", "dividend") for action in same_day):
         yield "a split or dividend shares the spin-off's day; cancel it if the vendor means the spin-off"
 
 
-def check_days(market: Market) -> Iterator[Finding]:
-    yield from _missing_days(market)
-    yield from _rows_off_the_calendar(market)
-
-
-def _missing_days(market: Market) -> Iterator[Finding]:
+def check_missing_days(market: Market) -> Iterator[Finding]:
     """Sessions, or months, in which nothing has a bar."""
     first, last = market.dates[[0, -1]]
     if market.about.frequency == "monthly":
@@ -162,12 +166,10 @@ def _missing_days(market: Market) -> Iterator[Finding]:
         missing = ~np.isin(expected, market.dates) & (expected > first) & (expected < last)
     for start, stop in zip(*stretches(missing), strict=True):
         detail = f"no symbol has a bar, though {market.about.calendar} was open"
-        yield Finding(
-            "missing days", "", expected[start].item(), expected[stop - 1].item(), stop - start, detail
-        )
+        yield Finding("missing days", "", *expected[[start, stop - 1]].tolist(), stop - start, detail)
 
 
-def _rows_off_the_calendar(market: Market) -> Iterator[Finding]:
+def check_closed_days(market: Market) -> Iterator[Finding]:
     used = pa.array(market.dates)
     batches = market.source.batches("bars", ["date", "symbol"])
     unused = pa.Table.from_batches(bars.filter(pc.invert(pc.is_in(bars["date"], used))) for bars in batches)
@@ -177,13 +179,6 @@ def _rows_off_the_calendar(market: Market) -> Iterator[Finding]:
         yield Finding("stray rows", symbol, days.min(), days.max(), len(days), detail)
 
 
-_STALE_BARS = 5
-_JUMP = {"daily": 1.45, "monthly": 2.8}  # as a factor, up or down: just short of an unbooked 3-for-2 split
-_QUIET_JUMP, _QUIET_DEVIATIONS, _HEAVY_VOLUME, _USUAL_BARS = 1.12, 8, 4, 60
-_SPLITS = np.array([1.5, 2, 3, 4, 5, 7, 8, 10, 15, 20])
-_STRAY_BARS, _STRAY_DAYS = 3, 90  # at most so many bars, and at least so far from any other
-
-
 def check_securities(market: Market) -> Iterator[Finding]:
     market_move = cache(lambda row: abs(np.nanmedian(market.panel("returns")[row])))
     has_opens = market.has_opens(0)
@@ -191,13 +186,15 @@ def check_securities(market: Market) -> Iterator[Finding]:
         detail = "there are no opens, so orders fill at the next close"
         yield Finding("missing open", "", market.date(0), market.date(-1), 0, detail)
     for column in range(len(market.securities)):
-        own = _Security(market, column, market_move)
-        yield from own.gaps_and_strays()
-        yield from own.jumps()
-        yield from own.stale_runs()
-        yield from own.bad_prices()
+        security = _Security(market, column, market_move)
+        yield from security.gaps_and_strays()
+        yield from security.jumps()
+        yield from security.stale_runs()
+        yield from security.bad_prices()
         if has_opens:
-            yield from own.summary("missing open", np.isnan(own.field("open")), "the open is blank or zero")
+            yield from security.summary(
+                "missing open", np.isnan(security.field("open")), "the open is blank or zero"
+            )
 
 
 class _Security:
@@ -212,31 +209,29 @@ class _Security:
     def field(self, name: str) -> Floats:
         return self.market.panel(name)[:, self.column][self.rows]
 
-    def finding(self, check: str, first_row: int, last_row: int, count: int, detail: str) -> Finding:
+    def finding(self, check: str, rows: Ints | list[int], count: int, detail: str) -> Finding:
+        """Dated from the first of the rows to the last."""
         day = self.market.date
-        return Finding(check, self.symbol, day(first_row), day(last_row), int(count), detail)
+        return Finding(check, self.symbol, day(rows[0]), day(rows[-1]), int(count), detail)
 
     def summary(self, check: str, flags: Bools, detail: str) -> Iterator[Finding]:
         if len(rows := self.rows[flags]):
-            yield self.finding(check, rows[0], rows[-1], len(rows), detail)
+            yield self.finding(check, rows, len(rows), detail)
 
     def gaps_and_strays(self) -> Iterator[Finding]:
         far = np.diff(self.market.dates[self.rows]).astype(int) >= _STRAY_DAYS
         islands = np.split(self.rows, np.flatnonzero(far) + 1)
         several = len(islands) > 1 or "@" in self.symbol  # @ marks bars after a delisting
-        strays = [
-            own
-            for own in islands
-            if several and len(own) <= _STRAY_BARS and own[-1] < len(self.market.dates) - 1
-        ]
-        for own in strays:
-            yield self.finding("stray rows", own[0], own[-1], len(own), "apart from the rest of its bars")
+        short = [island for island in islands if several and len(island) <= _STRAY_BARS]
+        strays = [island for island in short if island[-1] < len(self.market.dates) - 1]
+        for island in strays:
+            yield self.finding("stray rows", island, len(island), "apart from the rest of its bars")
         rows = np.setdiff1d(self.rows, np.concatenate(strays)) if strays else self.rows
         missing = np.diff(rows) - 1
         if missing.any():
             longest = int(missing.argmax())
             detail = f"without a bar, in {_runs_of(missing)}"
-            yield self.finding("gap", rows[longest] + 1, rows[longest + 1] - 1, missing.sum(), detail)
+            yield self.finding("gap", [rows[longest] + 1, rows[longest + 1] - 1], missing.sum(), detail)
 
     def stale_runs(self) -> Iterator[Finding]:
         starts, stops = stretches(np.diff(self.close) == 0)
@@ -244,9 +239,7 @@ class _Security:
         if lengths.any():
             longest = int(lengths.argmax())
             detail = f"with an unchanged close, in {_runs_of(lengths)}"
-            yield self.finding(
-                "stale", self.rows[starts[longest]], self.rows[stops[longest]], lengths.sum(), detail
-            )
+            yield self.finding("stale", self.rows[[starts[longest], stops[longest]]], lengths.sum(), detail)
         yield from self.summary("stale", self.field("volume") == 0, "without volume")
 
     def jumps(self) -> Iterator[Finding]:
@@ -264,7 +257,7 @@ class _Security:
                 detail += ", and the reverse beside it: likely a bad price"
             elif (np.abs(factors[bar] / _SPLITS - 1) < 0.03).any():
                 detail += ", near a common split ratio"
-            yield self.finding("jump", self.rows[bar], self.rows[bar], 1, detail)
+            yield self.finding("jump", [self.rows[bar]], 1, detail)
 
     def _without_news(self, bar: int, gains: Floats) -> bool:
         """News moves volume as well as the price, or moves the whole market. A false return does not."""
@@ -279,12 +272,9 @@ class _Security:
         )
 
     def bad_prices(self) -> Iterator[Finding]:
-        yield from self.summary(
-            "bad price", ~(self.close > 0) | np.isinf(self.close), "the close is not a price"
-        )
-        outside = (self.close > self.field("high") * (1 + 1e-6)) | (
-            self.close < self.field("low") * (1 - 1e-6)
-        )
+        close = self.close
+        yield from self.summary("bad price", ~(close > 0) | np.isinf(close), "the close is not a price")
+        outside = (close > self.field("high") * (1 + 1e-6)) | (close < self.field("low") * (1 - 1e-6))
         yield from self.summary("bad price", outside, "the close is outside the high and low")
 
 

@@ -7,20 +7,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from filelock import BaseFileLock, FileLock
+from pyarrow.parquet import ParquetFile, ParquetWriter
 
 from paperdesk.dates import timestamp
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.market.tables import BATCH_ROWS, SCHEMAS, About, Frames, Source, TableName, to_arrow
 from paperdesk.workspace import Workspace, atomic_path
-
-if TYPE_CHECKING:
-    from pyarrow.parquet import ParquetFile
 
 FORMAT = 1
 _NAME = re.compile(r"\w[\w.-]{0,63}")
@@ -29,13 +28,15 @@ _GROUP_ROWS = 1 << 20
 FEWEST_BARS_CACHED = 100_000  # fewer are decoded in milliseconds
 
 
-def open_parquet(table: TableName, source: Path | pa.BufferReader) -> "ParquetFile":
-    from pyarrow.parquet import ParquetFile  # it loads every cloud's client, and cached panels need none
-
+def _open_parquet(table: TableName, source: Path | pa.BufferReader) -> ParquetFile:
     return ParquetFile(source, read_dictionary=["symbol"] if table == "bars" else None, pre_buffer=False)
 
 
-def parquet_batches(file: "ParquetFile", columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+def _parquet_writer(table: TableName, sink: Path | pa.BufferOutputStream) -> ParquetWriter:
+    return ParquetWriter(sink, SCHEMAS[table], compression="lz4", use_dictionary=["symbol", "date", "series"])
+
+
+def _parquet_batches(file: ParquetFile, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
     for group in range(file.num_row_groups):
         yield from file.iter_batches(BATCH_ROWS, [group], columns, use_threads=False)
 
@@ -71,26 +72,20 @@ class Version:
             return None
         return self.folder / ".cache" / self.fingerprint
 
-    def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
-        return self.read_segments(table, self.segments.get(table, ()), columns)
+    def part(self, table: TableName, segments: Sequence[Segment]) -> "Version":
+        """The version with nothing but these segments of one table."""
+        return replace(self, segments={table: segments})
 
-    def read_segments(
-        self, table: TableName, segments: Sequence[Segment], columns: Sequence[str] | None = None
-    ) -> pa.Table:
+    def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
         names = list(columns or SCHEMAS[table].names)
-        if not segments:
+        if not self.segments.get(table):
             return SCHEMAS[table].empty_table().select(names)
-        return pa.Table.from_batches(self._batches(table, segments, names))
+        return pa.Table.from_batches(self.batches(table, names))
 
     def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        return self._batches(table, self.segments.get(table, ()), columns)
-
-    def _batches(
-        self, table: TableName, segments: Sequence[Segment], columns: Sequence[str]
-    ) -> Iterator[pa.RecordBatch]:
-        for segment in segments:
+        for segment in self.segments.get(table, ()):
             with self._opened(table, segment) as file:
-                yield from parquet_batches(file, columns)
+                yield from _parquet_batches(file, columns)
 
     def bars_of(self, tickers: set[str], columns: Sequence[str]) -> list[pa.Table]:
         """Without reading the parts of files that cannot hold them."""
@@ -107,9 +102,9 @@ class Version:
         return parts
 
     @contextmanager
-    def _opened(self, table: TableName, segment: Segment) -> Iterator["ParquetFile"]:
+    def _opened(self, table: TableName, segment: Segment) -> Iterator[ParquetFile]:
         try:
-            with open_parquet(table, self.folder / "segments" / segment.file) as file:
+            with _open_parquet(table, self.folder / "segments" / segment.file) as file:
                 yield file
         except (OSError, pa.ArrowInvalid) as error:
             raise PaperdeskError(f"Data set {self.name!r} is damaged: {error}. Restore a backup.") from error
@@ -127,7 +122,8 @@ class Version:
                 f"Data set {folder.name!r} was written by a newer Paperdesk. Upgrade to read it."
             )
         fields["about"] = About(**fields["about"])
-        fields["segments"] = {table: [Segment(**s) for s in own] for table, own in fields["segments"].items()}
+        for files in fields["segments"].values():
+            files[:] = [Segment(**file) for file in files]
         return cls(folder, **fields)
 
 
@@ -159,18 +155,13 @@ class DataSet:
         """An empty version 0, where the data set does not exist."""
         return self.version() if self.latest_number() else Version(self.folder, 0, "", About(), {}, {})
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> BaseFileLock:
         """Hold this from reading the latest version until publishing the next."""
-        from filelock import FileLock
-
         self.workspace.datasets.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.workspace.datasets / f".{self.name}.lock"):
-            yield
+        return FileLock(self.workspace.datasets / f".{self.name}.lock")
 
     def stage(
         self,
-        *,
         append: Mapping[TableName, pd.DataFrame | pa.Table] | None = None,
         overwrite: Mapping[TableName, pd.DataFrame | pa.Table] | None = None,
         about: About | None = None,
@@ -178,7 +169,7 @@ class DataSet:
     ) -> Version:
         """Write the segments of the next version, which no reader sees until it is published."""
         previous = self.latest()
-        segments = {table: list(own) for table, own in previous.segments.items()}
+        segments = {table: list(files) for table, files in previous.segments.items()}
         for table, rows in (overwrite or {}).items():
             segments[table] = [self._write(table, rows)] if len(rows) else []
         for table, rows in (append or {}).items():
@@ -205,19 +196,12 @@ class DataSet:
         return self.folder / "versions" / f"{number}.json"
 
     def _write(self, table: TableName, rows: pd.DataFrame | pa.Table) -> Segment:
-        from pyarrow.parquet import ParquetWriter
-
-        schema = SCHEMAS[table]
         arrow = rows if isinstance(rows, pa.Table) else to_arrow(table, rows)
         segment = Segment(f"{table}-{uuid4().hex}.parquet", len(arrow))
-        with (
-            atomic_path(self.folder / "segments" / segment.file) as scratch,
-            ParquetWriter(
-                scratch, schema, compression="lz4", use_dictionary=["symbol", "date", "series"]
-            ) as file,
-        ):
+        path = self.folder / "segments" / segment.file
+        with atomic_path(path) as scratch, _parquet_writer(table, scratch) as file:
             for first in range(0, len(arrow), _GROUP_ROWS):  # coded symbols are spelled out a group at a time
-                file.write_table(arrow.slice(first, _GROUP_ROWS).cast(schema))
+                file.write_table(arrow.slice(first, _GROUP_ROWS).cast(SCHEMAS[table]))
         return segment
 
     def _compacted(self, reader: Version, table: TableName, segments: list[Segment]) -> list[Segment]:
@@ -226,7 +210,7 @@ class DataSet:
             return segments
         sizes = [segment.rows for segment in segments]
         first = next((i for i, size in enumerate(sizes) if size <= sum(sizes[i + 1 :])), len(sizes) - 2)
-        return [*segments[:first], self._write(table, reader.read_segments(table, segments[first:]))]
+        return [*segments[:first], self._write(table, reader.part(table, segments[first:]).read(table))]
 
 
 @dataclass(frozen=True)
@@ -267,19 +251,17 @@ class Portable:
 
     @classmethod
     def of(cls, source: Source) -> "Portable":
-        from pyarrow.parquet import ParquetWriter
-
         files = {}
         for table, schema in SCHEMAS.items():
             sink = pa.BufferOutputStream()
-            with ParquetWriter(sink, schema, compression="lz4", use_dictionary=["symbol", "date"]) as writer:
+            with _parquet_writer(table, sink) as writer:
                 for batch in source.batches(table, schema.names):
                     writer.write_batch(batch.cast(schema))
             files[table] = sink.getvalue().to_pybytes()
         return cls(source.about, source.fingerprint, files)
 
     def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
-        return open_parquet(table, pa.BufferReader(self.files[table])).read(columns)
+        return _open_parquet(table, pa.BufferReader(self.files[table])).read(columns)
 
     def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        return parquet_batches(open_parquet(table, pa.BufferReader(self.files[table])), columns)
+        return _parquet_batches(_open_parquet(table, pa.BufferReader(self.files[table])), columns)

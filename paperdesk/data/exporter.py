@@ -1,7 +1,6 @@
 """What data sets hold, for people and other programs."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -32,7 +31,25 @@ def export_data(
     version: int | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """One table of a data set, in the layout that `import_data` reads back."""
+    """One table of a data set, in the layout that `import_data` reads back.
+
+    Parameters
+    ----------
+    name : str
+        The data set.
+    table : {"bars", "events", "membership", "sectors", "macro"}
+        The table to return.
+    symbols : list of str, optional
+        Only these symbols' rows.
+    version : int, optional
+        A version other than the latest.
+    home : path, optional
+        The workspace, if not the default one.
+
+    Examples
+    --------
+    >>> paperdesk.export_data("us", symbols=["KO", "PEP"])
+    """
     if table not in _TABLES:
         raise unknown_name("table", table, _TABLES)
     source = DataSet(Workspace.at(home), name).version(version)
@@ -65,7 +82,19 @@ def write_file(rows: pd.DataFrame, path: Path) -> None:
 
 
 def list_data(name: str | None = None, *, home: Home = None) -> pd.DataFrame:
-    """A row for each data set or, given a name, for each of its versions."""
+    """A row for each data set, with its basis, frequency, dates and numbers of symbols and series.
+
+    Parameters
+    ----------
+    name : str, optional
+        List this data set's versions instead.
+    home : path, optional
+        The workspace, if not the default one.
+
+    Examples
+    --------
+    >>> paperdesk.list_data("us")
+    """
     workspace = Workspace.at(home)
     if name is None:
         versions = [DataSet(workspace, each).version() for each in workspace.dataset_names()]
@@ -85,7 +114,7 @@ def describe(version: Version, extents: _Extents | None = None) -> dict[str, Any
     extents = {} if extents is None else extents
     segments = version.segments.get("bars", ())
     for segment in set(segments) - extents.keys():
-        part = replace(version, segments={"bars": [segment]})
+        part = version.part("bars", [segment])
         dates = pc.min_max(part.read("bars", ["date"])["date"]).as_py().values()
         extents[segment] = part.read("bars", ["symbol"])["symbol"].unique().to_pylist(), list(dates)
     symbols = set().union(*(extents[segment][0] for segment in segments))

@@ -52,16 +52,54 @@ def import_data(
     to_daily: bool = False,
     home: Home = None,
 ) -> pd.Series:
-    """Add files, folders or DataFrames to the data set `name`: all of them, or on any error none.
+    """Add files, folders or DataFrames to a data set: all of them or, on any error, none.
 
-    Returns the data set's description, how many rows were new and revised, and any `notices`.
+    Returns the data set's row of `list_data`, with `new_rows`, `revised_rows` and `notices`.
+
+    Parameters
+    ----------
+    *prices : path, DataFrame or a list of them
+        Daily or monthly bars, long or wide. A folder stands for the files in it.
+    name : str
+        The data set to create or add to.
+    symbol : str, optional
+        The symbol of a price file that names none, or the only one to take from a file that names several.
+    membership, sectors, macro, events : path, DataFrame or a list of them, optional
+        Index spells (`symbol, start, end`), sectors (`symbol, sector`), macro series (a date and a column
+        a series) and corporate events (`date, symbol, kind, value, other, ratio`).
+    calendar : str, optional
+        An exchange_calendars market, such as "XLON". By default the dates decide.
+    basis : {"raw", "split-adjusted", "adjusted"}, optional
+        What the prices are. By default the file's splits and dividends decide.
+    replace : bool
+        First drop the stored symbols, series and tables that this import covers.
+    columns : mapping, optional
+        Our name for each column that is not recognised, as in {"Kurs": "close"}.
+    header : list of str
+        The column names of a file that has no header.
+    date_order, decimal : str, optional
+        "dmy", "mdy" or "ymd", and "." or ",", for dates and numbers that are ambiguous.
+    encoding : str
+        The encoding of text files, such as "cp1252".
+    sheet : str, optional
+        A workbook's sheet, if not the first.
+    wide : bool
+        Take every column but the date for a symbol's closes, however it is spelled.
+    to_daily : bool
+        Combine intraday bars into one bar a day.
+    home : path, optional
+        The workspace, if not the default one.
+
+    Examples
+    --------
+    >>> paperdesk.import_data("prices/", name="us", membership="members.csv")
     """
     dataset = DataSet(Workspace.at(home), name)
     shared = partial(ReadOptions, columns or {}, header, date_order, decimal, encoding)
     for_prices = shared(sheet=sheet, symbol=symbol, basis=basis, wide=wide, to_daily=to_daily)
     for_others = shared(sheet=None if prices else sheet)
     tables = [list(_each(sources)) for sources in (events, membership, sectors, macro)]
-    taken = {source.resolve() for own in tables for source in own if isinstance(source, Path)}
+    taken = {source.resolve() for sources in tables for source in sources if isinstance(source, Path)}
     price_files = list(_each(prices, taken))
     if not (price_files or any(tables) or (calendar and dataset.latest_number())):
         raise InputError(
@@ -70,7 +108,8 @@ def import_data(
     bars, notices = _read_prices(price_files, for_prices)
     readers = read_events, read_spells_or_lists, read_sectors, read_macro
     event_rows, members, sector_rows, editions = (
-        [read(source, for_others) for source in own] for read, own in zip(readers, tables, strict=True)
+        [read(source, for_others) for source in sources]
+        for read, sources in zip(readers, tables, strict=True)
     )
     with dataset.locked():
         version = dataset.latest()
@@ -82,16 +121,9 @@ def import_data(
         merge_rows(changes, "events", event_rows, replace, implied_events)
         merge_membership(changes, members, replace)
         merge_rows(changes, "sectors", sector_rows, replace)
-        merge_macro(changes, editions + [own.macro for own in bars if own.macro is not None], replace)
+        merge_macro(changes, editions + [file.macro for file in bars if file.macro is not None], replace)
         if changes:
-            version = dataset.publish(
-                dataset.stage(
-                    append=changes.append,
-                    overwrite=changes.overwrite,
-                    about=changes.about,
-                    notes=changes.notes,
-                )
-            )
+            version = changes.publish(dataset)
         elif version.number:
             notices.append("Nothing is new, so no version was written.")
         else:
@@ -121,7 +153,7 @@ def _refuse_booked_twice(given: Sequence[pd.DataFrame]) -> None:
 
 
 def _event_notices(version: Version) -> list[str]:
-    faults = [f"{own.symbol}, {own.start}: {own.detail}." for own in check_events(Market(version))]
+    faults = [f"{fault.symbol}, {fault.start}: {fault.detail}." for fault in check_events(Market(version))]
     more = [f"`paperdesk data check {version.name}` lists all {len(faults)}."] if faults[5:] else []
     return faults[:5] + more
 
@@ -150,7 +182,9 @@ def _each(sources: "Sources | Sequence[Sources]", taken: Collection[Path] = ()) 
         yield sources
     elif isinstance(sources, str | os.PathLike):
         path = Path(sources).expanduser()
-        yield from (own for own in _files_in(path) if own.resolve() not in taken) if path.is_dir() else [path]
+        yield from (
+            (file for file in _files_in(path) if file.resolve() not in taken) if path.is_dir() else [path]
+        )
     elif sources is not None:
         if not isinstance(sources, Sequence):
             raise InputError(f"A {type(sources).__name__} cannot be imported. Give paths or DataFrames.")

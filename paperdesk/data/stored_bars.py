@@ -61,8 +61,10 @@ class StoredBars:
 
         def column(name: str) -> Array:
             values = np.empty(len(order) + 1)
-            for batch, mask, own in zip(self._batches(name), masks, np.split(places, ends[:-1]), strict=True):
-                values[own] = batch[0].to_numpy(zero_copy_only=False)[mask]
+            for batch, mask, rows in zip(
+                self._batches(name), masks, np.split(places, ends[:-1]), strict=True
+            ):
+                values[rows] = batch[0].to_numpy(zero_copy_only=False)[mask]
             return values[:-1]
 
         return pd.DataFrame(keys | {name: column(name) for name in BAR_FIELDS}, copy=False)

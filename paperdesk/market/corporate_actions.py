@@ -57,8 +57,10 @@ class Actions(Mapping[int, list[Action]]):
         """The day's, without the dividends of what is not held."""
         if row not in self._spans:
             return []
-        own = self._table[self._spans[row]]
-        return _actions(own[(own[:, _KIND] != _DIVIDEND) | (shares[own[:, _COLUMN].astype(np.intp)] != 0)])
+        today = self._table[self._spans[row]]
+        return _actions(
+            today[(today[:, _KIND] != _DIVIDEND) | (shares[today[:, _COLUMN].astype(np.intp)] != 0)]
+        )
 
     def end_rows(self) -> dict[int, int]:
         endings = self._table[np.isin(self._table[:, _KIND], [_TAKEOVER, _DELIST])]
@@ -114,13 +116,13 @@ def _entered(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
     for day, row, event in zip(
         days.tolist(), rows.tolist(), events.fillna({"value": 0, "ratio": 0}).itertuples(), strict=True
     ):
-        if (own := grid.column(event.symbol, day)) is None or row == len(grid.dates):
+        if (column := grid.column(event.symbol, day)) is None or row == len(grid.dates):
             continue
         other = grid.column(event.other, day) if isinstance(event.other, str) and event.ratio else None
         terms = (event.value, -1 if other is None else other, event.ratio)
         if event.kind == "takeover" and not raw:
             terms = (0.0, -1, 0.0)
-        lines[day, event.kind, own] = (row, day, _ORDER.index(event.kind), own, *terms)
+        lines[day, event.kind, column] = (row, day, _ORDER.index(event.kind), column, *terms)
     return np.array(list(lines.values()), float).reshape(-1, 7)
 
 
@@ -140,16 +142,16 @@ def total_returns(prices: Floats, actions: Actions) -> Floats:
                 owed[action.column] = (shares * action.value, cash)
             elif action.kind not in ENDINGS:
                 owed[action.column] = (shares, cash + shares * payout(action, today))
-        for own, (shares, cash) in list(owed.items()):
-            if not isnan(today[own]):
-                gains[row, own] = (shares * today[own] + cash) / last[own]
-                del owed[own]
+        for column, (shares, cash) in list(owed.items()):
+            if not isnan(today[column]):
+                gains[row, column] = (shares * today[column] + cash) / last[column]
+                del owed[column]
         np.copyto(last, today, where=today == today)
         for action in due:
             if action.kind in ENDINGS:
-                own = action.column
-                so_far = 1.0 if isnan(gains[row, own]) else gains[row, own]
-                gains[row, own] = so_far * final_value(action, last[own], today) / last[own]
+                column = action.column
+                so_far = 1.0 if isnan(gains[row, column]) else gains[row, column]
+                gains[row, column] = so_far * final_value(action, last[column], today) / last[column]
     gains[rows, columns] = (prices[rows, columns] + dividends) / prices[rows - 1, columns]
     gains -= 1
     return gains

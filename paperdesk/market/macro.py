@@ -21,11 +21,11 @@ class Macro:
         """Each series' known dates, period ends and values, in order of release."""
         return {
             name: (
-                own["known"].to_numpy().astype("M8[D]"),
-                own["date"].to_numpy().astype("M8[D]"),
-                read_only(own["value"].to_numpy(float, copy=True)),
+                rows["known"].to_numpy().astype("M8[D]"),
+                rows["date"].to_numpy().astype("M8[D]"),
+                read_only(rows["value"].to_numpy(float, copy=True)),
             )
-            for name, own in self._rows.sort_values(["known", "date"]).groupby("series")
+            for name, rows in self._rows.sort_values(["known", "date"]).groupby("series")
         }
 
     def names(self, day: np.datetime64) -> list[str]:

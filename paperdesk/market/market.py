@@ -1,12 +1,11 @@
 """A data set as panels of days by securities. Strategies never see this, only a view of it."""
 
 import datetime as dt
-from bisect import bisect_right
-from collections.abc import Iterable
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from paperdesk.arrays import Bools, Floats, Ints, Texts, read_only
 from paperdesk.dates import day_number
@@ -25,7 +24,7 @@ FIELDS = ("open", "high", "low", "close", "volume", "dollar_volume", "returns", 
 class Market:
     """Panels are built on first use. With `until`, nothing dated later exists."""
 
-    def __init__(self, source: Source, until: dt.date | None = None) -> None:
+    def __init__(self, source: Source, until: dt.date | None = None, cache: ArrayCache | None = None) -> None:
         self.source = source
         self.until = until
         self.about = source.about
@@ -34,18 +33,19 @@ class Market:
         events = current_rows(source, "events")
         self._events = events[day_numbers(events["date"]) <= last_day]
         price_field = "close" if self.raw else "adj_close"
-        self._cache = ArrayCache(source.cache_folder if until is None else None)
+        self._cache = cache or ArrayCache(source.cache_folder if until is None else None)
         self._grid = Grid(source, price_field, self._events, last_day, self._cache)
         self.dates = self._grid.dates
         self.days: list[int] = self.dates.astype(int).tolist()
         self.securities = self._grid.securities
         self.column_of = self._grid.column_of
+        self.column, self.columns = self._grid.column, self._grid.columns
         self.listed: list[int] = self._grid.first_rows.searchsorted(range(len(self.days)), "right").tolist()
         self.close = self._cache.array("close", lambda: self._grid.panel(price_field))
         self._due: dict[Schedule, list[bool]] = {}
 
-    def __reduce__(self) -> tuple[type["Market"], tuple[Source, dt.date | None]]:
-        return Market, (self.source, self.until)  # a worker rebuilds the panels that it needs
+    def __reduce__(self) -> tuple[type["Market"], tuple[Source, dt.date | None, ArrayCache]]:
+        return Market, (self.source, self.until, self._cache)  # a worker gets the panels built so far
 
     def date(self, row: int) -> dt.date:
         day: dt.date = self.dates[row].item()
@@ -58,13 +58,6 @@ class Market:
     def row(self, day: dt.date) -> int:
         """The last row on or before the day; -1 where the data starts later."""
         return int(self.dates.searchsorted(np.datetime64(day, "D"), side="right")) - 1
-
-    def column(self, ticker: str, day: int) -> int | None:
-        return self._grid.column(ticker, day)
-
-    def columns(self, tickers: Iterable[str], day: int) -> Ints:
-        """-1 for a ticker that the market lacks."""
-        return self._grid.columns(tickers, day)
 
     @cached_property
     def known_tickers(self) -> set[str]:
@@ -161,11 +154,9 @@ class Market:
             inside = np.zeros_like(members)
             starts, ends = day_numbers(spells["start"], ALWAYS), day_numbers(spells["end"])
             for ticker, start, end in zip(spells["symbol"], starts.tolist(), ends.tolist(), strict=True):
-                for held_from, held_to, security in self._grid.tickers.spells(ticker):
-                    # A renamed member stays one until its old ticker's spell ends.
-                    if held_to > start and security in self.column_of:
-                        first, stop = (bisect_right(self.days, d - 1) for d in (max(start, held_from), end))
-                        inside[first:stop, self.column_of[security]] = True
+                # A renamed member stays one until its old ticker's spell ends.
+                for first_day, column in self._holders(ticker, start):
+                    inside[bisect_left(self.days, first_day) : bisect_left(self.days, end), column] = True
             members &= inside
         for column, row in self.end_rows.items():
             members[row:, column] = False
@@ -183,20 +174,19 @@ class Market:
     def _sector_changes(self) -> tuple[Ints, Ints, Texts]:
         rows = current_rows(self.source, "sectors").dropna(subset="sector")
         starts = day_numbers(rows["start"], ALWAYS).tolist()
-        changes = pd.DataFrame(
-            [
-                (max(start, held_from), self.column_of[security], sector)
-                for ticker, start, sector in zip(rows["symbol"], starts, rows["sector"], strict=True)
-                for held_from, held_to, security in self._grid.tickers.spells(ticker)
-                if held_to > start and security in self.column_of
-            ],
-            columns=["start", "column", "sector"],
-        ).sort_values("start", kind="stable")
-        return (
-            changes["start"].to_numpy(np.intp),
-            changes["column"].to_numpy(np.intp),
-            changes["sector"].to_numpy(object),
-        )
+        changes = [
+            (first_day, column, sector)
+            for ticker, start, sector in zip(rows["symbol"], starts, rows["sector"], strict=True)
+            for first_day, column in self._holders(ticker, start)
+        ]
+        table = np.array(sorted(changes, key=lambda change: change[0]), object).reshape(-1, 3)
+        return table[:, 0].astype(np.intp), table[:, 1].astype(np.intp), table[:, 2]
+
+    def _holders(self, ticker: str, start: int) -> Iterator[tuple[int, int]]:
+        """The first day and the column of each security that has had the ticker since `start`."""
+        for held_from, held_to, security in self._grid.tickers.spells(ticker):
+            if held_to > start and security in self.column_of:
+                yield max(start, held_from), self.column_of[security]
 
     @cached_property
     def _ticker_eras(self) -> tuple[list[int], Texts]:

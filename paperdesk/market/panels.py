@@ -70,8 +70,8 @@ class Grid:
         self.first_rows: Ints = cache.array("first_rows", lambda: self._axes[2])
         self.column_of: dict[str, int] = {security: n for n, security in enumerate(self.securities)}
 
-        spells = [(ticker, spell) for ticker, own in self.tickers.changed.items() for spell in own]
-        spells.sort(key=lambda own: own[1].start)
+        spells = [(ticker, spell) for ticker, history in self.tickers.changed.items() for spell in history]
+        spells.sort(key=lambda change: change[1].start)
         self._change_days = [spell.start for _, spell in spells]
         self._changes = [(ticker, self.column_of.get(spell.security, -1)) for ticker, spell in spells]
         self._latest_era = (0, self.column_of)  # how many changes it counts, and each ticker's column then
@@ -103,7 +103,7 @@ class Grid:
             unusual[-1] = False
             kept = unusual.take(cells, mode="clip")  # a later bar that revises one of them counts too
             found.append((cells[kept], values[kept]))
-        cells, values = (np.concatenate(own)[::-1] for own in zip(*found, strict=True))
+        cells, values = (np.concatenate(parts)[::-1] for parts in zip(*found, strict=True))
         cells, last = np.unique(cells, return_index=True)
         kept = (values[last] > 0) & (values[last] != usual)
         return (*np.divmod(cells[kept], len(self.securities)), values[last][kept])
@@ -115,10 +115,9 @@ class Grid:
 
     def _cells(self, field: str) -> Iterator[tuple[Ints, Floats]]:
         start_of_day = np.full(_DAYS, self._spare_cell)
-        start_of_day[self.dates.astype(np.intp) - _FIRST_DAY] = range(
-            0, self._spare_cell, len(self.securities)
-        )
-        columns = np.array([self.column_of.get(own, self._spare_cell) for own in self._numbering.securities])
+        row_starts = range(0, self._spare_cell, len(self.securities))
+        start_of_day[self.dates.astype(np.intp) - _FIRST_DAY] = row_starts
+        columns = np.array([self.column_of.get(s, self._spare_cell) for s in self._numbering.securities])
         for bars in self._batches(field):
             yield columns.take(bars.numbers) + start_of_day.take(bars.days - _FIRST_DAY), bars.values
 
@@ -152,12 +151,9 @@ class Grid:
 
         dates = (np.flatnonzero(counts) + _FIRST_DAY).astype("M8[D]")
         days = self._trading_days(dates, counts[counts > 0]).astype(np.intp)
-        listing = sorted(own for own in zip(first_days.tolist(), names, strict=True) if own[0] <= days[-1])
-        return (
-            days,
-            np.array([name for _, name in listing], str),
-            days.searchsorted([day for day, _ in listing]),
-        )
+        listings = zip(first_days.tolist(), names, strict=True)
+        listing_days, securities = zip(*sorted(pair for pair in listings if pair[0] <= days[-1]), strict=True)
+        return days, np.array(securities, str), days.searchsorted(listing_days)
 
     def _trading_days(self, dates: Days, counts: Array) -> Days:
         """The data's own dates, less strays: thin days on which the exchange was shut."""

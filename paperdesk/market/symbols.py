@@ -12,6 +12,7 @@ import pandas as pd
 from paperdesk.arrays import Ints
 
 _SHARE_CLASS = re.compile(r"([A-Z]+)[-/ ]([A-Z])")
+ALWAYS, NEVER = -(10**9), 10**9  # as day numbers
 
 
 @lru_cache(maxsize=65_536)
@@ -20,9 +21,6 @@ def canonical(symbol: str) -> str:
     spelled = unicodedata.normalize("NFKC", symbol).strip().upper().removesuffix(".").removesuffix(".US")
     share_class = _SHARE_CLASS.fullmatch(spelled)
     return ".".join(share_class.groups()) if share_class else spelled
-
-
-ALWAYS, NEVER = -(10**9), 10**9  # as day numbers
 
 
 def day_numbers(dates: pd.Series, missing: int = NEVER) -> Ints:
@@ -77,4 +75,4 @@ class Tickers:
     def _assign(self, ticker: str, spell: Spell) -> None:
         spells = self.changed.setdefault(ticker, [Spell(ALWAYS, ticker)])
         spells.append(spell)
-        spells.sort(key=lambda own: own.start)
+        spells.sort(key=lambda spell: spell.start)

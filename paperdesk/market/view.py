@@ -19,11 +19,19 @@ _remembered: WeakKeyDictionary[Market, dict[object, Array]] = WeakKeyDictionary(
 
 
 class MarketView:
-    """Read-only. Rows are days, oldest first; columns are the securities listed so far, oldest first.
+    """The market up to one day's close, read-only.
 
-    Fields: `open`, `high`, `low` and `close` as traded; `volume` and `dollar_volume`; `returns`, the total
-    return since the last bar; and `growth`, what 1 invested at listing has become. All but `growth` are NaN
-    on a day without a bar.
+    Arrays have a row a bar, oldest first, and `width` columns: the securities listed so far, in order of
+    listing. `row` is today's row. `bars` asks for the last so many rows, today's included: fewer where the
+    data is shorter, and all if it is None.
+
+    Fields: `open`, `high`, `low` and `close` as traded; `volume` in shares and `dollar_volume`; `returns`,
+    the total return since the last bar, as a fraction; and `growth`, what 1 invested at listing has become.
+    All but `growth` are NaN on a day without a bar.
+
+    Examples
+    --------
+    >>> view.array("returns", 20)[:, view.universe].std(axis=0)  # each member's volatility a bar
     """
 
     __slots__ = ("_market", "row", "width")
@@ -35,6 +43,7 @@ class MarketView:
 
     @property
     def date(self) -> dt.date:
+        """Today: the day of the last close in view."""
         return self._market.date(self.row)
 
     @property
@@ -49,14 +58,17 @@ class MarketView:
 
     @property
     def dates(self) -> Days:
+        """Each row's date, as datetime64[D]. Shape (row + 1,)."""
         return self._market.dates[: self.row + 1]
 
     @property
     def frequency(self) -> Frequency:
+        """Whether bars are daily or monthly."""
         return self._market.about.frequency
 
     @property
     def bars_a_month(self) -> int:
+        """21 for daily bars, 30 if they include weekends, and 1 for monthly bars."""
         about = self._market.about
         return 1 if about.frequency == "monthly" else 30 if about.calendar == "24/7" else 21
 
@@ -67,28 +79,28 @@ class MarketView:
 
     @property
     def symbols(self) -> Texts:
-        """Today's tickers."""
+        """Today's tickers. Shape (width,)."""
         return self._market.tickers(self.row)[: self.width]
 
     @property
     def securities(self) -> Texts:
-        """Ids that a rename does not change."""
+        """Ids that a rename does not change. Shape (width,)."""
         return self._market.securities[: self.width]
 
     @property
     def sectors(self) -> Texts:
-        """'' where a security has none."""
+        """Today's sectors; '' where a security has none. Shape (width,)."""
         return self._market.sectors(self.row)[: self.width]
 
     @property
     def universe(self) -> Bools:
-        """Today's members that have a bar."""
+        """Whether each security is a member today and has a bar. Shape (width,)."""
         closes = self._market.close[self.row, : self.width]
         universe: Bools = self._market.members[self.row, : self.width] & (closes == closes)
         return universe
 
     def array(self, field: str, bars: int | None = None) -> Floats:
-        """The field's last `bars` rows (fewer where the data is shorter), without a copy."""
+        """One field, without a copy. Shape (bars, width)."""
         return self._recent(self._market.panel(field), bars)
 
     def history(self, field: str = "close", bars: int | None = None) -> pd.DataFrame:
@@ -101,42 +113,43 @@ class MarketView:
         return frame
 
     def members(self, bars: int | None = None) -> Bools:
+        """Whether each security was a member on each day. Shape (bars, width)."""
         return self._recent(self._market.members, bars)
 
     def month_ends(self) -> Ints:
-        """The last row of each finished month, today's included if it ends one."""
+        """The last row of each finished month, today's included if it ends one. Shape (months,)."""
         ends = np.flatnonzero(np.diff(period_numbers(self.dates, "monthly")))
         return np.append(ends, self.row) if self._market.closes_month[self.row] else ends
 
     def columns(self, symbols: Iterable[str]) -> Ints:
-        """Each ticker's column; -1 for one that is not listed."""
+        """Each ticker's column; -1 for one that is not listed. Shape (len(symbols),)."""
         found = self._market.columns(symbols, self.day)
         found[found >= self.width] = -1
         return found
 
     @property
     def macro_names(self) -> list[str]:
+        """The macro series of which a value is public by today."""
         return self._market.macro.names(self._market.dates[self.row])
 
     def macro(self, name: str) -> pd.Series:
-        """The values published so far, by the last day of the period that each measures."""
+        """The values published so far, by the last day of each one's period. Known rates are fractions."""
         return self._market.macro.series(name, self._market.dates[self.row])
 
     def macro_as_known(self, name: str, bars: int | None = None) -> Floats:
-        """For each row, the newest value that was public then; NaN before the first."""
+        """The newest value that was public on each day; NaN before the first. Shape (bars,)."""
         return self._market.macro.latest(name, self.dates[self._first(bars) :])
 
     def risk_free(self, bars: int | None = None) -> Floats:
-        """The annual bill rate known on each row; 0 where the data set has none."""
+        """The annual bill rate known on each day, as a fraction; 0 if there is none. Shape (bars,)."""
         return self._market.macro.risk_free(self.dates[self._first(bars) :])
 
     def until(self, day: dt.date) -> "MarketView":
         """The view as it was on an earlier day."""
         row = min(self._market.row(day), self.row)
         if row < 0:
-            raise InputError(
-                f"The data starts on {self._market.date(0)}, but history before {day} is needed."
-            )
+            first = self._market.date(0)
+            raise InputError(f"The data starts on {first}, but history before {day} is needed.")
         return MarketView(self._market, row)
 
     def remembered(self, compute: Callable[["MarketView"], Array]) -> Array:

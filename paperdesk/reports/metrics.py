@@ -19,7 +19,7 @@ from math import nan, sqrt
 import numpy as np
 import pandas as pd
 
-from paperdesk.data.frequency import calendar_of
+from paperdesk.market.calendar import calendar_of
 
 _Z_95 = 1.959963984540054
 _NO_SPREAD = 1e-14  # what rounding leaves in the deviation of a constant series

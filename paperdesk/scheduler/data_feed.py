@@ -128,7 +128,7 @@ def only_adds_after(day: date, old: Version, new: Version, tables: Iterable[Tabl
         shared = sum(before == after for before, after in zip(was, now, strict=False))
         if not shared or table not in _KNOWN_FROM:
             return False
-        days = new.read_segments(table, now[shared:], [_KNOWN_FROM[table]])[0].to_numpy()
+        days = new.part(table, now[shared:]).read(table, [_KNOWN_FROM[table]])[0].to_numpy()
         added = days[sum(segment.rows for segment in was[shared:]) :]
         if not (len(added) and added.min() > np.datetime64(day)):
             return False

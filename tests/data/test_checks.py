@@ -10,7 +10,7 @@ from tests.markets import bars, random_closes, store
 
 
 def found(name="test"):
-    return {(own.check, own.symbol): own for own in check_data(name).itertuples()}
+    return {(row.check, row.symbol): row for row in check_data(name).itertuples()}
 
 
 def everyone(close):
@@ -44,7 +44,7 @@ def test_each_planted_fault_is_found_where_it_is_and_stops_nothing(workspace):
 
     findings = found()
 
-    spans = {key: (own.start, own.end, own.count) for key, own in findings.items()}
+    spans = {key: (row.start, row.end, row.count) for key, row in findings.items()}
     assert spans["gap", "S000"] == (days[50], days[52], 3)
     assert spans["stale", "S001"] == (days[60], days[66], 7)
     assert spans["missing open", "S002"] == (days[10], days[13], 4)
@@ -93,6 +93,6 @@ def test_the_real_panels_known_faults_are_found(shared):
         pd.read_parquet(shared / "us_daily.parquet", filters=[("symbol", "in", symbols)]), name="test"
     )
     findings = check_data("test")
-    days = {(own.check, own.symbol, f"{own.start:%F}") for own in findings.itertuples()}
-    assert days >= {("jump", *own) for own in false_returns.items()} | {("stray rows", "JNY", "2016-01-27")}
+    days = {(row.check, row.symbol, f"{row.start:%F}") for row in findings.itertuples()}
+    assert days >= {("jump", *pair) for pair in false_returns.items()} | {("stray rows", "JNY", "2016-01-27")}
     assert findings.query("symbol == 'AMCR' and detail == 'without volume'")["count"].item() == 1371

@@ -19,9 +19,9 @@ def data(workspace, monkeypatch):
     dividends = closes * 0
     dividends.iloc[::9] = 0.25
     rows = bars(closes, open=closes * 1.001, volume=closes * 0 + 1e6, dividend=dividends)
-    own = DataSet(workspace, "d")
-    own.publish(own.stage(append={"bars": rows}, about=dataset.About("raw")))
-    return own
+    stored = DataSet(workspace, "d")
+    stored.publish(stored.stage(append={"bars": rows}, about=dataset.About("raw")))
+    return stored
 
 
 def saved(data):

@@ -22,6 +22,42 @@ ENCODING_REMEDY = (
 )
 _KEPT_AS_TEXT = re.compile(r"""="(.*)"|'(.*)""")  # how spreadsheets are told to leave a cell alone
 
+_MONTH_NAMES = """jan ene gen|feb fev fév|mar mär mrz|apr avr abr|may mai mag|jun juin giu|jul juil lug
+    |aug aoû ago|sep set|oct okt out ott|nov|dec dez déc dic"""
+_MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES.split("|"), 1) for name in names.split()}
+_CLOCK = re.compile(
+    r"(?:t|,?\s+)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*([ap]m)?\s*(?:[a-z]{1,4})?\s*(?:[+-]\d\d:?\d{0,2})?$"
+)
+_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
+_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
+_THREE_NUMBERS = re.compile(r"(\d{1,4}) ?([-/. 年]) ?(\d{1,2}) ?(?:\2|月) ?(\d{1,4})[.日]?")
+_YEAR_MONTH = re.compile(r"(\d{4})[-/m]?(\d\d)|(\d{4})[-/m](\d)")
+_MONTH_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
+_WITH_MONTH_NAME = re.compile(r"(?:(\d{1,4})[-/. ]*)?([^\W\d_]{3,9})[-/., ]*(?:(\d\d?)[-/., ]+)?(\d{1,4})")
+_EXCEL_EPOCH = datetime(1899, 12, 30)
+_FIRST_YEAR, _LAST_YEAR = 1700, 2200
+_ENDLESS_YEAR = "9999"  # how databases write "no end"
+_MONTH_END = -1
+_DAY = 86_400
+_FIELDS = {"ymd": (0, 1, 2), "dmy": (2, 1, 0), "mdy": (2, 0, 1)}  # where the year, month and day stand
+_ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_CURRENCY = r"(?:us|[acr]|hk)?\$|[€£¥₹]|usd|eur|gbp|chf|jpy|cad|aud"
+_SPACING = r"[\s\x{a0}\x{2009}\x{202f}'\x{2019}]"
+# A suffix becomes an exponent, so that 5% is exactly the float that 0.05 is.
+_REWRITES = (
+    (rf"{_CURRENCY}|{_SPACING}|^=|\"", ""),
+    (r"[\x{2212}\x{2013}]([\d.,])", r"-\1"),
+    (r"^\((.+)\)$|^([\d.,]+%?)-$", r"-\1\2"),
+    (r"(\d)%$", r"\1e-2"),
+    (r"(\d)k$", r"\1e3"),
+    (r"(\d)m$", r"\1e6"),
+    (r"(\d)(?:bn?|md)$", r"\1e9"),
+    (r"^\+", ""),
+)
+_RATIO = r"^(?P<new>\d+(?:\.\d+)?)(?::|/|-?for-?)(?P<old>\d+(?:\.\d+)?)$"
+_MISSING = pa.array(sorted(MISSING))
+_OTHER_MARK = {".": ",", ",": "."}
+
 
 class NoRows(InputError):
     """A file with nothing in it. Among other files it is skipped."""
@@ -56,27 +92,6 @@ def cell_text(column: pa.ChunkedArray, row: int) -> str:
 def _unwrapped(text: str) -> str:
     wrapped = _KEPT_AS_TEXT.fullmatch(text)
     return wrapped[1] or wrapped[2] or "" if wrapped else text
-
-
-_MONTH_NAMES = """jan ene gen|feb fev fév|mar mär mrz|apr avr abr|may mai mag|jun juin giu|jul juil lug
-    |aug aoû ago|sep set|oct okt out ott|nov|dec dez déc dic"""
-_MONTHS = {name: month for month, names in enumerate(_MONTH_NAMES.split("|"), 1) for name in names.split()}
-_CLOCK = re.compile(
-    r"(?:t|,?\s+)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,]\d+)?)?\s*([ap]m)?\s*(?:[a-z]{1,4})?\s*(?:[+-]\d\d:?\d{0,2})?$"
-)
-_WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
-_ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
-_THREE_NUMBERS = re.compile(r"(\d{1,4}) ?([-/. 年]) ?(\d{1,2}) ?(?:\2|月) ?(\d{1,4})[.日]?")
-_YEAR_MONTH = re.compile(r"(\d{4})[-/m]?(\d\d)|(\d{4})[-/m](\d)")
-_MONTH_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
-_WITH_MONTH_NAME = re.compile(r"(?:(\d{1,4})[-/. ]*)?([^\W\d_]{3,9})[-/., ]*(?:(\d\d?)[-/., ]+)?(\d{1,4})")
-_EXCEL_EPOCH = datetime(1899, 12, 30)
-_FIRST_YEAR, _LAST_YEAR = 1700, 2200
-_ENDLESS_YEAR = "9999"  # how databases write "no end"
-_MONTH_END = -1
-_DAY = 86_400
-_FIELDS = {"ymd": (0, 1, 2), "dmy": (2, 1, 0), "mdy": (2, 0, 1)}  # where the year, month and day stand
-_ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 
 
 class _Spelling(NamedTuple):
@@ -220,24 +235,6 @@ def _spelling(cell: str) -> _Spelling | None:
     else:
         return None
     return _Spelling(*moment.timetuple()[:3], moment.hour * 3600 + moment.minute * 60 + moment.second)
-
-
-_CURRENCY = r"(?:us|[acr]|hk)?\$|[€£¥₹]|usd|eur|gbp|chf|jpy|cad|aud"
-_SPACING = r"[\s\x{a0}\x{2009}\x{202f}'\x{2019}]"
-# A suffix becomes an exponent, so that 5% is exactly the float that 0.05 is.
-_REWRITES = (
-    (rf"{_CURRENCY}|{_SPACING}|^=|\"", ""),
-    (r"[\x{2212}\x{2013}]([\d.,])", r"-\1"),
-    (r"^\((.+)\)$|^([\d.,]+%?)-$", r"-\1\2"),
-    (r"(\d)%$", r"\1e-2"),
-    (r"(\d)k$", r"\1e3"),
-    (r"(\d)m$", r"\1e6"),
-    (r"(\d)(?:bn?|md)$", r"\1e9"),
-    (r"^\+", ""),
-)
-_RATIO = r"^(?P<new>\d+(?:\.\d+)?)(?::|/|-?for-?)(?P<old>\d+(?:\.\d+)?)$"
-_MISSING = pa.array(sorted(MISSING))
-_OTHER_MARK = {".": ",", ",": "."}
 
 
 def plain_numbers(column: pa.ChunkedArray) -> Floats | None:

@@ -14,9 +14,8 @@ _FIRST_DELISTING_CODE = 200
 
 
 def is_crsp(sheet: Sheet) -> bool:
-    return sheet.find("permno") is not None or bool(
-        {"prc", "dlyprc", "mthprc"} & set(map(simplified, sheet.names))
-    )
+    names = set(map(simplified, sheet.names))
+    return sheet.find("permno") is not None or not names.isdisjoint({"prc", "dlyprc", "mthprc"})
 
 
 def bars_and_events(
@@ -59,9 +58,8 @@ def _tickers(rows: pd.DataFrame) -> pd.Series:
     permnos = rows["permno"].astype("str")
     known = rows["symbol"].replace("", np.nan).groupby(rows["permno"]).ffill()
     tickers = known.groupby(rows["permno"]).bfill().fillna(permnos).astype("str")
-    tickers = tickers.where(rows["share_class"] == "", tickers + "." + rows["share_class"]).where(
-        _shared(rows, tickers), tickers
-    )
+    with_class = tickers.where(rows["share_class"] == "", tickers + "." + rows["share_class"])
+    tickers = with_class.where(_shared(rows, tickers), tickers)
     return (tickers + "." + permnos).where(_shared(rows, tickers), tickers)
 
 
@@ -75,9 +73,7 @@ def _shared(rows: pd.DataFrame, tickers: pd.Series) -> pd.Series:
 def _events(rows: pd.DataFrame) -> pd.DataFrame:
     before = rows.groupby("permno")["symbol"].shift()
     renamed = before.notna() & (before != rows["symbol"])
-    renames = pd.DataFrame(
-        {"date": rows["date"], "symbol": before, "kind": "rename", "other": rows["symbol"]}
-    )
+    renames = rows[["date"]].assign(symbol=before, kind="rename", other=rows["symbol"])
     code = rows["delisting_code"]
     ended = (code >= _FIRST_DELISTING_CODE) | (code.isna() & rows["delisting_return"].notna())
     delistings = rows[ended][["date", "symbol"]].assign(kind="delist", value=rows["delisting_return"][ended])

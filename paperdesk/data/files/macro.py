@@ -12,8 +12,7 @@ from paperdesk.data.files.column_names import simplified
 from paperdesk.data.files.formats import Source, open_sheet
 from paperdesk.data.files.sheet import ReadOptions, Sheet
 from paperdesk.data.files.tidy import in_key_order
-from paperdesk.data.frequency import FIRST_MODERN_YEAR
-from paperdesk.market.calendar import sessions
+from paperdesk.market.calendar import FIRST_MODERN_YEAR, sessions
 from paperdesk.market.macro import BILL_RATES
 
 _NEWER_WELCH_GOYAL = {"price": "index", "ret": "crsp_spvw", "retx": "crsp_spvwx"}
@@ -103,7 +102,9 @@ def _welch_goyal(sheet: Sheet) -> list[pd.DataFrame]:
     ours = {name: position for name, position in ours.items() if name in series.WELCH_GOYAL}
     dates = series.month_ends(sheet.dates(sheet.date_column()))
     columns = zip(ours, sheet.numbers(ours.values()), strict=True)
-    return _by_last_session([_rows(name, dates, own, series.WELCH_GOYAL[name]) for name, own in columns])
+    return _by_last_session(
+        [_rows(name, dates, values, series.WELCH_GOYAL[name]) for name, values in columns]
+    )
 
 
 def _by_last_session(parts: list[pd.DataFrame]) -> list[pd.DataFrame]:
@@ -120,11 +121,8 @@ def _by_last_session(parts: list[pd.DataFrame]) -> list[pd.DataFrame]:
 def _french(sheet: Sheet) -> list[pd.DataFrame]:
     date = sheet.date_column()
     keys = sheet.labels(date)
-    undated = ~np.array([is_date(key) for key in keys.categories], dtype=bool)[keys.codes]
-    untitled = np.array([key[:1].isdigit() and len(key) != 4 for key in keys.categories], dtype=bool)[
-        keys.codes
-    ]
-    sheet = sheet.where(np.cumsum(undated & ~untitled) == 0)  # annual tables follow the first
+    titles = [key for key in keys.categories if not (is_date(key) or (key[:1].isdigit() and len(key) != 4))]
+    sheet = sheet.where(np.cumsum(keys.isin(titles)) == 0)  # annual tables follow the first
     dates, positions = sheet.dates(date), sheet.other_columns(date)
     table = np.array(sheet.numbers(positions))
     table[np.isin(table, _FRENCH_MISSING)] = np.nan

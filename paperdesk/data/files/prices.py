@@ -10,32 +10,42 @@ import pyarrow as pa
 from paperdesk.data.files import crsp, macro
 from paperdesk.data.files.cells import NoRows, days_of
 from paperdesk.data.files.column_names import our_name, simplified
-from paperdesk.data.files.formats import Source, open_sheet
-from paperdesk.data.files.layout import LEVELS
+from paperdesk.data.files.formats import LEVELS, Source, open_sheet
 from paperdesk.data.files.sheet import ReadOptions, Sheet
 from paperdesk.data.files.tidy import Bars, bars_of, blank, in_order, keep_rows, stacked
 from paperdesk.market.symbols import canonical
 from paperdesk.market.tables import BAR_FIELDS, BATCH_ROWS
 
-_INTO_ONE_DAY = dict(
-    zip(BAR_FIELDS, ["first", "max", "min", "last", "last", "sum", "sum", "prod"], strict=True)
+_INTO_ONE_DAY = {"open": "first", "high": "max", "low": "min", "close": "last", "adj_close": "last"}
+_INTO_ONE_DAY |= {"volume": "sum", "dividend": "sum", "split": "prod"}
+_FIELD_AND_SYMBOL = (
+    re.compile(rf"(.+){re.escape(LEVELS)}(.+)"),
+    re.compile(r"\('(.+)', '(.+)'\)"),
+    re.compile(r"(?i)(.+?)[._ ]((?:adj[a-z]*[._ ]*)?[a-z]+)"),
+    re.compile(r"(?i)((?:adj[a-z]*[._ ]*)?[a-z]+)[._ ](.+)"),
 )
+_TICKER = re.compile(r"\^?(?:[A-Z0-9&]{1,12}|(?i:[a-z0-9]{1,5}))(?:[-.=/ ](?i:[a-z]{1,4})){0,2}")
+_NOT_A_TICKER = re.compile(
+    "data|prices?|stocks?|bars|daily|quotes?|close|table|file|input|test|export|chart|hist|csv|ohlcv?|eod"
+    "|raw|adj|usd|eur|nyse|nasdaq|crsp|yahoo|stooq|new|old|more|part\\d*"
+)
+_TELLING_SPLIT = np.log(1.2)  # a smaller one cannot be told from a day's move
+_ROUNDING = 1e-3
+_SPLIT_MEANING = "Give new shares for each old one, on the day of the split only: 2 for a two-for-one."
 
 
 @dataclass(frozen=True)
 class Prices:
-    bars: Bars
-    """In order of symbol and date.
+    """One file's bars, in order of symbol and date.
 
     `dividend` is 0 and `split` is 1 on a day without one, and NaN if the file has no such column. Where
     `adj_close` was compounded from returns, `total_return` holds them, and CRSP adds `permno`.
     """
-    basis: str
-    """raw, split-adjusted (as Yahoo's closes are) or adjusted."""
-    events: pd.DataFrame | None = None
-    """Delistings and renames, as `read_events` gives them."""
-    macro: pd.DataFrame | None = None
-    """The series that came with a Welch-Goyal index."""
+
+    bars: Bars
+    basis: str  # raw, split-adjusted (as Yahoo's closes are) or adjusted
+    events: pd.DataFrame | None = None  # delistings and renames, as `read_events` gives them
+    macro: pd.DataFrame | None = None  # the series that came with a Welch-Goyal index
 
 
 def read_prices(source: Source, options: ReadOptions | None = None) -> Prices:
@@ -119,12 +129,8 @@ def _one_bar_a_day(bars: Bars, sheet: Sheet) -> Bars:
     if (days * 86_400 == seconds).all():
         bars["date"] = days.view("M8[D]")
         return bars
-    timed = (
-        pd.DataFrame(bars)
-        .drop_duplicates()
-        .sort_values("date", kind="stable")
-        .rename(columns={"date": "stamp"})
-    )
+    timed = pd.DataFrame(bars).drop_duplicates().sort_values("date", kind="stable")
+    timed = timed.rename(columns={"date": "stamp"})
     timed["date"] = days_of(timed["stamp"].to_numpy())
     by_day = timed.groupby(["symbol", "date"])
     if (by_day["stamp"].nunique() > 1).mean() < 0.2:
@@ -158,29 +164,10 @@ def _index_of_welch_goyal(sheet: Sheet) -> Prices:
     first = max(int(wide["crsp_spvw"].notna().argmax()) - 1, 0)  # the close that the first return starts from
     months = wide.iloc[first:].dropna(subset="index")
     months = months.loc[: months["crsp_spvw"].last_valid_index()]
-    bars = pd.DataFrame(
-        {
-            "date": months.index,
-            "symbol": pd.Categorical(["SP500"] * len(months)),
-            "close": months["index"].to_numpy(),
-            "total_return": months["crsp_spvw"].to_numpy(),
-        }
-    )
+    bars = months[["index", "crsp_spvw"]].set_axis(["close", "total_return"], axis=1).reset_index()
+    bars["symbol"] = pd.Categorical(["SP500"] * len(bars))
     bars["adj_close"] = crsp.compounded(bars, bars["symbol"])
     return Prices(_finished(bars_of(bars), sheet), "adjusted", macro=series)
-
-
-_FIELD_AND_SYMBOL = (
-    re.compile(rf"(.+){re.escape(LEVELS)}(.+)"),
-    re.compile(r"\('(.+)', '(.+)'\)"),
-    re.compile(r"(?i)(.+?)[._ ]((?:adj[a-z]*[._ ]*)?[a-z]+)"),
-    re.compile(r"(?i)((?:adj[a-z]*[._ ]*)?[a-z]+)[._ ](.+)"),
-)
-_TICKER = re.compile(r"\^?(?:[A-Z0-9&]{1,12}|(?i:[a-z0-9]{1,5}))(?:[-.=/ ](?i:[a-z]{1,4})){0,2}")
-_NOT_A_TICKER = re.compile(
-    "data|prices?|stocks?|bars|daily|quotes?|close|table|file|input|test|export|chart|hist|csv|ohlcv?|eod"
-    "|raw|adj|usd|eur|nyse|nasdaq|crsp|yahoo|stooq|new|old|more|part\\d*"
-)
 
 
 def symbols_of_rows(sheet: Sheet) -> pd.Categorical:
@@ -189,9 +176,8 @@ def symbols_of_rows(sheet: Sheet) -> pd.Categorical:
         return sheet.symbols(position)
     if not symbol:
         raise sheet.error("does not say which symbol it prices. Add a symbol column, or give --symbol.")
-    return pd.Categorical.from_codes(
-        np.zeros(len(sheet), np.int8), pd.Index([canonical(symbol)], dtype="str")
-    )
+    names = pd.Index([canonical(symbol)], dtype="str")
+    return pd.Categorical.from_codes(np.zeros(len(sheet), np.int8), names)
 
 
 def _names_one_company(sheet: Sheet, position: int) -> bool:
@@ -211,11 +197,7 @@ def _symbol_in(stem: str) -> str | None:
     if re.fullmatch(r"[a-z]+\d+|[a-z]+\.[a-z]{1,2}", stem) and not _NOT_A_TICKER.match(stem):
         return stem
     words = re.split(r"[_ ]|-(?=[a-z]{4})", stem)
-    named = [
-        word
-        for word in words
-        if not _NOT_A_TICKER.fullmatch(word.lower()) or (word.isupper() and word == stem)
-    ]
+    named = [w for w in words if not _NOT_A_TICKER.fullmatch(w.lower()) or (w.isupper() and w == stem)]
     tickers = [word for word in named if _TICKER.fullmatch(word) and (word.isupper() or len(named) == 1)]
     return tickers[0] if len(tickers) == 1 and (tickers[0] == stem or not tickers[0].isdigit()) else None
 
@@ -233,11 +215,8 @@ def columns_by_symbol(sheet: Sheet, date: int) -> dict[tuple[str, str], int]:
             return {("close", canonical(sheet.options.symbol)): others[0]}
         names = [sheet.names[position] for position in others]
         capitals_tell = not sheet.names[date].isupper()  # beside "Date", LOW is a ticker
-        tickers = [
-            name
-            for name in names
-            if _TICKER.fullmatch(name) and (our_name(name) is None or (capitals_tell and name.isupper()))
-        ]
+        tickers = list(filter(_TICKER.fullmatch, names))
+        tickers = [name for name in tickers if our_name(name) is None or (capitals_tell and name.isupper())]
         if len(names) < 3:  # "Kurs" alone is a word, not a ticker
             tickers = [name for name in tickers if name.isupper() or not name.istitle()]
         fields = {our_name(name) for name in names} & {"high", "volume", "value", "sector", "start"}
@@ -254,17 +233,11 @@ def _field_and_symbol(name: str) -> tuple[str, str] | None:
     for pattern in _FIELD_AND_SYMBOL:
         if parts := pattern.fullmatch(name):
             # LOW and OPEN are tickers too, but a field's name is not in capitals beside them.
-            for field, symbol in sorted(
-                [parts.groups(), parts.groups()[::-1]], key=lambda pair: pair[0].isupper()
-            ):
+            readings = parts.groups(), parts.groups()[::-1]
+            for field, symbol in sorted(readings, key=lambda pair: pair[0].isupper()):
                 if (ours := our_name(field)) in BAR_FIELDS and ours:
                     return ours, canonical(symbol)
     return None
-
-
-_TELLING_SPLIT = np.log(1.2)  # a smaller one cannot be told from a day's move
-_ROUNDING = 1e-3
-_SPLIT_MEANING = "Give new shares for each old one, on the day of the split only: 2 for a two-for-one."
 
 
 def basis_of(bars: Bars, sheet: Sheet) -> str:

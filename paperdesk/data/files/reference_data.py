@@ -12,15 +12,16 @@ from paperdesk.data.files.tidy import in_key_order
 from paperdesk.market.symbols import canonical
 from paperdesk.market.tables import EVENT_KINDS
 
-_KIND_SYNONYMS = {
-    "reversesplit": "split",
-    "stocksplit": "split",
-    "cashdividend": "dividend",
-    "delisted": "delist",
-    "delisting": "delist",
-    "tickerchange": "rename",
-    "merger": "takeover",
-    "acquisition": "takeover",
+_KIND_SYNONYMS = {"reversesplit": "split", "stocksplit": "split", "cashdividend": "dividend"}
+_KIND_SYNONYMS |= {"delisted": "delist", "delisting": "delist", "tickerchange": "rename"}
+_KIND_SYNONYMS |= {"merger": "takeover", "acquisition": "takeover"}
+_EVENT_NEEDS = {
+    "split": "new shares for each old one in the value column",
+    "dividend": "cash a share in the value column",
+    "delist": "a return of -1 or more in the value column, or a blank",
+    "rename": "the new ticker in the other column",
+    "spinoff": "the new company in other and its shares a share in ratio, or cash in value",
+    "takeover": "cash a share in the value column, or the buyer in other and its shares a share in ratio",
 }
 _STILL_A_MEMBER = "present|current|now|today|ongoing|active"
 _NOT_A_MEMBER = re.compile(r"(remov|delet|drop)\w*|out|no|false|0|-1")
@@ -72,24 +73,22 @@ def read_sectors(source: Source, options: ReadOptions | None = None) -> pd.DataF
     sectors = sheet.labels(sector, lambda text: " ".join(text.split()))
     # "ENERGY" among many "Energy" is one sector, under its commonest spelling.
     spellings = {name.lower(): name for name in sectors.value_counts().sort_values(kind="stable").index}
-    table = pd.DataFrame(
-        {
-            "symbol": sheet.symbols(symbol).astype("str"),
-            "sector": pd.array([spellings[name.lower()] for name in sectors], dtype="str"),
-            "start": sheet.optional_dates(start)[0],
-        }
-    )
+    table = pd.DataFrame({"symbol": sheet.symbols(symbol).astype("str")})
+    table["sector"] = pd.array([spellings[name.lower()] for name in sectors], dtype="str")
+    table["start"] = sheet.optional_dates(start)[0]
     given = ~table["sector"].str.lower().isin(["", "-", "n/a", "#n/a", "nan", "null"])
     return in_key_order(table[given], ["symbol", "start"], sheet.origin)
+
+
+def _event_kind(text: str) -> str:
+    return _KIND_SYNONYMS.get(simplified(text), simplified(text))
 
 
 def read_events(source: Source, options: ReadOptions | None = None) -> pd.DataFrame:
     """`date, symbol, kind, value, other, ratio`."""
     sheet = open_sheet(source, options)
     date, symbol, kind = sheet.date_column(), sheet.need_symbols(), sheet.need("kind")
-    kinds = np.asarray(
-        sheet.labels(kind, lambda text: _KIND_SYNONYMS.get(simplified(text), simplified(text)))
-    )
+    kinds = np.asarray(sheet.labels(kind, _event_kind))
     sheet.refuse(~np.isin(kinds, EVENT_KINDS), kind, f"is no kind of event. Use {', '.join(EVENT_KINDS)}.")
     value, ratio = sheet.named_numbers(["value", "ratio"], ratios=["value", "ratio"]).values()
     other_at = sheet.find("other")
@@ -97,33 +96,14 @@ def read_events(source: Source, options: ReadOptions | None = None) -> pd.DataFr
     is_split, has_other = kinds == "split", other != ""
     value, ratio = np.where(is_split & np.isnan(value), ratio, value), np.where(is_split, np.nan, ratio)
     has_shares = has_other & (ratio > 0)
-    for name, valid, needs in [
-        ("split", value > 0, "new shares for each old one in the value column"),
-        ("dividend", value >= 0, "cash a share in the value column"),
-        ("delist", ~(value < -1), "a return of -1 or more in the value column, or a blank"),
-        ("rename", has_other, "the new ticker in the other column"),
-        (
-            "spinoff",
-            has_shares | (value > 0),
-            "the new company in other and its shares a share in ratio, or cash in value",
-        ),
-        (
-            "takeover",
-            np.where(has_other, has_shares & ~(value < 0), value >= 0),
-            "cash a share in the value column, or the buyer in other and its shares a share in ratio",
-        ),
-    ]:
-        sheet.refuse((kinds == name) & ~valid, kind, f"needs {needs}.")
-    events = pd.DataFrame(
-        {
-            "date": sheet.dates(date),
-            "symbol": sheet.symbols(symbol).astype("str"),
-            "kind": pd.array(kinds, dtype="str"),
-            "value": value,
-            "other": pd.Series(other, dtype="str").where(has_other),
-            "ratio": ratio,
-        }
-    )
+    complete = {"split": value > 0, "dividend": value >= 0, "delist": ~(value < -1), "rename": has_other}
+    complete["spinoff"] = has_shares | (value > 0)
+    complete["takeover"] = np.where(has_other, has_shares & ~(value < 0), value >= 0)
+    for name, needs in _EVENT_NEEDS.items():
+        sheet.refuse((kinds == name) & ~complete[name], kind, f"needs {needs}.")
+    events = pd.DataFrame({"date": sheet.dates(date), "symbol": sheet.symbols(symbol).astype("str")})
+    others = pd.Series(other, dtype="str").where(has_other)
+    events = events.assign(kind=pd.array(kinds, dtype="str"), value=value, other=others, ratio=ratio)
     return in_key_order(events, ["date", "symbol", "kind"], sheet.origin)
 
 

@@ -34,25 +34,24 @@ from paperdesk.market.symbols import canonical
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 BASES = ("raw", "split-adjusted", "adjusted")
+_INDEX_NAMES = ("", "index", "indexlevel0", "unnamed0", "level0")
+_SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True)
 class ReadOptions:
+    """What a file does not say for itself. `import_data` describes each option."""
+
     columns: Mapping[str, str] = field(default_factory=dict)
-    """Our name for a column, by the file's name for it: {"Kurs": "close"}."""
     header: Sequence[str] = ()
-    """The names of the columns of a file that has no header."""
     date_order: str | None = None
     decimal: str | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
     symbol: str | None = None
-    """The symbol of a price file that names none."""
     basis: str | None = None
     wide: bool = False
-    """Every column but the date is a symbol, however it is spelled."""
     to_daily: bool = False
-    """Combine intraday bars into one bar a day."""
 
     def mapped(self, name: str) -> str | None:
         """Our name for a column, if the user has given one."""
@@ -75,23 +74,15 @@ class ReadOptions:
             raise unknown_name("encoding", self.encoding, ["utf-8", "utf-16", "cp1252"]) from None
 
 
-_INDEX_NAMES = ("", "index", "indexlevel0", "unnamed0", "level0")
-_SAMPLE_ROWS = 1000
-
-
 @dataclass(frozen=True)
 class Sheet:
-    origin: str
-    """How messages name the source."""
+    origin: str  # how messages name the source
     names: list[str]
     columns: list[pa.ChunkedArray]
     options: ReadOptions
-    lines: Sequence[int] | Ints
-    """Each row's line in a text file, or its number in any other source."""
-    stem: str = ""
-    """The file's name without its extensions."""
-    usual_mark: str | None = "."
-    """The decimal mark to take where no cell proves one. Semicolons leave it open."""
+    lines: Sequence[int] | Ints  # each row's line in a text file, or its number in any other source
+    stem: str = ""  # the file's name without its extensions
+    usual_mark: str | None = "."  # the decimal mark where no cell proves one; semicolons leave it open
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -116,15 +107,13 @@ class Sheet:
         positions = self._positions.get(ours, [])
         if len(positions) > 1 and not self.columns[positions[0]].equals(self.columns[positions[1]]):
             first, second = (self.names[position] for position in positions[:2])
-            if simplified(first) == simplified(second) and self.options.mapped(first) == self.options.mapped(
-                second
-            ):
+            mapped = self.options.mapped
+            if simplified(first) == simplified(second) and mapped(first) == mapped(second):
                 raise self.error(f"has two {ours} columns, {first!r} and {second!r}. Remove or rename one.")
         return positions[0] if positions else None
 
     def need(self, ours: str) -> int:
-        position = self.find(ours)
-        if position is None:
+        if (position := self.find(ours)) is None:
             raise self.lacks(ours)
         return position
 
@@ -199,15 +188,11 @@ class Sheet:
 
     def optional_dates(self, *positions: int | None) -> list[Days]:
         """Columns of dates that may be blank or absent. Any of them can prove the day and month order."""
-        texts = [
-            pa.nulls(len(self), pa.string()) if position is None else self.columns[position].cast(pa.string())
-            for position in positions
-        ]
-        stacked = pa.chunked_array(
-            [chunk for text in texts for chunk in pa.chunked_array(text).chunks], "string"
-        )
+        absent = pa.nulls(len(self), pa.string())
+        texts = [absent if at is None else self.columns[at].cast(pa.string()) for at in positions]
+        chunks = [chunk for text in texts for chunk in pa.chunked_array(text).chunks]
         try:
-            stamps = parse_stamps(stacked, self.options.date_order)
+            stamps = parse_stamps(pa.chunked_array(chunks, "string"), self.options.date_order)
         except BadCell as bad:
             which, row = divmod(bad.row, len(self))
             raise self._bad_cell(row, positions[which] or 0, bad.complaint) from None
@@ -246,9 +231,7 @@ class Sheet:
         garbled = np.array(["\ufffd" in text for text in texts], dtype=bool)
         if garbled.any():
             self.refuse(garbled[codes], position, "is garbled.")
-        names, places = np.unique(
-            np.array([spelled(text) for text in texts], dtype=object), return_inverse=True
-        )
+        names, places = np.unique(np.array(list(map(spelled, texts)), object), return_inverse=True)
         return pd.Categorical.from_codes(places.astype(np.int32)[codes], pd.Index(names, dtype="str"))
 
     def symbols(self, position: int) -> pd.Categorical:
@@ -296,10 +279,8 @@ class Sheet:
         except BadCell as bad:
             raise self._bad_cell(bad.row, position, bad.complaint) from None
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            kind = self.columns[position].type
-            raise self.error(
-                f"holds {kind} in {self.names[position]!r}. Save dates and numbers there."
-            ) from None
+            kind, name = self.columns[position].type, self.names[position]
+            raise self.error(f"holds {kind} in {name!r}. Save dates and numbers there.") from None
 
     def _bad_cell(self, row: int, position: int, complaint: str) -> InputError:
         cell = cell_text(self.columns[position], row)

@@ -1,4 +1,4 @@
-"""Steps that several readers take on the way to a tidy table."""
+"""Tidy tables as the readers make them: bars as plain columns, in key order and without repeats."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,6 +9,10 @@ import pandas as pd
 from paperdesk.arrays import Array, Bools, Days, Floats, Ints
 from paperdesk.errors import InputError
 from paperdesk.market.tables import BAR_FIELDS
+
+# `date` in days, `symbol` as a Categorical, and an array for each of BAR_FIELDS. A DataFrame would cost more
+# than parsing a small file, and copy a large one.
+Bars = dict[str, Any]
 
 
 def blank(rows: int) -> Floats:
@@ -64,10 +68,6 @@ def _ranks(table: pd.DataFrame, keys: Sequence[str]) -> Ints:
 
 def _shown(value: object) -> str:
     return f"{value:%Y-%m-%d}" if isinstance(value, pd.Timestamp) else str(value)
-
-
-Bars = dict[str, Any]
-"""`date` in days, `symbol` as a Categorical, and an array for each of BAR_FIELDS."""
 
 
 def bars_of(frame: pd.DataFrame) -> Bars:

@@ -36,9 +36,8 @@ def read_values(
         table = pd.DataFrame(stacked(dates, symbols, {"value": values, "keep": keeps}), copy=False)
     else:
         value = _as_weights(sheet, positions[0], values[0]) if value_name == "weight" else values[0]
-        table = pd.DataFrame(
-            {"date": dates, "symbol": sheet.symbols(symbol), "value": value, "keep": keeps[0]}
-        )
+        table = pd.DataFrame({"date": dates, "symbol": sheet.symbols(symbol), "value": value})
+        table["keep"] = keeps[0]
     return _finished(table[table["value"].notna() | table["keep"]], sheet)
 
 
@@ -46,16 +45,13 @@ def read_characteristics(source: Source, options: ReadOptions | None = None) -> 
     """`date, symbol` and each numeric column, named in lower case, sorted by date and symbol."""
     sheet = open_sheet(source, options)
     date, symbol = sheet.date_column(), sheet.need_symbols()
-    positions = [
-        at for at in sheet.other_columns(date, symbol, sheet.find("permno")) if sheet.holds_numbers(at)
-    ]
+    positions = list(filter(sheet.holds_numbers, sheet.other_columns(date, symbol, sheet.find("permno"))))
     names = [sheet.names[position].lower() for position in positions]
     if not names or len(set(names)) < len(names):
         raise sheet.error("needs columns of numbers beside date and symbol, each with a name of its own.")
     columns = dict(zip(names, sheet.numbers(positions), strict=True))
-    return _finished(
-        pd.DataFrame({"date": sheet.dates(date), "symbol": sheet.symbols(symbol), **columns}), sheet
-    )
+    keys = {"date": sheet.dates(date), "symbol": sheet.symbols(symbol)}
+    return _finished(pd.DataFrame(keys | columns), sheet)
 
 
 def _value_column(sheet: Sheet, value_name: str, date: int, symbol: int) -> int:

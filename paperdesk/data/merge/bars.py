@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import astuple, replace
 from datetime import date
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,20 +15,21 @@ from paperdesk.arrays import Floats, Ints
 from paperdesk.data.files.formats import MOST_ROWS
 from paperdesk.data.files.prices import Prices
 from paperdesk.data.files.tidy import bars_of, in_order
-from paperdesk.data.frequency import calendar_of, frequency_of
 from paperdesk.data.merge.changes import Changes
-from paperdesk.data.merge.permnos import linked
 from paperdesk.data.merge.splice import History, Run, Scale, runs_of, runs_on_basis
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.errors import InputError, listed
+from paperdesk.market.calendar import calendar_of, frequency_of
 from paperdesk.market.symbols import ALWAYS, day_numbers
-from paperdesk.market.tables import BAR_FIELDS, SCHEMAS, About, Basis, Frequency, to_arrow
+from paperdesk.market.tables import BAR_FIELDS, SCHEMAS, About, Basis, Frequency, among, to_arrow
 
-_LEAD_DAYS = 35  # of stored bars before a file's, which are nearly always all that joining it needs
+_LEAD_DAYS = 35  # of stored bars before a file's, which are nearly always all that splicing it needs
 _DAY_RANGE = 100_000  # to either side of 1970: wider than the dates that can be read
+_LONG_WEEKEND = pd.Timedelta(days=4)
+LastBars = Mapping[str, Sequence[Any]]  # each live PERMNO's last date, ticker and adjusted close, as JSON
 
 
-class _Joined(NamedTuple):
+class _Spliced(NamedTuple):
     """What became of one symbol's runs."""
 
     bars: Run  # the new and the revised
@@ -40,15 +41,15 @@ class _Joined(NamedTuple):
 def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> list[pd.DataFrame]:
     """Returns the events that came with the prices."""
     version = changes.version
-    replaced = (
-        {symbol for prices in files for symbol in prices.bars["symbol"].unique()} if replacing else set()
-    )
+    replaced = {symbol for file in files if replacing for symbol in file.bars["symbol"].unique()}
     notes = {key: version.notes.get(key, {}) for key in ("chained", "permnos")}
-    scales = {symbol: Scale(*own) for symbol, own in notes["chained"].items() if symbol not in replaced}
+    scales = {
+        symbol: Scale(*factors) for symbol, factors in notes["chained"].items() if symbol not in replaced
+    }
     last_bars = {permno: bar for permno, bar in notes["permnos"].items() if bar[1] not in replaced}
     _rewrite_stored(changes, files, replaced)
     stored = StoredBars(changes.overwrite.get("bars", version))
-    files, permnos = linked(files, last_bars)
+    files, permnos = _linked_by_permno(files, last_bars)
 
     bars_by_day = _counted(stored.day_numbers())
     if bars_by_day.sum() + sum(len(prices.bars["date"]) for prices in files) > MOST_ROWS:
@@ -61,15 +62,15 @@ def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> li
             runs[symbol].append(run)
     frequency = _frequency(about.frequency if about else None, runs)
     if frequency == "monthly":
-        runs = on_shared_dates(runs, np.flatnonzero(bars_by_day) - _DAY_RANGE)
+        runs = _on_shared_dates(runs, np.flatnonzero(bars_by_day) - _DAY_RANGE)
 
     events: list[pd.DataFrame] = []
     changed, revised, noticed = {}, 0, defaultdict(list)
-    for symbol, own in sorted(_join(stored, runs, basis == "raw", scales).items()):
-        changed[symbol] = _priced(symbol, own.bars, events) if basis == "raw" else own.bars
-        scales[symbol] = own.scale
-        revised += own.revised
-        for notice in dict.fromkeys(own.notices):
+    for symbol, spliced in sorted(_splice(stored, runs, basis == "raw", scales).items()):
+        changed[symbol] = _priced(symbol, spliced.bars, events) if basis == "raw" else spliced.bars
+        scales[symbol] = spliced.scale
+        revised += spliced.revised
+        for notice in dict.fromkeys(spliced.notices):
             noticed[notice].append(symbol)
     changes.notices += [f"{listed(symbols)}: {notice}." for notice, symbols in noticed.items()]
     changes.add("bars", _table(changed, basis), revised)
@@ -94,7 +95,7 @@ def _rewrite_stored(changes: Changes, files: Sequence[Prices], replaced: set[str
         changes.overwrite["bars"] = pa.Table.from_batches(kept)
     if changes.version.about.frequency == "monthly":
         bars = changes.overwrite.get("bars", changes.version.read("bars"))
-        if (redated := with_months_finished(bars, files)) is not None:
+        if (redated := _with_months_finished(bars, files)) is not None:
             changes.overwrite["bars"] = redated
 
 
@@ -105,25 +106,25 @@ def _counted(batches: Iterable[Ints]) -> Ints:
     return counts
 
 
-def _join(
+def _splice(
     stored: StoredBars, runs: Mapping[str, Sequence[Run]], raw: bool, scales: Mapping[str, Scale]
-) -> dict[str, _Joined]:
-    """To each symbol's recent bars; to its whole history only where the joining reaches back that far."""
+) -> dict[str, _Spliced]:
+    """To each symbol's recent bars; to its whole history only where the splice reaches back that far."""
     spans = stored.spans[stored.spans.index.isin(runs)]
     oldest, newest = (dict(zip(spans.index, day_numbers(spans[end]), strict=True)) for end in spans)
     begins = {symbol: min(run.days[0] for run in runs[symbol]) for symbol in oldest}
     starts = {symbol: min(begins[symbol], newest[symbol]) - _LEAD_DAYS for symbol in oldest}
-    found: dict[str, _Joined] = {}
+    found: dict[str, _Spliced] = {}
     while left := sorted(runs.keys() - found.keys()):
         held = {symbol: run for symbol, run, _ in runs_of(bars_of(stored.since(starts)))}
         for symbol in left:
             history = History(symbol, raw, held.get(symbol), scales.get(symbol, Scale()))
-            for run in sorted(runs[symbol], key=lambda own: (own.days[0], own.days[-1])):
+            for run in sorted(runs[symbol], key=lambda run: (run.days[0], run.days[-1])):
                 history.add(run)
             bars, revised = history.changes()
             edge = held[symbol].days[0] if symbol in held else None
             if edge is None or edge == oldest[symbol] or (edge < begins[symbol] and edge not in bars.days):
-                found[symbol] = _Joined(bars, revised, history.scale, history.notices)
+                found[symbol] = _Spliced(bars, revised, history.scale, history.notices)
         starts = dict.fromkeys(runs.keys() - found.keys(), ALWAYS)
     return found
 
@@ -159,8 +160,8 @@ def _with_single_days_joined(files: Sequence[Prices]) -> list[Prices]:
 
 def _frequency(stored: Frequency | None, runs: Mapping[str, Sequence[Run]]) -> Frequency:
     found: dict[Frequency, list[str]] = defaultdict(list)
-    for symbol, own in runs.items():
-        days = own[0].days if len(own) == 1 else np.unique(np.concatenate([run.days for run in own]))
+    for symbol, parts in runs.items():
+        days = parts[0].days if len(parts) == 1 else np.unique(np.concatenate([run.days for run in parts]))
         if frequency := frequency_of(symbol, days):
             found[frequency].append(symbol)
     if stored:
@@ -182,9 +183,9 @@ def _priced(symbol: str, run: Run, events: list[pd.DataFrame]) -> Run:
     if not unpriced.any():
         return run
     for kind, nothing in (("split", 1), ("dividend", 0)):
-        own = run.take(unpriced & (run[kind] != nothing))
-        dates = own.days.astype("M8[D]")
-        events.append(pd.DataFrame({"date": dates, "symbol": symbol, "kind": kind, "value": own[kind]}))
+        paid = run.take(unpriced & (run[kind] != nothing))
+        dates = paid.days.astype("M8[D]")
+        events.append(pd.DataFrame({"date": dates, "symbol": symbol, "kind": kind, "value": paid[kind]}))
     return run.take(~unpriced)
 
 
@@ -194,15 +195,8 @@ def _table(runs: Mapping[str, Run], basis: Basis) -> pa.Table:
         return SCHEMAS["bars"].empty_table()
     days = np.concatenate([run.days for run in runs.values()], dtype=np.int32, casting="same_kind")
     zeros = pa.array(np.zeros(max(counts), np.int8))
-    columns = {
-        "date": pa.array(days).cast(pa.date32()),
-        "symbol": pa.chunked_array(
-            [
-                pa.DictionaryArray.from_arrays(zeros[:count], [symbol])
-                for symbol, count in zip(runs, counts, strict=True)
-            ]
-        ),
-    }
+    symbols = [pa.DictionaryArray.from_arrays(zeros[: len(run.days)], [name]) for name, run in runs.items()]
+    columns = {"date": pa.array(days).cast(pa.date32()), "symbol": pa.chunked_array(symbols)}
     nulls = pa.nulls(max(counts), pa.float64())  # every empty column is a slice of this
 
     def column(name: str, values: Floats) -> pa.Array:
@@ -214,21 +208,17 @@ def _table(runs: Mapping[str, Run], basis: Basis) -> pa.Table:
     return pa.table(columns)
 
 
-_LONG_WEEKEND = pd.Timedelta(days=4)
-
-
-def on_shared_dates(runs: Mapping[str, Sequence[Run]], stored_days: Ints) -> dict[str, list[Run]]:
+def _on_shared_dates(runs: Mapping[str, Sequence[Run]], stored_days: Ints) -> dict[str, list[Run]]:
     """Monthly bars take one date a month, whether a vendor writes the last trading day or the 31st."""
-
-    given = np.unique(np.concatenate([run.days for own in runs.values() for run in own]))
+    given = np.unique(np.concatenate([run.days for parts in runs.values() for run in parts]))
     days = np.concatenate([given, stored_days])  # the last of a month stays: a stored one, if there is one
     day_of_month = dict(zip(_months(days), days.tolist(), strict=True))
     shared = {
-        symbol: [replace(run, days=np.array([day_of_month[m] for m in _months(run.days)])) for run in own]
-        for symbol, own in runs.items()
+        symbol: [replace(run, days=np.array([day_of_month[m] for m in _months(run.days)])) for run in parts]
+        for symbol, parts in runs.items()
     }
-    for symbol, own in shared.items():
-        if any((np.diff(run.days) == 0).any() for run in own):
+    for symbol, parts in shared.items():
+        if any((np.diff(run.days) == 0).any() for run in parts):
             raise InputError(f"{symbol} has two bars in one month, among monthly bars. Remove one.")
     return shared
 
@@ -237,21 +227,66 @@ def _months(days: Ints) -> list[date]:
     return list(days.astype("M8[D]").astype("M8[M]").tolist())
 
 
-def with_months_finished(stored: pa.Table, files: Sequence[Prices]) -> pa.Table | None:
+def _with_months_finished(stored: pa.Table, files: Sequence[Prices]) -> pa.Table | None:
     """The stored bars, where a month that was unfinished now has a later date; None if no month has.
 
     Under the stored date, the month's last close would be seen early.
     """
     bars = stored.to_pandas(date_as_object=False).astype({"symbol": "str"})
-    given = pd.concat(pd.DataFrame(prices.bars, columns=["date", "symbol"]) for prices in files).astype(
-        {"symbol": "str"}
-    )
-    months, given_months = (own["date"].dt.to_period("M") for own in (bars, given))
+    given = pd.concat(pd.DataFrame(prices.bars, columns=["date", "symbol"]) for prices in files)
+    given = given.astype({"symbol": "str"})
+    months, given_months = (rows["date"].dt.to_period("M") for rows in (bars, given))
     latest = given["date"].groupby(given_months.array).max().reindex(months).set_axis(bars.index)
     early = latest - bars["date"] > _LONG_WEEKEND
     if not early.any():
         return None
-    superseded = pd.MultiIndex.from_arrays([months, bars["symbol"]]).isin(
-        pd.MultiIndex.from_arrays([given_months, given["symbol"]])
-    )
+    superseded = among(bars.assign(month=months), given.assign(month=given_months), ["month", "symbol"])
     return to_arrow("bars", bars.assign(date=bars["date"].mask(early, latest))[~(early & superseded)])
+
+
+def _linked_by_permno(files: Sequence[Prices], last_bars: LastBars) -> tuple[list[Prices], LastBars]:
+    """The files, with each CRSP security's total-return price carried on and its ticker changes listed."""
+    result = [prices for prices in files if "permno" not in prices.bars]
+    exports = [prices for prices in files if "permno" in prices.bars]
+    if not exports:
+        return result, last_bars
+    last = pd.DataFrame.from_dict(dict(last_bars), orient="index", columns=["date", "symbol", "adj_close"])
+    last = last.astype({"date": "M8[s]", "symbol": "str", "adj_close": float})
+    for export in sorted(exports, key=lambda prices: prices.bars["date"].min()):
+        export, last = _continued(export, last)
+        result.append(export)
+    return result, {permno: [f"{day:%Y-%m-%d}", *rest] for permno, day, *rest in last.itertuples()}
+
+
+def _continued(export: Prices, last: pd.DataFrame) -> tuple[Prices, pd.DataFrame]:
+    assert export.events is not None
+    bars = pd.DataFrame(export.bars).astype({"symbol": "str", "permno": "str"})
+    bars = bars.sort_values("date", kind="stable")
+    events = export.events.astype({"symbol": "str"})
+    for rows in (bars, events):  # an export that gives a security no ticker has named it by its PERMNO
+        rows["symbol"] = rows["symbol"].map(last["symbol"]).astype("str").fillna(rows["symbol"])
+
+    first = bars.drop_duplicates("permno").set_index("permno")
+    known = first.join(last.add_suffix("_last"), how="inner")
+    later = known[known["date"] > known["date_last"]]
+    overlapping = bars[bars["date"] == last["date"].reindex(bars["permno"]).to_numpy()].set_index("permno")
+    across_gap = later["adj_close_last"] * (1 + later["total_return"].fillna(0)) / later["adj_close"]
+    factors = pd.concat([across_gap, last["adj_close"].reindex(overlapping.index) / overlapping["adj_close"]])
+    bars["adj_close"] *= bars["permno"].map(factors).fillna(1).astype(float)
+    if len(factors) == len(known):  # else it goes back in time, and is joined ticker by ticker
+        bars = bars.drop(columns="total_return")
+
+    renamed = later[later["symbol"] != later["symbol_last"]]
+    renames = {"date": renamed["date"], "symbol": renamed["symbol_last"], "other": renamed["symbol"]}
+    absent = last.drop(first.index, errors="ignore")
+    heirs = first.drop(known.index).merge(absent, on="symbol", suffixes=("", "_last"))
+    heirs = heirs[heirs["date"] > heirs["date_last"]]
+    endings = {"date": heirs["date"] - pd.Timedelta(days=1), "symbol": heirs["symbol"]}
+    seams = [pd.DataFrame(renames).assign(kind="rename"), pd.DataFrame(endings).assign(kind="delist")]
+    events = pd.concat([events, *seams], ignore_index=True)
+
+    newest = pd.concat([last, bars.set_index("permno")[list(last)]]).sort_values("date", kind="stable")
+    newest = newest[~newest.index.duplicated(keep="last")].sort_index()
+    delisted_on = events[events["kind"] == "delist"].groupby("symbol")["date"].max()
+    ended = newest["date"] <= delisted_on.reindex(newest["symbol"]).to_numpy()
+    return replace(export, bars=in_order(bars_of(bars), "The prices"), events=events), newest[~ended]

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from paperdesk.data.dataset import Version
+from paperdesk.data.dataset import DataSet, Version
 from paperdesk.data.files.reference_data import with_lists
 from paperdesk.data.files.tidy import in_key_order
 from paperdesk.market.tables import KEYS, About, TableName, among, current_rows, joined
+
+Tables = Sequence[pd.DataFrame]
 
 
 @dataclass
@@ -36,8 +38,8 @@ class Changes:
         if len(rows):
             self.append[table] = rows
 
-
-Tables = Sequence[pd.DataFrame]
+    def publish(self, dataset: DataSet) -> Version:
+        return dataset.publish(dataset.stage(self.append, self.overwrite, self.about, self.notes))
 
 
 def merge_rows(
@@ -88,13 +90,12 @@ def macro_news(
 ) -> tuple[pd.DataFrame, int]:
     """The new and the revised values, and how many are revised. Those are known from `revision_day`."""
     rows, revised = stored, 0
-    for edition in sorted(editions, key=lambda own: own["date"].max()):
+    for edition in sorted(editions, key=lambda edition: edition["date"].max()):
         edition = joined("macro", [edition])
         latest = rows.drop_duplicates(["series", "date"], keep="last")
         both = edition.merge(latest, how="left", on=["series", "date"], suffixes=("", "_stored"))
-        seen = among(edition, rows, list(edition)) | np.isclose(
-            both["value"], both["value_stored"], 1e-7, 1e-10
-        )
+        unchanged = np.isclose(both["value"], both["value_stored"], 1e-7, 1e-10)
+        seen = among(edition, rows, list(edition)) | unchanged
         backdated = both["known"] <= both["known_stored"]
         both["known"] = both["known"].mask(backdated, both["known_stored"].clip(lower=revision_day))
         revised += int((both["value_stored"].notna() & ~seen).sum())

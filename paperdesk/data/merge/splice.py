@@ -13,6 +13,11 @@ from paperdesk.errors import InputError
 from paperdesk.market.tables import BAR_FIELDS, Basis
 
 _PER_SHARE = ("open", "high", "low", "close", "dividend")
+_NOISE = 1e-6  # float32 storage, and a vendor's own jitter between downloads
+_ANCHOR_BARS = 5
+_ADJOINING_DAYS = 35
+_TELLING_JUMP = np.log(1.2)
+_SUSPECT_JUMP = np.log(1.45)
 
 
 @dataclass(frozen=True)
@@ -34,13 +39,15 @@ class Run:
         return self.first_return is not None and np.array_equal(self["close"], self["adj_close"])
 
     def take(self, rows: Ints | Bools) -> "Run":
-        return replace(self, days=self.days[rows], fields={n: own[rows] for n, own in self.fields.items()})
+        return replace(
+            self, days=self.days[rows], fields={n: values[rows] for n, values in self.fields.items()}
+        )
 
     def times(
         self, price: float | Floats, adj_close: float | Floats = 1.0, volume: float | Floats = 1.0
     ) -> "Run":
         factors = {**dict.fromkeys(_PER_SHARE, price), "adj_close": adj_close, "volume": volume, "split": 1.0}
-        return replace(self, fields={name: own * factors[name] for name, own in self.fields.items()})
+        return replace(self, fields={name: values * factors[name] for name, values in self.fields.items()})
 
     def split_products(self, after: int) -> Floats:
         """What an earlier price has been divided by, for each day on which it may have been downloaded."""
@@ -91,13 +98,6 @@ def _adjusted(run: Run, basis: str) -> Run:
 def _filled(values: Floats) -> Floats:
     filled: Floats = pd.Series(values).ffill().bfill().to_numpy() if np.isnan(values).any() else values
     return filled
-
-
-_NOISE = 1e-6  # float32 storage, and a vendor's own jitter between downloads
-_ANCHOR_BARS = 5
-_ADJOINING_DAYS = 35
-_TELLING_JUMP = np.log(1.2)
-_SUSPECT_JUMP = np.log(1.45)
 
 
 @dataclass(frozen=True)
@@ -197,11 +197,8 @@ class History:
             return _steady_ratio(held[name][ours], run[name][theirs])
 
         price = 1.0 if self.raw else ratio("close")
-        if (
-            len(ours) == 1
-            and price != 1
-            and (len(run.days) == 1 or _same(held["open"][ours], run["open"][theirs]))
-        ):
+        one_close_differs = len(ours) == 1 and price != 1
+        if one_close_differs and (len(run.days) == 1 or _same(held["open"][ours], run["open"][theirs])):
             return Scale()  # a corrected close
         volume = 1.0 if price == 1 else ratio("volume")
         scale = Scale(price, ratio("adj_close"), volume)
@@ -305,10 +302,8 @@ def _adjusted_like(overlap: Run, run: Run, theirs: Ints) -> Run:
     if np.ptp(np.log(adjustment)) < 10 * _NOISE:
         return run
     adjustment = np.interp(run.days, overlap.days, adjustment / adjustment[-1])
-    from_close, from_adjusted = (
-        np.log(run["close"][theirs] / overlap[name]).std() for name in ("close", "adj_close")
-    )
-    if from_adjusted < from_close:
+    spread = {name: np.log(run["close"][theirs] / overlap[name]).std() for name in ("close", "adj_close")}
+    if spread["adj_close"] < spread["close"]:
         return run.times(1 / adjustment)
     return replace(run, fields=run.fields | {"adj_close": run["close"] * adjustment})
 

@@ -8,7 +8,6 @@ import pandas as pd
 
 from paperdesk.data.pull.recipe import Recipe, is_symbol
 from paperdesk.data.pull.revisions import Comparison, compare
-from paperdesk.data.pull.update import members_from
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.data.vendors.prices import Reply, Vendor, fetch
 from paperdesk.market.tables import joined
@@ -17,10 +16,15 @@ OVERLAP = pd.Timedelta(days=30)  # asked for again each time, to see whether the
 _PATIENCE = pd.Timedelta(days=30)  # with a leaver whose bars have stopped
 
 
+def members_from(spells: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
+    """The spells that have not ended by that day."""
+    return spells[~(spells["end"] <= day)]
+
+
 @dataclass(frozen=True)
 class Wanted:
     needed: set[str]  # should have a bar for the last session
-    also: set[str]  # leavers, and past members not yet asked for
+    optional: set[str]  # leavers, and past members not yet asked for
     starts: Mapping[str, date]  # where history does not begin at the recipe's start
 
     @classmethod
@@ -37,19 +41,23 @@ class Wanted:
         spells = members_from(spells, pd.Timestamp(recipe.start)) if recipe.members else spells[:0]
         events = events[events["date"] <= through]
         endings = events[events["kind"].isin(["delist", "takeover", "rename"])]
-        rejoined = (
-            endings["date"] < spells.groupby("symbol")["start"].max().reindex(endings["symbol"]).to_numpy()
-        )
+        last_joined = spells.groupby("symbol")["start"].max()
+        rejoined = endings["date"] < last_joined.reindex(endings["symbol"]).to_numpy()
         traded_on = endings["date"] < last_days.reindex(endings["symbol"]).to_numpy()
         ended = set(endings.loc[~rejoined & ~traded_on, "symbol"])
         needed = {*recipe.symbols, *members_from(spells, through)["symbol"], *held} - ended
         stopped = set(last_days.index[last_days < last_days.max() - _PATIENCE])
-        also = {*spells["symbol"], *events["other"].dropna()} - needed - ended - stopped - set(recipe.absent)
+        optional = {*spells["symbol"], *events["other"].dropna()} - {
+            *needed,
+            *ended,
+            *stopped,
+            *recipe.absent,
+        }
         # Without a membership table, a buyer's earlier bars would put it into earlier decisions.
         outsiders = events["other"].notna() & ~events["other"].isin(recipe.symbols) & (not recipe.members)
         renamed = (events["kind"] == "rename") & events["symbol"].isin(last_days.index)
         starts = events[outsiders | renamed].groupby("other")["date"].min().dt.date.to_dict()
-        return cls(set(filter(is_symbol, needed)), set(filter(is_symbol, also)), starts)
+        return cls(set(filter(is_symbol, needed)), set(filter(is_symbol, optional)), starts)
 
 
 def vendor_of(recipe: Recipe) -> Vendor:
@@ -63,7 +71,7 @@ def vendor_of(recipe: Recipe) -> Vendor:
 
 
 @dataclass(frozen=True)
-class Asker:
+class PriceRequest:
     vendor: Vendor
     recipe: Recipe
     stored: StoredBars

@@ -77,10 +77,9 @@ class Recipe:
             _bundle("universe", universe, _UNIVERSES),
             _bundle("preset", preset, _PRESETS),
         ]
-        all_symbols = {*self.symbols, *(_symbol(text) for own in bundles for text in own.symbols)}
-        all_series = dict.fromkeys(
-            [*self.series, *(series_address(s) for own in bundles for s in own.series)]
-        )
+        all_symbols = {*self.symbols, *(_symbol(text) for bundle in bundles for text in bundle.symbols)}
+        new_series = [series_address(text) for bundle in bundles for text in bundle.series]
+        all_series = dict.fromkeys([*self.series, *new_series])
         if len(all_symbols) > _MOST_SYMBOLS:
             raise InputError(f"A pull takes up to {_MOST_SYMBOLS:,} symbols. Use several data sets.")
         dropped = {_remembered(text, {*all_symbols, *all_series}) for text in _words(forget)}

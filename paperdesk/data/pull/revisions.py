@@ -20,7 +20,7 @@ _LARGE_STEP = 0.25  # from the stored history to a reply that shares no day with
 # Undoing a split leaves noise of about this relative size.
 _ROUNDING = dict.fromkeys(BAR_FIELDS, 1e-4) | {"volume": 1e-3, "dividend": 1e-3}
 _NOTHING = {"dividend": 0.0, "split": 1.0}
-COLUMNS = ["date", "symbol", "field", "old", "new", "change", "large"]
+_COLUMNS = ["date", "symbol", "field", "old", "new", "change", "large"]
 
 
 @dataclass(frozen=True)
@@ -35,9 +35,8 @@ class Comparison:
 
 def compare(held: StoredBars, fresh: pd.DataFrame) -> Comparison:
     """A bar or a value that the vendor no longer gives is kept, and is no revision."""
-    firsts = pd.concat([fresh.groupby("symbol")["date"].min(), held.last_days], axis=1, join="inner").min(
-        axis=1
-    )
+    starts = fresh.groupby("symbol")["date"].min()
+    firsts = pd.concat([starts, held.last_days], axis=1, join="inner").min(axis=1)
     stored = held.since(dict(zip(firsts.index, day_numbers(firsts), strict=True))).astype({"symbol": "str"})
     stored, fresh, known = stored.fillna(_NOTHING), fresh.fillna(_NOTHING), fresh["symbol"].isin(firsts.index)
     newcomers, fresh = fresh[~known].assign(revised=False), fresh[known].reset_index(drop=True)
@@ -53,29 +52,24 @@ def compare(held: StoredBars, fresh: pd.DataFrame) -> Comparison:
             was, now = old[differs], new[differs]
             change = (now[name] - was[name]) / was["close" if name == "dividend" else name]
             large = (change.abs() > LARGE) & (name not in ("high", "low", "volume"))
-            changes.append(
-                now[keys].assign(field=name, old=was[name], new=now[name], change=change, large=large)
-            )
+            values = now[keys].assign(field=name, old=was[name], new=now[name])
+            changes.append(values.assign(change=change, large=large))
             revised[now.index] = True
     rows = fresh.fillna(before[list(BAR_FIELDS)]).assign(revised=revised)[revised | ~shared]
     rows = pd.concat([rows, newcomers], ignore_index=True) if len(rows) else newcomers
-    return Comparison(rows, pd.concat(changes).sort_values(["symbol", "date"], ignore_index=True)[COLUMNS])
+    return Comparison(rows, pd.concat(changes).sort_values(["symbol", "date"], ignore_index=True)[_COLUMNS])
 
 
 def _steps(stored: pd.DataFrame, disjoint: pd.DataFrame) -> pd.DataFrame:
     """A reply that starts far from where the stored bars end may be another company under the same ticker."""
     last = stored[stored["symbol"].isin(disjoint["symbol"].unique())].sort_values("date")
     last = last.drop_duplicates("symbol", keep="last")[["symbol", "date", "close"]]
-    first = (
-        disjoint.sort_values("date")
-        .drop_duplicates("symbol")
-        .merge(last, on="symbol", suffixes=("", "_last"))
-    )
+    first = disjoint.sort_values("date").drop_duplicates("symbol")
+    first = first.merge(last, on="symbol", suffixes=("", "_last"))
     change = first["close"] * first["split"] / first["close_last"] - 1
-    steps = first.assign(
-        field="first close", old=first["close_last"], new=first["close"], change=change, large=True
-    )
-    return steps.loc[(change.abs() > _LARGE_STEP) & (first["date"] > first["date_last"]), COLUMNS]
+    steps = first.assign(old=first["close_last"], new=first["close"])
+    steps = steps.assign(field="first close", change=change, large=True)
+    return steps.loc[(change.abs() > _LARGE_STEP) & (first["date"] > first["date_last"]), _COLUMNS]
 
 
 def waiting_bars(dataset: DataSet) -> pd.DataFrame:
@@ -99,9 +93,22 @@ def _waiting_file(dataset: DataSet) -> Path:
 
 
 def diff_data(name: str, version: int | None = None, *, home: Home = None) -> pd.DataFrame:
-    """The values that the waiting revision would change; else those that a version (the latest) changed.
+    """The stored values that a revision changes: `date, symbol, field, old, new, change, large`.
 
-    `change` is relative to the old value or, for a dividend, to the close. New bars are not listed.
+    `change` is a fraction of the old value or, for a dividend, of the close. New bars are not listed.
+
+    Parameters
+    ----------
+    name : str
+        The data set.
+    version : int, optional
+        Show what this version changed. The default is the waiting revision, or else the latest version.
+    home : path, optional
+        The workspace, if not the default one.
+
+    Examples
+    --------
+    >>> paperdesk.diff_data("us")
     """
     dataset = DataSet(Workspace.at(home), name)
     after = dataset.version(version)
@@ -109,16 +116,27 @@ def diff_data(name: str, version: int | None = None, *, home: Home = None) -> pd
     if version is None and len(waiting):
         return compare(StoredBars(after), waiting).changes
     before = dataset.version(max(after.number - 1, 1))
-    written = [own for own in after.segments.get("bars", ()) if own not in before.segments.get("bars", ())]
-    fresh = StoredBars(replace(after, segments={"bars": written}))
+    written = [part for part in after.segments.get("bars", ()) if part not in before.segments.get("bars", ())]
+    fresh = StoredBars(after.part("bars", written))
     bars = fresh.since(dict.fromkeys(fresh.spans.index, ALWAYS)).astype({"symbol": "str"})
     return compare(StoredBars(before), bars).changes
 
 
 def accept_data(name: str, *, keep_stored: bool = False, home: Home = None) -> pd.DataFrame:
-    """Publish the waiting revision as a new version; returns the bars added and revised, by symbol.
+    """Publish the waiting revision as a new version. Returns the bars `added` and `revised`, by symbol.
 
-    With `keep_stored` only the newer bars are taken, and later pulls leave the stored ones alone.
+    Parameters
+    ----------
+    name : str
+        The data set.
+    keep_stored : bool
+        Decline the revision for good, and take only the newer bars.
+    home : path, optional
+        The workspace, if not the default one.
+
+    Examples
+    --------
+    >>> paperdesk.accept_data("us", keep_stored=True)
     """
     dataset = DataSet(Workspace.at(home), name)
     dataset.version()

@@ -11,7 +11,7 @@ from paperdesk.data.dataset import DataSet, Version
 from paperdesk.data.files.formats import Source
 from paperdesk.data.files.reference_data import read_membership
 from paperdesk.data.merge.changes import macro_news
-from paperdesk.data.pull.prices import Asker, Wanted, vendor_of
+from paperdesk.data.pull.prices import PriceRequest, Wanted, members_from, vendor_of
 from paperdesk.data.pull.recipe import Recipe
 from paperdesk.data.pull.revisions import counts, keep_waiting, waiting_bars
 from paperdesk.data.stored_bars import StoredBars
@@ -24,6 +24,12 @@ from paperdesk.market.calendar import exchange, last_closed_session
 from paperdesk.market.symbols import Tickers, canonical
 from paperdesk.market.tables import KEYS, About, TableName, among, current_rows, joined
 from paperdesk.workspace import Home, Workspace
+
+_SETTLING = timedelta(minutes=20)  # after the close, until vendors' bars are final and free to ask for
+_MACRO_OVERLAP = pd.Timedelta(days=800)
+_DAY = pd.Timedelta(days=1)
+_LIKELY_CUT_OFF = 0.8  # of the members before
+_FEW = 5
 
 
 @dataclass(frozen=True)
@@ -44,11 +50,11 @@ class Pulled:
     @property
     def failed(self) -> dict[str, str]:
         """The reason, by symbol, series or universe."""
-        return {name: own.detail for name, own in self.outcomes.items() if own.status == "failed"}
+        return {name: result.detail for name, result in self.outcomes.items() if result.status == "failed"}
 
     def table(self) -> pd.DataFrame:
-        rows = [{"name": name, **asdict(own)} for name, own in self.outcomes.items()]
-        table = pd.DataFrame(rows, columns=["name", *(own.name for own in fields(Outcome))])
+        rows = [{"name": name, **asdict(outcome)} for name, outcome in self.outcomes.items()]
+        table = pd.DataFrame(rows, columns=["name", *(field.name for field in fields(Outcome))])
         return table.assign(last=pd.to_datetime(table["last"]), version=self.version.number)
 
 
@@ -69,10 +75,44 @@ def pull_data(
     now: datetime | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """Create a data set or bring it up to date; returns a row for each symbol, series and member list.
+    """Create a data set from outside sources, or bring it up to date. Options add to earlier pulls'.
 
-    What is asked for adds to what the data set was pulled from before, less the names in `forget`. `full`
-    compares all of history with the vendor's. One symbol's or series' failure is a row, not an error.
+    Returns a row for each symbol, series and member list. One that fails is a row, not an error.
+
+    Parameters
+    ----------
+    name : str
+        The data set.
+    symbols : list of str
+        Tickers to price.
+    membership : path or DataFrame, optional
+        Index spells (`symbol, start, end`), whose symbols are priced too.
+    universe : {"sp500"}, optional
+        An index's past and present members, with their sectors and prices, SPY and the bill rate.
+    preset : {"market-timing"}, optional
+        The symbols and series that this strategy needs.
+    series : list of str
+        Macro series, such as "fred:DGS10", "french:F-F_Momentum_Factor" or "welch-goyal".
+    source : {"yahoo", "alpaca"}, optional
+        The vendor of prices. A new data set takes Yahoo.
+    profile : str, optional
+        Which Alpaca keys to use: "second" reads APCA_API_KEY_ID_SECOND and APCA_API_SECRET_KEY_SECOND.
+    start : date or str, optional
+        The first day of prices. A new data set takes 1 January, 20 years ago; an earlier day backfills.
+    calendar : str, optional
+        The exchange_calendars name of a market outside the US, such as "XLON".
+    forget : list of str
+        Symbols and series to stop pulling.
+    full : bool
+        Compare all of history with the vendor's, not only the last 30 days.
+    now : datetime, optional
+        Pull as at this moment, which needs a time zone.
+    home : path, optional
+        The workspace, if not the default one.
+
+    Examples
+    --------
+    >>> paperdesk.pull_data("us", universe="sp500")
     """
     dataset, now = DataSet(Workspace.at(home), name), utc_time(now)
     spells = None if membership is None else read_membership(membership)
@@ -96,12 +136,10 @@ def pull_data(
                 f"{name!r} has not been pulled before. Say what to pull, with --universe sp500, --symbols, "
                 "--membership, --preset or --series."
             )
-        whole = (
-            full or (before.start > recipe.start) or (before.has_prices and before.source != recipe.source)
-        )
-        pull = Pull(
-            dataset, replace(recipe, absent=[]) if whole else recipe, _about(version, recipe, calendar), now
-        )
+        new_source = before.has_prices and before.source != recipe.source
+        if whole := full or new_source or before.start > recipe.start:
+            recipe = replace(recipe, absent=[])
+        pull = Pull(dataset, recipe, _about(version, recipe, calendar), now)
         if spells is not None:
             pull.add("membership", spells[~among(spells, current_rows(version, "membership"), list(spells))])
         return pull.everything(whole).table()
@@ -142,18 +180,16 @@ def _about(version: Version, recipe: Recipe, calendar: str | None) -> About:
     return replace(about, calendar=calendar or about.calendar)
 
 
-_SETTLING = timedelta(minutes=20)  # after the close, until vendors' bars are final and free to ask for
-_MACRO_OVERLAP = pd.Timedelta(days=800)
-_DAY = pd.Timedelta(days=1)
-
-
 def finished_session(calendar: str, now: datetime) -> date:
     """The last session whose bars a pull at that moment stores."""
     return last_closed_session(calendar, now - _SETTLING)
 
 
 class Pull:
-    """Use while holding the data set's lock."""
+    """One pull under way. Use it while holding the data set's lock.
+
+    What it learns is dated so that no decision already made could have known it.
+    """
 
     def __init__(
         self, dataset: DataSet, recipe: Recipe, about: About, now: datetime, held: Collection[str] = ()
@@ -171,15 +207,14 @@ class Pull:
         self.waiting = waiting_bars(dataset)
 
     def add(self, table: TableName, rows: pd.DataFrame) -> None:
-        self.new[table] = joined(table, [self.new.get(table, rows[:0]), rows]).drop_duplicates(
-            KEYS[table], keep="last"
-        )
+        rows = joined(table, [self.new.get(table, rows[:0]), rows])
+        self.new[table] = rows.drop_duplicates(KEYS[table], keep="last")
 
     def everything(self, whole: bool) -> Pulled:
         self._listings()
         if self.recipe.has_prices:
             wanted = self._wanted()
-            self._prices(wanted, wanted.needed | wanted.also, whole)
+            self._prices(wanted, wanted.needed | wanted.optional, whole)
         return self._publish()
 
     def what_is_missing(self) -> Pulled:
@@ -188,7 +223,7 @@ class Pull:
             self._listings()
         if self.recipe.has_prices:
             wanted, last_days = self._wanted(), self.stored.last_days
-            behind = (wanted.needed | wanted.also) - set(last_days.index[last_days >= self.through])
+            behind = (wanted.needed | wanted.optional) - set(last_days.index[last_days >= self.through])
             if behind and (first_try or behind & wanted.needed):
                 self._prices(wanted, behind, whole=False)
         return self._publish()
@@ -220,7 +255,7 @@ class Pull:
         self.add("membership", joined("membership", [history, changes]))
         self.add("sectors", sector_changes(sectors, listed, None if sectors.empty else self.seen))
         moves = changes.groupby(changes["end"].isna().map({True: "joined", False: "left"}))["symbol"]
-        detail = "; ".join(f"{verb}: {shorten(', '.join(own), 50)}" for verb, own in moves)
+        detail = "; ".join(f"{verb}: {shorten(', '.join(symbols), 50)}" for verb, symbols in moves)
         self.outcomes[universe] = Outcome("members", added=len(history) + len(changes), detail=detail)
 
     def _series(self) -> None:
@@ -247,19 +282,21 @@ class Pull:
         return Wanted.of(self.recipe, spells, events, self.stored.last_days, self.held, self.through)
 
     def _prices(self, wanted: Wanted, symbols: set[str], whole: bool) -> None:
-        asker = Asker(vendor_of(self.recipe), self.recipe, self.stored, wanted.starts, self.through.date())
+        request = PriceRequest(
+            vendor_of(self.recipe), self.recipe, self.stored, wanted.starts, self.through.date()
+        )
         waiting = set(self.waiting["symbol"].unique())
         symbols |= waiting
         # What is needed goes first, in case the vendor stops answering.
         ordered = sorted(symbols, key=lambda symbol: (symbol not in wanted.needed, symbol))
-        self._ask(asker, ordered, symbols if whole else waiting)
+        self._ask(request, ordered, symbols if whole else waiting)
         now_wanted = self._wanted()  # events just learned can end a symbol, or name another
-        if named := now_wanted.also - wanted.also - wanted.needed:
-            self._ask(replace(asker, starts=now_wanted.starts), sorted(named), ())
-        self._judge(now_wanted)
+        if named := now_wanted.optional - wanted.optional - wanted.needed:
+            self._ask(replace(request, starts=now_wanted.starts), sorted(named), ())
+        self._mark_missing_bars(now_wanted)
 
-    def _ask(self, asker: Asker, symbols: list[str], whole: Collection[str]) -> None:
-        reply, found = asker.ask(symbols, whole)
+    def _ask(self, request: PriceRequest, symbols: list[str], whole: Collection[str]) -> None:
+        reply, found = request.ask(symbols, whole)
         large = found.large
         waits = found.rows["symbol"].isin(large)
         self.add("bars", found.rows[~waits])
@@ -273,11 +310,10 @@ class Pull:
         for symbol in symbols:
             status = "failed" if symbol in reply.failed else "waiting" if symbol in large else "ok"
             last, detail = last_days.get(symbol), reply.failed.get(symbol, "")
-            self.outcomes[symbol] = Outcome(
-                "symbol", status, last=last, detail=detail, **tally.get(symbol, {})
-            )
+            tallied = tally.get(symbol, {})
+            self.outcomes[symbol] = Outcome("symbol", status, last=last, detail=detail, **tallied)
 
-    def _judge(self, wanted: Wanted) -> None:
+    def _mark_missing_bars(self, wanted: Wanted) -> None:
         """A missing bar is a failure only for a symbol that should have one."""
         absent = set(self.recipe.absent)
         for symbol, outcome in self.outcomes.items():
@@ -298,9 +334,8 @@ class Pull:
     def _publish(self) -> Pulled:
         new = {table: rows for table, rows in self.new.items() if len(rows)}
         if not self.version.number and ("bars" if self.recipe.has_prices else "macro") not in new:
-            reasons = [
-                f"{name}: {own.detail}" for name, own in self.outcomes.items() if own.status == "failed"
-            ]
+            failed = Pulled(self.version, self.outcomes).failed
+            reasons = [f"{name}: {reason}" for name, reason in failed.items()]
             raise PaperdeskError(f"Nothing could be pulled, so nothing was stored. {'; '.join(reasons[:3])}.")
         # Before publishing, so that a crash cannot show a day without the revision that came with it.
         if "bars" in self.new:
@@ -311,15 +346,6 @@ class Pull:
             notes = self.recipe.notes | ({"calendar": self.about.calendar} if self.recipe.has_prices else {})
             version = self.dataset.publish(self.dataset.stage(append=new, about=self.about, notes=notes))
         return Pulled(version, self.outcomes)
-
-
-_LIKELY_CUT_OFF = 0.8  # of the members before
-_FEW = 5
-
-
-def members_from(spells: pd.DataFrame, day: pd.Timestamp) -> pd.DataFrame:
-    """The spells that have not ended by that day."""
-    return spells[~(spells["end"] <= day)]
 
 
 def membership_changes(spells: pd.DataFrame, listed: pd.Series, seen: pd.Timestamp) -> pd.DataFrame:

@@ -50,8 +50,8 @@ class Alpaca:
         tokens: list[str | None] = [None]
         while True:
             page = self._retried(partial(self._page, version, path, {**query, "page_token": tokens[-1]}))
-            for name, own in (page[key] or {}).items():
-                records[name].extend(own)
+            for name, rows in (page[key] or {}).items():
+                records[name].extend(rows)
             if not (token := page.get("next_page_token")):
                 return records
             if token in tokens:
@@ -71,8 +71,8 @@ class Alpaca:
 
 
 def _bars(by_symbol: Records) -> pd.DataFrame:
-    frame = pd.DataFrame([bar for own in by_symbol.values() for bar in own], columns=["t", *_FIELDS])
-    frame["symbol"] = [name for symbol, own in by_symbol.items() for name in [canonical(symbol)] * len(own)]
+    frame = pd.DataFrame([bar for bars in by_symbol.values() for bar in bars], columns=["t", *_FIELDS])
+    frame["symbol"] = [canonical(symbol) for symbol, bars in by_symbol.items() for _ in bars]
     stamps = pd.to_datetime(frame["t"], utc=True).dt.tz_convert("America/New_York")
     return frame.assign(date=stamps.dt.tz_localize(None).dt.normalize()).rename(columns=_FIELDS)
 

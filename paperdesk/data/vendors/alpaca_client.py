@@ -2,7 +2,6 @@
 
 import os
 import re
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import requests
@@ -16,12 +15,6 @@ if TYPE_CHECKING:
 _Client = TypeVar("_Client", bound="RESTClient")
 
 
-@dataclass(frozen=True)
-class Keys:
-    key_id: str = field(repr=False)
-    secret: str = field(repr=False)
-
-
 def key_variables(profile: str | None = None) -> tuple[str, str]:
     """The environment variables that hold a profile's key id and secret."""
     if profile and not re.fullmatch(r"[\w-]+", profile, re.ASCII):
@@ -30,14 +23,14 @@ def key_variables(profile: str | None = None) -> tuple[str, str]:
     return f"APCA_API_KEY_ID{suffix}", f"APCA_API_SECRET_KEY{suffix}"
 
 
-def find_keys(profile: str | None = None) -> Keys:
-    """A profile never falls back on the default keys, which belong to another account."""
+def find_keys(profile: str | None = None) -> list[str]:
+    """The key id and secret. A profile never falls back on the default keys, which are another account's."""
     variables = key_variables(profile)
     values = [os.environ.get(variable, "").strip() for variable in variables]
     # requests quotes a header that it cannot send, which would put the key in a log.
     if not all(re.fullmatch(r"[!-~]+", value) for value in values):
         raise InputError(f"Alpaca's keys are missing or malformed. Set {' and '.join(variables)}.")
-    return Keys(*values)
+    return values
 
 
 class _TimedSession(requests.Session):
@@ -48,8 +41,8 @@ class _TimedSession(requests.Session):
 
 def connect(kind: type[_Client], url: str, profile: str | None = None) -> _Client:
     """A client that returns plain JSON. Left alone, the SDK waits for ever and resends even orders."""
-    keys = find_keys(profile)
+    key_id, secret = find_keys(profile)
     options: dict[str, Any] = {"raw_data": True, "url_override": url}
-    client = kind(api_key=keys.key_id, secret_key=keys.secret, **options)
+    client = kind(api_key=key_id, secret_key=secret, **options)
     client._session, client._retry = _TimedSession(), 0  # the SDK has no public setting for either
     return client

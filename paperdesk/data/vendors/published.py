@@ -43,15 +43,11 @@ def series_address(text: str) -> str:
     """One spelling for `DTB3`, `fred:dtb3`, `french:F-F_Momentum_Factor` or `welch-goyal`."""
     if text.lower() == WELCH_GOYAL:
         return WELCH_GOYAL
-    match re.fullmatch(r"(?:(fred|french):)?([\w-]+)", text, re.ASCII | re.IGNORECASE):
-        case None:
-            raise InputError(
-                f"{text!r} names no series. Write fred:DGS10, french:F-F_Momentum_Factor or {WELCH_GOYAL}."
-            )
-        case found if (found[1] or "").lower() == "french":
-            return f"french:{found[2]}"
-        case found:
-            return f"fred:{found[2].upper()}"
+    if not (found := re.fullmatch(r"(?:(fred|french):)?([\w-]+)", text, re.ASCII | re.IGNORECASE)):
+        raise InputError(
+            f"{text!r} names no series. Write fred:DGS10, french:F-F_Momentum_Factor or {WELCH_GOYAL}."
+        )
+    return f"french:{found[2]}" if (found[1] or "").lower() == "french" else f"fred:{found[2].upper()}"
 
 
 def stored_name(name: str) -> str | None:
@@ -61,14 +57,14 @@ def stored_name(name: str) -> str | None:
 
 def macro_series(name: str, since: date | None) -> pd.DataFrame:
     """Tidy macro rows. Only FRED can leave out those before `since`."""
-    publisher, _, own = name.partition(":")
+    publisher, _, code = name.partition(":")
     if publisher == "fred":
-        query = {"id": own} | ({"cosd": since.isoformat()} if since else {})
-        with _as_file(own, download("FRED", address("FRED"), query)) as path:
+        query = {"id": code} | ({"cosd": since.isoformat()} if since else {})
+        with _as_file(code, download("FRED", address("FRED"), query)) as path:
             return read_macro(path)
     if publisher == "french":
-        archive = download("Kenneth French's library", f"{address('FRENCH')}/{own}_CSV.zip")
-        return _recognised(own, _unzipped(archive), is_macro, "the market, size, value or momentum factors")
+        archive = download("Kenneth French's library", f"{address('FRENCH')}/{code}_CSV.zip")
+        return _recognised(code, _unzipped(archive), is_macro, "the market, size, value or momentum factors")
     content = download("Welch and Goyal's sheet", address("WELCH_GOYAL"))
     return _recognised(name, content, is_welch_goyal, "Welch and Goyal's predictors")
 

@@ -100,7 +100,7 @@ def test_other_containers(suffix, tmp_path):
         ".json": lambda: table.to_json(path, orient="records", date_format="iso"),
         ".csv.gz": lambda: path.write_bytes(gzip.compress(table.to_csv().encode())),
     }[suffix]()
-    pd.testing.assert_frame_equal(*(pd.DataFrame(read_prices(own).bars) for own in (path, table)))
+    pd.testing.assert_frame_equal(*(pd.DataFrame(read_prices(given).bars) for given in (path, table)))
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", None])
@@ -114,7 +114,7 @@ def test_yfinance_columns_for_each_field_and_symbol(suffix, symbol_first, tmp_pa
     if suffix:
         source = tmp_path / f"download{suffix}"
         {".csv": wide.to_csv, ".xlsx": wide.to_excel, ".parquet": wide.to_parquet}[suffix](source)
-    pd.testing.assert_frame_equal(*(pd.DataFrame(read_prices(own).bars) for own in (source, long)))
+    pd.testing.assert_frame_equal(*(pd.DataFrame(read_prices(given).bars) for given in (source, long)))
 
 
 @pytest.mark.parametrize(

@@ -162,7 +162,7 @@ def test_alpacas_spin_offs_and_takeovers_become_events(world, us):
     market = Market(us.version())
     returns = dict(zip(market.securities, market.panel("returns")[-1], strict=True))
     before, after = (
-        {s: own["close"].get(day) for s, own in world.bars.items()} for day in ("2021-06-02", "2021-06-03")
+        {s: rows["close"].get(day) for s, rows in world.bars.items()} for day in ("2021-06-02", "2021-06-03")
     )
     assert returns["AAA"] == pytest.approx((after["AAA"] + after["KID"] / 2) / before["AAA"] - 1)
     assert returns["BBB"] == pytest.approx(130 / before["BBB"] - 1)
