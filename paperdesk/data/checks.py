@@ -166,7 +166,8 @@ def check_missing_days(market: Market) -> Iterator[Finding]:
         missing = ~np.isin(expected, market.dates) & (expected > first) & (expected < last)
     for start, stop in zip(*stretches(missing), strict=True):
         detail = f"no symbol has a bar, though {market.about.calendar} was open"
-        yield Finding("missing days", "", *expected[[start, stop - 1]].tolist(), stop - start, detail)
+        days = expected[start:stop].tolist()
+        yield Finding("missing days", "", days[0], days[-1], len(days), detail)
 
 
 def check_closed_days(market: Market) -> Iterator[Finding]:

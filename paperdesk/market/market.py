@@ -24,7 +24,7 @@ FIELDS = ("open", "high", "low", "close", "volume", "dollar_volume", "returns", 
 class Market:
     """Panels are built on first use. With `until`, nothing dated later exists."""
 
-    def __init__(self, source: Source, until: dt.date | None = None, cache: ArrayCache | None = None) -> None:
+    def __init__(self, source: Source, until: dt.date | None = None) -> None:
         self.source = source
         self.until = until
         self.about = source.about
@@ -33,7 +33,7 @@ class Market:
         events = current_rows(source, "events")
         self._events = events[day_numbers(events["date"]) <= last_day]
         price_field = "close" if self.raw else "adj_close"
-        self._cache = cache or ArrayCache(source.cache_folder if until is None else None)
+        self._cache = ArrayCache(source.cache_folder if until is None else None)
         self._grid = Grid(source, price_field, self._events, last_day, self._cache)
         self.dates = self._grid.dates
         self.days: list[int] = self.dates.astype(int).tolist()
@@ -43,9 +43,6 @@ class Market:
         self.listed: list[int] = self._grid.first_rows.searchsorted(range(len(self.days)), "right").tolist()
         self.close = self._cache.array("close", lambda: self._grid.panel(price_field))
         self._due: dict[Schedule, list[bool]] = {}
-
-    def __reduce__(self) -> tuple[type["Market"], tuple[Source, dt.date | None, ArrayCache]]:
-        return Market, (self.source, self.until, self._cache)  # a worker gets the panels built so far
 
     def date(self, row: int) -> dt.date:
         day: dt.date = self.dates[row].item()

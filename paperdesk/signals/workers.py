@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from copy import copy
 from itertools import islice
 from pickle import PicklingError
 from time import perf_counter
 from typing import Any, TypeVar
-
-import numpy as np
 
 from paperdesk import __version__
 from paperdesk.data.dataset import Portable
@@ -60,10 +59,12 @@ def outcomes(
     if count:
         processes = max(2, min(count, workers))  # joblib takes 1 to mean this process
         parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1)
-        panels = _loaded(market)
+        # Built here, so that a worker needs no file. Joblib shares large arrays rather than copying them.
+        _ = market.members, market.macro, market.closes_month, market.sectors(0), market.tickers(0)
+        market = copy(market)  # another thread pickles it while this one goes on using it
         try:
             with children_spared_ctrl_c():
-                done = parallel(joblib.delayed(_run_on_panels)(own, panels) for own in _packed(call, work))
+                done = parallel(joblib.delayed(_run_in_worker)(own, market) for own in _packed(call, work))
             yield from done
         except BrokenExecutor:
             raise LostWorkerError from None
@@ -73,15 +74,6 @@ def worker_count(jobs: int | None) -> int:
     import joblib
 
     return int(joblib.effective_n_jobs(jobs or -1))
-
-
-def _loaded(market: Market) -> dict[str, Any]:
-    """The market with the panels used so far, so that a worker need not read the data set.
-
-    Joblib shares large arrays between local workers, rather than copying them.
-    """
-    _ = market.members, market.macro, market.closes_month, market.sectors(0), market.tickers(0)
-    return {name: dict(own) if isinstance(own, dict) else own for name, own in vars(market).items()}
 
 
 def _packed(call: object, work: Iterator[object]) -> Iterator[bytes]:
@@ -111,11 +103,8 @@ def _run_packed(packed: bytes, market: Market) -> Any:
     return call(task, market)
 
 
-def _run_on_panels(packed: bytes, panels: dict[str, Any]) -> Any:
+def _run_in_worker(packed: bytes, market: Market) -> Any:
     gc.set_threshold(200_000)  # a replay makes many objects and few cycles
-    market = Market.__new__(Market)
-    for name, own in panels.items():  # slicing a memmap costs several times as much as slicing an array
-        vars(market)[name] = np.asarray(own) if isinstance(own, np.memmap) else own
     return _run_packed(packed, market)
 
 
