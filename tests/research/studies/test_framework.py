@@ -31,7 +31,7 @@ def toy(run):
 def replays(workspace, monkeypatch):
     """Registers the toy study, and lists the accounts that are really replayed."""
     store(workspace, random_closes(40, 8))
-    monkeypatch.setattr(framework, "STUDIES", ["toy"])
+    monkeypatch.setattr(framework, "STUDIES", [*framework.STUDIES, "toy"])
     monkeypatch.setitem(sys.modules, "paperdesk.research.studies.toy", SimpleNamespace(study=toy))
     names, real = [], framework.run_backtest
 
