@@ -25,6 +25,7 @@ from paperdesk import (
     BrokerAccount,
     BrokerOrder,
     Capabilities,
+    InputError,
     OrderRefusedError,
     OrderRequest,
     OutsideBroker,
@@ -43,6 +44,8 @@ class FolderBroker(OutsideBroker):
 
     def __init__(self, profile: str | None = None) -> None:
         super().__init__(profile)
+        if "BROKER_FOLDER" not in os.environ:
+            raise InputError("Set BROKER_FOLDER to the folder that holds opens.csv.")
         self.folder = Path(os.environ["BROKER_FOLDER"]).expanduser()
         self.opens = pd.read_csv(self.folder / "opens.csv", index_col=0)
         self.file = self.folder / f"{profile or 'account'}.json"

@@ -75,7 +75,9 @@ def validated(kind: type[_M], values: Mapping[str, Any], noun: str, whose: str =
     if not first["loc"]:
         raise InputError(f"{reason}.")
     given = "" if first["type"] == "missing" else f" is {first['input']!r}"
-    raise InputError(f"{noun.capitalize()} {first['loc'][0]!r}{given}: {reason}. {remedy}".strip())
+    raise InputError(
+        f"{noun.capitalize()} {first['loc'][0]!r}{given}: {reason}. {remedy}".replace("?.", "?").strip()
+    )
 
 
 def list_strategies(strategy: str | None = None) -> pd.DataFrame:
