@@ -23,9 +23,9 @@ from benchmarks.plain_lstm import BATCH, PlainLoop
 from benchmarks.timing import print_table
 from paperdesk.arrays import Bools, Days, Floats, Ints, Texts
 from paperdesk.errors import InputError
-from paperdesk.signals.devices import resolve_device, reuse_freed_memory
 from paperdesk.signals.model import TrainingRows
 from paperdesk.signals.sector_lstm.model import SectorModel
+from paperdesk.signals.training import resolve_device
 
 _TEST_DAYS = 250
 _SECTORS = 11
@@ -141,15 +141,14 @@ def main() -> None:
         figures, score = measure(partial(fit, rows, place, epochs, given.seed), place)
         return {"training": name, "device": place, **figures, "rank_correlation": correlation(score)}
 
-    # The warm-up opens the device and loads its kernels. Both then have our allocator setting.
-    reuse_freed_memory()
+    # The warm-up opens the device and loads its kernels.
     PlainLoop(rows, device).learn(5 * BATCH)
     ours(rows, device, 1, given.seed)
 
     table = [result("plain loop", plain, device, given.plain_epochs)]
     table += [result("Paperdesk", ours, place, given.epochs) for place in dict.fromkeys([device, "cpu"])]
-    for own in table:
-        own["ratio"] = own["labels_a_second"] / table[0]["labels_a_second"]
+    for row in table:
+        row["ratio"] = row["labels_a_second"] / table[0]["labels_a_second"]
     hardware = torch.cuda.get_device_name() if device == "cuda" else device
     print(f"PyTorch {torch.__version__} on {hardware}; {given.stocks} stocks")
     print_table(table)

@@ -29,9 +29,9 @@ from paperdesk.arrays import Floats
 from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
-from paperdesk.signals.devices import one_thread, repeatable, reuse_freed_memory
 from paperdesk.signals.model import TrainingRows
 from paperdesk.signals.sector_lstm.model import SectorModel
+from paperdesk.signals.training import one_thread, repeatable
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.workspace import Workspace
 
@@ -54,7 +54,10 @@ def rate(labels: int, work: Callable[[], object], clock: Callable[[], float] = p
 def print_rates(rates: dict[str, float]) -> None:
     baseline = next(iter(rates.values()))
     print_table(
-        [{"training": name, "labels_a_second": own, "ratio": own / baseline} for name, own in rates.items()]
+        [
+            {"training": name, "labels_a_second": found, "ratio": found / baseline}
+            for name, found in rates.items()
+        ]
     )
 
 
@@ -62,17 +65,13 @@ def speed(market: Market) -> None:
     rows, cores, model = rows_before(market, 2008), joblib.cpu_count(), SectorModel(epochs=4)
     plain = PlainLoop(rows)
 
-    def plain_rate() -> float:
-        return rate(40 * BATCH, lambda: plain.learn(40 * BATCH))
-
     def folds(count: int) -> object:
         return joblib.Parallel(count)(joblib.delayed(model.fit)(rows, seed, "cpu") for seed in range(count))
 
     # Our times include validation and set-up; the plain loop's are of its training steps alone.
-    rates = {"plain loop, all cores": plain_rate()}
+    rates = {"plain loop, all cores": rate(40 * BATCH, lambda: plain.learn(40 * BATCH))}
     rates["Paperdesk, one fold on one core"] = rate(model.epochs * plain.split, lambda: folds(1))
     rates["Paperdesk, a fold on each core"] = rate(cores * model.epochs * plain.split, lambda: folds(cores))
-    rates["plain loop, all cores, with our allocator setting"] = plain_rate()  # left by our fit above
     print_rates(rates)
 
 
@@ -80,14 +79,9 @@ def speed_per_core(market: Market) -> None:
     """In CPU time on one thread, so that other work on the machine matters little."""
     rows, model = rows_before(market, 2008), SectorModel(epochs=4)
     plain = PlainLoop(rows)
-
-    def plain_rate() -> float:
-        with one_thread():
-            return rate(20 * BATCH, lambda: plain.learn(20 * BATCH), process_time)
-
-    rates = {"plain loop": plain_rate()}
+    with one_thread():
+        rates = {"plain loop": rate(20 * BATCH, lambda: plain.learn(20 * BATCH), process_time)}
     rates["Paperdesk"] = rate(model.epochs * plain.split, lambda: model.fit(rows, 0, "cpu"), process_time)
-    rates["plain loop, with our allocator setting"] = plain_rate()
     print_rates(rates)
 
 
@@ -117,7 +111,6 @@ def fold_quality(market: Market, workspace: Workspace, year: int, seed: int) -> 
 
     kept = workspace.root / "benchmarks" / f"plain-lstm-{market.source.fingerprint}-{year}-{seed}.json"
     if not kept.exists():
-        reuse_freed_memory()
         with repeatable(seed):
             plain = PlainLoop(rows_before(market, year))
             plain.fit(PLAIN_EPOCHS)
@@ -141,9 +134,9 @@ def tree_megabytes(pid: int) -> float:
     """Of a process and its descendants, shared pages counted once. Linux only."""
     with suppress(OSError, StopIteration):
         lines = Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()
-        own = next(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
+        alone = next(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
         lists = Path(f"/proc/{pid}/task").glob("*/children")
-        return own + sum(tree_megabytes(int(child)) for file in lists for child in file.read_text().split())
+        return alone + sum(tree_megabytes(int(child)) for file in lists for child in file.read_text().split())
     return 0.0
 
 

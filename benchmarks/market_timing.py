@@ -4,11 +4,12 @@ Name parts to run only those: `python -m benchmarks.market_timing search solver 
 """
 
 import sys
+from collections.abc import Callable
 from datetime import date
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
+from time import perf_counter, process_time
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -18,12 +19,11 @@ from paperdesk.arrays import Floats
 from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
-from paperdesk.signals.devices import as_tensor, one_thread
 from paperdesk.signals.timing.model import MONTHS_HELD, NETWORKS, TimingModel
 from paperdesk.signals.timing.networks import Architecture
-from paperdesk.signals.timing.population import Settings, train_population
-from paperdesk.signals.timing.search import sample_of
+from paperdesk.signals.timing.search import Sample, Settings, train_population
 from paperdesk.signals.timing.utility import best_weights, expected_utility, sobol_normals
+from paperdesk.signals.training import as_tensor, one_thread
 from paperdesk.workspace import Workspace
 from tests.signals.timing.plain import train_alone
 
@@ -33,21 +33,27 @@ MILLION, CHUNK = 1_000_000, 4000
 
 
 def search(latest: MarketView, home: Path) -> None:
-    """The same 100 candidates, starts and stopping rule, on one thread."""
+    """The same 100 candidates, starts and stopping rule, in CPU seconds on one thread."""
     window = TimingModel().training_rows(latest.until(date(1983, 11, 30))).arrays
     table = np.column_stack([window["returns"], window["predictors"][:-1]])
     table = (table - table[:96].mean(0)) / table[:96].std(0)
-    sample = sample_of(table[:, 1:].reshape(10, 12, -1), table[:, 0], 96, "cpu")
+    sample = Sample.of(table[:, 1:].reshape(10, 12, -1), table[:, 0], 96, "cpu")
     rows = []
     for kind in NETWORKS:
         random, architecture = np.random.default_rng(0), Architecture(kind, table.shape[1] - 1)
         given = architecture, as_tensor(architecture.initial_weights(100, random)), Settings.draw(100, random)
         with one_thread():
             train_alone(*given, 0, sample, 1)
-            batched = best_seconds(partial(train_population, *given, sample, 1000, 0))
-            loop = sum(best_seconds(partial(train_alone, *given, own, sample, 1000), 1) for own in range(100))
+            batched = min(_cpu_seconds(train_population, *given, sample, 1000, 0) for _ in range(3))
+            loop = sum(_cpu_seconds(train_alone, *given, member, sample, 1000) for member in range(100))
         rows.append({"network": kind, "population s": batched, "loop s": loop, "ratio": loop / batched})
     print_table(rows)
+
+
+def _cpu_seconds(call: Callable[..., object], *arguments: object) -> float:
+    started = process_time()
+    call(*arguments)
+    return process_time() - started
 
 
 def solver(latest: MarketView, home: Path) -> None:

@@ -60,16 +60,16 @@ def a_stock_and_a_date_at_a_time(closes: pd.DataFrame, ends: pd.DatetimeIndex) -
         for day in months.index:
             days.loc[day] = close.loc[dates.loc[day].to_numpy()].to_numpy()
         stocks[symbol] = pd.concat(
-            [own.iloc[:, 1:].div(own[0], axis=0) - 1 for own in (months, days)], axis=1
+            [closes.iloc[:, 1:].div(closes[0], axis=0) - 1 for closes in (months, days)], axis=1
         )
     table = pd.concat(stocks, names=["symbol", "date"]).set_axis(range(32), axis=1)
-    return table.groupby("date").transform(lambda own: (own - own.mean()) / own.std())
+    return table.groupby("date").transform(lambda values: (values - values.mean()) / values.std())
 
 
 def features(home: Path) -> None:
     markets = [market_in(home, "all") for _ in range(3)]
-    months = [own.closes_month for own in markets][-1]  # the calendar is loaded with the data
-    count = sum(np.isfinite(own).all(1).sum() for own in our_features(market_in(home, "all")).values())
+    months = [market.closes_month for market in markets][-1]  # the calendar is loaded with the data
+    count = sum(np.isfinite(values).all(1).sum() for values in our_features(market_in(home, "all")).values())
     closes = pd.DataFrame(markets[0].close, pd.DatetimeIndex(markets[0].dates), markets[0].securities)
     ours = cpu_seconds(lambda: our_features(markets.pop()), 3)  # each from closes alone
 
@@ -143,8 +143,8 @@ def pricing(home: Path) -> None:
         model = PricingModel(learner=learner)
         data = model.training_rows(view)
 
-        def seconds(own: PricingModel, repeats: int = 2, data=data) -> float:
-            return cpu_seconds(lambda: own.fit(data, 0, "cpu"), repeats)
+        def seconds(model: PricingModel, repeats: int = 2, data=data) -> float:
+            return cpu_seconds(lambda: model.fit(data, 0, "cpu"), repeats)
 
         epoch = seconds(replace(model, training=once))
         untuned = seconds(Untuned(learner=learner, training=once)) if model.history > 1 else None

@@ -43,8 +43,10 @@ def with_skfolio(returns: Floats) -> Floats:
 
 
 def measure(solve: Callable[[Floats], Floats], problems: list[Floats]) -> tuple[float, Floats]:
-    weights = np.array([solve(own) for own in problems])
-    cpu_seconds = repeat(lambda: [solve(own) for own in problems], timer=process_time, repeat=3, number=1)
+    weights = np.array([solve(returns) for returns in problems])
+    cpu_seconds = repeat(
+        lambda: [solve(returns) for returns in problems], timer=process_time, repeat=3, number=1
+    )
     return min(cpu_seconds) / len(problems), weights
 
 
@@ -57,7 +59,9 @@ def main() -> None:
     for assets in (10, 50):
         starts = np.linspace(0, len(returns) - DAYS, PROBLEMS, dtype=int)
         windows = [returns[start : start + DAYS, :assets] for start in starts]
-        problems = [own for own in windows if own.mean(0).max() > 0]  # else the peers solve another problem
+        problems = [
+            returns for returns in windows if returns.mean(0).max() > 0
+        ]  # else the peers solve another problem
         found = {solve.__name__: measure(solve, problems) for solve in (ours, plain_slsqp, with_skfolio)}
         our_seconds, our_weights = found["ours"]
         rows += [

@@ -77,7 +77,7 @@ class PlainLoop:
                 held_out = torch.arange(self.split, len(self.labels), device=self.device).split(BATCH)
                 loss = float(sum(self.loss(chosen) * len(chosen) for chosen in held_out))
             tried.append((loss, copy.deepcopy(self.network.state_dict())))
-        self.network.load_state_dict(min(tried, key=lambda own: own[0])[1])
+        self.network.load_state_dict(min(tried, key=lambda epoch: epoch[0])[1])
 
     @torch.no_grad()
     def forecast(self, view: MarketView, stocks: Ints) -> Floats:

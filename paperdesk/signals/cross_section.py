@@ -1,4 +1,4 @@
-"""Models that score each stock from its own features: a torch network or a scikit-learn estimator."""
+"""Models that score each stock from its features: a torch network or a scikit-learn estimator."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ class CrossSectionalModel(Model):
         if len(periods) < 2:
             raise InputError(f"Up to {view.date} too few members have features and a return to learn from.")
         parts = {"inputs": inputs, "labels": labels, "periods": periods}
-        arrays = {name: np.concatenate(own) for name, own in parts.items()}
+        arrays = {name: np.concatenate(pieces) for name, pieces in parts.items()}
         return TrainingRows(periods[0][0].astype("M8[D]").item(), view.dates[last].item(), arrays)
 
     def forecaster(self, fitted: Fitted) -> Forecaster:
@@ -114,7 +114,28 @@ class CrossSectionalModel(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkModel(CrossSectionalModel):
-    """A subclass gives `features` and `network`."""
+    """A torch network that scores each stock. A subclass gives `features` and `network`.
+
+    It learns whether the next day's return beats the members' median. Set the class attributes
+    `period = "monthly"` or `task = "regress"` to change that.
+
+    Parameters
+    ----------
+    years : int, default 3
+        The training window. Its last fifth only chooses the epoch.
+    training : Training
+        The optimiser's settings.
+    seeds : int, default 1
+        How many fits to average.
+
+    Examples
+    --------
+    >>> class LastMonth(NetworkModel):
+    ...     def features(self, view):
+    ...         return view.array("returns", 20).T if view.row >= 20 else np.full((view.width, 20), np.nan)
+    ...     def network(self, shape):
+    ...         return torch.nn.Linear(shape[0], 1)
+    """
 
     standardise: ClassVar[bool] = True  # each last-axis feature, by the rows that are trained on
 
@@ -185,7 +206,25 @@ class NetworkModel(CrossSectionalModel):
 
 @dataclass(frozen=True, kw_only=True)
 class EstimatorModel(CrossSectionalModel):
-    """A subclass gives `features` and `estimator`."""
+    """A scikit-learn estimator that scores each stock. A subclass gives `features` and `estimator`.
+
+    The class attributes `period` and `task` are those of `NetworkModel`.
+
+    Parameters
+    ----------
+    years : int, default 3
+        The training window.
+    seeds : int, default 1
+        How many fits to average.
+
+    Examples
+    --------
+    >>> class Logit(EstimatorModel):
+    ...     def features(self, view):
+    ...         return view.array("returns", 1).T
+    ...     def estimator(self):
+    ...         return LogisticRegression()
+    """
 
     @abstractmethod
     def estimator(self) -> Any:
@@ -200,7 +239,7 @@ class EstimatorModel(CrossSectionalModel):
         estimator = self.estimator()
         fixed = {"random_state": seed, "n_jobs": None}
         names = {name: name.rpartition("__")[2] for name in estimator.get_params()}
-        estimator.set_params(**{name: fixed[own] for name, own in names.items() if own in fixed})
+        estimator.set_params(**{name: fixed[leaf] for name, leaf in names.items() if leaf in fixed})
         with threadpool_limits(1):
             estimator.fit(rows.arrays["inputs"], rows.arrays["labels"])
         packed = skops.io.dumps(estimator, compression=ZIP_DEFLATED, compresslevel=1)
@@ -211,8 +250,8 @@ class EstimatorModel(CrossSectionalModel):
 
         packed = fitted.tensors[SKOPS].tobytes()
         fresh = self.estimator()
-        own = {type(part).__module__.partition(".")[0] for part in (fresh, *fresh.get_params().values())}
-        trusted = (own - {"builtins"}) | {"sklearn", "scipy", "numpy"}
+        packages = {type(part).__module__.partition(".")[0] for part in (fresh, *fresh.get_params().values())}
+        trusted = (packages - {"builtins"}) | {"sklearn", "scipy", "numpy"}
         kinds = skops.io.get_untrusted_types(data=packed)
         if foreign := [kind for kind in kinds if kind.partition(".")[0] not in trusted]:
             raise PaperdeskError(f"The saved estimator holds {foreign[0]}, which is not safe to load.")

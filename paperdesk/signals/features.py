@@ -1,4 +1,4 @@
-"""Finding rows and columns of a view: a training window, or the same day some months back."""
+"""What models build inputs from: a training window, the same day some months back, and z-scores."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A model's folds: each decision's cutoff, and the rows that a fit up to it learns from."""
+"""A model's folds: each decision's cutoff, the rows learnt from, and the job that fits and forecasts."""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -17,10 +17,9 @@ from paperdesk.arrays import Floats
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
-from paperdesk.signals.devices import explaining_full_gpu
 from paperdesk.signals.identity import digest, fold_key, model_name, settings_of, users_code
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
-from paperdesk.signals.training import DivergedError
+from paperdesk.signals.training import DivergedError, explaining_full_gpu
 from paperdesk.source import file_hash
 from paperdesk.workspace import Workspace, atomic_path
 
@@ -103,7 +102,7 @@ class Folds:
         rows = self._build(cutoff)
         size = sum(values.nbytes for values in rows.arrays.values())
         fold = Fold(cutoff, rows.start, rows.end, fold_key(self._model, cutoff, rows), size)
-        if not self._held or sum(own.size for own in self._held) + size < _MOST_BYTES_HELD:
+        if not self._held or sum(held.size for held in self._held) + size < _MOST_BYTES_HELD:
             self._held[fold] = rows
         return fold
 

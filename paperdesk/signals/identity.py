@@ -27,8 +27,14 @@ def model_name(model: Model) -> str:
 
 
 def settings_of(model: Model) -> dict[str, Any]:
-    """As JSON. An ensemble's size is left out, so that its members are the fits of single runs."""
-    settings = {own.name: getattr(model, own.name) for own in fields(model) if own.name != "seeds"}
+    """As JSON. An ensemble's size is left out, so that its members are the fits of single runs.
+
+    A field that was renamed gives its earlier name as "saved_as", so that its fits are still found.
+    """
+    settings = {
+        field.metadata.get("saved_as", field.name): getattr(model, field.name) for field in fields(model)
+    }
+    del settings["seeds"]
     plain: dict[str, Any] = json.loads(json.dumps(settings, default=_described))
     return plain
 
@@ -37,10 +43,10 @@ def check_declared(model: Model) -> None:
     """Without the decorator, a subclass's default for an inherited setting would be silently ignored."""
     for kind in type(model).__mro__:
         declared = get_annotations(kind) if "__dataclass_fields__" in vars(kind) else {}
-        for own in fields(model):
-            if own.name in vars(kind) and own.name not in declared:
+        for field in fields(model):
+            if field.name in vars(kind) and field.name not in declared:
                 raise InputError(
-                    f"{kind.__name__} sets {own.name!r}, but not as a field, so it has no effect. "
+                    f"{kind.__name__} sets {field.name!r}, but not as a field, so it has no effect. "
                     "Annotate its type, and put @dataclass(frozen=True, kw_only=True) on the class."
                 )
 
@@ -81,7 +87,7 @@ def _described(value: Any) -> object:
     if isinstance(value, type) or hasattr(value, "__code__"):
         return code_identity(value) if _is_users(value) else value.__qualname__
     if is_dataclass(value):
-        return {own.name: getattr(value, own.name) for own in fields(value)}
+        return {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if hasattr(value, "get_params"):  # an estimator's repr is abridged

@@ -37,13 +37,34 @@ Forecaster = Callable[["MarketView"], Floats]
 
 @dataclass(frozen=True)
 class Model(ABC):
-    """A subclass's fields are its settings, and part of the hash by which a fit is found again."""
+    """Anything that learns from past rows and forecasts a day. Paperdesk trains, stores and reloads it.
+
+    A subclass gives `training_rows`, `fit` and `forecaster`. Its dataclass fields are its settings, and part
+    of the hash by which a fit is found again. For a row of features a stock, `NetworkModel` is simpler.
+
+    Parameters
+    ----------
+    seeds : int, default 1
+        How many fits to average, with consecutive seeds.
+
+    Examples
+    --------
+    >>> class Drift(Model):
+    ...     def training_rows(self, view):
+    ...         returns = view.array("returns", 250)
+    ...         return TrainingRows(view.dates[-250].item(), view.date, {"returns": returns})
+    ...     def fit(self, rows, seed, device):
+    ...         return Fitted({"mean": np.nanmean(rows.arrays["returns"], axis=0)}, {})
+    ...     def forecaster(self, fitted):
+    ...         mean = fitted.tensors["mean"]
+    ...         return lambda view: np.append(mean, [np.nan] * (view.width - len(mean)))
+    """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1  # raise it when the same settings and rows would fit differently
     cross_sectional: ClassVar[bool] = True  # its scores rank stocks, so a fit that gives ties is refused
 
-    seeds: int = field(default=1, kw_only=True)  # above 1, an ensemble: so many fits, averaged
+    seeds: int = field(default=1, kw_only=True)
 
     def __new__(cls, *_: Any, **settings: Any) -> Self:
         for name in settings.keys() - cls.__dataclass_fields__.keys():

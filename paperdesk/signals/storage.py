@@ -1,4 +1,4 @@
-"""Fits on disk: a folder for each, with its weights and a JSON description."""
+"""Models on disk: each fit's weights and JSON description, and its forecasts in Parquet by data version."""
 
 import hashlib
 import json
@@ -125,9 +125,11 @@ def read_forecasts(
         days = table["date"].cast(pa.int32()).to_numpy()
         securities = table["security"].combine_chunks()
         # Under `until`, a security that lists later has no column, and its days have no row.
-        known = np.array([market.column_of.get(own, -1) for own in securities.dictionary.to_pylist()])
+        known = np.array(
+            [market.column_of.get(security, -1) for security in securities.dictionary.to_pylist()]
+        )
         columns = known[securities.indices.to_numpy()]
-        values = np.column_stack([own.to_numpy() for own in table.columns[2:]])
+        values = np.column_stack([output.to_numpy() for output in table.columns[2:]])
         starts = np.flatnonzero(np.diff(days, prepend=days[0] - 1))
         for start, stop in zip(starts, [*starts[1:], len(days)], strict=True):
             row = int(market.dates.searchsorted(np.datetime64(int(days[start]), "D")))
@@ -152,11 +154,11 @@ def write_forecasts(
     days = [forecasts[row].reshape(len(forecasts[row]), -1) for row in rows]
     given = [np.flatnonzero(~np.isnan(day).all(1)) for day in days]
     # A day without a score keeps one empty row, to show that it is done.
-    columns = [own if len(own) else np.zeros(1, np.intp) for own in given]
-    values = np.concatenate([day[own] for day, own in zip(days, columns, strict=True)])
+    columns = [scored if len(scored) else np.zeros(1, np.intp) for scored in given]
+    values = np.concatenate([day[scored] for day, scored in zip(days, columns, strict=True)])
     table = pa.table(
         {
-            "date": np.repeat(market.dates[rows], [len(own) for own in columns]),
+            "date": np.repeat(market.dates[rows], [len(scored) for scored in columns]),
             "security": pa.array(market.securities, pa.string()).take(np.concatenate(columns)),
             "score": values[:, 0],
         }

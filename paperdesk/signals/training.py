@@ -1,25 +1,99 @@
-"""The one training loop. A network contributes its architecture, and its model the rows and the loss."""
+"""The one training loop, and what makes it repeatable on each device. A model gives its rows and loss."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from paperdesk.arrays import Array
-from paperdesk.errors import PaperdeskError
-from paperdesk.signals.devices import as_tensor, one_thread, repeatable, resolve_device, reuse_freed_memory
+from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.signals.model import Fitted
 
 if TYPE_CHECKING:
     from torch import Tensor
     from torch.nn import Module
 
+DEVICES = ("auto", "cpu", "cuda", "mps")
+
 Batch: TypeAlias = "Mapping[str, Tensor]"
 Loss: TypeAlias = "Callable[[Module, Batch], Tensor]"
+
+
+def as_tensor(values: Array, device: str = "cpu") -> Tensor:
+    """Always a contiguous copy, because the layout of memory can change a result's last bit."""
+    import torch
+
+    kind = np.float32 if values.dtype.kind == "f" else None
+    return torch.tensor(np.asarray(values, kind, order="C"), device=device)
+
+
+def resolve_device(device: str) -> str:
+    import torch
+
+    if device not in DEVICES:
+        raise unknown_name("device", device, DEVICES)
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    if device == "auto":
+        return next(name for name, found in present.items() if found)
+    if not present[device]:
+        raise InputError(f"PyTorch finds no {device} device on this machine. Use --device auto or cpu.")
+    return device
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Sums depend on how they are split between threads, and so would a result on `--jobs`."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)  # gradients that fade through a long sequence are otherwise very slow
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
+
+
+@contextmanager
+def repeatable(seed: int, device: str = "cpu") -> Iterator[None]:
+    """Seed the CPU and that device, on one thread, and leave the caller's random numbers as they were."""
+    import torch
+
+    with ExitStack() as stack:
+        stack.enter_context(one_thread())
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed would also reseed every GPU
+        if device != "cpu":
+            gpu = torch.get_device_module(device)
+            stack.callback(gpu.set_rng_state, gpu.get_rng_state())
+            gpu.manual_seed(seed)
+        if device == "cuda":
+            # Left alone, cuDNN may choose convolutions by timing them, and sum gradients in any order.
+            for flag, value in (("benchmark", False), ("deterministic", True)):
+                stack.callback(setattr, torch.backends.cudnn, flag, getattr(torch.backends.cudnn, flag))
+                setattr(torch.backends.cudnn, flag, value)
+        yield
+
+
+@contextmanager
+def explaining_full_gpu() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        # Only the allocator raises OutOfMemoryError: a context that does not fit raises a plainer error.
+        if not re.search("(CUDA|MPS).* out of memory", str(error)):
+            raise
+        raise PaperdeskError(
+            "The GPU ran out of memory. Each worker keeps its own context and training rows there, "
+            "so lower --jobs, or use --device cpu."
+        ) from error
 
 
 class DivergedError(PaperdeskError):
@@ -28,14 +102,30 @@ class DivergedError(PaperdeskError):
 
 @dataclass(frozen=True, kw_only=True)
 class Training:
-    """AdamW, which is Adam where there is no weight decay."""
+    """How a network is trained: by AdamW, keeping the epoch with the lowest validation loss.
+
+    Parameters
+    ----------
+    epochs, patience : int, default 100 and 10
+        The most epochs in all, and the most without a better validation loss.
+    batch_size, validation_batch_size : int, default 512 and 4096
+        Rows in a batch, roughly: an epoch's batches are of equal size.
+    learning_rate, weight_decay : float, default 0.001 and 0
+        AdamW's. Without weight decay it is Adam.
+    clip : float, optional
+        The largest gradient norm.
+
+    Examples
+    --------
+    >>> PricingModel(training=Training(epochs=20, learning_rate=1e-4))
+    """
 
     epochs: int = 100
-    patience: int = 10  # epochs without a better validation loss
+    patience: int = 10
     batch_size: int = 512
     learning_rate: float = 1e-3
     weight_decay: float = 0.0
-    clip: float | None = None  # the largest gradient norm
+    clip: float | None = None
     validation_batch_size: int = 4096
 
 
@@ -59,7 +149,6 @@ def train(
     import torch
 
     place = resolve_device(device)
-    reuse_freed_memory()
     with repeatable(seed, place):
         network = build().to(place)
         whole, training_rows, validation_rows = (
@@ -134,7 +223,6 @@ def predictor(build: Callable[[], Module], tensors: Mapping[str, Array]) -> Call
     """
     import torch
 
-    reuse_freed_memory()
     with repeatable(0):
         network = build()
     try:

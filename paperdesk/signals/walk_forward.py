@@ -14,7 +14,6 @@ from paperdesk.dates import timestamp
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.progress import track
-from paperdesk.signals.devices import DEVICES
 from paperdesk.signals.folds import Fold, Folds, Job, Outcome, forecast_rows, run
 from paperdesk.signals.identity import (
     CODE,
@@ -37,6 +36,7 @@ from paperdesk.signals.storage import (
     verified,
     write_forecasts,
 )
+from paperdesk.signals.training import DEVICES
 from paperdesk.signals.workers import current_cluster, outcomes
 from paperdesk.workspace import Workspace
 
@@ -45,7 +45,7 @@ _HEAVY_SCORES = 500_000
 _TORCH_IMPORT_SECONDS = 3.0
 
 
-class _Lacking(NamedTuple):
+class _Pending(NamedTuple):
     """One member's work: its fit, unless that is saved, and the forecasts of these rows."""
 
     fold: Fold
@@ -89,7 +89,9 @@ class WalkForward:
         by_cutoff: dict[date, list[int]] = defaultdict(list)
         for row in sorted(map(int, rows)):
             by_cutoff[self.folds.cutoff(row)].append(row)
-        self._complete(((self.folds.of_row(own[0]), own) for own in by_cutoff.values()), seeds or self.seeds)
+        self._complete(
+            ((self.folds.of_row(days[0]), days) for days in by_cutoff.values()), seeds or self.seeds
+        )
 
     def model_for(self, row: int) -> SavedModel:
         """The fit in force for a decision on that row: found by its hash, else trained now."""
@@ -106,7 +108,7 @@ class WalkForward:
         if not self._forecasts.keys() <= set(saved.members):  # decades of a wide market would fill the memory
             self._forecasts.clear()
             self._forecasters.clear()
-        forecasts = [self._member_forecast(own, row) for own in saved.members]
+        forecasts = [self._member_forecast(member, row) for member in saved.members]
         return forecasts[0] if len(forecasts) == 1 else read_only(np.mean(forecasts, axis=0))
 
     def flush(self) -> None:
@@ -136,34 +138,34 @@ class WalkForward:
         return self._forecasts[member]
 
     def _complete(self, wanted: Iterable[tuple[Fold, list[int]]], seeds: Sequence[int]) -> None:
-        lacking: dict[str, _Lacking] = {}
+        pending: dict[str, _Pending] = {}
         for fold, rows in wanted:
             members = {digest(fold.key, seed): seed for seed in seeds}
             for member, seed in members.items():
                 found = self._find(member)
                 missing = self._not_stored(found, rows) if found and rows else rows
                 if missing or not found:
-                    lacking[member] = _Lacking(fold, seed, missing)
+                    pending[member] = _Pending(fold, seed, missing)
             if all(member in self._fits for member in members):
                 self.folds.done(fold)
-        if lacking:
-            self._run(lacking)
-            for fold in {own.fold for own in lacking.values()}:
+        if pending:
+            self._run(pending)
+            for fold in {task.fold for task in pending.values()}:
                 self.folds.done(fold)
 
     def _not_stored(self, fit: SavedModel, rows: list[int]) -> list[int]:
         days = stored_days(self.workspace, fit, self.market, edition_of(self.model, fit))
         return [row for row in rows if self.market.days[row] not in days]
 
-    def _run(self, lacking: Mapping[str, _Lacking]) -> None:
+    def _run(self, pending: Mapping[str, _Pending]) -> None:
         largest = max(
-            (own.fold.size for member, own in lacking.items() if member not in self._fits), default=0
+            (task.fold.size for member, task in pending.items() if member not in self._fits), default=0
         )
-        scores = sum(self.market.listed[row] for own in lacking.values() for row in own.rows)
+        scores = sum(self.market.listed[row] for task in pending.values() for row in task.rows)
         finished = outcomes(
             run,
-            self._jobs(lacking),
-            len(lacking),
+            self._jobs(pending),
+            len(pending),
             self.market,
             self.jobs,
             current_cluster.get(),
@@ -171,17 +173,17 @@ class WalkForward:
             import_seconds=_TORCH_IMPORT_SECONDS,
         )
         action = "Training" if largest else "Forecasting with"
-        for outcome in track(finished, f"{action} {model_name(self.model)}", len(lacking)):
-            self._keep(outcome, lacking[outcome.hash])
+        for outcome in track(finished, f"{action} {model_name(self.model)}", len(pending)):
+            self._store(outcome, pending[outcome.hash])
 
-    def _jobs(self, lacking: Mapping[str, _Lacking]) -> Iterator[Job]:
+    def _jobs(self, pending: Mapping[str, _Pending]) -> Iterator[Job]:
         rows_of = lru_cache(maxsize=1)(self.folds.training_rows)  # an ensemble's members follow each other
-        for member, (fold, seed, rows) in lacking.items():
+        for member, (fold, seed, rows) in pending.items():
             saved = self._fits.get(member)
             start_from = load_fit(self.workspace, saved) if saved else rows_of(fold)
             yield Job(member, self.model, fold.cutoff, seed, self.device, start_from, rows)
 
-    def _keep(self, outcome: Outcome, asked: _Lacking) -> None:
+    def _store(self, outcome: Outcome, asked: _Pending) -> None:
         if outcome.fitted:
             saved = SavedModel(
                 hash=outcome.hash,

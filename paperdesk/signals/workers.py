@@ -1,4 +1,4 @@
-"""Running tasks here, in joblib's workers or on a cluster. The results are the same."""
+"""Running tasks in this process, in joblib's workers or on a Dask cluster. The results are the same."""
 
 import gc
 import threading
@@ -8,6 +8,7 @@ from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import copy
+from importlib import import_module
 from itertools import islice
 from pickle import PicklingError
 from time import perf_counter
@@ -23,6 +24,11 @@ from paperdesk.source import modules_beside, user_modules
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
 _WORTH_WORKERS = 5  # times what it costs to start one
+_CONNECT_SECONDS = 10
+_TASKS_A_WORKER = 2  # in flight; a fold's training rows are built only when its turn is near
+_ONE_AT_A_TIME = threading.Lock()
+
+current_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 
 
 def outcomes(
@@ -64,7 +70,7 @@ def outcomes(
         market = copy(market)  # another thread pickles it while this one goes on using it
         try:
             with children_spared_ctrl_c():
-                done = parallel(joblib.delayed(_run_in_worker)(own, market) for own in _packed(call, work))
+                done = parallel(joblib.delayed(_run_in_worker)(task, market) for task in _packed(call, work))
             yield from done
         except BrokenExecutor:
             raise LostWorkerError from None
@@ -81,8 +87,8 @@ def _packed(call: object, work: Iterator[object]) -> Iterator[bytes]:
     import cloudpickle
 
     for module in user_modules():  # which no worker can import
-        for own in (module, *modules_beside(str(module.__file__))):
-            cloudpickle.register_pickle_by_value(own)
+        for sent in (module, *modules_beside(str(module.__file__))):
+            cloudpickle.register_pickle_by_value(sent)
     for task in work:
         try:
             packed = cloudpickle.dumps((call, task))
@@ -104,15 +110,8 @@ def _run_packed(packed: bytes, market: Market) -> Any:
 
 
 def _run_in_worker(packed: bytes, market: Market) -> Any:
-    gc.set_threshold(200_000)  # a replay makes many objects and few cycles
+    gc.set_threshold(200_000)  # a replay makes many objects and few cycles; collecting adds 10% to a sweep
     return _run_packed(packed, market)
-
-
-_CONNECT_SECONDS = 10
-_TASKS_A_WORKER = 2  # in flight; a fold's training rows are built only when its turn is near
-_ONE_AT_A_TIME = threading.Lock()
-
-current_cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
 
 
 class LostWorkerError(PaperdeskError):
@@ -164,13 +163,20 @@ def _alone(call: Callable[[bytes, Market], Any], task: bytes, market: Market) ->
         return call(task, market)
 
 
-def _installed_version() -> str:
-    return __version__
-
-
 @contextmanager
 def cluster(address: str | None) -> Iterator[None]:
-    """Inside this block, folds and trials run on the Dask cluster whose scheduler is at that address."""
+    """Inside this block, folds and trials run on a Dask cluster, whose workers never touch the workspace.
+
+    Parameters
+    ----------
+    address : str or None
+        Of the Dask scheduler. Every worker needs this version of Paperdesk. None runs the work here.
+
+    Examples
+    --------
+    >>> with paperdesk.cluster("tcp://127.0.0.1:8786"):
+    ...     paperdesk.backtest("sector-lstm", "us")
+    """
     if address is None:
         yield
         return
@@ -183,8 +189,8 @@ def cluster(address: str | None) -> Iterator[None]:
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}: {error}") from None
     with client:
-        versions = client.run(_installed_version, on_error="return")
-        if not versions or any(own != __version__ for own in versions.values()):
+        versions = client.run(lambda: import_module("paperdesk").__version__, on_error="return")
+        if not versions or any(version != __version__ for version in versions.values()):
             raise InputError(
                 f"The cluster at {address} needs workers, each with Paperdesk {__version__} installed."
             )

@@ -1,42 +1,24 @@
 """Simple strategies to measure the others against."""
 
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import BeforeValidator, Field
 
 from paperdesk.arrays import Bools, Floats, Ints
-from paperdesk.errors import InputError, unknown_name
+from paperdesk.errors import InputError
 from paperdesk.market.calendar import Schedule
 from paperdesk.market.market import Market
-from paperdesk.market.symbols import canonical
 from paperdesk.market.view import MarketView
 from paperdesk.strategies.base import Context, Decision, Strategy, Targets
 from paperdesk.strategies.ranking import Ranking
-
-
-def _symbol_list(given: Any) -> tuple[str, ...]:
-    names = given.split(",") if isinstance(given, str) else given
-    return tuple(dict.fromkeys(canonical(name) for name in names if name.strip()))
-
-
-Symbols = Annotated[tuple[str, ...], BeforeValidator(_symbol_list)]
-
-
-def check_symbols(symbols: Symbols, market: Market) -> None:
-    known = market.known_tickers
-    for symbol in symbols:
-        if symbol not in known:
-            raise unknown_name("symbol in the data set", symbol, known)
+from paperdesk.strategies.settings import KeepInLeg, Symbols, check_symbols, setting
 
 
 class EqualWeight(Strategy):
     """The same weight in every member, restored at each decision."""
 
-    symbols: Symbols = Field(
-        default=(), description="hold these, separated by commas, instead of the members"
-    )
+    symbols: Symbols = setting((), "hold these, separated by commas, instead of the members")
 
     def check(self, market: Market) -> None:
         check_symbols(self.symbols, market)
@@ -74,7 +56,7 @@ def _past_return(view: MarketView, bars: int, skip: int = 0) -> Floats | None:
 class Reversal(Ranking):
     """Buys the last few days' losers and sells their winners."""
 
-    lookback: int = Field(default=5, ge=1, description="bars over which returns are measured")
+    lookback: int = setting(5, "bars over which returns are measured", ge=1)
 
     def scores(self, view: MarketView, account: Context) -> Floats | None:
         past = _past_return(view, self.lookback)
@@ -85,8 +67,8 @@ class Momentum(Ranking):
     """Buys the last year's winners and sells its losers, leaving out the latest month."""
 
     schedule: Schedule = "monthly"
-    months: int = Field(default=12, ge=1, description="months over which returns are measured")
-    skip_months: int = Field(default=1, ge=0, description="latest months left out of that")
+    months: int = setting(12, "months over which returns are measured", ge=1)
+    skip_months: int = setting(1, "latest months left out of that", ge=0)
 
     def model_post_init(self, context: Any) -> None:
         if self.skip_months >= self.months:
@@ -106,14 +88,10 @@ class IndustryMomentum(Ranking):
     when a fallen market rebounds (Daniel and Moskowitz), so in a bear market only the reversal counts.
     """
 
-    keep: bool = Field(default=True, description="leave alone a name that stays in its leg")
-    months: int = Field(default=6, ge=1, description="months over which sectors' returns are measured")
-    reversal_days: int = Field(
-        default=5, ge=1, description="days over which a stock's own return is measured"
-    )
-    bear_months: int = Field(
-        default=24, ge=0, description="a fall over so many months is a bear market; 0 for never"
-    )
+    keep: KeepInLeg = True
+    months: int = setting(6, "months over which sectors' returns are measured", ge=1)
+    reversal_days: int = setting(5, "days over which a stock's own return is measured", ge=1)
+    bear_months: int = setting(24, "a fall over so many months is a bear market; 0 for never", ge=0)
 
     def check(self, market: Market) -> None:
         if market.about.frequency != "daily" or not any(market.sectors(len(market.dates) - 1)):
@@ -132,19 +110,20 @@ class IndustryMomentum(Ranking):
         if np.nansum(market) < 0:
             return reversal
         codes, names = pd.factorize(view.sectors)
-        own = _returns(view, momentum_days, view.universe)
-        known = ~np.isnan(own) & (names != "")[codes]
+        trailing = _returns(view, momentum_days, view.universe)
+        known = ~np.isnan(trailing) & (names != "")[codes]
         with np.errstate(invalid="ignore"):
-            sums, counts = (np.bincount(codes[known], values, len(names)) for values in (own[known], None))
+            sums, counts = (
+                np.bincount(codes[known], values, len(names)) for values in (trailing[known], None)
+            )
             momentum: Floats = np.nan_to_num(_centred_ranks(sums / counts))
         result: Floats = reversal + momentum[codes]
         return result
 
 
 def _returns(view: MarketView, days: int, wanted: Bools) -> Floats:
-    growth = view.array("growth", days + 1)
-    with np.errstate(invalid="ignore"):  # a total loss leaves 0 / 0
-        return np.where(wanted, growth[-1] / growth[0] - 1, np.nan)
+    past = _past_return(view, days)
+    return np.where(wanted, np.nan if past is None else past, np.nan)
 
 
 def _centred_ranks(values: Floats) -> Floats:

@@ -1,4 +1,4 @@
-"""What the monthly stock-picking strategies share."""
+"""The monthly strategies that buy the best forecasts and sell the worst: `takeuchi` and `deep-pricing`."""
 
 from datetime import date
 from functools import cached_property
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, model_validator
+from pydantic import model_validator
 
 from paperdesk.arrays import Floats
 from paperdesk.data.files.weights import read_characteristics
@@ -15,7 +15,7 @@ from paperdesk.market.calendar import Schedule
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.model import Model
-from paperdesk.signals.pricing.characteristics import OwnCharacteristics
+from paperdesk.signals.pricing.characteristics import UserCharacteristics
 from paperdesk.signals.pricing.model import TRAINING, Learner, PricingModel
 from paperdesk.signals.takeuchi.model import TakeuchiModel
 from paperdesk.signals.training import Training
@@ -29,24 +29,21 @@ from paperdesk.strategies.file_strategies import (
     read_options,
 )
 from paperdesk.strategies.ranking import ModelRanking
+from paperdesk.strategies.settings import Ensemble, Epochs, Fraction, LearningRate, Patience, setting
 
 
 class DecileSpread(ModelRanking):
     """Long the tenth of the members with the best forecasts, and short the tenth with the worst."""
 
     schedule: Schedule = "monthly"
-    fraction: float | None = Field(
-        default=0.1, gt=0, le=1, description="share of names in each leg, instead of top"
-    )
-    validation: float = Field(
-        default=1 / 6, gt=0, le=0.5, description="share of the months that chooses the epoch"
-    )
-    train_until: date | None = Field(default=None, description="after this day, keep one fit that ends on it")
-    ensemble: int = Field(default=1, ge=1, le=100, description="seeds to average")
-    epochs: int = Field(default=100, ge=1, description="at most")
-    patience: int = Field(default=5, ge=1, description="epochs without a better validation loss")
-    learning_rate: float = Field(default=1e-3, gt=0, le=1, description="Adam's")
-    batch_size: int = Field(default=512, ge=8, description="stock-months in a step, at most")
+    fraction: Fraction = 0.1
+    validation: float = setting(1 / 6, "share of the months that chooses the epoch", gt=0, le=0.5)
+    train_until: date | None = setting(None, "after this day, keep one fit that ends on it")
+    ensemble: Ensemble = 1
+    epochs: Epochs = 100
+    patience: Patience = 5
+    learning_rate: LearningRate = 1e-3
+    batch_size: int = setting(512, "stock-months in a step, at most", ge=8)
 
     @model_validator(mode="before")
     @classmethod
@@ -64,20 +61,18 @@ class DecileSpread(ModelRanking):
 
     def _model_settings(self, *names: str) -> dict[str, Any]:
         training = Training(**self.model_dump(include=set(Training.__dataclass_fields__)))
-        own = self.model_dump(include={"validation", "train_until", *names})
-        return own | {"training": training, "seeds": self.ensemble}
+        settings = self.model_dump(include={"validation", "train_until", *names})
+        return settings | {"training": training, "seeds": self.ensemble}
 
 
 class Takeuchi(DecileSpread):
     """Takeuchi and Lee's network on past returns, refitted each January."""
 
-    years: int = Field(default=TakeuchiModel.years, ge=1, le=200, description="that each fit sees, at most")
-    days: int = Field(default=TakeuchiModel.days, ge=0, le=250, description="daily returns among the inputs")
-    skip_months: int = Field(
-        default=0, ge=0, le=12, description="between the monthly returns and the decision"
-    )
-    min_price: float = Field(default=TakeuchiModel.min_price, ge=0, description="applies to raw prices only")
-    pretrain: bool = Field(default=False, description="start the encoder from stacked Boltzmann machines")
+    years: int = setting(TakeuchiModel.years, "that each fit sees, at most", ge=1, le=200)
+    days: int = setting(TakeuchiModel.days, "daily returns among the inputs", ge=0, le=250)
+    skip_months: int = setting(0, "between the monthly returns and the decision", ge=0, le=12)
+    min_price: float = setting(TakeuchiModel.min_price, "applies to raw prices only", ge=0)
+    pretrain: bool = setting(False, "start the encoder from stacked Boltzmann machines")
 
     def model(self) -> Model:
         return TakeuchiModel(**self._model_settings("years", "days", "skip_months", "min_price", "pretrain"))
@@ -94,34 +89,22 @@ class Takeuchi(DecileSpread):
 class DeepPricing(DecileSpread):
     """Zhang's comparison of networks on firm characteristics, refitted each January."""
 
-    learner: Learner = Field(default=PricingModel.learner, description="the architecture")
-    years: float = Field(default=PricingModel.years, ge=1, le=200, description="that each fit sees, at most")
-    history: int = Field(
-        default=PricingModel.history, ge=1, le=60, description="months that a sequence model reads"
-    )
-    hidden: int = Field(
-        default=PricingModel.hidden, ge=2, le=512, multiple_of=2, description="units in a layer"
-    )
-    dropout: float = Field(default=PricingModel.dropout, ge=0, lt=1, description="before the last layer")
-    macro: bool = Field(
-        default=True, description="also read products with the data set's macro series and factors"
-    )
-    characteristics: File | None = Field(
-        default=None, description="a file of your own: date, symbol, numbers"
-    )
-    lag_months: int | None = Field(
-        default=None, ge=0, le=120, description="until a value in that file is public"
-    )
+    learner: Learner = setting(PricingModel.learner, "the architecture")
+    years: float = setting(PricingModel.years, "that each fit sees, at most", ge=1, le=200)
+    history: int = setting(PricingModel.history, "months that a sequence model reads", ge=1, le=60)
+    hidden: int = setting(PricingModel.hidden, "units in a layer", ge=2, le=512, multiple_of=2)
+    dropout: float = setting(PricingModel.dropout, "before the last layer", ge=0, lt=1)
+    macro: bool = setting(True, "also read products with the data set's macro series and factors")
+    characteristics: File | None = setting(None, "a file of your own: date, symbol, numbers")
+    lag_months: int | None = setting(None, "until a value in that file is public", ge=0, le=120)
     date_order: DateOrder = None
     decimal: DecimalMark = None
     encoding: Encoding = "utf-8"
     sheet: SheetName = None
-    epochs: int = Field(default=TRAINING.epochs, ge=1, description="at most")
-    patience: int = Field(
-        default=TRAINING.patience, ge=1, description="epochs without a better validation loss"
-    )
-    learning_rate: float = Field(default=TRAINING.learning_rate, gt=0, le=1, description="Adam's")
-    batch_size: int = Field(default=TRAINING.batch_size, ge=8, description="stock-months in a step, at most")
+    epochs: Epochs = TRAINING.epochs
+    patience: Patience = TRAINING.patience
+    learning_rate: LearningRate = TRAINING.learning_rate
+    batch_size: int = setting(TRAINING.batch_size, "stock-months in a step, at most", ge=8)
 
     def model_post_init(self, context: Any) -> None:
         if self.characteristics and self.lag_months is None:
@@ -132,20 +115,20 @@ class DeepPricing(DecileSpread):
 
     def model(self) -> Model:
         settings = self._model_settings("learner", "years", "history", "hidden", "dropout", "macro")
-        return PricingModel(**settings, own=self._own)
+        return PricingModel(**settings, from_user=self._from_user)
 
     def check(self, market: Market) -> None:
         super().check(market)
-        if self._own and not self._own.symbols & market.known_tickers:
+        if self._from_user and not self._from_user.symbols & market.known_tickers:
             raise InputError(
-                f"None of the symbols in {self.characteristics}, such as {min(self._own.symbols)}, "
+                f"None of the symbols in {self.characteristics}, such as {min(self._from_user.symbols)}, "
                 "is in the data set."
             )
 
     @cached_property
-    def _own(self) -> OwnCharacteristics | None:
+    def _from_user(self) -> UserCharacteristics | None:
         if self.characteristics is None:
             return None
         with read_options(self) as options:
             table = read_characteristics(self.characteristics, options)
-        return OwnCharacteristics(table, self.lag_months or 0)
+        return UserCharacteristics(table, self.lag_months or 0)

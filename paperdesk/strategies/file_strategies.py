@@ -25,6 +25,7 @@ from paperdesk.strategies.ranking import Ranking
 _OPTION = re.compile(r"--(date-order|decimal|encoding|sheet) ")
 _MOST_GROSS = 20  # beyond this, weights are percentages, shares or dollars
 
+
 # Absolute, since a live account is run from any folder.
 File = Annotated[Path, AfterValidator(lambda file: file.expanduser().absolute())]
 DateOrder = Annotated[Literal["dmy", "mdy", "ymd"] | None, Field(description="for dates like 01/02/2024")]

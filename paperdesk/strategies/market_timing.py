@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import BeforeValidator, field_validator
 
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
@@ -21,48 +21,36 @@ from paperdesk.signals.timing.model import (
 from paperdesk.signals.timing.predictors import PREDICTORS, SERIES
 from paperdesk.signals.timing.utility import BOUNDS
 from paperdesk.strategies.base import Context, Strategy, Targets
+from paperdesk.strategies.settings import (
+    setting,
+)
 
 Names = Annotated[
     tuple[str, ...],
-    BeforeValidator(lambda own: own.replace(",", " ").split() if isinstance(own, str) else own),
+    BeforeValidator(lambda given: given.replace(",", " ").split() if isinstance(given, str) else given),
 ]
 
 
 class MarketTiming(Strategy):
     """The power-utility weight, chosen at each rebalance and restored at every month's end."""
 
-    schedule: Literal["monthly"] = Field(
-        default="monthly", description="of restoring the weight; see rebalance"
+    schedule: Literal["monthly"] = setting("monthly", "of restoring the weight; see rebalance")
+    learner: Learner = setting(TimingModel.learner, "the paper's nine models")
+    rebalance: Rebalance = setting(TimingModel.rebalance, "how often to refit and choose a weight")
+    month: int = setting(TimingModel.month, "one at whose end a rebalance falls", ge=1, le=12)
+    bounds: Literal["levered", "no-borrowing", "long-only"] = setting("levered", "[-1, 2], [-1, 1] or [0, 1]")
+    rule: Literal["utility", "timing", "raw-timing"] = setting(
+        "utility", "timing holds the forecast over risk aversion x variance; raw, the forecast"
     )
-    learner: Learner = Field(default=TimingModel.learner, description="the paper's nine models")
-    rebalance: Rebalance = Field(
-        default=TimingModel.rebalance, description="how often to refit and choose a weight"
-    )
-    month: int = Field(
-        default=TimingModel.month, ge=1, le=12, description="one at whose end a rebalance falls"
-    )
-    bounds: Literal["levered", "no-borrowing", "long-only"] = Field(
-        default="levered", description="[-1, 2], [-1, 1] or [0, 1]"
-    )
-    rule: Literal["utility", "timing", "raw-timing"] = Field(
-        default="utility",
-        description="timing holds the forecast over risk aversion x variance; raw, the forecast",
-    )
-    symbol: str = Field(default="", description="the fund; by default SPY, or the only security")
-    predictors: Literal["all", "live"] = Field(
-        default="all", description="twelve, or the six that a pull keeps current"
-    )
-    without: Names = Field(default=(), description="predictors to leave out")
-    years: int = Field(default=TimingModel.years, ge=5, le=100, description="in a rolling window")
-    first_year: int = Field(default=TimingModel.first_year, ge=1800, le=2200, description="of any window")
-    risk_aversion: float = Field(
-        default=TimingModel.risk_aversion, gt=1, le=20, description="power utility's gamma"
-    )
-    candidates: int = Field(
-        default=TimingModel.candidates, ge=1, le=2000, description="settings searched at each fit"
-    )
-    ensemble: int = Field(default=TimingModel.ensemble, ge=1, le=100, description="networks to average")
-    epochs: int = Field(default=TimingModel.epochs, ge=1, le=10_000, description="at most")
+    symbol: str = setting("", "the fund; by default SPY, or the only security")
+    predictors: Literal["all", "live"] = setting("all", "twelve, or the six that a pull keeps current")
+    without: Names = setting((), "predictors to leave out")
+    years: int = setting(TimingModel.years, "in a rolling window", ge=5, le=100)
+    first_year: int = setting(TimingModel.first_year, "of any window", ge=1800, le=2200)
+    risk_aversion: float = setting(TimingModel.risk_aversion, "power utility's gamma", gt=1, le=20)
+    candidates: int = setting(TimingModel.candidates, "settings searched at each fit", ge=1, le=2000)
+    ensemble: int = setting(TimingModel.ensemble, "networks to average", ge=1, le=100)
+    epochs: int = setting(TimingModel.epochs, "at most", ge=1, le=10_000)
 
     @field_validator("schedule", mode="before")
     @classmethod

@@ -5,53 +5,46 @@ from datetime import date
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import Field
 
 from paperdesk.arrays import Floats, Ints, total
-from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.portfolio.model import HistoricalModel, JointModel, MomentsModel, check_width
 from paperdesk.signals.portfolio.moments import Moments, from_forecast, log_returns, shrunk
 from paperdesk.strategies.base import Context, Strategy, Targets
-from paperdesk.strategies.baselines import Symbols, check_symbols
 from paperdesk.strategies.max_sharpe import max_sharpe
+from paperdesk.strategies.settings import (
+    LearningRate,
+    Patience,
+    Symbols,
+    check_daily,
+    check_symbols,
+    setting,
+)
 
 
 class NeuralPortfolio(Strategy):
     """The highest Sharpe ratio for tomorrow, fully invested. Refitted each January."""
 
-    symbols: Symbols = Field(
-        default=(), description="the assets, separated by commas, instead of the members"
+    symbols: Symbols = setting((), "the assets, separated by commas, instead of the members")
+    learner: Literal["lstm", "historical"] = setting(
+        "lstm", "historical is the baseline: the training years' mean and covariance"
     )
-    learner: Literal["lstm", "historical"] = Field(
-        default="lstm", description="historical is the baseline: the training years' mean and covariance"
+    risk: Literal["forecasts", "heads", "shrunk"] = setting(
+        "forecasts", "the forecasts' correlation, the network's own heads, or shrunk history"
     )
-    risk: Literal["forecasts", "heads", "shrunk"] = Field(
-        default="forecasts",
-        description="the forecasts' correlation, the network's own heads, or shrunk history",
+    allocator: str = setting(
+        "max-sharpe", "or min-variance, risk-parity, hierarchical, or a skfolio optimiser's class"
     )
-    allocator: str = Field(
-        default="max-sharpe",
-        description="or min-variance, risk-parity, hierarchical, or a skfolio optimiser's class",
-    )
-    years: int = Field(default=JointModel.years, ge=2, le=100, description="the most that a fit learns from")
-    train_until: date | None = Field(
-        default=None, description="fit once, up to this day, instead of each January"
-    )
-    window: int = Field(
-        default=JointModel.window, ge=5, le=250, description="days of input, and of rolling risk"
-    )
-    history: int = Field(
-        default=252, ge=20, le=5000, description="days of returns for shrunk risk and for skfolio"
-    )
-    hidden: int = Field(default=JointModel.hidden, ge=1, le=1024, description="units in each layer")
-    layers: int = Field(default=JointModel.layers, ge=1, le=10, description="LSTM layers")
-    learning_rate: float = Field(default=JointModel.learning_rate, gt=0, le=1, description="Adam's")
-    epochs: int = Field(default=JointModel.epochs, ge=1, le=10_000, description="at most")
-    patience: int = Field(
-        default=JointModel.patience, ge=1, description="epochs without a better validation loss"
-    )
+    years: int = setting(JointModel.years, "the most that a fit learns from", ge=2, le=100)
+    train_until: date | None = setting(None, "fit once, up to this day, instead of each January")
+    window: int = setting(JointModel.window, "days of input, and of rolling risk", ge=5, le=250)
+    history: int = setting(252, "days of returns for shrunk risk and for skfolio", ge=20, le=5000)
+    hidden: int = setting(JointModel.hidden, "units in each layer", ge=1, le=1024)
+    layers: int = setting(JointModel.layers, "LSTM layers", ge=1, le=10)
+    learning_rate: LearningRate = JointModel.learning_rate
+    epochs: int = setting(JointModel.epochs, "at most", ge=1, le=10_000)
+    patience: Patience = JointModel.patience
 
     def model_post_init(self, context: Any) -> None:
         if self.learner == "historical" and self.risk == "heads":
@@ -66,10 +59,7 @@ class NeuralPortfolio(Strategy):
         return JointModel(**settings, heads=True) if self.risk == "heads" else kind(**settings)
 
     def check(self, market: Market) -> None:
-        if market.about.frequency != "daily":
-            raise InputError(
-                "neural-portfolio needs daily bars, and this data set's are monthly. Choose another."
-            )
+        check_daily("neural-portfolio", market)
         check_symbols(self.symbols, market)
         check_width(len(self.symbols) or int((market.members & ~np.isnan(market.close)).sum(1).max()))
         if self.allocator != "max-sharpe":

@@ -3,23 +3,45 @@
 from abc import abstractmethod
 
 import numpy as np
-from pydantic import Field
 
 from paperdesk.arrays import NO_COLUMNS, Floats, Ints
 from paperdesk.market.view import MarketView
 from paperdesk.strategies.base import Context, Decision, Strategy, Targets
+from paperdesk.strategies.settings import (
+    Fraction,
+    KeepInLeg,
+    setting,
+)
 
 
 class Ranking(Strategy):
-    """Equal weights in each leg. A subclass gives `scores`, or a model."""
+    """Buys the members with the best scores and sells the worst, at equal weights. A subclass gives `scores`.
 
-    top: int = Field(default=10, ge=1, description="names in each leg")
-    fraction: float | None = Field(
-        default=None, gt=0, le=1, description="share of names in each leg, instead of top"
-    )
-    long: float = Field(default=0.5, ge=0, description="the long leg's share of equity")
-    short: float = Field(default=0.5, ge=0, description="the short leg's share of equity")
-    keep: bool = Field(default=False, description="leave alone a name that stays in its leg")
+    Parameters
+    ----------
+    top : int, default 10
+        Names in each leg.
+    fraction : float, optional
+        The share of the scored members in each leg, instead of `top`.
+    long, short : float, default 0.5
+        Each leg's share of equity. 0 leaves that leg out.
+    keep : bool, default False
+        Do not trade a name that stays in its leg.
+    schedule : str, default "daily"
+        Or "weekly", "monthly", "quarterly" or "yearly".
+
+    Examples
+    --------
+    >>> class Losers(Ranking):
+    ...     def scores(self, view, account):
+    ...         return -view.array("returns", 1)[0]
+    """
+
+    top: int = setting(10, "names in each leg", ge=1)
+    fraction: Fraction = None
+    long: float = setting(0.5, "the long leg's share of equity", ge=0)
+    short: float = setting(0.5, "the short leg's share of equity", ge=0)
+    keep: KeepInLeg = False
 
     @abstractmethod
     def scores(self, view: MarketView, account: Context) -> Floats | None:
@@ -52,7 +74,15 @@ class Ranking(Strategy):
 
 
 class ModelRanking(Ranking):
-    """Ranks by the forecast of the strategy's model."""
+    """A `Ranking`, with the same parameters, whose scores are a model's forecasts. A subclass gives `model`.
+
+    Examples
+    --------
+    >>> class Priced(ModelRanking):
+    ...     schedule: Schedule = "monthly"
+    ...     def model(self):
+    ...         return PricingModel(learner="mlp")
+    """
 
     def scores(self, view: MarketView, account: Context) -> Floats | None:
         forecast = account.forecast

@@ -1,4 +1,4 @@
-"""Finding a strategy by name or in a user's file, and giving it its settings."""
+"""Listing strategies, finding one by name or in a user's file, and giving it its settings."""
 
 from __future__ import annotations
 
@@ -81,7 +81,17 @@ def validated(kind: type[_M], values: Mapping[str, Any], noun: str, whose: str =
 
 
 def list_strategies(strategy: str | None = None) -> pd.DataFrame:
-    """The built-in strategies with their defaults; or one strategy's settings, a user's file's included."""
+    """The built-in strategies with their defaults, or one strategy's settings.
+
+    Parameters
+    ----------
+    strategy : str, optional
+        A built-in's name, "FILE.py" or "FILE.py:Class". The result then has a row a setting.
+
+    Examples
+    --------
+    >>> paperdesk.list_strategies("momentum")[["setting", "default", "about"]]
+    """
     import pandas as pd
 
     if strategy is not None:

@@ -2,13 +2,19 @@
 
 from typing import Literal
 
-from pydantic import Field
-
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.signals.model import Model
 from paperdesk.signals.sector_lstm.model import SERIES, ForestModel, SectorModel, covariate_names
 from paperdesk.strategies.ranking import ModelRanking
+from paperdesk.strategies.settings import (
+    Ensemble,
+    Epochs,
+    KeepInLeg,
+    Patience,
+    check_daily,
+    setting,
+)
 
 _WINDOWS_A_BATCH = 512
 
@@ -16,30 +22,22 @@ _WINDOWS_A_BATCH = 512
 class SectorLstm(ModelRanking):
     """Döbelt's LSTM with a sector embedding, refitted each January."""
 
-    keep: bool = Field(default=True, description="leave alone a name that stays in its leg")
-    learner: Literal["lstm", "forest"] = Field(default="lstm", description="the LSTM, or a random forest")
-    years: int = Field(default=3, ge=1, le=100, description="years that each fit learns from")
-    ensemble: int = Field(default=1, ge=1, le=100, description="seeds to average")
-    layers: int = Field(default=SectorModel.layers, ge=1, le=10, description="LSTM layers")
-    hidden: int = Field(default=SectorModel.hidden, ge=1, le=1024, description="units in each layer")
-    embedding: int = Field(
-        default=SectorModel.embedding, ge=0, le=64, description="its size; 0 ignores sectors"
-    )
-    covariates: bool = Field(default=False, description="also read oil, gold, the VIX and yields")
-    dropout: float = Field(default=SectorModel.dropout, ge=0, lt=1, description="after each layer")
-    training: Literal["stretches", "windows"] = Field(
-        default="stretches", description="windows is the paper's"
-    )
-    epochs: int = Field(default=SectorModel.epochs, ge=1, description="at most")
-    patience: int = Field(
-        default=SectorModel.patience, ge=1, description="epochs without a better validation loss"
-    )
-    learning_rate: float = Field(default=SectorModel.learning_rate, gt=0, le=1, description="AdamW's")
-    trees: int = Field(default=ForestModel.trees, ge=1, le=10_000, description="in the forest")
-    tree_share: float = Field(
-        default=ForestModel.tree_share, gt=0, le=1, description="of the rows, for each tree"
-    )
-    leaf: int = Field(default=ForestModel.leaf, ge=1, description="the fewest rows in a tree's leaf")
+    keep: KeepInLeg = True
+    learner: Literal["lstm", "forest"] = setting("lstm", "the LSTM, or a random forest")
+    years: int = setting(3, "years that each fit learns from", ge=1, le=100)
+    ensemble: Ensemble = 1
+    layers: int = setting(SectorModel.layers, "LSTM layers", ge=1, le=10)
+    hidden: int = setting(SectorModel.hidden, "units in each layer", ge=1, le=1024)
+    embedding: int = setting(SectorModel.embedding, "its size; 0 ignores sectors", ge=0, le=64)
+    covariates: bool = setting(False, "also read oil, gold, the VIX and yields")
+    dropout: float = setting(SectorModel.dropout, "after each layer", ge=0, lt=1)
+    training: Literal["stretches", "windows"] = setting("stretches", "windows is the paper's")
+    epochs: Epochs = SectorModel.epochs
+    patience: Patience = SectorModel.patience
+    learning_rate: float = setting(SectorModel.learning_rate, "AdamW's", gt=0, le=1)
+    trees: int = setting(ForestModel.trees, "in the forest", ge=1, le=10_000)
+    tree_share: float = setting(ForestModel.tree_share, "of the rows, for each tree", gt=0, le=1)
+    leaf: int = setting(ForestModel.leaf, "the fewest rows in a tree's leaf", ge=1)
 
     def model(self) -> Model:
         if self.learner == "forest":
@@ -51,8 +49,7 @@ class SectorLstm(ModelRanking):
         return SectorModel(**lstm, seeds=self.ensemble)
 
     def check(self, market: Market) -> None:
-        if market.about.frequency != "daily":
-            raise InputError("sector-lstm needs daily bars, and this data set's are monthly. Choose another.")
+        check_daily("sector-lstm", market)
         if self.learner == "forest":
             return
         if self.embedding and not any(market.sectors(len(market.dates) - 1)):
@@ -61,7 +58,7 @@ class SectorLstm(ModelRanking):
                 "or run the variant without the embedding: --set embedding=0."
             )
         if self.covariates and not covariate_names(market.macro.names(market.dates[-1])):
-            names = ", ".join(own[0] for own in SERIES)
+            names = ", ".join(aliases[0] for aliases in SERIES)
             raise InputError(
                 f"The data set has none of the covariates ({names}). "
                 "Add some with `paperdesk data import --macro FILE`, or leave out --set covariates=true."

@@ -40,10 +40,10 @@ class _GivenPrior(BasePrior):  # type: ignore[misc]
 def optimiser_class(name: str) -> type:
     # Looking up a deprecated name would warn, so the module's own table is read instead.
     known = {
-        own: kind
-        for own, kind in vars(optimization).items()
+        title: kind
+        for title, kind in vars(optimization).items()
         if isinstance(kind, type) and issubclass(kind, optimization.BaseOptimization)
-        if not inspect.isabstract(kind) and own not in _UNFIT
+        if not inspect.isabstract(kind) and title not in _UNFIT
     }
     if name in _UNFIT:
         raise InputError(f"skfolio's {name} {_UNFIT[name]}. Choose from: {', '.join(sorted(known))}.")

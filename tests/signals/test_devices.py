@@ -13,13 +13,12 @@ import torch
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.view import MarketView
 from paperdesk.signals import cross_section
-from paperdesk.signals.devices import as_tensor, repeatable, resolve_device
 from paperdesk.signals.portfolio import model as portfolio
 from paperdesk.signals.pricing import model as pricing
 from paperdesk.signals.sector_lstm import model as sector_lstm
 from paperdesk.signals.takeuchi import network as takeuchi
 from paperdesk.signals.takeuchi.model import TakeuchiModel
-from paperdesk.signals.training import Training, epoch, train
+from paperdesk.signals.training import Training, as_tensor, epoch, repeatable, resolve_device, train
 from paperdesk.signals.walk_forward import WalkForward
 from tests.signals.planted import planted_closes, sector_market
 
@@ -28,7 +27,7 @@ MODELS = [
     sector_lstm.SectorModel(years=1, epochs=1, layers=1),
     sector_lstm.SectorModel(years=1, epochs=1, layers=1, embedding=0),
     TakeuchiModel(**MONTHLY, pretrain=True),
-    *(pricing.PricingModel(**MONTHLY, learner=own, history=2) for own in pricing.LEARNERS[1:]),
+    *(pricing.PricingModel(**MONTHLY, learner=learner, history=2) for learner in pricing.LEARNERS[1:]),
     portfolio.JointModel(epochs=1, window=3),
     portfolio.JointModel(epochs=1, window=3, heads=True),
 ]
@@ -46,7 +45,7 @@ def step_on_meta(build, loss, training, shared):
     return epoch(network, loss, rows, whole, 2, torch.autograd.backward)
 
 
-@pytest.mark.parametrize("model", MODELS, ids=lambda own: getattr(own, "learner", own.name))
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: getattr(model, "learner", model.name))
 def test_a_training_step_stays_on_the_device(model, market, monkeypatch):
     losses = []
 

@@ -210,7 +210,7 @@ def test_a_rerun_builds_training_rows_only_for_other_data_or_a_users_model(close
 
     hashes, settings = [], {"years": 1, "epochs": 1, "embedding": 0}
     model, market = SectorModel(**settings), market_of(closes)
-    assert [rebuilt(model, own) for own in (market, market, market_of(closes))] == [1, 0, 1]
+    assert [rebuilt(model, data) for data in (market, market, market_of(closes))] == [1, 0, 1]
     for note in (workspace.forecasts / "folds").iterdir():
         note.write_text("[")
     assert [rebuilt(model, market) for _ in range(2)] == [1, 0]

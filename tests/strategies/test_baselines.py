@@ -9,14 +9,14 @@ from tests.replays import Books
 NAN = np.nan
 
 
-def run(workspace, strategy, name="own", options=None, **settings):
+def run(workspace, strategy, name="account", options=None, **settings):
     paperdesk.backtest(strategy, "test", name, settings=settings, **(options or {}))
     return Books(name, workspace)
 
 
 def legs(targets, day):
-    own = targets[targets["date"] == f"{day:%F}"]
-    return set(own.query("weight > 0")["security"]), set(own.query("weight < 0")["security"])
+    chosen = targets[targets["date"] == f"{day:%F}"]
+    return set(chosen.query("weight > 0")["security"]), set(chosen.query("weight < 0")["security"])
 
 
 def test_buy_and_hold_trades_once_and_equal_weight_keeps_rebalancing(workspace):

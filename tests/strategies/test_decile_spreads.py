@@ -68,8 +68,8 @@ def foresight(workspace, tmp_path):
     closes = reverting_closes(4, 20, reversal=0)
     store(workspace, closes)
     table = month_end_closes(closes).pct_change().shift(-1).stack().rename_axis(["date", "symbol"])
-    table.dropna().rename("Hint").to_csv(tmp_path / "own.csv")
-    return {"learner": "ols", "years": 2, "characteristics": tmp_path / "own.csv"}
+    table.dropna().rename("Hint").to_csv(tmp_path / "mine.csv")
+    return {"learner": "ols", "years": 2, "characteristics": tmp_path / "mine.csv"}
 
 
 def test_a_users_characteristic_is_used_only_after_its_lag(foresight):
@@ -115,11 +115,15 @@ def test_a_file_needs_a_stated_lag_and_known_symbols(foresight):
 
 def test_settings_settle_an_ambiguous_file_and_the_error_names_them(tmp_path):
     def model(text, **settings):
-        (tmp_path / "own.csv").write_text(f"date;symbol;size\n{text}\n")
+        (tmp_path / "mine.csv").write_text(f"date;symbol;size\n{text}\n")
         return settings_of(
-            DeepPricing(characteristics=tmp_path / "own.csv", lag_months=0, **settings).model()
+            DeepPricing(characteristics=tmp_path / "mine.csv", lag_months=0, **settings).model()
         )
 
     with pytest.raises(InputError, match="--set date_order=dmy"):
         model("01/02/2016;A;1")
     assert model("01/02/2016;A;1,234", date_order="dmy", decimal=",") == model("2016-02-01;A;1.2340")
+
+
+def test_a_renamed_field_keeps_the_name_under_which_fits_were_saved():
+    assert {"own", "from_user"} & set(settings_of(DeepPricing().model())) == {"own"}

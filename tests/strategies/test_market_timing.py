@@ -21,8 +21,8 @@ def publish(workspace, tables, name="economy", about=MONTHLY):
 
 def ledger_rows(workspace, name, select):
     with Ledger.open(workspace) as ledger:
-        own = "WHERE account_id = (SELECT id FROM accounts WHERE name = ?) ORDER BY date"
-        return pd.read_sql(f"{select} {own}", ledger.connection, params=[name]).set_index("date")
+        where = "WHERE account_id = (SELECT id FROM accounts WHERE name = ?) ORDER BY date"
+        return pd.read_sql(f"{select} {where}", ledger.connection, params=[name]).set_index("date")
 
 
 def weights(workspace, name, data="economy", start="2001-12-01", fill=None, **settings):
@@ -39,8 +39,8 @@ def test_the_weight_is_chosen_at_each_rebalance_and_restored_monthly(workspace, 
     assert pd.factorize(fits)[0].tolist() == [month // held for month in range(25)]
     assert (chosen.groupby(fits).nunique() == 1).all()
     assert chosen.nunique() > 2
-    exposure = ledger_rows(workspace, "timing", "SELECT date, (equity - cash) / equity AS own FROM days")
-    assert exposure["own"][chosen.index].tolist() == pytest.approx(chosen.tolist(), abs=0.003)
+    exposure = ledger_rows(workspace, "timing", "SELECT date, (equity - cash) / equity AS gross FROM days")
+    assert exposure["gross"][chosen.index].tolist() == pytest.approx(chosen.tolist(), abs=0.003)
 
 
 def test_bounds_rules_and_fills_reuse_every_fit_and_simulation(workspace, monkeypatch):
@@ -50,7 +50,11 @@ def test_bounds_rules_and_fills_reuse_every_fit_and_simulation(workspace, monkey
     monkeypatch.delattr(TimingModel, "outlook")
     unlevered = weights(workspace, "unlevered", bounds="no-borrowing", fill="same-close")
     long_only = weights(workspace, "long", bounds="long-only", rule="timing")
-    assert [(own.min(), own.max()) for own in (levered, unlevered, long_only)] == [(-1, 2), (-1, 1), (0, 1)]
+    assert [(weights.min(), weights.max()) for weights in (levered, unlevered, long_only)] == [
+        (-1, 2),
+        (-1, 1),
+        (0, 1),
+    ]
 
 
 def test_the_timing_rule_is_the_forecast_scaled_by_past_variance(workspace):

@@ -12,7 +12,7 @@ from paperdesk.strategies.skfolio_allocators import optimiser_class, skfolio_wei
 
 STEPS = 50
 GRID = np.array(
-    [(*own, STEPS - sum(own)) for own in product(range(STEPS + 1), repeat=3) if sum(own) <= STEPS]
+    [(*steps, STEPS - sum(steps)) for steps in product(range(STEPS + 1), repeat=3) if sum(steps) <= STEPS]
 )
 GRID = GRID / STEPS
 

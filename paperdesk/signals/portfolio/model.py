@@ -168,8 +168,12 @@ class JointModel(MomentsModel):
         labels = returns / units
 
         def examples(first: int, stop: int) -> dict[str, Array]:
-            own = labels[first:stop]
-            return {"day": np.arange(first, stop), "label": np.nan_to_num(own), "weight": 1.0 - np.isnan(own)}
+            span = labels[first:stop]
+            return {
+                "day": np.arange(first, stop),
+                "label": np.nan_to_num(span),
+                "weight": 1.0 - np.isnan(span),
+            }
 
         start = Moments.sample(labels[:split])
         fitted = train(
@@ -200,8 +204,7 @@ def _named(view: MarketView, symbols: tuple[str, ...]) -> Bools:
 
 def _inputs(returns: Array, units: Floats) -> Floats:
     """A day without a bar reads as a day without a move."""
-    scaled: Floats = np.where(np.isnan(returns), 0, returns / units).clip(-_INPUT_LIMIT, _INPUT_LIMIT)
-    return scaled
+    return np.where(np.isnan(returns), 0, returns / units).clip(-_INPUT_LIMIT, _INPUT_LIMIT)
 
 
 def _trades(returns: Floats) -> Bools:

@@ -56,8 +56,7 @@ def shrunk(returns: Floats) -> Moments:
 
 
 def log_returns(returns: Floats) -> Floats:
-    logs: Floats = np.log1p(np.maximum(returns, _WORST_RETURN))
-    return logs
+    return np.log1p(np.maximum(returns, _WORST_RETURN))
 
 
 def mean_and_volatility(returns: Array) -> tuple[Floats, Floats]:

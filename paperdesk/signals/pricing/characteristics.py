@@ -1,4 +1,4 @@
-"""Green, Hand and Zhang's characteristics that need only prices, volume and sectors."""
+"""Deep pricing's inputs: Green, Hand and Zhang's price characteristics, a user's, and macro factors."""
 
 from __future__ import annotations
 
@@ -24,9 +24,22 @@ _WEEKS, _FEWEST_WEEKS, _WEEKLY_LAGS = 156, 52, 4
 
 
 def ranked_characteristics(view: MarketView) -> Array:
-    """Symbols by `CHARACTERISTICS`, each ranked to [-1, 1] among today's members; 0 where it is missing.
+    """Sixteen price and volume characteristics, each ranked from -1 to 1 among the day's members.
 
-    The row of a symbol that is not a member, or has less than a month of history, is NaN. Read-only.
+    Parameters
+    ----------
+    view : MarketView
+        The market up to the day.
+
+    Returns
+    -------
+    ndarray of shape (view.width, 16)
+        Read-only, with columns in the order of `CHARACTERISTICS`. A missing value is 0. The row of a symbol
+        that is not a member, or has less than a month of history, is NaN.
+
+    Examples
+    --------
+    >>> last_month = ranked_characteristics(view)[:, 0]
     """
     # A month is wanted by a dozen folds, and by a dozen forecasts of a sequence model.
     return view.remembered(_ranked)
@@ -93,8 +106,7 @@ def _weekly_returns(view: MarketView, columns: Ints) -> Floats:
     rows = rows_by(view, view.dates[-1] - 7 * np.arange(_WEEKS + _WEEKLY_LAGS, -1, -1))
     growth = values_at(view, "growth", rows, columns)
     growth[np.isnan(values_at(view, "close", rows, columns))] = np.nan
-    weekly: Floats = growth[1:] / growth[:-1] - 1
-    return weekly
+    return growth[1:] / growth[:-1] - 1
 
 
 def _market_model(weekly: Floats) -> dict[str, Floats]:
@@ -140,8 +152,11 @@ def _deviation(values: Floats) -> Floats:
 _MONTHS_IN_FORCE = 15  # a yearly figure lasts until the next, with a quarter to spare
 
 
-class OwnCharacteristics:
-    """`table` has date, symbol and a column a characteristic, and is sorted by date."""
+class UserCharacteristics:
+    """Characteristics from a user's table, each usable only after a stated lag.
+
+    `table` has date, symbol and a column a characteristic, and is sorted by date.
+    """
 
     def __init__(self, table: pd.DataFrame, lag_months: int) -> None:
         self._days = table["date"].to_numpy().astype("M8[D]")
@@ -173,9 +188,9 @@ _STALE = np.timedelta64(366, "D")
 
 def current_factors(view: MarketView) -> list[str]:
     """Those whose series the data set has, with a value from the last year."""
-    wanted = {series for own in FACTORS.values() for series in own}.intersection(view.macro_names)
+    wanted = {series for needed in FACTORS.values() for series in needed}.intersection(view.macro_names)
     current = {series for series in wanted if view.macro(series).index[-1] > view.dates[-1] - _STALE}
-    return [name for name, own in FACTORS.items() if current.issuperset(own)]
+    return [name for name, needed in FACTORS.items() if current.issuperset(needed)]
 
 
 def factor_values(view: MarketView, names: Sequence[str], rows: Ints) -> Floats:

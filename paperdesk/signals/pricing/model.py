@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -16,7 +16,7 @@ from paperdesk.signals.features import days_months_ago, rows_by, scaler_of, z_sc
 from paperdesk.signals.model import Fitted, Forecaster, TrainingRows
 from paperdesk.signals.pricing.characteristics import (
     CHARACTERISTICS,
-    OwnCharacteristics,
+    UserCharacteristics,
     current_factors,
     factor_values,
     ranked_characteristics,
@@ -41,7 +41,31 @@ _MOST_DEVIATIONS = 3  # of a factor: the stock variance of a crash is twenty
 
 @dataclass(frozen=True, kw_only=True)
 class PricingModel(MonthlyModel):
-    """To try another architecture on the same inputs, override `network`."""
+    """Forecasts next month's excess return. To try another architecture on its inputs, override `network`.
+
+    Parameters
+    ----------
+    learner : str, default "lstm"
+        One of the ten architectures in `LEARNERS`.
+    history : int, default 12
+        Months that a sequence model reads. "ols" and the MLPs read one.
+    years, validation : float, default 12 and 1/6
+        The longest training window, and the share of its months, the latest, that only chooses the epoch.
+    hidden, dropout : int and float, default 16 and 0.1
+        Units in a layer, and the dropout before the last layer.
+    macro : bool, default True
+        Also read each characteristic's product with each macro factor of the data set.
+    from_user : UserCharacteristics, optional
+        More characteristics, from a table.
+    train_until : date, optional
+        After this day, keep one fit that ends on it, instead of refitting each January.
+    training, seeds : Training and int
+        The optimiser's settings, and how many fits to average (by default 1).
+
+    Examples
+    --------
+    >>> PricingModel(learner="gru", history=6, seeds=5)
+    """
 
     name = "deep-pricing"
 
@@ -51,7 +75,7 @@ class PricingModel(MonthlyModel):
     hidden: int = 16
     dropout: float = 0.1
     macro: bool = True
-    own: OwnCharacteristics | None = None
+    from_user: UserCharacteristics | None = field(default=None, metadata={"saved_as": "own"})
     training: Training = TRAINING
 
     def __post_init__(self) -> None:
@@ -60,9 +84,9 @@ class PricingModel(MonthlyModel):
 
     def network(self, shape: tuple[int, ...]) -> Module:
         """For rows of that shape, (months, inputs), oldest month first. It outputs one number a row."""
-        from paperdesk.signals.pricing.networks import NETWORKS
+        from paperdesk.signals.pricing.networks import build_network
 
-        return NETWORKS[self.learner](*shape, self.hidden, self.dropout)
+        return build_network(self.learner, shape[0], shape[1], self.hidden, self.dropout)
 
     def training_rows(self, view: MarketView) -> TrainingRows:
         """Each stock-month is stored once. An example is a `stock` and the first `month` of its window."""
@@ -147,7 +171,7 @@ class PricingModel(MonthlyModel):
 
     @property
     def _names(self) -> Sequence[str]:
-        return [*CHARACTERISTICS, *(self.own.names if self.own else ())]
+        return [*CHARACTERISTICS, *(self.from_user.names if self.from_user else ())]
 
     def _panel(self, view: MarketView, rows: Ints) -> tuple[Array, Bools]:
         """Symbols by rows by characteristics, as ranked on each row or else 0; and where they were ranked."""
@@ -159,8 +183,8 @@ class PricingModel(MonthlyModel):
             stocks = np.flatnonzero(~np.isnan(ranks[:, 0]))
             scored[stocks, month] = True
             panel[stocks, month, : len(CHARACTERISTICS)] = ranks[stocks]
-            if self.own and len(stocks):
-                panel[stocks, month, len(CHARACTERISTICS) :] = self.own.ranked(then, stocks)
+            if self.from_user and len(stocks):
+                panel[stocks, month, len(CHARACTERISTICS) :] = self.from_user.ranked(then, stocks)
         return panel, scored
 
 

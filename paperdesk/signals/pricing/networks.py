@@ -1,7 +1,6 @@
-"""The ten architectures. Each maps (stocks, months, inputs) to one number a stock."""
+"""The ten architectures, each from (stocks, months, inputs) to one number a stock, and their loss."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -15,6 +14,8 @@ from paperdesk.signals.training import Batch
 
 _HEADS = 2
 _KERNEL = 3
+_CELLS = {"rnn": nn.RNN, "rnn-attention": nn.RNN, "gru": nn.GRU, "lstm": nn.LSTM}
+_Values = TypeVar("_Values", Array, Tensor)
 
 
 class Skip(nn.Sequential):
@@ -80,8 +81,8 @@ class LastMonthEncoder(nn.Module):
         placed = inputs + self.position
         normed = self.norm(placed)
         query, keys, values = (
-            own.unflatten(2, (_HEADS, -1))
-            for own in (self.query(normed[:, -1:]), self.key(normed), self.value(normed))
+            projected.unflatten(2, (_HEADS, -1))
+            for projected in (self.query(normed[:, -1:]), self.key(normed), self.value(normed))
         )
         weights = ((query * keys).sum(3, keepdim=True) / keys.shape[3] ** 0.5).softmax(1)
         state: Tensor = self.feed_forward(placed[:, -1] + self.mix((weights * values).sum(1).flatten(1)))
@@ -100,58 +101,32 @@ def _dense(inputs: int, outputs: int) -> list[nn.Module]:
     return [nn.Linear(inputs, outputs), nn.BatchNorm1d(outputs), nn.ReLU()]
 
 
-def _ols(months: int, inputs: int, hidden: int, dropout: float) -> nn.Module:
-    return nn.Sequential(nn.Flatten(), nn.Linear(months * inputs, 1))
-
-
-def _mlp(months: int, inputs: int, hidden: int, dropout: float, residual: bool) -> nn.Module:
-    block, depth = (Skip, 4) if residual else (nn.Sequential, 2)
-    blocks = [block(*_dense(2 * hidden, 2 * hidden)) for _ in range(depth)]
-    return nn.Sequential(
-        nn.Flatten(), *_dense(months * inputs, 2 * hidden), *blocks, *_head(2 * hidden, dropout)
+def build_network(learner: str, months: int, inputs: int, hidden: int, dropout: float) -> nn.Module:
+    residual = learner.startswith("residual")
+    block = Skip if residual else nn.Sequential
+    if learner == "ols":
+        return nn.Sequential(nn.Flatten(), nn.Linear(months * inputs, 1))
+    if learner.endswith("mlp"):
+        width = 2 * hidden
+        blocks = [block(*_dense(width, width)) for _ in range(4 if residual else 2)]
+        return nn.Sequential(nn.Flatten(), *_dense(months * inputs, width), *blocks, *_head(width, dropout))
+    if learner.endswith("cnn"):
+        layers: list[nn.Module] = [nn.Linear(inputs, hidden)]
+        for _ in range(2):
+            layers += [
+                *(block(Convolution(hidden), nn.ReLU()) for _ in range(2 if residual else 1)),
+                Pooling(),
+            ]
+            months = (months + 1) // 2
+        width = months * hidden
+        return nn.Sequential(*layers, nn.Flatten(), nn.BatchNorm1d(width), *_head(width, dropout))
+    reader = (
+        LastMonthEncoder(months, hidden)
+        if learner == "transformer"
+        else Recurrent(_CELLS[learner], hidden, learner == "rnn-attention")
     )
-
-
-def _cnn(months: int, inputs: int, hidden: int, dropout: float, residual: bool) -> nn.Module:
-    block, depth = (Skip, 2) if residual else (nn.Sequential, 1)
-    layers: list[nn.Module] = [nn.Linear(inputs, hidden)]
-    for _ in range(2):
-        layers += [*(block(Convolution(hidden), nn.ReLU()) for _ in range(depth)), Pooling()]
-        months = (months + 1) // 2
-    width = months * hidden
-    return nn.Sequential(*layers, nn.Flatten(), nn.BatchNorm1d(width), *_head(width, dropout))
-
-
-def _sequence(reader: nn.Module, inputs: int, hidden: int, dropout: float) -> nn.Module:
-    """Each month's inputs are first reduced to `hidden`, so that the gates need not each read hundreds."""
+    # Each month's inputs are first reduced to `hidden`, so that the gates need not each read hundreds.
     return nn.Sequential(nn.Linear(inputs, hidden), reader, nn.LayerNorm(hidden), *_head(hidden, dropout))
-
-
-def _recurrent(
-    months: int, inputs: int, hidden: int, dropout: float, cell: type[nn.Module], attention: bool = False
-) -> nn.Module:
-    return _sequence(Recurrent(cell, hidden, attention), inputs, hidden, dropout)
-
-
-def _transformer(months: int, inputs: int, hidden: int, dropout: float) -> nn.Module:
-    return _sequence(LastMonthEncoder(months, hidden), inputs, hidden, dropout)
-
-
-NETWORKS: dict[str, Callable[..., nn.Module]] = {
-    "ols": _ols,
-    "mlp": partial(_mlp, residual=False),
-    "residual-mlp": partial(_mlp, residual=True),
-    "cnn": partial(_cnn, residual=False),
-    "residual-cnn": partial(_cnn, residual=True),
-    "rnn": partial(_recurrent, cell=nn.RNN),
-    "rnn-attention": partial(_recurrent, cell=nn.RNN, attention=True),
-    "gru": partial(_recurrent, cell=nn.GRU),
-    "lstm": partial(_recurrent, cell=nn.LSTM),
-    "transformer": _transformer,
-}
-
-
-_Values = TypeVar("_Values", Array, Tensor)
 
 
 def products(characteristics: _Values, factors: _Values) -> _Values:
@@ -171,10 +146,10 @@ def least_squares(panel: Array, factors: Array, examples: Mapping[str, Array]) -
     size = panel.shape[2] * factors.shape[1] + 1
     gram, moments = np.zeros((size, size)), np.zeros(size)
     for month in np.unique(examples["month"]):
-        own = examples["month"] == month
-        inputs = products(panel[examples["stock"][own], month].astype(float), factors[month])
+        chosen = examples["month"] == month
+        inputs = products(panel[examples["stock"][chosen], month].astype(float), factors[month])
         inputs = np.column_stack([inputs, np.ones(len(inputs))])
         gram += inputs.T @ inputs
-        moments += inputs.T @ examples["label"][own]
+        moments += inputs.T @ examples["label"][chosen]
     weights = np.linalg.lstsq(gram, moments, rcond=1e-10)[0].astype(np.float32)
     return Fitted({"1.weight": weights[None, :-1], "1.bias": weights[-1:]}, {"device": "cpu"})

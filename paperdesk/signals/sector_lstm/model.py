@@ -1,4 +1,4 @@
-"""Döbelt's sector LSTM: its training rows, its fit and its forecasts."""
+"""Döbelt's sector LSTM, its macro covariates, and Fischer and Krauss's forest that it is compared with."""
 
 from __future__ import annotations
 
@@ -141,9 +141,9 @@ class SectorModel(Model):
             stocks = np.flatnonzero(view.universe & ((~np.isnan(returns)).sum(0) >= _LEAST_RETURNS))
             if len(stocks):
                 macro = covariate_values(view, fitted.details["covariates"], len(returns))
-                own, shared = _scaled(fitted.tensors, returns[:, stocks], macro)
-                inputs = np.empty((*own.shape, 1 + shared.shape[1]), np.float32)
-                inputs[..., 0], inputs[..., 1:] = own, shared[:, None]
+                scaled, shared = _scaled(fitted.tensors, returns[:, stocks], macro)
+                inputs = np.empty((*scaled.shape, 1 + shared.shape[1]), np.float32)
+                inputs[..., 0], inputs[..., 1:] = scaled, shared[:, None]
                 sectors = _codes(view.sectors[stocks], fitted.details["sectors"])
                 scores[stocks] = probability(predict(inputs, sectors)[0])
             return scores

@@ -1,4 +1,4 @@
-"""The 33-40-4-50-2 network."""
+"""The 33-40-4-50-2 network, and the original's pretraining of its encoder by stacked Boltzmann machines."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -9,8 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from paperdesk.arrays import Array
-from paperdesk.signals.devices import as_tensor
-from paperdesk.signals.training import Batch, Loss, Training, predictor, train
+from paperdesk.signals.training import Batch, Loss, Training, as_tensor, predictor, train
 
 HIDDEN, CODE, _CLASSIFIER = 40, 4, 50
 
@@ -94,8 +93,8 @@ def _unrolled(lower: Weights, upper: Weights) -> nn.Module:
         linear.load_state_dict({"weight": as_tensor(weight), "bias": as_tensor(bias)})
         return linear
 
-    up = [layer(own["weight"], own["hidden_bias"]) for own in (lower, upper)]
-    down = [layer(own["weight"].T, own["visible_bias"]) for own in (upper, lower)]
+    up = [layer(machine["weight"], machine["hidden_bias"]) for machine in (lower, upper)]
+    down = [layer(machine["weight"].T, machine["visible_bias"]) for machine in (upper, lower)]
     return nn.Sequential(up[0], nn.Sigmoid(), up[1], down[0], nn.Sigmoid(), down[1])
 
 

@@ -95,10 +95,10 @@ class TimingModel(Model):
         targets = (returns - centre[0]) / scale[0]
         if self.learner in NETWORKS:
             from paperdesk.signals.timing.networks import Architecture
-            from paperdesk.signals.timing.search import sample_of, search
+            from paperdesk.signals.timing.search import Sample, search
 
             sequences = predictors[:-1].reshape(-1, _SEQUENCE, len(recipes))
-            sample = sample_of(sequences, targets, training, device)
+            sample = Sample.of(sequences, targets, training, device)
             architecture = Architecture(self.learner, len(recipes))
             learnt = search(architecture, sample, self.candidates, self.ensemble, self.epochs, seed)
         else:
@@ -136,7 +136,7 @@ class TimingModel(Model):
     def recent(self, fitted: Fitted, view: MarketView) -> Floats:
         """The fit's predictors over the twelve months to the latest rebalance; gaps keep the last value."""
         months = Months(view.until(self._rebalance_month_end(view.date)), fund_column(view, self.symbol))
-        columns = [recipe_for(*own).values(months) for own in fitted.details["predictors"].items()]
+        columns = [recipe_for(*named).values(months) for named in fitted.details["predictors"].items()]
         table = np.reshape(columns, (len(columns), len(months.dates))).T[-2 * _SEQUENCE :]
         recent: Floats = pd.DataFrame(table).ffill().to_numpy()[-_SEQUENCE:]
         if np.isnan(recent).any():

@@ -1,17 +1,21 @@
-"""The paper's four networks, as a batch of members whose weights are the rows of one matrix."""
+"""The paper's four networks, run as a batch of members whose weights are the rows of one matrix.
 
-from collections.abc import Sequence
+A saved fit is that matrix. Its forecasts must keep their last bit, so the arithmetic must keep its order.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from paperdesk.arrays import Floats
-from paperdesk.signals.timing.layers import Activation, Dense, Layer, Lstm, Recurrent
 
 HIDDEN = {"nn1": (16,), "nn2": (32, 16), "nn3": (32, 16, 8), "lstm": (32, 16, 8)}
+
+States = dict[int, Tensor]  # by depth, where each recurrent layer ended
 
 
 @dataclass(frozen=True)
@@ -39,51 +43,74 @@ class Architecture:
 
     def initial_weights(self, members: int, random: np.random.Generator) -> Floats:
         """Uniform within the limits that nn.Linear and nn.RNN use."""
-        fans = [(own[2] if len(own) == 3 else own[0])[0] for own in self.shapes]
-        counts = [sum(rows * columns for rows, columns in own) for own in self.shapes]
+        fans = [(layer[2] if len(layer) == 3 else layer[0])[0] for layer in self.shapes]
+        counts = [sum(rows * columns for rows, columns in layer) for layer in self.shapes]
         limits = np.repeat(fans, counts) ** -0.5
-        result: Floats = random.uniform(-1, 1, (members, len(limits))) * limits
-        return result
+        return random.uniform(-1, 1, (members, len(limits))) * limits
 
     def split(self, weights: Tensor) -> list[list[Tensor]]:
         """Views of (members, parameters) in the layers' shapes."""
-        sizes = [rows * columns for own in self.shapes for rows, columns in own]
+        sizes = [rows * columns for layer in self.shapes for rows, columns in layer]
         pieces = iter(weights.split_with_sizes(sizes, 1))
-        return [[next(pieces).view(-1, *shape) for shape in own] for own in self.shapes]
+        return [[next(pieces).view(-1, *shape) for shape in layer] for layer in self.shapes]
 
+    def forward(
+        self,
+        weights: Tensor,
+        sigmoids: int,
+        sequences: Tensor,
+        masks: Sequence[Tensor] = (),
+        start: States | None = None,
+    ) -> tuple[Tensor, States]:
+        """From (sequences, steps, inputs) to (members, sequences x steps), and the last states.
 
-class Networks:
-    """The first `sigmoids` members use the sigmoid, the others ReLU."""
-
-    def __init__(self, architecture: Architecture, weights: Tensor, sigmoids: int) -> None:
-        self._members = len(weights)
-        *self._hidden, (head, self._head_bias) = architecture.split(weights)
-        self._head = head.mT
-        activation = Activation(sigmoids, self._members)
-        self._layers: list[Layer] = [Dense(activation) for _ in self._hidden]
-        if architecture.recurrent:
-            *plain, last = (own[2] for own in self._hidden)
-            self._layers = [*(Recurrent(activation, feedback) for feedback in plain), Lstm(last)]
-
-    def forward(self, sequences: Tensor, masks: Sequence[Tensor] = (), resume: bool = False) -> Tensor:
-        """(sequences, steps, inputs) to (members, 1, rows). Each mask multiplies a hidden layer's output."""
-        signal = sequences.flatten(0, 1).expand(self._members, -1, -1)
-        self._inputs, self._masks = [signal], masks
-        for depth, (layer, (weight, bias, *_)) in enumerate(zip(self._layers, self._hidden, strict=True)):
-            signal = layer.forward(torch.bmm(signal, weight).add_(bias), sequences.shape[1], resume)
+        The first `sigmoids` members use the sigmoid, and the others ReLU. Each dropout mask multiplies a
+        hidden layer's output. With `start`, every sequence continues from the end of one earlier sequence.
+        """
+        *hidden, (head, head_bias) = self.split(weights)
+        activation, states = partial(_activation, sigmoids), dict(start or {})
+        signal = sequences.flatten(0, 1).expand(len(weights), -1, -1)
+        for depth, (weight, bias, *feedback) in enumerate(hidden):
+            sums = torch.bmm(signal, weight).add_(bias)
+            if feedback:
+                layer = _lstm if depth == len(hidden) - 1 else partial(_recurrent, activation)
+                by_step = sums.view(len(sums), *sequences.shape[:2], -1)
+                signal, states[depth] = layer(by_step, feedback[0], states.get(depth))
+            else:
+                signal = activation(sums)
             if masks:
                 signal = signal * masks[depth]
-            self._inputs.append(signal)
-        return torch.bmm(self._head, signal.mT).add_(self._head_bias)
+        return torch.bmm(head.mT, signal.mT).add_(head_bias).squeeze(1), states
 
-    def backward(self, of_outputs: Tensor) -> Tensor:
-        """The weights' gradient, (members, parameters), from that of the last pass's leading rows."""
-        rows = of_outputs.shape[2]
-        pieces = [torch.bmm(of_outputs, self._inputs[-1][:, :rows]), of_outputs.sum(2)]
-        gradient = torch.bmm(of_outputs.mT, self._head)
-        for depth in reversed(range(len(self._layers))):
-            of_sums, of_feedback = self._layers[depth].backward(gradient.mul_(self._masks[depth][:, :rows]))
-            pieces[:0] = [torch.bmm(self._inputs[depth][:, :rows].mT, of_sums), of_sums.sum(1), *of_feedback]
-            if depth:
-                gradient = torch.bmm(of_sums, self._hidden[depth][0].mT)
-        return torch.cat([piece.flatten(1) for piece in pieces], 1)
+
+def _activation(sigmoids: int, sums: Tensor) -> Tensor:
+    if sigmoids in (0, len(sums)):
+        return sums.sigmoid_() if sigmoids else sums.relu_()
+    first, rest = sums.split_with_sizes([sigmoids, len(sums) - sigmoids])
+    return torch.cat([first.sigmoid(), rest.relu()])
+
+
+def _recurrent(
+    activation: Callable[[Tensor], Tensor], sums: Tensor, feedback: Tensor, state: Tensor | None
+) -> tuple[Tensor, Tensor]:
+    """h(t) = f(x(t) W + b + h(t-1) U), the paper's equation 4. `sums` holds x(t) W + b."""
+    states = []
+    for step in sums.unbind(2):
+        state = activation(step.clone() if state is None else torch.bmm(state, feedback) + step)
+        states.append(state)
+    return torch.stack(states, 2).flatten(1, 2), states[-1]
+
+
+def _lstm(sums: Tensor, feedback: Tensor, start: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Equations 5 and 6, with the gates in nn.LSTM's order. Inside, signals are (member, unit, sequence)."""
+    members, sequences, units = *sums.shape[:2], feedback.shape[1]
+    # tanh(x) = 2 sigmoid(2x) - 1, so one sigmoid serves all four gates.
+    doubling = feedback.new_tensor([1, 1, 2, 1]).repeat_interleave(units)[:, None]
+    feedback, states = feedback.mT * doubling, []
+    state, cell = sums.new_zeros((2, members, units, sequences)) + (0 if start is None else start)
+    for step in sums.permute(2, 0, 3, 1).contiguous() * doubling:
+        admit, forget, candidate, emit = torch.baddbmm(step, feedback, state).sigmoid_().chunk(4, 1)
+        cell = torch.addcmul(forget * cell - admit, admit, candidate, value=2)
+        state = emit * cell.tanh()
+        states.append(state)
+    return torch.stack(states).permute(1, 3, 0, 2).contiguous().flatten(1, 2), torch.stack([state, cell])

@@ -132,7 +132,9 @@ SERIES = frozenset(series for recipe in _WELCH_GOYAL + _LIVE for series in recip
 
 
 def recipe_for(predictor: str, source: str) -> Recipe:
-    return next(own for own in _WELCH_GOYAL + _LIVE if (own.predictor, own.source) == (predictor, source))
+    return next(
+        recipe for recipe in _WELCH_GOYAL + _LIVE if (recipe.predictor, recipe.source) == (predictor, source)
+    )
 
 
 def available(

@@ -75,7 +75,7 @@ def expected_utility(returns: Floats, risk_aversion: float) -> Floats:
 def best_weights(utility: Floats) -> list[float]:
     """The first sub-period's weight under each of `BOUNDS`."""
     allowed = [(low <= GRID) & (high >= GRID) for low, high in BOUNDS.values()]
-    return [float(GRID[own][utility[own][:, own].max(1).argmax()]) for own in allowed]
+    return [float(GRID[inside][utility[inside][:, inside].max(1).argmax()]) for inside in allowed]
 
 
 def _powered_wealth(gains: Floats, power: float) -> tuple[Floats, slice]:

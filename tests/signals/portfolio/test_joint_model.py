@@ -25,7 +25,7 @@ def forecasts(model, log_returns, trained_rows, rows):
 def test_it_finds_one_asset_leading_another_and_nothing_in_the_rest():
     returns = np.random.default_rng(0).normal(0, 0.01, (1400, 3))
     returns[1:, 1] += 0.8 * returns[:-1, 0]
-    means = np.array([own.mean for own in forecasts(JointModel(**QUICK), returns, 1099, range(1100, 1399))])
+    means = np.array([day.mean for day in forecasts(JointModel(**QUICK), returns, 1099, range(1100, 1399))])
     skill = 1 - ((returns[1101:] - means) ** 2).mean(0) / (returns[1101:] ** 2).mean(0)
     assert skill[1] > 0.25  # the most possible is 0.39
     assert abs(skill[[0, 2]]).max() < 0.05
@@ -36,7 +36,7 @@ def test_the_default_risk_is_rolling_volatility_and_the_correlation_of_the_last_
     days = forecasts(JointModel(**QUICK), returns, 560, range(590, 600))
     assert days[-1].volatility == pytest.approx(returns[-10:].std(0))
     assert days[-1].correlation == pytest.approx(
-        np.corrcoef([own.mean for own in days], rowvar=False), abs=1e-4
+        np.corrcoef([day.mean for day in days], rowvar=False), abs=1e-4
     )
 
 
@@ -46,7 +46,7 @@ def test_the_heads_learn_planted_regimes_of_volatility_and_correlation():
     returns = 0.01 * random.normal(size=(1500, 4)) + 0.03 * stormy[:, None] * random.normal(size=(1500, 1))
     rows = [row for row in range(1200, 1500) if 15 < row % 75 < 74]
     days = forecasts(JointModel(heads=True, **QUICK), returns, 1199, rows)
-    found = pd.DataFrame([(own.volatility.mean(), own.correlation[0, 1:].mean()) for own in days])
+    found = pd.DataFrame([(day.volatility.mean(), day.correlation[0, 1:].mean()) for day in days])
     calm, storm = found.groupby(stormy[rows]).mean().to_numpy()
     assert (calm[0], storm[0]) == pytest.approx((0.01, 0.0316), rel=0.25)
     assert (calm[1], storm[1]) == pytest.approx((0, 0.9), abs=0.25)

@@ -5,7 +5,7 @@ import statsmodels.api as sm
 
 from paperdesk.signals.pricing.characteristics import (
     CHARACTERISTICS,
-    OwnCharacteristics,
+    UserCharacteristics,
     characteristics,
     ranked_characteristics,
     unit_ranks,
@@ -29,7 +29,7 @@ def fields():
 
 
 def market_from(fields, **tables):
-    others = {name: own for name, own in fields.items() if name != "close"}
+    others = {name: panel for name, panel in fields.items() if name != "close"}
     sectors = pd.DataFrame({"symbol": ["S000", "S001", "S002", "S006"], "sector": ["A", "A", "B", "B"]})
     return market_of(fields["close"], fields=others, sectors=sectors, **tables)
 
@@ -48,8 +48,8 @@ def by_definition(fields, symbol):
     weekly = fields["close"].reindex(weeks, method="ffill").pct_change()
     lags = pd.DataFrame({lag: weekly.mean(axis=1).shift(lag) for lag in range(5)})
     plain, lagged = (
-        sm.OLS(weekly[symbol][-156:], sm.add_constant(own[-156:]), missing="drop").fit()
-        for own in (lags[[0]], lags)
+        sm.OLS(weekly[symbol][-156:], sm.add_constant(terms[-156:]), missing="drop").fit()
+        for terms in (lags[[0]], lags)
     )
     peers = {"S001": ["S000", "S001"], "S006": ["S002", "S006"]}[symbol]
     return {
@@ -93,10 +93,10 @@ def test_ties_are_averaged():
 
 def test_a_stock_outside_the_universe_changes_nothing(fields):
     members = pd.DataFrame({"symbol": fields["close"].columns[1:], "start": pd.NaT, "end": pd.NaT})
-    without = {name: own.iloc[:, 1:] for name, own in fields.items()}
+    without = {name: panel.iloc[:, 1:] for name, panel in fields.items()}
     wider, narrower = (
-        ranked_characteristics(view_on(market_from(own, membership=members), 2018, 4, 30))
-        for own in (fields, without)
+        ranked_characteristics(view_on(market_from(panel, membership=members), 2018, 4, 30))
+        for panel in (fields, without)
     )
     assert np.isnan(wider[0]).all()
     assert np.array_equal(wider[1:], narrower)
@@ -126,5 +126,5 @@ def test_monthly_bars_give_the_same_momentum_and_nothing_daily(fields):
 def test_a_users_value_counts_from_its_lag_until_it_is_stale(fields, lag, day, expected):
     dates = pd.to_datetime(["2015-12-31"] * 2 + ["2016-04-30"] * 2)
     table = pd.DataFrame({"date": dates, "symbol": ["S000", "S001"] * 2, "value": [1, 2, 3, np.nan]})
-    ranks = OwnCharacteristics(table, lag).ranked(view_on(market_from(fields), *day), np.arange(2))
+    ranks = UserCharacteristics(table, lag).ranked(view_on(market_from(fields), *day), np.arange(2))
     assert ranks[:, 0].tolist() == expected

@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 from torch import nn
 
 from paperdesk.signals.pricing import characteristics, networks
-from paperdesk.signals.pricing.characteristics import OwnCharacteristics, current_factors, factor_values
+from paperdesk.signals.pricing.characteristics import UserCharacteristics, current_factors, factor_values
 from paperdesk.signals.pricing.model import LEARNERS, PricingModel
 from paperdesk.signals.pricing.networks import least_squares, products, window_loss
 from paperdesk.signals.training import Training
@@ -35,7 +35,9 @@ def model_of(learner, **settings):
 
 def macro_table(dates=MONTH_ENDS, days_late=0, **series):
     known = dates + pd.Timedelta(days=days_late)
-    frames = [{"series": name, "date": dates, "value": own, "known": known} for name, own in series.items()]
+    frames = [
+        {"series": name, "date": dates, "value": values, "known": known} for name, values in series.items()
+    ]
     return pd.concat(map(pd.DataFrame, frames))
 
 
@@ -58,10 +60,10 @@ def test_the_default_settings_find_it_in_a_small_market_of_monthly_bars(workspac
 def test_only_a_model_with_history_finds_what_lies_in_earlier_months(workspace):
     closes = reverting_closes(4, reversal=0)
     past = month_end_closes(closes).pct_change().shift(-4)  # public three months before it comes true
-    own = OwnCharacteristics(past.stack().rename_axis(["date", "symbol"]).reset_index(name="hint"), 0)
+    hints = UserCharacteristics(past.stack().rename_axis(["date", "symbol"]).reset_index(name="hint"), 0)
     with_history, without = (
         monthly_skill(
-            replace(model_of(learner, epochs=8, learning_rate=5e-3), own=own), market, workspace, 2018
+            replace(model_of(learner, epochs=8, learning_rate=5e-3), from_user=hints), market, workspace, 2018
         )
         for market in [monthly_market(closes)]
         for learner in ("cnn", "mlp")
@@ -166,12 +168,13 @@ def test_least_squares_is_scikit_learns_and_the_loss_reads_the_same_inputs():
     inputs = np.array([np.kron(factors[m], panel[s, m]) for s, m in zip(stock, month, strict=True)])
     assert np.array_equal(products(panel[stock, month], factors[month]), inputs)
     reference = LinearRegression().fit(inputs, examples["label"])
-    network = networks.NETWORKS["ols"](1, 6, 0, 0).double()
+    network = networks.build_network("ols", 1, 6, 0, 0).double()
     weights = least_squares(panel, factors, examples).tensors
     network.load_state_dict({name: torch.tensor(values) for name, values in weights.items()})
     np.testing.assert_allclose(weights["1.weight"][0], reference.coef_, atol=1e-6)
     batch = {
-        name: torch.tensor(own) for name, own in (examples | {"panel": panel, "factors": factors}).items()
+        name: torch.tensor(values)
+        for name, values in (examples | {"panel": panel, "factors": factors}).items()
     }
     error = np.mean((reference.predict(inputs) - examples["label"]) ** 2)
     assert window_loss(network, batch, 1).item() == pytest.approx(error)
@@ -187,7 +190,7 @@ def test_the_quick_encoder_is_the_last_output_of_torchs_transformer_layer():
     ours, inputs = networks.LastMonthEncoder(12, 8), torch.randn(5, 12, 8)
     layer = nn.TransformerEncoderLayer(8, 2, 16, dropout=0, batch_first=True, norm_first=True)
     for name in ("weight", "bias"):
-        joined = torch.cat([getattr(own, name) for own in (ours.query, ours.key, ours.value)])
+        joined = torch.cat([getattr(layer, name) for layer in (ours.query, ours.key, ours.value)])
         setattr(layer.self_attn, f"in_proj_{name}", nn.Parameter(joined))
     layer.self_attn.out_proj, layer.linear1, layer.linear2 = ours.mix, *list(ours.feed_forward)[1::2]
     torch.testing.assert_close(ours(inputs), layer(inputs + ours.position)[:, -1])
@@ -196,6 +199,6 @@ def test_the_quick_encoder_is_the_last_output_of_torchs_transformer_layer():
 @pytest.mark.parametrize("months", [1, 5])
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_any_history_works_and_stocks_are_scored_apart(learner, months):
-    network, inputs = networks.NETWORKS[learner](months, 6, 4, 0.1).eval(), torch.randn(7, months, 6)
+    network, inputs = networks.build_network(learner, months, 6, 4, 0.1).eval(), torch.randn(7, months, 6)
     assert network(inputs).shape == (7, 1)
     torch.testing.assert_close(network(inputs)[:2], network(inputs[:2]))

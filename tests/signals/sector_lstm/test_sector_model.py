@@ -42,7 +42,7 @@ def macro(days):
     oil = 40 + np.random.default_rng(1).normal(size=len(days)).cumsum() / 4
     oil[[150, 260]] = -36.98
     both = [{"series": "oil", "value": oil}, {"series": "vix", "value": 20 + np.sin(np.arange(len(days)))}]
-    return pd.concat(pd.DataFrame({"date": days, "known": days} | own) for own in both)
+    return pd.concat(pd.DataFrame({"date": days, "known": days} | series) for series in both)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)

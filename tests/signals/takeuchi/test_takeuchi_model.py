@@ -36,7 +36,7 @@ def z_scores(frame):
 def test_the_inputs_are_the_tutorials(day, january, skip):
     closes = random_closes(560, 12)
     monthly = month_end_closes(closes[:day]).shift(skip).tail(13)
-    blocks = [own.iloc[1:] / own.iloc[0] - 1 for own in (monthly, closes[:day].tail(21))]
+    blocks = [prices.iloc[1:] / prices.iloc[0] - 1 for prices in (monthly, closes[:day].tail(21))]
     view = view_on(market_of(closes), *map(int, day.split("-")))
     features = TakeuchiModel(skip_months=skip).features(view)
     assert features.shape == (12, 33)
@@ -97,7 +97,7 @@ def test_it_finds_the_reversal_in_monthly_bars(workspace):
 @pytest.mark.parametrize("pretrain", [False, True])
 def test_later_data_cannot_change_earlier_forecasts(pretrain, tmp_path):
     closes, day = reverting_closes(4, 12), "2018-03-29"
-    markets = [market_of(own) for own in (closes, closes[:day], another_future(closes, day))]
+    markets = [market_of(prices) for prices in (closes, closes[:day], another_future(closes, day))]
     rows = decisions(markets[0], 2018)[:3]
     full, *others = (
         scores_of(replace(QUICK, pretrain=pretrain), market, Workspace.at(tmp_path / str(n)), rows)

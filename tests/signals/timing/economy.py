@@ -18,8 +18,8 @@ def released(series):
     """Macro rows from a frame by month end."""
     rows = series.rename_axis(index="date", columns="series").stack().dropna().rename("value").reset_index()
     known = [
-        listed_release(name).known(own.to_numpy().astype("M8[D]"))
-        for name, own in rows.groupby("series").date
+        listed_release(name).known(group.to_numpy().astype("M8[D]"))
+        for name, group in rows.groupby("series").date
     ]
     return rows.sort_values(["series", "date"], ignore_index=True).assign(known=np.concatenate(known))
 

@@ -5,7 +5,7 @@ import copy
 import torch
 from torch import nn
 
-from paperdesk.signals.timing.population import PATIENCE
+from paperdesk.signals.timing.search import PATIENCE
 
 
 class Dense(nn.Module):
@@ -63,7 +63,7 @@ class Plain(nn.Sequential):
                 yield from layer.parameters()
 
     def flat(self):
-        return torch.cat([own.detach().t().flatten() for own in self.in_population_order()])
+        return torch.cat([weights.detach().t().flatten() for weights in self.in_population_order()])
 
 
 def train_alone(architecture, start, settings, member, sample, epochs):

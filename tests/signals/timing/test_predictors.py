@@ -19,7 +19,7 @@ def test_the_twelve_use_each_series_as_last_published():
     tables = economy()
     series = tables["macro"].pivot(index="date", columns="series", values="value")
     now, may, march, december = (
-        series.loc[own] for own in ["2000-06-30", "2000-05-31", "2000-03-31", "1999-12-31"]
+        series.loc[day] for day in ["2000-06-30", "2000-05-31", "2000-03-31", "1999-12-31"]
     )
     view = view_of(tables, date(2000, 6, 30))
     assert {name: value for (name, _), value in newest(view).items()} == pytest.approx(

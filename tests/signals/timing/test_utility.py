@@ -50,8 +50,8 @@ def test_dynamics_recover_a_planted_process_and_simulate_it():
     covariance = np.array([[1.0, -0.8, 0.1], [-0.8, 1.0, 0.0], [0.1, 0.0, 0.5]])
     errors = random.multivariate_normal(np.zeros(3), covariance, 20_000)
     predictors = np.zeros((len(errors) + 1, 2))
-    for month, own in enumerate(errors):
-        predictors[month + 1] = [0.1, -0.3] + np.array([0.9, 0.2]) * predictors[month] + own[1:]
+    for month, error in enumerate(errors):
+        predictors[month + 1] = [0.1, -0.3] + np.array([0.9, 0.2]) * predictors[month] + error[1:]
     dynamics = Dynamics.estimate(predictors, errors[:, 0])
     assert [*dynamics.intercept, *dynamics.slope] == pytest.approx([0.1, -0.3, 0.9, 0.2], abs=0.02)
     assert dynamics.root.T @ dynamics.root == pytest.approx(covariance, abs=0.03)

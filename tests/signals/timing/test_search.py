@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from paperdesk.signals.devices import one_thread
-from paperdesk.signals.timing.networks import HIDDEN, Architecture, Networks
-from paperdesk.signals.timing.population import PATIENCE, Sample, Settings, train_population
-from tests.signals.timing.plain import Plain, train_alone
+from paperdesk.signals.timing.networks import HIDDEN, Architecture
+from paperdesk.signals.timing.search import PATIENCE, Sample, Settings, train_population
+from paperdesk.signals.training import one_thread
+from tests.signals.timing.plain import train_alone
 
 SETTINGS = Settings(
     rate=np.array([0.02, 0.015, 0.004, 0.01]),
@@ -59,8 +59,8 @@ def test_a_members_company_changes_nothing_even_with_dropout(kind):
 
 def test_dropout_cuts_each_members_own_share_of_training_rows_only(monkeypatch):
     architecture, start, sample = problem("nn2")
-    rates, seen, forward = np.array([0.0, 0.2, 0.4, 0.6]), [], Networks.forward
-    monkeypatch.setattr(Networks, "forward", lambda *given: seen.append(given[2][0]) or forward(*given))
+    rates, seen, forward = np.array([0.0, 0.2, 0.4, 0.6]), [], Architecture.forward
+    monkeypatch.setattr(Architecture, "forward", lambda *given: seen.append(given[4][0]) or forward(*given))
     settings = replace(SETTINGS, dropout=rates, sigmoid=np.ones(4, bool))
     train_population(architecture, start, settings, sample, 10, seed=0)
     training, validation = torch.stack(seen, 1).split(48, dim=2)
@@ -70,31 +70,12 @@ def test_dropout_cuts_each_members_own_share_of_training_rows_only(monkeypatch):
     assert not torch.equal(seen[0], seen[1])
 
 
-@pytest.mark.parametrize("kind", HIDDEN)
-def test_gradients_through_masks_match_autograd(kind):
-    architecture, start, sample = problem(kind, members=2)
-    random = np.random.default_rng(0)
-    masks = [torch.tensor(2.0 * random.integers(2, size=(2, 60, units))) for units in architecture.hidden]
-    networks = Networks(architecture, start, sigmoids=1)
-    networks.forward(sample.inputs, masks)
-    gradient = networks.backward(sample.targets[:48].expand(2, 1, -1))
-    for member in range(2):
-        plain, signal = Plain(architecture, start[member], sigmoid=member == 0), sample.inputs
-        layers = list(plain)
-        for layer, mask in zip(layers[::2], masks, strict=False):
-            signal = layer(signal) * mask[member].view(10, 6, -1)
-        loss = layers[-2](signal).flatten()[:48] @ sample.targets[:48]
-        expected = torch.autograd.grad(loss, list(plain.in_population_order()))
-        torch.testing.assert_close(gradient[member], torch.cat([own.t().flatten() for own in expected]))
-
-
 def test_paths_resume_from_the_shared_past():
     architecture, start, sample = problem("lstm", members=2)
     past, paths = sample.inputs[:1], sample.inputs[1:4]
-    networks = Networks(architecture, start, sigmoids=1)
-    whole = networks.forward(torch.cat([past.expand(3, -1, -1), paths], 1)).view(2, 3, 12)
-    networks.forward(past)
-    torch.testing.assert_close(networks.forward(paths, resume=True).view(2, 3, 6), whole[:, :, 6:])
+    whole, _ = architecture.forward(start, 1, torch.cat([past.expand(3, -1, -1), paths], 1))
+    resumed, _ = architecture.forward(start, 1, paths, start=architecture.forward(start, 1, past)[1])
+    torch.testing.assert_close(resumed.view(2, 3, 6), whole.view(2, 3, 12)[:, :, 6:])
 
 
 def test_a_diverged_member_loses_without_harming_the_others():

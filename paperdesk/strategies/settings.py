@@ -1,0 +1,43 @@
+"""Settings and checks that several built-in strategies share."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from paperdesk.errors import InputError, unknown_name
+from paperdesk.market.market import Market
+from paperdesk.market.symbols import canonical
+
+Epochs = Annotated[int, Field(ge=1, description="at most")]
+Patience = Annotated[int, Field(ge=1, description="epochs without a better validation loss")]
+LearningRate = Annotated[float, Field(gt=0, le=1, description="Adam's")]
+Ensemble = Annotated[int, Field(ge=1, le=100, description="seeds to average")]
+KeepInLeg = Annotated[bool, Field(description="leave alone a name that stays in its leg")]
+Fraction = Annotated[
+    float | None, Field(gt=0, le=1, description="share of names in each leg, instead of top")
+]
+
+
+def setting(default: object, description: str, **limits: Any) -> Any:
+    """A field whose description `paperdesk strategies` shows. The limits are pydantic's, such as `ge`."""
+    return Field(default, description=description, **limits)
+
+
+def check_daily(strategy: str, market: Market) -> None:
+    if market.about.frequency != "daily":
+        raise InputError(f"{strategy} needs daily bars, and this data set's are monthly. Choose another.")
+
+
+def _symbol_list(given: Any) -> tuple[str, ...]:
+    names = given.split(",") if isinstance(given, str) else given
+    return tuple(dict.fromkeys(canonical(name) for name in names if name.strip()))
+
+
+Symbols = Annotated[tuple[str, ...], BeforeValidator(_symbol_list)]
+
+
+def check_symbols(symbols: Symbols, market: Market) -> None:
+    known = market.known_tickers
+    for symbol in symbols:
+        if symbol not in known:
+            raise unknown_name("symbol in the data set", symbol, known)
