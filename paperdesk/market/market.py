@@ -32,22 +32,25 @@ class Market:
         last_day = NEVER if until is None else day_number(until)
         events = current_rows(source, "events")
         self._events = events[day_numbers(events["date"]) <= last_day]
-        price_field = "close" if self.raw else "adj_close"
+        self._price_field = "close" if self.raw else "adj_close"
         self._cache = ArrayCache(source.cache_folder if until is None else None)
-        self._grid = Grid(source, price_field, self._events, last_day, self._cache)
+        self._grid = Grid(source, self._price_field, self._events, last_day, self._cache)
         self.dates = self._grid.dates
         self.days: list[int] = self.dates.astype(int).tolist()
         self.securities = self._grid.securities
         self.column_of = self._grid.column_of
         self.column, self.columns = self._grid.column, self._grid.columns
         self.listed: list[int] = self._grid.first_rows.searchsorted(range(len(self.days)), "right").tolist()
-        self.close = self._cache.array("close", lambda: self._grid.panel(price_field))
         self._due: dict[Schedule, list[bool]] = {}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         # Joblib hands a worker large arrays as memmaps, whose slow slicing adds 11% to a sweep.
         for name, value in state.items():
             setattr(self, name, np.asarray(value) if isinstance(value, np.memmap) else value)
+
+    @property
+    def close(self) -> Floats:
+        return self._cache.array("close", lambda: self._grid.panel(self._price_field))
 
     def date(self, row: int) -> dt.date:
         day: dt.date = self.dates[row].item()
