@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.timing import SHARED, print_table
 from paperdesk.arrays import Floats
 from paperdesk.signals.portfolio.moments import Moments
-from paperdesk.strategies.max_sharpe import max_sharpe
+from paperdesk.strategies.allocators import max_sharpe
 
 PROBLEMS = 40
 DAYS = 252

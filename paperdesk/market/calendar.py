@@ -1,15 +1,19 @@
 """Exchange sessions, the ends of weeks and months, and the frequency and calendar that bars' dates show."""
 
+from __future__ import annotations
+
 from datetime import date, datetime
 from functools import lru_cache
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Bools, Days, Ints
 from paperdesk.errors import InputError, unknown_name
-from paperdesk.market.tables import About, Frequency
+
+if TYPE_CHECKING:  # models import this module on machines that have no pyarrow
+    from paperdesk.market.tables import About, Frequency
 
 Schedule = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
 _MONTHS = {"monthly": 1, "quarterly": 3, "yearly": 12}

@@ -1,7 +1,10 @@
 """All that a strategy or a model may know: the market up to one day's close."""
 
+from __future__ import annotations
+
 import datetime as dt
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -10,9 +13,11 @@ import pandas as pd
 from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts, read_only
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import Schedule, period_numbers
-from paperdesk.market.market import Market
 from paperdesk.market.symbols import ALWAYS
-from paperdesk.market.tables import Frequency
+
+if TYPE_CHECKING:  # models import this module on machines that have no pyarrow
+    from paperdesk.market.market import Market
+    from paperdesk.market.tables import Frequency
 
 _MOST_REMEMBERED = 1024
 _remembered: WeakKeyDictionary[Market, dict[object, Array]] = WeakKeyDictionary()
@@ -144,7 +149,7 @@ class MarketView:
         """The annual bill rate known on each day, as a fraction; 0 if there is none. Shape (bars,)."""
         return self._market.macro.risk_free(self.dates[self._first(bars) :])
 
-    def until(self, day: dt.date) -> "MarketView":
+    def until(self, day: dt.date) -> MarketView:
         """The view as it was on an earlier day."""
         row = min(self._market.row(day), self.row)
         if row < 0:
@@ -152,7 +157,7 @@ class MarketView:
             raise InputError(f"The data starts on {first}, but history before {day} is needed.")
         return MarketView(self._market, row)
 
-    def remembered(self, compute: Callable[["MarketView"], Array]) -> Array:
+    def remembered(self, compute: Callable[[MarketView], Array]) -> Array:
         """`compute(self)`, read-only, and kept for other views of the same day and market."""
         kept, key = _remembered.setdefault(self._market, {}), (compute, self.row)
         if key not in kept:

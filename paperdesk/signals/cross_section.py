@@ -14,6 +14,7 @@ import numpy as np
 
 from paperdesk.arrays import Array, Bools, Floats, Ints
 from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.market.view import MarketView
 from paperdesk.signals.features import window_start
 from paperdesk.signals.model import SKOPS, Fitted, Forecaster, Model, TrainingRows
 from paperdesk.signals.training import Batch, Training, predictor, train
@@ -21,8 +22,6 @@ from paperdesk.signals.training import Batch, Training, predictor, train
 if TYPE_CHECKING:
     from torch import Tensor
     from torch.nn import Module
-
-    from paperdesk.market.view import MarketView
 
 
 def above_median(returns: Floats) -> Floats:

@@ -1,9 +1,6 @@
 """What models build inputs from: a training window, the same day some months back, and z-scores."""
 
-from __future__ import annotations
-
 from datetime import date, timedelta
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,9 +9,7 @@ from numpy.typing import ArrayLike
 from paperdesk.arrays import Array, Bools, Days, Floats, Ints
 from paperdesk.data.macro_series import month_ends
 from paperdesk.errors import InputError, counted
-
-if TYPE_CHECKING:
-    from paperdesk.market.view import MarketView
+from paperdesk.market.view import MarketView
 
 _HISTORY_MAY_LACK = timedelta(31)
 

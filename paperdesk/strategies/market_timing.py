@@ -21,9 +21,7 @@ from paperdesk.signals.timing.model import (
 from paperdesk.signals.timing.predictors import PREDICTORS, SERIES
 from paperdesk.signals.timing.utility import BOUNDS
 from paperdesk.strategies.base import Context, Strategy, Targets
-from paperdesk.strategies.settings import (
-    setting,
-)
+from paperdesk.strategies.settings import setting
 
 Names = Annotated[
     tuple[str, ...],

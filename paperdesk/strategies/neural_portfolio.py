@@ -11,16 +11,9 @@ from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.portfolio.model import HistoricalModel, JointModel, MomentsModel, check_width
 from paperdesk.signals.portfolio.moments import Moments, from_forecast, log_returns, shrunk
+from paperdesk.strategies.allocators import max_sharpe, optimiser_class, skfolio_weights
 from paperdesk.strategies.base import Context, Strategy, Targets
-from paperdesk.strategies.max_sharpe import max_sharpe
-from paperdesk.strategies.settings import (
-    LearningRate,
-    Patience,
-    Symbols,
-    check_daily,
-    check_symbols,
-    setting,
-)
+from paperdesk.strategies.settings import LearningRate, Patience, Symbols, check_daily, check_symbols, setting
 
 
 class NeuralPortfolio(Strategy):
@@ -63,8 +56,6 @@ class NeuralPortfolio(Strategy):
         check_symbols(self.symbols, market)
         check_width(len(self.symbols) or int((market.members & ~np.isnan(market.close)).sum(1).max()))
         if self.allocator != "max-sharpe":
-            from paperdesk.strategies.skfolio_allocators import optimiser_class
-
             optimiser_class(self.allocator)
 
     def decide(self, view: MarketView, account: Context) -> Targets | None:
@@ -88,6 +79,4 @@ class NeuralPortfolio(Strategy):
             moments = replace(shrunk(log_returns(past_returns)), mean=moments.mean)
         if self.allocator == "max-sharpe":
             return max_sharpe(moments)
-        from paperdesk.strategies.skfolio_allocators import skfolio_weights
-
         return skfolio_weights(self.allocator, moments, np.nan_to_num(past_returns))

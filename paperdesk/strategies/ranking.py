@@ -7,11 +7,7 @@ import numpy as np
 from paperdesk.arrays import NO_COLUMNS, Floats, Ints
 from paperdesk.market.view import MarketView
 from paperdesk.strategies.base import Context, Decision, Strategy, Targets
-from paperdesk.strategies.settings import (
-    Fraction,
-    KeepInLeg,
-    setting,
-)
+from paperdesk.strategies.settings import Fraction, KeepInLeg, setting
 
 
 class Ranking(Strategy):

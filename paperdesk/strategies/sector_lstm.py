@@ -7,14 +7,7 @@ from paperdesk.market.market import Market
 from paperdesk.signals.model import Model
 from paperdesk.signals.sector_lstm.model import SERIES, ForestModel, SectorModel, covariate_names
 from paperdesk.strategies.ranking import ModelRanking
-from paperdesk.strategies.settings import (
-    Ensemble,
-    Epochs,
-    KeepInLeg,
-    Patience,
-    check_daily,
-    setting,
-)
+from paperdesk.strategies.settings import Ensemble, Epochs, KeepInLeg, Patience, check_daily, setting
 
 _WINDOWS_A_BATCH = 512
 

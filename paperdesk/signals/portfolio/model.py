@@ -1,31 +1,21 @@
 """Models of tomorrow's mean, volatility and correlation for one set of assets."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from paperdesk.arrays import Array, Bools, Floats
 from paperdesk.errors import InputError
+from paperdesk.market.view import MarketView
 from paperdesk.signals.features import in_order_of_id, window_start
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
-from paperdesk.signals.portfolio.moments import (
-    Moments,
-    as_forecast,
-    log_returns,
-    mean_and_volatility,
-)
+from paperdesk.signals.portfolio.moments import Moments, as_forecast, log_returns, mean_and_volatility
 from paperdesk.signals.training import Training, predictor, train
-
-if TYPE_CHECKING:
-    from paperdesk.market.view import MarketView
 
 MOST_ASSETS = 50
 _LEAST_RETURNS = 120  # before an asset joins the model

@@ -1,17 +1,12 @@
 """Means, volatilities and correlations of log returns, from history that may have gaps."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from paperdesk.arrays import Array, Bools, Floats, Ints
+from paperdesk.market.view import MarketView
 from paperdesk.signals.features import in_order_of_id
-
-if TYPE_CHECKING:
-    from paperdesk.market.view import MarketView
 
 _WORST_RETURN = -0.999  # a total loss has no logarithm
 _NO_VARIATION = 1e-12
@@ -27,7 +22,7 @@ class Moments:
     correlation: Floats
 
     @classmethod
-    def sample(cls, returns: Array) -> Moments:
+    def sample(cls, returns: Array) -> "Moments":
         """Of days by assets. Each asset's mean and volatility come from the days that it has."""
         mean, volatility, scores = _standardised(returns)
         correlation = scores.T @ scores / len(scores)
@@ -38,12 +33,12 @@ class Moments:
     def covariance(self) -> Floats:
         return self.correlation * np.outer(self.volatility, self.volatility)
 
-    def definite(self) -> Moments:
+    def definite(self) -> "Moments":
         """Forecasts that move as one have a singular correlation, by which some portfolio has no risk."""
         lift = max(0, _LEAST_EIGENVALUE - np.linalg.eigvalsh(self.correlation)[0])
         return Moments(self.mean, self.volatility, self.correlation + lift * np.eye(len(self.mean)))
 
-    def take(self, assets: Bools) -> Moments:
+    def take(self, assets: Bools) -> "Moments":
         return Moments(self.mean[assets], self.volatility[assets], self.correlation[assets][:, assets])
 
 

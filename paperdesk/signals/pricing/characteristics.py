@@ -1,20 +1,15 @@
 """Deep pricing's inputs: Green, Hand and Zhang's price characteristics, a user's, and macro factors."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Array, Floats, Ints
+from paperdesk.market.view import MarketView
 from paperdesk.signals.features import days_months_ago, rows_by, values_at
-
-if TYPE_CHECKING:
-    from paperdesk.market.view import MarketView
 
 CHARACTERISTICS = (
     *("mom1m", "mom6m", "mom12m", "mom36m", "chmom", "indmom", "dolvol"),

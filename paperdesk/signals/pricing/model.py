@@ -11,6 +11,7 @@ import numpy as np
 
 from paperdesk.arrays import Array, Bools, Floats, Ints
 from paperdesk.errors import InputError
+from paperdesk.market.view import MarketView
 from paperdesk.signals.cross_section import MonthlyModel, check_months
 from paperdesk.signals.features import days_months_ago, rows_by, scaler_of, z_scores
 from paperdesk.signals.model import Fitted, Forecaster, TrainingRows
@@ -25,8 +26,6 @@ from paperdesk.signals.training import Training, predictor, train
 
 if TYPE_CHECKING:
     from torch.nn import Module
-
-    from paperdesk.market.view import MarketView
 
 Learner = Literal[
     "ols", "mlp", "residual-mlp", "cnn", "residual-cnn", "rnn", "rnn-attention", "gru", "lstm", "transformer"

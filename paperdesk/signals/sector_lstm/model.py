@@ -13,6 +13,7 @@ import pandas as pd
 
 from paperdesk.arrays import Array, Floats, Ints, Texts
 from paperdesk.errors import InputError
+from paperdesk.market.view import MarketView
 from paperdesk.signals.cross_section import EstimatorModel, above_median, probability
 from paperdesk.signals.features import in_order_of_id, scaler_of, window_start, z_scores
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
@@ -20,8 +21,6 @@ from paperdesk.signals.training import Training, predictor, train
 
 if TYPE_CHECKING:
     from torch.nn import Module
-
-    from paperdesk.market.view import MarketView
 
 LAGS = 60
 _LEAST_RETURNS = 55  # of a window's 60; a missing one counts as the mean

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from paperdesk.arrays import Array, Floats
+from paperdesk.market.view import MarketView
 from paperdesk.signals.cross_section import MonthlyModel, NetworkModel, above_median, check_months
 from paperdesk.signals.features import days_months_ago, ends_month, rows_by, values_at
 from paperdesk.signals.model import TrainingRows
 
 if TYPE_CHECKING:
     from torch.nn import Module
-
-    from paperdesk.market.view import MarketView
 
 MONTHS = 12
 LEAST_YEARS = 5

@@ -1,12 +1,10 @@
 """The nine models of the paper's section 2.4, and the weights that their forecasts imply."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from datetime import date
 from functools import lru_cache
-from typing import TYPE_CHECKING, ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,12 +12,10 @@ import pandas as pd
 from paperdesk.arrays import Floats
 from paperdesk.data.macro_series import month_ends
 from paperdesk.errors import InputError
+from paperdesk.market.view import MarketView
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
 from paperdesk.signals.timing.predictors import PREDICTORS, Months, available, recipe_for
 from paperdesk.signals.timing.utility import BOUNDS, Dynamics, best_weights, expected_utility, sobol_normals
-
-if TYPE_CHECKING:
-    from paperdesk.market.view import MarketView
 
 Learner: TypeAlias = Literal["eh", "ols1", "ols2", "ols3", "ols4", "nn1", "nn2", "nn3", "lstm"]
 Rebalance: TypeAlias = Literal["monthly", "quarterly", "yearly"]

@@ -46,7 +46,8 @@ class Architecture:
         fans = [(layer[2] if len(layer) == 3 else layer[0])[0] for layer in self.shapes]
         counts = [sum(rows * columns for rows, columns in layer) for layer in self.shapes]
         limits = np.repeat(fans, counts) ** -0.5
-        return random.uniform(-1, 1, (members, len(limits))) * limits
+        weights: Floats = random.uniform(-1, 1, (members, len(limits))) * limits
+        return weights
 
     def split(self, weights: Tensor) -> list[list[Tensor]]:
         """Views of (members, parameters) in the layers' shapes."""

@@ -1,19 +1,14 @@
 """A fund's monthly excess returns, and each predictor as it was known at the end of each month."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Days, Floats
 from paperdesk.data.macro_series import Release, listed_release, month_ends
-
-if TYPE_CHECKING:
-    from paperdesk.market.view import MarketView
+from paperdesk.market.view import MarketView
 
 _GRACE = np.timedelta64(10, "D")
 _LARGEST_DIVIDEND = 0.1  # a wider gap between total and price return is a split

@@ -7,8 +7,7 @@ from threadpoolctl import threadpool_limits
 
 from paperdesk.errors import InputError
 from paperdesk.signals.portfolio.moments import Moments
-from paperdesk.strategies.max_sharpe import max_sharpe
-from paperdesk.strategies.skfolio_allocators import optimiser_class, skfolio_weights
+from paperdesk.strategies.allocators import max_sharpe, optimiser_class, skfolio_weights
 
 STEPS = 50
 GRID = np.array(
