@@ -13,7 +13,6 @@ from .api.live import run as run
 from .api.live import run_once as run_once
 from .api.live import set_account as set_account
 from .api.live import settle_account as settle_account
-from .api.live import status as status
 from .api.live import verify as verify
 from .api.research import audit as audit
 from .api.research import expand as expand
@@ -28,6 +27,7 @@ from .api.results import models as models
 from .api.results import orders as orders
 from .api.results import pnl as pnl
 from .api.results import positions as positions
+from .api.results import status as status
 from .api.results import why as why
 from .brokers.contract import BrokerContract as BrokerContract
 from .brokers.port import BrokerAccount as BrokerAccount

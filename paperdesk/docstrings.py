@@ -34,12 +34,14 @@ def documented(function: Function, more: Mapping[str, str] | None = None) -> Fun
     """Complete a NumPy-style docstring with the common parameters, and `more`, that it does not describe."""
     summary, _, rest = (inspect.getdoc(function) or "").partition(_HEADING)
     written, gap, later_sections = rest.partition("\n\n")
-    texts = {
-        name: textwrap.indent(textwrap.fill(text, 96), "    ")
+    entries = {
+        name: f"{name}\n{textwrap.indent(textwrap.fill(text, 96), '    ')}"
         for name, text in (_COMMON | dict(more or {})).items()
     }
-    entries = {name: f"{name}\n{text}" for name, text in texts.items()}
-    entries |= {name: entry for entry, name in re.findall(r"^(\**(\w+).*(?:\n .*)*)", written, re.M)}
-    in_order = [entries[name] for name in inspect.signature(function).parameters if name in entries]
+    for entry, names in re.findall(r"^((\S[^:\n]*).*(?:\n .*)*)", written, re.M):
+        entries |= dict.fromkeys(re.findall(r"\w+", names), entry)
+    in_order = dict.fromkeys(
+        entries[name] for name in inspect.signature(function).parameters if name in entries
+    )
     function.__doc__ = summary + _HEADING + "\n".join(in_order) + gap + later_sections
     return function

@@ -8,15 +8,13 @@ from pathlib import Path
 from typing import TypeAlias
 from uuid import uuid4
 
-Home: TypeAlias = "Workspace | str | os.PathLike[str] | None"
-
 
 @dataclass(frozen=True)
 class Workspace:
     root: Path
 
     @classmethod
-    def at(cls, home: Home = None) -> "Workspace":
+    def at(cls, home: "Home" = None) -> "Workspace":
         """The given folder, else $PAPERDESK_HOME, else the platform's user data folder."""
         if isinstance(home, Workspace):
             return home
@@ -49,6 +47,9 @@ class Workspace:
 
     def dataset_names(self) -> list[str]:
         return sorted(first.parent.parent.name for first in self.datasets.glob("*/versions/1.json"))
+
+
+Home: TypeAlias = Workspace | str | os.PathLike[str] | None
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from paperdesk.api.options import (
     check_option_names,
     with_options,
 )
+from paperdesk.api.results import status
 from paperdesk.dates import DateLike, date_range, to_date, utc_time
 from paperdesk.docstrings import documented
 from paperdesk.engine.options import OPTIONS, SET_OPTIONS, LiveOptions, SetOptions
@@ -25,7 +26,6 @@ from paperdesk.scheduler.control import request, set_from
 from paperdesk.scheduler.new_account import open_account, unaffordable
 from paperdesk.scheduler.outside.reconciliation import settle
 from paperdesk.scheduler.runner import Progress, Runner, only_runner
-from paperdesk.scheduler.status import account_status
 from paperdesk.scheduler.verify.causes import verify_account
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Home, Workspace
@@ -60,19 +60,6 @@ def create_account(
             f"{listed(dear['symbol'].tolist())}. About {dear['capital'].max():,.0f} would buy one of each.",
         )
     return Account(name, workspace)
-
-
-@documented
-def status(
-    account: AccountLike | None = None, *, now: datetime | None = None, home: Home = None
-) -> pd.DataFrame:
-    """A row a live account, by default each: its last day, next run, model age in days, and any trouble.
-
-    >>> paperdesk.status("paper")
-    """
-    workspace, name = locate(account, home)
-    with Ledger.open(workspace) as ledger:
-        return account_status(ledger, now, name)
 
 
 @documented

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from paperdesk.data.dataset import DataSet
+from paperdesk.data.importer import import_data
 from paperdesk.docstrings import Function, documented
 from paperdesk.engine.options import OPTIONS, Option
 from paperdesk.engine.settings import AccountSettings
@@ -83,8 +84,6 @@ def account_settings(
 
 
 def _stored_prices(prices: pd.DataFrame, workspace: Workspace) -> str:
-    from paperdesk.data.importer import import_data  # with the file readers, which a plain replay spares
-
     name = f"frame-{_digest(prices)}"
     if not DataSet(workspace, name).latest_number():
         import_data(prices, name=name, home=workspace)

@@ -1,7 +1,7 @@
 """The audit, the ladder and sweeps."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 from paperdesk.api.options import DataLike, Settings, StrategyLike, account_settings, with_options
 from paperdesk.data.dataset import DataSet
@@ -11,17 +11,14 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
-from paperdesk.research.sweep import Grid
+from paperdesk.reports.pages.document import Document
+from paperdesk.research.audit import Audit, run_audit
+from paperdesk.research.sweep import Grid, Sweep, run_sweep
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import run_backtest
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.trials import stored_trial
 from paperdesk.workspace import Home, Workspace
-
-if TYPE_CHECKING:
-    from paperdesk.reports.pages.document import Document
-    from paperdesk.research.audit import Audit
-    from paperdesk.research.sweep import Sweep
 
 
 @with_options(BACKTEST_OPTIONS)
@@ -34,7 +31,7 @@ def audit(
     jobs: int | None = None,
     home: Home = None,
     **options: Unpack[BacktestOptions],
-) -> "Audit":
+) -> Audit:
     """Look for look-ahead: refit with the future removed, then scrambled, and require the same decisions.
 
     >>> paperdesk.audit("reversal", "us", start="2022", cuts=1).passed
@@ -44,8 +41,6 @@ def audit(
     cuts
         How many dates to cut the data at.
     """
-    from paperdesk.research.audit import run_audit
-
     return run_audit(
         Workspace.at(home), account_settings(strategy, data, settings, options, home), cuts, jobs
     )
@@ -62,7 +57,7 @@ def ladder(
     jobs: int | None = None,
     home: Home = None,
     **options: Unpack[BacktestOptions],
-) -> "Document":
+) -> Document:
     """Walk from a paper's conventions to a tradable account. The result's table has a row a step.
 
     >>> paperdesk.ladder("reversal", "us", recent=1).tables["ladder"]
@@ -74,7 +69,7 @@ def ladder(
     out
         An HTML file to write, with the table and its chart.
     """
-    from paperdesk.research.ladder import run_ladder
+    from paperdesk.research.ladder import run_ladder  # with Plotly
 
     if options.get("slippage") is None:
         options["slippage"] = LADDER_OPTIONS["slippage"].default
@@ -99,7 +94,7 @@ def sweep(
     jobs: int | None = None,
     home: Home = None,
     **options: Unpack[BacktestOptions],
-) -> "Sweep":
+) -> Sweep:
     """Search settings and seeds. The result has the `trials`, best first, and a `verdict` on the winner.
 
     >>> paperdesk.sweep("reversal", "us", {"top": [1, 2], "cost": ["0", "5bps"]}).trials
@@ -115,8 +110,6 @@ def sweep(
     benchmark
         A symbol to beat. By default cash.
     """
-    from paperdesk.research.sweep import run_sweep
-
     base = account_settings(strategy, data, settings, options, home)
     return run_sweep(Workspace.at(home), base, grid or {}, random, seeds, benchmark, jobs)
 

@@ -1,4 +1,4 @@
-"""Reading results: PnL, fills, orders, positions, accounts and models."""
+"""Reading results: PnL, fills, orders, positions, accounts, models and status."""
 
 import datetime as dt
 from collections.abc import Iterator
@@ -16,7 +16,9 @@ from paperdesk.reports.breakdowns import breakdown
 from paperdesk.reports.comparison import compare_accounts
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.summary import summarise
+from paperdesk.scheduler.status import account_status
 from paperdesk.store.accounts import find_account
+from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.account import AccountRows, live_accounts, snapshot
 from paperdesk.store.queries.holdings import holdings
 from paperdesk.store.queries.listings import list_accounts, list_models
@@ -216,3 +218,16 @@ def models(account: AccountLike | None = None, *, home: Home = None) -> pd.DataF
     workspace, name = locate(account, home)
     with snapshot(workspace) as ledger:
         return list_models(ledger, None if name is None else find_account(ledger, name))
+
+
+@documented
+def status(
+    account: AccountLike | None = None, *, now: dt.datetime | None = None, home: Home = None
+) -> pd.DataFrame:
+    """A row a live account, by default each: its last day, next run, model age in days, and any trouble.
+
+    >>> paperdesk.status("paper")
+    """
+    workspace, name = locate(account, home)
+    with Ledger.open(workspace) as ledger:
+        return account_status(ledger, now, name)

@@ -101,9 +101,9 @@ def export_command(
     form: FormatOption = Format.table,
 ) -> None:
     """Print a data set's bars, or another of its tables."""
-    from paperdesk.data.exporter import export_data, write_file
+    from paperdesk.data.exporter import write_file
 
-    rows = export_data(name, table, symbols=symbol, version=version)
+    rows = paperdesk.export_data(name, table, symbols=symbol, version=version)
     if out:
         write_file(rows, out)
         say(f"Wrote {len(rows):,} rows to {out}.")

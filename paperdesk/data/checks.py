@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from paperdesk.arrays import Bools, Floats, Ints, stretches
 from paperdesk.data.dataset import DataSet
+from paperdesk.docstrings import documented
 from paperdesk.market.calendar import FIRST_MODERN_YEAR, period_numbers, sessions
 from paperdesk.market.corporate_actions import ENDINGS
 from paperdesk.market.market import Market
@@ -40,6 +41,7 @@ class Finding(NamedTuple):
     detail: str
 
 
+@documented
 def check_data(name: str, *, version: int | None = None, home: Home = None) -> pd.DataFrame:
     """The faults in a data set, a row each: `check, symbol, start, end, count` (in bars) and `detail`.
 
@@ -49,8 +51,6 @@ def check_data(name: str, *, version: int | None = None, home: Home = None) -> p
         The data set.
     version : int, optional
         A version other than the latest.
-    home : path, optional
-        The workspace, if not the default one.
 
     Examples
     --------

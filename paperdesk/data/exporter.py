@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from paperdesk.data.dataset import DataSet, Segment, Version
 from paperdesk.data.files.tidy import as_texts
 from paperdesk.data.stored_bars import StoredBars
+from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.symbols import ALWAYS, canonical
 from paperdesk.market.tables import SCHEMAS, TableName, current_rows
@@ -23,6 +24,7 @@ _DESCRIPTION += ["events", "members", "sectors", "macro_series", "written_at"]
 _Extents = dict[Segment, tuple[list[str], list[date]]]  # the symbols, and the first and last date
 
 
+@documented
 def export_data(
     name: str,
     table: str = "bars",
@@ -43,8 +45,6 @@ def export_data(
         Only these symbols' rows.
     version : int, optional
         A version other than the latest.
-    home : path, optional
-        The workspace, if not the default one.
 
     Examples
     --------
@@ -81,6 +81,7 @@ def write_file(rows: pd.DataFrame, path: Path) -> None:
             to_csv(rows, scratch)
 
 
+@documented
 def list_data(name: str | None = None, *, home: Home = None) -> pd.DataFrame:
     """A row for each data set, with its basis, frequency, dates and numbers of symbols and series.
 
@@ -88,8 +89,6 @@ def list_data(name: str | None = None, *, home: Home = None) -> pd.DataFrame:
     ----------
     name : str, optional
         List this data set's versions instead.
-    home : path, optional
-        The workspace, if not the default one.
 
     Examples
     --------

@@ -21,6 +21,7 @@ from paperdesk.data.files.reference_data import read_events, read_sectors, read_
 from paperdesk.data.files.sheet import ReadOptions
 from paperdesk.data.merge.bars import merge_bars
 from paperdesk.data.merge.changes import Changes, merge_macro, merge_membership, merge_rows
+from paperdesk.docstrings import documented
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import exchange
 from paperdesk.market.market import Market
@@ -31,6 +32,7 @@ Sources: TypeAlias = "Source | Sequence[Source] | None"
 _NOT_DATA = (".", "~$", "__macosx", "readme", "license", "licence")
 
 
+@documented
 def import_data(
     *prices: Sources,
     name: str,
@@ -87,8 +89,6 @@ def import_data(
         Take every column but the date for a symbol's closes, however it is spelled.
     to_daily : bool
         Combine intraday bars into one bar a day.
-    home : path, optional
-        The workspace, if not the default one.
 
     Examples
     --------

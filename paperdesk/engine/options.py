@@ -105,9 +105,8 @@ class AccountOptions:
 
 
 def _defined(name: str) -> Option:
-    option: Option
     kind, option = get_args(AccountOptions.__annotations__[name])
-    return replace(option, type=option.type or kind, default=vars(AccountOptions)[name])
+    return Option(**vars(option) | {"type": option.type or kind, "default": vars(AccountOptions)[name]})
 
 
 OPTIONS = {name: _defined(name) for name in AccountOptions.__annotations__}

@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 from paperdesk.data.dataset import DataSet
 from paperdesk.data.pull.recipe import Recipe
 from paperdesk.data.stored_bars import StoredBars
+from paperdesk.docstrings import documented
 from paperdesk.errors import InputError
 from paperdesk.market.symbols import ALWAYS, day_numbers
 from paperdesk.market.tables import BAR_FIELDS, KEYS, joined, to_arrow
@@ -92,6 +93,7 @@ def _waiting_file(dataset: DataSet) -> Path:
     return dataset.folder / "waiting.parquet"
 
 
+@documented
 def diff_data(name: str, version: int | None = None, *, home: Home = None) -> pd.DataFrame:
     """The stored values that a revision changes: `date, symbol, field, old, new, change, large`.
 
@@ -103,8 +105,6 @@ def diff_data(name: str, version: int | None = None, *, home: Home = None) -> pd
         The data set.
     version : int, optional
         Show what this version changed. The default is the waiting revision, or else the latest version.
-    home : path, optional
-        The workspace, if not the default one.
 
     Examples
     --------
@@ -122,6 +122,7 @@ def diff_data(name: str, version: int | None = None, *, home: Home = None) -> pd
     return compare(StoredBars(before), bars).changes
 
 
+@documented
 def accept_data(name: str, *, keep_stored: bool = False, home: Home = None) -> pd.DataFrame:
     """Publish the waiting revision as a new version. Returns the bars `added` and `revised`, by symbol.
 
@@ -131,8 +132,6 @@ def accept_data(name: str, *, keep_stored: bool = False, home: Home = None) -> p
         The data set.
     keep_stored : bool
         Decline the revision for good, and take only the newer bars.
-    home : path, optional
-        The workspace, if not the default one.
 
     Examples
     --------

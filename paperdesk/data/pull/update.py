@@ -19,6 +19,7 @@ from paperdesk.data.vendors import published
 from paperdesk.data.vendors.network import SourceError
 from paperdesk.data.vendors.prices import NO_BARS
 from paperdesk.dates import to_date, utc_time
+from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.calendar import exchange, last_closed_session
 from paperdesk.market.symbols import Tickers, canonical
@@ -58,6 +59,7 @@ class Pulled:
         return table.assign(last=pd.to_datetime(table["last"]), version=self.version.number)
 
 
+@documented
 def pull_data(
     name: str,
     *,
@@ -107,8 +109,6 @@ def pull_data(
         Compare all of history with the vendor's, not only the last 30 days.
     now : datetime, optional
         Pull as at this moment, which needs a time zone.
-    home : path, optional
-        The workspace, if not the default one.
 
     Examples
     --------

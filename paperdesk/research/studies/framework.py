@@ -33,6 +33,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from paperdesk.data.dataset import DataSet
 from paperdesk.dates import DateLike
+from paperdesk.docstrings import documented
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
@@ -133,6 +134,7 @@ class Run:
         return self._markets[data]
 
 
+@documented
 def study(
     name: str,
     data: str,
@@ -147,7 +149,9 @@ def study(
     jobs: int | None = None,
     home: Home = None,
 ) -> Findings:
-    """Run a paper's study and return its page: `study("takeuchi", "us", quick=True).tables["headline"]`.
+    """Run a paper's study and return its page.
+
+    >>> paperdesk.study("takeuchi", "us", quick=True).tables["headline"]
 
     Parameters
     ----------
@@ -162,8 +166,8 @@ def study(
         The first and last day traded. By default the study chooses them.
     settings
         The strategy's settings and the study's, such as `{"seeds": 3}`.
-    seed, device, jobs, home
-        As for `backtest`.
+    seed, device
+        Training's seed, by default 0, and where it runs: auto, cpu, cuda or mps.
     """
     if name not in STUDIES:
         raise unknown_name("study", name, STUDIES)
