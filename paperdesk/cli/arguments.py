@@ -1,22 +1,17 @@
 """Arguments and options that several commands take. Their completion needs no pandas, and writes nothing."""
 
-from contextlib import closing, suppress
 from typing import Annotated
 
 from typer import Argument, Context, Option
 
 import paperdesk
 from paperdesk.engine.options import OPTIONS
+from paperdesk.store import ledger
 from paperdesk.workspace import Workspace
 
 
 def account_names() -> list[str]:
-    import sqlite3
-
-    address = f"{Workspace.at().ledger.as_uri()}?mode=ro"
-    with suppress(sqlite3.Error), closing(sqlite3.connect(address, timeout=0.2, uri=True)) as ledger:
-        return [name for (name,) in ledger.execute("SELECT name FROM accounts ORDER BY name")]
-    return []
+    return ledger.account_names(Workspace.at())
 
 
 def data_names() -> list[str]:

@@ -15,7 +15,8 @@ from paperdesk.scheduler.plan import rows_between
 from paperdesk.scheduler.recovery import Recovery
 from paperdesk.store.accounts import RUNNING, AccountRecord, set_status
 from paperdesk.store.changes import refresh_status
-from paperdesk.store.live import queue_alert
+from paperdesk.store.live import failed_retraining, queue_alert, save
+from paperdesk.store.tables import LiveDay
 
 MAY_PASS = ("stale", "coverage")  # without a person, when the vendor catches up
 _RETRIED = ("coverage", "forecast", "model")
@@ -23,12 +24,14 @@ _ROUTINE = ("limit", "order_size")  # limits doing what they were set to do
 
 
 class Trouble(NamedTuple):
+    """What holds an account up."""
+
     kind: str
     message: str
 
 
 class AccountRun:
-    """A `dry` one is given a copy of the ledger, and sends nothing."""
+    """A run at a simulated broker. A `dry` one is given a copy of the ledger, and sends nothing."""
 
     def __init__(self, recovery: Recovery, dry: bool) -> None:
         self._recovery, self._ledger, self._dry = recovery, recovery.ledger, dry
@@ -40,6 +43,7 @@ class AccountRun:
         return self._recovery.account
 
     def run(self, data: Snapshot) -> Trouble | None:
+        """Book every day that is due and has its data."""
         trouble = self._book_days(data)
         if trouble and trouble.kind in MAY_PASS and data.failure:
             return trouble._replace(message=f"{trouble.message} {data.failure}")
@@ -68,7 +72,10 @@ class AccountRun:
         if ends:
             with self._ledger.transaction():
                 set_status(self._ledger, self.account, "finished", self.account.reason)
-        return Trouble("stale", stale) if stale else self._failed_retraining()
+        if stale:
+            return Trouble("stale", stale)
+        failure = failed_retraining(self._ledger, self.account)
+        return Trouble("retraining", failure) if failure else None
 
     def _book_day(self, market: Market, rows: range, may_wait: bool, caught_up: bool) -> Incident | None:
         """The first of the rows. With `may_wait`, a shut gate leaves it unbooked for the next try."""
@@ -81,17 +88,14 @@ class AccountRun:
             handler.gates.note(missing)
         self._process(handler, row)
         journal = handler.take_journal()
-        gates = [own for own in journal.incidents if own.stopped and own.kind in _RETRIED]
+        gates = [gate for gate in journal.incidents if gate.stopped and gate.kind in _RETRIED]
         if may_wait and gates:
             return gates[0]
         prices = price_checksum(market, row, not self.account.last_day, self.account.fill)
         with ledger.transaction():
             recovery.write(journal)
             recovery.account = refresh_status(ledger, recovery.account)
-            ledger.execute(
-                "INSERT INTO live_days (account_id, date, caught_up, prices) VALUES (?, ?, ?, ?)",
-                [self.account.id, str(day), caught_up, prices],
-            )
+            save(ledger, LiveDay(account_id=self.account.id, date=day, caught_up=caught_up, prices=prices))
             self._record(handler, row)
             news = self._news(journal)
             for kind, message in news.items():
@@ -114,20 +118,12 @@ class AccountRun:
     def _news(self, journal: Journal) -> dict[str, str]:
         result = journal.activity.days[-1]
         day = journal.market.date(result.row)
-        news = {own.kind: own.message for own in journal.incidents if own.kind not in _ROUTINE}
+        news = {note.kind: note.message for note in journal.incidents if note.kind not in _ROUTINE}
         if journal.liquidated:
             news["liquidated"] = f"Liquidated on {day}; {journal.liquidated}."
-        waiting = sum(len(own.orders.ids) for own in journal.activity.outcomes if own.status == "open")
+        waiting = sum(len(batch.orders.ids) for batch in journal.activity.outcomes if batch.status == "open")
         news["summary"] = (
             f"{day}: equity {result.equity:,.2f}, PnL {result.pnl:+,.2f}, {result.fills} fills, "
             f"{waiting} orders for the next session. The account is {self.account.status}."
         )
         return news
-
-    def _failed_retraining(self) -> Trouble | None:
-        message = self._ledger.value(
-            """SELECT message FROM incidents WHERE account_id = :id AND kind = 'model'
-               AND date >= (SELECT max(date) FROM decisions WHERE account_id = :id) ORDER BY date DESC""",
-            {"id": self.account.id},
-        )
-        return Trouble("retraining", message) if message else None

@@ -1,18 +1,20 @@
 """Alerts and the daily summary, through Apprise, and the heartbeat. Their addresses hold secrets."""
 
 import os
-from itertools import groupby
 
 from loguru import logger
 
 from paperdesk.errors import InputError
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.live import mark_sent, unsent_alerts
 
 ALERT_URLS, HEARTBEAT_URL = "PAPERDESK_ALERT_URLS", "PAPERDESK_HEARTBEAT_URL"
 _MOST_LINES = 20
 
 
 class Alerts:
+    """Delivers the ledger's alerts to the addresses in the environment."""
+
     def __init__(self) -> None:
         self._apprise = None
         if urls := os.environ.get(ALERT_URLS, "").split():
@@ -28,20 +30,10 @@ class Alerts:
 
     def deliver(self, ledger: Ledger) -> None:
         """One message an account. What cannot be delivered waits for the next run."""
-        waiting = ledger.execute(
-            """SELECT account_id, name, date, alerts.kind, message FROM alerts
-               JOIN accounts ON id = account_id WHERE NOT sent
-               ORDER BY account_id, date, alerts.kind = 'summary'"""
-        ).fetchall()
-        for name, own in groupby(waiting, lambda alert: alert["name"]):
-            alerts = list(own)
-            worrying = any(alert["kind"] != "summary" for alert in alerts)
-            if self._notify(name, [alert["message"] for alert in alerts], worrying):
-                with ledger.transaction():
-                    ledger.connection.executemany(
-                        "UPDATE alerts SET sent = TRUE WHERE account_id = ? AND date = ? AND kind = ?",
-                        [(alert["account_id"], alert["date"], alert["kind"]) for alert in alerts],
-                    )
+        for name, alerts in unsent_alerts(ledger).items():
+            worrying = any(alert.kind != "summary" for alert in alerts)
+            if self._notify(name, [alert.message for alert in alerts], worrying):
+                mark_sent(ledger, alerts)
             else:
                 logger.warning("{}: an alert could not be delivered, and will be sent again", name)
 
@@ -61,6 +53,7 @@ class Alerts:
 
 
 def heartbeat() -> None:
+    """Tell the monitor, if there is one, that all is well."""
     if url := os.environ.get(HEARTBEAT_URL):
         import requests
 

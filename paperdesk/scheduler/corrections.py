@@ -23,7 +23,7 @@ _Key = tuple[int, int, str]  # the row and column in the new market, and the kin
 
 
 class Corrections:
-    """`old` is the data that the last day was booked on, and ends on that day."""
+    """Books what differs between `new` and `old`, the data that the last day was booked on and ends on."""
 
     def __init__(
         self,
@@ -42,12 +42,12 @@ class Corrections:
     def book(self) -> None:
         """Call it before the open."""
         rebased = set()
-        for own, column in self._rebased():
-            self._rebase(own, column)
+        for old_column, column in self._rebased():
+            self._rebase(old_column, column)
             rebased.add(column)
         was, now = self._actions(self._old), self._actions(self._new)
         changed = [key for key in was.keys() | now.keys() if was.get(key) != now.get(key)]
-        for key in sorted(changed, key=lambda own: (own[:2], own[2] != "split", own[2])):
+        for key in sorted(changed, key=lambda key: (key[:2], key[2] != "split", key[2])):
             then, column, kind = key
             unpriced_split = kind == "split" and np.isnan(self._new.close[then : self._row, column]).all()
             if column not in rebased or kind in ENDINGS or unpriced_split:  # `_rebase` has paid for the rest
@@ -58,13 +58,13 @@ class Corrections:
         old, new = self._old, self._new
         firsts = np.searchsorted(old.listed, np.arange(len(old.securities)), "right")
         moves = new.close[self._rows[firsts], self._columns] / old.close[firsts, np.arange(len(firsts))]
-        for own in np.flatnonzero(abs(moves - 1) > (_SAME_RAW if new.raw else _SAME)).tolist():
-            if (column := self._columns[own]) >= 0:
-                yield own, column
+        for old_column in np.flatnonzero(abs(moves - 1) > (_SAME_RAW if new.raw else _SAME)).tolist():
+            if (column := self._columns[old_column]) >= 0:
+                yield old_column, column
 
-    def _rebase(self, own: int, column: int) -> None:
+    def _rebase(self, old_column: int, column: int) -> None:
         old, new = self._old, self._new
-        ratios = new.close[self._rows, column] / old.close[:, own]
+        ratios = new.close[self._rows, column] / old.close[:, old_column]
         bars = np.flatnonzero(~np.isnan(ratios))
         ratios, rows = ratios[bars], self._rows[bars]
         if abs(ratios[-1] - 1) > _SAME:
@@ -73,15 +73,15 @@ class Corrections:
         # Where the total returns part, the new version has a split or a dividend that the old one lacked.
         was, now = (
             growth[1:] / growth[:-1]
-            for growth in (old.panel("growth")[bars, own], new.panel("growth")[rows, column])
+            for growth in (old.panel("growth")[bars, old_column], new.panel("growth")[rows, column])
         )
         parted = abs(now / was - 1) > (_SAME_RAW if new.raw else _SAME)
-        parted &= rows[1:] != new.end_rows.get(column)  # an ending is corrected on its own
+        parted &= rows[1:] != new.end_rows.get(column)  # an ending is corrected separately
         owed = held = 0.0
         for eve in np.flatnonzero(parted).tolist():
             if shares := self._held(rows[eve + 1], column):
                 held = shares
-                owed += shares * old.close[bars[eve], own] * (now[eve] - was[eve])
+                owed += shares * old.close[bars[eve], old_column] * (now[eve] - was[eve])
         if owed:
             note = "a split or dividend that its re-based prices took in late"
             self._book.enter(Booking(self._row, column, "adjustment", 0.0, float(owed), held, note))
@@ -91,9 +91,9 @@ class Corrections:
         new = market is self._new
         return {
             (row if new else int(self._rows[row]), column, action.kind): (action.value, action.ratio)
-            for row, own in market.actions.items()
+            for row, actions in market.actions.items()
             if not new or row < self._row
-            for action in own
+            for action in actions
             if (column := action.column if new else self._columns[action.column]) >= 0
         }
 
@@ -130,10 +130,10 @@ class Corrections:
 
     def _splits(self, column: int, first: int, stop: int) -> float:
         actions = (action for row in range(first, stop) for action in self._new.actions.get(row, ()))
-        return prod(own.value for own in actions if (own.kind, own.column) == ("split", column))
+        return prod(action.value for action in actions if (action.kind, action.column) == ("split", column))
 
     def _action(self, key: _Key) -> Action:
-        return next(own for own in self._new.actions[key[0]] if (own.column, own.kind) == key[1:])
+        return next(action for action in self._new.actions[key[0]] if (action.column, action.kind) == key[1:])
 
     def _held(self, row: int, column: int) -> float:
         return self._held_before(self._new.date(row)).get(self._new.securities[column], 0.0)

@@ -1,4 +1,4 @@
-"""The data of one run. Each data set is pulled once, for all the accounts that use it."""
+"""The data that accounts run on: pulling it, whether it is up to date, and how its versions differ."""
 
 import zlib
 from collections.abc import Callable, Iterable
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paperdesk.data.dataset import DataSet, Version
+from paperdesk.data.stored_bars import StoredBars
 from paperdesk.engine.records import Incident
 from paperdesk.errors import listed
 from paperdesk.market.calendar import last_closed_session, sessions
@@ -16,12 +17,18 @@ from paperdesk.market.market import Market
 from paperdesk.market.tables import SCHEMAS, About, TableName
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.queries.listings import held_symbols
 from paperdesk.workspace import Workspace
 
+Markets = Callable[[str, int, date], Market]  # by data set, version and last day
 _MONTHLY_LAG = timedelta(days=10)
+# The column that hides a row from earlier days. A new row of any other table may bear on them.
+_KNOWN_FROM = {"bars": "date", "macro": "known"}
 
 
 class Snapshot(NamedTuple):
+    """A data set as one run sees it."""
+
     version: Version
     fetched_at: datetime
     until: date  # nothing later is seen
@@ -30,6 +37,8 @@ class Snapshot(NamedTuple):
 
 
 class DataFeed:
+    """The data of one run. Each data set is pulled once, for all the accounts that use it."""
+
     def __init__(
         self, ledger: Ledger, workspace: Workspace, clock: Callable[[], datetime], as_of: date | None
     ) -> None:
@@ -47,11 +56,11 @@ class DataFeed:
         version, failure = dataset.version(), None
         if self._as_of and self._as_of < now.date() - timedelta(1):  # over everywhere, by any calendar
             return Snapshot(version, now, self._as_of, self._as_of, None)
-        from paperdesk.data.pull.update import finished_session, refresh
+        from paperdesk.data.pull.update import finished_session, refresh  # loads the vendors' libraries
 
         if not self._as_of and "pull" in version.notes:
             try:
-                pulled = refresh(dataset, now, self._held_symbols(dataset.name))
+                pulled = refresh(dataset, now, held_symbols(self._ledger, dataset.name))
                 version = pulled.version
                 if why := next(iter(pulled.failed.items()), None):
                     failure = f"The pull failed for {listed(list(pulled.failed))} ({': '.join(why)})."
@@ -60,14 +69,6 @@ class DataFeed:
         calendar, as_of = version.about.calendar, self._as_of or date.max
         until, due = last_closed_session(calendar, now), finished_session(calendar, now)
         return Snapshot(version, now, min(until, as_of), min(due, as_of), failure)
-
-    def _held_symbols(self, name: str) -> list[str]:
-        rows = self._ledger.execute(
-            """SELECT DISTINCT symbol FROM accounts CROSS JOIN positions
-               ON account_id = id AND date = last_day WHERE kind = 'live' AND data = ?""",
-            [name],
-        )
-        return [symbol for (symbol,) in rows]
 
 
 class HeldBack(NamedTuple):
@@ -87,8 +88,7 @@ def held_back(workspace: Workspace, version: Version) -> HeldBack | None:
     """The bars that a large revision, not yet accepted, holds back."""
     if "pull" not in version.notes:
         return None
-    from paperdesk.data.pull.revisions import waiting_bars
-    from paperdesk.data.stored_bars import StoredBars
+    from paperdesk.data.pull.revisions import waiting_bars  # loads the vendors' libraries
 
     dataset = DataSet(workspace, version.name)
     if (waiting := waiting_bars(dataset)).empty:
@@ -103,13 +103,8 @@ def held_back(workspace: Workspace, version: Version) -> HeldBack | None:
     return HeldBack((newer.min() if len(newer) else stored.max()).date(), message)
 
 
-Markets = Callable[[str, int, date], Market]  # by data set, version and last day
-# The column that hides a row from earlier days. A new row of any other table may bear on them.
-_KNOWN_FROM = {"bars": "date", "macro": "known"}
-
-
 def recent_markets(workspace: Workspace) -> Markets:
-    """Keeps two, since today's market may be compared with yesterday's."""
+    """Loads markets and keeps the last two, since today's market may be compared with yesterday's."""
 
     @lru_cache(maxsize=2)
     def market(name: str, version: int, until: date) -> Market:

@@ -1,13 +1,13 @@
 """Any failure as one line, for a log, an alert or `status`."""
 
-import sqlite3
 from traceback import format_exception
 
 from paperdesk.errors import PaperdeskError
+from paperdesk.store.ledger import WriteError
 
 
 def log_error(subject: str, error: Exception) -> str:
-    """Loguru is not given the error itself: its default sink prints variables, which can hold keys."""
+    """Log the line and return it. Loguru never gets the error: it prints variables, which can hold keys."""
     from loguru import logger
 
     line = describe_error(error)
@@ -18,9 +18,10 @@ def log_error(subject: str, error: Exception) -> str:
 
 
 def describe_error(error: Exception) -> str:
+    """One line that says what went wrong."""
     if isinstance(error, PaperdeskError):
         return str(error)
-    if isinstance(error, sqlite3.OperationalError):
+    if isinstance(error, WriteError):
         return (
             f"The ledger could not be written: {error}. Check the disk's free space; no booked day is lost."
         )

@@ -12,6 +12,9 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.market.market import Market
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.signals.model import Model, SavedModel
+from paperdesk.signals.storage import UnusableModelError, describe, joint_checksum, verified
+from paperdesk.signals.walk_forward import WalkForward
+from paperdesk.signals.workers import LostWorkerError, outcomes, worker_count
 from paperdesk.strategies.registry import configure, strategy_class
 from paperdesk.workspace import Workspace
 
@@ -33,8 +36,6 @@ class Forecasting:
         jobs: int | None = 1,
         apart: bool = False,
     ) -> None:
-        from paperdesk.signals.walk_forward import WalkForward
-
         self._settings, self._workspace = settings, workspace
         self._market = market
         self._model = model
@@ -48,14 +49,13 @@ class Forecasting:
         )
 
     def prepare(self, rows: Sequence[int]) -> None:
-        from paperdesk.signals.workers import LostWorkerError
-
+        """Train the models of those days and forecast them, ahead of the decisions."""
         rows = [row for row in rows if not self._recorded or self._cutoff(row) != self._recorded.cutoff]
-        folds = [(cutoff, list(own)) for cutoff, own in groupby(rows, self._cutoff)]
+        folds = [(cutoff, list(fold_rows)) for cutoff, fold_rows in groupby(rows, self._cutoff)]
         self._prepared.update(cutoff for cutoff, _ in folds)
         try:
             if self._apart:
-                self._prepare_apart([own for _, own in folds])
+                self._prepare_apart([fold_rows for _, fold_rows in folds])
             else:
                 self._walk.prepare(rows)
         except OSError:
@@ -66,12 +66,13 @@ class Forecasting:
             if len(folds) == 1:
                 self._failures[folds[0][0]] = error
                 return
-            for _, own in folds:  # to find which failed
-                self.prepare(own)
+            for _, fold_rows in folds:  # to find which failed
+                self.prepare(fold_rows)
                 if folds[0][0] in self._failures and not self._recorded:
                     raise self._failures[folds[0][0]] from None
 
     def forecast(self, row: int) -> tuple[SavedModel, Floats]:
+        """The model in force on that day, and its forecast."""
         cutoff = self._cutoff(row)
         if self._in_force is None and self._recorded:
             self._in_force = self.adopt(self._recorded) if cutoff == self._recorded.cutoff else None
@@ -86,8 +87,6 @@ class Forecasting:
 
     def adopt(self, recorded: RecordedModel) -> SavedModel:
         """The saved model, if its weights are still those that the account decided with."""
-        from paperdesk.signals.storage import UnusableModelError, describe, joint_checksum, verified
-
         workspace = self._workspace
         saved = verified(workspace, recorded.hash)
         checksum = joint_checksum([describe(workspace, member) for member in saved.members])
@@ -103,8 +102,6 @@ class Forecasting:
 
     def _prepare_apart(self, folds: Sequence[list[int]]) -> None:
         """Each worker takes a share of a fold's members, so that it builds that fold's rows once."""
-        from paperdesk.signals.workers import outcomes, worker_count
-
         seeds, jobs = self._walk.seeds, self._walk.jobs
         shares = min(len(seeds), worker_count(jobs))
         work = [(rows, seeds[share::shares]) for rows in folds for share in range(shares)]

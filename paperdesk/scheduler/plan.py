@@ -13,6 +13,7 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.scheduler.forecasting import Forecasting
+from paperdesk.signals.identity import code_identity, digest
 from paperdesk.source import absolute_reference
 from paperdesk.strategies.base import Strategy
 from paperdesk.strategies.calling import code_version
@@ -22,6 +23,8 @@ from paperdesk.workspace import Workspace
 
 @dataclass(frozen=True)
 class Plan:
+    """All that it takes to process an account's days."""
+
     settings: AccountSettings
     strategy: Strategy
     market: Market
@@ -61,8 +64,6 @@ class Plan:
 
     def identity(self) -> str:
         """A hash of all that decides the result: settings, data, code and input files."""
-        from paperdesk.signals.identity import code_identity, digest
-
         return digest(
             self.settings.model_dump(mode="json", exclude={"device"}),
             self.market.source.fingerprint,
@@ -99,6 +100,7 @@ class Plan:
 
 
 def rows_between(market: Market, settings: AccountSettings, after: date | None) -> range:
+    """The market's rows after that day, or from the account's start, up to the account's end."""
     start, end = settings.start, settings.end
     if after is None and start and start > date.min:
         after = start - timedelta(1)

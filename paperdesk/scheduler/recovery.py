@@ -18,7 +18,7 @@ from paperdesk.scheduler.data_feed import Markets, only_adds_after
 from paperdesk.scheduler.plan import Plan
 from paperdesk.store.accounts import AccountRecord, account_by_id
 from paperdesk.store.changes import changes_of, mark_applied
-from paperdesk.store.checkpoints import held_before, load_checkpoint
+from paperdesk.store.checkpoints import held_before, last_data_version, load_checkpoint
 from paperdesk.store.journal import write_journal
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
@@ -53,14 +53,16 @@ class Recovery:
         return self.handler
 
     def flush(self) -> None:
+        """Commit the days that are processed and not yet written."""
         if self.handler and self.handler.keeper.book.activity.days:
             with self.ledger.transaction():
                 self.write(self.handler.take_journal())
 
     def write(self, journal: Journal) -> None:
-        """Call it inside a transaction."""
+        """Write the days, and the changes that they took in. Call it inside a transaction."""
         write_journal(self.ledger, self.account, journal)
-        mark_applied(self.ledger, self.account, self._taken)
+        for change_id, day in self._taken.items():
+            mark_applied(self.ledger, self.account, change_id, day)
         self.account, self._taken = account_by_id(self.ledger, self.account.id), {}
 
     def _restart(self, market: Market, row: int, due: list[Change]) -> DayHandler:
@@ -102,9 +104,7 @@ class Recovery:
         self, handler: DayHandler, checkpoint: Checkpoint, row: int, last_day: date
     ) -> None:
         ledger, account, market, book = self.ledger, self.account, handler.market, handler.keeper.book
-        booked_on = ledger.value(
-            "SELECT data_version FROM days WHERE account_id = ? AND date = ?", [account.id, str(last_day)]
-        )
+        booked_on = last_data_version(ledger, account)
         if booked_on == handler.versions.data:
             return
         earlier = len(book.activity.bookings)
@@ -120,7 +120,7 @@ class Recovery:
             old = self.markets(account.data, booked_on, last_day)
             Corrections(handler.keeper, old, market, row, partial(held_before, ledger, account)).book()
         if late := book.activity.bookings[earlier:]:
-            names = sorted({f"{market.tickers(row)[own.column]} ({own.kind})" for own in late})
+            names = sorted({f"{market.tickers(row)[entry.column]} ({entry.kind})" for entry in late})
             handler.gates.note(Incident(row, "late", f"Booked today, for earlier days: {listed(names)}."))
 
 

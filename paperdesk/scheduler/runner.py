@@ -1,4 +1,4 @@
-"""The runner: it visits every live account with whatever is due, and notes how each was left."""
+"""The runner: it brings the live accounts up to date, records their health and plans their next runs."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -24,8 +24,11 @@ from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.recovery import Recovery
 from paperdesk.store.accounts import AccountRecord, account_by_id
 from paperdesk.store.backups import scratch_ledger
+from paperdesk.store.changes import count_changes
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.live import Health, all_is_well, last_change, planned_run, queue_alert, record_health
+from paperdesk.store.live import all_is_well, current_health, queue_alert, save
+from paperdesk.store.queries.account import AccountRows, last_day_trades
+from paperdesk.store.tables import Health
 from paperdesk.workspace import Workspace
 
 _AFTER_CLOSE = timedelta(minutes=30)  # vendors need a while to settle a day's bar
@@ -36,6 +39,8 @@ _BROKER_RETRY = timedelta(minutes=5)
 
 @dataclass(frozen=True)
 class Progress:
+    """What a run did for one account."""
+
     account: str
     days: int
     last_day: date | None
@@ -68,23 +73,27 @@ class Runner:
         self._alerts = Alerts()
 
     def planned_runs(self) -> dict[str, datetime]:
-        """When each account is next due."""
+        """When each account is next due: now, if it has never run or its data or settings have changed."""
         with Ledger.open(self.workspace) as ledger:
-            return {
-                own.name: planned_run(ledger, own, self._latest_version(own)) or self.clock()
-                for own in live_accounts(ledger)
-            }
+            accounts, checked, now = live_accounts(ledger), current_health(ledger), self.clock()
+        planned = {account.name: now for account in accounts}
+        for account in accounts:
+            health = checked.get(account.id)
+            if health and health.next_run and health.data_version == self._latest_version(account):
+                planned[account.name] = health.next_run
+        return planned
 
     def run(self, names: list[str] | None = None) -> list[Progress]:
         """Bring the accounts, or all, up to date. One's failure stops no other."""
         with Ledger.open(self.workspace) as ledger:
             feed = DataFeed(ledger, self.workspace, self.clock, self._as_of)
-            results = [self._serve(ledger, own, feed) for own in self._chosen(ledger, names)]
+            results = [self._run_account(ledger, account, feed) for account in self._chosen(ledger, names)]
             try:
                 self._alerts.deliver(ledger)
             except Exception as error:
                 log_error("Alerts", error)
-            if results and not any(own.error or own.trouble for own in results) and all_is_well(ledger):
+            troubled = any(result.error or result.trouble for result in results)
+            if results and not troubled and all_is_well(ledger):
                 heartbeat()
         return results
 
@@ -107,16 +116,13 @@ class Runner:
             run = self._run(scratch, account_by_id(scratch, account.id), feed, dry=True)
             if trouble := run.run(feed.data(account.data)):
                 logger.warning("{}: {}", account.name, trouble.message)
-            orders = scratch.execute(
-                """SELECT name AS account, date, symbol, quantity FROM orders JOIN accounts ON date = last_day
-                   WHERE orders.kind = 'trade' ORDER BY orders.id"""
-            )
-            return [dict(order) for order in orders]
+            orders = last_day_trades(AccountRows(scratch, run.account))
+            return [{"account": account.name, **order} for order in orders]
 
     def _chosen(self, ledger: Ledger, names: list[str] | None) -> list[AccountRecord]:
         for name in names or ():
             self._check_clock(find_live(ledger, name))
-        return [own for own in live_accounts(ledger) if names is None or own.name in names]
+        return [account for account in live_accounts(ledger) if names is None or account.name in names]
 
     def _check_clock(self, account: AccountRecord) -> None:
         if self._as_of and is_outside(account.broker):
@@ -128,8 +134,8 @@ class Runner:
         recovery = Recovery(ledger, self.workspace, account, feed.markets, self._make_handler)
         return (OutsideAccountRun if is_outside(account.broker) else AccountRun)(recovery, dry)
 
-    def _serve(self, ledger: Ledger, account: AccountRecord, feed: DataFeed) -> Progress:
-        run, changes = self._run(ledger, account, feed), last_change(ledger, account)
+    def _run_account(self, ledger: Ledger, account: AccountRecord, feed: DataFeed) -> Progress:
+        run, changes = self._run(ledger, account, feed), count_changes(ledger, account)
         data = trouble = error = None
         try:
             self._check_clock(account)
@@ -144,8 +150,8 @@ class Runner:
         except Exception as failure:
             error = error or describe_error(failure)
             logger.error("{}: its status was not recorded. {}", account.name, describe_error(failure))
-        said = trouble.message if trouble else account.reason if account.status != "active" else None
-        return Progress(account.name, run.days, account.last_day, account.status, error, said)
+        notice = trouble.message if trouble else account.reason if account.status != "active" else None
+        return Progress(account.name, run.days, account.last_day, account.status, error, notice)
 
     def _record(
         self, ledger: Ledger, run: AccountRun, data: Snapshot | None, changes: int, trouble: Trouble | None
@@ -156,9 +162,17 @@ class Runner:
             is_new = queue_alert(ledger, account, day, *news)
             if is_new and news.kind != "error":  # which is logged already
                 logger.warning("{}: {}", account.name, news.message)
-        version = data.version.number if data else self._latest_version(account)
-        problem = (trouble.message, urgent_at) if trouble else (None, None)
-        record_health(ledger, account, Health(now, self._as_of, version, changes, next_run, *problem))
+        health = Health(
+            account_id=account.id,
+            checked_at=now,
+            as_of=self._as_of,
+            data_version=data.version.number if data else self._latest_version(account),
+            last_change=changes,
+            next_run=next_run,
+            trouble=trouble.message if trouble else None,
+            urgent_at=urgent_at if trouble else None,
+        )
+        save(ledger, health)
 
     def _latest_version(self, account: AccountRecord) -> int:
         return DataSet(self.workspace, account.data).latest_number()
@@ -170,31 +184,31 @@ def _plan(
     """The day of this run, the time of the account's next, and from when any trouble needs a person."""
     calendar, kind = data.version.about.calendar if data else "XNYS", trouble and trouble.kind
     # From when the data was fetched: a close may have passed during a long training.
-    last_run, coming_run = runs_around(calendar, data.fetched_at if data else now)
+    last_run, coming_run = _runs_around(calendar, data.fetched_at if data else now)
     times = [coming_run]
     if run.come_back:
         times.append(max(run.come_back, now + timedelta(minutes=1)))
     if trouble and kind != "retraining":  # which is tried again with the next decision
-        times.append(next_retry(last_run, now))
+        times.append(_next_retry(last_run, now))
     if kind == "error" and is_outside(run.account.broker):
         times.append(now + _BROKER_RETRY)
-    patient_until = patience_ends(calendar, last_run, run.account.last_day) if kind in MAY_PASS else None
+    patient_until = _patience_ends(calendar, last_run, run.account.last_day) if kind in MAY_PASS else None
     return last_run.date(), min(times), patient_until or now
 
 
-def runs_around(calendar: str, now: datetime) -> tuple[datetime, datetime]:
+def _runs_around(calendar: str, now: datetime) -> tuple[datetime, datetime]:
     """The latest run after a close, and the next."""
     ready = closes_around(calendar, now) + _AFTER_CLOSE
     after = ready.searchsorted(now, "right")
     return ready.iloc[after - 1].to_pydatetime(), ready.iloc[after].to_pydatetime()
 
 
-def next_retry(last_run: datetime, now: datetime) -> datetime:
+def _next_retry(last_run: datetime, now: datetime) -> datetime:
     """Quickly after a close, then less often."""
     return now + min(max(now - last_run, _FIRST_RETRY), _LAST_RETRY)
 
 
-def patience_ends(calendar: str, last_run: datetime, last_day: date | None) -> datetime | None:
+def _patience_ends(calendar: str, last_run: datetime, last_day: date | None) -> datetime | None:
     """Until when late bars may still come by themselves: only if they are the newest session's alone."""
     session_before = last_closed_session(calendar, last_run - 2 * _AFTER_CLOSE)
     return last_run + _PATIENCE if last_day == session_before else None

@@ -1,7 +1,6 @@
 """How each live account stands. It only reads the ledger."""
 
 from datetime import UTC, date, datetime, timedelta
-from sqlite3 import Row
 from typing import Any
 
 import pandas as pd
@@ -9,6 +8,7 @@ import pandas as pd
 from paperdesk.dates import utc_time
 from paperdesk.store.accounts import RUNNING, find_account
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.queries.listings import list_health
 
 COLUMNS = ["account", "status", "last_day", "equity", "next_run", "model_age", "needs_person", "trouble"]
 _OVERDUE = timedelta(hours=12)  # leaves room for cron at any time of the evening
@@ -18,21 +18,11 @@ def account_status(ledger: Ledger, now: datetime | None = None, only: str | None
     """One row a live account. `model_age` is in days, from the model's cutoff to the account's last day."""
     if only is not None:
         find_account(ledger, only)
-    rows = ledger.execute(
-        """SELECT name, status, reason, last_day, created_at, coalesce(equity, accounts.cash) AS equity,
-                  health.*,
-                  (SELECT cutoff FROM decisions LEFT JOIN models ON hash = model_hash
-                   WHERE decisions.account_id = id ORDER BY date DESC LIMIT 1) AS cutoff
-           FROM accounts LEFT JOIN health ON health.account_id = id
-           LEFT JOIN days ON days.account_id = id AND date = last_day
-           WHERE kind = 'live' AND name = coalesce(?, name) ORDER BY id""",
-        [only],
-    )
-    table = pd.DataFrame([_standing(row, utc_time(now)) for row in rows], columns=COLUMNS)
+    table = pd.DataFrame([_summary(row, utc_time(now)) for row in list_health(ledger, only)], columns=COLUMNS)
     return table.astype({"last_day": "M8[us]", "equity": float, "model_age": "Int64", "needs_person": bool})
 
 
-def _standing(row: Row, now: datetime) -> dict[str, Any]:
+def _summary(row: dict[str, Any], now: datetime) -> dict[str, Any]:
     running, troubles = row["status"] in RUNNING, []
     urgent = row["status"] in ("halted", "liquidated")
     if urgent:

@@ -1,15 +1,15 @@
-"""Accounts in the ledger."""
+"""Finding, adding, renaming and deleting accounts. Every backtest needs this, so it is plain SQL."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
-from sqlite3 import Row
 from typing import Any, Literal
 
 from paperdesk.dates import timestamp
 from paperdesk.engine.records import AccountState
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
+from paperdesk.store.bulk import insert
 from paperdesk.store.ledger import Ledger
 
 Kind = Literal["backtest", "live"]
@@ -19,6 +19,8 @@ _LONGEST_NAME = 100
 
 @dataclass(frozen=True)
 class AccountRecord:
+    """A row of `accounts`, as it was when it was read."""
+
     id: int
     name: str
     kind: Kind
@@ -34,40 +36,40 @@ class AccountRecord:
     cash: float
     settings: dict[str, Any]
     created_at: str
-    standing: str | None = None  # JSON
+    state_json: str | None = None
 
     @property
     def state(self) -> AccountState:
         """As the last booked day left it."""
-        return AccountState(**json.loads(self.standing or "{}"))
+        return AccountState(**json.loads(self.state_json or "{}"))
 
-    @classmethod
-    def from_row(cls, row: Row) -> "AccountRecord":
-        parsed = {
-            "start": date.fromisoformat(row["start"]),
-            "last_day": row["last_day"] and date.fromisoformat(row["last_day"]),
-            "settings": json.loads(row["settings"]),
-        }
-        return cls(**(dict(row) | parsed))
+
+def _accounts(ledger: Ledger, condition: str, *parameters: object) -> list[AccountRecord]:
+    accounts = []
+    for row in map(dict, ledger.execute(f"SELECT * FROM accounts WHERE {condition} ORDER BY id", parameters)):
+        row |= {name: row[name] and date.fromisoformat(row[name]) for name in ("start", "last_day")}
+        row |= {"settings": json.loads(row["settings"]), "state_json": row.pop("standing")}
+        accounts.append(AccountRecord(**row))
+    return accounts
+
+
+def all_accounts(ledger: Ledger) -> list[AccountRecord]:
+    """Backtests and live accounts, oldest first."""
+    return _accounts(ledger, "true")
 
 
 def find_account(ledger: Ledger, name: str) -> AccountRecord:
-    row = ledger.execute("SELECT * FROM accounts WHERE name = ?", [name]).fetchone()
-    if row is None:
+    """The account of that name. An unknown name is refused, with the nearest ones."""
+    if not (found := _accounts(ledger, "name = ?", name)):
         raise unknown_name("account", name, [account.name for account in all_accounts(ledger)])
-    return AccountRecord.from_row(row)
+    return found[0]
 
 
 def account_by_id(ledger: Ledger, account_id: int) -> AccountRecord:
     """For work under way, during which the account may be renamed."""
-    row = ledger.execute("SELECT * FROM accounts WHERE id = ?", [account_id]).fetchone()
-    if row is None:
+    if not (found := _accounts(ledger, "id = ?", account_id)):
         raise PaperdeskError("The account was deleted while it ran.")
-    return AccountRecord.from_row(row)
-
-
-def all_accounts(ledger: Ledger) -> list[AccountRecord]:
-    return [AccountRecord.from_row(row) for row in ledger.execute("SELECT * FROM accounts ORDER BY id")]
+    return found[0]
 
 
 def check_name(ledger: Ledger, name: str, replace: bool = False) -> None:
@@ -86,27 +88,17 @@ def check_name(ledger: Ledger, name: str, replace: bool = False) -> None:
 def add_account(
     ledger: Ledger, name: str, kind: Kind, frequency: str, settings: Mapping[str, Any], replace: bool = False
 ) -> AccountRecord:
-    """Call it inside a transaction. `settings` is JSON."""
+    """Add an account without days. Call it inside a transaction, with settings that JSON can hold."""
     check_name(ledger, name, replace)
     delete_account(ledger, name)
-    ledger.execute(
-        """INSERT INTO accounts
-           (name, kind, status, strategy, data, broker, fill, frequency, start, cash, settings, created_at)
-           VALUES (:name, :kind, 'active', :strategy, :data, :broker, :fill, :frequency, :start,
-                   :cash, :json, :now)""",
-        {
-            **settings,
-            "name": name,
-            "kind": kind,
-            "frequency": frequency,
-            "json": json.dumps(settings),
-            "now": timestamp(),
-        },
-    )
+    row = {key: settings[key] for key in ("strategy", "data", "broker", "fill", "start", "cash")}
+    row |= {"name": name, "kind": kind, "status": "active", "frequency": frequency}
+    insert(ledger, "accounts", row | {"settings": json.dumps(settings), "created_at": timestamp()})
     return find_account(ledger, name)
 
 
 def rename_account(ledger: Ledger, name: str, new_name: str) -> None:
+    """Give the account a name that no other has."""
     account = find_account(ledger, name)
     if ledger.value("SELECT 1 FROM accounts WHERE name = ?", [new_name]):
         raise InputError(f"There is already an account named {new_name!r}. Choose another name.")
@@ -115,6 +107,7 @@ def rename_account(ledger: Ledger, name: str, new_name: str) -> None:
 
 
 def set_status(ledger: Ledger, account: AccountRecord, status: str, reason: str | None = None) -> None:
+    """Record the account's status, and why it has it."""
     ledger.execute("UPDATE accounts SET status = ?, reason = ? WHERE id = ?", [status, reason, account.id])
 
 
@@ -122,11 +115,11 @@ def delete_account(ledger: Ledger, name: str) -> None:
     """A table at a time, which is quicker than a cascade and works in a bulk transaction too."""
     if (account_id := ledger.value("SELECT id FROM accounts WHERE name = ?", [name])) is None:
         return
-    owned = ledger.execute(
-        """SELECT DISTINCT own.name FROM sqlite_master own, pragma_foreign_key_list(own.name) link
+    tables = ledger.execute(
+        """SELECT DISTINCT child.name FROM sqlite_master child, pragma_foreign_key_list(child.name) link
            WHERE link."from" = 'account_id' AND link.on_delete = 'CASCADE'
            ORDER BY link."table" = 'accounts'"""
     )
-    for (table,) in owned.fetchall():
+    for (table,) in tables.fetchall():
         ledger.execute(f'DELETE FROM "{table}" WHERE account_id = ?', [account_id])
     ledger.execute("DELETE FROM accounts WHERE id = ?", [account_id])

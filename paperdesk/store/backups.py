@@ -18,7 +18,7 @@ _NEVER_READ_BACK = ("fills", "targets")
 
 
 def back_up(workspace: Workspace, out: Path | None = None) -> Path:
-    """The ledger goes first: all that it names was whole on disk before it did, and never changes."""
+    """Copy the workspace. The ledger goes first: every file that it names is already whole, and stays so."""
     if not (workspace.ledger.exists() or workspace.datasets.exists()):
         raise InputError(f"There is no workspace at {workspace.root}. Set PAPERDESK_HOME to one.")
     out = out or workspace.root / "backups" / f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%f}"
@@ -36,12 +36,12 @@ def back_up(workspace: Workspace, out: Path | None = None) -> Path:
         # A description is written after what it describes, so none is listed whose files could be missed.
         described = [*workspace.datasets.glob("*/versions/*.json"), *workspace.models.glob("*/model.json")]
         ignore = shutil.ignore_patterns(".*", "versions", "model.json")
-        for own in [*(own for folder in folders for own in folder.glob("[!.]*")), *described]:
-            (target := copy / own.relative_to(workspace.root)).parent.mkdir(exist_ok=True)
-            if own.is_dir():
-                shutil.copytree(own, target, ignore=ignore)
+        for source in [*(path for folder in folders for path in folder.glob("[!.]*")), *described]:
+            (target := copy / source.relative_to(workspace.root)).parent.mkdir(exist_ok=True)
+            if source.is_dir():
+                shutil.copytree(source, target, ignore=ignore)
             else:
-                shutil.copy2(own, target)
+                shutil.copy2(source, target)
         copy.replace(out)
     return out
 
@@ -62,7 +62,7 @@ def scratch_ledger(workspace: Workspace, account: AccountRecord | None = None) -
                 connection.execute(sql)
                 key = "id" if name == "accounts" else "account_id" if "account_id" in sql else None
                 if account and kind == "table" and (key or name == "models") and name not in _NEVER_READ_BACK:
-                    own = f"WHERE {key} = {account.id}" if key else ""
-                    connection.execute(f'INSERT INTO main."{name}" SELECT * FROM real."{name}" {own}')
+                    where = f"WHERE {key} = {account.id}" if key else ""
+                    connection.execute(f'INSERT INTO main."{name}" SELECT * FROM real."{name}" {where}')
         connection.execute("DETACH real")
         yield scratch

@@ -1,4 +1,4 @@
-"""Writing columns of values as rows."""
+"""Columns into rows and back, in bulk. A backtest writes hundreds of thousands, so this is plain SQL."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -18,11 +18,10 @@ def insert(ledger: Ledger, table: str, columns: Mapping[str, Any], on_conflict: 
 
     Call it inside a transaction. Passing values is half the cost, so an array that columns share goes once.
     """
-    arrays = {id(own): own for own in columns.values() if isinstance(own, np.ndarray)}
-    same = [own for own in columns.values() if id(own) not in arrays]
-    picks = [
-        f"column{list(arrays).index(id(own)) + 1}" if id(own) in arrays else "?" for own in columns.values()
-    ]
+    arrays = {id(value): value for value in columns.values() if isinstance(value, np.ndarray)}
+    same = [value for value in columns.values() if id(value) not in arrays]
+    sources = {key: f"column{number}" for number, key in enumerate(arrays, 1)}
+    picks = [sources.get(id(value), "?") for value in columns.values()]
     # FAIL spares a copy of each page that a statement changes: the transaction undoes it all anyway.
     head = f"INSERT OR FAIL INTO {table} ({', '.join(columns)}) SELECT {', '.join(picks)}"
     if not arrays:

@@ -12,7 +12,10 @@ from paperdesk.store.ledger import Ledger
 
 
 def changes_of(ledger: Ledger, account: AccountRecord) -> list[Change]:
-    """In the order in which they took effect, or will."""
+    """The account's changes as the engine takes them, in the order in which they took effect, or will.
+
+    This is plain SQL because reports read it, and they must start without SQLModel.
+    """
     rows = ledger.execute(
         """SELECT id, kind, details, date, applied_on FROM changes WHERE account_id = ?
            ORDER BY applied_on IS NULL, applied_on, id""",
@@ -24,6 +27,11 @@ def changes_of(ledger: Ledger, account: AccountRecord) -> list[Change]:
     ]
 
 
+def count_changes(ledger: Ledger, account: AccountRecord) -> int:
+    """How many changes have been asked of the account, which is also the latest one's id."""
+    return len(changes_of(ledger, account))
+
+
 def add_change(
     ledger: Ledger,
     account: AccountRecord,
@@ -31,38 +39,29 @@ def add_change(
     details: Mapping[str, Any],
     day: date | None = None,
 ) -> None:
-    """Call it inside a transaction. The account's status shows it at once."""
-    ledger.execute(
-        "INSERT INTO changes SELECT :id, count(*) + 1, :kind, :details, :day, NULL, :now FROM changes "
-        "WHERE account_id = :id",
-        {
-            "id": account.id,
-            "kind": kind,
-            "details": json.dumps(details),
-            "day": day and str(day),
-            "now": timestamp(),
-        },
-    )
+    """Record a request, which the account's status shows at once. Call it inside a transaction."""
+    from paperdesk.store import tables  # loads SQLModel
+
+    number = count_changes(ledger, account) + 1
+    request = {"kind": kind, "details": dict(details), "date": day, "created_at": timestamp()}
+    with ledger.session() as session:
+        session.add(tables.Change.model_validate(request, update={"account_id": account.id, "id": number}))
     refresh_status(ledger, account)
 
 
-def mark_applied(ledger: Ledger, account: AccountRecord, days: Mapping[int, date]) -> None:
-    """By each change's id, the day that took it in."""
-    ledger.connection.executemany(
-        "UPDATE changes SET applied_on = ? WHERE account_id = ? AND id = ?",
-        [(str(day), account.id, change) for change, day in days.items()],
-    )
+def mark_applied(ledger: Ledger, account: AccountRecord, change_id: int, day: date) -> None:
+    """Record the day that took the change in."""
+    from paperdesk.store import tables  # loads SQLModel
+
+    with ledger.session() as session:
+        session.get_one(tables.Change, (account.id, change_id)).applied_on = day
 
 
 def is_invested(ledger: Ledger, account: AccountRecord) -> bool:
     """Whether it has positions or open orders."""
-    return bool(
-        ledger.value(
-            """SELECT EXISTS (SELECT 1 FROM positions WHERE account_id = :id AND date = :day)
-               OR EXISTS (SELECT 1 FROM orders WHERE account_id = :id AND closed_on IS NULL)""",
-            {"id": account.id, "day": str(account.last_day)},
-        )
-    )
+    sql = """SELECT EXISTS (SELECT 1 FROM positions WHERE account_id = :id AND date = :day)
+             OR EXISTS (SELECT 1 FROM orders WHERE account_id = :id AND closed_on IS NULL)"""
+    return bool(ledger.value(sql, {"id": account.id, "day": str(account.last_day)}))
 
 
 def refresh_status(ledger: Ledger, account: AccountRecord) -> AccountRecord:

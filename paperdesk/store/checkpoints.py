@@ -17,33 +17,33 @@ from paperdesk.store.ledger import Ledger
 
 
 def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> Checkpoint | None:
-    """None before the first day."""
+    """The books and the last decision as the last booked day left them; None before the first day."""
     if account.last_day is None:
         return None
     key, last_row = {"id": account.id, "day": account.last_day.isoformat()}, market.row(account.last_day)
 
-    def column(entry: Row) -> int:
-        own = market.column_of.get(entry["security"])
-        if own is None or isnan(market.close[last_row, own]):
+    def column_of(entry: Row) -> int:
+        column = market.column_of.get(entry["security"])
+        if column is None or isnan(market.close[last_row, column]):
             by_ticker = market.column(entry["symbol"], market.days[last_row])
-            own = own if by_ticker is None else by_ticker
-        if own is None:
+            column = column if by_ticker is None else by_ticker
+        if column is None:
             raise PaperdeskError(
                 f"Data set {account.data!r} has no prices for {entry['symbol']}, which is held or on order. "
                 "Import them."
             )
-        return own
+        return column
 
     shares: dict[int, float] = defaultdict(float)
     prices, renamed = {}, []
     for held in ledger.execute("SELECT * FROM positions WHERE account_id = :id AND date = :day", key):
-        own = column(held)
-        moved = market.securities[own] != held["security"]
+        column = column_of(held)
+        moved = market.securities[column] != held["security"]
         if moved:
-            renamed.append(Renamed(held["security"], own, held["quantity"], held["price"]))
-        if moved or own not in prices:  # the new name has the later price
-            prices[own] = held["price"]
-        shares[own] += held["quantity"]
+            renamed.append(Renamed(held["security"], column, held["quantity"], held["price"]))
+        if moved or column not in prices:  # the new name has the later price
+            prices[column] = held["price"]
+        shares[column] += held["quantity"]
 
     waiting = ledger.execute(
         "SELECT * FROM orders INDEXED BY ix_orders_open WHERE account_id = :id AND closed_on IS NULL", key
@@ -51,7 +51,7 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
     orders = Orders(
         np.array([order["id"] for order in waiting], np.intp),
         np.array([market.row(date.fromisoformat(order["date"])) for order in waiting], np.intp),
-        np.array(list(map(column, waiting)), np.intp),
+        np.array(list(map(column_of, waiting)), np.intp),
         np.array([order["quantity"] for order in waiting]),
         np.array([order["unfilled"] for order in waiting]),
     )
@@ -69,7 +69,7 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
             last_row,
             np.array(list(shares), np.intp),
             np.array(list(shares.values()), float),
-            np.array([prices[own] for own in shares], float),
+            np.array([prices[column] for column in shares], float),
         ),
         waiting=orders.take(orders.columns.argsort()) if waiting else None,
         on_margin=bool(latest and latest["on_margin"]),
@@ -93,3 +93,9 @@ def held_before(ledger: Ledger, account: AccountRecord, day: date) -> dict[str, 
             {"id": account.id, "day": str(day)},
         ).fetchall()
     )
+
+
+def last_data_version(ledger: Ledger, account: AccountRecord) -> int:
+    """The version of the data that the account's last day was booked on."""
+    sql = "SELECT data_version FROM days WHERE account_id = ? AND date = ?"
+    return int(ledger.value(sql, [account.id, str(account.last_day)]))

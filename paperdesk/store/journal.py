@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ _BATCHES_AT_ONCE = 1000  # so that writing a long replay needs little more memor
 
 
 def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> None:
-    """Call it inside a transaction, with the account as it was read before these days."""
+    """Append the journal's days. Call it inside a transaction, with the account as it was before them."""
     market, activity = journal.market, journal.activity
     last_day, state = str(market.date(activity.days[-1].row)), json.dumps(asdict(journal.state))
     moved = ledger.execute(
@@ -49,6 +49,10 @@ def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> N
 
 def _joined(batches: Sequence[Any], field: str) -> Array:
     return np.concatenate(list(map(attrgetter(field), batches)))
+
+
+def _by_field(records: Sequence[NamedTuple]) -> dict[str, Array]:
+    return dict(zip(records[0]._fields, map(np.array, zip(*records, strict=True)), strict=True))
 
 
 def _sizes(batches: Sequence[Any]) -> list[int]:
@@ -164,7 +168,7 @@ class _Writer:
     def events(self, bookings: list[Booking]) -> None:
         if not bookings:
             return
-        fields = dict(zip(Booking._fields, map(np.array, zip(*bookings, strict=True)), strict=True))
+        fields = _by_field(bookings)
         earlier = self._ledger.value("SELECT max(id) FROM events WHERE account_id = ?", [self._account_id])
         identities = self._identities(fields.pop("row"), fields.pop("column"))
         former = fields.pop("former")
@@ -183,7 +187,7 @@ class _Writer:
         )
 
     def days(self, days: list[DayResult]) -> None:
-        fields = dict(zip(DayResult._fields, map(np.array, zip(*days, strict=True)), strict=True))
+        fields = _by_field(days)
         rows = fields.pop("row")
         self._insert(
             "days",
@@ -214,7 +218,7 @@ class _Writer:
 
     def incidents(self, incidents: list[Incident]) -> None:
         if incidents:
-            fields = dict(zip(Incident._fields, map(np.array, zip(*incidents, strict=True)), strict=True))
+            fields = _by_field(incidents)
             self._insert("incidents", date=self._dates[fields.pop("row")], **fields)
 
     def _identities(self, rows: Ints, columns: Ints) -> dict[str, Any]:

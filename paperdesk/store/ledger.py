@@ -6,7 +6,7 @@ is plain sqlite3, since importing SQLModel takes 0.3 s: half as long again as su
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 from time import time
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _LOCK_TIMEOUT_SECONDS = 600  # a long replay is written in one transaction
 
+WriteError = sqlite3.OperationalError  # a full disk, or a lock that is never freed
 Parameters = Sequence[Any] | Mapping[str, Any]
 
 
@@ -102,3 +103,20 @@ class Ledger:
             elif revision < current:
                 self.copy_to(path.parent / "backups" / f"ledger-{revision}-{int(time())}.sqlite")
                 upgrade(self.connection)
+
+
+def account_names(workspace: Workspace) -> list[str]:
+    """For the shell's completion: it never waits long, writes or fails."""
+    address = f"{workspace.ledger.as_uri()}?mode=ro"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, timeout=0.2, uri=True)) as connection:
+        return [name for (name,) in connection.execute("SELECT name FROM accounts ORDER BY name")]
+    return []
+
+
+def needs_upgrade(workspace: Workspace) -> bool:
+    """Whether opening the workspace's existing ledger would migrate it."""
+    try:
+        with closing(sqlite3.connect(workspace.ledger)) as connection:
+            return stored_revision(connection) < current_revision()
+    except sqlite3.DatabaseError as error:
+        raise PaperdeskError(f"The ledger could not be read: {error}.") from error

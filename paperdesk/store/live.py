@@ -1,55 +1,70 @@
-"""What the runner last found for each account, and the alerts that it owes."""
+"""The live runner's bookkeeping: each account's health, its booked days and the alerts that it is owed."""
 
-from datetime import date, datetime
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import date
+
+from sqlmodel import col, func, not_, select
 
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.tables import Account, Alert, Change, Decision, Health, Incident, LiveDay
 
 
-class Health(NamedTuple):
-    checked_at: datetime
-    as_of: date | None
-    data_version: int
-    last_change: int
-    next_run: datetime | None
-    trouble: str | None
-    urgent_at: datetime | None
+def save(ledger: Ledger, row: Health | LiveDay) -> None:
+    """Add the row, or replace the one that has its key."""
+    with ledger.session() as session:
+        session.merge(row)
 
 
-def last_change(ledger: Ledger, account: AccountRecord) -> int:
-    return int(ledger.value("SELECT count(*) FROM changes WHERE account_id = ?", [account.id]))
-
-
-def record_health(ledger: Ledger, account: AccountRecord, health: Health) -> None:
-    values = [own.isoformat() if isinstance(own, date) else own for own in health]
-    ledger.execute(
-        f"REPLACE INTO health (account_id, {', '.join(Health._fields)}) VALUES (?{', ?' * len(values)})",
-        [account.id, *values],
-    )
-
-
-def planned_run(ledger: Ledger, account: AccountRecord, data_version: int) -> datetime | None:
-    """None where it should run at once: it never has, or its data or its settings have changed since."""
-    planned = ledger.value(
-        "SELECT next_run FROM health WHERE account_id = ? AND data_version = ? AND last_change = ?",
-        [account.id, data_version, last_change(ledger, account)],
-    )
-    return datetime.fromisoformat(planned) if planned else None
+def current_health(ledger: Ledger) -> dict[int, Health]:
+    """By account id. An account is left out if it has never run, or a change has been asked of it since."""
+    changes = select(func.count()).where(Change.account_id == Health.account_id).scalar_subquery()
+    with ledger.session() as session:
+        current = session.exec(select(Health).where(Health.last_change == changes))
+        return {health.account_id: health for health in current}
 
 
 def all_is_well(ledger: Ledger) -> bool:
     """Whether no live account is halted, or was left in trouble by its last run."""
-    return not ledger.value(
-        """SELECT 1 FROM accounts LEFT JOIN health ON account_id = id WHERE kind = 'live'
-           AND (status = 'halted' OR (status IN ('active', 'closing') AND trouble NOT NULL))"""
-    )
+    status = col(Account.status)
+    troubled = (status == "halted") | (status.in_(("active", "closing")) & col(Health.trouble).is_not(None))
+    with ledger.session() as session:
+        unwell = select(Account.id).outerjoin(Health).where(Account.kind == "live", troubled)
+        return session.exec(unwell).first() is None
+
+
+def failed_retraining(ledger: Ledger, account: AccountRecord) -> str | None:
+    """Why the model that was due at the account's last decision could not be trained, if so."""
+    decided = select(func.max(Decision.date)).where(Decision.account_id == account.id).scalar_subquery()
+    failures = select(Incident.message).filter_by(account_id=account.id, kind="model")
+    since = failures.where(Incident.date >= decided)
+    with ledger.session() as session:
+        return session.exec(since.order_by(col(Incident.date).desc())).first()
 
 
 def queue_alert(ledger: Ledger, account: AccountRecord, day: date, kind: str, message: str) -> bool:
-    """At most one of a kind a day. Returns whether it is new."""
-    added = ledger.execute(
-        "INSERT INTO alerts VALUES (?, ?, ?, ?, FALSE) ON CONFLICT DO NOTHING",
-        [account.id, str(day), kind, message],
-    )
-    return bool(added.rowcount)
+    """Keep at most one alert of a kind a day. Returns whether this one is new."""
+    with ledger.session() as session:
+        if is_new := session.get(Alert, (account.id, day, kind)) is None:
+            session.add(Alert(account_id=account.id, date=day, kind=kind, message=message))
+    return is_new
+
+
+def unsent_alerts(ledger: Ledger) -> dict[str, list[Alert]]:
+    """By account name, oldest first, with each day's summary after its warnings."""
+    unsent = select(Account.name, Alert).join(Alert).where(not_(Alert.sent))
+    in_order = unsent.order_by(col(Alert.account_id), col(Alert.date), col(Alert.kind) == "summary")
+    by_account = defaultdict(list)
+    with ledger.session() as session:
+        for name, alert in session.exec(in_order):
+            by_account[name].append(alert)
+    return by_account
+
+
+def mark_sent(ledger: Ledger, alerts: Iterable[Alert]) -> None:
+    """Record that the alerts were delivered."""
+    with ledger.transaction(), ledger.session() as session:
+        for alert in alerts:
+            alert.sent = True
+            session.add(alert)

@@ -55,6 +55,19 @@ def _account_key() -> Any:
     return Field(primary_key=True, foreign_key="accounts.id", ondelete="CASCADE")
 
 
+def _order_key() -> ForeignKeyConstraint:
+    columns = ["account_id", "order_id"]
+    return ForeignKeyConstraint(columns, ["orders.account_id", "orders.id"], ondelete="CASCADE")
+
+
+class AccountTable(Table):
+    """Rows that belong to an account, and are deleted with it."""
+
+    __table_args__: Any = _CLUSTERED
+
+    account_id: int = _account_key()
+
+
 class Account(Table, table=True):
     __tablename__ = "accounts"
     __table_args__ = (CheckConstraint("kind IN ('backtest', 'live')", "kind"), {"sqlite_autoincrement": True})
@@ -94,23 +107,19 @@ class Model(Table, table=True):
     device: str
 
 
-class Security(Table, table=True):
+class Security(AccountTable, table=True):
     """What an account has ordered or held, as last seen."""
 
     __tablename__ = "securities"
-    __table_args__ = _CLUSTERED
 
-    account_id: int = _account_key()
     security: str = Field(primary_key=True)
     symbol: str
     sector: str | None
 
 
-class Decision(Table, table=True):
+class Decision(AccountTable, table=True):
     __tablename__ = "decisions"
-    __table_args__ = _CLUSTERED
 
-    account_id: int = _account_key()
     date: dt.date = Field(primary_key=True)
     model_hash: str | None = Field(foreign_key="models.hash")
     model_checksum: str | None  # of the weights as they were then
@@ -120,25 +129,19 @@ class Decision(Table, table=True):
     on_margin: bool
 
 
-class Target(Table, table=True):
+class Target(AccountTable, table=True):
     __tablename__ = "targets"
-    __table_args__ = _CLUSTERED
 
-    account_id: int = _account_key()
     date: dt.date = Field(primary_key=True)
     security: str = Field(primary_key=True)
     weight: float | None  # empty: keep
     shares: float | None  # empty: no price
 
 
-class Order(Table, table=True):
+class Order(AccountTable, table=True):
     __tablename__ = "orders"
-    __table_args__ = (
-        Index("ix_orders_open", "account_id", sqlite_where=text("closed_on IS NULL")),
-        _CLUSTERED,
-    )
+    __table_args__ = Index("ix_orders_open", "account_id", sqlite_where=text("closed_on IS NULL")), _CLUSTERED
 
-    account_id: int = _account_key()
     id: int = Field(primary_key=True)
     date: dt.date
     security: str
@@ -153,12 +156,7 @@ class Order(Table, table=True):
 
 class Fill(Table, table=True):
     __tablename__ = "fills"
-    __table_args__ = (
-        ForeignKeyConstraint(
-            ["account_id", "order_id"], ["orders.account_id", "orders.id"], ondelete="CASCADE"
-        ),
-        _CLUSTERED,
-    )
+    __table_args__ = (_order_key(), _CLUSTERED)
 
     account_id: int = Field(primary_key=True)
     order_id: int = Field(primary_key=True)
@@ -173,13 +171,11 @@ class Fill(Table, table=True):
     position: float  # shares held afterwards
 
 
-class Event(Table, table=True):
+class Event(AccountTable, table=True):
     """A change to a holding that is not a fill: a split, a dividend, a spin-off, a takeover's shares."""
 
     __tablename__ = "events"
-    __table_args__ = _CLUSTERED
 
-    account_id: int = _account_key()
     id: int = Field(primary_key=True)
     date: dt.date
     security: str
@@ -191,11 +187,9 @@ class Event(Table, table=True):
     note: str
 
 
-class Position(Table, table=True):
+class Position(AccountTable, table=True):
     __tablename__ = "positions"
-    __table_args__ = _CLUSTERED
 
-    account_id: int = _account_key()
     date: dt.date = Field(primary_key=True)
     security: str = Field(primary_key=True)
     symbol: str
@@ -203,13 +197,11 @@ class Position(Table, table=True):
     price: float
 
 
-class Day(Table, table=True):
+class Day(AccountTable, table=True):
     """pnl = price_pnl + dividends + interest - fees - slippage - borrow."""
 
     __tablename__ = "days"
-    __table_args__ = _CLUSTERED
 
-    account_id: int = _account_key()
     date: dt.date = Field(primary_key=True)
     equity: float
     cash: float
@@ -228,36 +220,30 @@ class Day(Table, table=True):
     data_version: int
 
 
-class Incident(Table, table=True):
+class Incident(AccountTable, table=True):
     """A gate or a limit that acted, or something else about a day that its owner should know."""
 
     __tablename__ = "incidents"
-    __table_args__ = _CLUSTERED
 
-    account_id: int = _account_key()
     date: dt.date = Field(primary_key=True)
     kind: str = Field(primary_key=True)
     message: str
     stopped: bool  # whether it stopped a decision
 
 
-class LiveDay(Table, table=True):
+class LiveDay(AccountTable, table=True):
     __tablename__ = "live_days"
-    __table_args__ = _CLUSTERED
 
-    account_id: int = _account_key()
     date: dt.date = Field(primary_key=True)
     caught_up: bool  # booked after a later session had closed
     prices: int  # a checksum of those that the day was booked on
 
 
-class Change(Table, table=True):
+class Change(AccountTable, table=True):
     """What a person asked of a live account: set, halt, resume, close or settle."""
 
     __tablename__ = "changes"
-    __table_args__ = _CLUSTERED
 
-    account_id: int = _account_key()
     id: int = Field(primary_key=True)
     kind: str
     details: dict[str, Any] = Field(sa_type=Json)
@@ -281,13 +267,11 @@ class Health(Table, table=True):
     urgent_at: dt.datetime | None = Field(sa_type=Moment)  # from when the trouble needs a person
 
 
-class Alert(Table, table=True):
+class Alert(AccountTable, table=True):
     """Kept until it is delivered, and afterwards so that it is sent once."""
 
     __tablename__ = "alerts"
-    __table_args__ = _CLUSTERED
 
-    account_id: int = _account_key()
     date: dt.date = Field(primary_key=True)
     kind: str = Field(primary_key=True)
     message: str
@@ -311,12 +295,7 @@ class Ticket(Table, table=True):
     """An order as an outside broker gets it. A flip is two: an exit, then an entry."""
 
     __tablename__ = "tickets"
-    __table_args__ = (
-        ForeignKeyConstraint(
-            ["account_id", "order_id"], ["orders.account_id", "orders.id"], ondelete="CASCADE"
-        ),
-        _CLUSTERED,
-    )
+    __table_args__ = (_order_key(), _CLUSTERED)
 
     account_id: int = Field(primary_key=True)
     order_id: int = Field(primary_key=True)

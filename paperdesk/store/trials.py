@@ -26,20 +26,14 @@ def add_trial(
     equity: pd.Series | None = None,
 ) -> int:
     """Call it inside a transaction. A sweep's trial has an identity; a backtest is only counted."""
+    inputs = _inputs(settings, identity)
+    described = json.dumps({**settings, "device": "auto", "inputs": inputs}, sort_keys=True)
     trial: int = ledger.execute(
         """INSERT INTO trials (strategy, data, settings, identity, data_version, error, created_at)
            VALUES (?, ?, ?, ?, ?, ?, ?)
            ON CONFLICT (identity) DO UPDATE SET settings = excluded.settings, error = excluded.error
            RETURNING id""",
-        [
-            settings["strategy"],
-            settings["data"],
-            json.dumps({**settings, "device": "auto", "inputs": _inputs(settings, identity)}, sort_keys=True),
-            identity,
-            data_version,
-            error,
-            timestamp(),
-        ],
+        [settings["strategy"], settings["data"], described, identity, data_version, error, timestamp()],
     ).fetchall()[0][0]
     if equity is not None:
         days = {"date": equity.index.to_numpy("M8[D]").astype(str), "equity": equity.to_numpy()}
@@ -62,19 +56,15 @@ def finished_trial(ledger: Ledger, identity: str) -> tuple[int, pd.Series] | Non
     trial = ledger.value("SELECT id FROM trials WHERE identity = ? AND error IS NULL", [identity])
     if trial is None:
         return None
-    days = dict(
-        ledger.execute("SELECT date, equity FROM trial_days WHERE trial_id = ? ORDER BY date", [trial])
-    )
+    sql = "SELECT date, equity FROM trial_days WHERE trial_id = ? ORDER BY date"
+    days = dict(ledger.execute(sql, [trial]))
     return trial, pd.Series(list(days.values()), np.array(list(days), "M8[D]"))
 
 
 def count_trials(ledger: Ledger, strategy: str, data: str) -> int:
     """Distinct settings and inputs that gave a result, in sweeps and in backtests, deleted ones included."""
-    count: int = ledger.value(
-        "SELECT count(DISTINCT settings) FROM trials WHERE strategy = ? AND data = ? AND error IS NULL",
-        [strategy, data],
-    )
-    return count
+    sql = "SELECT count(DISTINCT settings) FROM trials WHERE strategy = ? AND data = ? AND error IS NULL"
+    return int(ledger.value(sql, [strategy, data]))
 
 
 def stored_trial(ledger: Ledger, trial: int) -> tuple[dict[str, Any], int | None, str | None]:

@@ -71,6 +71,22 @@ def test_the_scheduler_books_what_is_due_refuses_a_second_and_stops_on_sigterm(l
     assert cli("run", "--once").returncode == 0
 
 
+@pytest.mark.parametrize(("jobs", "stop"), [("1", signal.SIGINT), ("2", signal.SIGTERM)])
+def test_a_signal_stops_the_scheduler_and_its_workers_in_a_long_training(workspace, jobs, stop):
+    store(workspace, CLOSE)
+    paperdesk.create_account("live", TINY, "test", start=DAYS[0], settings={"hangs": True})
+    command = [sys.executable, "-m", "paperdesk", "run", "--jobs", jobs]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as runner:
+        try:
+            assert any("Fitting for an hour" in line for line in runner.stdout)
+            runner.send_signal(stop)
+            said = runner.communicate(timeout=20)[0]  # a worker left behind would hold the pipe open
+        finally:
+            runner.kill()
+    assert (runner.returncode, "Stopped" in said, "Traceback" in said) == (0, True, False)
+    assert books().days.empty
+
+
 def test_three_readers_and_a_backup_see_whole_days_and_cost_no_write(live, workspace, tmp_path):
     step(DAYS[0])
     finished, failures, seen = Event(), [], set()

@@ -3,13 +3,14 @@
 import gc
 import signal
 import weakref
-from datetime import datetime, timedelta
+from datetime import datetime
+from threading import Event
 
 import pandas as pd
 import psutil
-from apscheduler.executors import base as executors
+from apscheduler.executors.debug import DebugExecutor
+from apscheduler.schedulers import background
 from apscheduler.schedulers import base as schedulers
-from apscheduler.schedulers import blocking
 
 import paperdesk
 from paperdesk.scheduler import clock
@@ -41,11 +42,16 @@ def test_every_due_day_is_decided_once_and_verifies(workspace, monkeypatch, tmp_
         def now(cls, zone=None):
             return world.now.astimezone(zone)
 
-    class Sleep(blocking.Event):
-        def wait(self, seconds):
-            if self.is_set():
-                return
-            world.now += timedelta(seconds=seconds)
+    scheduler = background.BackgroundScheduler()
+
+    def configured(**options):
+        scheduler.configure(executors={"default": DebugExecutor()}, **options)  # done before time moves on
+        return scheduler
+
+    class Sleep(Event):
+        def wait(self):
+            """Move the clock to the scheduler's next job, which must then fire."""
+            world.now = max(world.now, scheduler.get_jobs()[0].next_run_time)
             today = f"{world.today:%F}"
             if OUTAGE[0] <= today < OUTAGE[1]:  # the machine sleeps on
                 world.go_to(f"{OUTAGE[1]} 08:00")
@@ -58,20 +64,22 @@ def test_every_due_day_is_decided_once_and_verifies(workspace, monkeypatch, tmp_
             if len(memory) < (today >= "2021-03-01") + (today >= "2021-12-30"):
                 gc.collect()
                 # pandas prunes its dead weak references only now and then.
-                objects = sum(type(own) is not weakref.ref for own in gc.get_objects())
+                objects = sum(type(item) is not weakref.ref for item in gc.get_objects())
                 memory.append((psutil.Process().memory_info().rss, objects))
             if world.today.year > 2021:
                 signal.raise_signal(signal.SIGTERM)
+            scheduler.wakeup()
+            assert super().wait(30)
 
     class Watched(Runner):
         def run(self, names):
             runs.append(f"{pd.Timestamp(world.now).tz_convert('America/New_York'):%F %R}")
             return super().run(names)
 
-    for module in (schedulers, executors):
-        monkeypatch.setattr(module, "datetime", Now)
-    monkeypatch.setattr(blocking, "Event", Sleep)
-    monkeypatch.setattr(clock, "LONGEST_SLEEP", timedelta(days=5))
+    monkeypatch.setattr(schedulers, "datetime", Now)
+    monkeypatch.setattr(clock, "BackgroundScheduler", configured)
+    monkeypatch.setattr(clock, "Event", Sleep)
+    monkeypatch.setattr(clock, "POLL_SECONDS", 5 * 86_399)
     with serving(world, monkeypatch, tmp_path):
         options = {"source": "alpaca", "start": "2020-12-21", "forget": ["DTB3"], "now": world.now}
         paperdesk.pull_data("test", universe="sp500", **options)

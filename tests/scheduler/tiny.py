@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -19,6 +20,7 @@ class TinyModel(Model):
     fails_from: date = date.max
     blind_on: date = date.max
     dies_from: date = date.max
+    hangs: bool = False
 
     def cutoff(self, decision):
         return decision.replace(day=1) - timedelta(1)
@@ -27,6 +29,9 @@ class TinyModel(Model):
         return TrainingRows(view.dates[0].item(), view.date, {"returns": view.array("returns", 5).copy()})
 
     def fit(self, rows, seed, device):
+        if self.hangs:
+            print("Fitting for an hour", flush=True)
+            time.sleep(3600)
         if rows.end >= self.dies_from:
             os.kill(os.getpid(), signal.SIGKILL)
         if rows.end >= self.fails_from:
@@ -46,7 +51,8 @@ class Tiny(ModelRanking):
     fails_from: date = date.max
     blind_on: date = date.max
     dies_from: date = date.max
+    hangs: bool = False
     ensemble: int = 1
 
     def model(self):
-        return TinyModel(self.fails_from, self.blind_on, self.dies_from, seeds=self.ensemble)
+        return TinyModel(self.fails_from, self.blind_on, self.dies_from, self.hangs, seeds=self.ensemble)

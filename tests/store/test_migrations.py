@@ -1,5 +1,6 @@
 """The migrations against the tables, and the backups that guard them."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -8,6 +9,7 @@ from alembic import command
 
 import paperdesk
 from paperdesk import InputError
+from paperdesk.store import migrating
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.migrating import (
     MIGRATIONS,
@@ -17,6 +19,7 @@ from paperdesk.store.migrating import (
     migrated_schema,
     upgrade,
 )
+from paperdesk.store.tables import metadata
 from tests.markets import random_closes, store
 
 
@@ -74,3 +77,18 @@ def test_a_backup_holds_the_weights_that_a_notebook_passed(workspace):
     paperdesk.backtest(close * 0 + 0.5, close)
     (stored,) = (workspace.root / "inputs").iterdir()
     assert (paperdesk.backup() / "inputs" / stored.name).read_bytes() == stored.read_bytes()
+
+
+def test_a_draft_rebuilds_a_table_under_views_and_loses_no_row(workspace, monkeypatch, tmp_path):
+    store(workspace, random_closes(5, 2))
+    paperdesk.backtest("equal-weight", "test", "kept")
+    monkeypatch.setattr(migrating, "MIGRATIONS", shutil.copytree(MIGRATIONS, tmp_path / "migrations"))
+    monkeypatch.setattr(metadata.tables["accounts"].c.data, "nullable", True)
+    with Ledger.open(workspace) as ledger:
+        before = ledger.execute("SELECT * FROM blotter").fetchall()
+    migrating.draft("Accounts without data")
+    with Ledger.open(workspace) as ledger:
+        assert (
+            ledger.value("""SELECT "notnull" FROM pragma_table_info('accounts') WHERE name = 'data'""") == 0
+        )
+        assert ledger.execute("SELECT * FROM blotter").fetchall() == before != []

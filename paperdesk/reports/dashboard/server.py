@@ -1,9 +1,8 @@
 """The dashboard's server and addresses. It only reads, and by default answers to this machine alone."""
 
 import socket
-import sqlite3
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import repeat
@@ -27,7 +26,7 @@ from paperdesk.reports.pages.document import ASSETS, Document, Figure, asset, re
 from paperdesk.reports.tear_sheet import SECTIONS, tear_sheet
 from paperdesk.reports.why import explain
 from paperdesk.store.accounts import all_accounts, find_account
-from paperdesk.store.migrating import current_revision
+from paperdesk.store.ledger import needs_upgrade
 from paperdesk.store.queries.account import AccountRows, blotter_page, read_account, snapshot
 from paperdesk.workspace import Home, Workspace
 
@@ -100,12 +99,7 @@ def _check_ledger(workspace: Workspace) -> None:
     """Opening a ledger creates or migrates it, and the dashboard must do neither."""
     if not workspace.ledger.exists():
         raise HTTPException(200, "There is no account yet. Make some with `paperdesk demo`.")
-    try:
-        with closing(sqlite3.connect(workspace.ledger)) as connection:
-            (revision,) = connection.execute("SELECT version_num FROM alembic_version").fetchone()
-    except sqlite3.DatabaseError as error:
-        raise PaperdeskError(f"The ledger could not be read: {error}.") from error
-    if revision < current_revision():
+    if needs_upgrade(workspace):
         raise PaperdeskError("The ledger is from an older Paperdesk. Run `paperdesk accounts` to upgrade it.")
 
 

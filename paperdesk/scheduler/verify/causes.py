@@ -20,13 +20,15 @@ from paperdesk.scheduler.verify.replays import Variant, replay
 from paperdesk.store.accounts import find_account
 from paperdesk.store.backups import scratch_ledger
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.queries.comparison import Record
+from paperdesk.store.queries.comparison import Books
 from paperdesk.workspace import Workspace
 
 _MISSED = ("missed", "reconcile")
 
 
 class Cause(NamedTuple):
+    """One reason why an account differs from its replay."""
+
     cause: str
     date: date
     pnl_gap: float  # the account's PnL less the replay's
@@ -35,38 +37,39 @@ class Cause(NamedTuple):
 
 
 def verify_account(workspace: Workspace, name: str) -> pd.DataFrame:
+    """One row for each cause of a difference from a replay; empty if the two are identical."""
     causes: list[Cause] = []
     with Ledger.open(workspace) as ledger, ledger.transaction(write=False):
         if (account := find_account(ledger, name)).last_day:
             with scratch_ledger(workspace) as scratch:
                 history = History(workspace, ledger, account)
                 causes += _causes(history, partial(replay, history, scratch))
-    causes.sort(key=lambda own: (not own.as_known, own.date))
+    causes.sort(key=lambda cause: (not cause.as_known, cause.date))
     table = pd.DataFrame(causes, columns=Cause._fields)
     return table.astype({"date": "M8[us]", "pnl_gap": float, "as_known": bool})
 
 
-def _causes(history: History, replay_as: Callable[[Variant], Record]) -> Iterator[Cause]:
-    found, booked, replayed = history.findings, Record(history.ledger, history.account), replay_as(Variant())
+def _causes(history: History, replay_as: Callable[[Variant], Books]) -> Iterator[Cause]:
+    found, booked, replayed = history.findings, history.books, replay_as(Variant())
     differs = booked.first_difference(replayed) is not None
-    own_models = replay_as(Variant(set(found.models))) if differs and found.models else replayed
+    same_models = replay_as(Variant(set(found.models))) if differs and found.models else replayed
     rewritten = differs and (found.code or found.forecasts)
-    own_targets = replay_as(Variant(history.versions)) if rewritten else own_models
+    same_targets = replay_as(Variant(history.versions)) if rewritten else same_models
 
-    first = booked.first_difference(own_targets)
+    first = booked.first_difference(same_targets)
     if found.prices and (not first or min(found.prices) <= first.day):
-        yield from _step("revised data", booked, own_targets, found.prices)
+        yield from _step("revised data", booked, same_targets, found.prices)
     else:
         if first and first.of_weights:
             hint = "something that the strategy imports has changed, or the ledger was edited"
-            yield from _step("changed code", booked, own_targets, {first.day: hint})
+            yield from _step("changed code", booked, same_targets, {first.day: hint})
         else:
-            yield from _step("execution", booked, own_targets, {})
+            yield from _step("execution", booked, same_targets, {})
         yield from _step("revised data", booked, booked, found.prices)
-    yield from _step("changed code", own_targets, own_models, found.forecasts, found.code)
-    yield from _step("another model", own_models, replayed, found.models)
+    yield from _step("changed code", same_targets, same_models, found.forecasts, found.code)
+    yield from _step("another model", same_models, replayed, found.models)
 
-    missed = {day: own[kind] for day, own in history.stops.items() for kind in _MISSED if kind in own}
+    missed = {day: stops[kind] for day, stops in history.stops.items() for kind in _MISSED if kind in stops}
     punctual = replay_as(Variant(misses_days=False)) if missed else replayed
     yield from _step("a missed day", replayed, punctual, missed)
 
@@ -80,8 +83,8 @@ def _causes(history: History, replay_as: Callable[[Variant], Record]) -> Iterato
 
 def _step(
     cause: str,
-    nearer: Record,
-    further: Record,
+    nearer: Books,
+    further: Books,
     evidence: Mapping[date, str],
     reasons: Mapping[date, str] | None = None,
     name: str = "the replay",
@@ -91,7 +94,7 @@ def _step(
     day = min([*evidence, *([first.day] if first else [])], default=None)
     if day is not None:
         # A day that made no decision recorded no code, so the nearest one that did speaks for it.
-        reason = reasons[min(reasons, key=lambda own: abs(own - day))] if reasons else None
+        reason = reasons[min(reasons, key=lambda other: abs(other - day))] if reasons else None
         books = first and (
             f"on {first.day}, {first.subject}: the account has {first.ours}, and {name} has {first.theirs}"
         )

@@ -1,11 +1,10 @@
-"""What the ledger recorded of an account's days, and the data that each was booked on."""
+"""What an account's days were booked on: the versions of the data, the code and the models."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cache
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,8 +22,11 @@ from paperdesk.signals.model import Forecaster, Model, SavedModel
 from paperdesk.signals.storage import UnusableModelError, describe, load_fit, read_forecasts, verified
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.queries.comparison import Books
 from paperdesk.strategies.base import Targets
 from paperdesk.workspace import Workspace
+
+_TOLERANCE = 1e-5  # of a forecast, which another processor may round differently
 
 
 class Span(NamedTuple):
@@ -51,28 +53,16 @@ class History:
     def __init__(self, workspace: Workspace, ledger: Ledger, account: AccountRecord) -> None:
         self.workspace, self.ledger, self.account = workspace, ledger, account
         self.markets = recent_markets(workspace)
+        self.books = Books(ledger, account)
         self._version = cache(DataSet(workspace, account.data).version)
         self.versions: dict[date, Version] = {
-            day: self._version(number) for day, number in self._by_day("data_version", "days").items()
+            day: self._version(number) for day, number in self.books.by_day("days", "data_version").items()
         }
         self.on_todays_data = Span(self._version().number, min(self.versions), max(self.versions))
         self.spans = self._spans()
-        self.code = self._by_day("code_version", "decisions")
-        self.checksums = self._by_day("prices", "live_days")
-        self.models = {
-            date.fromisoformat(day): RecordedModel(date.fromisoformat(cutoff), *own)
-            for day, cutoff, *own in ledger.execute(
-                """SELECT date, coalesce(cutoff, date), model_hash, model_checksum FROM decisions
-                   LEFT JOIN models ON hash = model_hash WHERE account_id = ? AND model_hash NOT NULL
-                   ORDER BY date""",
-                [account.id],
-            )
-        }
-        self.stops: dict[date, dict[str, str]] = defaultdict(dict)
-        for day, kind, message in ledger.execute(
-            "SELECT date, kind, message FROM incidents WHERE account_id = ? AND stopped", [account.id]
-        ):
-            self.stops[date.fromisoformat(day)][kind] = message
+        self.code = self.books.by_day("decisions", "code_version")
+        self.checksums = self.books.by_day("live_days", "prices")
+        self.models, self.stops = self.books.models(), self.books.stops()
         # The replays share these.
         self.findings = Findings()
         self.forecasters: dict[str, Forecaster] = {}
@@ -82,14 +72,11 @@ class History:
         return self.markets(self.account.data, span.version, span.last)
 
     def targets(self, view: MarketView, market: Market) -> Targets | None:
+        """Those that the account recorded on the view's day."""
         if view.date not in self.code:
             return None
-        rows = self.ledger.execute(
-            "SELECT security, weight FROM targets WHERE account_id = ? AND date = ?",
-            [self.account.id, str(view.date)],
-        ).fetchall()
-        names = [security for security, _ in rows]
-        weights = np.array([weight for _, weight in rows], float)
+        recorded = self.books.weights(view.date)
+        names, weights = list(recorded), np.array(list(recorded.values()), float)
         columns = np.array([market.column_of.get(name, view.width) for name in names], np.intp)
         known, kept = columns < view.width, np.isnan(weights)
         unlisted = {names[n]: float(weights[n]) for n in np.flatnonzero(~known & ~kept)}
@@ -109,22 +96,15 @@ class History:
                 spans.append(span)
         return spans
 
-    def _by_day(self, column: str, table: str) -> dict[date, Any]:
-        rows = self.ledger.execute(
-            f"SELECT date, {column} FROM {table} WHERE account_id = ? ORDER BY date", [self.account.id]
-        )
-        return {date.fromisoformat(day): value for day, value in rows}
-
-
-_TOLERANCE = 1e-5  # of a forecast, which another processor may round differently
-
 
 class RecordedModels(Forecasting):
+    """Forecasts made afresh from each day's recorded model, and compared with the stored ones."""
+
     def __init__(self, plan: Plan, model: Model, history: History) -> None:
         super().__init__(model, plan.market, plan.settings, plan.workspace)
         self._data_version = plan.data_version
         self._history = history
-        self._by_cutoff = {own.cutoff: own for own in reversed(history.models.values())}
+        self._by_cutoff = {used.cutoff: used for used in reversed(history.models.values())}
         self._checked: dict[RecordedModel, tuple[SavedModel | None, str | None]] = {}
         self._stored: dict[tuple[str, str], dict[int, Floats]] = {}  # by fit and data
 

@@ -18,7 +18,7 @@ from paperdesk.scheduler.verify.history import History, RecordedModels
 from paperdesk.store.accounts import add_account
 from paperdesk.store.changes import add_change, changes_of
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.queries.comparison import Record
+from paperdesk.store.queries.comparison import Books
 from paperdesk.strategies.base import Context, Targets
 from paperdesk.strategies.calling import named_files
 
@@ -27,12 +27,14 @@ _NOT_REPEATABLE = ("model", "revision")  # a failure to train, and a revision th
 
 @dataclass(frozen=True)
 class Variant:
+    """How a replay departs from the account."""
+
     forced: Collection[date] = ()  # the days on which the recorded targets stand in for the strategy
     misses_days: bool = True
     todays_data: bool = False
 
 
-def replay(history: History, scratch: Ledger, variant: Variant) -> Record:
+def replay(history: History, scratch: Ledger, variant: Variant) -> Books:
     """Into a new account of the scratch ledger."""
     account = history.account
     stored = account.settings | {"broker": "paper" if is_outside(account.broker) else account.broker}
@@ -55,7 +57,7 @@ def replay(history: History, scratch: Ledger, variant: Variant) -> Record:
                 if handler.keeper.liquidated:
                     break
             recovery.flush()
-    return Record(scratch, copy)
+    return Books(scratch, copy)
 
 
 class _Handler(DayHandler):

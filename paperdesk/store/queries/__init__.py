@@ -1,1 +1,1 @@
-"""Reading the ledger."""
+"""Reading the ledger, in plain SQL, so that a report starts without SQLModel."""

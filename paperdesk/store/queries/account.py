@@ -159,6 +159,7 @@ def snapshot(workspace: Workspace) -> Iterator[Ledger]:
 def read_account(
     workspace: Workspace, name: str, start: date | None = None, end: date | None = None
 ) -> Iterator[AccountRows]:
+    """The named account's rows, in one state of the ledger."""
     if not workspace.ledger.exists():
         raise unknown_name("account", name, [])
     with snapshot(workspace) as ledger:
@@ -166,7 +167,9 @@ def read_account(
 
 
 def live_accounts(ledger: Ledger, start: date | None = None, end: date | None = None) -> list[AccountRows]:
-    return [AccountRows(ledger, own, start, end) for own in all_accounts(ledger) if own.kind == "live"]
+    """The rows of every live account, oldest account first."""
+    live = [account for account in all_accounts(ledger) if account.kind == "live"]
+    return [AccountRows(ledger, account, start, end) for account in live]
 
 
 PAGE_ROWS = 50
@@ -214,3 +217,10 @@ def _with_fills(rows: AccountRows, orders: str, **parameters: Any) -> pd.DataFra
             GROUP BY chosen.id ORDER BY chosen.id DESC""",
         **parameters,
     )
+
+
+def last_day_trades(rows: AccountRows) -> list[Row]:
+    """The orders that the decision of the account's last booked day placed."""
+    sql = """SELECT date, symbol, quantity FROM orders
+             WHERE account_id = :id AND date = :day AND kind = 'trade' ORDER BY id"""
+    return rows.records(sql, day=str(rows.account.last_day))

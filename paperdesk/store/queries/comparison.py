@@ -1,11 +1,13 @@
-"""Where the books of two accounts first differ. Rows are compared as they are read, in little memory."""
+"""An account's books as `verify` reads them: what each day recorded, and where two accounts first differ."""
 
 from collections.abc import Iterator
 from datetime import date
-from itertools import zip_longest
+from itertools import groupby, zip_longest
+from operator import attrgetter, itemgetter
 from sqlite3 import Cursor
 from typing import Any, NamedTuple
 
+from paperdesk.engine.records import RecordedModel
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
 
@@ -23,6 +25,8 @@ _Row = tuple[Any, ...] | None
 
 
 class Difference(NamedTuple):
+    """The first entry in which two accounts' books differ."""
+
     day: date
     of_weights: bool
     subject: str
@@ -30,12 +34,33 @@ class Difference(NamedTuple):
     theirs: str
 
 
-class Record:
-    """An account's rows in a ledger."""
+class Books:
+    """An account's rows in a ledger. They are compared as they are read, in little memory."""
 
     def __init__(self, ledger: Ledger, account: AccountRecord) -> None:
         self._ledger, self._account = ledger, account
-        self._compared: dict[Record, Difference | None] = {self: None}
+        self._compared: dict[Books, Difference | None] = {self: None}
+
+    def by_day(self, table: str, column: str) -> dict[date, Any]:
+        """One column of a table that has a row a day."""
+        return dict(self._dated(f"SELECT date, {column} FROM {table} WHERE account_id = ?"))
+
+    def models(self) -> dict[date, RecordedModel]:
+        """The model that each decision used."""
+        sql = """SELECT date, coalesce(cutoff, date), model_hash, model_checksum FROM decisions
+                 LEFT JOIN models ON hash = model_hash WHERE account_id = ? AND model_hash NOT NULL"""
+        rows = self._dated(sql)
+        return {day: RecordedModel(date.fromisoformat(cutoff), *hashes) for day, cutoff, *hashes in rows}
+
+    def stops(self) -> dict[date, dict[str, str]]:
+        """The message of each incident that stopped a decision, by day and kind."""
+        rows = self._dated("SELECT date, kind, message FROM incidents WHERE account_id = ? AND stopped")
+        return {day: dict(row[1:] for row in of_day) for day, of_day in groupby(rows, itemgetter(0))}
+
+    def weights(self, day: date) -> dict[str, float | None]:
+        """That day's targets by security. None means keep."""
+        sql = "SELECT security, weight FROM targets WHERE account_id = ? AND date = ?"
+        return dict(self._ledger.execute(sql, [self._account.id, str(day)]).fetchall())
 
     def pnl(self) -> float:
         """From the entries, not the daily totals, so that a wrong entry shows."""
@@ -49,22 +74,27 @@ class Record:
         )
         return pnl
 
-    def first_difference(self, other: "Record") -> Difference | None:
+    def first_difference(self, other: "Books") -> Difference | None:
         """The earliest; within a day, in the order of its events."""
         if other not in self._compared:
-            self._compared[other] = min(self._differences(other), key=lambda own: own.day, default=None)
+            self._compared[other] = min(self._differences(other), key=attrgetter("day"), default=None)
         return self._compared[other]
 
-    def _differences(self, other: "Record") -> Iterator[Difference]:
+    def _differences(self, other: "Books") -> Iterator[Difference]:
         for stage in _SAME_CLOSE if self._account.fill == "same-close" else _STAGES:
             rows = self._rows(stage)
-            unequal = (own for own in zip_longest(rows, other._rows(stage)) if own[0] != own[1])
-            if pair := next((own for own in unequal if stage != "target" or not _same_target(*own)), None):
+            unequal = (pair for pair in zip_longest(rows, other._rows(stage)) if pair[0] != pair[1])
+            real = (pair for pair in unequal if stage != "target" or not _same_target(*pair))
+            if pair := next(real, None):
                 day, subject = key = min(row[:2] for row in pair if row)
                 ours, theirs = (row if row and row[:2] == key else None for row in pair)
                 of_weights = stage == "target" and not (ours and theirs and ours[2] == theirs[2])
                 sides = _described(rows, ours, theirs), _described(rows, theirs, ours)
                 yield Difference(date.fromisoformat(day), of_weights, f"the {stage} of {subject}", *sides)
+
+    def _dated(self, sql: str) -> Iterator[Any]:
+        for day, *values in self._ledger.execute(f"{sql} ORDER BY date", [self._account.id]):
+            yield date.fromisoformat(day), *values
 
     def _rows(self, stage: str) -> Cursor:
         table, columns, order = _STAGES[stage]

@@ -67,10 +67,11 @@ def _cost_since(rows: AccountRows, wanted: list[str], since: str | None, day: st
 
 def _shares(rows: AccountRows, day: str | None) -> dict[str, float]:
     sql = "SELECT security, quantity FROM positions WHERE account_id = :id AND date = :day"
-    return {own["security"]: own["quantity"] for own in rows.records(sql, day=day)}
+    return dict(rows.ledger.execute(sql, rows.parameters(day=day)).fetchall())
 
 
 def unrealised_gain(rows: AccountRows, day: str | None) -> float:
+    """The value of the holdings at that close, less their cost."""
     sql = "SELECT total(quantity * price) FROM positions WHERE account_id = :id AND date = :day"
     return float(rows.value(sql, day=day) - cost_basis(rows, day).sum())
 

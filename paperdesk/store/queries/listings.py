@@ -1,5 +1,7 @@
 """Tables that span accounts."""
 
+from typing import Any
+
 import pandas as pd
 
 from paperdesk.store.accounts import AccountRecord
@@ -8,6 +10,7 @@ from paperdesk.store.ledger import Ledger
 
 
 def list_accounts(ledger: Ledger) -> pd.DataFrame:
+    """Every account, with its latest equity."""
     return read_frame(
         ledger,
         """SELECT name, kind, status, strategy, data, broker, fill, fill != 'same-close' AS tradable, start,
@@ -33,3 +36,25 @@ def list_models(ledger: Ledger, account: AccountRecord | None = None) -> pd.Data
             FROM models {used} ORDER BY name, cutoff, trained_at""",
         [account.id] if account else [],
     )
+
+
+def list_health(ledger: Ledger, name: str | None = None) -> list[dict[str, Any]]:
+    """Every live account, or that one, with its health and its model's cutoff, as `status` needs them."""
+    rows = ledger.execute(
+        """SELECT name, status, reason, last_day, created_at, coalesce(equity, accounts.cash) AS equity,
+                  health.*,
+                  (SELECT cutoff FROM decisions LEFT JOIN models ON hash = model_hash
+                   WHERE decisions.account_id = id ORDER BY date DESC LIMIT 1) AS cutoff
+           FROM accounts LEFT JOIN health ON health.account_id = id
+           LEFT JOIN days ON days.account_id = id AND date = last_day
+           WHERE kind = 'live' AND name = coalesce(?, name) ORDER BY id""",
+        [name],
+    )
+    return list(map(dict, rows))
+
+
+def held_symbols(ledger: Ledger, data: str) -> list[str]:
+    """What the live accounts on that data set hold."""
+    sql = """SELECT DISTINCT symbol FROM accounts CROSS JOIN positions ON account_id = id AND date = last_day
+             WHERE kind = 'live' AND data = ?"""
+    return [symbol for (symbol,) in ledger.execute(sql, [data])]

@@ -5,18 +5,20 @@ from typing import Any
 
 from paperdesk.store.queries.account import AccountRows, Row
 
-_OWN = "account_id = :id AND security = :security"
+_ROWS = "account_id = :id AND security = :security"
 
 
 @dataclass(frozen=True)
 class TrailRows:
+    """What `why` reads to explain a trade."""
+
     rows: AccountRows
     security: str
 
     def orders(self, day: str) -> list[Row]:
         """Those placed, waiting or ended on the day."""
         return self._all(
-            f"""SELECT * FROM orders WHERE {_OWN} AND :day BETWEEN date AND coalesce(closed_on, :day)
+            f"""SELECT * FROM orders WHERE {_ROWS} AND :day BETWEEN date AND coalesce(closed_on, :day)
                 ORDER BY id""",
             day=day,
         )
@@ -34,7 +36,7 @@ class TrailRows:
     def replaced_by_split(self, order: Row) -> Row | None:
         """The order that this one stands in for, where a split or a re-basing changed its shares."""
         return self._first(
-            f"""SELECT * FROM (SELECT * FROM orders WHERE {_OWN} AND id < :order ORDER BY id DESC LIMIT 1)
+            f"""SELECT * FROM (SELECT * FROM orders WHERE {_ROWS} AND id < :order ORDER BY id DESC LIMIT 1)
                 WHERE closed_on = :day AND status = 'replaced' AND reason LIKE 'adjusted for %'""",
             day=order["date"],
             order=order["id"],
@@ -67,14 +69,14 @@ class TrailRows:
         return last["message"] if last else None
 
     def target(self, day: str) -> Row | None:
-        return self._first(f"SELECT * FROM targets WHERE {_OWN} AND date = :day", day=day)
+        return self._first(f"SELECT * FROM targets WHERE {_ROWS} AND date = :day", day=day)
 
     def position(self, day: str | None) -> float:
-        held = self._first(f"SELECT quantity FROM positions WHERE {_OWN} AND date = :day", day=day)
+        held = self._first(f"SELECT quantity FROM positions WHERE {_ROWS} AND date = :day", day=day)
         return held["quantity"] if held else 0.0
 
     def events(self, day: str) -> list[Row]:
-        return self._all(f"SELECT * FROM events WHERE {_OWN} AND date = :day ORDER BY id", day=day)
+        return self._all(f"SELECT * FROM events WHERE {_ROWS} AND date = :day ORDER BY id", day=day)
 
     def _all(self, sql: str, **parameters: Any) -> list[Row]:
         return self.rows.records(sql, security=self.security, **parameters)
