@@ -96,9 +96,7 @@ class Frames:
         return uuid4().hex
 
     def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
-        if table not in self.tables:
-            return SCHEMAS[table].empty_table().select(columns or SCHEMAS[table].names)
-        return to_arrow(table, self.tables[table], columns)
+        return to_arrow(table, self.tables.get(table, pd.DataFrame()), columns)
 
     def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         rows = self.read(table, columns).combine_chunks()

@@ -197,8 +197,8 @@ class History:
             return _steady_ratio(held[name][ours], run[name][theirs])
 
         price = 1.0 if self.raw else ratio("close")
-        one_close_differs = len(ours) == 1 and price != 1
-        if one_close_differs and (len(run.days) == 1 or _same(held["open"][ours], run["open"][theirs])):
+        same_open = np.allclose(held["open"][ours], run["open"][theirs], rtol=_NOISE, atol=0)
+        if len(ours) == 1 and price != 1 and (len(run.days) == 1 or same_open):
             return Scale()  # a corrected close
         volume = 1.0 if price == 1 else ratio("volume")
         scale = Scale(price, ratio("adj_close"), volume)
@@ -337,10 +337,6 @@ def _rounding(values: Floats) -> Floats:
     """How far each value may be from the truth, as a share of it, given the decimals that all show."""
     decimals = next((n for n in (2, 3, 4) if np.allclose(values, values.round(n), rtol=1e-12, atol=0)), 6)
     return 0.5 * 10.0**-decimals / values
-
-
-def _same(held: Floats, new: Floats) -> bool:
-    return bool(np.allclose(held, new, rtol=_NOISE, atol=0))
 
 
 def _unless_one(factor: float) -> float:

@@ -120,8 +120,7 @@ def is_symbol(text: str) -> bool:
 
 
 def _remembered(text: str, names: Collection[str]) -> str:
-    if canonical(text) in names:
-        return canonical(text)
-    if series_address(text) in names:
-        return series_address(text)
+    for spelling in (canonical, series_address):
+        if spelling(text) in names:
+            return spelling(text)
     raise unknown_name("pulled symbol or series", text, names)

@@ -1,7 +1,6 @@
 """How a vendor's bars differ from the stored ones. Large revisions wait until a person has seen them."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -21,6 +20,7 @@ _LARGE_STEP = 0.25  # from the stored history to a reply that shares no day with
 # Undoing a split leaves noise of about this relative size.
 _ROUNDING = dict.fromkeys(BAR_FIELDS, 1e-4) | {"volume": 1e-3, "dividend": 1e-3}
 _NOTHING = {"dividend": 0.0, "split": 1.0}
+_WAITING = "waiting.parquet"
 _COLUMNS = ["date", "symbol", "field", "old", "new", "change", "large"]
 
 
@@ -76,21 +76,17 @@ def _steps(stored: pd.DataFrame, disjoint: pd.DataFrame) -> pd.DataFrame:
 def waiting_bars(dataset: DataSet) -> pd.DataFrame:
     """Those of the symbols whose large revision waits for `data accept`: the revised and the newer."""
     try:
-        return pq.read_table(_waiting_file(dataset)).to_pandas(date_as_object=False)
+        return pq.read_table(dataset.folder / _WAITING).to_pandas(date_as_object=False)
     except FileNotFoundError:
         return joined("bars")
 
 
 def keep_waiting(dataset: DataSet, bars: pd.DataFrame) -> None:
     if bars.empty:
-        _waiting_file(dataset).unlink(missing_ok=True)
+        (dataset.folder / _WAITING).unlink(missing_ok=True)
         return
-    with atomic_path(_waiting_file(dataset)) as scratch:
+    with atomic_path(dataset.folder / _WAITING) as scratch:
         pq.write_table(to_arrow("bars", bars), scratch)
-
-
-def _waiting_file(dataset: DataSet) -> Path:
-    return dataset.folder / "waiting.parquet"
 
 
 @documented

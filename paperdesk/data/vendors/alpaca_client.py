@@ -23,16 +23,6 @@ def key_variables(profile: str | None = None) -> tuple[str, str]:
     return f"APCA_API_KEY_ID{suffix}", f"APCA_API_SECRET_KEY{suffix}"
 
 
-def find_keys(profile: str | None = None) -> list[str]:
-    """The key id and secret. A profile never falls back on the default keys, which are another account's."""
-    variables = key_variables(profile)
-    values = [os.environ.get(variable, "").strip() for variable in variables]
-    # requests quotes a header that it cannot send, which would put the key in a log.
-    if not all(re.fullmatch(r"[!-~]+", value) for value in values):
-        raise InputError(f"Alpaca's keys are missing or malformed. Set {' and '.join(variables)}.")
-    return values
-
-
 class _TimedSession(requests.Session):
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         options["timeout"] = timeout_seconds()
@@ -41,7 +31,11 @@ class _TimedSession(requests.Session):
 
 def connect(kind: type[_Client], url: str, profile: str | None = None) -> _Client:
     """A client that returns plain JSON. Left alone, the SDK waits for ever and resends even orders."""
-    key_id, secret = find_keys(profile)
+    variables = key_variables(profile)  # never the default keys as well, which are another account's
+    key_id, secret = (os.environ.get(variable, "").strip() for variable in variables)
+    # requests quotes a header that it cannot send, which would put the key in a log.
+    if not all(re.fullmatch(r"[!-~]+", key) for key in (key_id, secret)):
+        raise InputError(f"Alpaca's keys are missing or malformed. Set {' and '.join(variables)}.")
     options: dict[str, Any] = {"raw_data": True, "url_override": url}
     client = kind(api_key=key_id, secret_key=secret, **options)
     client._session, client._retry = _TimedSession(), 0  # the SDK has no public setting for either

@@ -101,7 +101,7 @@ class Retrier:
             retry=tenacity.retry_if_exception_type(UnavailableError),
             stop=tenacity.stop_after_attempt(attempts),
             wait=self._wait,
-            before_sleep=self._announce,
+            before_sleep=lambda call: say(f"{_error_of(call)}; trying again in {call.upcoming_sleep:.0f} s."),
             reraise=True,
         )
         try:
@@ -115,10 +115,6 @@ class Retrier:
     def _wait(self, state: tenacity.RetryCallState) -> float:
         backed_off = self._first_wait * 2.0 ** (state.attempt_number - 1)
         return min(max(backed_off, _error_of(state).wait), _LONGEST_WAIT)
-
-    @staticmethod
-    def _announce(state: tenacity.RetryCallState) -> None:
-        say(f"{_error_of(state)}; trying again in {state.upcoming_sleep:.0f} s.")
 
 
 def _error_of(state: tenacity.RetryCallState) -> UnavailableError:
