@@ -22,6 +22,7 @@ from paperdesk.engine.records import ChangeKind
 from paperdesk.errors import listed
 from paperdesk.progress import say
 from paperdesk.reports.account import Account, AccountLike, locate
+from paperdesk.scheduler.clock import serve
 from paperdesk.scheduler.control import request, set_from
 from paperdesk.scheduler.new_account import open_account, unaffordable
 from paperdesk.scheduler.outside.reconciliation import settle
@@ -194,8 +195,6 @@ def run(*, jobs: int | None = None, home: Home = None) -> None:
 
     >>> paperdesk.run(jobs=2)
     """
-    from paperdesk.scheduler.clock import serve  # with APScheduler
-
     serve(_runner(None, None, jobs, home))
 
 

@@ -13,7 +13,6 @@ from paperdesk.errors import InputError
 from paperdesk.reports.account import Account, AccountLike, locate
 from paperdesk.reports.benchmark import loadings_with_errors
 from paperdesk.reports.breakdowns import breakdown
-from paperdesk.reports.comparison import compare_accounts
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.summary import summarise
 from paperdesk.scheduler.status import account_status
@@ -194,6 +193,8 @@ def compare(
     accounts
         Two or more names or `Account` objects. They are cut to the days that all share.
     """
+    from paperdesk.reports.comparison import compare_accounts  # loads the strategies: a tenth of `pnl`'s time
+
     with ExitStack() as reading:
         chosen = [Account.of(account, home, start, end) for account in accounts]
         return compare_accounts([reading.enter_context(account.read()) for account in chosen])

@@ -7,6 +7,7 @@ from typer import Argument, Context, Option
 import paperdesk
 from paperdesk.engine.options import OPTIONS
 from paperdesk.store import ledger
+from paperdesk.strategies.registry import BUILT_IN
 from paperdesk.workspace import Workspace
 
 
@@ -20,8 +21,6 @@ def data_names() -> list[str]:
 
 def strategy_names() -> list[str]:
     """Where none fits, the shell offers files."""
-    from paperdesk.strategies.registry import BUILT_IN
-
     return sorted(BUILT_IN)
 
 

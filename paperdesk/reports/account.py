@@ -19,7 +19,6 @@ from paperdesk.reports.data_cache import load_data
 from paperdesk.reports.display import as_html
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.summary import headline, summarise
-from paperdesk.reports.why import explain
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.queries.account import AccountRows, read_account
 from paperdesk.workspace import Home, Workspace
@@ -143,6 +142,8 @@ class Account:
 
     def why(self, symbol: str, date: date | str) -> pd.DataFrame:
         """Why the symbol was or was not traded that day: a row for each order or decision concerned."""
+        from paperdesk.reports.why import explain  # loads the strategies: a tenth of `pnl`'s time
+
         with self.between().read() as rows:
             return explain(rows, self.workspace, symbol, to_date(date))
 

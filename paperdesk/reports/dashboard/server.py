@@ -17,6 +17,7 @@ from starlette.exceptions import HTTPException
 
 from paperdesk.accounting.records import Status
 from paperdesk.dates import to_date
+from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
@@ -56,10 +57,13 @@ def dashboard(workspace: Workspace, allow_hosts: Sequence[str] = ()) -> FastAPI:
     return app
 
 
+@documented
 def serve(
     *, host: str = "127.0.0.1", port: int = 8750, allow_hosts: Sequence[str] = (), home: Home = None
 ) -> None:
-    """Serve the read-only dashboard until interrupted: `serve(port=8000)`.
+    """Serve the read-only dashboard until interrupted.
+
+    >>> paperdesk.serve(port=8000)
 
     Parameters
     ----------
@@ -67,8 +71,6 @@ def serve(
         Where to listen. There is no password, so anyone who can reach the address can read the pages.
     allow_hosts
         Other names by which a browser may ask for the dashboard.
-    home
-        The workspace. The default is $PAPERDESK_HOME, else the user's data folder.
     """
     name, family = (f"[{host}]", socket.AF_INET6) if ":" in host else (host, socket.AF_INET)
     app = dashboard(Workspace.at(home), [name, *allow_hosts])
