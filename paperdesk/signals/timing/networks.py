@@ -85,9 +85,9 @@ class Architecture:
 
 
 def _activation(sigmoids: int, sums: Tensor) -> Tensor:
-    if sigmoids in (0, len(sums)):
+    if sigmoids in (0, sums.shape[0]):
         return sums.sigmoid_() if sigmoids else sums.relu_()
-    first, rest = sums.split_with_sizes([sigmoids, len(sums) - sigmoids])
+    first, rest = sums.split_with_sizes([sigmoids, sums.shape[0] - sigmoids])
     return torch.cat([first.sigmoid(), rest.relu()])
 
 
@@ -109,9 +109,9 @@ def _lstm(sums: Tensor, feedback: Tensor, start: Tensor | None) -> tuple[Tensor,
     doubling = feedback.new_tensor([1, 1, 2, 1]).repeat_interleave(units)[:, None]
     feedback, states = feedback.mT * doubling, []
     state, cell = sums.new_zeros((2, members, units, sequences)) + (0 if start is None else start)
-    for step in sums.permute(2, 0, 3, 1).contiguous() * doubling:
+    for step in sums.permute(2, 0, 3, 1).contiguous().mul_(doubling):
         admit, forget, candidate, emit = torch.baddbmm(step, feedback, state).sigmoid_().chunk(4, 1)
-        cell = torch.addcmul(forget * cell - admit, admit, candidate, value=2)
+        cell = torch.addcmul((forget * cell).sub_(admit), admit, candidate, value=2)
         state = emit * cell.tanh()
         states.append(state)
     return torch.stack(states).permute(1, 3, 0, 2).contiguous().flatten(1, 2), torch.stack([state, cell])

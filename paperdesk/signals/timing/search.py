@@ -18,6 +18,7 @@ from paperdesk.signals.timing.networks import Architecture
 from paperdesk.signals.training import DivergedError, as_tensor, one_thread, resolve_device
 
 PATIENCE = 20
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
 
 
 @dataclass(frozen=True)
@@ -99,16 +100,12 @@ def train_population(
     curves = np.full((epochs + 1, len(start), 2), np.nan)
     members = np.argsort(~settings.sigmoid, kind="stable")  # those still training, sigmoids first
     weights = start[members]
+    rates = start.new_tensor(np.c_[settings.rate, settings.decay, settings.dropout][members])
     means, squares = torch.zeros_like(weights), torch.zeros_like(weights)  # Adam's moments
     for epoch in range(epochs + 1):
-        running = settings.take(members)
-        rate, decay, dropout = start.new_tensor(np.c_[running.rate, running.decay, running.dropout]).chunk(
-            3, 1
-        )
+        (rate, decay, dropout), sigmoids = rates.chunk(3, 1), int(settings.sigmoid[members].sum())
         masks = [_dropout_mask(dropout, units, sample, random) for units in architecture.hidden]
-        forecasts, _ = architecture.forward(
-            weights.requires_grad_(), running.sigmoid.sum(), sample.inputs, masks
-        )
+        forecasts, _ = architecture.forward(weights.requires_grad_(), sigmoids, sample.inputs, masks)
         errors = functional.huber_loss(forecasts, sample.targets.expand_as(forecasts), reduction="none")
         loss = errors[:, :rows].mean(1)
         (gradient,) = torch.autograd.grad(loss, weights, torch.ones_like(loss))
@@ -117,28 +114,25 @@ def train_population(
         if epoch and (better := curves[epoch, members, 1] < best_loss[members]).any():
             improved = members[better]
             best_loss[improved], best_epoch[improved] = curves[epoch, improved, 1], epoch
-            best[improved] = weights[better]
+            best[improved] = _rows(weights, np.flatnonzero(better))
         weights.addcmul_(rate, _adam_step(gradient.addcmul_(decay, weights), means, squares, epoch))
         (staying,) = np.nonzero(best_epoch[members] > epoch - PATIENCE)
         if not len(staying):
             break
         if len(staying) < len(members):
-            members, index = members[staying], torch.as_tensor(staying, device=start.device)
-            weights, means, squares = (values.index_select(0, index) for values in (weights, means, squares))
+            members = members[staying]
+            weights, means, squares, rates = (_rows(old, staying) for old in (weights, means, squares, rates))
     return Trained(best, best_loss, best_epoch, curves[1 : epoch + 1])
 
 
+def _rows(values: Tensor, rows: Ints) -> Tensor:
+    return values.index_select(0, torch.as_tensor(rows, device=values.device))
+
+
 def _adam_step(gradient: Tensor, means: Tensor, squares: Tensor, earlier_steps: int) -> Tensor:
-    """At a learning rate of 1, since torch takes one rate a tensor and each row here has its own."""
+    """At a learning rate of 1, since torch takes one rate a tensor and these rows' rates differ."""
     step, count = torch.zeros_like(gradient), torch.tensor(float(earlier_steps), device=gradient.device)
-    defaults: dict[str, Any] = {
-        "beta1": 0.9,
-        "beta2": 0.999,
-        "eps": 1e-8,
-        "amsgrad": False,
-        "maximize": False,
-    }
-    adam([step], [gradient], [means], [squares], [], [count], fused=True, lr=1, weight_decay=0, **defaults)
+    adam([step], [gradient], [means], [squares], [], [count], fused=True, lr=1, weight_decay=0, **_ADAM)
     return step
 
 
