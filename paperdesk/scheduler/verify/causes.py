@@ -15,8 +15,7 @@ import pandas as pd
 
 from paperdesk.market.market import Market
 from paperdesk.scheduler.data_feed import price_fields
-from paperdesk.scheduler.verify.history import History
-from paperdesk.scheduler.verify.replays import Variant, replay
+from paperdesk.scheduler.verify.replays import History, Variant, replay
 from paperdesk.store.accounts import find_account
 from paperdesk.store.backups import scratch_ledger
 from paperdesk.store.ledger import Ledger
