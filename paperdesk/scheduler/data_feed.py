@@ -72,6 +72,8 @@ class DataFeed:
 
 
 class HeldBack(NamedTuple):
+    """From which day a revision holds the data back, and what to do about it."""
+
     first_day: date
     message: str
 
@@ -80,6 +82,7 @@ class HeldBack(NamedTuple):
 
 
 def waiting_revision(workspace: Workspace, market: Market) -> Incident | None:
+    """The incident with which a revision that is not yet accepted stops a replay."""
     waiting = held_back(workspace, market.source) if isinstance(market.source, Version) else None
     return waiting and Incident(waiting.first_row(market), "revision", waiting.message)
 
@@ -131,6 +134,7 @@ def only_adds_after(day: date, old: Version, new: Version, tables: Iterable[Tabl
 
 
 def price_fields(fill: str) -> tuple[str, ...]:
+    """The prices that an account with that fill trades and marks at."""
     return ("close", "open") if fill == "next-open" else ("close",)
 
 

@@ -1,7 +1,7 @@
 """The connection to the ledger.
 
 The live runner's bookkeeping goes through SQLModel, in `Ledger.session`. What a backtest or a report needs
-is plain sqlite3, since importing SQLModel takes 0.3 s: half as long again as such a command.
+is plain sqlite3, since importing SQLModel takes about 0.25 s, which would nearly double a short command.
 """
 
 import sqlite3

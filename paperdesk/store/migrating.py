@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from alembic.config import Config
 
 MIGRATIONS = Path(__file__).parent / "migrations"
-# What the migrations build. Running them instead would make a workspace's first backtest half as long again.
+# What the migrations build. Running them instead would make a first backtest 60% slower; `create_all`, 40%.
 SCHEMA = MIGRATIONS / "schema.sql"
 EMPTY = "0000"  # the revision of a file without tables
 

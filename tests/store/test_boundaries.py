@@ -31,6 +31,6 @@ def test_a_backtest_and_the_reports_of_a_live_account_load_no_sqlmodel(workspace
 paperdesk.backtest("equal-weight", "test", "replayed")
 for name in ("replayed", "live"):
     paperdesk.pnl(name), paperdesk.fills(name), paperdesk.positions(name)
-paperdesk.accounts()
+paperdesk.accounts(), paperdesk.status()
 assert "sqlalchemy" not in sys.modules"""
     subprocess.run([sys.executable, "-c", program], check=True)
