@@ -222,7 +222,7 @@ class EstimatorModel(CrossSectionalModel):
     ...     def features(self, view):
     ...         return view.array("returns", 1).T
     ...     def estimator(self):
-    ...         return LogisticRegression()
+    ...         return make_pipeline(StandardScaler(), LogisticRegression())
     """
 
     @abstractmethod
