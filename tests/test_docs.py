@@ -60,7 +60,9 @@ def check_command(words):
     while words and words[0] in getattr(command, "commands", ()):
         command = command.commands[words.pop(0)]
     assert not (hasattr(command, "commands") and words and re.fullmatch("[a-z]+", words[0])), words
-    known = {name for own in command.get_params(typer.Context(command)) for name in own.opts}
+    known = {
+        name for own in command.get_params(typer.Context(command)) for name in own.opts + own.secondary_opts
+    }
     assert set(re.findall(r"(?<![\w-])--[a-z-]+", " ".join(words))) <= known, words
 
 

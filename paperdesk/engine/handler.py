@@ -23,7 +23,7 @@ from paperdesk.market.symbols import ALWAYS
 from paperdesk.market.view import MarketView
 from paperdesk.signals.model import SavedModel
 from paperdesk.strategies.base import Context, Strategy, Targets
-from paperdesk.strategies.calling import call_strategy
+from paperdesk.strategies.calls import call_strategy
 
 
 class Forecasts(Protocol):

@@ -23,7 +23,7 @@ from paperdesk.signals.storage import describe
 from paperdesk.store.queries.account import AccountRows, Row
 from paperdesk.store.queries.trail import TrailRows, security_on
 from paperdesk.strategies.base import Context
-from paperdesk.strategies.calling import code_version
+from paperdesk.strategies.calls import code_version
 from paperdesk.strategies.ranking import Ranking
 from paperdesk.strategies.registry import BUILT_IN, configure, strategy_class
 from paperdesk.workspace import Workspace

@@ -1,6 +1,6 @@
 """Halting, resuming, closing and changing a live account. The next day booked applies each request."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import date
 from typing import Any
 
@@ -12,26 +12,12 @@ from paperdesk.scheduler.changes import changes_by, check_broker_allows, setting
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.outside.order_manager import cancel_open_orders
 from paperdesk.scheduler.plan import Plan
-from paperdesk.store.accounts import RUNNING, AccountRecord, all_accounts, find_account
+from paperdesk.store.accounts import RUNNING, find_live, live_accounts
 from paperdesk.store.changes import add_change
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
 
 _ACTS_ON = {"halt": RUNNING, "resume": ("halted",), "close": ("active", "halted", "liquidated")}
-
-
-def live_accounts(ledger: Ledger, statuses: Sequence[str] = RUNNING) -> list[AccountRecord]:
-    accounts = all_accounts(ledger)
-    return [account for account in accounts if account.kind == "live" and account.status in statuses]
-
-
-def find_live(ledger: Ledger, name: str, statuses: Sequence[str] = ()) -> AccountRecord:
-    account = find_account(ledger, name)
-    if account.kind != "live":
-        raise InputError(f"{name!r} is a backtest. Name a live account.")
-    if statuses and account.status not in statuses:
-        raise InputError(f"{name!r} is {account.status}, and this needs one that is {' or '.join(statuses)}.")
-    return account
 
 
 def request(workspace: Workspace, kind: ChangeKind, name: str | None, reason: str) -> list[str]:

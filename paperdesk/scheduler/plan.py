@@ -16,7 +16,7 @@ from paperdesk.scheduler.forecasting import Forecasting
 from paperdesk.signals.identity import code_identity, digest
 from paperdesk.source import absolute_reference
 from paperdesk.strategies.base import Strategy
-from paperdesk.strategies.calling import code_version
+from paperdesk.strategies.calls import code_version
 from paperdesk.strategies.registry import configure, strategy_class
 from paperdesk.workspace import Workspace
 

@@ -16,13 +16,12 @@ from paperdesk.errors import InputError
 from paperdesk.market.calendar import closes_around, last_closed_session
 from paperdesk.scheduler.account_run import MAY_PASS, AccountRun, Trouble
 from paperdesk.scheduler.alerts import Alerts, heartbeat
-from paperdesk.scheduler.control import find_live, live_accounts
 from paperdesk.scheduler.data_feed import DataFeed, Snapshot
 from paperdesk.scheduler.failures import describe_error, log_error
 from paperdesk.scheduler.outside.account_run import OutsideAccountRun
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.recovery import Recovery
-from paperdesk.store.accounts import AccountRecord, account_by_id
+from paperdesk.store.accounts import AccountRecord, account_by_id, find_live, live_accounts
 from paperdesk.store.backups import scratch_ledger
 from paperdesk.store.changes import count_changes
 from paperdesk.store.ledger import Ledger

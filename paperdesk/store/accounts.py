@@ -1,7 +1,7 @@
 """Finding, adding, renaming and deleting accounts. Every backtest needs this, so it is plain SQL."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, Literal
@@ -70,6 +70,20 @@ def account_by_id(ledger: Ledger, account_id: int) -> AccountRecord:
     if not (found := _accounts(ledger, "id = ?", account_id)):
         raise PaperdeskError("The account was deleted while it ran.")
     return found[0]
+
+
+def live_accounts(ledger: Ledger, statuses: Sequence[str] = RUNNING) -> list[AccountRecord]:
+    accounts = all_accounts(ledger)
+    return [account for account in accounts if account.kind == "live" and account.status in statuses]
+
+
+def find_live(ledger: Ledger, name: str, statuses: Sequence[str] = ()) -> AccountRecord:
+    account = find_account(ledger, name)
+    if account.kind != "live":
+        raise InputError(f"{name!r} is a backtest. Name a live account.")
+    if statuses and account.status not in statuses:
+        raise InputError(f"{name!r} is {account.status}, and this needs one that is {' or '.join(statuses)}.")
+    return account
 
 
 def check_name(ledger: Ledger, name: str, replace: bool = False) -> None:

@@ -207,7 +207,7 @@ class Trading:
                 bars, order["status"] = self.world.bars[symbol], "new"
                 if day in bars.index and (size := int(float(order["qty"]) * self.partial.get(symbol, 1))):
                     price, signed = float(bars.loc[day, "open"]), size if order["side"] == "buy" else -size
-                    if order["limit_price"] and (price - float(order["limit_price"])) * signed > 0:
+                    if order.get("limit_price") and (price - float(order["limit_price"])) * signed > 0:
                         order["status"] = "new" if now < closes else "expired"
                         continue
                     account.positions[symbol] = account.positions.get(symbol, 0) + signed

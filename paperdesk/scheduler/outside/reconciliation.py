@@ -14,10 +14,9 @@ from paperdesk.brokers.registry import is_outside, outside_class
 from paperdesk.data.dataset import DataSet
 from paperdesk.errors import InputError, PaperdeskError, listed
 from paperdesk.market.market import Market
-from paperdesk.scheduler.control import find_live
 from paperdesk.scheduler.outside.order_manager import OrderManager, paper_account
 from paperdesk.scheduler.plan import Plan
-from paperdesk.store.accounts import RUNNING, AccountRecord, account_by_id
+from paperdesk.store.accounts import RUNNING, AccountRecord, account_by_id, find_live
 from paperdesk.store.changes import add_change, changes_of
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.tables import Link

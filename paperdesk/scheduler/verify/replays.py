@@ -31,7 +31,7 @@ from paperdesk.store.changes import add_change, changes_of
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.comparison import Books
 from paperdesk.strategies.base import Context, Targets
-from paperdesk.strategies.calling import named_files
+from paperdesk.strategies.calls import named_files
 from paperdesk.workspace import Workspace
 
 _NOT_REPEATABLE = ("model", "revision")  # a failure to train, and a revision that has since been accepted
