@@ -3,7 +3,8 @@ from datetime import datetime
 import pandas as pd
 
 import paperdesk
-from paperdesk.signals import walk_forward, workers
+from paperdesk.scheduler import forecasting
+from paperdesk.signals import walk_forward
 from paperdesk.store.ledger import Ledger
 from tests.markets import random_closes, store
 from tests.scheduler.desks import TINY
@@ -18,7 +19,7 @@ def test_the_runner_shares_an_ensembles_members_between_workers(workspace, monke
         return walk_forward.outcomes(call, iter(handed), *given, **named)
 
     live = paperdesk.create_account("live", TINY, "test", **options)
-    monkeypatch.setattr(workers, "outcomes", watched)
+    monkeypatch.setattr(forecasting, "outcomes", watched)
     paperdesk.run_once(now=datetime.fromisoformat("2015-02-13T23:00Z"), jobs=2)
     assert [list(seeds) for _, seeds in handed] == [[0, 2], [1]]
     assert len(live.fills)
