@@ -1,0 +1,54 @@
+"""Calling a strategy so that it can neither keep state nor fail obscurely."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from paperdesk import __version__
+from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.market.view import MarketView
+from paperdesk.source import file_hash, last_line_in, source_hash
+from paperdesk.strategies.base import Context, Strategy, Targets
+
+
+def call_strategy(strategy: Strategy, view: MarketView, account: Context) -> Targets | None:
+    if type(strategy).__module__.startswith("paperdesk."):
+        return _as_targets(strategy, view, account)
+    try:
+        # A live account restarts every day, so a replay must not let a list or a cache carry over either.
+        targets = _as_targets(strategy.model_copy(deep=True), view, account)
+    except PaperdeskError:
+        raise
+    except Exception as error:
+        file = getattr(sys.modules.get(type(strategy).__module__), "__file__", None)
+        where = f" at {file}:{line}" if (line := last_line_in(file, error)) else ""
+        name, cause = type(strategy).__name__, f"{type(error).__name__}: {error}"
+        raise InputError(f"{name} failed on {view.date}{where}: {cause}") from error
+    return targets and _checked(targets, view)
+
+
+def _as_targets(strategy: Strategy, view: MarketView, account: Context) -> Targets | None:
+    decision = strategy.decide(view, account)
+    return decision if decision is None or isinstance(decision, Targets) else Targets.of(decision, view)
+
+
+def _checked(targets: Targets, view: MarketView) -> Targets:
+    columns, weights = np.array(targets.columns, np.intp), np.array(targets.weights, float)
+    keep = None if targets.keep is None else np.array(targets.keep, np.intp)
+    named = columns if keep is None else np.append(columns, keep)
+    if columns.shape != weights.shape or len(np.intersect1d(named, np.arange(view.width))) != len(named):
+        raise InputError(
+            f"On {view.date} the targets do not give one weight each to distinct columns of the view."
+        )
+    return Targets(columns, weights, keep, targets.unlisted)
+
+
+def named_files(strategy: Strategy) -> list[Path]:
+    return [value for _, value in strategy if isinstance(value, Path) and value.is_file()]
+
+
+def code_version(strategy: Strategy) -> str:
+    """Paperdesk's version, a hash of the strategy's source, and one of each file that its settings name."""
+    source = source_hash(type(strategy)) or "unsaved"
+    return "+".join([__version__, source, *map(file_hash, named_files(strategy))])
