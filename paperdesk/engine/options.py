@@ -74,6 +74,9 @@ class AccountOptions:
         float | None, Option("Fill at most this fraction of a day's volume.", _EXECUTION, gt=0, le=1)
     ] = None
     fractional: Annotated[bool, Option("Trade fractions of shares.", _EXECUTION, fixed=True)] = False
+    trust_bars: Annotated[
+        bool, Option("Take every bar as it is, however doubtful its price.", _EXECUTION, fixed=True)
+    ] = False
     delist_after: Annotated[
         int, Option("Close a holding after so many days without a bar.", _EXECUTION, ge=1)
     ] = 15
@@ -144,6 +147,7 @@ class BacktestOptions(_Changeable, total=False):
     broker: str | type | None
     fill: FillTiming | None
     fractional: bool | None
+    trust_bars: bool | None
     decide_now: bool | None
 
 
