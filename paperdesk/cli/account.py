@@ -12,6 +12,7 @@ from paperdesk.cli.options import with_options
 from paperdesk.cli.output import Format, FormatOption, show
 from paperdesk.cli.results import accounts
 from paperdesk.engine.options import OPTIONS, SET_OPTIONS
+from paperdesk.errors import unknown_name
 from paperdesk.progress import say
 
 app = typer.Typer(name="account", help="Create and manage accounts.", no_args_is_help=True)
@@ -51,7 +52,9 @@ def set_(
 ) -> None:
     """Change a live account's limits, costs or strategy settings from a day on."""
     names = [name.lstrip("-").replace("-", "_") for name in unset or ()]
-    defaults = {name: OPTIONS[name].default if name in OPTIONS else None for name in names}
+    if unknown := [name for name in names if name not in SET_OPTIONS]:
+        raise unknown_name("option to unset", unknown[0], SET_OPTIONS, "Change a setting with --set.")
+    defaults = {name: OPTIONS[name].default for name in names}
     show(paperdesk.set_account(account, start=first_day, **defaults | options), form)
 
 

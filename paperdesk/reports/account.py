@@ -46,6 +46,8 @@ class Account:
         if not isinstance(account, Account | str):
             raise InputError(f"Give an account's name or an Account, not {account!r:.40}.")
         found = account if isinstance(account, Account) else cls(account, Workspace.at(home))
+        if home and Workspace.at(home).root.resolve() != found.workspace.root.resolve():
+            raise InputError(f"{found.name!r} is in {found.workspace.root}. Leave out home=, or pass a name.")
         return found.between(found.start if start is None else start, found.end if end is None else end)
 
     def between(self, start: DateLike = None, end: DateLike = None) -> "Account":

@@ -88,7 +88,7 @@ def find_live(ledger: Ledger, name: str, statuses: Sequence[str] = ()) -> Accoun
 
 def check_name(ledger: Ledger, name: str, replace: bool = False) -> None:
     """A name in use is refused, unless it is a backtest's and the user asked to replace it."""
-    if not name.strip() or len(name) > _LONGEST_NAME or not name.isprintable():
+    if not (isinstance(name, str) and name.strip() and len(name) <= _LONGEST_NAME and name.isprintable()):
         raise InputError(f"{name!r} cannot name an account. Use 1 to {_LONGEST_NAME} printable characters.")
     kind = ledger.value("SELECT kind FROM accounts WHERE name = ?", [name])
     if kind == "live":
@@ -114,9 +114,9 @@ def add_account(
 def rename_account(ledger: Ledger, name: str, new_name: str) -> None:
     """Give the account a name that no other has."""
     account = find_account(ledger, name)
+    check_name(ledger, new_name, replace=True)  # a backtest's name is refused below, with another remedy
     if ledger.value("SELECT 1 FROM accounts WHERE name = ?", [new_name]):
         raise InputError(f"There is already an account named {new_name!r}. Choose another name.")
-    check_name(ledger, new_name)
     ledger.execute("UPDATE accounts SET name = ? WHERE id = ?", [new_name, account.id])
 
 

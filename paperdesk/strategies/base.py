@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from enum import Enum
-from traceback import extract_stack
+from inspect import currentframe
+from traceback import walk_stack
 from typing import TypeAlias
+from warnings import warn
 
 import numpy as np
 import pandas as pd
@@ -102,14 +104,16 @@ class Strategy(BaseModel):
     schedule: Schedule = Field(default="daily", description="daily, weekly, monthly, quarterly or yearly")
 
     def __setattr__(self, name: str, value: object) -> None:
+        _, (setter, line), *callers = walk_stack(currentframe())
+        problem = (
+            f"{type(self).__name__} sets self.{name} at {setter.f_code.co_filename}:{line}, but "
+            "a strategy keeps nothing between decisions, since a live account restarts every day. "
+            "Work it out in each decision, from `view` and `account` (which has `holdings`)."
+        )
         if not name.startswith("_"):
-            caller = extract_stack(limit=2)[0]
-            raise InputError(
-                f"{type(self).__name__} sets self.{name} at {caller.filename}:{caller.lineno}, but "
-                "a strategy cannot store anything: a live account restarts every day, and would lose it. "
-                "Work it out in each decision, from `view` and `account` (which has `holdings`). "
-                f"For a setting, declare a field in the class, as in `{name}: float = 1`."
-            )
+            raise InputError(f"{problem} For a setting, declare a field, as in `{name}: float = 1`.")
+        if any(frame.f_code.co_name == "call_strategy" for frame, _ in callers):
+            warn(problem, stacklevel=2)  # no error: it may be meant for this decision alone
         super().__setattr__(name, value)
 
     @abstractmethod

@@ -161,3 +161,30 @@ def test_storing_state_on_a_strategy_explains_itself(strategy):
         paperdesk.InputError, match=r"self.seen at .*test_notebook.py:\d+.*restarts every day"
     ):
         paperdesk.backtest(strategy, random_closes(5, 2))
+
+
+class Counting(paperdesk.Strategy):
+    def model_post_init(self, _):
+        self._weight = 0.5
+
+    def decide(self, view, account):
+        self._count = getattr(self, "_count", 0) + 1
+        return {"S000": self._weight * self._count}
+
+
+def test_a_private_attribute_lasts_one_decision_and_says_so():
+    with pytest.warns(UserWarning, match="keeps nothing between decisions") as said:
+        account = paperdesk.backtest(Counting, random_closes(5, 2))
+    assert not any("_weight" in str(warning.message) for warning in said)
+    assert set(account.targets["weight"]) == {0.5}
+
+
+def test_an_account_is_refused_with_another_home_or_as_a_new_name(tmp_path, workspace):
+    account = paperdesk.backtest("equal-weight", close := random_closes(5, 2), "first")
+    with pytest.raises(paperdesk.InputError, match="Leave out home="):
+        paperdesk.delete_account(account, home=paperdesk.backup(tmp_path / "copy"))
+    assert len(paperdesk.fills(account, home=workspace.root))
+    with pytest.raises(paperdesk.InputError, match="cannot name an account"):
+        paperdesk.rename_account("first", account)
+    with pytest.raises(paperdesk.InputError, match="cannot name an account"):
+        paperdesk.backtest("equal-weight", close, account)

@@ -105,6 +105,12 @@ def test_a_moved_file_stops_orders_but_not_a_halt_or_verify(create, exchange, tm
     assert books().account["status"] == "halted"
 
 
+def test_a_status_in_the_brokers_own_words_is_named(create, exchange, tmp_path):
+    respelt = "FolderBroker.submit(self, request)._replace(status='canceled')"
+    create(variant(tmp_path, f"def submit(self, request): return {respelt}"))
+    assert "unknown status, 'canceled'" in paperdesk.run_once(now=exchange(moments(0)[0]))["error"].item()
+
+
 def test_an_impossible_fill_is_never_booked(create, exchange, tmp_path):
     unsigned = "[o._replace(filled=abs(o.filled)) for o in FolderBroker.orders_since(self, time)]"
     create(variant(tmp_path, f"def orders_since(self, time): return {unsigned}"))

@@ -78,7 +78,8 @@ def test_set_applies_from_its_day_and_is_replayed(cli):
     [
         (["account", "set", "live", "--from", DAYS[1], "--cost", "1bps"], "booked through"),
         (["account", "set", "live", "--set", "topp=1"], "no setting"),
-        (["account", "set", "live", "--unset", "cash"], "cannot change"),
+        (["account", "set", "live", "--unset", "cash"], "no option to unset"),
+        (["account", "set", "live", "--unset", "start"], "no option to unset"),
         (["account", "set", "live", "--unset", "max-ordr"], "max_order"),
         (["account", "set", "live", "--max-drawdown", 20], "less than 1"),
         (["account", "set", "live", "--profile", "other"], "names an outside broker's keys"),

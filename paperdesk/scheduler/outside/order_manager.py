@@ -263,6 +263,8 @@ def _reduction(quantity: float, held: float) -> float:
 
 
 def _update(ticket: Ticket, order: BrokerOrder) -> None:
+    if order.status != "open" and order.status not in _ENDED:
+        raise PaperdeskError(f"The broker's adapter reports an unknown status, {order.status!r}. Correct it.")
     filled = ticket.quantity if abs(order.filled - ticket.quantity) < 1e-8 else order.filled  # float dust
     if filled and not (0 < filled / ticket.quantity <= 1 and (order.price or 0) > 0):
         raise PaperdeskError(
