@@ -5,7 +5,9 @@ from typing import Unpack
 
 from paperdesk.api.options import DataLike, Settings, StrategyLike, account_settings, with_options
 from paperdesk.engine.options import BACKTEST_OPTIONS, BacktestOptions
+from paperdesk.progress import say
 from paperdesk.reports.account import Account
+from paperdesk.reports.caveats import summarise_incidents
 from paperdesk.scheduler.replay import run_backtest
 from paperdesk.store.accounts import all_accounts
 from paperdesk.store.ledger import Ledger
@@ -20,6 +22,7 @@ def backtest(
     *,
     settings: Settings = None,
     replace: bool = False,
+    quiet: bool = False,
     jobs: int | None = None,
     home: Home = None,
     **options: Unpack[BacktestOptions],
@@ -34,12 +37,19 @@ def backtest(
         The new account's name. By default backtest-1, backtest-2 and so on.
     replace
         Overwrite a backtest of that name.
+    quiet
+        Do not print what qualifies the result. The account's `warnings` hold it either way.
     """
     workspace = Workspace.at(home)
     wanted = account_settings(strategy, data, settings, options, workspace)
     name = _free_name(workspace) if name is None else name
     run_backtest(workspace, name, wanted, replace=replace, jobs=jobs)
-    return Account(name, workspace)
+    account = Account(name, workspace)
+    if not quiet:
+        with account.read() as rows:
+            for warning in summarise_incidents(rows.dated_incidents(), wanted.cash):
+                say(f"{name}: {warning}")
+    return account
 
 
 def _free_name(workspace: Workspace) -> str:

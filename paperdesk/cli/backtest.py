@@ -28,5 +28,6 @@ def backtest(
     **options: Any,
 ) -> None:
     """Replay history through a strategy, into a new account."""
-    account = paperdesk.backtest(strategy, data, name, replace=replace, jobs=jobs, **options)
+    quiet = form is Format.table  # whose heading has the warnings
+    account = paperdesk.backtest(strategy, data, name, replace=replace, quiet=quiet, jobs=jobs, **options)
     show_summary(account.headline(), form)

@@ -45,7 +45,7 @@ def audit(
         first = found.faults.sort_values("date", kind="stable").iloc[0].dropna()
         where = ", ".join(str(first[key]) for key in ("date", "symbol", "stage") if key in first)
         say(f"\nFailed ({first['result']}){f' at {where}' if where else ''}: {first['detail']}.")
-    say("\n- ".join(["The audit cannot see:", *found.blind_spots]))
+    say("\n".join([*found.warnings, "\n- ".join(["The audit cannot see:", *found.blind_spots])]))
     raise typer.Exit(0 if found.passed else 1)
 
 

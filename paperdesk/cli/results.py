@@ -39,10 +39,10 @@ class By(StrEnum):
 SymbolOption = Annotated[str | None, typer.Option(help="Only this symbol.")]
 
 
-def _note_warnings(*names: str) -> None:
+def _note_warnings(*names: str, start: str | None = None, end: str | None = None) -> None:
     """Rows have no place for a warning, so it goes beside them."""
     for name in names:
-        for warning in paperdesk.account(name).warnings:
+        for warning in paperdesk.account(name).between(start, end).warnings:
             say(f"{name}: {warning}")
 
 
@@ -79,7 +79,11 @@ def pnl(
     chosen: dict[str, Any] = {"account": account, "start": start, "end": end, "all_live": all_live}
     if by or factors:
         show(paperdesk.pnl(by=by.value, **chosen) if by else paperdesk.factors(**chosen), form, PERCENT)
-        _note_warnings(*([account] if account else paperdesk.accounts().query("kind == 'live'")["name"]))
+        _note_warnings(
+            *([account] if account else paperdesk.accounts().query("kind == 'live'")["name"]),
+            start=start,
+            end=end,
+        )
         return
     summary = paperdesk.pnl(benchmark=benchmark, **chosen)
     days = paperdesk.pnl(by="day", **chosen) if form is Format.table else None

@@ -68,7 +68,8 @@ class Gates:
         self.stops.update({incident.row: incident for incident in incidents})
 
     def note(self, incident: Incident) -> None:
-        self._incidents[incident.row, incident.kind] = incident
+        key = incident.row, incident.kind
+        self._incidents[key] = self._incidents[key].joined(incident) if key in self._incidents else incident
 
     def halt(self, incident: Incident, flatten: bool = False) -> None:
         self.state.halted, self.state.flattening = incident.message, flatten

@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from paperdesk.accounting.records import Activity, Opening
 from paperdesk.arrays import Floats
+from paperdesk.engine.incidents import Incident as Incident
 from paperdesk.market.market import Market
 from paperdesk.market.symbols import ALWAYS
 from paperdesk.signals.model import SavedModel
@@ -19,15 +20,6 @@ class Versions(NamedTuple):
 
     data: int
     code: str
-
-
-class Incident(NamedTuple):
-    """A gate or a limit that acted, or something else about a day that its owner should know."""
-
-    row: int
-    kind: str
-    message: str
-    stopped: bool = False
 
 
 @dataclass(frozen=True)

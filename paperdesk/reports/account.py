@@ -69,7 +69,7 @@ class Account:
 
     @property
     def warnings(self) -> list[str]:
-        return warnings_about(self.record)
+        return self._ask(warnings_about)
 
     @property
     def performance(self) -> Performance:

@@ -1,46 +1,65 @@
-"""What must stand beside an account's results: how it traded, and its data set's biases."""
+"""What must stand beside a result: how it traded, how it ended, and a summary of its incidents."""
 
-from datetime import date
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from paperdesk.data.checks import check_universe
-from paperdesk.market.market import Market
-from paperdesk.store.accounts import AccountRecord
+from paperdesk.engine.incidents import KINDS, Incident, Kind
+from paperdesk.engine.records import Journal
+from paperdesk.errors import counted, listed
+from paperdesk.store.queries.account import AccountRows
 
 NOT_TRADABLE = "Not tradable: same-close fills use the very close that the decision saw."
 
 
-def warnings_about(account: AccountRecord) -> list[str]:
+def warnings_about(rows: AccountRows) -> list[str]:
+    """Of an account's range of days. It reads the ledger alone."""
+    account = rows.account
     warnings = [NOT_TRADABLE] if account.fill == "same-close" else []
     if account.status == "liquidated":
         warnings.append(f"Liquidated on {account.last_day} ({account.reason}).")
     elif account.reason:
         warnings.append(f"{account.status.capitalize()}: {account.reason.rstrip('.')}.")
-    return warnings
+    incidents = [(day, one) for day, one in rows.dated_incidents() if one.message != account.reason]
+    return warnings + summarise_incidents(incidents, account.cash)
 
 
-def caveat_fields(*accounts: AccountRecord) -> dict[str, Any]:
+def replay_warnings(journal: Journal, cash: float, kinds: Collection[str] = KINDS) -> list[str]:
+    """The same summary, for a replay that is not in the ledger."""
+    dates = journal.market.iso_dates
+    incidents = [(dates[one.row], one) for one in journal.incidents if one.kind in kinds]
+    return summarise_incidents(incidents, cash)
+
+
+def caveat_fields(*accounts: AccountRows) -> dict[str, Any]:
     """`tradable` and `warning`, for a record about one account or several together."""
     prefix = "{}: " if len(accounts) > 1 else ""
-    texts = [prefix.format(account.name) + text for account in accounts for text in warnings_about(account)]
-    tradable = all(account.fill != "same-close" for account in accounts)
+    texts = [prefix.format(rows.account.name) + text for rows in accounts for text in warnings_about(rows)]
+    tradable = all(rows.account.fill != "same-close" for rows in accounts)
     return {"tradable": tradable, "warning": " ".join(texts) or None}
 
 
-class Biases:
-    def __init__(self, market: Market) -> None:
-        self._gaps = [gap for gap in check_universe(market) if gap.check == "survivorship"]
-        self._last_day = market.date(-1)
+def summarise_incidents(incidents: Iterable[tuple[str, Incident]], cash: float) -> list[str]:
+    """One text for each kind that matters, from incidents with their dates."""
+    by_kind: dict[str, dict[str, Incident]] = defaultdict(dict)
+    for day, incident in incidents:
+        by_kind[incident.kind][day] = incident
+    texts = (_summary(kind, by_kind[name], cash) for name, kind in KINDS.items() if name in by_kind)
+    return list(filter(None, texts))
 
-    def between(self, start: date | None, end: date | None) -> list[str]:
-        """Those that touch the years from `start` to `end`."""
-        start, end = start or date.min, end or date.max
-        gaps = [gap for gap in self._gaps if gap.start.year <= end.year and gap.end.year >= start.year]
-        if end < self._last_day:
-            # Where one series runs on past the rest, the data's last year is thin only after they stop.
-            gaps = [gap for gap in gaps if not gap.bars or gap.start.year < self._last_day.year]
-        if not gaps:
-            return []
-        worst = max(gaps, key=lambda gap: gap.bars)
-        others = f" That is the worst of {len(gaps)} years with such gaps." if len(gaps) > 1 else ""
-        return [f"Survivorship bias: {worst.detail}.{others}"]
+
+def _summary(kind: Kind, by_day: dict[str, Incident], cash: float) -> str | None:
+    ranked = sorted((by_day[day] for day in sorted(by_day)), key=lambda incident: -abs(incident.amount))
+    if kind.summary is None or sum(abs(incident.amount) for incident in ranked) < kind.least * cash:
+        return None
+    others, unit = len(ranked) - 1, "such year" if kind.yearly else "such day"
+    sized = any(incident.amount for incident in ranked[1:])
+    return kind.summary.format(
+        message=ranked[0].message,
+        more=f" The same on {counted(others, 'more day')}." * (others > 0),
+        worst_of=f" That is the worst of {counted(len(ranked), unit)}." * sized,
+        days=counted(len(ranked), "day"),
+        first=min(by_day),
+        symbols=listed(list(dict.fromkeys(symbol for one in ranked for symbol in one.symbols)), 5),
+        amount=f"{sum(incident.amount for incident in ranked):,.0f}",
+    )

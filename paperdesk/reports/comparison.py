@@ -29,7 +29,7 @@ def compare_accounts(accounts: Sequence[AccountRows]) -> pd.DataFrame:
         raise InputError("Name two or more accounts to compare.")
     accounts = _on_shared_dates(accounts)
     performances = [Performance.of(rows) for rows in accounts]
-    labels = pd.DataFrame({"account": rows.account.name} | caveat_fields(rows.account) for rows in accounts)
+    labels = pd.DataFrame({"account": rows.account.name} | caveat_fields(rows) for rows in accounts)
     figures = pd.DataFrame(performance.figures() for performance in performances)[_METRICS]
     tests = _tests(accounts[0].account.name, performances)
     return pd.concat([labels, _differing_settings(accounts), figures, tests], axis=1)

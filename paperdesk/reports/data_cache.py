@@ -8,7 +8,6 @@ from paperdesk.data.dataset import DataSet, Version
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.reports.benchmark import EQUAL_WEIGHT, benchmark_returns, equal_weight_growth, on_dates
-from paperdesk.reports.caveats import Biases
 from paperdesk.reports.performance import Performance
 from paperdesk.workspace import Workspace
 
@@ -23,10 +22,6 @@ class CachedData:
         """Where the data set has no default benchmark for those days, its own universe in equal weights."""
         returns = None if name == EQUAL_WEIGHT else benchmark_returns(self.version, performance, name)
         return on_dates(self._equal_weight, performance, self.version) if returns is None else returns
-
-    @cached_property
-    def biases(self) -> Biases:
-        return Biases(self.market)
 
     @cached_property
     def _equal_weight(self) -> pd.Series:

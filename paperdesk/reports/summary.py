@@ -75,4 +75,4 @@ def _record(accounts: Sequence[AccountRows], figures: dict[str, Any]) -> pd.Seri
         for field in ("name", "kind", "status", "strategy", "data", "broker", "fill")
     }
     name = about.pop("name")
-    return pd.Series({"account": name} | about | caveat_fields(*records) | figures, dtype=object, name=name)
+    return pd.Series({"account": name} | about | caveat_fields(*accounts) | figures, dtype=object, name=name)

@@ -129,14 +129,12 @@ def _head(rows: AccountRows, performance: Performance, data: CachedData | None) 
         **over_time({day: _costs(settings) for day, settings in settings_in_force(rows).items()}),
         "Broker": account.broker,
     }
-    page = Document(account.name, f"{account_description(account)}{span}.", facts, warnings_about(account))
+    page = Document(account.name, f"{account_description(account)}{span}.", facts, warnings_about(rows))
     if data:
         facts["Prices"] = "raw, with their events" if data.market.raw else "adjusted for dividends"
-        start = max(rows.start or account.start, account.start)
-        page.warnings += data.biases.between(start, rows.end or account.last_day)
     else:
         page.warnings.append(
-            f"Data set {account.data!r} cannot be read: its biases, benchmark and forecasts are left out."
+            f"Data set {account.data!r} cannot be read: its benchmark and forecasts are left out."
         )
     if len(dates):
         page.tiles = _tiles(performance, "months" if account.frequency == "monthly" else "trading days")

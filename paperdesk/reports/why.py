@@ -121,7 +121,7 @@ def explain(rows: AccountRows, workspace: Workspace, symbol: str, day: date) -> 
         "symbol": canonical(symbol),
         "security": ledger.security,
         "date": str(day),
-        "warning": caveat_fields(record)["warning"],
+        "warning": caveat_fields(rows.on(str(day)))["warning"],
         "position": ledger.position(that_day.last_day()),
         "events": "; ".join(map(_event_text, ledger.events(str(day)))) or None,
         "data": record.data,

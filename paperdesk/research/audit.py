@@ -22,8 +22,9 @@ from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.market.tables import BAR_FIELDS, SCHEMAS, TableName, current_rows
 from paperdesk.progress import say
+from paperdesk.reports.caveats import replay_warnings
 from paperdesk.reports.model_outputs import stored_outputs
-from paperdesk.research.replays import check_revisions, gate_warning
+from paperdesk.research.replays import check_revisions
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
@@ -54,6 +55,7 @@ _FEWEST_OUTCOMES = 8  # decisions whose period has ended
 class Audit:
     checks: pd.DataFrame  # `result` is same, leak, unseeded, plausible, implausible or suspect
     blind_spots: tuple[str, ...]
+    warnings: tuple[str, ...] = ()  # what qualifies the audited replay
 
     @property
     def faults(self) -> pd.DataFrame:
@@ -81,7 +83,9 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
     plan = plan.with_settings(start=settings.start or market.date(rows[0]), broker="paper")
     say(f"Auditing from {plan.settings.start}")
     journal, baseline = _fresh_replay(plan, market, plan.settings.end, jobs)
-    decisions, held = journal.decisions, gate_warning(journal.incidents)
+    decisions, warnings = journal.decisions, tuple(replay_warnings(journal, settings.cash))
+    stopping = {incident.kind for incident in journal.incidents if incident.stopped}
+    held = " ".join(replay_warnings(journal, settings.cash, stopping))
     del journal  # years of fills
     if not decisions:
         raise InputError(f"The strategy makes no decision in that time. {held or 'Change --start or --end.'}")
@@ -121,7 +125,7 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
         result = fault if seen.implausible else "plausible"
         checks.append(("foresight", None, result, None, None, None, detail))
     unseen = [f"what a gate kept from running. {held}"] if held else []
-    return Audit(pd.DataFrame(checks, columns=_COLUMNS), (*unseen, *BLIND_SPOTS))
+    return Audit(pd.DataFrame(checks, columns=_COLUMNS), (*unseen, *BLIND_SPOTS), warnings)
 
 
 def _decision_rows(plan: Plan) -> list[int]:

@@ -12,9 +12,10 @@ from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.market.tables import current_rows
 from paperdesk.progress import say
+from paperdesk.reports.caveats import replay_warnings
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
-from paperdesk.research.replays import ReturnBasis, check_revisions, equity_of, gate_warning, returns_of
+from paperdesk.research.replays import ReturnBasis, check_revisions, equity_of, returns_of
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
 from paperdesk.workspace import Workspace
@@ -42,7 +43,7 @@ def run_ladder(
         journal = replay(varied, jobs)
         returns[step] = returns_of(equity_of(journal), settings.cash)
         liquidated = "The account was liquidated." if journal.liquidated else None
-        for warning in filter(None, [gate_warning(journal.incidents), liquidated, journal.state.halted]):
+        for warning in filter(None, [liquidated, *replay_warnings(journal, settings.cash)]):
             warnings[warning].append(step)
     growth = (1 + pd.DataFrame(returns)).cumprod()
     tradable = returns[step]
@@ -56,9 +57,10 @@ def run_ladder(
         f"From paper to tradable: {settings.strategy}", "Each step keeps the changes of those above it."
     )
     page.facts["Data"] = f"{settings.data}, {growth.index[0]:%F} to {growth.index[-1]:%F}"
-    if current_rows(market.source, "membership").empty:
-        page.warnings.append("The data set has no dated membership, so every step may hold survivors only.")
-    page.warnings += [f"{warning} Steps: {'; '.join(steps)}." for warning, steps in warnings.items()]
+    page.warnings += [
+        warning if len(steps) == len(growth.columns) else f"{warning} Steps: {'; '.join(steps)}."
+        for warning, steps in warnings.items()
+    ]
     page.table("ladder", "The ladder", table, _PERCENT, "Steps that fill at the same close cannot be traded.")
     page.figure("Growth of 1", charts.lines(growth, log=True))
     return page

@@ -1,17 +1,13 @@
 """Replays that are not written to the ledger: their checks, returns and measures."""
 
-from collections.abc import Collection
-
 import pandas as pd
 
-from paperdesk.engine.records import Incident, Journal
-from paperdesk.errors import InputError, counted
+from paperdesk.engine.records import Journal
+from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.reports import metrics
 from paperdesk.scheduler.data_feed import waiting_revision
 from paperdesk.scheduler.plan import Plan
-
-MODEL_GATES = ("model", "forecast")  # limits are left out: they are part of what the user asked for
 
 
 def check_revisions(plan: Plan) -> None:
@@ -19,17 +15,6 @@ def check_revisions(plan: Plan) -> None:
     revision = waiting_revision(plan.workspace, plan.market)
     if revision and revision.row < plan.rows().stop:
         raise InputError(f"{revision.message} Or set --end before {plan.market.date(revision.row)}.")
-
-
-def gate_warning(
-    incidents: Collection[Incident], kinds: Collection[str] = (*MODEL_GATES, "coverage")
-) -> str | None:
-    """What kept a replay from being the strategy as it was stated, if anything did."""
-    gated = [incident for incident in incidents if incident.kind in kinds]
-    if not gated:
-        return None
-    days = len({incident.row for incident in gated})
-    return f"Held up on {counted(days, 'day')}. {gated[0].message}"
 
 
 def equity_of(journal: Journal) -> pd.Series:

@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.data.dataset import DataSet
-from paperdesk.engine.gates import thin_days
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.market.market import Market
@@ -94,10 +93,9 @@ def run_sweep(
     }
     judged = judge(excess, benchmark_excess.reindex(returns.index), counted, basis.periods, base.seed)
     notes = [left_out] if left_out else []
-    if thin := [day for row, day in thin_days(market).items() if market.dates[row] in returns.index]:
-        notes += [f"Bars are missing on {len(thin)} of the days, so no trial decided then. {thin[0].message}"]
     if (last := curves[verdict["winner"]].index[-1].date()) < market.date(plans[0].rows()[-1]):
         notes.append(f"The winner was liquidated on {last}.")
+    notes += [trial.warning for trial in trials if trial.number == verdict["winner"] and trial.warning][:1]
     if "same-close" in verdict["fill"]:
         notes.append("Fills at the same close cannot be traded.")
     return Sweep(table, pd.Series(verdict | judged, dtype=object), returns, notes)

@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from paperdesk.engine.incidents import KINDS
 from paperdesk.market.market import Market
 from paperdesk.progress import track
-from paperdesk.research.replays import MODEL_GATES, equity_of, gate_warning
+from paperdesk.reports.caveats import replay_warnings
+from paperdesk.research.replays import equity_of
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
@@ -20,13 +22,21 @@ from paperdesk.store.ledger import Ledger
 from paperdesk.store.trials import add_trial, finished_trial
 from paperdesk.strategies.registry import BUILT_IN
 
-_Result = tuple[str, pd.Series | None, str | None]  # a trial's identity, and its equity or its error
+_SPOILING = [name for name, kind in KINDS.items() if kind.spoils]
+
+
+class _Result(NamedTuple):
+    identity: str
+    equity: pd.Series | None = None
+    error: str | None = None
+    warning: str | None = None
 
 
 @dataclass(frozen=True)
 class Trial:
     number: int
     equity: pd.Series | None
+    warning: str | None = None
     error: str | None = None
 
 
@@ -41,14 +51,14 @@ def run_trials(ledger: Ledger, plans: Sequence[Plan], jobs: int | None) -> list[
     identities = [plan.identity() for plan in plans]
     finished = {key: Trial(*done) for key in identities if (done := finished_trial(ledger, key))}
     pending = {key: plan for key, plan in zip(identities, plans, strict=True) if key not in finished}
-    for identity, equity, error in track(_results(pending, jobs), "Trials", len(pending)):
+    for identity, equity, error, warning in track(_results(pending, jobs), "Trials", len(pending)):
         plan = pending[identity]
         if equity is not None:
             plan = plan.with_settings(start=equity.index[0].date())
         with ledger.transaction():
             settings = plan.settings.model_dump(mode="json")
-            number = add_trial(ledger, settings, identity, plan.data_version, error, equity)
-        finished[identity] = Trial(number, equity, error)
+            number = add_trial(ledger, settings, identity, plan.data_version, error, equity, warning)
+        finished[identity] = Trial(number, equity, warning, error)
     return [finished[key] for key in identities]
 
 
@@ -71,7 +81,7 @@ def _results(plans: dict[str, Plan], jobs: int | None) -> Iterator[_Result]:
         if shared not in failures:
             failures[shared] = _train(plan, jobs)
         if failures[shared]:
-            yield identity, None, failures[shared]
+            yield _Result(identity, error=failures[shared])
         else:
             forecasting.append(task)
     if not plans:
@@ -110,7 +120,7 @@ def _run_despite_crashes(
             try:
                 yield from outcomes(_run, iter([task]), 1, market, jobs, cluster, apart=True)
             except LostWorkerError as error:
-                yield identity, None, str(error)
+                yield _Result(identity, error=str(error))
 
 
 def _train(plan: Plan, jobs: int | None) -> str | None:
@@ -130,8 +140,12 @@ def _run(task: _Task, market: Market) -> _Result:
     try:
         journal = replay(Plan(**task.plan, market=market), 1)
     except SystemExit:
-        return task.identity, None, "The strategy called exit()."
+        return _Result(task.identity, error="The strategy called exit().")
     except Exception as error:
-        return task.identity, None, describe_error(error)
-    fault = gate_warning(journal.incidents, MODEL_GATES)
-    return task.identity, None if fault else equity_of(journal), fault
+        return _Result(task.identity, error=describe_error(error))
+    cash = task.plan["settings"].cash
+    if faults := replay_warnings(journal, cash, _SPOILING):
+        return _Result(task.identity, error=" ".join(faults))
+    return _Result(
+        task.identity, equity_of(journal), warning=" ".join(replay_warnings(journal, cash)) or None
+    )

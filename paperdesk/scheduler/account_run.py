@@ -7,6 +7,7 @@ from loguru import logger
 
 from paperdesk.engine.gates import set_aside
 from paperdesk.engine.handler import DayHandler
+from paperdesk.engine.incidents import KINDS
 from paperdesk.engine.records import Incident, Journal
 from paperdesk.market.market import Market
 from paperdesk.scheduler.changes import settings_after
@@ -19,8 +20,6 @@ from paperdesk.store.live import failed_retraining, queue_alert, save
 from paperdesk.store.tables import LiveDay
 
 MAY_PASS = ("stale", "coverage")  # without a person, when the vendor catches up
-_RETRIED = ("coverage", "forecast", "model")
-_ROUTINE = ("limit", "order_size")  # limits doing what they were set to do
 
 
 class Trouble(NamedTuple):
@@ -88,7 +87,7 @@ class AccountRun:
             handler.gates.note(missing)
         self._process(handler, row)
         journal = handler.take_journal()
-        gates = [gate for gate in journal.incidents if gate.stopped and gate.kind in _RETRIED]
+        gates = [gate for gate in journal.incidents if gate.stopped and KINDS[gate.kind].waits]
         if may_wait and gates:
             return gates[0]
         prices = price_checksum(market, row, not self.account.last_day, self.account.fill)
@@ -118,7 +117,7 @@ class AccountRun:
     def _news(self, journal: Journal) -> dict[str, str]:
         result = journal.activity.days[-1]
         day = journal.market.date(result.row)
-        news = {note.kind: note.message for note in journal.incidents if note.kind not in _ROUTINE}
+        news = {note.kind: note.message for note in journal.incidents if KINDS[note.kind].alerts}
         if journal.liquidated:
             news["liquidated"] = f"Liquidated on {day}; {journal.liquidated}."
         waiting = sum(len(batch.orders.ids) for batch in journal.activity.outcomes if batch.status == "open")

@@ -13,8 +13,10 @@ from paperdesk.market.view import MarketView
 from paperdesk.scheduler.changes import check_broker_allows
 from paperdesk.scheduler.outside.reconciliation import first_link
 from paperdesk.scheduler.plan import Plan
+from paperdesk.scheduler.survivorship import survivorship
 from paperdesk.source import absolute_reference, can_be_reloaded
 from paperdesk.store.accounts import add_account, check_name
+from paperdesk.store.journal import write_incidents
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.tickets import save_link
 from paperdesk.strategies.ranking import Ranking
@@ -44,6 +46,7 @@ def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> 
         with ledger.transaction():
             stored = plan.settings.model_dump(mode="json")
             account = add_account(ledger, name, "live", plan.market.about.frequency, stored)
+            write_incidents(ledger, account, plan.market, survivorship(plan.market, plan.rows()))
             if link:
                 save_link(ledger, account, link)
     return plan

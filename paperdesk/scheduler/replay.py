@@ -1,16 +1,16 @@
 """The replay clock: history, as fast as it goes."""
 
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from paperdesk.brokers.registry import is_outside
-from paperdesk.engine.records import Incident, Journal
+from paperdesk.engine.records import Journal
 from paperdesk.engine.settings import AccountSettings
-from paperdesk.errors import InputError, counted
+from paperdesk.errors import InputError
 from paperdesk.market.market import Market
-from paperdesk.progress import say, track
+from paperdesk.progress import track
 from paperdesk.scheduler.data_feed import waiting_revision
 from paperdesk.scheduler.plan import Plan
+from paperdesk.scheduler.survivorship import survivorship
 from paperdesk.store.accounts import AccountRecord, add_account, check_name, find_account, set_status
 from paperdesk.store.journal import write_journal
 from paperdesk.store.ledger import Ledger
@@ -42,7 +42,9 @@ def replay(plan: Plan, jobs: int | None = None) -> Journal:
         handler.process(row)
         if handler.keeper.liquidated:
             break
-    return handler.take_journal()
+    journal = handler.take_journal()
+    journal.incidents.extend(survivorship(market, range(rows.start, journal.activity.days[-1].row + 1)))
+    return journal
 
 
 def run_backtest(
@@ -60,7 +62,7 @@ def run_backtest(
         plan = Plan.new(settings, workspace, market)
         journal = replay(plan, jobs)
         start, end = (plan.market.date(journal.activity.days[n].row) for n in (0, -1))
-        if not (journal.decisions or journal.incidents):
+        if not (journal.decisions or any(incident.stopped for incident in journal.incidents)):
             raise InputError(
                 f"The strategy makes no decision from {start} to {end}. Change --start or --end: it may "
                 "need more history, or have no decision day or dated row in that time."
@@ -72,13 +74,4 @@ def run_backtest(
             set_status(ledger, account, "finished", journal.state.halted)
             write_journal(ledger, account, journal)
             add_trial(ledger, stored, data_version=plan.data_version)
-        _warn(name, journal.incidents)
         return find_account(ledger, name)
-
-
-def _warn(name: str, incidents: list[Incident]) -> None:
-    first = {incident.kind: incident for incident in reversed(incidents)}
-    for kind, count in Counter(incident.kind for incident in incidents).items():
-        effect = " No decision was made." if kind in ("coverage", "forecast", "revision") else ""
-        more = f" The same on {counted(count - 1, 'more day')}." if count > 1 else ""
-        say(f"{name}: {first[kind].message}{effect}{more}")

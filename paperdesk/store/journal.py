@@ -13,6 +13,7 @@ from paperdesk.accounting.records import Activity, Booking, DayResult, Fills, Ou
 from paperdesk.arrays import Array, Floats, Ints, Texts
 from paperdesk.engine.records import Incident, Journal, SizedTargets
 from paperdesk.errors import PaperdeskError
+from paperdesk.market.market import Market
 from paperdesk.store.accounts import AccountRecord, set_status
 from paperdesk.store.bulk import insert
 from paperdesk.store.ledger import Ledger
@@ -44,7 +45,24 @@ def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> N
     writer.events(activity.bookings)
     writer.days(activity.days)
     writer.securities(activity)
-    writer.incidents(journal.incidents)
+    write_incidents(ledger, account, market, journal.incidents)
+
+
+def write_incidents(
+    ledger: Ledger, account: AccountRecord, market: Market, incidents: list[Incident]
+) -> None:
+    if incidents:
+        rows, kinds, messages, stopped, symbols, amounts = zip(*incidents, strict=True)
+        lists = [json.dumps(names) if names else None for names in symbols]
+        columns = {
+            "kind": kinds,
+            "message": messages,
+            "stopped": stopped,
+            "symbols": lists,
+            "amount": amounts,
+        }
+        keys = {"account_id": account.id, "date": market.iso_dates[list(rows)]}
+        insert(ledger, "incidents", keys | {name: np.array(row, object) for name, row in columns.items()})
 
 
 def _joined(batches: Sequence[Any], field: str) -> Array:
@@ -215,11 +233,6 @@ class _Writer:
             symbol=self._market.tickers(row)[columns],
             sector=np.array([sector or None for sector in self._market.sectors(row)[columns]], object),
         )
-
-    def incidents(self, incidents: list[Incident]) -> None:
-        if incidents:
-            fields = _by_field(incidents)
-            self._insert("incidents", date=self._dates[fields.pop("row")], **fields)
 
     def _identities(self, rows: Ints, columns: Ints) -> dict[str, Any]:
         market = self._market

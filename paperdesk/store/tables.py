@@ -229,6 +229,8 @@ class Incident(AccountTable, table=True):
     kind: str = Field(primary_key=True)
     message: str
     stopped: bool  # whether it stopped a decision
+    symbols: str | None = None  # a JSON list
+    amount: float | None = None
 
 
 class LiveDay(AccountTable, table=True):
@@ -323,6 +325,7 @@ class Trial(Table, table=True):
     data_version: int | None
     error: str | None
     created_at: str
+    warning: str | None = None  # what qualifies its result
 
 
 class TrialDay(Table, table=True):

@@ -24,16 +24,27 @@ def add_trial(
     data_version: int | None = None,
     error: str | None = None,
     equity: pd.Series | None = None,
+    warning: str | None = None,
 ) -> int:
     """Call it inside a transaction. A sweep's trial has an identity; a backtest is only counted."""
     inputs = _inputs(settings, identity)
     described = json.dumps({**settings, "device": "auto", "inputs": inputs}, sort_keys=True)
     trial: int = ledger.execute(
-        """INSERT INTO trials (strategy, data, settings, identity, data_version, error, created_at)
-           VALUES (?, ?, ?, ?, ?, ?, ?)
-           ON CONFLICT (identity) DO UPDATE SET settings = excluded.settings, error = excluded.error
+        """INSERT INTO trials (strategy, data, settings, identity, data_version, error, warning, created_at)
+           VALUES (?, ?, ?, ?, ?, ?, ?, ?)
+           ON CONFLICT (identity) DO UPDATE
+           SET settings = excluded.settings, error = excluded.error, warning = excluded.warning
            RETURNING id""",
-        [settings["strategy"], settings["data"], described, identity, data_version, error, timestamp()],
+        [
+            settings["strategy"],
+            settings["data"],
+            described,
+            identity,
+            data_version,
+            error,
+            warning,
+            timestamp(),
+        ],
     ).fetchall()[0][0]
     if equity is not None:
         days = {"date": equity.index.to_numpy("M8[D]").astype(str), "equity": equity.to_numpy()}
@@ -51,14 +62,15 @@ def _inputs(settings: Mapping[str, Any], identity: str | None) -> list[str]:
     return [file_hash(Path(name)) for name in named if isinstance(name, str) and os.path.isfile(name)]
 
 
-def finished_trial(ledger: Ledger, identity: str) -> tuple[int, pd.Series] | None:
-    """Its number and its equity by day."""
-    trial = ledger.value("SELECT id FROM trials WHERE identity = ? AND error IS NULL", [identity])
-    if trial is None:
+def finished_trial(ledger: Ledger, identity: str) -> tuple[int, pd.Series, str | None] | None:
+    """Its number, its equity by day and its warning."""
+    sql = "SELECT id, warning FROM trials WHERE identity = ? AND error IS NULL"
+    if (found := ledger.execute(sql, [identity]).fetchone()) is None:
         return None
+    trial, warning = found
     sql = "SELECT date, equity FROM trial_days WHERE trial_id = ? ORDER BY date"
     days = dict(ledger.execute(sql, [trial]))
-    return trial, pd.Series(list(days.values()), np.array(list(days), "M8[D]"))
+    return trial, pd.Series(list(days.values()), np.array(list(days), "M8[D]")), warning
 
 
 def count_trials(ledger: Ledger, strategy: str, data: str) -> int:

@@ -200,7 +200,7 @@ def blotter(
     filters = {field.name: field.value for field in fields}
     with Account(name, home).between(start or None, end or None).read() as rows:
         orders, more = blotter_page(rows, number, symbol.strip() or None, side or None, status or None)
-        document = views.account_page(rows.account)
+        document = views.account_page(rows)
         views.add_linked_table(document, "orders", orders, repeat(name))
         turns = {"Newest": number > 2 and 1, "Newer": number - 1, "Older": more and number + 1}
         pager = {turn: views.address("blotter", name, **filters, page=to) for turn, to in turns.items() if to}
@@ -210,7 +210,7 @@ def blotter(
 @router.get("/account/why")
 def why(home: Served, name: str, symbol: str = "", date: str = "") -> str:
     with read_account(home, name) as rows:
-        document = views.account_page(rows.account)
+        document = views.account_page(rows)
         if symbol and date:
             try:
                 views.add_trails(document, explain(rows, home, symbol, to_date(date)))
@@ -225,7 +225,7 @@ def why(home: Served, name: str, symbol: str = "", date: str = "") -> str:
 @router.get("/account/backtest")
 def backtest(home: Served, name: str, against: str = "") -> str:
     with read_account(home, name) as rows:
-        document = views.account_page(rows.account)
+        document = views.account_page(rows)
         backtests = [account for account in all_accounts(rows.ledger) if account.kind == "backtest"]
         chosen = find_account(rows.ledger, against) if against else views.matching_backtest(rows, backtests)
         if chosen:

@@ -35,8 +35,9 @@ def address(tab: str, account: str, /, **query: object) -> str:
     return f"/account/{tab}?{urlencode({'name': account, **given})}"
 
 
-def account_page(account: AccountRecord) -> Document:
-    return Document(account.name, f"{account_description(account)}.", warnings=warnings_about(account))
+def account_page(rows: AccountRows) -> Document:
+    account = rows.account
+    return Document(account.name, f"{account_description(account)}.", warnings=warnings_about(rows))
 
 
 def overview(ledger: Ledger) -> Document:
@@ -98,7 +99,7 @@ def today(ledger: Ledger) -> Document:
 
 
 def latest_day(rows: AccountRows) -> Document:
-    page, day = account_page(rows.account), rows.account.last_day
+    page, day = account_page(rows), rows.account.last_day
     if day is None:
         page.note(NO_DAY)
         return page

@@ -15,9 +15,9 @@ A study is a module named in `STUDIES`, with one function:
         page.note("What did not reproduce.")
         return page
 
-Parts appear in the order given; `pages.document` has their options. The framework adds the data's biases, the
-accounts used and the command, and says when a run was quick or an account liquidated. A study prints and
-writes nothing itself. It raises InputError, before it trains, where the data set cannot serve it.
+Parts appear in the order given; `pages.document` has their options. The framework adds the accounts used,
+their warnings and the command, and says when a run was quick. A study prints and writes nothing itself. It
+raises InputError, before it trains, where the data set cannot serve it.
 """
 
 import importlib
@@ -35,11 +35,11 @@ from paperdesk.data.dataset import DataSet
 from paperdesk.dates import DateLike
 from paperdesk.docstrings import documented
 from paperdesk.engine.settings import AccountSettings
-from paperdesk.errors import InputError, unknown_name
+from paperdesk.errors import InputError, listed, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
-from paperdesk.reports.caveats import Biases
+from paperdesk.reports.caveats import summarise_incidents
 from paperdesk.reports.pages.document import Document
 from paperdesk.research.studies import STUDIES
 from paperdesk.scheduler.plan import Plan
@@ -203,9 +203,15 @@ def _add_caveats(page: Findings, run: Run) -> None:
         if record.status == "liquidated"
     ]
     page.warnings += ["A quick run: it shows that the study works, not what it finds."] * run.quick
-    first = min((record.start for record in records.values()), default=run.start)
-    last = max((record.last_day or record.start for record in records.values()), default=run.end)
-    page.warnings += Biases(run.market).between(first, last)
+    labels: dict[str, list[str]] = {}
+    for label, account in run.accounts.items():
+        with account.read() as rows:
+            for warning in summarise_incidents(rows.dated_incidents(), rows.account.cash):
+                labels.setdefault(warning, []).append(label)
+    page.warnings += [
+        warning if len(runs) == len(records) else f"{warning} Runs: {listed(runs, 3)}."
+        for warning, runs in labels.items()
+    ]
     if records:
         used = pd.DataFrame({"run": list(records), "account": [record.name for record in records.values()]})
         note = "Look into one with `paperdesk report ACCOUNT`."

@@ -141,7 +141,7 @@ CREATE TABLE incidents (
 	date DATE NOT NULL, 
 	kind VARCHAR NOT NULL, 
 	message VARCHAR NOT NULL, 
-	stopped BOOLEAN NOT NULL, 
+	stopped BOOLEAN NOT NULL, symbols VARCHAR, amount FLOAT, 
 	CONSTRAINT fk_incidents_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
 	CONSTRAINT pk_incidents PRIMARY KEY (account_id, date, kind)
 )
@@ -275,7 +275,7 @@ CREATE TABLE trials (
 	identity VARCHAR, 
 	data_version INTEGER, 
 	error VARCHAR, 
-	created_at VARCHAR NOT NULL, 
+	created_at VARCHAR NOT NULL, warning VARCHAR, 
 	CONSTRAINT pk_trials PRIMARY KEY (id), 
 	CONSTRAINT uq_trials_identity UNIQUE (identity)
 );
@@ -312,4 +312,4 @@ CREATE VIEW monthly_pnl AS
 CREATE VIEW open_orders AS 
         SELECT name AS account, fill != 'same-close' AS tradable, date, symbol, quantity, unfilled, orders.status, orders.id, security
         FROM accounts JOIN orders ON account_id = accounts.id WHERE closed_on IS NULL;
-INSERT INTO alembic_version VALUES ('0003');
+INSERT INTO alembic_version VALUES ('0004');

@@ -1,5 +1,6 @@
 """One account's rows, as frames."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -9,6 +10,7 @@ from typing import Any, get_args
 import pandas as pd
 
 from paperdesk.accounting.records import Status
+from paperdesk.engine.incidents import YEARLY, Incident
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.symbols import canonical
 from paperdesk.store.accounts import AccountRecord, all_accounts, find_account
@@ -20,6 +22,7 @@ from paperdesk.workspace import Workspace
 Row = dict[str, Any]
 
 IN_RANGE = "account_id = :id AND date BETWEEN :start AND :end"
+_YEARLY = f"kind IN ({', '.join(map(repr, YEARLY))})"
 # A ticker finds its security's rows under earlier and later names too.
 CHOSEN = f"""{IN_RANGE} AND (:symbol IS NULL OR symbol = :symbol OR security = :symbol
              OR security IN (SELECT security FROM securities WHERE account_id = :id AND symbol = :symbol))"""
@@ -132,8 +135,25 @@ class AccountRows:
 
     def incidents(self) -> pd.DataFrame:
         return self.frame(
-            f"SELECT date, kind, stopped, message FROM incidents WHERE {IN_RANGE} ORDER BY date"
+            f"""SELECT date, kind, stopped, message FROM incidents
+                WHERE {IN_RANGE} AND NOT {_YEARLY} ORDER BY date"""
         ).astype({"stopped": bool})
+
+    def dated_incidents(self) -> list[tuple[str, Incident]]:
+        """Those of the range's booked days, and of its years. They have no row."""
+        found = self.ledger.execute(
+            f"""SELECT date, kind, message, stopped, symbols, amount FROM incidents
+                WHERE account_id = :id AND date <= min(:end, :last)
+                      AND date >= iif({_YEARLY}, date(:start, 'start of year'), :start)""",
+            self.parameters(last=str(self.account.last_day or date.min)),
+        )
+        return [
+            (
+                day,
+                Incident(-1, kind, message, bool(stopped), tuple(json.loads(symbols or "[]")), amount or 0.0),
+            )
+            for day, kind, message, stopped, symbols, amount in found
+        ]
 
     def models(self) -> pd.DataFrame:
         """Of all its days, whatever the range."""

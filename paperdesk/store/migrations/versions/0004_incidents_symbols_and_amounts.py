@@ -1,0 +1,19 @@
+"""Incidents' symbols and amounts"""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import op
+
+# The file's name gives its place, so renaming it is all that renumbering takes.
+revision = Path(__file__).name[:4]
+down_revision = f"{int(revision) - 1:04}"
+
+
+def upgrade() -> None:
+    with op.batch_alter_table("incidents", schema=None) as batch_op:
+        batch_op.add_column(sa.Column("symbols", sa.String(), nullable=True))
+        batch_op.add_column(sa.Column("amount", sa.Float(), nullable=True))
+
+    with op.batch_alter_table("trials", schema=None) as batch_op:
+        batch_op.add_column(sa.Column("warning", sa.String(), nullable=True))
