@@ -36,7 +36,7 @@ def test_an_incident_reaches_every_result_within_its_range(workspace, cli, tmp_p
     assert said in cli("pnl", name, "--by", "day").stderr
     assert not cli("pnl", name, "--by", "day", "--start", str(closes.index[10].date())).stderr
     assert paperdesk.pnl(name, start=closes.index[10])["warning"] is None
-    assert "The same on 1 more day" in paperdesk.report(name, tmp_path / "page.html").read_text()
+    assert paperdesk.report(name, tmp_path / "page.html").warnings == [said]
     options = {"max_position": 0.1, "decide_now": True}
     for warnings in (
         paperdesk.ladder("equal-weight", "test", **options).warnings,
