@@ -241,6 +241,36 @@ class LiveDay(AccountTable, table=True):
     prices: int  # a checksum of those that the day was booked on
 
 
+class LiveForecast(AccountTable, table=True):
+    """How well a live decision's forecast ranked the returns that followed."""
+
+    __tablename__ = "live_forecasts"
+
+    sleeve: str = Field(primary_key=True)  # empty: the account's one model
+    date: dt.date = Field(primary_key=True)
+    model_hash: str
+    counted_from: dt.date  # the first decision since a person last changed the model
+    validation: float | None  # that fit's mean rank correlation on the days that it held out
+    validation_error: float | None
+    scores: str | None  # JSON, by security; emptied once the returns are known
+    rank_correlation: float | None
+
+
+class ModelSkill(AccountTable, table=True):
+    """A live model's recent rank correlations, as known at each close."""
+
+    __tablename__ = "model_skill"
+
+    sleeve: str = Field(primary_key=True)
+    date: dt.date = Field(primary_key=True)
+    forecasts: int
+    rank_ic: float | None
+    rank_ic_error: float | None
+    validation_ic: float | None
+    validation_ic_error: float | None
+    fallen: bool
+
+
 class Change(AccountTable, table=True):
     """What a person asked of a live account: set, halt, resume, close or settle."""
 

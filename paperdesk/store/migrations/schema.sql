@@ -170,6 +170,38 @@ CREATE TABLE live_days (
  WITHOUT ROWID
 
 ;
+CREATE TABLE live_forecasts (
+	account_id INTEGER NOT NULL, 
+	sleeve VARCHAR NOT NULL, 
+	date DATE NOT NULL, 
+	model_hash VARCHAR NOT NULL, 
+	counted_from DATE NOT NULL, 
+	validation FLOAT, 
+	validation_error FLOAT, 
+	scores VARCHAR, 
+	rank_correlation FLOAT, 
+	CONSTRAINT fk_live_forecasts_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_live_forecasts PRIMARY KEY (account_id, sleeve, date)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE model_skill (
+	account_id INTEGER NOT NULL, 
+	sleeve VARCHAR NOT NULL, 
+	date DATE NOT NULL, 
+	forecasts INTEGER NOT NULL, 
+	rank_ic FLOAT, 
+	rank_ic_error FLOAT, 
+	validation_ic FLOAT, 
+	validation_ic_error FLOAT, 
+	fallen BOOLEAN NOT NULL, 
+	CONSTRAINT fk_model_skill_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_model_skill PRIMARY KEY (account_id, sleeve, date)
+)
+ WITHOUT ROWID
+
+;
 CREATE TABLE models (
 	hash VARCHAR NOT NULL, 
 	name VARCHAR NOT NULL, 
