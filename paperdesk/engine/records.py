@@ -9,10 +9,10 @@ from paperdesk.arrays import Floats
 from paperdesk.engine.incidents import Incident as Incident
 from paperdesk.market.market import Market
 from paperdesk.market.symbols import ALWAYS
-from paperdesk.signals.model import SavedModel
+from paperdesk.signals.model import Model, SavedModel
 from paperdesk.strategies.base import Targets
 
-ChangeKind = Literal["set", "halt", "resume", "close", "settle"]
+ChangeKind = Literal["set", "halt", "resume", "close", "settle", "model"]
 
 
 class Versions(NamedTuple):
@@ -44,7 +44,7 @@ class AccountState:
     peak: float = 0.0  # of equity, for the drawdown limit
 
     def take(self, change: Change) -> None:
-        if change.kind != "set":
+        if change.kind in ("halt", "resume", "close", "settle"):
             self.halted = change.details["reason"] if change.kind == "halt" else None
             self.flattening = False
             self.closing |= change.kind == "close"
@@ -67,6 +67,18 @@ class RecordedModel(NamedTuple):
     checksum: str
 
 
+@dataclass(frozen=True)
+class ModelState:
+    """All that one model carries from a decision to the next."""
+
+    last: RecordedModel | None = None  # the fit of the last decision
+    replace_from: date | None = None  # the day of a change that ended it, short of its next refit
+    made_by: Model | None = None  # the model that made it, where that is no longer the account's
+    chosen: RecordedModel | None = None  # by a person, in place of the scheduled fit
+    pinned: bool = False  # the chosen fit outlasts scheduled refits
+    dropped: str | None = None  # the hash of a chosen fit that a change of the model has ended
+
+
 class Renamed(NamedTuple):
     """A holding booked as a security of its own, before the data said that it was another's new name."""
 
@@ -84,7 +96,7 @@ class Checkpoint:
     state: AccountState = field(default_factory=AccountState)
     first_decision: date | None = None
     last_decision: date | None = None
-    model: RecordedModel | None = None  # of the last decision
+    model: ModelState = field(default_factory=ModelState)
     renamed: list[Renamed] = field(default_factory=list)
 
 

@@ -7,8 +7,9 @@ from itertools import groupby
 
 from paperdesk.arrays import Floats
 from paperdesk.engine.gates import ModelTooOldError
-from paperdesk.engine.records import RecordedModel
+from paperdesk.engine.records import ModelState, RecordedModel
 from paperdesk.engine.settings import AccountSettings
+from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.signals.model import Model, SavedModel
@@ -19,11 +20,20 @@ from paperdesk.strategies.registry import configure, strategy_class
 from paperdesk.workspace import Workspace
 
 
+def look_ahead(fit: SavedModel, day: date) -> str | None:
+    """Why the fit may not decide at that day's close, if it has learnt from a later one."""
+    learnt = max(fit.cutoff, fit.train_end)
+    if learnt <= day:
+        return None
+    return f"Model {fit.hash} learnt from data up to {learnt}, so deciding with it on {day} is look-ahead"
+
+
 class Forecasting:
     """An account keeps a model until the next cutoff, whatever revisions or upgrades come between.
 
-    Where retraining fails, it keeps it for `model_grace` days more. With `apart`, fits run only in
-    workers, so that one that crashes is a failure like any other.
+    A fit that a person chose comes first. Where retraining fails, the last good fit goes on for
+    `model_grace` days more, with the model that made it. With `apart`, fits run only in workers, so that
+    one that crashes is a failure like any other.
     """
 
     def __init__(
@@ -32,25 +42,29 @@ class Forecasting:
         market: Market,
         settings: AccountSettings,
         workspace: Workspace,
-        recorded: RecordedModel | None = None,
+        state: ModelState | None = None,
         jobs: int | None = 1,
         apart: bool = False,
     ) -> None:
         self._settings, self._workspace = settings, workspace
         self._market = market
         self._model = model
-        self._recorded = recorded
-        self._in_force: SavedModel | None = None
+        self._state = state = state or ModelState()
+        self._kept = None if state.replace_from else state.last
+        self._adopted: dict[RecordedModel, SavedModel] = {}
+        self._scheduled: SavedModel | None = None
+        self._last_used: SavedModel | None = None
         self._failures: dict[date, Exception] = {}
         self._apart = apart
         self._prepared: set[date] = set()
         self._walk = WalkForward(
             model, market, workspace, seed=settings.seed, device=settings.device, jobs=jobs
         )
+        self._former_walk = state.made_by and WalkForward(state.made_by, market, workspace)
 
     def prepare(self, rows: Sequence[int]) -> None:
         """Train the models of those days and forecast them, ahead of the decisions."""
-        rows = [row for row in rows if not self._recorded or self._cutoff(row) != self._recorded.cutoff]
+        rows = [row for row in rows if not self._without_training(row)]
         folds = [(cutoff, list(fold_rows)) for cutoff, fold_rows in groupby(rows, self._cutoff)]
         self._prepared.update(cutoff for cutoff, _ in folds)
         try:
@@ -68,17 +82,25 @@ class Forecasting:
                 return
             for _, fold_rows in folds:  # to find which failed
                 self.prepare(fold_rows)
-                if folds[0][0] in self._failures and not self._recorded:
+                if folds[0][0] in self._failures and not (self._state.last or self._state.chosen):
                     raise self._failures[folds[0][0]] from None
 
     def forecast(self, row: int) -> tuple[SavedModel, Floats]:
-        """The model in force on that day, and its forecast."""
-        cutoff = self._cutoff(row)
-        if self._in_force is None and self._recorded:
-            self._in_force = self.adopt(self._recorded) if cutoff == self._recorded.cutoff else None
-        if self._in_force is None or self._in_force.cutoff != cutoff:
-            self._in_force = self._retrained(row, cutoff) or self._last_good(row, cutoff)
-        return self._in_force, self._walk.forecast(self._in_force, row)
+        """The model in force on that day, and its forecast. Every fit that decides passes through here."""
+        saved = self._in_force(row)
+        if fault := look_ahead(saved, self._market.date(row)):
+            raise PaperdeskError(f"{fault}. Choose another with `paperdesk model use`.")
+        self._last_used = saved
+        return saved, self._walk_of(saved).forecast(saved, row)
+
+    def chosen(self, row: int) -> RecordedModel | None:
+        """The fit that a person chose for that day: a pinned one, or one that no refit has overtaken."""
+        chosen = self._state.chosen
+        return chosen if chosen and (self._state.pinned or self._cutoff(row) <= chosen.cutoff) else None
+
+    def maker_of(self, saved: SavedModel) -> Model:
+        """The model with whose settings and code that fit forecasts."""
+        return self._walk_of(saved).model
 
     def failure(self, row: int) -> str | None:
         """Why that day's model could not be trained, if so."""
@@ -87,18 +109,38 @@ class Forecasting:
 
     def adopt(self, recorded: RecordedModel) -> SavedModel:
         """The saved model, if its weights are still those that the account decided with."""
+        if recorded in self._adopted:
+            return self._adopted[recorded]
         workspace = self._workspace
         saved = verified(workspace, recorded.hash)
         checksum = joint_checksum([describe(workspace, member) for member in saved.members])
         if (saved.hash, checksum) != (recorded.hash, recorded.checksum):
             raise UnusableModelError(workspace.models / recorded.hash, "not the one that the account used")
-        return saved
+        return self._adopted.setdefault(recorded, saved)
 
     def first_trainable(self, rows: Sequence[int]) -> int | None:
         return self._walk.folds.first_trainable(rows)
 
     def flush(self) -> None:
         self._walk.flush()
+        if self._former_walk:
+            self._former_walk.flush()
+
+    def _in_force(self, row: int) -> SavedModel:
+        if recorded := self._without_training(row):
+            return self.adopt(recorded)
+        cutoff = self._cutoff(row)
+        if self._scheduled is None or self._scheduled.cutoff != cutoff:
+            self._scheduled = self._retrained(row, cutoff)
+        return self._scheduled or self._last_good(row, cutoff)
+
+    def _without_training(self, row: int) -> RecordedModel | None:
+        kept = self._kept
+        return self.chosen(row) or (kept if kept and kept.cutoff == self._cutoff(row) else None)
+
+    def _walk_of(self, saved: SavedModel) -> WalkForward:
+        last = self._state.last
+        return self._former_walk if self._former_walk and last and last.hash == saved.hash else self._walk
 
     def _prepare_apart(self, folds: Sequence[list[int]]) -> None:
         """Each worker takes a share of a fold's members, so that it builds that fold's rows once."""
@@ -121,12 +163,16 @@ class Forecasting:
         return None
 
     def _last_good(self, row: int, cutoff: date) -> SavedModel:
-        saved = self._in_force or (self.adopt(self._recorded) if self._recorded else None)
+        last, ended = self._state.last, self._state.replace_from
+        saved = self._last_used or (self.adopt(last) if last else None)
         if saved is None:
             raise self._failures[cutoff]
-        first = row
-        while first and self._cutoff(first - 1) > saved.cutoff:
-            first -= 1
+        if ended and last and last.hash == saved.hash:
+            first = self._market.row(ended)
+        else:
+            first = row
+            while first and self._cutoff(first - 1) > saved.cutoff:
+                first -= 1
         if (late := self._market.days[row] - self._market.days[first]) >= self._settings.model_grace:
             raise ModelTooOldError(
                 f"{self.failure(row)} The last good model was due for replacement {late} days ago, "

@@ -81,9 +81,9 @@ class Plan:
         """The engine, with the workspace's models behind it."""
         model, forecasts = self.strategy.model(), None
         if model is not None:
-            recorded = checkpoint.model if checkpoint else None
+            state = checkpoint.model if checkpoint else None
             forecasts = Forecasting(
-                model, self.market, self.settings, self.workspace, recorded, jobs, trains_apart
+                model, self.market, self.settings, self.workspace, state, jobs, trains_apart
             )
         return DayHandler(self.market, self.strategy, self.settings, self.versions(), forecasts, checkpoint)
 

@@ -1,7 +1,7 @@
 """Taking an account on from its last booked day. The runner, a dry run and `verify` all do it here."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
 
@@ -9,16 +9,17 @@ from paperdesk.accounting.records import Booking
 from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet
 from paperdesk.engine.handler import DayHandler, first_checkpoint
-from paperdesk.engine.records import Change, Checkpoint, Incident, Journal
+from paperdesk.engine.records import Change, Checkpoint, Incident, Journal, ModelState
 from paperdesk.errors import listed
 from paperdesk.market.market import Market
 from paperdesk.scheduler.changes import settings_after
 from paperdesk.scheduler.corrections import Corrections
 from paperdesk.scheduler.data_feed import Markets, only_adds_after
+from paperdesk.scheduler.model_state import Definition, model_state
 from paperdesk.scheduler.plan import Plan
 from paperdesk.store.accounts import AccountRecord, account_by_id
 from paperdesk.store.changes import changes_of, mark_applied
-from paperdesk.store.checkpoints import held_before, last_data_version, load_checkpoint
+from paperdesk.store.checkpoints import fit_before, held_before, last_data_version, load_checkpoint
 from paperdesk.store.journal import write_journal
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
@@ -70,12 +71,15 @@ class Recovery:
         applied = [change for change in changes_of(ledger, account) if change.applied_on]
         plan = Plan.stored(settings_after(account, [*applied, *due]), self.workspace, market)
         checkpoint = load_checkpoint(ledger, account, market) or first_checkpoint(plan.settings)
-        if checkpoint.model and not self._same_model(plan, applied, checkpoint):
-            checkpoint.model = None
+        taken = [replace(change, applied_on=market.date(row)) for change in due]
+        checkpoint.model = self._model_state(plan, checkpoint, [*applied, *taken])
         state = checkpoint.state
         for change in due:
             state.take(change)
         handler = self.make_handler(plan, checkpoint)
+        if due and (dropped := checkpoint.model.dropped):
+            message = f"The model has changed, so fit {dropped} no longer suits it. Scheduled refits resume."
+            handler.gates.note(Incident(row, "unpinned", message))
         for change in due:
             if change.kind == "settle":
                 _settle(handler, row, change)
@@ -91,14 +95,14 @@ class Recovery:
             handler.keeper.flatten(row)
         return handler
 
-    def _same_model(self, plan: Plan, applied: list[Change], checkpoint: Checkpoint) -> bool:
-        """Whether the settings still ask for the model that the last decision used."""
-        decided = checkpoint.last_decision or date.min
-        then = settings_after(self.account, [c for c in applied if (c.applied_on or date.max) <= decided])
-        if then == plan.settings:
-            return True
-        model = Plan.stored(then, self.workspace, plan.market).strategy.model()
-        return (then.seed, model) == (plan.settings.seed, plan.strategy.model())
+    def _model_state(self, plan: Plan, checkpoint: Checkpoint, changes: list[Change]) -> ModelState:
+        def defined_by(some: Sequence[Change]) -> Definition:
+            settings = settings_after(self.account, some)
+            then = plan if settings == plan.settings else Plan.stored(settings, self.workspace, plan.market)
+            return settings.seed, then.strategy.model()
+
+        before = partial(fit_before, self.ledger, self.account)
+        return model_state(checkpoint.model.last, changes, defined_by, before)
 
     def _book_corrections(
         self, handler: DayHandler, checkpoint: Checkpoint, row: int, last_day: date

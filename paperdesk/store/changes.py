@@ -38,11 +38,15 @@ def add_change(
     kind: ChangeKind,
     details: Mapping[str, Any],
     day: date | None = None,
+    number: int | None = None,
 ) -> None:
-    """Record a request, which the account's status shows at once. Call it inside a transaction."""
+    """Record a request, which the account's status shows at once. Call it inside a transaction.
+
+    A replay gives the `number` that the change had, since one change may refer to another.
+    """
     from paperdesk.store import tables  # loads SQLModel
 
-    number = count_changes(ledger, account) + 1
+    number = number or count_changes(ledger, account) + 1
     request = {"kind": kind, "details": dict(details), "date": day, "created_at": timestamp()}
     with ledger.session() as session:
         session.add(tables.Change.model_validate(request, update={"account_id": account.id, "id": number}))

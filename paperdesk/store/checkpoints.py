@@ -9,7 +9,7 @@ import numpy as np
 
 from paperdesk.accounting.records import Opening, Orders, Positions
 from paperdesk.dates import day_number
-from paperdesk.engine.records import Checkpoint, RecordedModel, Renamed
+from paperdesk.engine.records import Checkpoint, ModelState, RecordedModel, Renamed
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.store.accounts import AccountRecord
@@ -81,7 +81,15 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
     model = latest["hash"] and RecordedModel(
         date.fromisoformat(latest["cutoff"]), latest["hash"], latest["model_checksum"]
     )
-    return Checkpoint(opening, account.state, first, date.fromisoformat(latest["date"]), model, renamed)
+    last = date.fromisoformat(latest["date"])
+    return Checkpoint(opening, account.state, first, last, ModelState(model), renamed)
+
+
+def fit_before(ledger: Ledger, account: AccountRecord, day: date) -> tuple[date, str | None] | None:
+    """The date of the last decision before that day, and the hash of its model."""
+    sql = "SELECT date, model_hash FROM decisions WHERE account_id = ? AND date < ? ORDER BY date DESC"
+    found = ledger.execute(f"{sql} LIMIT 1", [account.id, str(day)]).fetchone()
+    return (date.fromisoformat(found[0]), found[1]) if found else None
 
 
 def held_before(ledger: Ledger, account: AccountRecord, day: date) -> dict[str, float]:

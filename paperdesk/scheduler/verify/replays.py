@@ -14,12 +14,12 @@ from paperdesk.arrays import Floats, read_only
 from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet, Version
 from paperdesk.engine.handler import DayHandler, Forecasts
-from paperdesk.engine.records import Checkpoint, Incident, RecordedModel
+from paperdesk.engine.records import Checkpoint, Incident, ModelState, RecordedModel
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.scheduler.changes import settings_after
 from paperdesk.scheduler.data_feed import only_adds_after, price_checksum, recent_markets
-from paperdesk.scheduler.forecasting import Forecasting
+from paperdesk.scheduler.forecasting import Forecasting, look_ahead
 from paperdesk.scheduler.plan import Plan, rows_between
 from paperdesk.scheduler.recovery import Recovery
 from paperdesk.signals.folds import forecast_rows
@@ -109,8 +109,8 @@ class History:
 class RecordedModels(Forecasting):
     """Forecasts made afresh from each day's recorded model, and compared with the stored ones."""
 
-    def __init__(self, plan: Plan, model: Model, history: History) -> None:
-        super().__init__(model, plan.market, plan.settings, plan.workspace)
+    def __init__(self, plan: Plan, model: Model, history: History, state: ModelState) -> None:
+        super().__init__(model, plan.market, plan.settings, plan.workspace, state)
         self._data_version = plan.data_version
         self._history = history
         self._by_cutoff = {used.cutoff: used for used in reversed(history.models.values())}
@@ -125,15 +125,19 @@ class RecordedModels(Forecasting):
         recorded = self._model_of(row)
         if not (saved := recorded and self._saved(recorded, row)):
             return super().forecast(row)
-        members = [self._fresh(member, row) for member in saved.members]
+        members = [self._fresh(self.maker_of(saved), member, row) for member in saved.members]
         return saved, members[0] if len(members) == 1 else read_only(np.mean(members, axis=0))
 
     def flush(self) -> None:
         """Nothing is stored."""
 
     def _model_of(self, row: int) -> RecordedModel | None:
-        """On a day without a decision, that of any other day with the same cutoff."""
-        return self._history.models.get(self._market.date(row)) or self._by_cutoff.get(self._cutoff(row))
+        """The fit that a person chose, else the day's, else that of another day with the same cutoff."""
+        day, chosen = self._market.date(row), self.chosen(row)
+        used = self._history.models.get(day)
+        if chosen and used and used != chosen:
+            self._history.findings.models[day] = f"model {chosen.hash} was chosen, but {used.hash} was used"
+        return chosen or used or self._by_cutoff.get(self._cutoff(row))
 
     def _saved(self, recorded: RecordedModel, row: int) -> SavedModel | None:
         if recorded not in self._checked:
@@ -145,32 +149,33 @@ class RecordedModels(Forecasting):
                 fault = str(error).rstrip(".")
             self._checked[recorded] = saved, fault
         saved, fault = self._checked[recorded]
-        if fault:
-            self._history.findings.models[self._market.date(row)] = fault
+        day = self._market.date(row)
+        if fault := fault or (saved and look_ahead(saved, day)):
+            self._history.findings.models[day] = fault
         return saved
 
-    def _fresh(self, member: str, row: int) -> Floats:
+    def _fresh(self, model: Model, member: str, row: int) -> Floats:
         history, workspace, day = self._history, self._workspace, self._market.date(row)
         key = (member, self._data_version, day)
         if key not in history.forecasts:
             if member not in history.forecasters:
                 fit = load_fit(workspace, describe(workspace, member))
-                history.forecasters[member] = self._model.forecaster(fit)
+                history.forecasters[member] = model.forecaster(fit)
             fresh = read_only(forecast_rows(history.forecasters[member], self._market, [row])[row])
-            history.forecasts[key], stored = fresh, self._stored_for(member, row).get(row, fresh)
+            history.forecasts[key], stored = fresh, self._stored_for(model, member, row).get(row, fresh)
             if stored.shape != fresh.shape or not np.allclose(stored, fresh, _TOLERANCE, 1e-9, True):
                 history.findings.forecasts[day] = (
                     f"model {member} no longer gives the forecast that is stored"
                 )
         return history.forecasts[key]
 
-    def _stored_for(self, member: str, row: int) -> dict[int, Floats]:
+    def _stored_for(self, model: Model, member: str, row: int) -> dict[int, Floats]:
         """The forecasts on the version of the data that the day was booked on."""
         market, workspace = self._market, self._workspace
         data = self._history.versions.get(market.date(row), market.source).fingerprint
         if (member, data) not in self._stored:
             fit = describe(workspace, member)
-            current = read_forecasts(workspace, fit, market, data, edition_of(self._model, fit))
+            current = read_forecasts(workspace, fit, market, data, edition_of(model, fit))
             self._stored[member, data] = read_forecasts(workspace, fit, market, data) | current
         return self._stored[member, data]
 
@@ -194,7 +199,7 @@ def replay(history: History, scratch: Ledger, variant: Variant) -> Books:
         if kind == "settle":  # its positions made up for the broker, which the replay does not need
             kind, details = kind if variant.misses_days else "resume", {"positions": {}}
         if change.applied_on:
-            add_change(scratch, copy, kind, details, change.applied_on)
+            add_change(scratch, copy, kind, details, change.applied_on, change.id)
     recovery = Recovery(
         scratch, history.workspace, copy, history.markets, partial(_Handler, history, variant)
     )
@@ -216,7 +221,7 @@ class _Handler(DayHandler):
     def __init__(self, history: History, variant: Variant, plan: Plan, checkpoint: Checkpoint) -> None:
         self._history, self._variant = history, variant
         model = plan.strategy.model()
-        self._recorded = None if model is None else RecordedModels(plan, model, history)
+        self._recorded = None if model is None else RecordedModels(plan, model, history, checkpoint.model)
         super().__init__(
             plan.market, plan.strategy, plan.settings, plan.versions(), self._recorded, checkpoint
         )
