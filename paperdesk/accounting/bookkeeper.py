@@ -24,7 +24,7 @@ class BookKeeper:
         self._market = market
         self._costs = costs
         self._rules = rules
-        self.corporate = CorporateActions(self.book, rules)
+        self.corporate = CorporateActions(self.book, rules, market, opening.presumed)
         self._bill_rates: list[float] = market.macro.risk_free(market.dates).tolist()
         self._end_rows = np.full(len(market.securities), len(market.days))
         self._end_rows[list(market.end_rows)] = list(market.end_rows.values())
@@ -54,6 +54,8 @@ class BookKeeper:
             self._execute(row, closes)
         if actions := self._market.actions.concerning(row, book.shares):
             self.corporate.at_close(row, actions, closes)
+        if self.corporate.presumed:
+            self.corporate.review_presumed(row, closes)
         if without_bar is not None or book.waiting:
             self._drop_the_silent(row)
         book.accrue(*self._accruals)
@@ -158,6 +160,9 @@ class BookKeeper:
     def _recent_bars(self, row: int, column: int) -> Ints:
         """The rows with a bar among those that would keep the security listed."""
         first = max(0, row + 1 - self._rules.delist_after)
+        for _, stopped, resumed, _ in self._market.stops[::-1].tolist():
+            if stopped <= row and resumed > first:  # only the days on which the market traded count
+                first = max(0, first - (min(resumed, row + 1) - stopped))
         return first + np.flatnonzero(~np.isnan(self._market.close[first : row + 1, column]))
 
     def _last_prices(self, row: int, columns: Ints, closes: Floats) -> Floats:
@@ -178,8 +183,7 @@ class BookKeeper:
         involved = np.union1d(book.held, book.waiting.columns) if book.waiting else book.held
         for column in involved[np.isnan(self._market.close[row][involved])].tolist():
             if not len(self._recent_bars(row, column)):
-                reason = f"it had no price for {self._rules.delist_after} bars while the market traded"
-                self.corporate.close_out(row, column, float(book.marks[column]), "delisting", reason)
+                self.corporate.presume_delisted(row, column)
 
     def _check_margin(self, row: int) -> None:
         book = self.book

@@ -1,12 +1,14 @@
 """Booking splits, dividends, spin-offs, takeovers and delistings."""
 
+from bisect import bisect_right
+from collections.abc import Iterable
 from fractions import Fraction
 from math import isnan, trunc
 
 import numpy as np
 
 from paperdesk.accounting.book import Book
-from paperdesk.accounting.records import Booking, OrderKind, Rules
+from paperdesk.accounting.records import PRESUMED, Booking, OrderKind, Presumed, Rules
 from paperdesk.arrays import Floats
 from paperdesk.brokers.port import Execution
 from paperdesk.market.corporate_actions import (
@@ -17,6 +19,9 @@ from paperdesk.market.corporate_actions import (
     paid_in_shares,
     payout,
 )
+from paperdesk.market.market import Market
+
+_PROVISIONAL_DAYS = 365
 
 
 def split_name(ratio: Fraction) -> str:
@@ -24,7 +29,10 @@ def split_name(ratio: Fraction) -> str:
 
 
 class CorporateActions:
-    def __init__(self, book: Book, rules: Rules) -> None:
+    def __init__(self, book: Book, rules: Rules, market: Market, presumed: Iterable[Presumed]) -> None:
+        self.presumed = list(presumed)
+        self.news: list[tuple[str, int, float, str]] = []  # of those: kind, column, amount and what happened
+        self._market = market
         self._book = book
         self._rules = rules
         self._spinoffs: list[tuple[Action, float]] = []
@@ -50,6 +58,7 @@ class CorporateActions:
         self._spinoffs.clear()
         for action in actions:
             if action.kind in ENDINGS:
+                self._take_difference(row, action.column, closes, action)
                 held = float(self._book.shares[action.column])
                 price = final_value(action, float(self._book.marks[action.column]), closes)
                 if action.kind == "delist":
@@ -71,6 +80,76 @@ class CorporateActions:
             book.fill(row, orders, orders.quantity, prices, Execution(prices, np.zeros(1)))
             book.broker.transfer(held * price, column, -held)
             book.settle(row, orders, "filled", reason)
+
+    def presume_delisted(self, row: int, column: int) -> None:
+        """Close a silent holding at its last price, until the data shows what became of it."""
+        shares, price = float(self._book.shares[column]), float(self._book.marks[column])
+        reason = f"it had no price for {self._rules.delist_after} bars while the market traded, {PRESUMED}"
+        self.close_out(row, column, price, "delisting", reason)
+        if shares:
+            self.presumed.append(Presumed(column, self._market.days[row], shares, shares * price))
+            text = f"was closed at its last price, {price:.6g}: {reason}"
+            self.news.append(("presumed", column, abs(shares * price), text))
+
+    def review_presumed(self, row: int, closes: Floats) -> None:
+        """Take the difference on those that trade again, and forget those that are final."""
+        self.presumed = [holding for holding in self.presumed if self._is_provisional(holding, row)]
+        for column in sorted({holding.column for holding in self.presumed}):
+            if not isnan(closes[column]):
+                self._take_difference(row, column, closes)
+
+    def rescale_presumed(self, row: int, column: int, ratio: Fraction, name: str, since: int = 0) -> None:
+        """For late news that changes the shares of a holding closed on row `since` or later."""
+        closed = [holding for holding in self.presumed if holding.column == column]
+        if closed and closed[0].day >= self._market.days[since]:
+            for holding in closed:
+                holding.shares *= float(ratio)
+            # The entry moves no money. It lets a restart find the new number of shares.
+            shares = sum(holding.shares for holding in closed)
+            self._book.enter(Booking(row, column, "restatement", 0.0, 0.0, shares, name))
+
+    def _is_provisional(self, holding: Presumed, row: int) -> bool:
+        return self._market.days[row] - holding.day <= _PROVISIONAL_DAYS
+
+    def _take_difference(self, row: int, column: int, closes: Floats, ending: Action | None = None) -> None:
+        """Between what the shares were closed at and what they have become, all in cash."""
+        found = [holding for holding in self.presumed if holding.column == column]
+        self.presumed = [holding for holding in self.presumed if holding.column != column]
+        for holding in found:
+            if not self._is_provisional(holding, row):
+                continue
+            shares, dividends, spun_off = self._since_closed(holding, row)
+            price = float(closes[column])
+            if isnan(price):
+                price = max((holding.value - dividends - spun_off) / shares, 0.0)
+            if ending:
+                price = final_value(ending, price, closes)
+            closed_on = np.datetime64(holding.day, "D")
+            if dividends:
+                note = f"paid since it was presumed delisted on {closed_on}"
+                self._book.enter(Booking(row, column, "dividend", 0.0, dividends, shares, note))
+            fate = "ended" if ending else "trades again"
+            note = f"was presumed delisted on {closed_on}, and {fate} at {price:.6g}"
+            difference = shares * price + spun_off - holding.value
+            self._book.enter(Booking(row, column, "difference", 0.0, difference, shares, f"it {note}"))
+            gain = difference + dividends
+            self.news.append(("difference", column, gain, f"{note}, which changes the PnL by {gain:+,.2f}"))
+
+    def _since_closed(self, holding: Presumed, row: int) -> tuple[float, float, float]:
+        """The shares that it would be by now, and their dividends and spin-offs in cash."""
+        market, shares, dividends, spun_off = self._market, holding.shares, 0.0, 0.0
+        only_this = np.arange(len(market.securities)) == holding.column
+        for later in range(bisect_right(market.days, holding.day), row + 1):
+            for action in market.actions.concerning(later, only_this.astype(float)):
+                if action.column != holding.column:
+                    continue
+                if action.kind == "split":
+                    shares *= action.value
+                elif action.kind == "dividend":
+                    dividends += shares * action.value
+                elif action.kind == "spinoff":
+                    spun_off += shares * payout(action, market.close[later])
+        return shares, dividends, spun_off
 
     def rescale(self, row: int, column: int, ratio: Fraction, name: str) -> None:
         """Turn each share, held or on order, into so many, at no gain or loss."""

@@ -9,6 +9,7 @@ from paperdesk.arrays import Bools, Floats, Ints
 
 Status = Literal["open", "filled", "shrunk", "rejected", "replaced", "cancelled", "expired"]
 OrderKind = Literal["trade", "delisting", "takeover", "liquidation"]
+PRESUMED = "so it is presumed delisted"  # ends the reason of such an order, by which a restart finds it
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,16 @@ class Activity:
     days: list[DayResult] = field(default_factory=list)
 
 
+@dataclass(slots=True)
+class Presumed:
+    """A holding that was closed for want of bars, and may yet trade again."""
+
+    column: int
+    day: int  # on which it was closed, as a day number
+    shares: float
+    value: float  # that it was closed at
+
+
 @dataclass(frozen=True)
 class Opening:
     """All that an account carries from one day to the next."""
@@ -148,3 +159,4 @@ class Opening:
     waiting: Orders | None = None
     on_margin: bool = False
     next_order_id: int = 1
+    presumed: tuple[Presumed, ...] = ()

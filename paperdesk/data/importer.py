@@ -3,7 +3,7 @@
 import dataclasses
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from datetime import date
+from datetime import UTC, date, datetime
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -16,11 +16,12 @@ from paperdesk.data.exporter import describe
 from paperdesk.data.files.cells import NoRows
 from paperdesk.data.files.formats import SUFFIXES, Source
 from paperdesk.data.files.macro import read_macro
-from paperdesk.data.files.prices import Prices, read_prices
+from paperdesk.data.files.prices import read_prices
 from paperdesk.data.files.reference_data import read_events, read_sectors, read_spells_or_lists
 from paperdesk.data.files.sheet import ReadOptions
 from paperdesk.data.merge.bars import merge_bars
 from paperdesk.data.merge.changes import Changes, merge_macro, merge_membership, merge_rows
+from paperdesk.data.merge.unfinished import SavedPrices, finished_bars
 from paperdesk.docstrings import documented
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import exchange
@@ -61,7 +62,8 @@ def import_data(
     Parameters
     ----------
     *prices : path, DataFrame or a list of them
-        Daily or monthly bars, long or wide. A folder stands for the files in it.
+        Daily or monthly bars, long or wide. A folder stands for the files in it. A bar whose session has not
+        closed is left out, and one dated in the future is refused.
     name : str
         The data set to create or add to.
     symbol : str, optional
@@ -105,7 +107,7 @@ def import_data(
         raise InputError(
             "There is nothing to import. Give price files, or --membership, --sectors, --macro or --events."
         )
-    bars, notices = _read_prices(price_files, for_prices)
+    files, notices = _read_prices(price_files, for_prices)
     readers = read_events, read_spells_or_lists, read_sectors, read_macro
     event_rows, members, sector_rows, editions = (
         [read(source, for_others) for source in sources]
@@ -113,6 +115,9 @@ def import_data(
     )
     with dataset.locked():
         version = dataset.latest()
+        stored_calendar = version.about.calendar if version.segments.get("bars") else None
+        exchange_name = calendar or version.notes.get("calendar") or stored_calendar
+        bars = finished_bars(files, exchange_name, datetime.now(UTC), notices)
         changes = Changes(version, version.about, notices=notices)
         implied_events = merge_bars(changes, bars, replace) if bars else []
         _keep_calendar(changes, calendar)
@@ -158,12 +163,16 @@ def _event_notices(version: Version) -> list[str]:
     return faults[:5] + more
 
 
-def _read_prices(sources: Sequence[Source], options: ReadOptions) -> tuple[list[Prices], list[str]]:
+def _read_prices(sources: Sequence[Source], options: ReadOptions) -> tuple[list[SavedPrices], list[str]]:
     """The files' prices, and notices about them."""
     read, empty, notices = [], [], []
     for source in track(sources, "Reading prices", len(sources)) if sources else ():
         try:
-            read.append(read_prices(source, options))
+            prices = read_prices(source, options)
+            saved_at = (
+                datetime.fromtimestamp(source.stat().st_mtime, UTC) if isinstance(source, Path) else None
+            )
+            read.append(SavedPrices(prices, saved_at))
         except NoRows as error:
             empty.append(error)
     if empty and not read:
@@ -171,7 +180,7 @@ def _read_prices(sources: Sequence[Source], options: ReadOptions) -> tuple[list[
     if empty:
         notices.append(f"Files skipped for want of prices: {len(empty)}. The first: {empty[0]}")
     one_unnamed_file = len(sources) == 1 and isinstance(sources[0], Path) and not options.symbol
-    if one_unnamed_file and len(symbols := read[0].bars["symbol"].categories) == 1:
+    if one_unnamed_file and len(symbols := read[0].prices.bars["symbol"].categories) == 1:
         notices.append(f"The prices are filed under the symbol {symbols[0]}; --symbol names another.")
     return read, notices
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from paperdesk.accounting.book import Book
+from paperdesk.accounting.corporate_actions import CorporateActions
 from paperdesk.arrays import Floats, Ints
 from paperdesk.engine.limits import Limits
 from paperdesk.engine.records import AccountState, Incident
@@ -29,7 +30,7 @@ def _lost_members(market: Market, row: int) -> tuple[Ints, int]:
 
 
 def thin_days(market: Market) -> dict[int, Incident]:
-    """By row: the days on which the number of members with a bar fell sharply."""
+    """By row: the days on which the number of members with a bar fell sharply, or most still have none."""
     found = {}
     for row in np.flatnonzero(market.bars_lost > _A_FEW).tolist():
         lost, had = _lost_members(market, row)
@@ -39,7 +40,32 @@ def thin_days(market: Market) -> dict[int, Incident]:
                 f"none: {listed(market.tickers(row)[lost].tolist())}."
             )
             found[row] = Incident(row, "coverage", message)
-    return found
+    for full_row, first, stop, _ in market.stops.tolist():
+        message = _stop_message(market, full_row, first)
+        found |= {row: Incident(row, "coverage", message) for row in range(first, stop)}
+    return dict(sorted(found.items()))
+
+
+def _stop_message(market: Market, full_row: int, row: int) -> str:
+    had = ~np.isnan(market.close[full_row]) & market.members[full_row] & market.members[row]
+    lost = market.tickers(row)[had & np.isnan(market.close[row])].tolist()
+    return (
+        f"Most of the universe stopped on {market.date(row)}: {len(lost)} of the {had.sum()} members that "
+        f"had a bar on {market.date(full_row)} have none ({listed(lost)}). Import their bars or, if they "
+        "have ended, their delistings or the membership."
+    )
+
+
+def universe_end(market: Market, after: int) -> Incident | None:
+    """The last day, from that row on, before most of the universe stops for good."""
+    for full_row, first, _, came_back in market.stops.tolist():
+        if first > after and not came_back:
+            message = (
+                f"The backtest ends on {market.date(first - 1)}, though the data runs to {market.date(-1)}. "
+                f"{_stop_message(market, full_row, first)}"
+            )
+            return Incident(first - 1, "early_end", message)
+    return None
 
 
 def set_aside(market: Market, row: int) -> Incident | None:
@@ -57,11 +83,13 @@ def forecast_fault(forecast: Floats) -> str | None:
 
 
 class Gates:
-    def __init__(self, market: Market, limits: Limits, state: AccountState) -> None:
+    def __init__(self, market: Market, limits: Limits, state: AccountState, is_new: bool) -> None:
         self.state = state
+        self._is_first_day = is_new
         self.stops = thin_days(market)  # by row
         self._market = market
         self._limits = limits
+        self._rate_has_ended: list[bool] = market.macro.bill_rate_has_ended(market.dates).tolist()
         self._incidents: dict[tuple[int, str], Incident] = {}
 
     def stop_on(self, incidents: Iterable[Incident]) -> None:
@@ -80,6 +108,23 @@ class Gates:
             self.state.owed_since = self._market.days[row]
         if why:
             self.note(why._replace(stopped=True))
+
+    def watch_data(self, row: int, corporate: CorporateActions) -> None:
+        """Note what the day's books had to assume for want of data. Call it after the close."""
+        market, ended = self._market, self._rate_has_ended
+        while corporate.news:
+            kind, column, amount, text = corporate.news.pop(0)
+            symbol = market.tickers(row)[column]
+            self.note(Incident(row, kind, f"{symbol} {text}.", symbols=(symbol,), amount=amount))
+        first_day, self._is_first_day = self._is_first_day, False
+        if ended[row] and (
+            first_day or not ended[row - 1] or market.date(row - 1).year < market.date(row).year
+        ):
+            message = (
+                f"The data set's bill rate is out of date by {market.date(row)}, so interest and Sharpe "
+                "ratios take it as 0. Import a current one with --macro."
+            )
+            self.note(Incident(row, "bill_rate", message))
 
     def watch_losses(self, row: int, book: Book) -> None:
         """Call it once the day is marked."""

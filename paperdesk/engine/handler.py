@@ -72,7 +72,7 @@ class DayHandler:
         )
         self.forecasts = forecasts
         self._limits = limits = settings.limits()
-        self.gates = Gates(market, limits, checkpoint.state)
+        self.gates = Gates(market, limits, checkpoint.state, checkpoint.opening.day is None)
         self._state = checkpoint.state
         self._is_due = market.decision_days(strategy.schedule)
         self._first_decision = checkpoint.first_decision
@@ -93,6 +93,7 @@ class DayHandler:
         keeper, state = self.keeper, self._state
         keeper.open(row, self._fills_at_open)
         keeper.close(row)
+        self.gates.watch_data(row, keeper.corporate)
         if check:
             check(self, row)
         if not keeper.liquidated:

@@ -66,6 +66,15 @@ KINDS = {
     "order_size": Kind(alerts=False),
     "unfilled": Kind("On {days} the broker did not fill every order in full, first on {first}."),
     # The data
+    "presumed": Kind(
+        "Holdings whose bars stopped were closed at their last prices, {amount} in all: {symbols}.",
+        least=1e-3,
+    ),
+    "difference": Kind(
+        "Holdings that were presumed delisted later changed the PnL by {amount}: {symbols}.", least=1e-4
+    ),
+    "early_end": Kind(),
+    "bill_rate": Kind("{message}", yearly=True),
     "set_aside": Kind(None),
     "late": Kind(None),
     "survivorship": Kind("Survivorship bias: {message}{worst_of}", alerts=False, yearly=True),

@@ -5,11 +5,14 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from paperdesk.arrays import Days, Floats, read_only
+from paperdesk.arrays import Bools, Days, Floats, read_only
 from paperdesk.errors import unknown_name
 
 # Series that can stand for the bill rate, best first, with the factor that makes each annual.
 BILL_RATES = {"dtb3": 1, "tb3ms": 1, "tbl": 1, "rf_daily": 252, "rf": 12}
+_ON_TIME = 10.0  # days by which a value may follow the end of its period
+_MOST_OVERDUE = 90.0  # days, after which a series has ended; some are published two months late
+_A_MONTH = 31
 
 
 class Macro:
@@ -44,15 +47,36 @@ class Macro:
         """For each day, the value of the newest period then public; NaN before the first."""
         if name not in self._releases:
             return np.full(len(days), np.nan)
-        known, periods, values = self._releases[name]
-        newest = periods == np.maximum.accumulate(periods)
-        latest: Floats = np.append(np.nan, values[newest])[known[newest].searchsorted(days, side="right")]
-        return latest
+        return self._newest(name, days)[0]
 
     def risk_free(self, days: Days) -> Floats:
-        """The annual bill rate known on each day; 0 where there is none."""
-        rate = np.zeros(len(days))
+        """The annual bill rate known on each day; 0 where there is none, or only one that has ended."""
+        return np.nan_to_num(self._bill_rate(days))
+
+    def bill_rate_has_ended(self, days: Days) -> Bools:
+        """Whether there was a bill rate by each day, but none recent enough to use."""
+        starts = [self._releases[name][0][0] for name in BILL_RATES if name in self._releases]
+        if not starts:
+            return np.zeros(len(days), bool)
+        ended: Bools = np.isnan(self._bill_rate(days)) & (days >= min(starts))
+        return ended
+
+    def _bill_rate(self, days: Days) -> Floats:
+        """The best series that is up to date; failing that, the one that is least overdue."""
+        rate, least_overdue = np.full(len(days), np.nan), np.full(len(days), _MOST_OVERDUE)
         for name, factor in reversed(BILL_RATES.items()):
-            known = self.latest(name, days) * factor
-            np.copyto(rate, known, where=~np.isnan(known))
+            if name in self._releases:
+                values, next_due = self._newest(name, days)
+                overdue = np.maximum(days.astype(np.intp) - next_due, _ON_TIME)
+                better = overdue <= least_overdue
+                rate[better], least_overdue[better] = values[better] * factor, overdue[better]
         return rate
+
+    def _newest(self, name: str, days: Days) -> tuple[Floats, Floats]:
+        """For each day, the newest period's value, and the day number on which the next period ends."""
+        known, periods, values = self._releases[name]
+        newest = periods == np.maximum.accumulate(periods)
+        ends, period_of = np.unique(periods[newest].astype(np.intp), return_inverse=True)
+        next_due = ends + np.append(_A_MONTH, np.diff(ends))
+        public = known[newest].searchsorted(days, side="right")
+        return np.append(np.nan, values[newest])[public], np.append(np.nan, next_due[period_of])[public]

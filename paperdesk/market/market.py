@@ -13,6 +13,7 @@ from paperdesk.errors import unknown_name
 from paperdesk.market.cache import ArrayCache
 from paperdesk.market.calendar import Schedule, closes_period, decision_days
 from paperdesk.market.corporate_actions import Actions, action_table, total_returns
+from paperdesk.market.coverage import find_stops
 from paperdesk.market.macro import Macro
 from paperdesk.market.panels import Grid
 from paperdesk.market.symbols import ALWAYS, NEVER, Tickers, day_numbers
@@ -127,6 +128,13 @@ class Market:
             return np.append(0, np.count_nonzero(missing[1:] > missing[:-1], axis=1))
 
         return self._cache.array("bars_lost", count)
+
+    @property
+    def stops(self) -> Ints:
+        """The times that most of the universe stopped, as `find_stops` gives them."""
+        return self._cache.array(
+            "stops", lambda: find_stops(self.close, self.members, self.dates, self.about)
+        )
 
     def decision_days(self, schedule: Schedule) -> list[bool]:
         if schedule not in self._due:

@@ -1,6 +1,6 @@
 """One live account's turn: book the days that are due, one a transaction, and say what holds it up."""
 
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 from loguru import logger
@@ -11,7 +11,14 @@ from paperdesk.engine.incidents import KINDS
 from paperdesk.engine.records import Incident, Journal
 from paperdesk.market.market import Market
 from paperdesk.scheduler.changes import settings_after
-from paperdesk.scheduler.data_feed import Snapshot, held_back, price_checksum, reaches, staleness
+from paperdesk.scheduler.data_feed import (
+    Snapshot,
+    awaited_bars,
+    held_back,
+    price_checksum,
+    reaches,
+    staleness,
+)
 from paperdesk.scheduler.plan import rows_between
 from paperdesk.scheduler.recovery import Recovery
 from paperdesk.store.accounts import RUNNING, AccountRecord, set_status
@@ -50,7 +57,7 @@ class AccountRun:
 
     def _book_days(self, data: Snapshot) -> Trouble | None:
         account, version, settings = self.account, data.version, settings_after(self.account, [])
-        market, last_bar = None, account.last_day
+        market, awaited, last_bar = None, None, account.last_day
         if last_bar is None or last_bar < data.until:  # else no day can be due, so no price is loaded
             market = self._recovery.markets(version.name, version.number, data.until)
             last_bar = market.date(-1)
@@ -60,6 +67,9 @@ class AccountRun:
         if market:
             rows = rows_between(market, settings, account.last_day)
             stop = min(rows.stop, revision.first_row(market)) if revision else rows.stop
+            since = account.last_day + timedelta(1) if account.last_day else account.start
+            if awaited := awaited_bars(market, version, rows, since, settings.end or date.max):
+                stop = min(stop, awaited.row)
             for row in range(rows.start, stop):
                 newest = row == len(market.days) - 1 and not stale
                 if gate := self._book_day(market, range(row, stop), newest and not ends, not newest):
@@ -68,6 +78,8 @@ class AccountRun:
                     return None
         if revision and (stale or revision.first_day <= last_bar):
             return Trouble("revision", revision.message)
+        if awaited:
+            return Trouble(awaited.kind, awaited.message)
         if ends:
             with self._ledger.transaction():
                 set_status(self._ledger, self.account, "finished", self.account.reason)

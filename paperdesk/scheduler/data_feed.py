@@ -10,9 +10,11 @@ import numpy as np
 
 from paperdesk.data.dataset import DataSet, Version
 from paperdesk.data.stored_bars import StoredBars
+from paperdesk.engine.gates import thin_days
 from paperdesk.engine.records import Incident
-from paperdesk.errors import listed
+from paperdesk.errors import counted, listed
 from paperdesk.market.calendar import last_closed_session, sessions
+from paperdesk.market.coverage import missing_sessions
 from paperdesk.market.market import Market
 from paperdesk.market.tables import SCHEMAS, About, TableName
 from paperdesk.scheduler.failures import describe_error
@@ -22,6 +24,8 @@ from paperdesk.workspace import Workspace
 
 Markets = Callable[[str, int, date], Market]  # by data set, version and last day
 _MONTHLY_LAG = timedelta(days=10)
+_PATIENCE = 5  # bars after missing sessions, beyond which the exchange is taken to have been shut
+_USUAL_GAPS = 3  # a year: with so many, the data follows holidays that its calendar lacks
 # The column that hides a row from earlier days. A new row of any other table may bear on them.
 _KNOWN_FROM = {"bars": "date", "macro": "known"}
 
@@ -104,6 +108,40 @@ def held_back(workspace: Workspace, version: Version) -> HeldBack | None:
         f"then run `paperdesk data accept {dataset.name}`."
     )
     return HeldBack((newer.min() if len(newer) else stored.max()).date(), message)
+
+
+def awaited_bars(market: Market, version: Version, rows: range, since: date, end: date) -> Incident | None:
+    """The first of those rows that a live account must not book yet, because bars may still come.
+
+    The account has still to book the days from `since` to `end`.
+    """
+    waits = [_awaited_sessions(market, version, since, end)]
+    for _, first, stop, _ in market.stops.tolist():
+        if stop == len(market.days) and (row := max(first, rows.start)) < rows.stop:
+            message = f"{thin_days(market)[row].message} The account waits."
+            waits.append(Incident(row, "coverage", message))
+    return min(filter(None, waits), default=None)
+
+
+def _awaited_sessions(market: Market, version: Version, since: date, end: date) -> Incident | None:
+    dates, about = market.dates, market.about
+    year_ago = max(market.date(0), market.date(-1) - timedelta(365))
+    missing = missing_sessions(dates, about, min(year_ago, max(since, market.date(0))))
+    rows = dates.searchsorted(missing)  # the first after each
+    due = (missing >= np.datetime64(since)) & (missing <= np.datetime64(end))
+    # A vendor that sends later days has been asked for these too, so it gets one more chance.
+    likely_shut = "pull" in version.notes or len(np.unique(rows[~due])) >= _USUAL_GAPS
+    patience = 1 if likely_shut or about.frequency == "monthly" else _PATIENCE
+    if not (awaited := due & (len(dates) - rows <= patience)).any():
+        return None
+    row = int(rows[awaited][0])
+    more = counted(row + patience + 1 - len(dates), "more bar")
+    message = (
+        f"Data set {version.name!r} has bars for {market.date(row)}, but none for "
+        f"{listed(missing[awaited].astype(str).tolist())}. The account waits: pull or import them. If the "
+        f"exchange was shut, it goes on by itself after {more}."
+    )
+    return Incident(row, "stale", message)
 
 
 def recent_markets(workspace: Workspace) -> Markets:

@@ -1,6 +1,7 @@
 """Opening a live account."""
 
 from contextlib import suppress
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> 
     with Ledger.open(workspace) as ledger:
         check_name(ledger, name)
         plan, link = Plan.new(settings, workspace), None
-        start = settings.start or plan.market.date(-1)
+        start = settings.start or min(plan.market.date(-1), date.today())
         if settings.end and settings.end < start:
             raise InputError(f"The account would start on {start}, after its end. Give an earlier --start.")
         plan = plan.with_settings(start=start)

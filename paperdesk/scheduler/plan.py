@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from paperdesk.data.dataset import DataSet
+from paperdesk.engine.gates import universe_end
 from paperdesk.engine.handler import DayHandler
+from paperdesk.engine.incidents import Incident
 from paperdesk.engine.records import Checkpoint, Versions
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
@@ -95,8 +97,14 @@ class Plan:
         return self.rows().start
 
     def rows(self, after: date | None = None) -> range:
-        """The account's trading days, or those of them after a day."""
-        return rows_between(self.market, self.settings, after)
+        """The days of a replay, or those of them after a day."""
+        rows, early_end = rows_between(self.market, self.settings, after), self.early_end()
+        return range(rows.start, early_end.row + 1) if early_end else rows
+
+    def early_end(self) -> Incident | None:
+        """Without an end, a replay ends where its universe does."""
+        first = rows_between(self.market, self.settings, None).start
+        return None if self.settings.end else universe_end(self.market, first)
 
 
 def rows_between(market: Market, settings: AccountSettings, after: date | None) -> range:

@@ -19,7 +19,7 @@ from paperdesk.scheduler.model_state import Definition, model_state
 from paperdesk.scheduler.plan import Plan
 from paperdesk.store.accounts import AccountRecord, account_by_id
 from paperdesk.store.changes import changes_of, mark_applied
-from paperdesk.store.checkpoints import fit_before, held_before, last_data_version, load_checkpoint
+from paperdesk.store.checkpoints import events_on, fit_before, held_before, last_data_version, load_checkpoint
 from paperdesk.store.journal import write_journal
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
@@ -122,7 +122,8 @@ class Recovery:
         was, now = map(DataSet(self.workspace, account.data).version, (booked_on, handler.versions.data))
         if not only_adds_after(last_day, was, now, ("bars", "events")):
             old = self.markets(account.data, booked_on, last_day)
-            Corrections(handler.keeper, old, market, row, partial(held_before, ledger, account)).book()
+            held, booked = partial(held_before, ledger, account), partial(events_on, ledger, account)
+            Corrections(handler.keeper, old, market, row, held, booked).book()
         if late := book.activity.bookings[earlier:]:
             names = sorted({f"{market.tickers(row)[entry.column]} ({entry.kind})" for entry in late})
             handler.gates.note(Incident(row, "late", f"Booked today, for earlier days: {listed(names)}."))

@@ -42,6 +42,8 @@ def replay(plan: Plan, jobs: int | None = None) -> Journal:
         handler.process(row)
         if handler.keeper.liquidated:
             break
+    if (early_end := plan.early_end()) and not handler.keeper.liquidated:
+        handler.gates.note(early_end)
     journal = handler.take_journal()
     journal.incidents.extend(survivorship(market, range(rows.start, journal.activity.days[-1].row + 1)))
     return journal

@@ -7,7 +7,7 @@ from sqlite3 import Row
 
 import numpy as np
 
-from paperdesk.accounting.records import Opening, Orders, Positions
+from paperdesk.accounting.records import PRESUMED, Opening, Orders, Positions, Presumed
 from paperdesk.dates import day_number
 from paperdesk.engine.records import Checkpoint, ModelState, RecordedModel, Renamed
 from paperdesk.errors import PaperdeskError
@@ -74,6 +74,7 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
         waiting=orders.take(orders.columns.argsort()) if waiting else None,
         on_margin=bool(latest and latest["on_margin"]),
         next_order_id=(ledger.value("SELECT max(id) FROM orders WHERE account_id = :id", key) or 0) + 1,
+        presumed=_presumed(ledger, key, market),
     )
     if latest is None:
         return Checkpoint(opening, account.state)
@@ -90,6 +91,41 @@ def fit_before(ledger: Ledger, account: AccountRecord, day: date) -> tuple[date,
     sql = "SELECT date, model_hash FROM decisions WHERE account_id = ? AND date < ? ORDER BY date DESC"
     found = ledger.execute(f"{sql} LIMIT 1", [account.id, str(day)]).fetchone()
     return (date.fromisoformat(found[0]), found[1]) if found else None
+
+
+def _presumed(ledger: Ledger, key: dict[str, object], market: Market) -> tuple[Presumed, ...]:
+    """The holdings that were presumed delisted in the last year, and whose difference is still to take."""
+    entries = ledger.execute(
+        """SELECT orders.date, 1 AS turn, orders.security, 'closed' AS kind, -fills.quantity AS shares, price
+           FROM orders JOIN fills ON fills.account_id = :id AND order_id = orders.id
+           WHERE orders.account_id = :id AND orders.kind = 'delisting' AND reason LIKE :reason
+               AND orders.date >= date(:day, '-1 year')
+           UNION ALL
+           SELECT date, 0, security, kind, position, id FROM events WHERE account_id = :id
+               AND kind IN ('difference', 'restatement') AND date >= date(:day, '-1 year')
+           ORDER BY 1, 2, 6""",
+        key | {"reason": f"%{PRESUMED}"},
+    )
+    found: dict[int, list[Presumed]] = defaultdict(list)
+    for day, _, security, kind, shares, price in entries:
+        if (column := market.column_of.get(security)) is None:
+            continue
+        if kind == "closed":
+            found[column].append(
+                Presumed(column, day_number(date.fromisoformat(day)), shares, shares * price)
+            )
+        elif kind == "difference":
+            found[column].clear()
+        elif before := sum(holding.shares for holding in found[column]):
+            for holding in found[column]:
+                holding.shares = shares * (holding.shares / before)
+    return tuple(holding for holdings in found.values() for holding in holdings)
+
+
+def events_on(ledger: Ledger, account: AccountRecord, day: date) -> set[tuple[str, str]]:
+    """The security and the kind of each event booked on that day."""
+    sql = "SELECT security, kind FROM events WHERE account_id = ? AND date = ?"
+    return set(map(tuple, ledger.execute(sql, [account.id, str(day)])))
 
 
 def held_before(ledger: Ledger, account: AccountRecord, day: date) -> dict[str, float]:

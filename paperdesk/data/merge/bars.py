@@ -20,7 +20,7 @@ from paperdesk.data.merge.splice import History, Run, Scale, runs_of, runs_on_ba
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import calendar_of, frequency_of
-from paperdesk.market.symbols import ALWAYS, day_numbers
+from paperdesk.market.symbols import ALWAYS, NEVER, day_numbers
 from paperdesk.market.tables import BAR_FIELDS, SCHEMAS, About, Basis, Frequency, among, to_arrow
 
 _LEAD_DAYS = 35  # of stored bars before a file's, which are nearly always all that splicing it needs
@@ -88,7 +88,8 @@ def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> li
 
 def _rewrite_stored(changes: Changes, files: Sequence[Prices], replaced: set[str]) -> None:
     """The two changes that appending cannot make: dropping symbols, and moving a month's date."""
-    if replaced and not replaced.isdisjoint(StoredBars(changes.version).spans.index):
+    if replaced and not replaced.isdisjoint((spans := StoredBars(changes.version).spans).index):
+        _note_shortened(changes, spans, files)
         dropped = pa.array(sorted(replaced))
         batches = changes.version.batches("bars", SCHEMAS["bars"].names)
         kept = (bars.filter(pc.invert(pc.is_in(bars["symbol"], dropped))) for bars in batches)
@@ -97,6 +98,19 @@ def _rewrite_stored(changes: Changes, files: Sequence[Prices], replaced: set[str
         bars = changes.overwrite.get("bars", changes.version.read("bars"))
         if (redated := _with_months_finished(bars, files)) is not None:
             changes.overwrite["bars"] = redated
+
+
+def _note_shortened(changes: Changes, spans: pd.DataFrame, files: Sequence[Prices]) -> None:
+    firsts: dict[str, int] = {}
+    for prices in files:
+        for symbol, run, _ in runs_of(prices.bars):
+            firsts[symbol] = min(int(run.days[0]), firsts.get(symbol, NEVER))
+    stored = zip(spans.index, day_numbers(spans["first"]).tolist(), strict=True)
+    if shortened := [symbol for symbol, first in stored if first < firsts.get(symbol, ALWAYS)]:
+        changes.notices.append(
+            f"{listed(shortened)}: --replace dropped the history before the file's first row. If a strategy "
+            "needs it, import it again. Without --replace, a file corrects its own rows and keeps the rest."
+        )
 
 
 def _counted(batches: Iterable[Ints]) -> Ints:

@@ -1,0 +1,101 @@
+"""Bars whose session was not over: a price that is still moving must never be booked as a close."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, date, datetime, timedelta
+from typing import NamedTuple
+
+import numpy as np
+
+from paperdesk.arrays import Bools
+from paperdesk.data.files.prices import Prices
+from paperdesk.data.files.tidy import keep_rows
+from paperdesk.errors import InputError, listed
+from paperdesk.market.calendar import calendar_of, exchange, last_closed_session
+
+_DAY = timedelta(days=1)
+_DATE_LINE = timedelta(hours=14)  # how far any exchange's clock is ahead of UTC
+_A_MONTH = np.timedelta64(25, "D")
+
+
+class SavedPrices(NamedTuple):
+    prices: Prices
+    saved_at: datetime | None  # None for a DataFrame
+
+
+def finished_bars(
+    files: Sequence[SavedPrices], calendar: str | None, now: datetime, notices: list[str]
+) -> list[Prices]:
+    """The files' prices, less their unfinished bars.
+
+    A bar dated in the future is refused. Without a calendar, the dates decide.
+    """
+    finished, symbols, first_days = [], set(), []
+    for prices, saved_at in files:
+        days = prices.bars["date"]
+        last = days.max().item()
+        _refuse_future(prices, (now.astimezone(UTC) + _DATE_LINE).date())
+        unfinished = np.zeros(len(days), bool)
+        if last >= now.date() - 2 * _DAY:
+            calendar = calendar or _calendar(files)
+            unfinished = days > np.datetime64(_last_finished(calendar, now)[0])
+        # A copy or an archive may have any time, so only the session on that very day is in doubt.
+        if saved_at and abs(saved_at.date() - last) <= _DAY:
+            calendar = calendar or _calendar(files)
+            through, saved_on = _last_finished(calendar, saved_at)
+            if through < saved_on == last:
+                unfinished |= days == np.datetime64(last)
+        if unfinished.any():
+            symbols |= set(prices.bars["symbol"][unfinished])
+            first_days.append(days[unfinished].min())
+            prices = _without(prices, unfinished)
+        if len(prices.bars["date"]):
+            finished.append(prices)
+    if symbols:
+        notice = (
+            f"The bars of {min(first_days)} were saved before that day's close, so they are left out for "
+            f"{listed(sorted(symbols))}. Download them again after the close of {calendar} "
+            "(--calendar names another exchange)."
+        )
+        if not finished:
+            raise InputError(notice)
+        notices.append(notice)
+    return finished
+
+
+def _calendar(files: Sequence[SavedPrices]) -> str:
+    days = np.concatenate([prices.bars["date"] for prices, _ in files]).astype(np.intp)
+    return calendar_of(days)
+
+
+def _last_finished(calendar: str, moment: datetime) -> tuple[date, date]:
+    """The last day that is over at the exchange, and the date there."""
+    today = moment.astimezone(exchange(calendar, moment.year - 1, moment.year + 1).tz).date()
+    return max(last_closed_session(calendar, moment), today - _DAY), today
+
+
+def _refuse_future(prices: Prices, today: date) -> None:
+    days = prices.bars["date"]
+    if (last := days.max()) <= np.datetime64(today):
+        return
+    symbol = prices.bars["symbol"][days.argmax()]
+    gaps = np.diff(days[prices.bars["symbol"] == symbol][-3:])
+    # Monthly files date the month under way by its end.
+    if not (len(gaps) and gaps.min() > _A_MONTH and last.astype("M8[M]") == np.datetime64(today, "M")):
+        raise InputError(
+            f"{symbol} has a bar dated {last}, which is in the future. Correct or remove that row, or give "
+            "--date-order if the dates were misread."
+        )
+
+
+def _without(prices: Prices, unfinished: Bools) -> Prices:
+    bars = dict(prices.bars)
+    if prices.basis == "split-adjusted":  # a split in the unfinished bar has already scaled the earlier ones
+        codes, factors = bars["symbol"].codes, np.ones(len(bars["symbol"].categories))
+        splits = unfinished & (bars["split"] > 0)
+        np.multiply.at(factors, codes[splits], bars["split"][splits])
+        for name in ("open", "high", "low", "close", "dividend"):
+            bars[name] = bars[name] * factors[codes]
+        bars["volume"] = bars["volume"] / factors[codes]
+    keep_rows(bars, ~unfinished)
+    return replace(prices, bars=bars)

@@ -1,0 +1,54 @@
+"""Days on which most of the universe has stopped, and sessions that the data lacks altogether."""
+
+from datetime import date
+
+import numpy as np
+
+from paperdesk.arrays import Bools, Days, Floats, Ints
+from paperdesk.market.calendar import sessions
+from paperdesk.market.tables import About
+
+LONGEST_STOP = 365  # days, after which those that still trade count as the universe
+_FEWEST = 3  # of two stocks, one may well end
+_RECENT_BARS = {"daily": 15, "monthly": 2}  # a universe that takes longer to halve is shrinking
+
+
+def find_stops(close: Floats, members: Bools, dates: Days, about: About) -> Ints:
+    """A line for each time that most of the members that had bars of late had none.
+
+    It holds the fullest recent row, the stop's first row, the first row after it, and whether the bars ever
+    came back. Whether a row is inside a stop depends on no later row.
+    """
+    priced = ~np.isnan(close) & members
+    counts, recent = np.count_nonzero(priced, axis=1), _RECENT_BARS[about.frequency]
+    fullest = np.lib.stride_tricks.sliding_window_view(np.pad(counts, (recent, 0)), recent)[:-1].max(axis=1)
+
+    def is_stopped(row: int, full_row: int) -> bool:
+        # Those that the data says have left, by an event or their membership, are not missed.
+        expected = np.count_nonzero(priced[full_row] & members[row])
+        return bool(2 * counts[row] < expected and (expected - counts[row] >= _FEWEST or not counts[row]))
+
+    stops, free_from, accepted_from = [], 0, 0
+    for first in np.flatnonzero(2 * counts < fullest).tolist():
+        if first < free_from or first <= accepted_from:
+            continue
+        full_row = first - 1 - int(counts[max(first - recent, accepted_from) : first][::-1].argmax())
+        if is_stopped(first, full_row):
+            back = next((row for row in range(first, len(dates)) if not is_stopped(row, full_row)), None)
+            free_from = min(back or len(dates), int(dates.searchsorted(dates[first] + LONGEST_STOP, "right")))
+            accepted_from = accepted_from if free_from == back else free_from
+            stops.append((full_row, first, free_from, back is not None))
+    return np.array(stops, np.intp).reshape(-1, 4)
+
+
+def missing_sessions(dates: Days, about: About, since: date) -> Days:
+    """The sessions from that day to the last date that have no bar; of monthly data, the months' ends."""
+    first = np.datetime64(since, "D")
+    if about.frequency == "monthly":
+        months = np.arange(first.astype("M8[M]"), dates[-1].astype("M8[M]"))
+        ends: Days = (np.setdiff1d(months, dates.astype("M8[M]")) + 1).astype("M8[D]") - 1
+        return ends
+    if first > dates[-1]:
+        return dates[:0]
+    known = sessions(about.calendar, since.year, dates[-1].item().year + 1)
+    return np.setdiff1d(known[(known >= first) & (known < dates[-1])], dates)
