@@ -109,13 +109,15 @@ class Gates:
         if why:
             self.note(why._replace(stopped=True))
 
-    def watch_data(self, row: int, corporate: CorporateActions) -> None:
+    def watch_data(self, row: int, corporate: CorporateActions, book: Book) -> None:
         """Note what the day's books had to assume for want of data. Call it after the close."""
         market, ended = self._market, self._rate_has_ended
         while corporate.news:
             kind, column, amount, text = corporate.news.pop(0)
             symbol = market.tickers(row)[column]
             self.note(Incident(row, kind, f"{symbol} {text}.", symbols=(symbol,), amount=amount))
+            if kind == "difference" and book.cash < 0 and not book.on_margin:
+                self.state.owe_target()  # the proceeds were spent, and a cash account must not stay in debt
         first_day, self._is_first_day = self._is_first_day, False
         if ended[row] and (
             first_day or not ended[row - 1] or market.date(row - 1).year < market.date(row).year

@@ -93,7 +93,7 @@ class DayHandler:
         keeper, state = self.keeper, self._state
         keeper.open(row, self._fills_at_open)
         keeper.close(row)
-        self.gates.watch_data(row, keeper.corporate)
+        self.gates.watch_data(row, keeper.corporate, keeper.book)
         if check:
             check(self, row)
         if not keeper.liquidated:

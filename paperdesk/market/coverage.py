@@ -48,7 +48,8 @@ def missing_sessions(dates: Days, about: About, since: date) -> Days:
         months = np.arange(first.astype("M8[M]"), dates[-1].astype("M8[M]"))
         ends: Days = (np.setdiff1d(months, dates.astype("M8[M]")) + 1).astype("M8[D]") - 1
         return ends
-    if first > dates[-1]:
-        return dates[:0]
+    absent = np.setdiff1d(np.arange(first, dates[-1]), dates)
+    if not len(absent) or (about.calendar == "XNYS" and not np.is_busday(absent).any()):
+        return dates[:0]  # without loading the calendar
     known = sessions(about.calendar, since.year, dates[-1].item().year + 1)
-    return np.setdiff1d(known[(known >= first) & (known < dates[-1])], dates)
+    return np.intersect1d(known, absent)

@@ -67,7 +67,9 @@ class AccountRun:
         if market:
             rows = rows_between(market, settings, account.last_day)
             stop = min(rows.stop, revision.first_row(market)) if revision else rows.stop
-            since = account.last_day + timedelta(1) if account.last_day else account.start
+            since = (
+                account.last_day + timedelta(1) if account.last_day else max(account.start, market.date(0))
+            )
             if awaited := awaited_bars(market, version, rows, since, settings.end or date.max):
                 stop = min(stop, awaited.row)
             for row in range(rows.start, stop):

@@ -125,14 +125,16 @@ def awaited_bars(market: Market, version: Version, rows: range, since: date, end
 
 def _awaited_sessions(market: Market, version: Version, since: date, end: date) -> Incident | None:
     dates, about = market.dates, market.about
-    year_ago = max(market.date(0), market.date(-1) - timedelta(365))
-    missing = missing_sessions(dates, about, min(year_ago, max(since, market.date(0))))
+    missing = missing_sessions(dates, about, since)
+    if not len(missing := missing[missing <= np.datetime64(end)]):
+        return None
     rows = dates.searchsorted(missing)  # the first after each
-    due = (missing >= np.datetime64(since)) & (missing <= np.datetime64(end))
+    earlier = missing_sessions(dates, about, max(market.date(0), market.date(-1) - timedelta(365)))
+    gaps = len(np.unique(dates.searchsorted(earlier[earlier < missing[0]])))
     # A vendor that sends later days has been asked for these too, so it gets one more chance.
-    likely_shut = "pull" in version.notes or len(np.unique(rows[~due])) >= _USUAL_GAPS
+    likely_shut = "pull" in version.notes or gaps >= _USUAL_GAPS
     patience = 1 if likely_shut or about.frequency == "monthly" else _PATIENCE
-    if not (awaited := due & (len(dates) - rows <= patience)).any():
+    if not (awaited := len(dates) - rows <= patience).any():
         return None
     row = int(rows[awaited][0])
     more = counted(row + patience + 1 - len(dates), "more bar")

@@ -89,6 +89,13 @@ def test_a_takeover_learned_after_the_presumed_delisting_pays_its_terms(workspac
     assert books().days["equity"].tolist() == [10_000] * 7 + [12_500] * 2
 
 
+def test_a_cash_account_that_spent_the_proceeds_decides_again(workspace):
+    close = wide({"A": [100, *[NAN] * 5, 80, 80], "B": [10] * 8})
+    store(workspace, close)
+    done = trade(workspace, close, {0: {"A": 0.5}, 4: {"B": 1}}, fill="same-close", delist_after=3)
+    assert done.days[["equity", "cash"]].values.tolist()[5:] == [[10_000, 0], [9_000, 0], [9_000, 0]]
+
+
 def stopped(stocks=30, days=40, since=10, until=None):
     close = random_closes(days, stocks)
     close.iloc[since:until, 1:] = NAN
@@ -169,6 +176,14 @@ def test_a_live_account_waits_for_the_sessions_before_fridays(workspace, broker,
     store(workspace, close[2:5])
     assert step(close.index[5])["days"] == 4 - max(first - 2, 0)
     assert_as_replayed("equal-weight", **options)
+
+
+def test_data_with_holidays_of_its_own_waits_for_one_bar(workspace):
+    close = random_closes(30, 3)
+    store(workspace, close := close.drop(close.index[[3, 9, 15, 27]]))
+    paperdesk.create_account("live", "equal-weight", "test", start=close.index[-4])
+    assert "after 1 more bar" in step(close.index[-2])["trouble"]
+    assert step(close.index[-1])["days"] == 2
 
 
 def test_an_unknown_closure_holds_an_account_up_for_five_bars(workspace):
