@@ -8,6 +8,7 @@ from benchmarks.peers.reference import CASH, END, PRICES, START, WEIGHTS
 from benchmarks.timing import (
     PAPERDESK,
     PEERS_PYTHON,
+    PLAIN_RULES,
     Run,
     best_seconds,
     compile_package,
@@ -22,7 +23,7 @@ TOLERANCE = {"vectorbt": 1e-3, "bt": 1e-3, "cerebro": 1e-8}
 
 
 def ours(home: Path, broker: str, number: int) -> Run:
-    flags = [f"--{key}={value}" for key, value in OPTIONS.items()]
+    flags = [f"--{key}={value}" for key, value in OPTIONS.items()] + PLAIN_RULES
     words = ["backtest", "weights", f"--set=file={WEIGHTS}", "--data=us", f"--name={broker}-{number}", *flags]
     return run_process([*PAPERDESK, *words, f"--broker={broker}", "--format=json"], home)
 

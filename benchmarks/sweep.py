@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.timing import PAPERDESK, PEERS_PYTHON, print_table, run_process
+from benchmarks.timing import PAPERDESK, PEERS_PYTHON, PLAIN_RULES, print_table, run_process
 
 LOOKBACKS, TOPS, FIRST_ROW, CASH = range(1, 21), (5, 10, 15, 20, 25), 20, 10_000_000
 NOISE_SWEEPS = 100
@@ -19,6 +19,7 @@ def against_vectorbt(home: Path) -> None:
     run_process([*PAPERDESK, "data", "import", file, "--name", "made-up"], home)
     grid = [f"--grid=lookback={','.join(map(str, LOOKBACKS))}", f"--grid=top={','.join(map(str, TOPS))}"]
     options = [f"--start={closes.index[FIRST_ROW]:%F}", f"--cash={CASH}", "--fill=same-close", "--borrow=0"]
+    options += PLAIN_RULES
     ours = run_process(
         [*PAPERDESK, "sweep", "reversal", "--data=made-up", *grid, *options, "--format=json"], home
     )

@@ -11,6 +11,7 @@ from time import perf_counter
 
 SHARED = Path(os.environ.get("PAPERDESK_BENCH_DATA", Path(__file__).parents[2] / "shared" / "data"))
 PAPERDESK = [sys.executable, "-m", "paperdesk"]
+PLAIN_RULES = ["--no-fractional", "--max-volume=none", "--trust-bars"]  # as the peers trade
 PEERS_PYTHON = os.environ.get("PAPERDESK_BENCH_PYTHON", sys.executable)  # one with the `bench` extra
 
 

@@ -11,6 +11,7 @@ from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
 
 FREE = {"cost": "0", "borrow": 0}
+PLAIN_RULES = {"fractional": False, "max_volume": None, "trust_bars": True}  # as other engines trade
 _numbers = count()
 
 
@@ -45,9 +46,9 @@ def weights_file(workspace, close, weights):
 
 
 def trade(workspace, close, weights, data="test", cash=10_000, **options):
-    """Backtest the weights on a stored data set, without costs unless given."""
+    """Backtest the weights on a stored data set, in whole shares and without costs unless given."""
     name, settings = f"account-{next(_numbers)}", {"file": weights_file(workspace, close, weights)}
-    options = FREE | {"start": close.index[0]} | options
+    options = FREE | {"start": close.index[0], "fractional": False} | options
     paperdesk.backtest("weights", data, name, settings=settings, cash=cash, home=workspace, **options)
     return Books(name, workspace)
 

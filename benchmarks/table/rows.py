@@ -11,7 +11,14 @@ _TOP = {"top": "$top"}
 _LSTM = _TOP | {"epochs": 1, "years": 1}
 _FOREST = _TOP | {"learner": "forest", "trees": 10, "years": 1}
 _YEAR, _YEARS, _MONTH = "2023-01-01", "2021-01-01", "2023-12-01"
-_PAPERS_TERMS = {"fill": "same-close", "borrow": 0}  # as the peers trade
+# As the peers trade.
+_PAPERS_TERMS = {
+    "fill": "same-close",
+    "borrow": 0,
+    "fractional": False,
+    "max_volume": None,
+    "trust_bars": True,
+}
 _FILLS = "result.headline()['fills']"
 _PAGES = (
     "",
@@ -24,10 +31,14 @@ _PAGES = (
 )
 
 
+def _flag(name: str, value: object) -> str:
+    return f"--{'no-' * (not value)}{name}" if isinstance(value, bool) else f"--{name}={value}"
+
+
 def _trading(command: str, strategy: str, settings: Mapping[str, object], **given: object) -> tuple[str, str]:
     """The same request as a command and as a call."""
     options = {"data": "us", "cash": 1e9, **given}
-    flags = [f"--{key}={value}" for key, value in options.items()]
+    flags = [_flag(key.replace("_", "-"), value) for key, value in options.items()]
     flags += [f"--set={key}={value}" for key, value in settings.items()]
     return f"{command} {strategy} {' '.join(flags)}", f"{command}({strategy!r}, {settings=}, **{options})"
 

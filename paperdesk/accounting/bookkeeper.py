@@ -6,7 +6,7 @@ from math import isnan
 import numpy as np
 
 from paperdesk.accounting.book import Book
-from paperdesk.accounting.buying_power import within_buying_power
+from paperdesk.accounting.buying_power import VolumeCap, gross_factor, within_buying_power
 from paperdesk.accounting.corporate_actions import CorporateActions
 from paperdesk.accounting.costs import Costs
 from paperdesk.accounting.records import Opening, Orders, Rules
@@ -15,12 +15,16 @@ from paperdesk.brokers.port import Broker
 from paperdesk.market.market import Market
 
 _DUST = 5e-7  # of a share: what float rounding leaves between a fractional holding and its target
+_WORTH_FILLING = 0.01  # of entries that wait for cash: else each day's interest would buy a crumb
 
 
 class BookKeeper:
     def __init__(self, market: Market, broker: Broker, costs: Costs, rules: Rules, opening: Opening) -> None:
         self.book = Book(len(market.securities), broker, opening)
         self.liquidated: str | None = None  # why, once it has happened
+        self.scaled_by = 1.0  # what the gross cap left of the target at today's fills
+        self.lacked_volume = False  # at today's latest auction
+        self._volume = VolumeCap(market, rules, self.book)
         self._market = market
         self._costs = costs
         self._rules = rules
@@ -32,7 +36,7 @@ class BookKeeper:
         self._accruals = (0.0, 0.0)
 
     def open(self, row: int, fill_orders: bool) -> None:
-        book = self.book
+        book, self.scaled_by, self.lacked_volume = self.book, 1.0, False
         if self._last_day is not None:  # on what was held overnight, so before anything changes
             days = self._market.days[row] - self._last_day
             interest = self._costs.interest(book.cash, self._bill_rates[row - 1], days)
@@ -113,21 +117,27 @@ class BookKeeper:
             self.book.value()
             self._check_margin(row)
 
-    def _execute(self, row: int, prices: Floats) -> None:
+    def _execute(self, row: int, prices: Floats, may_scale: bool = True) -> None:
         book = self.book
         assert book.waiting
-        orders, book.waiting = book.waiting, None
-        quote = prices[orders.columns]
+        orders, later, quote = book.waiting, None, prices[book.waiting.columns]
         if isnan(quote.dot(quote)):
             priced = ~np.isnan(quote)
-            book.wait(orders.take(~priced))
-            orders, quote = orders.take(priced), quote[priced]
+            orders, later, quote = orders.take(priced), orders.take(~priced), quote[priced]
             if not len(quote):
                 return
-        allowed = orders.unfilled if self._rules.max_volume is None else self._within_volume(row, orders)
+        allowed = self._volume.allowed(row, orders.columns, orders.unfilled)
+        self.lacked_volume = allowed is not orders.unfilled
+        # An exit that waits will pay for the entries that cannot be afforded yet, so they wait with it.
+        exit_waits = (later is not None or self.lacked_volume) and self._exit_waits(orders.columns, allowed)
         quantity, shortfall = within_buying_power(
-            book, self._costs, self._rules, orders.columns, allowed, quote
+            book, self._costs, self._rules, orders.columns, allowed, quote, _WORTH_FILLING * exit_waits
         )
+        if shortfall and book.on_margin and may_scale and self._scale_target(row, prices):
+            if book.waiting:
+                self._execute(row, prices, may_scale=False)
+            return
+        book.waiting = later
         if quantity is orders.unfilled:
             self._match(row, orders, quantity, quote)
             book.settle(row, orders, "filled")
@@ -135,27 +145,36 @@ class BookKeeper:
         if (some := quantity != 0).any():
             self._match(row, orders.take(some), quantity[some], quote[some])
         left = replace(orders, unfilled=orders.unfilled - quantity)
-        done, cut, untouched = left.unfilled == 0, quantity != allowed, left.unfilled == left.quantity
+        done, untouched = left.unfilled == 0, left.unfilled == left.quantity
+        cut = (quantity != allowed) & (not exit_waits)
         book.settle(row, left.take(done), "filled")
         book.settle(row, left.take(cut & ~untouched), "shrunk", shortfall)
         book.settle(row, left.take(cut & untouched), "rejected", shortfall)
         book.wait(left.take(~done & ~cut))
 
+    def _exit_waits(self, columns: Ints, filling: Floats) -> bool:
+        book = self.book
+        left = book.pending().copy()
+        left[columns] -= filling
+        after = book.shares + book.pending() - left
+        return bool((left * after < -_DUST).any())
+
+    def _scale_target(self, row: int, prices: Floats) -> bool:
+        """If these prices put the target beyond the gross cap, order all of it again at a smaller size."""
+        book = self.book
+        if (factor := gross_factor(book, self._rules, prices)) == 1:
+            return False
+        wanted = self._rules.round_down((book.shares + book.pending()) * factor) - book.shares
+        reason = f"the gross exposure cap of {self._rules.max_gross:.0%} scaled the target at the fill"
+        book.withdraw(row, "replaced", reason)
+        trading = (abs(wanted) > _DUST).nonzero()[0]
+        book.wait(book.new_orders(row, trading, wanted[trading]))
+        self.scaled_by *= factor
+        return True
+
     def _match(self, row: int, orders: Orders, quantity: Floats, quote: Floats) -> None:
         execution = self.book.broker.match(self._market.days[row], orders.columns, quantity, quote)
         self.book.fill(row, orders, quantity, quote, execution)
-
-    def _within_volume(self, row: int, orders: Orders) -> Floats:
-        market = self._market
-        # Through dollars, since an adjusted price stands for a different number of shares.
-        volume = np.nan_to_num(market.panel("dollar_volume")[row] / market.close[row]) * (1 + 1e-12)
-        room = volume * (self._rules.max_volume or 0.0)
-        for fills in reversed(self.book.activity.fills):
-            if fills.row != row:
-                break
-            room[fills.columns] -= abs(fills.quantity)
-        most = self._rules.round_down(np.maximum(room[orders.columns], 0))
-        return np.clip(orders.unfilled, -most, most)
 
     def _recent_bars(self, row: int, column: int) -> Ints:
         """The rows with a bar among those that would keep the security listed."""
@@ -196,7 +215,7 @@ class BookKeeper:
             self._liquidate(row, f"margin call: equity was {share:.1%} of gross exposure, below {least:.0%}")
 
     def _liquidate(self, row: int, reason: str) -> None:
-        """The account ends today, so a holding without a bar stays in it, unsold."""
+        """The account ends today, so a holding without a bar stays in it, unsold, and no volume cap holds."""
         book, self.liquidated = self.book, reason
         book.withdraw(row, "cancelled", reason)
         orders = book.new_orders(row, book.held, -book.shares[book.held], "liquidation")
@@ -204,6 +223,8 @@ class BookKeeper:
         book.settle(row, orders.take(~priced), "cancelled", "it had no price on the day the account ended")
         if priced.any():
             orders = orders.take(priced)
+            if self._volume.allowed(row, orders.columns, orders.quantity) is not orders.quantity:
+                self.liquidated = f"{reason}; closing it took more of the day's volume than --max-volume"
             self._match(row, orders, orders.quantity, book.marks[orders.columns])
             book.settle(row, orders, "filled", reason)
             book.value()

@@ -1,6 +1,7 @@
-"""Shrinking entries to what the account's cash or gross exposure cap allows."""
+"""What an account can trade in one auction: within the day's volume, its cash and its gross exposure cap."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -8,16 +9,58 @@ from paperdesk.accounting.book import Book
 from paperdesk.accounting.costs import Costs
 from paperdesk.accounting.records import Rules
 from paperdesk.arrays import Floats, Ints, total
+from paperdesk.market.market import Market
 
 _BISECTIONS = 40
 
 
+class VolumeCap:
+    """A security is capped from the first day on which it shows volume, so an index without any trades."""
+
+    def __init__(self, market: Market, rules: Rules, book: Book) -> None:
+        self._market, self._rules, self._book = market, rules, book
+        self._share = (rules.max_volume or 0.0) * (1 + 1e-12)
+
+    def allowed(self, row: int, columns: Ints, quantity: Floats) -> Floats:
+        """The very same array, if all of it may fill."""
+        if not self._share:
+            return quantity
+        # Through dollars, since an adjusted price stands for a different number of shares.
+        room = self._dollars[row][columns] * self._share / self._market.close[row][columns]
+        for fills in reversed(self._book.activity.fills):
+            if fills.row != row:
+                break
+            _, ours, theirs = np.intersect1d(columns, fills.columns, return_indices=True)
+            room[ours] -= abs(fills.quantity[theirs])
+        if (fits := abs(quantity) <= room).all() or (fits := fits | (self._first_rows[columns] > row)).all():
+            return quantity
+        return np.where(fits, quantity, np.sign(quantity) * self._rules.round_down(np.fmax(room, 0)))
+
+    @cached_property
+    def _dollars(self) -> Floats:
+        return self._market.panel("dollar_volume")
+
+    @cached_property
+    def _first_rows(self) -> Ints:
+        shown = self._dollars > 0
+        return np.where(shown.any(axis=0), shown.argmax(axis=0), len(shown))
+
+
+def gross_factor(book: Book, rules: Rules, prices: Floats) -> float:
+    """What scales the holdings and the waiting orders together to the gross cap; 1 if they are within it."""
+    target = book.shares + book.pending()
+    values = abs(target) * np.where(np.isnan(prices), book.marks * (book.shares != 0), prices)
+    gross, most = total(values[target != 0]), rules.max_gross * max(book.equity, 0.0)
+    return most / gross if gross > most * (1 + 1e-12) else 1.0
+
+
 def within_buying_power(
-    book: Book, costs: Costs, rules: Rules, columns: Ints, quantity: Floats, quote: Floats
+    book: Book, costs: Costs, rules: Rules, columns: Ints, quantity: Floats, quote: Floats, least: float = 0.0
 ) -> tuple[Floats, str | None]:
     """The quantities to send, and why they differ if they do. The book is valued at the auction's prices.
 
-    Reductions always go through, and count first. Entries all shrink by one factor.
+    Reductions always go through, and count first. Entries all shrink by one factor, or to nothing if that
+    is below `least`.
     """
     held = book.shares[columns]
     if book.on_margin:
@@ -46,6 +89,7 @@ def within_buying_power(
 
     freed = need(reductions)
     factor = max(0.0, (room - freed) / (needed - freed)) if needed > freed else 0.0
+    factor *= factor >= least
     if factor and need(scaled(factor)) > room:  # minimum fees do not shrink with the order
         factor = _largest(lambda smaller: need(scaled(smaller)) <= room, factor)
     limit = f"the gross exposure cap of {rules.max_gross:.0%}" if book.on_margin else "the cash"

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from math import isfinite
+from math import inf, isfinite
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +14,7 @@ from paperdesk.accounting.records import Opening
 from paperdesk.arrays import Floats
 from paperdesk.brokers.registry import is_outside, simulated_broker
 from paperdesk.engine.gates import Gates, ModelTooOldError, forecast_fault
+from paperdesk.engine.orders import scaled_at_fill, waiting_orders
 from paperdesk.engine.records import AccountState, Checkpoint, Incident, Journal, SizedTargets, Versions
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, listed
@@ -24,6 +25,8 @@ from paperdesk.market.view import MarketView
 from paperdesk.signals.model import SavedModel
 from paperdesk.strategies.base import Context, Strategy, Targets
 from paperdesk.strategies.calls import call_strategy
+
+_WORTH_SAYING = 0.98  # a target at the gross cap drifts a little past it every other night
 
 
 class Forecasts(Protocol):
@@ -71,7 +74,7 @@ class DayHandler:
             )
         )
         self.forecasts = forecasts
-        self._limits = limits = settings.limits()
+        self._limits = limits = settings.limits(rules.max_gross)
         self.gates = Gates(market, limits, checkpoint.state, checkpoint.opening.day is None)
         self._state = checkpoint.state
         self._is_due = market.decision_days(strategy.schedule)
@@ -80,7 +83,6 @@ class DayHandler:
         self._fills_at_open = settings.fill == "next-open"
         self._fills_at_once = settings.fill == "same-close"
         self._limits_losses = bool(limits.daily_loss or limits.drawdown)
-        self._limits_targets = bool(limits.gross or limits.position or limits.net is not None)
 
     def prepare(self, rows: Sequence[int]) -> None:
         """Train and forecast ahead for those days, in parallel. It changes no result."""
@@ -94,6 +96,8 @@ class DayHandler:
         keeper.open(row, self._fills_at_open)
         keeper.close(row)
         self.gates.watch_data(row, keeper.corporate, keeper.book)
+        if keeper.book.waiting and not self._fills_at_once:
+            self.gates.note(waiting_orders(self.market, keeper, row))
         if check:
             check(self, row)
         if not keeper.liquidated:
@@ -103,6 +107,10 @@ class DayHandler:
                 self._flatten(row)
             elif (self._is_due[row] or state.owed_since is not None) and self._may_decide(row):
                 self._act(row)
+        if keeper.book.waiting and self._fills_at_once:
+            self.gates.note(waiting_orders(self.market, keeper, row))
+        if keeper.scaled_by < _WORTH_SAYING:
+            self.gates.note(scaled_at_fill(self.market, keeper, row))
         keeper.book.end_day(row)
 
     def decide(self, row: int) -> SizedTargets | None:
@@ -119,8 +127,12 @@ class DayHandler:
         if targets is None:
             return None
         _check_finite(targets, view)
-        limited = None
-        if self._limits_targets:
+        limited: dict[str, str] = {}
+        kept_gross = 0.0
+        if (keep := targets.keep) is not None:
+            kept_gross = inf if book.waiting else abs(shares[keep]).dot(book.marks[keep]) / book.equity
+        if self._limits.may_bind(targets, kept_gross):
+            self._limits.refuse_absurd(targets, view.date)
             targets, limited = self._within_limits(row, targets)
         kept: Floats | None = None if targets.keep is None else shares[targets.keep] + pending[targets.keep]
         sized = self.keeper.size(row, targets.columns, targets.weights)
@@ -183,8 +195,8 @@ class DayHandler:
             return
         targets, most = decided.targets, self._limits.order
         cut = keeper.order(row, targets.columns, decided.shares, targets.keep, decided.on_margin, most)
-        if decided.limited:
-            self.gates.note(Incident(row, "limit", decided.limited))
+        for kind, message in decided.limited.items():
+            self.gates.note(Incident(row, kind, message))
         if len(cut):
             names = listed(self.market.tickers(row)[cut].tolist())
             self.gates.note(Incident(row, "order_size", f"Cut to --max-order {most:g}: {names}."))
@@ -200,7 +212,7 @@ class DayHandler:
             if self._fills_at_once:
                 self.keeper.fill_at_close(row)
 
-    def _within_limits(self, row: int, targets: Targets) -> tuple[Targets, str | None]:
+    def _within_limits(self, row: int, targets: Targets) -> tuple[Targets, dict[str, str]]:
         book, kept_weights = self.keeper.book, np.zeros(0)
         if targets.keep is not None:
             shares = (book.shares + book.pending())[targets.keep]

@@ -63,6 +63,9 @@ KINDS = {
     "reconcile": Kind(),
     # Targets and orders that were cut
     "limit": Kind(alerts=False),
+    "scaled": Kind(alerts=False),
+    "scaled_at_fill": Kind(alerts=False),
+    "waiting": Kind("{message}{worst_of}", alerts=False, least=0.02),
     "order_size": Kind(alerts=False),
     "unfilled": Kind("On {days} the broker did not fill every order in full, first on {first}."),
     # The data

@@ -71,9 +71,13 @@ class AccountOptions:
         Option("Liquidate below this equity over gross exposure (default 0.25).", _EXECUTION, ge=0, lt=1),
     ] = None
     max_volume: Annotated[
-        float | None, Option("Fill at most this fraction of a day's volume.", _EXECUTION, gt=0, le=1)
+        float | None,
+        Option("Fill at most this fraction of a day's volume; none lifts the cap.", _EXECUTION, gt=0, le=1),
+    ] = 0.1
+    fractional: Annotated[
+        bool | None,
+        Option("Trade fractions of shares (default: on adjusted prices only).", _EXECUTION, fixed=True),
     ] = None
-    fractional: Annotated[bool, Option("Trade fractions of shares.", _EXECUTION, fixed=True)] = False
     trust_bars: Annotated[
         bool, Option("Take every bar as it is, however doubtful its price.", _EXECUTION, fixed=True)
     ] = False

@@ -1,5 +1,6 @@
 """What the handler starts a day from, and what it hands over afterwards. `store` reads and writes these."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal, NamedTuple
@@ -110,7 +111,7 @@ class SizedTargets(NamedTuple):
     equity: float
     on_margin: bool
     model: SavedModel | None
-    limited: str | None = None  # which limits cut the targets
+    limited: Mapping[str, str] = {}  # how limits cut the targets, by kind of incident
 
 
 @dataclass(frozen=True)

@@ -53,15 +53,13 @@ class AccountSettings(AccountOptions, _Subject):
         slippage, _ = parse_cost(self.slippage)
         return Costs(rate, per_share, self.min_fee, self.max_fee, slippage, self.borrow, self.margin_spread)
 
-    def limits(self) -> Limits:
-        # The book-keeper holds a margin account to its cap at each fill, but a cash account only to its cash.
-        gross = self.max_gross if self.max_gross and self.max_gross < 1 else None
+    def limits(self, max_gross: float) -> Limits:
         losses = (self.max_daily_loss, self.max_drawdown)
-        return Limits(gross, self.max_net, self.max_position, self.max_order, *losses)
+        return Limits(max_gross, self.max_net, self.max_position, self.max_order, *losses)
 
     def rules(self, strategy: Strategy, frequency: Frequency) -> Rules:
         max_gross = self.max_gross or strategy.max_gross()
         # A higher cap must not put a fresh book straight into a margin call.
         maintenance = min(0.25, 0.5 / max_gross) if self.maintenance is None else self.maintenance
         bars = self.delist_after if frequency == "daily" else self.delist_after // _DAYS_A_MONTH + 2
-        return Rules(max_gross, maintenance, self.max_volume, self.fractional, bars)
+        return Rules(max_gross, maintenance, self.max_volume, bool(self.fractional), bars)

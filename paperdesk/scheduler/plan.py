@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from typing import Any
 
-import numpy as np
-
+from paperdesk.brokers.registry import is_outside, outside_class
 from paperdesk.data.dataset import DataSet
 from paperdesk.engine.gates import universe_end
 from paperdesk.engine.handler import DayHandler
 from paperdesk.engine.incidents import Incident
+from paperdesk.engine.options import OPTIONS
 from paperdesk.engine.records import Checkpoint, Versions
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
@@ -45,9 +45,10 @@ class Plan:
                 "per share, would be wrong by every later split. "
                 "Use a cost in bps, or raw prices with their splits."
             )
-        if settings.max_volume and np.isnan(market.panel("volume")).all():
+        chosen_cap = settings.max_volume not in (None, OPTIONS["max_volume"].default)
+        if chosen_cap and not (market.panel("volume") > 0).any():
             raise InputError(
-                f"Data set {settings.data!r} has no volume, so --max-volume would stop every fill."
+                f"Data set {settings.data!r} has no volume, so --max-volume would cap nothing. Leave it out."
             )
         last_row = len(market.days) - 1
         without_opens = settings.fill == "next-open" and not market.has_opens(min(plan.first_row, last_row))
@@ -55,6 +56,7 @@ class Plan:
             strategy=absolute_reference(settings.strategy, type(plan.strategy)),
             settings=plan.strategy.model_dump(mode="json"),
             fill="next-close" if without_opens else settings.fill,
+            **_execution_defaults(settings, market),
         )
 
     @classmethod
@@ -105,6 +107,17 @@ class Plan:
         """Without an end, a replay ends where its universe does."""
         first = rows_between(self.market, self.settings, None).start
         return None if self.settings.end else universe_end(self.market, first)
+
+
+def _execution_defaults(settings: AccountSettings, market: Market) -> dict[str, Any]:
+    """Adjusted levels hold later splits, so whole shares there would look ahead."""
+    outside = outside_class(settings.broker) if is_outside(settings.broker) else None
+    defaults: dict[str, Any] = {}
+    if settings.fractional is None:
+        defaults["fractional"] = not market.raw and (outside is None or outside.supports.fractional)
+    if outside and "max_volume" not in settings.model_fields_set:
+        defaults["max_volume"] = None  # its fills are its own
+    return defaults
 
 
 def rows_between(market: Market, settings: AccountSettings, after: date | None) -> range:

@@ -125,7 +125,7 @@ class Strategy(BaseModel):
         return None
 
     def max_gross(self) -> float:
-        """The gross exposure, as a multiple of equity, beyond which entries shrink."""
+        """The gross exposure, as a multiple of equity, beyond which a target is scaled as a whole."""
         return 2.0
 
     def check(self, market: Market) -> None:

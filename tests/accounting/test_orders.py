@@ -126,18 +126,6 @@ def test_two_decisions_before_one_fill_make_one_net_order(workspace, broker):
     assert books.fills["quantity"].tolist() == [30]
 
 
-def test_entries_beyond_the_gross_cap_shrink_together(workspace, broker):
-    close = wide({"A": [10, 10], "B": [10, 10]})
-    store(workspace, close)
-    books = trade(workspace, close, {0: {"A": 3, "B": -1}}, broker=broker)
-    assert books.fills["quantity"].tolist() == [1500, -500]
-    assert books.orders["reason"].str.contains("cap of 200%").all()
-    assert trade(workspace, close, {0: {"A": 3, "B": -1}}, max_gross=4).fills["quantity"].tolist() == [
-        3000,
-        -1000,
-    ]
-
-
 @pytest.mark.parametrize(("squeezed", "cause"), [(170, "margin call"), (300, "ruin")])
 def test_a_short_squeeze_ends_the_account(workspace, broker, squeezed, cause):
     close = wide({"A": [100, 100, squeezed, 10, 1]})

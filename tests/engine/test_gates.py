@@ -171,5 +171,5 @@ def test_a_bad_day_places_no_orders_and_a_deep_fall_closes_out_until_resumed(wor
     assert books().days["equity"].tolist()[-2:] == [8_000, 8_000]
     paperdesk.resume("live")
     assert step(*close.index[8:])["status"] == "active"
-    assert books().fills["quantity"].tolist() == [100, -100, 114]
+    assert books().fills["quantity"].tolist() == [100, -100, 114.285714]
     assert paperdesk.verify("live").empty

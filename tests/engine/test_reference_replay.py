@@ -10,7 +10,7 @@ from tests.markets import bars, random_closes
 from tests.replays import Books
 
 CASH = 10_000_000
-PLAIN_RULES = {"cash": CASH, "cost": "2bps", "borrow": 0}
+TERMS = {"cash": CASH, "cost": "2bps", "borrow": 0} | PLAIN_RULES
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,7 @@ def panel(shared, tmp_path_factory):
 )
 def test_final_equity_and_fills_on_real_prices(panel, shared, broker, fill, equity, fills):
     name, settings = f"{broker} {fill}", {"file": shared / "reference_weights.csv"}
-    options = PLAIN_RULES | {"start": "2014-01-01", "end": "2023-12-31", "fill": fill, "broker": broker}
+    options = TERMS | {"start": "2014-01-01", "end": "2023-12-31", "fill": fill, "broker": broker}
     paperdesk.backtest("weights", "us", name, settings=settings, home=panel, **options)
     books = Books(name, panel)
     assert books.days["equity"].iloc[-1] == pytest.approx(equity, abs=0.01)
@@ -85,7 +85,7 @@ def keep_books(closes, opens, weights, fill):
 def test_every_day_and_fill_on_made_up_prices(workspace, broker, fill):
     closes, opens, weights = made_up_market()
     paperdesk.import_data(bars(closes, open=opens), name="made-up")
-    paperdesk.backtest(weights, "made-up", "replay", fill=fill, broker=broker, **PLAIN_RULES)
+    paperdesk.backtest(weights, "made-up", "replay", fill=fill, broker=broker, **TERMS)
 
     books, (equities, fills) = Books("replay", workspace), keep_books(closes, opens, weights, fill)
     assert books.days["equity"].tolist() == pytest.approx(equities, abs=0.005)

@@ -6,7 +6,7 @@ import pandas as pd
 import paperdesk
 from tests.markets import random_closes, store, trading_days
 
-FREE = {"cost": "0", "borrow": 0, "fill": "same-close", "cash": 10_000}
+FREE = {"cost": "0", "borrow": 0, "fill": "same-close", "cash": 10_000, "fractional": False}
 
 
 def trade(weights, name="a", data="test", **options):

@@ -7,6 +7,7 @@ import paperdesk
 from paperdesk.reports import metrics
 from paperdesk.reports.breakdowns import BREAKDOWNS
 from tests.markets import random_closes, store, trading_days, wide
+from tests.replays import PLAIN_RULES
 from tests.reports.books import busy_account, trade
 
 LONG_ONLY = {"top": 2, "short": 0}
@@ -33,6 +34,7 @@ def assert_matches_empyrical(account, cash, periods=252):
 def test_the_reference_replay_matches_empyrical_and_ties_to_the_cent(shared):
     paperdesk.import_data(shared / "us_daily.parquet", name="us", sectors=shared / "sectors.csv")
     options = {"start": "2014-01-01", "end": "2023-12-31", "cash": 1e7, "borrow": 0, "fill": "same-close"}
+    options |= PLAIN_RULES
     account = paperdesk.backtest(
         "weights", "us", settings={"file": shared / "reference_weights.csv"}, **options
     )

@@ -38,7 +38,9 @@ def test_create_says_which_names_the_cash_cannot_buy(workspace, cli, strategy, c
         wide({"DEAR": [9_000] * 2, "B": [10] * 2, "C": [20] * 2, "D": [30] * 2}, "2014-12-31"),
         "dear",
     )
-    said = cli("account", "create", "small", strategy, "--data", "dear", "--cash", 10_000).stderr
+    said = cli(
+        "account", "create", "small", strategy, "--data", "dear", "--cash", 10_000, "--no-fractional"
+    ).stderr
     assert f"one share of DEAR. About {capital} would" in said
     assert (
         "one share"

@@ -85,7 +85,7 @@ def test_an_edited_fill(live, cli, workspace):
         True,
         True,
     )
-    assert paperdesk.verify("live")["pnl_gap"].item() == -fill["quantity"]
+    assert paperdesk.verify("live")["pnl_gap"].item() == round(-fill["quantity"], 2)
 
 
 @pytest.mark.parametrize("swapped", ["folder", "weights", "record"])

@@ -6,7 +6,7 @@ A study is a module named in `STUDIES`, with one function:
         years = run.take("side_years", 5)  # a --set key of the study's own; take these first
         run.refuse("pretrain")  # one that the study chooses itself
         settings = ({"epochs": 3} if run.quick else {}) | run.settings
-        paper = run.backtest("paper", "takeuchi", settings, fill="same-close", cost="0", borrow=0)
+        paper = run.backtest("paper", "takeuchi", settings, **AS_PAPER)
         tradable = run.backtest("tradable", "takeuchi", settings)
         page = Findings("Momentum by deep learning", "One or two sentences on what is tested.")
         table = side_by_side({"sharpe": 1.03}, paper.summary(), tradable.summary())
@@ -51,7 +51,7 @@ from paperdesk.workspace import Home, Workspace, atomic_path
 
 Findings: TypeAlias = Document
 Measures: TypeAlias = Mapping[str, Any] | pd.Series
-AS_PAPER = {"fill": "same-close", "cost": "0", "borrow": 0, "fractional": True}
+AS_PAPER = {"fill": "same-close", "cost": "0", "borrow": 0, "fractional": True, "max_volume": None}
 _T = TypeVar("_T")
 
 

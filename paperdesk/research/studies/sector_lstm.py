@@ -18,7 +18,15 @@ from paperdesk.reports.forecasts import Forecasts, forecasts_by_fit
 from paperdesk.reports.pages import charts
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.significance import diebold_mariano, holm, newey_west, sharpe_test
-from paperdesk.research.studies.framework import Findings, Run, by_row, by_year, seed_spread, side_by_side
+from paperdesk.research.studies.framework import (
+    AS_PAPER,
+    Findings,
+    Run,
+    by_row,
+    by_year,
+    seed_spread,
+    side_by_side,
+)
 from paperdesk.signals.cross_section import above_median
 from paperdesk.signals.model import SavedModel
 from paperdesk.signals.sector_lstm.model import covariate_names
@@ -47,7 +55,7 @@ _PAPER_DEPTHS = {1: 0.34, 2: 0.45, 3: 0.69, 5: 0.55}  # Sharpe ratios, by number
 _PAPER_ALIGNMENT = {"paper_r": [0.38, 0.40], "paper_p_value": [0.025, 0.019]}
 
 _PAPER_BOOK = {"long": 1.0, "short": 1.0}
-_PAPER_TRADING = {"fill": "same-close", "cost": "2bps", "borrow": 0}
+_PAPER_TRADING = AS_PAPER | {"cost": "2bps"}
 _VARIANTS: dict[str, dict[str, Any]] = {
     "sector": {},
     "base": {"embedding": 0},
