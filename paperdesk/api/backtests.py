@@ -7,7 +7,7 @@ from paperdesk.api.options import DataLike, Settings, StrategyLike, account_sett
 from paperdesk.engine.options import BACKTEST_OPTIONS, BacktestOptions
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
-from paperdesk.reports.caveats import summarise_incidents
+from paperdesk.reports.caveats import account_caveats
 from paperdesk.scheduler.replay import run_backtest
 from paperdesk.store.accounts import all_accounts
 from paperdesk.store.ledger import Ledger
@@ -47,7 +47,7 @@ def backtest(
     account = Account(name, workspace)
     if not quiet:
         with account.read() as rows:
-            for warning in summarise_incidents(rows.dated_incidents(), wanted.cash):
+            for warning in account_caveats(rows).values():
                 say(f"{name}: {warning}")
     return account
 

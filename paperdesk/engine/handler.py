@@ -26,7 +26,7 @@ from paperdesk.signals.model import SavedModel
 from paperdesk.strategies.base import Context, Strategy, Targets
 from paperdesk.strategies.calls import call_strategy
 
-_WORTH_SAYING = 0.98  # a target at the gross cap drifts a little past it every other night
+_WORTH_SAYING = 0.95  # a target at the gross cap drifts a little past it every other night
 
 
 class Forecasts(Protocol):

@@ -1,7 +1,8 @@
 """What must stand beside a result: how it traded, how it ended, and a summary of its incidents."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 from paperdesk.engine.incidents import KINDS, Incident, Kind
@@ -21,14 +22,32 @@ def warnings_about(rows: AccountRows) -> list[str]:
     elif account.reason:
         warnings.append(f"{account.status.capitalize()}: {account.reason.rstrip('.')}.")
     incidents = [(day, one) for day, one in rows.dated_incidents() if one.message != account.reason]
-    return warnings + summarise_incidents(incidents, account.cash)
+    return [*warnings, *summarise_incidents(incidents, account.cash).values()]
 
 
-def replay_warnings(journal: Journal, cash: float, kinds: Collection[str] = KINDS) -> list[str]:
-    """The same summary, for a replay that is not in the ledger."""
+def account_caveats(rows: AccountRows) -> dict[str, str]:
+    """The part of those that comes from incidents, by kind."""
+    return summarise_incidents(rows.dated_incidents(), rows.account.cash)
+
+
+def replay_caveats(journal: Journal, cash: float) -> dict[str, str]:
+    """The same, for a replay that is not in the ledger."""
     dates = journal.market.iso_dates
-    incidents = [(dates[one.row], one) for one in journal.incidents if one.kind in kinds]
-    return summarise_incidents(incidents, cash)
+    return summarise_incidents(((dates[one.row], one) for one in journal.incidents), cash)
+
+
+def across_runs(runs: Mapping[str, Mapping[str, str]]) -> list[str]:
+    """From several runs' caveats by label: each kind once, in the words of the last run that has it."""
+    warnings = []
+    for kind in dict.fromkeys(chain(*runs.values())):
+        labels = [label for label, caveats in runs.items() if kind in caveats]
+        text, others = runs[labels[-1]][kind], labels[:-1]
+        if any(caveats.get(kind) != text for caveats in runs.values()):
+            text += f" That is in {labels[-1]!r}" + (
+                f", and the like in {len(others)} more." if others else "."
+            )
+        warnings.append(text)
+    return warnings
 
 
 def caveat_fields(*accounts: AccountRows) -> dict[str, Any]:
@@ -39,13 +58,13 @@ def caveat_fields(*accounts: AccountRows) -> dict[str, Any]:
     return {"tradable": tradable, "warning": " ".join(texts) or None}
 
 
-def summarise_incidents(incidents: Iterable[tuple[str, Incident]], cash: float) -> list[str]:
+def summarise_incidents(incidents: Iterable[tuple[str, Incident]], cash: float) -> dict[str, str]:
     """One text for each kind that matters, from incidents with their dates."""
     by_kind: dict[str, dict[str, Incident]] = defaultdict(dict)
     for day, incident in incidents:
         by_kind[incident.kind][day] = incident
-    texts = (_summary(kind, by_kind[name], cash) for name, kind in KINDS.items() if name in by_kind)
-    return list(filter(None, texts))
+    texts = {name: _summary(kind, by_kind[name], cash) for name, kind in KINDS.items() if name in by_kind}
+    return {name: text for name, text in texts.items() if text}
 
 
 def _summary(kind: Kind, by_day: dict[str, Incident], cash: float) -> str | None:

@@ -22,7 +22,7 @@ from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.market.tables import BAR_FIELDS, SCHEMAS, TableName, current_rows
 from paperdesk.progress import say
-from paperdesk.reports.caveats import replay_warnings
+from paperdesk.reports.caveats import replay_caveats
 from paperdesk.reports.model_outputs import stored_outputs
 from paperdesk.research.replays import check_revisions
 from paperdesk.scheduler.failures import describe_error
@@ -83,9 +83,9 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
     plan = plan.with_settings(start=settings.start or market.date(rows[0]), broker="paper")
     say(f"Auditing from {plan.settings.start}")
     journal, baseline = _fresh_replay(plan, market, plan.settings.end, jobs)
-    decisions, warnings = journal.decisions, tuple(replay_warnings(journal, settings.cash))
+    decisions, caveats = journal.decisions, replay_caveats(journal, settings.cash)
     stopping = {incident.kind for incident in journal.incidents if incident.stopped}
-    held = " ".join(replay_warnings(journal, settings.cash, stopping))
+    held = " ".join(caveats.pop(kind) for kind in list(caveats) if kind in stopping)
     del journal  # years of fills
     if not decisions:
         raise InputError(f"The strategy makes no decision in that time. {held or 'Change --start or --end.'}")
@@ -125,7 +125,7 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
         result = fault if seen.implausible else "plausible"
         checks.append(("foresight", None, result, None, None, None, detail))
     unseen = [f"what a gate kept from running. {held}"] if held else []
-    return Audit(pd.DataFrame(checks, columns=_COLUMNS), (*unseen, *BLIND_SPOTS), warnings)
+    return Audit(pd.DataFrame(checks, columns=_COLUMNS), (*unseen, *BLIND_SPOTS), tuple(caveats.values()))
 
 
 def _decision_rows(plan: Plan) -> list[int]:

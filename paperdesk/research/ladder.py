@@ -1,6 +1,5 @@
 """From a paper's conventions to a tradable account, one change at a time."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.market.tables import current_rows
 from paperdesk.progress import say
-from paperdesk.reports.caveats import replay_warnings
+from paperdesk.reports.caveats import across_runs, replay_caveats
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
 from paperdesk.research.replays import ReturnBasis, check_revisions, equity_of, returns_of
@@ -37,14 +36,13 @@ def run_ladder(
         plan = plan.with_settings(start=market.date(first))
 
     returns = {}
-    warnings: dict[str, list[str]] = defaultdict(list)
+    caveats = {}
     for step, varied in _steps(plan):
         say(f"Ladder: {step}")
         journal = replay(varied, jobs)
         returns[step] = returns_of(equity_of(journal), settings.cash)
-        liquidated = "The account was liquidated." if journal.liquidated else None
-        for warning in filter(None, [liquidated, *replay_warnings(journal, settings.cash)]):
-            warnings[warning].append(step)
+        liquidated = {"liquidated": "The account was liquidated."} if journal.liquidated else {}
+        caveats[step] = liquidated | replay_caveats(journal, settings.cash)
     growth = (1 + pd.DataFrame(returns)).cumprod()
     tradable = returns[step]
     recent = tradable[tradable.index > tradable.index[-1] - pd.DateOffset(years=recent_years)]
@@ -57,10 +55,7 @@ def run_ladder(
         f"From paper to tradable: {settings.strategy}", "Each step keeps the changes of those above it."
     )
     page.facts["Data"] = f"{settings.data}, {growth.index[0]:%F} to {growth.index[-1]:%F}"
-    page.warnings += [
-        warning if len(steps) == len(growth.columns) else f"{warning} Steps: {'; '.join(steps)}."
-        for warning, steps in warnings.items()
-    ]
+    page.warnings += across_runs(caveats)
     page.table("ladder", "The ladder", table, _PERCENT, "Steps that fill at the same close cannot be traded.")
     page.figure("Growth of 1", charts.lines(growth, log=True))
     return page

@@ -11,7 +11,7 @@ import pandas as pd
 from paperdesk.engine.incidents import KINDS
 from paperdesk.market.market import Market
 from paperdesk.progress import track
-from paperdesk.reports.caveats import replay_warnings
+from paperdesk.reports.caveats import replay_caveats
 from paperdesk.research.replays import equity_of
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.plan import Plan
@@ -21,8 +21,6 @@ from paperdesk.signals.workers import Cluster, LostWorkerError, current_cluster,
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.trials import add_trial, finished_trial
 from paperdesk.strategies.registry import BUILT_IN
-
-_SPOILING = [name for name, kind in KINDS.items() if kind.spoils]
 
 
 class _Result(NamedTuple):
@@ -143,9 +141,7 @@ def _run(task: _Task, market: Market) -> _Result:
         return _Result(task.identity, error="The strategy called exit().")
     except Exception as error:
         return _Result(task.identity, error=describe_error(error))
-    cash = task.plan["settings"].cash
-    if faults := replay_warnings(journal, cash, _SPOILING):
+    caveats = replay_caveats(journal, task.plan["settings"].cash)
+    if faults := [text for kind, text in caveats.items() if KINDS[kind].spoils]:
         return _Result(task.identity, error=" ".join(faults))
-    return _Result(
-        task.identity, equity_of(journal), warning=" ".join(replay_warnings(journal, cash)) or None
-    )
+    return _Result(task.identity, equity_of(journal), warning=" ".join(caveats.values()) or None)

@@ -7,7 +7,7 @@ import pytest
 import paperdesk
 from paperdesk.workspace import Workspace
 from tests.markets import bars, random_closes
-from tests.replays import Books
+from tests.replays import PLAIN_RULES, Books
 
 CASH = 10_000_000
 TERMS = {"cash": CASH, "cost": "2bps", "borrow": 0} | PLAIN_RULES

@@ -56,5 +56,5 @@ def test_a_kind_is_one_row_and_is_quiet_about_small_amounts(monkeypatch):
         ("2020-01-02", first),
         ("2020-01-03", second.joined(Incident(1, "odd", "C.", False, ("C",), 20))),
     ]
-    assert summarise_incidents(dated, 1000) == ["35 on 2 days from 2020-01-02: C, B, A. C. B."]
-    assert summarise_incidents(dated, 10_000) == []
+    assert summarise_incidents(dated, 1000) == {"odd": "35 on 2 days from 2020-01-02: C, B, A. C. B."}
+    assert summarise_incidents(dated, 10_000) == {}

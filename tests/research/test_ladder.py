@@ -55,7 +55,7 @@ def test_a_replay_that_a_gate_held_up_is_never_judged_in_silence(workspace, monk
     assert "no convergence" in paperdesk.ladder(stale, "test", start="2015-05-01").warnings[-1]
     with pytest.raises(paperdesk.PaperdeskError, match=r"Every trial failed.*no convergence"):
         paperdesk.sweep(stale, "test", {"top": [1, 2]}, start="2015-05-01")
-    assert "have none" in paperdesk.ladder("reversal", "test").warnings[-1]
+    assert "have none" in paperdesk.ladder("reversal", "test").warnings[0]
     assert "have none" in paperdesk.sweep("reversal", "test").notes[0]
 
     monkeypatch.setattr(replays, "waiting_revision", lambda *_: Incident(100, "revision", "It waits."))

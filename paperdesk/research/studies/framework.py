@@ -35,11 +35,11 @@ from paperdesk.data.dataset import DataSet
 from paperdesk.dates import DateLike
 from paperdesk.docstrings import documented
 from paperdesk.engine.settings import AccountSettings
-from paperdesk.errors import InputError, listed, unknown_name
+from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
-from paperdesk.reports.caveats import summarise_incidents
+from paperdesk.reports.caveats import account_caveats, across_runs
 from paperdesk.reports.pages.document import Document
 from paperdesk.research.studies import STUDIES
 from paperdesk.scheduler.plan import Plan
@@ -203,15 +203,11 @@ def _add_caveats(page: Findings, run: Run) -> None:
         if record.status == "liquidated"
     ]
     page.warnings += ["A quick run: it shows that the study works, not what it finds."] * run.quick
-    labels: dict[str, list[str]] = {}
+    caveats = {}
     for label, account in run.accounts.items():
         with account.read() as rows:
-            for warning in summarise_incidents(rows.dated_incidents(), rows.account.cash):
-                labels.setdefault(warning, []).append(label)
-    page.warnings += [
-        warning if len(runs) == len(records) else f"{warning} Runs: {listed(runs, 3)}."
-        for warning, runs in labels.items()
-    ]
+            caveats[label] = account_caveats(rows)
+    page.warnings += across_runs(caveats)
     if records:
         used = pd.DataFrame({"run": list(records), "account": [record.name for record in records.values()]})
         note = "Look into one with `paperdesk report ACCOUNT`."
