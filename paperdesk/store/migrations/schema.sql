@@ -344,4 +344,4 @@ CREATE VIEW monthly_pnl AS
 CREATE VIEW open_orders AS 
         SELECT name AS account, fill != 'same-close' AS tradable, date, symbol, quantity, unfilled, orders.status, orders.id, security
         FROM accounts JOIN orders ON account_id = accounts.id WHERE closed_on IS NULL;
-INSERT INTO alembic_version VALUES ('0004');
+INSERT INTO alembic_version VALUES ('0005');
