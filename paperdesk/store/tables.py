@@ -233,6 +233,15 @@ class Incident(AccountTable, table=True):
     amount: float | None = None
 
 
+class EarlierRules(AccountTable, table=True):
+    """The last day that an account booked under the trading rules of 0.2.0, which `verify` must know."""
+
+    __tablename__ = "earlier_rules"
+
+    date: dt.date = Field(primary_key=True)
+    standing: str | None  # as `accounts` had it then
+
+
 class LiveDay(AccountTable, table=True):
     __tablename__ = "live_days"
 

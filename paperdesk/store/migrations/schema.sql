@@ -89,6 +89,16 @@ CREATE TABLE decisions (
  WITHOUT ROWID
 
 ;
+CREATE TABLE earlier_rules (
+	account_id INTEGER NOT NULL, 
+	date DATE NOT NULL, 
+	standing VARCHAR, 
+	CONSTRAINT fk_earlier_rules_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_earlier_rules PRIMARY KEY (account_id, date)
+)
+ WITHOUT ROWID
+
+;
 CREATE TABLE events (
 	account_id INTEGER NOT NULL, 
 	id INTEGER NOT NULL, 
@@ -344,4 +354,4 @@ CREATE VIEW monthly_pnl AS
 CREATE VIEW open_orders AS 
         SELECT name AS account, fill != 'same-close' AS tradable, date, symbol, quantity, unfilled, orders.status, orders.id, security
         FROM accounts JOIN orders ON account_id = accounts.id WHERE closed_on IS NULL;
-INSERT INTO alembic_version VALUES ('0005');
+INSERT INTO alembic_version VALUES ('0006');
