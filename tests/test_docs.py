@@ -7,7 +7,7 @@ import os
 import re
 import shlex
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
@@ -100,9 +100,11 @@ class Reader:
             samples.provide_file(name, self.world, self.shared)
         self.set_the_scene(line)
         more = " ".join(options for pattern, options in SHORTER.items() if re.match(pattern, line)).split()
-        done = self.cli(*words, *more)
-        while done.returncode and samples.provide_missing(done.stderr, self.world):
+        # The shared files run past the made-up world's clock, and bars from the future are refused.
+        with time_machine.travel("2025-06-02") if line.startswith("data import") else nullcontext():
             done = self.cli(*words, *more)
+            while done.returncode and samples.provide_missing(done.stderr, self.world):
+                done = self.cli(*words, *more)
         assert done.returncode == 0, f"paperdesk {line}\n{done.stdout}{done.stderr}"
 
     def set_the_scene(self, line):
@@ -113,7 +115,8 @@ class Reader:
         elif line.startswith("account settle"):
             self.trading.trade_in_the_app("SPY", 5)
             self.world.go_to("2023-04-03 17:00")
-            paperdesk.import_data(samples.all_bars(self.world), name="us", basis="raw")
+            with time_machine.travel(self.world.now):
+                paperdesk.import_data(samples.all_bars(self.world), name="us", basis="raw")
             paperdesk.run_once(now=self.world.now, jobs=1)
 
     def python(self, text):

@@ -131,9 +131,9 @@ def _awaited_sessions(market: Market, version: Version, since: date, end: date) 
     rows = dates.searchsorted(missing)  # the first after each
     earlier = missing_sessions(dates, about, max(market.date(0), market.date(-1) - timedelta(365)))
     gaps = len(np.unique(dates.searchsorted(earlier[earlier < missing[0]])))
-    # A vendor that sends later days has been asked for these too, so it gets one more chance.
-    likely_shut = "pull" in version.notes or gaps >= _USUAL_GAPS
-    patience = 1 if likely_shut or about.frequency == "monthly" else _PATIENCE
+    patience = 1 if gaps >= _USUAL_GAPS or about.frequency == "monthly" else _PATIENCE
+    if "pull" in version.notes:  # the vendor was asked for those days, and a closure seldom lasts two
+        patience = int(len(missing) > 1)
     if not (awaited := len(dates) - rows <= patience).any():
         return None
     row = int(rows[awaited][0])
