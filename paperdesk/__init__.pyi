@@ -14,6 +14,11 @@ from .api.live import run_once as run_once
 from .api.live import set_account as set_account
 from .api.live import settle_account as settle_account
 from .api.live import verify as verify
+from .api.models import export_model as export_model
+from .api.models import import_model as import_model
+from .api.models import retrain_model as retrain_model
+from .api.models import unpin_model as unpin_model
+from .api.models import use_model as use_model
 from .api.research import audit as audit
 from .api.research import expand as expand
 from .api.research import ladder as ladder

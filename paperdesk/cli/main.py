@@ -36,7 +36,7 @@ _PANELS = {
         "models",
     ),
     "Is it real?": ("audit", "sweep", "expand", "ladder", "study"),
-    "Paper trading": ("account", "run", "status", "halt", "resume", "verify", "backup"),
+    "Paper trading": ("account", "model", "run", "status", "halt", "resume", "verify", "backup"),
 }
 
 
@@ -107,7 +107,7 @@ def _in_users_terms(error: Exception) -> str | None:
 
 
 # Each module has an `app`. An unnamed one adds commands; a named one is a group.
-MODULES = ("demo", "data", "backtest", "results", "research", "account", "live")
+MODULES = ("demo", "data", "backtest", "results", "research", "account", "model", "live")
 
 app = typer.Typer(
     cls=Overview,

@@ -68,6 +68,7 @@ KINDS = {
     "waiting": Kind("{message}{worst_of}", alerts=False, least=0.02),
     "order_size": Kind(alerts=False),
     "unfilled": Kind("On {days} the broker did not fill every order in full, first on {first}."),
+    "unpinned": Kind(None),
     # The data
     "presumed": Kind(
         "Holdings whose bars stopped were closed at their last prices, {amount} in all: {symbols}.",

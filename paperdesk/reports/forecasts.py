@@ -11,9 +11,10 @@ from paperdesk.arrays import Ints
 from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
-from paperdesk.reports.model_outputs import scores_in, stored_outputs
+from paperdesk.reports.model_outputs import stored_outputs
 from paperdesk.reports.settings import settings_in_force
 from paperdesk.reports.significance import centred_ranks, row_correlation
+from paperdesk.signals.model import scores_in
 from paperdesk.signals.storage import describe
 from paperdesk.store.queries.account import AccountRows
 from paperdesk.workspace import Workspace

@@ -24,8 +24,3 @@ def outputs_by_date(workspace: Workspace, models: pd.Series, market: Market) -> 
     """`models` are hashes, by the dates on which they were used."""
     stored = {key: stored_outputs(workspace, describe(workspace, key), market) for key in set(models)}
     return {day: stored[model][market.row(day.date())] for day, model in models.items()}
-
-
-def scores_in(outputs: Floats) -> Floats:
-    """Of several outputs a security, the first is its score."""
-    return outputs if outputs.ndim == 1 else outputs[:, 0]

@@ -17,8 +17,9 @@ from paperdesk.market.view import MarketView
 from paperdesk.reports.caveats import caveat_fields
 from paperdesk.reports.data_cache import load_data
 from paperdesk.reports.display import field_text
-from paperdesk.reports.model_outputs import scores_in, stored_outputs
+from paperdesk.reports.model_outputs import stored_outputs
 from paperdesk.reports.settings import settings_on
+from paperdesk.signals.model import scores_in
 from paperdesk.signals.storage import describe
 from paperdesk.store.queries.account import AccountRows, Row
 from paperdesk.store.queries.trail import TrailRows, security_on

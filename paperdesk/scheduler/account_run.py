@@ -21,6 +21,7 @@ from paperdesk.scheduler.data_feed import (
 )
 from paperdesk.scheduler.plan import rows_between
 from paperdesk.scheduler.recovery import Recovery
+from paperdesk.scheduler.skill import watch_skill
 from paperdesk.store.accounts import RUNNING, AccountRecord, set_status
 from paperdesk.store.changes import refresh_status
 from paperdesk.store.live import failed_retraining, queue_alert, save
@@ -105,12 +106,17 @@ class AccountRun:
         if may_wait and gates:
             return gates[0]
         prices = price_checksum(market, row, not self.account.last_day, self.account.fill)
+        watch = (
+            None if self._dry else watch_skill(ledger, self.account, handler, row, bool(journal.decisions))
+        )
         with ledger.transaction():
             recovery.write(journal)
             recovery.account = refresh_status(ledger, recovery.account)
             save(ledger, LiveDay(account_id=self.account.id, date=day, caught_up=caught_up, prices=prices))
             self._record(handler, row)
             news = self._news(journal)
+            if watch:
+                watch.write(news)
             for kind, message in news.items():
                 if kind != "summary" or len(rows) == 1:
                     queue_alert(ledger, self.account, day, kind, message)

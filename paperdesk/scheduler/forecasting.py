@@ -13,7 +13,8 @@ from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.signals.model import Model, SavedModel
-from paperdesk.signals.storage import UnusableModelError, describe, joint_checksum, verified
+from paperdesk.signals.skill import Estimate, on_validation
+from paperdesk.signals.storage import UnusableModelError, describe, joint_checksum, load_fit, verified
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.signals.workers import LostWorkerError, outcomes, worker_count
 from paperdesk.strategies.registry import configure, strategy_class
@@ -22,10 +23,9 @@ from paperdesk.workspace import Workspace
 
 def look_ahead(fit: SavedModel, day: date) -> str | None:
     """Why the fit may not decide at that day's close, if it has learnt from a later one."""
-    learnt = max(fit.cutoff, fit.train_end)
-    if learnt <= day:
+    if fit.learnt_until <= day:
         return None
-    return f"Model {fit.hash} learnt from data up to {learnt}, so deciding with it on {day} is look-ahead"
+    return f"Model {fit.hash} learnt from data up to {fit.learnt_until}, so to use it on {day} is look-ahead"
 
 
 class Forecasting:
@@ -101,6 +101,15 @@ class Forecasting:
     def maker_of(self, saved: SavedModel) -> Model:
         """The model with whose settings and code that fit forecasts."""
         return self._walk_of(saved).model
+
+    @property
+    def model(self) -> Model:
+        return self._model
+
+    def on_validation(self, saved: SavedModel) -> Estimate:
+        """The fit's rank correlation on the days that it held out."""
+        members = [load_fit(self._workspace, describe(self._workspace, member)) for member in saved.members]
+        return on_validation(self.maker_of(saved), saved, members, self._market)
 
     def failure(self, row: int) -> str | None:
         """Why that day's model could not be trained, if so."""

@@ -6,11 +6,22 @@ from typing import Any
 import pandas as pd
 
 from paperdesk.dates import utc_time
+from paperdesk.scheduler.model_status import MODEL_COLUMNS, with_models
 from paperdesk.store.accounts import RUNNING, find_account
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.listings import list_health
 
-COLUMNS = ["account", "status", "last_day", "equity", "next_run", "model_age", "needs_person", "trouble"]
+COLUMNS = [
+    "account",
+    "status",
+    "last_day",
+    "equity",
+    "next_run",
+    "model_age",
+    *MODEL_COLUMNS,
+    "needs_person",
+    "trouble",
+]
 _OVERDUE = timedelta(hours=12)  # leaves room for cron at any time of the evening
 
 
@@ -18,7 +29,8 @@ def account_status(ledger: Ledger, now: datetime | None = None, only: str | None
     """One row a live account. `model_age` is in days, from the model's cutoff to the account's last day."""
     if only is not None:
         find_account(ledger, only)
-    table = pd.DataFrame([_summary(row, utc_time(now)) for row in list_health(ledger, only)], columns=COLUMNS)
+    rows = [with_models(ledger, _summary(row, utc_time(now))) for row in list_health(ledger, only)]
+    table = pd.DataFrame(rows, columns=COLUMNS).astype(MODEL_COLUMNS)
     return table.astype({"last_day": "M8[us]", "equity": float, "model_age": "Int64", "needs_person": bool})
 
 

@@ -60,7 +60,7 @@ class Folds:
         """Where there is too little history, the error names a start that would work."""
         cutoff = self.cutoff(row)
         try:
-            return self._fold(cutoff)
+            return self.until(cutoff)
         except InputError as error:
             remedy = "No later start in this data set would work either."
             with suppress(InputError):
@@ -75,7 +75,7 @@ class Folds:
             try:
                 if (cutoff := self.cutoff(row)) != tried:
                     tried = cutoff
-                    self._fold(cutoff)
+                    self.until(cutoff)
                     return row
             except InputError as error:
                 failure = error
@@ -93,7 +93,7 @@ class Folds:
             with suppress(OSError), atomic_path(note) as scratch:  # a full disk only costs time
                 scratch.write_text(json.dumps(astuple(fold), default=str))
 
-    def _fold(self, cutoff: date) -> Fold:
+    def until(self, cutoff: date) -> Fold:
         if cutoff not in self._folds:
             self._folds[cutoff] = self._noted(cutoff) or self._hashed(cutoff)
         return self._folds[cutoff]

@@ -35,6 +35,11 @@ class Fitted:
 Forecaster = Callable[["MarketView"], Floats]
 
 
+def scores_in(forecast: Floats) -> Floats:
+    """Of several outputs a security, the first is its score."""
+    return forecast if forecast.ndim == 1 else forecast[:, 0]
+
+
 @dataclass(frozen=True)
 class Model(ABC):
     """Anything that learns from past rows and forecasts a day. Paperdesk trains, stores and reloads it.
@@ -106,6 +111,10 @@ class SavedModel:
     trained_at: str
     seconds: float
     device: str
+
+    @property
+    def learnt_until(self) -> date:
+        return max(self.cutoff, self.train_end)
 
     @property
     def members(self) -> list[str]:

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors import numpy as safetensors
 
-from paperdesk.arrays import Floats, read_only
-from paperdesk.errors import PaperdeskError
+from paperdesk.arrays import Array, Floats, read_only
+from paperdesk.errors import InputError, PaperdeskError, listed
 from paperdesk.market.market import Market
 from paperdesk.signals.identity import digest
 from paperdesk.signals.model import SKOPS, Fitted, SavedModel
@@ -30,15 +30,19 @@ class UnusableModelError(PaperdeskError):
 
 
 def save_fit(workspace: Workspace, saved: SavedModel, fitted: Fitted) -> SavedModel:
-    """The description is written last, so a fit exists whole or not at all."""
     if SKOPS in fitted.tensors:
-        content, suffix = fitted.tensors[SKOPS].tobytes(), "skops"
+        content, suffix = fitted.tensors[SKOPS].tobytes(), ".skops"
     else:
         tensors = {name: np.asarray(values, order="C") for name, values in fitted.tensors.items()}
-        content, suffix = safetensors.save(tensors), "safetensors"
+        content, suffix = safetensors.save(tensors), ".safetensors"
+    return save_weights(workspace, saved, content, suffix)
+
+
+def save_weights(workspace: Workspace, saved: SavedModel, content: bytes, suffix: str) -> SavedModel:
+    """The description is written last, so a fit exists whole or not at all."""
     checksum = hashlib.sha256(content).hexdigest()
     # Named by content, so that two processes that fit the same model cannot mix their files.
-    with atomic_path(workspace.models / saved.hash / f"{checksum[:16]}.{suffix}") as scratch:
+    with atomic_path(workspace.models / saved.hash / f"{checksum[:16]}{suffix}") as scratch:
         scratch.write_bytes(content)
     return _save_description(workspace, replace(saved, checksum=checksum))
 
@@ -83,22 +87,39 @@ def describe(workspace: Workspace, model_hash: str) -> SavedModel:
         raise UnusableModelError(folder, "damaged: its description cannot be read") from None
 
 
+def find_fit(workspace: Workspace, prefix: str, kind: str = "model") -> SavedModel:
+    """The one whose hash starts so."""
+    typed, hashes = (
+        prefix.strip().lower(),
+        (file.parent.name for file in workspace.models.glob("*/model.json")),
+    )
+    found = sorted(name for name in hashes if typed and name.startswith(typed))
+    if not found:
+        raise InputError(f"There is no {kind} {prefix!r}. `paperdesk models` lists the hashes.")
+    if found[1:]:
+        raise InputError(f"{prefix!r} starts several models' hashes: {listed(found)}. Give more of it.")
+    return describe(workspace, found[0])
+
+
 def verified(workspace: Workspace, model_hash: str) -> SavedModel:
     """The description, once the weights of every member have matched their checksums."""
     saved = describe(workspace, model_hash)
     for member in saved.members:
-        _weights(workspace, describe(workspace, member))
+        read_weights(workspace, describe(workspace, member))
     return saved
 
 
 def load_fit(workspace: Workspace, saved: SavedModel) -> Fitted:
     """Of one fit; an ensemble has only its members'."""
-    content, suffix = _weights(workspace, saved)
-    tensors = {SKOPS: np.frombuffer(content, np.uint8)} if suffix == ".skops" else safetensors.load(content)
-    return Fitted(tensors, saved.details)
+    return Fitted(unpack(*read_weights(workspace, saved)), saved.details)
 
 
-def _weights(workspace: Workspace, saved: SavedModel) -> tuple[bytes, str]:
+def unpack(content: bytes, suffix: str) -> Mapping[str, Array]:
+    return {SKOPS: np.frombuffer(content, np.uint8)} if suffix == ".skops" else safetensors.load(content)
+
+
+def read_weights(workspace: Workspace, saved: SavedModel) -> tuple[bytes, str]:
+    """The file's content and suffix."""
     folder = workspace.models / saved.hash
     file = next(folder.glob(f"{saved.checksum[:16]}.*"), None)
     if file is None:

@@ -95,9 +95,12 @@ class WalkForward:
 
     def model_for(self, row: int) -> SavedModel:
         """The fit in force for a decision on that row: found by its hash, else trained now."""
-        cutoff = self.folds.cutoff(row)
+        return self.fit_until(self.folds.of_row(row).cutoff)
+
+    def fit_until(self, cutoff: date) -> SavedModel:
+        """The same for any cutoff, scheduled or not."""
         if cutoff not in self._in_force:
-            fold = self.folds.of_row(row)
+            fold = self.folds.until(cutoff)
             self._complete([(fold, [])], self.seeds)
             members = [self._fits[digest(fold.key, seed)] for seed in self.seeds]
             self._in_force[cutoff] = save_ensemble(self.workspace, members) if members[1:] else members[0]

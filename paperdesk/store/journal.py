@@ -17,6 +17,7 @@ from paperdesk.market.market import Market
 from paperdesk.store.accounts import AccountRecord, set_status
 from paperdesk.store.bulk import insert
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.models import add_model
 
 _BATCHES_AT_ONCE = 1000  # so that writing a long replay needs little more memory than the replay
 
@@ -102,12 +103,7 @@ class _Writer:
 
     def decisions(self, decisions: list[SizedTargets]) -> None:
         for model in {d.model.hash: d.model for d in decisions if d.model}.values():
-            as_json = {
-                "settings": json.dumps(model.settings, default=str),
-                "details": json.dumps(model.details),
-            }
-            dates = {name: str(getattr(model, name)) for name in ("cutoff", "train_start", "train_end")}
-            insert(self._ledger, "models", asdict(model) | as_json | dates, "ON CONFLICT DO NOTHING")
+            add_model(self._ledger, model)
         self._insert(
             "decisions",
             date=self._dates[[d.row for d in decisions]],

@@ -150,7 +150,7 @@ class RecordedModels(Forecasting):
             self._checked[recorded] = saved, fault
         saved, fault = self._checked[recorded]
         day = self._market.date(row)
-        if fault := fault or (saved and look_ahead(saved, day)):
+        if fault := fault or (look_ahead(saved, day) if saved else None):
             self._history.findings.models[day] = fault
         return saved
 

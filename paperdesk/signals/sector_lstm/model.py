@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import partial
 from math import ceil
@@ -81,11 +81,15 @@ class SectorModel(Model):
         }
         return TrainingRows(view.dates[first - days].item(), view.date, arrays)
 
+    def validation_rows(self, days: Sized) -> int:
+        """How many of the last days only choose the epoch."""
+        return len(days) - round(len(days) * (1 - _VALIDATION_SHARE))
+
     def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
         from paperdesk.signals.sector_lstm.network import stretch_loss
 
         returns, labels, covariates = (rows.arrays[name] for name in ("returns", "labels", "covariates"))
-        split = round(len(labels) * (1 - _VALIDATION_SHARE))
+        split = len(labels) - self.validation_rows(labels)
         sectors = sorted(set(rows.arrays["sectors"].tolist()) - {""})
         trained_on = returns[LAGS - 1 :][:split][~np.isnan(labels[:split])]
         scalers = {

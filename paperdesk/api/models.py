@@ -1,0 +1,144 @@
+"""Retraining, pinning, exporting and importing fits."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from paperdesk.dates import DateLike, date_range
+from paperdesk.docstrings import documented
+from paperdesk.errors import InputError
+from paperdesk.reports.account import Account, AccountLike, locate
+from paperdesk.scheduler import model_control
+from paperdesk.scheduler.model_control import Chosen
+from paperdesk.scheduler.model_state import latest_choice
+from paperdesk.signals.model import SavedModel
+from paperdesk.signals.storage import describe, find_fit
+from paperdesk.signals.transfer import write_archive
+from paperdesk.store.accounts import all_accounts, find_account
+from paperdesk.store.changes import changes_of
+from paperdesk.store.ledger import Ledger
+from paperdesk.store.queries.listings import list_models
+from paperdesk.workspace import Home, Workspace
+
+
+@documented
+def retrain_model(
+    account: AccountLike, *, device: str | None = None, jobs: int | None = None, home: Home = None
+) -> pd.Series:
+    """Fit a live account's model now, on data up to its last booked close. Returns the new fit.
+
+    It decides from the next decision until a scheduled refit has later data. It also ends a pin.
+
+    >>> paperdesk.retrain_model("paper")["hash"]
+
+    Parameters
+    ----------
+    device
+        Where to train: "auto", "cpu", "cuda" or "mps". By default the account's.
+    """
+    found = Account.of(account, home)
+    return _chosen(model_control.retrain(found.workspace, found.name, device, jobs))
+
+
+@documented
+def use_model(account: AccountLike, model: str, *, home: Home = None) -> pd.Series:
+    """Pin a live account to a fit, or roll it back to an earlier one. Returns that fit.
+
+    The pin outlasts scheduled refits. It ends with `unpin_model`, another choice, or a change of the
+    model's settings or code. A fit never decides on a day that it learnt from: see `in_use_from`.
+
+    >>> paperdesk.use_model("paper", "3fa9c1")
+
+    Parameters
+    ----------
+    model
+        A hash that `models` lists, or enough of its start to tell it from the others.
+    """
+    found = Account.of(account, home)
+    return _chosen(model_control.pin(found.workspace, found.name, model))
+
+
+@documented
+def unpin_model(account: AccountLike, *, home: Home = None) -> None:
+    """Go back to the scheduled fits, from the next decision.
+
+    >>> paperdesk.unpin_model("paper")
+    """
+    found = Account.of(account, home)
+    model_control.unpin(found.workspace, found.name)
+
+
+@documented
+def export_model(model: str | Account, out: str | os.PathLike[str], *, home: Home = None) -> pd.DataFrame:
+    """Write fits to one zip file, for `import_model` on another machine. Returns a row a fit.
+
+    >>> paperdesk.export_model("3fa9c1", "lstm.zip")
+
+    Parameters
+    ----------
+    model
+        A fit's hash, or its start. Or an account, for every fit that it has used or is about to use.
+    out
+        A new file.
+    """
+    workspace, name = (Workspace.at(home), model) if isinstance(model, str) else locate(model, home)
+    path = Path(out).expanduser().absolute()
+    if path.exists():
+        raise InputError(f"{path} exists already. Name a new file.")
+    fits = _fits_named(workspace, name or "")
+    write_archive(workspace, fits, path)
+    return _table(fits)
+
+
+@documented
+def import_model(
+    file: str | os.PathLike[str],
+    *,
+    account: AccountLike | None = None,
+    cutoff: DateLike = None,
+    home: Home = None,
+) -> pd.DataFrame:
+    """Take in exported fits, or your own weights. Returns a row a fit, the newest last.
+
+    Backtests and scheduled refits with the same settings, seed and training rows then find an exported fit,
+    and train nothing.
+
+    >>> paperdesk.import_model("mine.safetensors", account="paper", cutoff="2022-06-30")
+
+    Parameters
+    ----------
+    file
+        One that `export_model` wrote, or a safetensors file. At most 2 GB.
+    account
+        A live account to pin to the file's newest fit, as by `use_model`. Your own weights need one.
+    cutoff
+        For your own weights: the last day whose data they learnt from, labels and validation included.
+    """
+    (workspace, name), last = locate(account, home), date_range(None, cutoff)[1]
+    fits, chosen = model_control.import_file(workspace, Path(file).expanduser().absolute(), name, last)
+    first_days = [*[None] * (len(fits) - 1), chosen and chosen.first_day]
+    return _table(fits).assign(in_use_from=pd.to_datetime(first_days))
+
+
+def _fits_named(workspace: Workspace, name: str) -> list[SavedModel]:
+    with Ledger.open(workspace) as ledger:
+        if name not in {account.name for account in all_accounts(ledger)}:
+            return [find_fit(workspace, name, "account or model")]
+        account = find_account(ledger, name)
+        hashes, asked = list(list_models(ledger, account)["hash"]), latest_choice(changes_of(ledger, account))
+    if asked and "hash" in asked.details:
+        hashes.append(asked.details["hash"])
+    if not hashes:
+        raise InputError(f"{name!r} has decided with no model. Name another account, or a model's hash.")
+    return [describe(workspace, each) for each in dict.fromkeys(hashes)]
+
+
+def _table(fits: Sequence[SavedModel]) -> pd.DataFrame:
+    rows = [(fit.hash, fit.name, pd.Timestamp(fit.cutoff), len(fit.members), fit.device) for fit in fits]
+    return pd.DataFrame(rows, columns=["hash", "name", "cutoff", "members", "device"])
+
+
+def _chosen(chosen: Chosen) -> pd.Series:
+    return _table([chosen.fit]).assign(in_use_from=pd.Timestamp(chosen.first_day)).iloc[0].rename(None)

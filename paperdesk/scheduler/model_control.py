@@ -1,0 +1,144 @@
+"""Retraining, pinning and importing a live account's model. Each is checked now, and applied as a change."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from paperdesk.data.dataset import DataSet
+from paperdesk.engine.records import Change
+from paperdesk.errors import InputError
+from paperdesk.market.calendar import sessions
+from paperdesk.market.market import Market
+from paperdesk.market.view import MarketView
+from paperdesk.scheduler.changes import changes_by, settings_after
+from paperdesk.scheduler.model_state import choice, latest_choice
+from paperdesk.scheduler.plan import Plan
+from paperdesk.signals import transfer
+from paperdesk.signals.model import Model, SavedModel
+from paperdesk.signals.storage import UnusableModelError, find_fit
+from paperdesk.signals.walk_forward import WalkForward
+from paperdesk.store.accounts import RUNNING, AccountRecord, find_live
+from paperdesk.store.changes import add_change, changes_of
+from paperdesk.store.ledger import Ledger
+from paperdesk.store.models import add_model
+from paperdesk.workspace import Workspace
+
+
+class Chosen(NamedTuple):
+    """A fit that an account will decide with."""
+
+    fit: SavedModel
+    first_day: date  # the first session on which it may
+
+
+@dataclass(frozen=True)
+class _Target:
+    """An account as it will be on the first session after both its last booked day and a fit's cutoff."""
+
+    account: AccountRecord
+    changes: list[Change]
+    plan: Plan  # its market ends on the eve of `first_day`, or where the data does
+    model: Model
+    first_day: date
+    waits: bool  # for days that the fit has learnt from
+
+    @classmethod
+    def of(cls, ledger: Ledger, workspace: Workspace, name: str, learnt: date = date.min) -> "_Target":
+        account = find_live(ledger, name, RUNNING)
+        version = DataSet(workspace, account.data).version()
+        booked = account.last_day or account.start - timedelta(1)
+        eve = max(booked, learnt)
+        market = Market(version, max(eve, account.start))
+        if learnt > max(date.today(), market.date(-1)):
+            raise InputError(f"The cutoff {learnt} is in the future. Give the last day that was trained on.")
+        days = sessions(version.about.calendar, eve.year, eve.year + 1)
+        first_day = days[days.searchsorted(np.datetime64(eve), "right")].item()
+        changes = changes_by(ledger, account, first_day)
+        plan = Plan.stored(settings_after(account, changes), workspace, market)
+        if (model := plan.strategy.model()) is None:
+            raise InputError(f"The strategy of {name!r} has no model. Name an account whose strategy learns.")
+        return cls(account, changes, plan, model, first_day, learnt > booked)
+
+    def check(self, members: Sequence[transfer.Fit], subject: str) -> None:
+        if reason := transfer.mismatch(self.model, members, self.plan.market):
+            raise InputError(
+                f"{subject} does not suit {self.account.name!r}: {reason}. Choose another fit, "
+                "or first give the account the settings and code that made this one."
+            )
+
+    def choose(self, ledger: Ledger, action: str, fit: SavedModel) -> Chosen:
+        with ledger.transaction():
+            account = find_live(ledger, self.account.name, RUNNING)
+            add_model(ledger, fit)
+            # Dated by the calendar, since a data set may hold a day on which the exchange was shut.
+            start = fit.learnt_until + timedelta(1) if self.waits else None
+            add_change(ledger, account, "model", choice(action, fit, self.changes), start)
+        return Chosen(fit, self.first_day)
+
+
+def retrain(workspace: Workspace, name: str, device: str | None, jobs: int | None) -> Chosen:
+    with Ledger.open(workspace) as ledger:
+        target = _Target.of(ledger, workspace, name)
+        if (last_day := target.account.last_day) is None:
+            raise InputError(f"{name!r} has booked no day to learn up to. Run it first: `paperdesk run`.")
+        settings, market = target.plan.settings, target.plan.market
+        walk = WalkForward(
+            target.model, market, workspace, seed=settings.seed, device=device or settings.device, jobs=jobs
+        )
+        return target.choose(ledger, "retrain", walk.fit_until(last_day))
+
+
+def pin(workspace: Workspace, name: str, prefix: str) -> Chosen:
+    with Ledger.open(workspace) as ledger:
+        find_live(ledger, name, RUNNING)
+        try:
+            fit = find_fit(workspace, prefix)
+            members = transfer.members_of(workspace, fit)
+        except UnusableModelError as error:
+            raise InputError(str(error)) from None
+        target = _Target.of(ledger, workspace, name, fit.learnt_until)
+        target.check(members, f"Model {fit.hash}")
+        return target.choose(ledger, "use", fit)
+
+
+def unpin(workspace: Workspace, name: str) -> None:
+    with Ledger.open(workspace) as ledger, ledger.transaction():
+        account = find_live(ledger, name, RUNNING)
+        asked = latest_choice(changes_of(ledger, account))
+        if asked is None or "hash" not in asked.details:
+            raise InputError(f"{name!r} has no pinned model: it follows its scheduled refits already.")
+        add_change(ledger, account, "model", choice("unpin", None, []))
+
+
+def import_file(
+    workspace: Workspace, path: Path, name: str | None, cutoff: date | None
+) -> tuple[list[SavedModel], Chosen | None]:
+    """Store the file's models, oldest first, and pin the newest for that account. All is checked first."""
+    with Ledger.open(workspace) as ledger:
+        if transfer.is_archive(path):
+            models = sorted(transfer.read_archive(path), key=lambda fits: fits[0].saved.learnt_until)
+            if cutoff:
+                raise InputError(f"{path} states its models' cutoffs itself. Leave out --cutoff.")
+            learnt = models[-1][0].saved.learnt_until
+            target = None if name is None else _Target.of(ledger, workspace, name, learnt)
+        elif name is None or cutoff is None:
+            raise InputError(
+                f"{path} was not written by `paperdesk model export`. For your own safetensors file, give "
+                "--account, whose model it is for, and --cutoff, the last day that the weights learnt from."
+            )
+        else:
+            target = _Target.of(ledger, workspace, name, cutoff)
+            view = MarketView(target.plan.market, len(target.plan.market.days) - 1)
+            models = [[transfer.read_users_weights(path, target.model, cutoff, view)]]
+            transfer.check_cutoff_is_new(workspace, models[0][0])
+        if target:
+            target.check(models[-1], str(path))
+        stored = [transfer.store(workspace, members) for members in models]
+        with ledger.transaction():
+            for fit in stored:
+                add_model(ledger, fit)
+        return stored, target.choose(ledger, "import", stored[-1]) if target else None

@@ -1,0 +1,105 @@
+"""How well a model ranks returns, on validation and since, and whether that has clearly fallen."""
+
+from collections.abc import Sequence
+from math import hypot, isnan, nan, sqrt
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Floats
+from paperdesk.market.market import Market
+from paperdesk.signals.cross_section import MonthlyModel
+from paperdesk.signals.folds import forecast_rows
+from paperdesk.signals.model import Fitted, Model, SavedModel, scores_in
+
+WINDOW = 252  # the latest forecasts that count
+_FEWEST_STOCKS = 5
+_FEWEST_PERIODS = 12  # that do not overlap, before any verdict
+_DAYS_A_MONTH = 21
+_CLEARLY, _RECOVERED = 3.0, 1.0  # standard errors below validation
+
+
+class Estimate(NamedTuple):
+    """A mean rank correlation. Either number is NaN where there is too little to tell."""
+
+    mean: float = nan
+    error: float = nan
+
+
+def label_end(model: Model, market: Market, row: int) -> int | None:
+    """The row of the close that ends the return which the model forecasts at that row, once it is known."""
+    horizon: int = getattr(model, "horizon", 1)
+    if _is_monthly(model) and market.closes_month[row]:
+        later = np.flatnonzero(market.closes_month[row + 1 :])
+        return row + 1 + int(later[horizon - 1]) if len(later) >= horizon else None
+    end = row + horizon * (_DAYS_A_MONTH if _is_monthly(model) else 1)
+    return end if end < len(market.days) else None
+
+
+def _is_monthly(model: Model) -> bool:
+    return isinstance(model, MonthlyModel) or getattr(model, "period", None) == "monthly"
+
+
+def overlap(starts: Sequence[int], ends: Sequence[int]) -> int:
+    """The most returns that share a day."""
+    later = np.searchsorted(starts, ends) - np.arange(len(starts))
+    return int(later.max(initial=1))
+
+
+def rank_correlation(scores: Floats, market: Market, row: int, end: int) -> float:
+    """Spearman's, over that row's members. One that stops trading counts at its last price."""
+    width, growth = len(scores), market.panel("growth")
+    with np.errstate(invalid="ignore", divide="ignore"):  # a security that has lost everything; all tied
+        returns = growth[end, :width] / growth[row, :width]
+        known = np.isfinite(scores + returns + market.close[row, :width]) & market.members[row, :width]
+        if known.sum() < _FEWEST_STOCKS:
+            return nan
+        return float(np.corrcoef([pd.Series(values[known]).rank() for values in (scores, returns)])[0, 1])
+
+
+def estimate(correlations: Floats, overlapping: int = 1) -> Estimate:
+    """The mean, with an error that allows for so many returns in a row sharing days.
+
+    It is Newey and West's at twice the overlap, since their weights fade, and never below that of
+    independent periods.
+    """
+    values = correlations[~np.isnan(correlations)]
+    count, width = len(values), 2 * overlapping - 1
+    if count <= 2 * width:
+        return Estimate(float(values.mean()) if count else nan)
+    sums = np.convolve(values - values.mean(), np.ones(width))
+    variance = max(sums @ sums / width / (count - width), values.var(ddof=1))
+    return Estimate(float(values.mean()), sqrt(variance / count))
+
+
+def has_fallen(live: Estimate, validation: Estimate, periods: float, already: bool) -> bool:
+    """`periods` is how many independent returns `live` rests on. Without validation, the mark is zero.
+
+    Once fallen it stays so until it has recovered, so that hovering at the line gives one alert.
+    """
+    if periods < _FEWEST_PERIODS or isnan(live.error):
+        return False
+    mark, error = (0.0, 0.0) if isnan(validation.error) else validation
+    errors = _RECOVERED if already else _CLEARLY * (1 + 2.5 / periods)  # Student's t, to first order
+    return mark - live.mean > errors * hypot(live.error, error)
+
+
+def on_validation(model: Model, saved: SavedModel, members: Sequence[Fitted], market: Market) -> Estimate:
+    """Of the days that the fit held out, measured as its live forecasts are."""
+    first, last = market.row(saved.train_start), market.row(saved.train_end)
+    rows = np.arange(max(first, 0), last)
+    if _is_monthly(model):
+        rows = rows[market.closes_month[rows]]
+    ends = {row: end for row in rows.tolist() if (end := label_end(model, market, row)) and end <= last}
+    count = getattr(model, "validation_rows", None)  # a model without it holds nothing out
+    held_out = count(market.dates[list(ends)].astype(int)) if count and len(ends) > 1 else 0
+    starts = list(ends)[len(ends) - min(held_out, WINDOW) :]
+    if not starts:
+        return Estimate()
+    forecasts = [forecast_rows(model.forecaster(fitted), market, starts) for fitted in members]
+    correlations = [
+        rank_correlation(scores_in(np.mean([each[row] for each in forecasts], 0)), market, row, ends[row])
+        for row in starts
+    ]
+    return estimate(np.array(correlations), overlap(starts, [ends[row] for row in starts]))
