@@ -1,6 +1,6 @@
 """One live account's turn: book the days that are due, one a transaction, and say what holds it up."""
 
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from loguru import logger
@@ -71,7 +71,7 @@ class AccountRun:
             since = (
                 account.last_day + timedelta(1) if account.last_day else max(account.start, market.date(0))
             )
-            if awaited := awaited_bars(market, version, rows, since, settings.end or date.max):
+            if awaited := awaited_bars(market, version, rows, since, settings):
                 stop = min(stop, awaited.row)
             for row in range(rows.start, stop):
                 newest = row == len(market.days) - 1 and not stale

@@ -8,10 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet, Version
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.engine.gates import thin_days
 from paperdesk.engine.records import Incident
+from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import counted, listed
 from paperdesk.market.calendar import last_closed_session, sessions
 from paperdesk.market.coverage import missing_sessions
@@ -110,12 +112,14 @@ def held_back(workspace: Workspace, version: Version) -> HeldBack | None:
     return HeldBack((newer.min() if len(newer) else stored.max()).date(), message)
 
 
-def awaited_bars(market: Market, version: Version, rows: range, since: date, end: date) -> Incident | None:
+def awaited_bars(
+    market: Market, version: Version, rows: range, since: date, settings: AccountSettings
+) -> Incident | None:
     """The first of those rows that a live account must not book yet, because bars may still come.
 
-    The account has still to book the days from `since` to `end`.
+    The account has still to book the days from `since` on.
     """
-    waits = [_awaited_sessions(market, version, since, end)]
+    waits = [_awaited_sessions(market, version, since, settings)]
     for _, first, stop, _ in market.stops.tolist():
         if stop == len(market.days) and (row := max(first, rows.start)) < rows.stop:
             message = f"{thin_days(market)[row].message} The account waits."
@@ -123,17 +127,20 @@ def awaited_bars(market: Market, version: Version, rows: range, since: date, end
     return min(filter(None, waits), default=None)
 
 
-def _awaited_sessions(market: Market, version: Version, since: date, end: date) -> Incident | None:
+def _awaited_sessions(
+    market: Market, version: Version, since: date, settings: AccountSettings
+) -> Incident | None:
     dates, about = market.dates, market.about
     missing = missing_sessions(dates, about, since)
-    if not len(missing := missing[missing <= np.datetime64(end)]):
+    if not len(missing := missing[missing <= np.datetime64(settings.end or date.max)]):
         return None
     rows = dates.searchsorted(missing)  # the first after each
     earlier = missing_sessions(dates, about, max(market.date(0), market.date(-1) - timedelta(365)))
     gaps = len(np.unique(dates.searchsorted(earlier[earlier < missing[0]])))
     patience = 1 if gaps >= _USUAL_GAPS or about.frequency == "monthly" else _PATIENCE
-    if "pull" in version.notes:  # the vendor was asked for those days, and a closure seldom lasts two
-        patience = int(len(missing) > 1)
+    # A vendor was asked for those days, and at an outside broker a day that waits loses its orders.
+    if "pull" in version.notes or is_outside(settings.broker):
+        patience = int(len(missing) > 1)  # a closure seldom lasts two sessions
     if not (awaited := len(dates) - rows <= patience).any():
         return None
     row = int(rows[awaited][0])
