@@ -13,6 +13,7 @@ from .api.live import run as run
 from .api.live import run_once as run_once
 from .api.live import set_account as set_account
 from .api.live import settle_account as settle_account
+from .api.live import update_account as update_account
 from .api.live import verify as verify
 from .api.models import export_model as export_model
 from .api.models import import_model as import_model

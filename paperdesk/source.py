@@ -1,9 +1,12 @@
 """Users' code: finding a class in a file or a package, and hashes that tell whether it has changed."""
 
 import hashlib
+import re
+import site
 import sys
 from functools import cache
 from importlib import import_module
+from importlib.machinery import ModuleSpec, PathFinder
 from inspect import isabstract
 from modulefinder import ModuleFinder
 from pathlib import Path
@@ -16,6 +19,8 @@ from paperdesk.errors import InputError, listed, unknown_name
 
 _USER_MODULE = "paperdesk_user_"
 _GIVEN: dict[str, type] = {}  # classes that a program passed in, by their references
+_ADDED_FOLDERS: list[str] = []  # to `sys.path`, the latest first
+_DEPLOYED = re.compile(r"[0-9a-f]{16}-[0-9a-f]{8}")  # a stored copy's folder: `script_hash`, then all files'
 
 
 def class_reference(kind: type) -> str:
@@ -42,6 +47,22 @@ def absolute_reference(reference: str, kind: type) -> str:
     return f"{Path(file).expanduser().absolute()}:{name or kind.__name__}"
 
 
+def file_of(reference: str) -> str | None:
+    """None for a built-in's name, and for a class in an installed package."""
+    place = _split(reference)[0]
+    return place if place.endswith(".py") else None
+
+
+def given_class(reference: str) -> type | None:
+    """The class itself, where this program passed one in."""
+    return _GIVEN.get(reference)
+
+
+def forget_given_classes(*references: str) -> None:
+    for reference in references:
+        _GIVEN.pop(reference, None)
+
+
 def _split(reference: str) -> tuple[str, str]:
     place, _, name = reference.rpartition(":")
     return (reference, "") if reference.endswith(".py") else (place, name)
@@ -50,12 +71,15 @@ def _split(reference: str) -> tuple[str, str]:
 def find_class(reference: str, base: type, noun: str, remedy: str) -> Any:
     """The subclass of `base` at `package.module:Class`, `file.py:Class`, or `file.py` if it has only one."""
     if reference in _GIVEN:
+        leave_deployed_code()
         return _GIVEN[reference]
     place, name = _split(reference)
     module = load_user_file(Path(place)) if place.endswith(".py") else _imported(place)
     kinds = {
         key: kind for key, kind in vars(module).items() if isinstance(kind, type) and base in kind.__mro__
     }
+    if code := _DEPLOYED_CODE.get(Path(place)):
+        _CODE_OF.update(dict.fromkeys(kinds.values(), code))
     if name in kinds and not isabstract(kinds[name]):
         return kinds[name]
     local = [key for key, kind in kinds.items() if (kind.__module__, kind.__name__) == (module.__name__, key)]
@@ -84,6 +108,7 @@ def _imported(name: str) -> ModuleType:
 
 def forget_user_files() -> None:
     """Make the next use of each run it afresh, without whatever it has cached."""
+    leave_deployed_code()
     for name in [name for name in sys.modules if name.startswith(_USER_MODULE)]:
         del sys.modules[name]
 
@@ -100,8 +125,11 @@ def load_user_file(path: Path) -> ModuleType:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
     try:
+        if path.parent.parent.name == "code" and _DEPLOYED.fullmatch(path.parent.name):
+            return _load_deployed(path)
+        leave_deployed_code()
         digest = script_hash(path)
-        return sys.modules.get(_USER_MODULE + digest) or _run(path, source, digest)
+        return sys.modules.get(_USER_MODULE + digest) or _run_in_place(path, source, digest)
     except Exception as error:
         where = f" at line {line}" if (line := last_line_in(str(path), error)) else ""
         raise InputError(f"{path} failed to load{where}: {_explained(error)}") from error
@@ -115,14 +143,20 @@ def _explained(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-def _run(path: Path, source: bytes, digest: str) -> ModuleType:
-    # As for a script, the modules beside it can be imported; last, so that they shadow nothing.
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
+def _run_in_place(path: Path, source: bytes, digest: str) -> ModuleType:
+    # As for a script, the modules beside it can be imported. They shadow nothing but other users' files.
+    others, folder = user_files(), str(path.parent)
+    if folder in _ADDED_FOLDERS or folder not in sys.path:
+        _ADDED_FOLDERS[:] = dict.fromkeys([folder, *_ADDED_FOLDERS])
+    sys.path[:] = [entry for entry in sys.path if entry not in _ADDED_FOLDERS] + _ADDED_FOLDERS
     beside = imported_beside(path)
     for name, file in beside.items():  # one of them may be what has changed
-        if getattr(sys.modules.get(name), "__file__", None) == str(file):
+        if getattr(sys.modules.get(name), "__file__", None) in (str(file), *others):
             del sys.modules[name]
+    return _run(path, source, digest, beside)
+
+
+def _run(path: Path, source: bytes, digest: str, beside: dict[str, Path]) -> ModuleType:
     module = sys.modules[_USER_MODULE + digest] = ModuleType(_USER_MODULE + digest)
     files = [str(file) for file in (path, *beside.values())]
     vars(module).update(__file__=str(path), __source_hash__=digest, __source_files__=files)
@@ -132,6 +166,78 @@ def _run(path: Path, source: bytes, digest: str) -> ModuleType:
         del sys.modules[module.__name__]
         raise
     return module
+
+
+class DeployedCode:
+    """A stored copy of a user's file, and the modules that it has imported from its folder.
+
+    They keep their names, on which hashes and saved estimators depend. So that two versions of one never
+    mix, a copy's modules are in `sys.modules` only from `enter` until another needs those names.
+    """
+
+    def __init__(self, script: Path) -> None:
+        self.script, self.digest, self.beside = script, script_hash(script), imported_beside(script)
+        if not script.parent.name.startswith(self.digest):
+            raise InputError("it is not as it was stored. Restore it, or run `paperdesk account update`.")
+        tops = {name.partition(".")[0] for name in self.beside} - sys.stdlib_module_names
+        installed = [*site.getsitepackages(), site.getusersitepackages()]
+        self._names = {name for name in tops if not PathFinder.find_spec(name, installed)}
+        self._names.add(_USER_MODULE + self.digest)
+        self._set_aside: dict[str, ModuleType] = {}  # its modules, or while it is entered the program's
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker that receives it can import the same modules."""
+        return load_user_file, (self.script,)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [str(self.script.parent)]) if name in self._names else None
+
+    def enter(self) -> None:
+        if self not in sys.meta_path:
+            for other in entered_code():
+                if other._names & self._names:
+                    other.leave()
+            self._swap_modules()
+            sys.meta_path.insert(0, self)
+
+    def leave(self) -> None:
+        sys.meta_path.remove(self)
+        self._swap_modules()
+
+    def _swap_modules(self) -> None:
+        names = [name for name in list(sys.modules) if name.partition(".")[0] in self._names]
+        taken = {name: sys.modules.pop(name) for name in names}
+        sys.modules.update(self._set_aside)
+        self._set_aside = taken
+
+
+_DEPLOYED_CODE: dict[Path, DeployedCode] = {}  # by script
+_CODE_OF: dict[type, DeployedCode] = {}
+
+
+def _load_deployed(script: Path) -> ModuleType:
+    code = _DEPLOYED_CODE[script] = _DEPLOYED_CODE.get(script) or DeployedCode(script)
+    code.enter()
+    loaded = sys.modules.get(_USER_MODULE + code.digest)
+    return loaded or _run(script, script.read_bytes(), code.digest, code.beside)
+
+
+def entered_code() -> list[DeployedCode]:
+    return [finder for finder in sys.meta_path if isinstance(finder, DeployedCode)]
+
+
+def leave_deployed_code() -> None:
+    """Give the program its own modules back."""
+    for code in entered_code():
+        code.leave()
+
+
+def enter_code_of(kind: type) -> None:
+    """Make an `import` inside that class's methods find the modules that belong with it."""
+    if code := _CODE_OF.get(kind):
+        code.enter()
+    elif _DEPLOYED_CODE and not kind.__module__.startswith("paperdesk."):
+        leave_deployed_code()
 
 
 def file_hash(*files: Path) -> str:

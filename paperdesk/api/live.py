@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, fields
 from datetime import datetime
+from pathlib import Path
 from typing import Unpack
 
 import pandas as pd
@@ -15,6 +16,7 @@ from paperdesk.api.options import (
     with_options,
 )
 from paperdesk.api.results import status
+from paperdesk.brokers.port import OutsideBroker
 from paperdesk.dates import DateLike, date_range, to_date, utc_time
 from paperdesk.docstrings import documented
 from paperdesk.engine.options import OPTIONS, SET_OPTIONS, LiveOptions, SetOptions
@@ -23,12 +25,14 @@ from paperdesk.errors import listed
 from paperdesk.progress import say
 from paperdesk.reports.account import Account, AccountLike, locate
 from paperdesk.scheduler.clock import serve
-from paperdesk.scheduler.control import request, set_from
+from paperdesk.scheduler.control import request, set_from, update_code
 from paperdesk.scheduler.new_account import open_account, unaffordable
 from paperdesk.scheduler.outside.reconciliation import settle
 from paperdesk.scheduler.runner import Progress, Runner, only_runner
 from paperdesk.scheduler.verify.causes import verify_account
+from paperdesk.source import class_reference
 from paperdesk.store.ledger import Ledger
+from paperdesk.strategies.base import Strategy
 from paperdesk.workspace import Home, Workspace
 
 
@@ -127,6 +131,39 @@ def set_account(
     found, day = Account.of(account, home), date_range(start or None, None)[0]
     check_option_names(options, found.record.settings["strategy"])
     return pd.Series(set_from(found.workspace, found.name, options, settings or {}, day), dtype=object)
+
+
+@documented
+def update_account(
+    account: AccountLike,
+    strategy: str | Path | type[Strategy] | None = None,
+    *,
+    broker: str | Path | type[OutsideBroker] | None = None,
+    settings: Settings = None,
+    home: Home = None,
+) -> pd.Series:
+    """Check your code as it now stands, and have a live account run it from the next day booked.
+
+    Returns each stored file and each setting that changes with it; empty if there is nothing new.
+
+    >>> paperdesk.update_account("mine")  # doctest: +SKIP
+
+    Parameters
+    ----------
+    strategy
+        "FILE.py", "FILE.py:Class" or the class, where it has moved or has another name.
+    broker
+        The same for your broker adapter.
+    settings
+        Values for the new code's settings. One that was at its default follows the new default.
+    """
+    found = Account.of(account, home)
+    places = [
+        class_reference(given) if isinstance(given, type) else None if given is None else str(given)
+        for given in (strategy, broker)
+    ]
+    changed = update_code(found.workspace, found.name, places[0], places[1], settings or {})
+    return pd.Series(changed, dtype=object)
 
 
 @documented

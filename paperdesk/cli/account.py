@@ -1,4 +1,4 @@
-"""`paperdesk account`: create, set, close, settle, rename, export and delete."""
+"""`paperdesk account`: create, set, update, close, settle, rename, export and delete."""
 
 import sys
 from pathlib import Path
@@ -56,6 +56,28 @@ def set_(
         raise unknown_name("option to unset", unknown[0], SET_OPTIONS, "Change a setting with --set.")
     defaults = {name: OPTIONS[name].default for name in names}
     show(paperdesk.set_account(account, start=first_day, **defaults | options), form)
+
+
+@app.command()
+@with_options({})
+def update(
+    account: AccountArgument,
+    strategy: Annotated[
+        str | None, typer.Argument(help="FILE.py or FILE.py:Class, if it has moved.", show_default=False)
+    ] = None,
+    broker: Annotated[str | None, typer.Option(help="Your adapter's file, if it has moved.")] = None,
+    form: FormatOption = Format.table,
+    **options: Any,
+) -> None:
+    """Check your code as it now stands, and run it in a live account from the next day booked."""
+    changed = paperdesk.update_account(account, strategy, broker=broker, **options)
+    if changed.empty:
+        say(f"{account!r} runs that code already.")
+        return
+    show(changed, form)
+    say(
+        f"{account!r} runs this code from the next day booked. If its model has changed, it is refitted then."
+    )
 
 
 @app.command()

@@ -69,6 +69,9 @@ KINDS = {
     "order_size": Kind(alerts=False),
     "unfilled": Kind("On {days} the broker did not fill every order in full, first on {first}."),
     "unpinned": Kind(None),
+    # The files that an account is fed
+    "late_row": Kind(),
+    "file_gone": Kind(None),
     # The data
     "presumed": Kind(
         "Holdings whose bars stopped were closed at their last prices, {amount} in all: {symbols}.",

@@ -13,7 +13,7 @@ from paperdesk.market.symbols import ALWAYS
 from paperdesk.signals.model import Model, SavedModel
 from paperdesk.strategies.base import Targets
 
-ChangeKind = Literal["set", "halt", "resume", "close", "settle", "model"]
+ChangeKind = Literal["set", "halt", "resume", "close", "settle", "model", "update", "files"]
 
 
 class Versions(NamedTuple):
@@ -25,7 +25,7 @@ class Versions(NamedTuple):
 
 @dataclass(frozen=True)
 class Change:
-    """What a person asked of a live account."""
+    """What a person asked of a live account, or fed it in a file."""
 
     id: int
     kind: ChangeKind
@@ -51,6 +51,8 @@ class AccountState:
             self.closing |= change.kind == "close"
         if change.kind == "settle":
             self.owe_target()
+        if change.kind == "files" and (due := change.details.get("owed_since")) is not None:
+            self.owed_since = due if self.owed_since is None else min(due, self.owed_since)
 
     def owe_target(self) -> None:
         """The last decision was undone. Decide again, on a file's latest row however old that is."""

@@ -23,6 +23,8 @@ class _Subject(BaseModel):
     strategy: str
     settings: dict[str, Any] = Field(default_factory=dict)  # the strategy's
     data: str
+    # Where the workspace keeps the code and the files that these name. It is no option, so no dump has it.
+    copies: dict[str, str] = Field(default_factory=dict, exclude=True)
 
 
 class AccountSettings(AccountOptions, _Subject):

@@ -18,7 +18,7 @@ def settings_in_force(rows: AccountRows) -> dict[date, Settings]:
     history = {first: account.settings}
     changes = changes_of(rows.ledger, account)
     for count, change in enumerate(changes, 1):
-        if change.kind == "set" and change.applied_on and change.applied_on <= last:
+        if change.kind in ("set", "update") and change.applied_on and change.applied_on <= last:
             after = settings_after(account, changes[:count])
             history[max(change.applied_on, first)] = after.model_dump(mode="json")
     return history

@@ -19,14 +19,17 @@ from paperdesk.reports.data_cache import load_data
 from paperdesk.reports.display import field_text
 from paperdesk.reports.model_outputs import stored_outputs
 from paperdesk.reports.settings import settings_on
+from paperdesk.scheduler.changes import settings_after
+from paperdesk.scheduler.deployment import strategy_of
 from paperdesk.signals.model import scores_in
 from paperdesk.signals.storage import describe
+from paperdesk.store.changes import changes_of
 from paperdesk.store.queries.account import AccountRows, Row
 from paperdesk.store.queries.trail import TrailRows, security_on
 from paperdesk.strategies.base import Context
 from paperdesk.strategies.calls import code_version
 from paperdesk.strategies.ranking import Ranking
-from paperdesk.strategies.registry import BUILT_IN, configure, strategy_class
+from paperdesk.strategies.registry import BUILT_IN
 from paperdesk.workspace import Workspace
 
 # The columns of a trail, by step, from the fill back to the code.
@@ -109,7 +112,12 @@ class _Scores:
         name = self.rows.account.strategy
         if name not in BUILT_IN:  # reading results never runs a user's code
             return None
-        strategy = configure(strategy_class(name), settings_on(self.rows, decision["date"])["settings"])
+        account, day = self.rows.account, date.fromisoformat(decision["date"])
+        changes = [c for c in changes_of(self.rows.ledger, account) if c.applied_on and c.applied_on <= day]
+        try:
+            strategy = strategy_of(settings_after(account, changes), self.workspace)
+        except PaperdeskError:  # a kept file is damaged
+            return None
         return strategy if isinstance(strategy, Ranking) else None
 
 

@@ -1,4 +1,4 @@
-"""A live account's settings, which `account set` changes from a day on."""
+"""A live account's settings, which `account set` and `account update` change from a day on."""
 
 from collections.abc import Iterable
 from datetime import date
@@ -7,18 +7,26 @@ from paperdesk.brokers.registry import is_outside, outside_class
 from paperdesk.engine.records import Change
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
+from paperdesk.scheduler.deployment import deployed_reference
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.changes import changes_of
 from paperdesk.store.ledger import Ledger
+from paperdesk.workspace import Workspace
 
 
 def settings_after(account: AccountRecord, changes: Iterable[Change]) -> AccountSettings:
-    settings = dict(account.settings)
+    settings, copies = dict(account.settings), dict(account.copies)
     for change in changes:
+        copies |= change.details.get("copies", {})
+        if change.kind == "update":
+            settings |= {key: change.details[key] for key in ("strategy", "broker")}
+            dropped = change.details["dropped"]
+            kept = {key: value for key, value in settings["settings"].items() if key not in dropped}
+            settings["settings"] = kept | change.details["settings"]
         if change.kind == "set":
             of_strategy = settings["settings"] | change.details.get("settings", {})
             settings |= change.details | {"settings": of_strategy}
-    return AccountSettings.of(settings)
+    return AccountSettings.of(settings | {"copies": copies})
 
 
 def current_settings(ledger: Ledger, account: AccountRecord) -> AccountSettings:
@@ -31,12 +39,12 @@ def changes_by(ledger: Ledger, account: AccountRecord, day: date) -> list[Change
     return [change for change in changes if change.applied_on or (change.start or day) <= day]
 
 
-def check_broker_allows(settings: AccountSettings) -> None:
+def check_broker_allows(settings: AccountSettings, workspace: Workspace) -> None:
     if not is_outside(settings.broker):
         if settings.profile:
             raise InputError("--profile names an outside broker's keys, and this has none. Leave it out.")
         return
-    broker = outside_class(settings.broker)
+    broker = outside_class(deployed_reference(settings.broker, settings, workspace))
     if "market" not in broker.supports.order_types:
         raise InputError(f"Paperdesk sends market orders, which {broker.name} does not support.")
     unsupported = {

@@ -11,13 +11,13 @@ from paperdesk.engine.records import ModelState, RecordedModel
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
+from paperdesk.scheduler.deployment import strategy_of
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.signals.model import Model, SavedModel
 from paperdesk.signals.skill import Estimate, on_validation
 from paperdesk.signals.storage import UnusableModelError, describe, joint_checksum, load_fit, verified
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.signals.workers import LostWorkerError, outcomes, worker_count
-from paperdesk.strategies.registry import configure, strategy_class
 from paperdesk.workspace import Workspace
 
 
@@ -197,6 +197,6 @@ def _prepare_members(
     settings: AccountSettings, workspace: Workspace, task: tuple[list[int], range], market: Market
 ) -> None:
     """In a worker. The fits and their forecasts come back through the workspace."""
-    model = configure(strategy_class(settings.strategy), settings.settings).model()
+    model = strategy_of(settings, workspace).model()
     assert model
     Forecasting(model, market, settings, workspace)._walk.prepare(*task)

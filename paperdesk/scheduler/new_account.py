@@ -12,10 +12,11 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.view import MarketView
 from paperdesk.scheduler.changes import check_broker_allows
+from paperdesk.scheduler.deployment import check_storable, deploy, stored_form
 from paperdesk.scheduler.outside.reconciliation import first_link
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.survivorship import survivorship
-from paperdesk.source import absolute_reference, can_be_reloaded
+from paperdesk.source import absolute_reference, leave_deployed_code
 from paperdesk.store.accounts import add_account, check_name
 from paperdesk.store.journal import write_incidents
 from paperdesk.store.ledger import Ledger
@@ -26,11 +27,7 @@ from paperdesk.workspace import Workspace
 
 def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> Plan:
     """With no start, the account's first day is the data's latest."""
-    for noun, reference in {"strategy": settings.strategy, "broker": settings.broker}.items():
-        if not can_be_reloaded(reference):
-            raise InputError(
-                f"A live account reloads its {noun} every day. Put the class at the top of a .py file."
-            )
+    check_storable(settings)
     with Ledger.open(workspace) as ledger:
         check_name(ledger, name)
         plan, link = Plan.new(settings, workspace), None
@@ -38,18 +35,19 @@ def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> 
         if settings.end and settings.end < start:
             raise InputError(f"The account would start on {start}, after its end. Give an earlier --start.")
         plan = plan.with_settings(start=start)
-        check_broker_allows(plan.settings)
+        check_broker_allows(plan.settings, workspace)
         _check_trainable(plan)
         if is_outside(settings.broker):
             broker = absolute_reference(settings.broker, outside_class(settings.broker))
             link, cash = first_link(ledger, plan, "cash" in settings.model_fields_set)
             plan = plan.with_settings(cash=cash, broker=broker)
+        stored = stored_form(deploy(plan.settings, workspace))
         with ledger.transaction():
-            stored = plan.settings.model_dump(mode="json")
             account = add_account(ledger, name, "live", plan.market.about.frequency, stored)
             write_incidents(ledger, account, plan.market, survivorship(plan.market, plan.rows()))
             if link:
                 save_link(ledger, account, link)
+    leave_deployed_code()
     return plan
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from pathlib import Path
 from typing import Any
 
 from paperdesk.brokers.registry import is_outside, outside_class
@@ -14,12 +15,12 @@ from paperdesk.engine.records import Checkpoint, Versions
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
+from paperdesk.scheduler.deployment import strategy_of, written_out
 from paperdesk.scheduler.forecasting import Forecasting
 from paperdesk.signals.identity import code_identity, digest
 from paperdesk.source import absolute_reference
 from paperdesk.strategies.base import Strategy
 from paperdesk.strategies.calls import code_version
-from paperdesk.strategies.registry import configure, strategy_class
 from paperdesk.workspace import Workspace
 
 
@@ -54,15 +55,21 @@ class Plan:
         without_opens = settings.fill == "next-open" and not market.has_opens(min(plan.first_row, last_row))
         return plan.with_settings(
             strategy=absolute_reference(settings.strategy, type(plan.strategy)),
-            settings=plan.strategy.model_dump(mode="json"),
+            settings=written_out(plan.strategy, settings),
             fill="next-close" if without_opens else settings.fill,
             **_execution_defaults(settings, market),
         )
 
     @classmethod
-    def stored(cls, settings: AccountSettings, workspace: Workspace, market: Market | None = None) -> "Plan":
-        """On the data set's latest version, unless a market is given."""
-        strategy = configure(strategy_class(settings.strategy), settings.settings)
+    def stored(
+        cls,
+        settings: AccountSettings,
+        workspace: Workspace,
+        market: Market | None = None,
+        scratch: Path | None = None,
+    ) -> "Plan":
+        """On the data set's latest version, unless a market is given. Kept files are rebuilt in `scratch`."""
+        strategy = strategy_of(settings, workspace, scratch)
         market = market or Market(DataSet(workspace, settings.data).version())
         return cls(settings, strategy, market, getattr(market.source, "number", 0), workspace)
 

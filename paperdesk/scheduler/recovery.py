@@ -4,22 +4,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from paperdesk.accounting.records import Booking
 from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet
 from paperdesk.engine.handler import DayHandler, first_checkpoint
 from paperdesk.engine.records import Change, Checkpoint, Incident, Journal, ModelState
-from paperdesk.errors import listed
+from paperdesk.engine.settings import AccountSettings
+from paperdesk.errors import PaperdeskError, listed
 from paperdesk.market.market import Market
 from paperdesk.scheduler.changes import settings_after
 from paperdesk.scheduler.corrections import Corrections
 from paperdesk.scheduler.data_feed import Markets, only_adds_after
+from paperdesk.scheduler.deployment import Idle, gone_files, late_row, read_fed_files, with_files_of
 from paperdesk.scheduler.model_state import Definition, model_state
 from paperdesk.scheduler.plan import Plan
+from paperdesk.source import enter_code_of
 from paperdesk.store.accounts import AccountRecord, account_by_id
-from paperdesk.store.changes import changes_of, mark_applied
+from paperdesk.store.changes import add_change, changes_of, count_changes, mark_applied
 from paperdesk.store.checkpoints import events_on, fit_before, held_before, last_data_version, load_checkpoint
+from paperdesk.store.copies import adopt_files, code_files
 from paperdesk.store.journal import write_journal
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
@@ -34,8 +40,10 @@ class Recovery:
     account: AccountRecord
     markets: Markets
     make_handler: Callable[[Plan, Checkpoint], DayHandler]
+    replays_in: Path | None = None  # a scratch folder, for a replay on the kept files in place of the user's
     handler: DayHandler | None = None
     _taken: dict[int, date] = field(default_factory=dict)  # the changes that the next journal applies
+    _fed: tuple[date, dict[str, Any]] | None = None  # new contents of files, which it records as a change
 
     def begin(self, market: Market, row: int, ahead: Sequence[int] = ()) -> DayHandler:
         """That day's handler, with every change that is due. A new one prepares for the days `ahead`."""
@@ -51,6 +59,7 @@ class Recovery:
             self._taken = {change.id: day for change in due}
             if len(ahead) > 1:
                 self.handler.prepare(ahead)
+        enter_code_of(type(self.handler.strategy))
         return self.handler
 
     def flush(self) -> None:
@@ -64,19 +73,28 @@ class Recovery:
         write_journal(self.ledger, self.account, journal)
         for change_id, day in self._taken.items():
             mark_applied(self.ledger, self.account, change_id, day)
-        self.account, self._taken = account_by_id(self.ledger, self.account.id), {}
+        if self._fed:
+            add_change(self.ledger, self.account, "files", self._fed[1])
+            mark_applied(self.ledger, self.account, count_changes(self.ledger, self.account), self._fed[0])
+        self.account, self._taken, self._fed = account_by_id(self.ledger, self.account.id), {}, None
 
     def _restart(self, market: Market, row: int, due: list[Change]) -> DayHandler:
         ledger, account = self.ledger, self.account
         applied = [change for change in changes_of(ledger, account) if change.applied_on]
-        plan = Plan.stored(settings_after(account, [*applied, *due]), self.workspace, market)
+        plan, notes = self._plan(market, row, applied, due)
         checkpoint = load_checkpoint(ledger, account, market) or first_checkpoint(plan.settings)
         taken = [replace(change, applied_on=market.date(row)) for change in due]
-        checkpoint.model = self._model_state(plan, checkpoint, [*applied, *taken])
+        if not isinstance(plan.strategy, Idle):
+            checkpoint.model = self._model_state(plan, checkpoint, [*applied, *taken])
+            enter_code_of(type(plan.strategy))
         state = checkpoint.state
         for change in due:
             state.take(change)
+        if self._fed:
+            state.take(Change(0, "files", self._fed[1], None, None))
         handler = self.make_handler(plan, checkpoint)
+        for note in notes:
+            handler.gates.note(note)
         if due and (dropped := checkpoint.model.dropped):
             message = f"The model has changed, so fit {dropped} no longer suits it. Scheduled refits resume."
             handler.gates.note(Incident(row, "unpinned", message))
@@ -95,10 +113,45 @@ class Recovery:
             handler.keeper.flatten(row)
         return handler
 
+    def _plan(
+        self, market: Market, row: int, applied: list[Change], due: list[Change]
+    ) -> tuple[Plan, list[Incident]]:
+        """On what the fed files now hold. An account that only closes or waits needs no file, and no code."""
+        settings, state, self._fed = settings_after(self.account, [*applied, *due]), self.account.state, None
+        for change in due:
+            state.take(change)
+        if not self.replays_in and set(code_files(dict(settings))) - set(settings.copies):
+            adopt_files(self.ledger.connection, self.workspace, self.account.id)
+            self.account = account_by_id(self.ledger, self.account.id)
+            settings = settings_after(self.account, [*applied, *due])
+        decides = not (state.halted or state.closing)
+        copies = read_fed_files(settings, self.workspace) if decides and not self.replays_in else {}
+        fed = settings.model_copy(update={"copies": settings.copies | copies})
+        try:
+            plan = self._plan_of(fed, market)
+        except PaperdeskError:
+            if decides:
+                raise
+            return Plan(settings, Idle(), market, getattr(market.source, "number", 0), self.workspace), []
+        notes = []
+        if decides and not self.replays_in and (gone := gone_files(settings)):
+            message = f"{listed(gone)} is gone, so the account uses the copy that it kept."
+            notes.append(Incident(row, "file_gone", message))
+        if copies:
+            self._fed = market.date(row), {"copies": copies}
+            booked = range(plan.first_row, row)
+            if late := late_row(plan.strategy, settings, self.workspace, market, booked):
+                self._fed[1]["owed_since"] = late.due
+                notes.append(Incident(row, "late_row", late.message))
+        return plan, notes
+
+    def _plan_of(self, settings: AccountSettings, market: Market) -> Plan:
+        return Plan.stored(settings, self.workspace, market, self.replays_in)
+
     def _model_state(self, plan: Plan, checkpoint: Checkpoint, changes: list[Change]) -> ModelState:
         def defined_by(some: Sequence[Change]) -> Definition:
-            settings = settings_after(self.account, some)
-            then = plan if settings == plan.settings else Plan.stored(settings, self.workspace, plan.market)
+            settings = with_files_of(settings_after(self.account, some), plan.settings)
+            then = plan if settings == plan.settings else self._plan_of(settings, plan.market)
             return settings.seed, then.strategy.model()
 
         before = partial(fit_before, self.ledger, self.account)

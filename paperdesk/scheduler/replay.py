@@ -9,6 +9,7 @@ from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.progress import track
 from paperdesk.scheduler.data_feed import waiting_revision
+from paperdesk.scheduler.deployment import for_backtest, stored_form
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.survivorship import survivorship
 from paperdesk.store.accounts import AccountRecord, add_account, check_name, find_account, set_status
@@ -69,11 +70,12 @@ def run_backtest(
                 f"The strategy makes no decision from {start} to {end}. Change --start or --end: it may "
                 "need more history, or have no decision day or dated row in that time."
             )
-        stored = plan.with_settings(start=start).settings.model_dump(mode="json")
+        settings = plan.with_settings(start=start).settings
+        stored = stored_form(for_backtest(settings, workspace))
         with ThreadPoolExecutor(1) as meanwhile, ledger.bulk_transaction():
             meanwhile.submit(plan.market.save_panels)
             account = add_account(ledger, name, "backtest", plan.market.about.frequency, stored, replace)
             set_status(ledger, account, "finished", journal.state.halted)
             write_journal(ledger, account, journal)
-            add_trial(ledger, stored, data_version=plan.data_version)
+            add_trial(ledger, settings.model_dump(mode="json"), data_version=plan.data_version)
         return find_account(ledger, name)

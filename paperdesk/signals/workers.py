@@ -19,7 +19,7 @@ from paperdesk.data.dataset import Portable
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.interrupts import children_spared_ctrl_c
 from paperdesk.market.market import Market
-from paperdesk.source import modules_beside, user_modules
+from paperdesk.source import entered_code, modules_beside, user_modules
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
@@ -91,7 +91,7 @@ def _packed(call: object, work: Iterator[object]) -> Iterator[bytes]:
             cloudpickle.register_pickle_by_value(sent)
     for task in work:
         try:
-            packed = cloudpickle.dumps((call, task))
+            packed = cloudpickle.dumps((entered_code(), call, task))
         except (PicklingError, TypeError) as error:
             raise InputError(f"The strategy cannot be sent to a worker: {error}. Use --jobs 1.") from None
         yield packed
@@ -101,7 +101,7 @@ def _run_packed(packed: bytes, market: Market) -> Any:
     import cloudpickle
 
     try:
-        call, task = cloudpickle.loads(packed)
+        _, call, task = cloudpickle.loads(packed)
     except ImportError as error:
         raise InputError(
             f"A worker cannot import {error.name!r}. Install it there, or name the strategy as FILE.py:Class."

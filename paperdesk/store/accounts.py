@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal
 
@@ -37,6 +37,7 @@ class AccountRecord:
     settings: dict[str, Any]
     created_at: str
     state_json: str | None = None
+    copies: dict[str, str] = field(default_factory=dict)  # of its first code and files: see `store.copies`
 
     @property
     def state(self) -> AccountState:
@@ -49,7 +50,7 @@ def _accounts(ledger: Ledger, condition: str, *parameters: object) -> list[Accou
     for row in map(dict, ledger.execute(f"SELECT * FROM accounts WHERE {condition} ORDER BY id", parameters)):
         row |= {name: row[name] and date.fromisoformat(row[name]) for name in ("start", "last_day")}
         row |= {"settings": json.loads(row["settings"]), "state_json": row.pop("standing")}
-        accounts.append(AccountRecord(**row))
+        accounts.append(AccountRecord(**row, copies=row["settings"].pop("copies", {})))
     return accounts
 
 
@@ -118,6 +119,13 @@ def rename_account(ledger: Ledger, name: str, new_name: str) -> None:
     if ledger.value("SELECT 1 FROM accounts WHERE name = ?", [new_name]):
         raise InputError(f"There is already an account named {new_name!r}. Choose another name.")
     ledger.execute("UPDATE accounts SET name = ? WHERE id = ?", [new_name, account.id])
+
+
+def set_references(ledger: Ledger, account: AccountRecord, strategy: str, broker: str) -> None:
+    """Where listings say that its classes are. Its settings and changes keep the history."""
+    ledger.execute(
+        "UPDATE accounts SET strategy = ?, broker = ? WHERE id = ?", [strategy, broker, account.id]
+    )
 
 
 def set_status(ledger: Ledger, account: AccountRecord, status: str, reason: str | None = None) -> None:

@@ -13,7 +13,7 @@ from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
 
-_BACKED_UP = ("datasets", "models", "forecasts", "inputs", "studies")
+_BACKED_UP = ("datasets", "models", "forecasts", "inputs", "code", "studies")
 _NEVER_READ_BACK = ("fills", "targets")
 
 

@@ -12,6 +12,7 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.store.copies import adopt_files
 from paperdesk.store.migrating import EMPTY, create, current_revision, stored_revision, upgrade
 from paperdesk.workspace import Workspace, atomic_path
 
@@ -103,6 +104,7 @@ class Ledger:
             elif revision < current:
                 self.copy_to(path.parent / "backups" / f"ledger-{revision}-{int(time())}.sqlite")
                 upgrade(self.connection)
+                adopt_files(self.connection, Workspace(path.parent))
 
 
 def account_names(workspace: Workspace) -> list[str]:

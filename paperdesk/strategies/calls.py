@@ -8,13 +8,14 @@ import numpy as np
 from paperdesk import __version__
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.view import MarketView
-from paperdesk.source import file_hash, last_line_in, source_hash
+from paperdesk.source import enter_code_of, file_hash, last_line_in, source_hash
 from paperdesk.strategies.base import Context, Strategy, Targets
 
 
 def call_strategy(strategy: Strategy, view: MarketView, account: Context) -> Targets | None:
     if type(strategy).__module__.startswith("paperdesk."):
         return _as_targets(strategy, view, account)
+    enter_code_of(type(strategy))
     try:
         # A live account restarts every day, so a replay must not let a list or a cache carry over either.
         targets = _as_targets(strategy.model_copy(deep=True), view, account)

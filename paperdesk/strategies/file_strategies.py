@@ -1,7 +1,7 @@
 """Strategies that trade a user's own weights or scores. A row's date is its decision date."""
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -82,6 +82,23 @@ class FromFile(Strategy):
         named = set(self._table.names)
         if not named & market.known_tickers:
             raise InputError(f"None of the symbols in {self.file}, such as {min(named)}, is in the data set.")
+
+    def latest_day(self, until: int) -> int | None:
+        """The file's last date up to that one, as days since 1970."""
+        index = bisect_right(self._table.days, until)
+        return self._table.days[index - 1] if index else None
+
+    def same_rows(self, other: "FromFile", day: int) -> bool:
+        """Whether both files say the same for that date, but for rounding."""
+        ours, theirs = self._values_on(day), other._values_on(day)
+        return list(ours) == list(theirs) and np.allclose(
+            list(ours.values()), list(theirs.values()), 1e-9, 0, equal_nan=True
+        )
+
+    def _values_on(self, day: int) -> dict[str, float]:
+        table = self._table
+        rows = slice(table.bounds[bisect_left(table.days, day)], table.bounds[bisect_right(table.days, day)])
+        return dict(zip(table.symbols(rows), table.values[rows].tolist(), strict=True))
 
     def _rows(self, view: MarketView) -> slice | None:
         """The latest rows dated since a decision was last due, so that a weekend's count on Monday."""

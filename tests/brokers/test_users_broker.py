@@ -93,16 +93,17 @@ def test_a_relative_path_a_package_and_a_class_are_stored_so_that_any_folder_fin
     assert len(books("file").fills) == len(books("class").fills) == 3
 
 
-def test_a_moved_file_stops_orders_but_not_a_halt_or_verify(create, exchange, tmp_path):
+def test_a_moved_file_stops_nothing_and_an_update_finds_it(create, exchange, tmp_path):
     create(variant(tmp_path, "pass"))
     for moment in moments(1):
         crashes.run(now := exchange(moment))
     (tmp_path / "mine.py").rename(tmp_path / "mine2.py")
-    assert "Did you mean 'mine2.py'" in paperdesk.run_once(now=now)["error"].item()
+    assert paperdesk.run_once(now=now)["error"].isna().all()
     assert paperdesk.verify("live")["detail"].tolist() == []
-    with pytest.raises(paperdesk.PaperdeskError, match="sends no more orders"):
-        paperdesk.halt("live")
+    paperdesk.halt("live")
     assert books().account["status"] == "halted"
+    paperdesk.update_account("live", broker=tmp_path / "mine2.py")
+    assert books().account["broker"] == f"{tmp_path}/mine2.py:Mine"
 
 
 def test_a_status_in_the_brokers_own_words_is_named(create, exchange, tmp_path):

@@ -25,7 +25,7 @@ class OutsideAccountRun(AccountRun):
 
     @cached_property
     def _manager(self) -> OrderManager:
-        return OrderManager(self._ledger, self.account)
+        return OrderManager(self._ledger, self._recovery.workspace, self.account)
 
     def run(self, data: Snapshot) -> Trouble | None:
         self._check_login()

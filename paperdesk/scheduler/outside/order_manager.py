@@ -15,15 +15,16 @@ from paperdesk.accounting.outside_fills import Report
 from paperdesk.accounting.records import Opening, Status
 from paperdesk.brokers.paper import PaperBroker
 from paperdesk.brokers.port import BrokerAccount, BrokerOrder, OrderRefusedError, OrderRequest, OutsideBroker
-from paperdesk.brokers.registry import outside_class
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.scheduler.changes import current_settings
+from paperdesk.scheduler.deployment import broker_of
 from paperdesk.scheduler.plan import Plan
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.changes import changes_of
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.tables import Ticket
 from paperdesk.store.tickets import load_link, open_tickets, save_tickets
+from paperdesk.workspace import Workspace
 
 _LAST_CALL = timedelta(minutes=2)  # before the close: a later order could be queued for the next day
 _EXITS_WAIT = timedelta(minutes=15)  # after the open, before entries go without a halted stock's exit
@@ -49,15 +50,11 @@ def paper_account(broker: OutsideBroker) -> BrokerAccount:
     return account
 
 
-def cancel_open_orders(ledger: Ledger, account: AccountRecord) -> None:
-    broker = _connect(ledger, account)
+def cancel_open_orders(ledger: Ledger, workspace: Workspace, account: AccountRecord) -> None:
+    broker = broker_of(current_settings(ledger, account), workspace)
     for order in broker.open_orders():
         if order.client_id.startswith(_client_prefix(account)):
             broker.cancel(order.id)
-
-
-def _connect(ledger: Ledger, account: AccountRecord) -> OutsideBroker:
-    return outside_class(account.broker)(current_settings(ledger, account).profile)
 
 
 def _client_prefix(account: AccountRecord) -> str:
@@ -68,9 +65,10 @@ def _client_prefix(account: AccountRecord) -> str:
 class OrderManager:
     """An account's link to its broker, and the tickets of its open orders."""
 
-    def __init__(self, ledger: Ledger, account: AccountRecord) -> None:
+    def __init__(self, ledger: Ledger, workspace: Workspace, account: AccountRecord) -> None:
         self._ledger, self._account = ledger, account
-        self.broker, self.prefix = _connect(ledger, account), _client_prefix(account)
+        self.broker = broker_of(current_settings(ledger, account), workspace)
+        self.prefix = _client_prefix(account)
         self.link, self.tickets = load_link(ledger, account), open_tickets(ledger, account)
 
     @property

@@ -117,7 +117,7 @@ def settle(ledger: Ledger, workspace: Workspace, name: str) -> pd.DataFrame:
     if not is_outside(account.broker) or account.status != "halted":
         raise InputError(f"{name!r} has not halted at an outside broker, so there is nothing to settle.")
     market = Market(DataSet(workspace, account.data).version(), account.last_day)
-    manager = OrderManager(ledger, account)
+    manager = OrderManager(ledger, workspace, account)
     if not manager.has_same_login():
         unfinished = [ticket for ticket in manager.tickets if ticket.status != "filled"]
         manager.give_up(unfinished, "lost", f"the account at {manager.broker.name} was replaced")

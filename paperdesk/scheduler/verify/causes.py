@@ -16,6 +16,7 @@ import pandas as pd
 from paperdesk.market.market import Market
 from paperdesk.scheduler.data_feed import price_fields
 from paperdesk.scheduler.verify.replays import History, Variant, replay
+from paperdesk.source import leave_deployed_code
 from paperdesk.store.accounts import find_account
 from paperdesk.store.backups import scratch_ledger
 from paperdesk.store.ledger import Ledger
@@ -42,7 +43,9 @@ def verify_account(workspace: Workspace, name: str) -> pd.DataFrame:
         if (account := find_account(ledger, name)).last_day:
             with scratch_ledger(workspace) as scratch:
                 history = History(workspace, ledger, account)
-                causes += _causes(history, partial(replay, history, scratch))
+                with history.files:
+                    causes += _causes(history, partial(replay, history, scratch))
+                leave_deployed_code()
     causes.sort(key=lambda cause: (not cause.as_known, cause.date))
     table = pd.DataFrame(causes, columns=Cause._fields)
     return table.astype({"date": "M8[us]", "pnl_gap": float, "as_known": bool})

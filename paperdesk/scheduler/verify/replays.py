@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import date
 from functools import cache, partial
 from itertools import groupby
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from uuid import uuid4
 
@@ -74,6 +76,7 @@ class History:
         self.models, self.stops = self.books.models(), self.books.stops()
         # The replays share these.
         self.findings = Findings()
+        self.files = TemporaryDirectory()  # for the versions of fed files that are no longer the user's
         self.forecasters: dict[str, Forecaster] = {}
         self.forecasts: dict[tuple[str, int, date], Floats] = {}  # by fit, data version and day
 
@@ -193,15 +196,23 @@ def replay(history: History, scratch: Ledger, variant: Variant) -> Books:
     """Into a new account of the scratch ledger."""
     account = history.account
     stored = account.settings | {"broker": "paper" if is_outside(account.broker) else account.broker}
+    stored["copies"] = account.copies
     copy = add_account(scratch, uuid4().hex, "live", account.frequency, stored)
     for change in changes_of(history.ledger, account):
         kind, details = change.kind, change.details
         if kind == "settle":  # its positions made up for the broker, which the replay does not need
             kind, details = kind if variant.misses_days else "resume", {"positions": {}}
+        if kind == "update":
+            details = details | {"broker": stored["broker"]}
         if change.applied_on:
             add_change(scratch, copy, kind, details, change.applied_on, change.id)
     recovery = Recovery(
-        scratch, history.workspace, copy, history.markets, partial(_Handler, history, variant)
+        scratch,
+        history.workspace,
+        copy,
+        history.markets,
+        partial(_Handler, history, variant),
+        Path(history.files.name),
     )
     for span in [history.on_todays_data] if variant.todays_data else history.spans:
         if recovery.account.status != "liquidated":
@@ -251,7 +262,7 @@ class _Handler(DayHandler):
         history = self._history
         was, now = history.code.get(day, self.versions.code).split("+"), self.versions.code.split("+")
         if was != now:
-            parts = [f"Paperdesk ({was[0]} then, {now[0]} now)", f"the source of {history.account.strategy}"]
+            parts = [f"Paperdesk ({was[0]} then, {now[0]} now)", f"the source of {self.settings.strategy}"]
             parts += [f"the file {file}" for file in named_files(self.strategy)]
             changed = [part for n, part in enumerate(parts) if was[n : n + 1] != now[n : n + 1]]
             history.findings.code[day] = f"{' and '.join(changed) or 'a file'} changed afterwards"

@@ -1,0 +1,224 @@
+"""An account runs the workspace's copy of its code, and keeps each version of a file that it is fed."""
+
+import os
+from bisect import bisect_left
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from paperdesk.brokers.port import OutsideBroker
+from paperdesk.brokers.registry import is_outside, outside_class
+from paperdesk.engine.settings import AccountSettings
+from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.market.market import Market
+from paperdesk.market.view import MarketView
+from paperdesk.source import can_be_reloaded, file_of, given_class
+from paperdesk.store.copies import (
+    Copies,
+    code_copy,
+    code_files,
+    fed_files,
+    is_stored_frame,
+    keep_file,
+    kept_file,
+    missing_copies,
+    replaced,
+    texts_in,
+)
+from paperdesk.strategies.base import Context, Strategy
+from paperdesk.strategies.file_strategies import FromFile
+from paperdesk.strategies.registry import configure, strategy_class
+from paperdesk.workspace import Workspace
+
+
+class Idle(Strategy):
+    """Stands in for code that cannot be loaded, on days when the account makes no decision anyway."""
+
+    def decide(self, view: MarketView, account: Context) -> None:
+        return None
+
+
+def stored_form(settings: AccountSettings) -> dict[str, Any]:
+    """As the ledger holds an account's settings."""
+    return settings.model_dump(mode="json") | {"copies": settings.copies}
+
+
+def deployed_reference(reference: str, settings: AccountSettings, workspace: Workspace) -> str:
+    """That class in the account's copy of its file, if it has one."""
+    file = file_of(reference)
+    if file is None or file not in settings.copies:
+        return reference
+    copy = workspace.root / settings.copies[file]
+    if not copy.exists():
+        raise InputError(
+            f"{copy}, the stored copy of {file}, is gone. Restore it, or run `paperdesk account update`."
+        )
+    return f"{copy}{reference.removeprefix(file)}"
+
+
+def strategy_of(settings: AccountSettings, workspace: Workspace, folder: Path | None = None) -> Strategy:
+    """From the account's copies, where it has any. See `kept_file` for `folder`."""
+    kind = strategy_class(deployed_reference(settings.strategy, settings, workspace))
+    places = {
+        text: str(kept_file(workspace, text, settings.copies[text], folder))
+        for text in texts_in(settings.settings)
+        if text in settings.copies
+    }
+    return configure(kind, replaced(settings.settings, places))
+
+
+def written_out(strategy: Strategy, settings: AccountSettings) -> dict[str, Any]:
+    """All its settings, naming each file's original even where it reads a copy."""
+    given = settings.settings.items()
+    with_files = {key: value for key, value in given if any(t in settings.copies for t in texts_in(value))}
+    return strategy.model_dump(mode="json") | with_files
+
+
+def broker_of(settings: AccountSettings, workspace: Workspace) -> OutsideBroker:
+    """Connect through the account's copy of a user's adapter, or through a built-in one."""
+    return outside_class(deployed_reference(settings.broker, settings, workspace))(settings.profile)
+
+
+def check_storable(settings: AccountSettings) -> None:
+    for noun, reference in {"strategy": settings.strategy, "broker": settings.broker}.items():
+        if fault := _why_not_storable(reference):
+            raise InputError(f"A live account stores its {noun}'s file, and runs that copy. {fault}")
+
+
+def _why_not_storable(reference: str) -> str | None:
+    kind, file = given_class(reference), file_of(reference)
+    if not can_be_reloaded(reference) or (kind and (file is None or "." in kind.__qualname__)):
+        return "Put the class at the top of a .py file."
+    if kind and file and kind.__module__ == "__main__" and b"__main__" not in Path(file).read_bytes():
+        return (
+            f"That would run all of {file} again. Put the class in a file of its own, "
+            'or the script\'s steps under `if __name__ == "__main__":`.'
+        )
+    return None
+
+
+def with_copies(settings: AccountSettings, workspace: Workspace) -> AccountSettings:
+    """Store the code and the files that have no copy yet. `settings` are as `Plan.new` leaves them."""
+    full = {text: str(Path(text).absolute()) for text in texts_in(settings.settings) if _is_a_file(text)}
+    settings = settings.model_copy(update={"settings": replaced(settings.settings, full)})
+    made = missing_copies(workspace, dict(settings), settings.copies)
+    return settings.model_copy(update={"copies": settings.copies | made})
+
+
+def _is_a_file(text: str) -> bool:
+    """A bare word, such as a symbol, is never taken for one."""
+    return ("." in text or os.sep in text) and os.path.isfile(text)
+
+
+def deploy(settings: AccountSettings, workspace: Workspace) -> AccountSettings:
+    """`with_copies`, and proof that the stored code loads."""
+    settings = with_copies(settings, workspace)
+    try:
+        if is_outside(settings.broker):
+            outside_class(deployed_reference(settings.broker, settings, workspace))
+        if file_of(settings.strategy):
+            strategy_of(settings, workspace).model()
+    except Exception as error:  # a user's `model` may raise anything
+        raise InputError(
+            f"The code does not work as a stored copy: {str(error).rstrip('.')}. The copy holds the file, "
+            "and what it imports or names from its own folder. Install any other module, and name any other "
+            "file in a setting."
+        ) from error
+    return settings
+
+
+def for_backtest(settings: AccountSettings, workspace: Workspace) -> AccountSettings:
+    """With copies for `verify` and `why`. Code that cannot be stored is still good for a backtest."""
+    try:
+        kept = with_copies(settings, workspace)
+    except InputError:
+        return settings
+    if given_class(settings.strategy) and _why_not_storable(settings.strategy):
+        kept.copies.pop(file_of(settings.strategy) or "", None)
+    return kept
+
+
+def with_files_of(settings: AccountSettings, later: AccountSettings) -> AccountSettings:
+    """Earlier settings on the later contents of their files, since new rows do not make another model."""
+    fed = {
+        file: later.copies[file] for file in fed_files(dict(settings), later.copies) if file in later.copies
+    }
+    return settings.model_copy(update={"copies": settings.copies | fed})
+
+
+def read_fed_files(settings: AccountSettings, workspace: Workspace) -> Copies:
+    """Keep what they now hold. Returns the copies that are new; a file that is gone leaves its last one."""
+    found = {}
+    for file in fed_files(dict(settings), settings.copies):
+        earlier = settings.copies.get(file)
+        if os.path.isfile(file) and not (earlier and is_stored_frame(file, earlier)):
+            found[file] = keep_file(workspace, Path(file), earlier)
+    return dict(found.items() - settings.copies.items())
+
+
+class LateRow(NamedTuple):
+    due: int  # the number of the day on which it should have been traded
+    message: str
+
+
+def late_row(
+    strategy: Strategy, before: AccountSettings, workspace: Workspace, market: Market, booked: range
+) -> LateRow | None:
+    """The file's latest row for the booked days, if it was not there, or not like this, when it was due."""
+    if not (isinstance(strategy, FromFile) and booked):
+        return None
+    last = market.days[booked[-1]]
+    if (day := strategy.latest_day(last)) is None:
+        return None
+    is_due = market.decision_days(strategy.schedule)
+    due = next((row for row in range(bisect_left(market.days, day), booked.stop) if is_due[row]), None)
+    if due is None or due not in booked:
+        return None
+    with TemporaryDirectory() as folder:
+        try:
+            earlier = strategy_of(before, workspace, Path(folder))
+            assert isinstance(earlier, FromFile)
+            seen = (earlier.latest_day(last) or day) > day or strategy.same_rows(earlier, day)
+        except PaperdeskError:  # what the earlier version held is not known, so nothing is traded on a guess
+            return None
+    if seen:
+        return None
+    today = market.date(booked.stop)
+    replaced_by_now = strategy.latest_day(market.days[booked.stop]) != day
+    outcome = "A later row replaces it" if replaced_by_now else "It is traded late"
+    message = (
+        f"The row dated {np.datetime64(day, 'D')} in {strategy.file.name} was saved after the run of "
+        f"{market.date(due)}. {outcome}, at the close of {today}."
+    )
+    return LateRow(market.days[due], message)
+
+
+def gone_files(settings: AccountSettings) -> list[str]:
+    """The fed files for which the account has only its copy."""
+    kept = [file for file in texts_in(settings.settings) if file in settings.copies]
+    return [
+        file for file in kept if not (os.path.isfile(file) or is_stored_frame(file, settings.copies[file]))
+    ]
+
+
+def original_notes(settings: AccountSettings) -> list[str]:
+    """For `status`: how the user's own files differ from what the account runs."""
+    copies = settings.copies
+    notes = [f"{file} is gone; the account uses the copy that it kept." for file in gone_files(settings)]
+    for file in code_files(dict(settings)):
+        if file not in copies:
+            continue
+        if not os.path.isfile(file):
+            notes.append(f"{file} is gone; the account runs its stored copy.")
+        elif not _is_as_stored(Path(file), copies[file]):
+            notes.append(f"{file} differs from the stored copy. `paperdesk account update` deploys it.")
+    return notes
+
+
+def _is_as_stored(script: Path, copy: str) -> bool:
+    try:
+        return code_copy(script)[0] == copy
+    except Exception:  # it is being edited, and cannot be parsed
+        return False
