@@ -20,6 +20,8 @@ from paperdesk.errors import InputError, listed, unknown_name
 _USER_MODULE = "paperdesk_user_"
 _GIVEN: dict[str, type] = {}  # classes that a program passed in, by their references
 _ADDED_FOLDERS: list[str] = []  # to `sys.path`, the latest first
+_IMPORTED_BESIDE: set[str] = set()  # the files of modules that users' files import from their folders
+_IN_PLACE: list[ModuleType] = []  # the user's file whose such modules were imported last
 _DEPLOYED = re.compile(r"[0-9a-f]{16}-[0-9a-f]{8}")  # a stored copy's folder: `script_hash`, then all files'
 
 
@@ -129,7 +131,7 @@ def load_user_file(path: Path) -> ModuleType:
             return _load_deployed(path)
         leave_deployed_code()
         digest = script_hash(path)
-        return sys.modules.get(_USER_MODULE + digest) or _run_in_place(path, source, digest)
+        return _still_loaded(path, digest) or _run_in_place(path, source, digest)
     except Exception as error:
         where = f" at line {line}" if (line := last_line_in(str(path), error)) else ""
         raise InputError(f"{path} failed to load{where}: {_explained(error)}") from error
@@ -143,17 +145,30 @@ def _explained(error: Exception) -> str:
     return f"{type(error).__name__}: {error}"
 
 
+def _still_loaded(path: Path, digest: str) -> ModuleType | None:
+    """Unless it came from another folder, or a file of another folder has since taken its modules' names."""
+    module = sys.modules.get(_USER_MODULE + digest)
+    if module is None or module.__file__ != str(path):
+        return None
+    return module if len(module.__source_files__) == 1 or module in _IN_PLACE else None
+
+
 def _run_in_place(path: Path, source: bytes, digest: str) -> ModuleType:
     # As for a script, the modules beside it can be imported. They shadow nothing but other users' files.
-    others, folder = user_files(), str(path.parent)
+    folder = str(path.parent)
     if folder in _ADDED_FOLDERS or folder not in sys.path:
         _ADDED_FOLDERS[:] = dict.fromkeys([folder, *_ADDED_FOLDERS])
     sys.path[:] = [entry for entry in sys.path if entry not in _ADDED_FOLDERS] + _ADDED_FOLDERS
     beside = imported_beside(path)
     for name, file in beside.items():  # one of them may be what has changed
-        if getattr(sys.modules.get(name), "__file__", None) in (str(file), *others):
+        loaded = getattr(sys.modules.get(name), "__file__", None)
+        if loaded == str(file) or loaded in _IMPORTED_BESIDE:
             del sys.modules[name]
-    return _run(path, source, digest, beside)
+    _IMPORTED_BESIDE.update(map(str, beside.values()))
+    module = _run(path, source, digest, beside)
+    if beside:
+        _IN_PLACE[:] = [module]
+    return module
 
 
 def _run(path: Path, source: bytes, digest: str, beside: dict[str, Path]) -> ModuleType:

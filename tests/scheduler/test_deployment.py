@@ -88,14 +88,15 @@ def test_two_versions_of_a_helper_never_mix_with_each_other_or_the_programs(tmp_
     monkeypatch.delitem(sys.modules, "helper")
     programs = __import__("helper")
     step(*DAYS[:3])
-    assert paperdesk.verify("one").empty and paperdesk.verify("two").empty
+    assert paperdesk.verify("one").empty
+    assert paperdesk.verify("two").empty
     assert (targets("one")[DAYS[2]], targets("two")[DAYS[2]]) == ({"S001": 0.5}, {"S002": 0.5})
     assert __import__("helper") is programs
 
 
 def test_backtests_in_two_folders_each_get_their_own_helper(tmp_path):
-    for symbol in ("S001", "S002"):
-        paperdesk.backtest(write(tmp_path / symbol, symbol), "test", symbol, start=DAYS[0])
+    for symbol in ("S001", "S002", "S001"):
+        paperdesk.backtest(write(tmp_path / symbol, symbol), "test", symbol, start=DAYS[0], replace=True)
         assert targets(symbol)[DAYS[2]] == {symbol: 0.5}
 
 
@@ -136,7 +137,8 @@ def test_the_copy_finds_a_backtests_fits_and_a_changed_model_is_refitted(tmp_pat
     step(DAYS[8])
     used = books().decisions["model_hash"]
     assert used.iloc[7] == used.iloc[8] not in {fit.name for fit in fits}
-    assert paperdesk.verify("live").empty and paperdesk.verify("tested").empty
+    assert paperdesk.verify("live").empty
+    assert paperdesk.verify("tested").empty
 
 
 def test_a_file_that_the_code_opens_beside_itself_is_stored_with_it(tmp_path):
@@ -260,6 +262,7 @@ def test_a_backup_needs_nothing_outside_itself(tmp_path, workspace, monkeypatch)
     command("run", "--as-of", DAYS[8])
     for name in kinds:
         assert_same_books(books(name), books(f"{name} test"), ("targets", "fills"))
-        assert paperdesk.verify(name).empty and paperdesk.verify(f"{name} test").empty, name
+        assert paperdesk.verify(name).empty, name
+        assert paperdesk.verify(f"{name} test").empty, name
     pd.testing.assert_frame_equal(paperdesk.why("scores test", "S001", DAYS[0]), why)
     assert why["score"].item() == 0.5
