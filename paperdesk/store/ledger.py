@@ -12,7 +12,6 @@ from time import time
 from typing import TYPE_CHECKING, Any
 
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.store.copies import adopt_files
 from paperdesk.store.migrating import EMPTY, create, current_revision, stored_revision, upgrade
 from paperdesk.workspace import Workspace, atomic_path
 
@@ -96,6 +95,8 @@ class Ledger:
         if revision == current:
             return
         from filelock import FileLock
+
+        from paperdesk.store.copies import adopt_files
 
         with FileLock(path.with_name(".migration.lock")):
             revision = stored_revision(self.connection)  # another process may have come first
