@@ -23,9 +23,9 @@ from benchmarks.plain_lstm import BATCH, PlainLoop
 from benchmarks.timing import print_table
 from paperdesk.arrays import Bools, Days, Floats, Ints, Texts
 from paperdesk.errors import InputError
+from paperdesk.signals.devices import resolve_device
 from paperdesk.signals.model import TrainingRows
 from paperdesk.signals.sector_lstm.model import SectorModel
-from paperdesk.signals.training import resolve_device
 
 _TEST_DAYS = 250
 _SECTORS = 11

@@ -29,6 +29,7 @@ from paperdesk.arrays import Floats
 from paperdesk.data.dataset import DataSet
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
+from paperdesk.signals.devices import DEVICES
 from paperdesk.signals.model import TrainingRows
 from paperdesk.signals.sector_lstm.model import SectorModel
 from paperdesk.signals.training import one_thread, repeatable
@@ -140,15 +141,16 @@ def tree_megabytes(pid: int) -> float:
     return 0.0
 
 
-def whole(data: str) -> None:
+def whole(data: str, device: str) -> None:
     rows = []
     for name, cost in (("lstm-whole", "2bps"), ("lstm-whole-rerun", "5bps")):
         command = [*PAPERDESK, "backtest", "sector-lstm", "--data", data, "--name", name, "--cost", cost]
+        command += ["--device", device]
         started, before, peak = perf_counter(), sum(os.times()[2:4]), 0.0
         with subprocess.Popen([*command, "--start", "1999-01-01", "--end", "2023-12-31"]) as child:
             while child.poll() is None:
                 peak = max(peak, tree_megabytes(child.pid))
-                sleep(1)
+                sleep(0.25)
         if child.returncode:
             raise SystemExit("The backtest failed.")
         wall, cpu = perf_counter() - started, sum(os.times()[2:4]) - before
@@ -160,9 +162,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=["speed", "core", "quality", "whole"])
     parser.add_argument("--data", default="us")
+    parser.add_argument("--device", choices=DEVICES, default="cpu", help="for `whole`")
     given = parser.parse_args()
     if given.part == "whole":
-        whole(given.data)
+        whole(given.data, given.device)
     else:
         home = Workspace.at()
         panel = Market(DataSet(home, given.data).version())

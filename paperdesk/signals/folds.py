@@ -17,9 +17,10 @@ from paperdesk.arrays import Floats
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
+from paperdesk.signals.devices import explaining_full_gpu
 from paperdesk.signals.identity import digest, fold_key, model_name, settings_of, users_code
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
-from paperdesk.signals.training import DivergedError, explaining_full_gpu
+from paperdesk.signals.training import DivergedError
 from paperdesk.source import file_hash
 from paperdesk.workspace import Workspace, atomic_path
 

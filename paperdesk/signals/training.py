@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from paperdesk.arrays import Array
-from paperdesk.errors import InputError, PaperdeskError, unknown_name
+from paperdesk.errors import PaperdeskError
+from paperdesk.signals.devices import choose_device, let_others_run, placed
 from paperdesk.signals.model import Fitted
 
 if TYPE_CHECKING:
     from torch import Tensor
     from torch.nn import Module
-
-DEVICES = ("auto", "cpu", "cuda", "mps")
 
 Batch: TypeAlias = "Mapping[str, Tensor]"
 Loss: TypeAlias = "Callable[[Module, Batch], Tensor]"
@@ -31,19 +30,6 @@ def as_tensor(values: Array, device: str = "cpu") -> Tensor:
 
     kind = np.float32 if values.dtype.kind == "f" else None
     return torch.tensor(np.asarray(values, kind, order="C"), device=device)
-
-
-def resolve_device(device: str) -> str:
-    import torch
-
-    if device not in DEVICES:
-        raise unknown_name("device", device, DEVICES)
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    if device == "auto":
-        return next(name for name, found in present.items() if found)
-    if not present[device]:
-        raise InputError(f"PyTorch finds no {device} device on this machine. Use --device auto or cpu.")
-    return device
 
 
 @contextmanager
@@ -80,20 +66,6 @@ def repeatable(seed: int, device: str = "cpu") -> Iterator[None]:
                 stack.callback(setattr, torch.backends.cudnn, flag, getattr(torch.backends.cudnn, flag))
                 setattr(torch.backends.cudnn, flag, value)
         yield
-
-
-@contextmanager
-def explaining_full_gpu() -> Iterator[None]:
-    try:
-        yield
-    except RuntimeError as error:
-        # Only the allocator raises OutOfMemoryError: a context that does not fit raises a plainer error.
-        if not re.search("(CUDA|MPS).* out of memory", str(error)):
-            raise
-        raise PaperdeskError(
-            "The GPU ran out of memory. Each worker keeps its own context and training rows there, "
-            "so lower --jobs, or use --device cpu."
-        ) from error
 
 
 class DivergedError(PaperdeskError):
@@ -148,9 +120,17 @@ def train(
     """
     import torch
 
-    place = resolve_device(device)
+    count = len(next(iter(training.values())))
+    batches = _batches(count, settings.batch_size)
+
+    def trial_loss(network: Module, place: str) -> Tensor:
+        rows = {name: values[::batches] for name, values in training.items()} | dict(shared or {})
+        return loss(network, {name: as_tensor(values, place) for name, values in rows.items()})
+
+    with repeatable(seed):
+        place = choose_device(device, build, trial_loss, batches * settings.epochs)
     with repeatable(seed, place):
-        network = build().to(place)
+        network = placed(build(), place).train()
         whole, training_rows, validation_rows = (
             {name: as_tensor(values, place) for name, values in (arrays or {}).items()}
             for arrays in (shared, training, validation)
@@ -167,13 +147,16 @@ def train(
                 torch.nn.utils.clip_grad_norm_(parameters, settings.clip, foreach=place != "mps")
             optimiser.step()
 
+        learning = partial(step, network, loss, training_rows, whole, learn)
+        validating = partial(step, network, loss, validation_rows, whole, None)
         history: dict[str, list[float]] = {"train_loss": [], "validation_loss": []}
         best_loss, best_epoch, best_weights = math.inf, 0, None
         for number in range(1, settings.epochs + 1):
-            losses = [float(epoch(network, loss, training_rows, whole, settings.batch_size, learn))]
+            means = [epoch(learning, training_rows, settings.batch_size, shuffled=True)]
             if validation_rows:
-                size = settings.validation_batch_size
-                losses.append(float(epoch(network, loss, validation_rows, whole, size)))
+                means.append(epoch(validating, validation_rows, settings.validation_batch_size))
+            let_others_run(place)
+            losses = [float(mean) for mean in means]
             if not np.isfinite(losses).all():
                 break
             for curve, value in zip(history.values(), losses, strict=False):
@@ -183,37 +166,50 @@ def train(
                 best_weights = {name: values.clone() for name, values in network.state_dict().items()}
             elif number - best_epoch >= settings.patience:
                 break
-    if best_weights is None:
-        raise DivergedError("its loss is not finite")
-    tensors = {name: values.cpu().numpy() for name, values in best_weights.items()}
+        if best_weights is None:
+            raise DivergedError("its loss is not finite")
+        tensors = {name: values.cpu().numpy() for name, values in best_weights.items()}
     return Fitted(tensors, history | {"best_epoch": best_epoch, "device": place})
 
 
-def epoch(
+def _batches(rows: int, size: int) -> int:
+    """They are of nearly equal size, since batch norm cannot learn from a last batch of one."""
+    return max(1, round(rows / size))
+
+
+def step(
     network: Module,
     loss: Loss,
     rows: Batch,
     shared: Batch,
-    size: int,
-    learn: Callable[[Tensor], None] | None = None,
+    learn: Callable[[Tensor], None] | None,
+    chosen: Tensor,
 ) -> Tensor:
-    """The mean loss over the rows; `learn` is given each batch's. Nothing in a step waits for the device."""
+    """The chosen rows' mean loss, which `learn` is given, and their weight. Nothing waits for the device."""
+    import torch
+
+    if network.training != (learn is not None):
+        network.train(learn is not None)
+    batch = {name: values[chosen] for name, values in rows.items()}
+    with torch.set_grad_enabled(learn is not None):
+        mean = loss(network, {**batch, **shared})
+    if learn:
+        learn(mean)
+    weight = batch["weight"].sum() if "weight" in batch else mean.new_full((), len(chosen))
+    return torch.stack([mean.detach(), weight])
+
+
+def epoch(take_step: Callable[[Tensor], Tensor], rows: Batch, size: int, shuffled: bool = False) -> Tensor:
+    """The mean loss over the rows."""
     import torch
 
     first = next(iter(rows.values()))
-    order = (torch.randperm(len(first)) if learn else torch.arange(len(first))).to(first.device)
-    losses, weights = [], []
-    network.train(learn is not None)
-    # Batches of nearly equal size, since batch norm cannot learn from a last batch of one.
-    for chosen in order.tensor_split(max(1, round(len(first) / size))):
-        batch = {name: values[chosen] for name, values in rows.items()}
-        with torch.set_grad_enabled(learn is not None):
-            mean = loss(network, {**batch, **shared})
-        if learn:
-            learn(mean)
-        losses.append(mean.detach())
-        weights.append(batch["weight"].sum() if "weight" in batch else mean.new_full((), len(chosen)))
-    return (torch.stack(losses) * torch.stack(weights)).sum() / torch.stack(weights).sum()
+    count, device = len(first), first.device
+    order = torch.randperm(count).to(device) if shuffled else torch.arange(count, device=device)
+    results = [take_step(chosen) for chosen in order.tensor_split(_batches(count, size))]
+    losses, weights = (column.clone() for column in torch.stack(results, 1))
+    mean: Tensor = (losses * weights).sum() / weights.sum()
+    return mean
 
 
 def predictor(build: Callable[[], Module], tensors: Mapping[str, Array]) -> Callable[..., Array]:

@@ -14,7 +14,8 @@ from paperdesk.dates import timestamp
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.progress import track
-from paperdesk.signals.folds import Fold, Folds, Job, Outcome, forecast_rows, run
+from paperdesk.signals.devices import DEVICES
+from paperdesk.signals.folds import Fold, Folds, Job, Outcome, forecast_rows
 from paperdesk.signals.identity import (
     CODE,
     check_declared,
@@ -25,6 +26,7 @@ from paperdesk.signals.identity import (
     settings_of,
 )
 from paperdesk.signals.model import Forecaster, Model, SavedModel
+from paperdesk.signals.placement import placed_outcomes
 from paperdesk.signals.storage import (
     UnusableModelError,
     describe,
@@ -36,13 +38,10 @@ from paperdesk.signals.storage import (
     verified,
     write_forecasts,
 )
-from paperdesk.signals.training import DEVICES
-from paperdesk.signals.workers import current_cluster, outcomes
 from paperdesk.workspace import Workspace
 
 _HEAVY_BYTES = 500_000  # of training rows a fold
 _HEAVY_SCORES = 500_000
-_TORCH_IMPORT_SECONDS = 3.0
 
 
 class _Pending(NamedTuple):
@@ -165,15 +164,12 @@ class WalkForward:
             (task.fold.size for member, task in pending.items() if member not in self._fits), default=0
         )
         scores = sum(self.market.listed[row] for task in pending.values() for row in task.rows)
-        finished = outcomes(
-            run,
-            self._jobs(pending),
-            len(pending),
+        finished = placed_outcomes(
+            lambda members: self._jobs({member: pending[member] for member in members}),
+            list(pending),
             self.market,
             self.jobs,
-            current_cluster.get(),
             heavy=largest > _HEAVY_BYTES or scores > _HEAVY_SCORES or self.jobs is not None,
-            import_seconds=_TORCH_IMPORT_SECONDS,
         )
         action = "Training" if largest else "Forecasting with"
         for outcome in track(finished, f"{action} {model_name(self.model)}", len(pending)):

@@ -48,7 +48,7 @@ def outcomes(
     `apart` keeps every task out of this process, which then outlives one that crashes.
     """
     if cluster and count:
-        yield from cluster.results(_run_packed, _packed(call, work), market)
+        yield from cluster.results(run_packed, packed_tasks(call, work), market)
         return
     import joblib
 
@@ -65,15 +65,21 @@ def outcomes(
     if count:
         processes = max(2, min(count, workers))  # joblib takes 1 to mean this process
         parallel = joblib.Parallel(processes, return_as="generator_unordered", batch_size=1)
-        # Built here, so that a worker needs no file. Joblib shares large arrays rather than copying them.
-        _ = market.members, market.macro, market.closes_month, market.sectors(0), market.tickers(0)
-        market = copy(market)  # another thread pickles it while this one goes on using it
+        market = loaded(market)  # joblib shares large arrays rather than copying them
         try:
             with children_spared_ctrl_c():
-                done = parallel(joblib.delayed(_run_in_worker)(task, market) for task in _packed(call, work))
+                done = parallel(
+                    joblib.delayed(_run_in_worker)(task, market) for task in packed_tasks(call, work)
+                )
             yield from done
         except BrokenExecutor:
             raise LostWorkerError from None
+
+
+def loaded(market: Market) -> Market:
+    """With all that a worker needs, so that it opens no file."""
+    _ = market.members, market.macro, market.closes_month, market.sectors(0), market.tickers(0)
+    return copy(market)  # another thread pickles it while this one goes on using it
 
 
 def worker_count(jobs: int | None) -> int:
@@ -82,7 +88,7 @@ def worker_count(jobs: int | None) -> int:
     return int(joblib.effective_n_jobs(jobs or -1))
 
 
-def _packed(call: object, work: Iterator[object]) -> Iterator[bytes]:
+def packed_tasks(call: object, work: Iterator[object]) -> Iterator[bytes]:
     """As bytes, since joblib would keep every fold's arrays in shared memory until the last is done."""
     import cloudpickle
 
@@ -97,7 +103,7 @@ def _packed(call: object, work: Iterator[object]) -> Iterator[bytes]:
         yield packed
 
 
-def _run_packed(packed: bytes, market: Market) -> Any:
+def run_packed(packed: bytes, market: Market) -> Any:
     import cloudpickle
 
     try:
@@ -111,7 +117,7 @@ def _run_packed(packed: bytes, market: Market) -> Any:
 
 def _run_in_worker(packed: bytes, market: Market) -> Any:
     gc.set_threshold(200_000)  # a replay makes many objects and few cycles; collecting adds 10% to a sweep
-    return _run_packed(packed, market)
+    return run_packed(packed, market)
 
 
 class LostWorkerError(PaperdeskError):

@@ -13,9 +13,10 @@ from torch.nn import functional
 from torch.optim.adam import adam
 
 from paperdesk.arrays import Array, Bools, Floats, Ints
+from paperdesk.signals.devices import resolve_device
 from paperdesk.signals.model import Fitted
 from paperdesk.signals.timing.networks import Architecture
-from paperdesk.signals.training import DivergedError, as_tensor, one_thread, resolve_device
+from paperdesk.signals.training import DivergedError, as_tensor, one_thread
 
 PATIENCE = 20
 _ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False}
