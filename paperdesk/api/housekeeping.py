@@ -13,6 +13,7 @@ from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, counted
 from paperdesk.reports.account import Account, AccountLike
 from paperdesk.reports.breakdowns import breakdown
+from paperdesk.reports.paths import without_folders
 from paperdesk.reports.settings import settings_in_force
 from paperdesk.reports.summary import summarise
 from paperdesk.spreadsheets import to_csv, to_workbook
@@ -87,9 +88,10 @@ def export_account(account: AccountLike, out: str | os.PathLike[str], *, home: H
             f"An account is several tables, which {path.name} cannot hold. Name a folder or a .xlsx file."
         )
     with found.read() as rows:
+        history = settings_in_force(rows)
         settings = [
             {"in_force_from": day} | {key: _as_text(value) for key, value in values.items()}
-            for day, values in settings_in_force(rows).items()
+            for day, values in history.items()
         ]
         tables = {
             "summary": pd.DataFrame([summarise([rows], found.workspace).to_dict()]),
@@ -105,6 +107,9 @@ def export_account(account: AccountLike, out: str | os.PathLike[str], *, home: H
             "incidents": rows.incidents(),
             "models": rows.models(),
         }
+    paths = [*history.values(), str(found.workspace.ledger)]
+    for name in ("summary", "settings", "incidents", "models"):
+        tables[name] = without_folders(tables[name], paths)
     if workbook:
         with atomic_path(path) as scratch:
             to_workbook(tables, scratch)

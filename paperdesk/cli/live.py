@@ -27,9 +27,10 @@ def _show_accounts(table: "pd.DataFrame", form: Format) -> None:
         show(table, form)
         return
     none = "There is no live account to trade. `paperdesk account create` opens one."
-    show(table.drop(columns=["error", "trouble"], errors="ignore"), form, empty=none)
-    if troubles := [f"{row.account}: {row.trouble}" for row in table.dropna(subset="trouble").itertuples()]:
-        print_lines(["", *troubles])
+    show(table.drop(columns=["error", "trouble", "note"], errors="ignore"), form, empty=none)
+    said = table.set_index("account").filter(["trouble", "note"]).stack().dropna()
+    if lines := [f"{account}: {text}" for account, text in said.droplevel(1).items()]:
+        print_lines(["", *lines])
 
 
 @app.command()

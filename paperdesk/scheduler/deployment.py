@@ -1,6 +1,8 @@
 """An account runs the workspace's copy of its code, and keeps each version of a file that it is fed."""
 
 import os
+import subprocess
+import sys
 from bisect import bisect_left
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,7 +16,7 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
-from paperdesk.source import can_be_reloaded, file_of, given_class
+from paperdesk.source import can_be_reloaded, file_of, given_class, leave_deployed_code
 from paperdesk.store.copies import (
     Copies,
     code_copy,
@@ -31,6 +33,9 @@ from paperdesk.strategies.base import Context, Strategy
 from paperdesk.strategies.file_strategies import FromFile
 from paperdesk.strategies.registry import configure, strategy_class
 from paperdesk.workspace import Workspace
+
+_HIDDEN_IMPORTS = ("sys.path", "import_module", "__import__")
+_LOAD = "import sys, pathlib, paperdesk.source as s; s.load_user_file(pathlib.Path(sys.argv[1]))"
 
 
 class Idle(Strategy):
@@ -120,13 +125,32 @@ def deploy(settings: AccountSettings, workspace: Workspace) -> AccountSettings:
             outside_class(deployed_reference(settings.broker, settings, workspace))
         if file_of(settings.strategy):
             strategy_of(settings, workspace).model()
+        for script in _scripts_that_use(_HIDDEN_IMPORTS, settings, workspace):
+            _load_apart(script)
     except Exception as error:  # a user's `model` may raise anything
         raise InputError(
             f"The code does not work as a stored copy: {str(error).rstrip('.')}. The copy holds the file, "
-            "and what it imports or names from its own folder. Install any other module, and name any other "
-            "file in a setting."
+            "and what it imports by `import` or names from its folder. Install any other module, "
+            "and name any other file in a setting."
         ) from error
     return settings
+
+
+def _scripts_that_use(words: tuple[str, ...], settings: AccountSettings, workspace: Workspace) -> list[Path]:
+    """The stored scripts with one of those words in their code."""
+    copies = [settings.copies[file] for file in code_files(dict(settings)) if file in settings.copies]
+    return [
+        script
+        for script in (workspace.root / copy for copy in copies)
+        if any(word.encode() in file.read_bytes() for file in script.parent.rglob("*.py") for word in words)
+    ]
+
+
+def _load_apart(script: Path) -> None:
+    """This process has run the original, and so has modules that the copy might not find alone."""
+    command = [sys.executable, "-P", "-c", _LOAD, str(script)]
+    if (done := subprocess.run(command, capture_output=True, text=True, check=False)).returncode:
+        raise InputError(done.stderr.strip().rpartition("InputError: ")[2])
 
 
 def for_backtest(settings: AccountSettings, workspace: Workspace) -> AccountSettings:
@@ -135,8 +159,14 @@ def for_backtest(settings: AccountSettings, workspace: Workspace) -> AccountSett
         kept = with_copies(settings, workspace)
     except InputError:
         return settings
-    if given_class(settings.strategy) and _why_not_storable(settings.strategy):
+    try:
+        check_storable(settings)
+        if _scripts_that_use(("__file__", *_HIDDEN_IMPORTS), kept, workspace):
+            deploy(kept, workspace)
+    except InputError:
         kept.copies.pop(file_of(settings.strategy) or "", None)
+    finally:
+        leave_deployed_code()
     return kept
 
 
@@ -156,6 +186,24 @@ def read_fed_files(settings: AccountSettings, workspace: Workspace) -> Copies:
         if os.path.isfile(file) and not (earlier and is_stored_frame(file, earlier)):
             found[file] = keep_file(workspace, Path(file), earlier)
     return dict(found.items() - settings.copies.items())
+
+
+def check_read_as_kept(strategy: Strategy, settings: AccountSettings, workspace: Workspace) -> None:
+    """Read the rows now, lest the user's program save the file again between its copy and its use."""
+    if isinstance(strategy, FromFile):
+        strategy.latest_day(0)
+        if changed := read_fed_files(settings, workspace):
+            raise PaperdeskError(f"{min(changed)} changed while it was being read. The next run tries again.")
+
+
+def check_not_lost(settings: AccountSettings) -> None:
+    """For an account that predates copies."""
+    file = file_of(settings.strategy)
+    if file and file not in settings.copies and not (given_class(settings.strategy) or os.path.isfile(file)):
+        raise InputError(
+            f"{file} is gone, and the account has no copy of it. Put it back, or name its new place with "
+            "`paperdesk account update ACCOUNT FILE.py`."
+        )
 
 
 class LateRow(NamedTuple):

@@ -18,7 +18,15 @@ from paperdesk.market.market import Market
 from paperdesk.scheduler.changes import settings_after
 from paperdesk.scheduler.corrections import Corrections
 from paperdesk.scheduler.data_feed import Markets, only_adds_after
-from paperdesk.scheduler.deployment import Idle, gone_files, late_row, read_fed_files, with_files_of
+from paperdesk.scheduler.deployment import (
+    Idle,
+    check_not_lost,
+    check_read_as_kept,
+    gone_files,
+    late_row,
+    read_fed_files,
+    with_files_of,
+)
 from paperdesk.scheduler.model_state import Definition, model_state
 from paperdesk.scheduler.plan import Plan
 from paperdesk.source import enter_code_of
@@ -143,9 +151,12 @@ class Recovery:
             if late := late_row(plan.strategy, settings, self.workspace, market, booked):
                 self._fed[1]["owed_since"] = late.due
                 notes.append(Incident(row, "late_row", late.message))
+        if decides and not self.replays_in:
+            check_read_as_kept(plan.strategy, fed, self.workspace)
         return plan, notes
 
     def _plan_of(self, settings: AccountSettings, market: Market) -> Plan:
+        check_not_lost(settings)
         return Plan.stored(settings, self.workspace, market, self.replays_in)
 
     def _model_state(self, plan: Plan, checkpoint: Checkpoint, changes: list[Change]) -> ModelState:

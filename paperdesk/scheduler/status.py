@@ -8,6 +8,7 @@ import pandas as pd
 from paperdesk.dates import utc_time
 from paperdesk.scheduler.model_status import MODEL_COLUMNS, with_models
 from paperdesk.store.accounts import RUNNING, find_account
+from paperdesk.store.changes import count_changes
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.listings import list_health
 
@@ -21,6 +22,7 @@ COLUMNS = [
     *MODEL_COLUMNS,
     "needs_person",
     "trouble",
+    "note",
 ]
 _OVERDUE = timedelta(hours=12)  # leaves room for cron at any time of the evening
 
@@ -30,8 +32,20 @@ def account_status(ledger: Ledger, now: datetime | None = None, only: str | None
     if only is not None:
         find_account(ledger, only)
     rows = [with_models(ledger, _summary(row, utc_time(now))) for row in list_health(ledger, only)]
+    rows = [row | {"note": _note(ledger, row["account"])} for row in rows]
     table = pd.DataFrame(rows, columns=COLUMNS).astype(MODEL_COLUMNS)
     return table.astype({"last_day": "M8[us]", "equity": float, "model_age": "Int64", "needs_person": bool})
+
+
+def _note(ledger: Ledger, name: str) -> str | None:
+    """How the user's files differ from those that the account runs on. That is no trouble."""
+    account = find_account(ledger, name)
+    if account.status not in RUNNING or not (account.copies or count_changes(ledger, account)):
+        return None
+    from paperdesk.scheduler.changes import current_settings  # these load the engine
+    from paperdesk.scheduler.deployment import original_notes
+
+    return " ".join(original_notes(current_settings(ledger, account))) or None
 
 
 def _summary(row: dict[str, Any], now: datetime) -> dict[str, Any]:

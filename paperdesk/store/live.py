@@ -19,9 +19,10 @@ def save(ledger: Ledger, row: Health | LiveDay) -> None:
 
 def current_health(ledger: Ledger) -> dict[int, Health]:
     """By account id. An account is left out if it has never run, or a change has been asked of it since."""
-    changes = select(func.count()).where(Change.account_id == Health.account_id).scalar_subquery()
+    since = col(Change.id) > col(Health.last_change)
+    asked = select(Change.id).where(Change.account_id == Health.account_id, since, Change.kind != "files")
     with ledger.session() as session:
-        current = session.exec(select(Health).where(Health.last_change == changes))
+        current = session.exec(select(Health).where(~asked.exists()))
         return {health.account_id: health for health in current}
 
 

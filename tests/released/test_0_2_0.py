@@ -1,6 +1,7 @@
 """A workspace of commit 32b8289 opens whole and trades on, and that commit's manual still works."""
 
 import json
+import shutil
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -35,6 +36,22 @@ def test_its_live_accounts_go_on_with_the_same_fills_and_verify(folder, workspac
         causes = paperdesk.verify(name)
         # A broker's flip is two fills where the replay has one, at no cost.
         assert causes[["cause", "pnl_gap"]].values.tolist() == [["execution", 0]] * (name == "outside"), name
+
+
+def test_its_accounts_adopt_their_files_on_upgrade(folder, workspace):
+    (calm := folder / "examples" / "own_strategy.py").rename(moved := folder / "moved.py")
+    assert len(paperdesk.status())  # any command upgrades
+    shutil.rmtree(folder / "examples")
+    (folder / "weights.csv").unlink()
+    paperdesk.import_data(desk.STOCKS[desk.STOCKS["date"] > desk.LAST_DAY], name="stocks")
+    assert f"{calm} is gone" in paperdesk.run_once(desk.CLOSE.index[517], account="calm")["error"].item()
+    paperdesk.backup(copy := folder / "copy")
+    paperdesk.update_account("calm", moved)
+    for name in desk.ON_STOCKS:
+        assert paperdesk.run_once(desk.CLOSE.index[520], account=name, jobs=1)["error"].isna().all()
+        assert paperdesk.verify(name)["pnl_gap"].abs().sum() == 0
+    paperdesk.close_account("calm", home=copy)
+    assert paperdesk.run_once(desk.CLOSE.index[-1], account="calm", home=copy)["status"].item() == "closed"
 
 
 def test_its_models_are_found_without_retraining(folder, workspace):

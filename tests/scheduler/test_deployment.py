@@ -67,11 +67,16 @@ def test_an_edit_changes_nothing_until_it_is_deployed_and_each_period_verifies(t
     assert "already" in cli("account", "update", "live").stderr
     write(file.parent, "S002")
     step(DAYS[2])
+    said = cli("status", "live")
+    assert (said.returncode, f"{file} differs from the stored copy" in said.stdout) == (0, True)
     assert cli("account", "update", "live").returncode == 0
+    assert paperdesk.status()["note"].isna().all()
     step(DAYS[4])
     assert list(targets().values()) == [{"S001": 0.5}] * 3 + [{"S002": 0.5}] * 2
     shutil.rmtree(file.parent)
     assert paperdesk.verify("live").empty
+    said = cli("status", "live")
+    assert (said.returncode, f"{file} is gone" in said.stdout) == (0, True)
     assert "account update live FILE.py" in cli("account", "update", "live").stderr
     assert cli("account", "update", "live", write(tmp_path / "moved", "S003")).returncode == 0
     step(DAYS[5])
@@ -164,6 +169,14 @@ def test_what_cannot_be_stored_is_refused(tmp_path):
     reads = "from pathlib import Path\nSYMBOL = (Path(__file__).parents[1] / 'above.txt').read_text()\n"
     (file.parent / "helper.py").write_text(reads)
     with pytest.raises(InputError, match="does not work as a stored copy"):
+        create(file)
+    write(
+        file.parent,
+        source=MINE.replace("import helper\n", "helper = __import__('helper')\n").replace(
+            "from helper import SYMBOL", "SYMBOL = 'S001'"
+        ),
+    )
+    with pytest.raises(InputError, match="No module named 'helper'"):
         create(file)
     write(file.parent, source=f"{MINE}\npaperdesk.create_account('live', Mine, 'test')\n")
     script = subprocess.run([sys.executable, file], capture_output=True, text=True)
@@ -266,3 +279,43 @@ def test_a_backup_needs_nothing_outside_itself(tmp_path, workspace, monkeypatch)
         assert paperdesk.verify(f"{name} test").empty, name
     pd.testing.assert_frame_equal(paperdesk.why("scores test", "S001", DAYS[0]), why)
     assert why["score"].item() == 0.5
+    for name in kinds:
+        paperdesk.export_account(name, out := tmp_path / "exports" / name)
+        text = "".join(table.read_text() for table in out.iterdir())
+        assert not [part for part in (tmp_path.name, "my files", "files/", "home/") if part in text], name
+    assert "weights.csv" in (tmp_path / "exports" / "file" / "settings.csv").read_text()
+
+
+FED = """
+from pathlib import Path
+import pandas as pd
+
+@dataclass(frozen=True)
+class FedModel(TinyModel):
+    file: Path = Path()
+
+    def forecaster(self, fitted):
+        best = pd.read_csv(self.file, index_col=0)["symbol"]
+        return lambda view: (view.symbols == best[: str(view.date)].iloc[-1]) - np.arange(view.width) / 9
+
+class Fed(ModelRanking):
+    top: int = 1
+    file: Path
+
+    def model(self):
+        return FedModel(file=self.file)
+"""
+
+
+def test_a_model_that_is_fed_a_file_keeps_its_fit_and_verifies_on_each_version(tmp_path, monkeypatch):
+    (code := tiny(tmp_path)).write_text(code.read_text() + FED)
+    (file := tmp_path / "best.csv").write_text(f"date,symbol\n{DAYS[3]},S000\n")
+    monkeypatch.chdir(tmp_path)
+    paperdesk.create_account("live", "learner.py:Fed", "test", start=DAYS[3], settings={"file": "best.csv"})
+    monkeypatch.chdir("/")
+    for number, day in enumerate(DAYS[3:7]):
+        file.write_text(f"date,symbol\n{day},S00{number}\n")
+        step(day)
+    assert [max(day, key=day.get) for day in targets().values()] == ["S000", "S001", "S002", "S003"]
+    assert books().decisions["model_hash"].nunique() == 1
+    assert paperdesk.verify("live").empty

@@ -77,7 +77,7 @@ class History:
         # The replays share these.
         self.findings = Findings()
         self.files = TemporaryDirectory()  # for the versions of fed files that are no longer the user's
-        self.forecasters: dict[str, Forecaster] = {}
+        self.forecasters: dict[str, tuple[Model, Forecaster]] = {}  # by fit
         self.forecasts: dict[tuple[str, int, date], Floats] = {}  # by fit, data version and day
 
     def market(self, span: Span) -> Market:
@@ -161,10 +161,11 @@ class RecordedModels(Forecasting):
         history, workspace, day = self._history, self._workspace, self._market.date(row)
         key = (member, self._data_version, day)
         if key not in history.forecasts:
-            if member not in history.forecasters:
+            # A model that reads a fed file is made again for each version of it.
+            if member not in history.forecasters or history.forecasters[member][0] is not model:
                 fit = load_fit(workspace, describe(workspace, member))
-                history.forecasters[member] = model.forecaster(fit)
-            fresh = read_only(forecast_rows(history.forecasters[member], self._market, [row])[row])
+                history.forecasters[member] = model, model.forecaster(fit)
+            fresh = read_only(forecast_rows(history.forecasters[member][1], self._market, [row])[row])
             history.forecasts[key], stored = fresh, self._stored_for(model, member, row).get(row, fresh)
             if stored.shape != fresh.shape or not np.allclose(stored, fresh, _TOLERANCE, 1e-9, True):
                 history.findings.forecasts[day] = (
