@@ -13,8 +13,11 @@ import psutil
 import pytest
 
 from paperdesk.errors import InputError
+from paperdesk.market.view import MarketView
 from paperdesk.signals.devices import UntrustedDeviceError, require_gpu
+from paperdesk.signals.folds import Job, run
 from paperdesk.signals.gpu_process import gpu_outcomes
+from paperdesk.signals.placement import _run_beside_gpu
 from paperdesk.signals.sector_lstm.model import SectorModel
 from paperdesk.signals.storage import load_fit
 from paperdesk.signals.walk_forward import WalkForward
@@ -119,3 +122,12 @@ def test_a_second_owner_waits_and_the_first_ends_with_its_parent(market, tmp_pat
 def test_a_crash_on_the_gpu_is_a_lost_worker(market):
     with pytest.raises(LostWorkerError):
         list(gpu_outcomes(refuse, iter(["crash"]), market, None))
+
+
+def test_a_clusters_worker_returns_the_fit_with_its_forecasts(market):
+    model, row = Wanting(), 539
+    rows = model.training_rows(MarketView(market, 520))
+    job = Job("hash", model, market.date(520), 0, "auto", rows, [row])
+    found, expected = _run_beside_gpu(job, market), run(replace(job, device="cpu"), market)
+    assert found.fitted.details["ran"][0] != os.getpid()
+    np.testing.assert_equal(found.forecasts[row], expected.forecasts[row])
