@@ -16,6 +16,7 @@ from typing import Any
 
 import paperdesk
 from paperdesk.errors import InputError, listed, unknown_name
+from paperdesk.watchdog import ExitError, limited
 
 _USER_MODULE = "paperdesk_user_"
 _GIVEN: dict[str, type] = {}  # classes that a program passed in, by their references
@@ -31,6 +32,11 @@ def class_reference(kind: type) -> str:
     reference = f"{Path(file).absolute() if file else '<memory>'}:{kind.__qualname__}"
     _GIVEN[reference] = kind
     return reference
+
+
+def given_class(reference: str) -> type | None:
+    """The class behind a reference, if this program passed it in."""
+    return _GIVEN.get(reference)
 
 
 def can_be_reloaded(reference: str) -> bool:
@@ -101,7 +107,10 @@ def find_class(reference: str, base: type, noun: str, remedy: str) -> Any:
 
 def _imported(name: str) -> ModuleType:
     try:
-        return import_module(name)
+        with limited(f"Importing {name}", "loading"):
+            return import_module(name)
+    except ExitError:
+        raise
     except Exception as error:
         raise InputError(
             f"{name} failed to load: {_explained(error)}. Name an installed module, or FILE.py:Class."
@@ -132,6 +141,8 @@ def load_user_file(path: Path) -> ModuleType:
         leave_deployed_code()
         digest = script_hash(path)
         return _still_loaded(path, digest) or _run_in_place(path, source, digest)
+    except ExitError:
+        raise
     except Exception as error:
         where = f" at line {line}" if (line := last_line_in(str(path), error)) else ""
         raise InputError(f"{path} failed to load{where}: {_explained(error)}") from error
@@ -176,7 +187,8 @@ def _run(path: Path, source: bytes, digest: str, beside: dict[str, Path]) -> Mod
     files = [str(file) for file in (path, *beside.values())]
     vars(module).update(__file__=str(path), __source_hash__=digest, __source_files__=files)
     try:
-        exec(compile(source, str(path), "exec"), vars(module))
+        with limited(f"Loading {path.name}", "loading"):
+            exec(compile(source, str(path), "exec"), vars(module))
     except BaseException:
         del sys.modules[module.__name__]
         raise

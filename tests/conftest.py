@@ -1,9 +1,11 @@
+import pickle
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from paperdesk import isolation
 from paperdesk.workspace import Workspace
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
@@ -21,6 +23,25 @@ def workspace(tmp_path, monkeypatch):
     """Every test has its own default workspace."""
     monkeypatch.setenv("PAPERDESK_HOME", str(tmp_path / "home"))
     return Workspace.at()
+
+
+@pytest.fixture(autouse=True)
+def _tasks_in_this_process(request, monkeypatch):
+    """A worker takes a second to start and sees no patches, so a test must ask for `workers` to have any."""
+    if "workers" not in request.fixturenames:
+        monkeypatch.setattr(isolation, "finished", finished_here)
+
+
+def finished_here(tasks, most_workers):
+    for task in tasks:
+        task.value = pickle.loads(pickle.dumps(task.call))()
+        yield task
+
+
+@pytest.fixture
+def workers():
+    yield
+    isolation.retire_workers()
 
 
 @pytest.fixture

@@ -1,20 +1,24 @@
 """Replaying history into an account."""
 
-from itertools import count
-from typing import Unpack
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Unpack
 
+from paperdesk import isolation, watchdog
 from paperdesk.api.options import DataLike, Settings, StrategyLike, account_settings, with_options
-from paperdesk.engine.options import BACKTEST_OPTIONS, BacktestOptions
+from paperdesk.engine.options import BACKTEST_OPTIONS, TIME_LIMITS, TimedBacktestOptions
+from paperdesk.engine.settings import AccountSettings
+from paperdesk.errors import InputError
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
 from paperdesk.reports.caveats import account_caveats
 from paperdesk.scheduler.replay import run_backtest
-from paperdesk.store.accounts import all_accounts
-from paperdesk.store.ledger import Ledger
+from paperdesk.signals.workers import current_cluster
+from paperdesk.store.accounts import AccountRecord
 from paperdesk.workspace import Home, Workspace
 
 
-@with_options(BACKTEST_OPTIONS)
+@with_options(BACKTEST_OPTIONS | TIME_LIMITS)
 def backtest(
     strategy: StrategyLike,
     data: DataLike,
@@ -25,9 +29,12 @@ def backtest(
     quiet: bool = False,
     jobs: int | None = None,
     home: Home = None,
-    **options: Unpack[BacktestOptions],
+    **options: Unpack[TimedBacktestOptions],
 ) -> Account:
     """Replay history through a strategy, into a new account.
+
+    It runs in this process, where a debugger reaches it and no time limit applies. Given `time_limit` or
+    `training_limit`, it runs in a worker process under both.
 
     >>> paperdesk.backtest("reversal", "us", settings={"top": 2}, start="2022", cost="5bps").summary()
 
@@ -41,9 +48,16 @@ def backtest(
         Do not print what qualifies the result. The account's `warnings` hold it either way.
     """
     workspace = Workspace.at(home)
-    wanted = account_settings(strategy, data, settings, options, workspace)
-    name = _free_name(workspace) if name is None else name
-    run_backtest(workspace, name, wanted, replace=replace, jobs=jobs)
+    others: dict[str, Any] = dict(options)
+    limits = {limit: value for limit in TIME_LIMITS if (value := others.pop(limit, None)) is not None}
+    if limits and current_cluster.get():
+        raise InputError("A time limit cannot stop work on a cluster. Leave out one or the other.")
+    limited = AccountSettings.of({**limits, "strategy": "", "data": ""})
+    wanted = account_settings(strategy, data, settings, others, workspace)
+    run = partial(
+        _within, limited, partial(run_backtest, workspace, name, wanted, replace=replace, jobs=jobs)
+    )
+    name = (isolation.apart(run, wanted.strategy, wanted.broker) if limits else run()).name
     account = Account(name, workspace)
     if not quiet:
         with account.read() as rows:
@@ -52,7 +66,6 @@ def backtest(
     return account
 
 
-def _free_name(workspace: Workspace) -> str:
-    with Ledger.open(workspace) as ledger:
-        taken = {account.name for account in all_accounts(ledger)}
-    return next(name for number in count(1) if (name := f"backtest-{number}") not in taken)
+def _within(limits: AccountSettings, run: Callable[[], AccountRecord]) -> AccountRecord:
+    watchdog.set_limits(limits.time_limit, limits.training_limit)
+    return run()

@@ -230,5 +230,5 @@ def status(
     >>> paperdesk.status("paper")
     """
     workspace, name = locate(account, home)
-    with Ledger.open(workspace) as ledger:
+    with Ledger.open(workspace, reading=True) as ledger:
         return account_status(ledger, now, name)

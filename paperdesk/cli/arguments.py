@@ -24,9 +24,10 @@ def strategy_names() -> list[str]:
     return sorted(BUILT_IN)
 
 
-def _connect(context: Context, address: str | None) -> None:
+def _connect(context: Context, address: str | None) -> str | None:
     if address and not context.resilient_parsing:
         context.with_resource(paperdesk.cluster(address))
+    return address
 
 
 AccountArgument = Annotated[str, Argument(help="The account.", autocompletion=account_names)]

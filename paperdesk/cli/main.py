@@ -4,9 +4,7 @@ import atexit
 import gc
 import importlib
 import os
-import re
 import sys
-import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any, NoReturn
@@ -15,10 +13,10 @@ import typer
 from typer.core import TyperGroup
 
 import paperdesk
+from paperdesk.cli.tracebacks import blaming_users_code
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.interrupts import ending_at_ctrl_c
 from paperdesk.progress import say
-from paperdesk.source import user_files
 from paperdesk.workspace import Workspace
 
 _PANELS = {
@@ -73,7 +71,7 @@ def root_options(
 def plain_endings() -> Iterator[None]:
     """With $PAPERDESK_TRACEBACK set, errors are left as Python prints them."""
     try:
-        with ending_at_ctrl_c():
+        with ending_at_ctrl_c(), blaming_users_code():
             yield
     except Exception as error:
         if os.environ.get("PAPERDESK_TRACEBACK"):
@@ -83,27 +81,12 @@ def plain_endings() -> Iterator[None]:
         if isinstance(error, OSError):
             where = f" ({os.fspath(error.filename)})" if error.filename else ""
             _fail(f"{error.strerror or error}{where}.", 1)
-        if blamed := _in_users_terms(error):
-            _fail(blamed, 1)
         raise
 
 
 def _fail(message: str, status: int) -> NoReturn:
     say(f"Error: {message}")
     sys.exit(status)
-
-
-def _in_users_terms(error: Exception) -> str | None:
-    """Where a user's code has run, its lines of the traceback, without Paperdesk's and PyTorch's dozens."""
-    if not (files := user_files()):
-        return None
-    # As text, since that is how a worker's traceback arrives.
-    frames = re.findall(
-        r'^  File "(.*)", (line .*)\n(    .*\n)?', "".join(traceback.format_exception(error)), re.M
-    )
-    lines = dict.fromkeys(f"  {file}, {place}\n{code}" for file, place, code in frames if file in files)
-    where = "".join(lines) or f"  while running {files[0]}\n"
-    return f"{type(error).__name__}: {error}\n{where}Set PAPERDESK_TRACEBACK=1 for the whole traceback."
 
 
 # Each module has an `app`. An unnamed one adds commands; a named one is a group.

@@ -107,7 +107,10 @@ class Version:
             with _open_parquet(table, self.folder / "segments" / segment.file) as file:
                 yield file
         except (OSError, pa.ArrowInvalid) as error:
-            raise PaperdeskError(f"Data set {self.name!r} is damaged: {error}. Restore a backup.") from error
+            raise PaperdeskError(
+                f"Data set {self.name!r} is damaged: {str(error).rstrip('.')} ({segment.file}). "
+                "Restore a backup."
+            ) from error
 
     def manifest(self) -> str:
         fields = asdict(self)
@@ -116,15 +119,18 @@ class Version:
 
     @classmethod
     def load(cls, folder: Path, manifest: Path) -> "Version":
-        fields = json.loads(manifest.read_bytes())
-        if fields.pop("format") > FORMAT:
-            raise InputError(
-                f"Data set {folder.name!r} was written by a newer Paperdesk. Upgrade to read it."
-            )
-        fields["about"] = About(**fields["about"])
-        for files in fields["segments"].values():
-            files[:] = [Segment(**file) for file in files]
-        return cls(folder, **fields)
+        try:
+            fields = json.loads(manifest.read_bytes())
+            if fields.pop("format") <= FORMAT:
+                fields["about"] = About(**fields["about"])
+                for files in fields["segments"].values():
+                    files[:] = [Segment(**file) for file in files]
+                return cls(folder, **fields)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise PaperdeskError(
+                f"Data set {folder.name!r} is damaged: {manifest} is not a whole manifest. Restore a backup."
+            ) from error
+        raise InputError(f"Data set {folder.name!r} was written by a newer Paperdesk. Upgrade to read it.")
 
 
 class DataSet:
@@ -150,6 +156,16 @@ class DataSet:
         if not self._manifest(number).exists():
             raise InputError(f"Data set {self.name!r} has no version {number}. See `paperdesk data list`.")
         return Version.load(self.folder, self._manifest(number))
+
+    def check_files(self) -> None:
+        """Raise unless every version's manifest and every segment that one names can be decoded."""
+        checked: set[Segment] = set()
+        for version in map(self.version, range(1, self.latest_number() + 1)):
+            for table, segments in version.segments.items():
+                for segment in set(segments) - checked:
+                    with version._opened(table, segment) as file:
+                        file.scan_contents()
+                    checked.add(segment)
 
     def latest(self) -> Version:
         """An empty version 0, where the data set does not exist."""

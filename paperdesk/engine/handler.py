@@ -8,6 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
+from paperdesk import watchdog
 from paperdesk.accounting.bookkeeper import BookKeeper, needs_margin
 from paperdesk.accounting.outside_fills import OutsideKeeper
 from paperdesk.accounting.records import Opening
@@ -163,7 +164,8 @@ class DayHandler:
         )
 
     def _ask(self, view: MarketView, context: Context) -> Targets | None:
-        return call_strategy(self.strategy, view, context)
+        with watchdog.limited(f"The decision of {view.date}", "decision"):
+            return call_strategy(self.strategy, view, context)
 
     def _may_decide(self, row: int) -> bool:
         gates = self.gates

@@ -107,6 +107,12 @@ class AccountOptions:
         str | None,
         Option("An outside broker's login. At Alpaca: APCA_API_KEY_ID_PROFILE.", live_only=True),
     ] = None
+    time_limit: Annotated[
+        float, Option("Seconds that a day's decision may take.", live_only=True, ge=0.001, le=1e6)
+    ] = 600
+    training_limit: Annotated[
+        float, Option("Seconds that fitting one model may take.", live_only=True, ge=0.001, le=1e6)
+    ] = 21_600
     seed: Annotated[int, Option("Seeds training and decisions.", ge=0, lt=2**32)] = 0
     device: Annotated[Device, Option("Where networks train.")] = "auto"
 
@@ -118,6 +124,8 @@ def _defined(name: str) -> Option:
 
 OPTIONS = {name: _defined(name) for name in AccountOptions.__annotations__}
 BACKTEST_OPTIONS = {name: option for name, option in OPTIONS.items() if not option.live_only}
+# Besides live accounts, a single backtest takes these, since it too can run in a worker.
+TIME_LIMITS = {name: OPTIONS[name] for name in ("time_limit", "training_limit")}
 LADDER_OPTIONS = BACKTEST_OPTIONS | {"slippage": replace(OPTIONS["slippage"], default="1bps")}
 # What is not given stays as it is, so these have no default.
 SET_OPTIONS = {name: replace(option, default=...) for name, option in OPTIONS.items() if not option.fixed}
@@ -155,7 +163,16 @@ class BacktestOptions(_Changeable, total=False):
     decide_now: bool | None
 
 
-class SetOptions(_Changeable, total=False):
+class _TimeLimits(TypedDict, total=False):
+    time_limit: float | None
+    training_limit: float | None
+
+
+class TimedBacktestOptions(BacktestOptions, _TimeLimits):
+    pass
+
+
+class SetOptions(_Changeable, _TimeLimits, total=False):
     profile: str | None
 
 

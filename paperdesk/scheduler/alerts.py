@@ -61,5 +61,5 @@ def heartbeat() -> None:
 
         try:
             requests.get(url, timeout=timeout_seconds()).raise_for_status()
-        except requests.RequestException as error:
-            logger.warning("The heartbeat failed ({})", type(error).__name__)  # its text quotes the address
+        except Exception as error:  # a malformed address raises errors of several libraries, which quote it
+            logger.warning("The heartbeat failed ({}). Check {}.", type(error).__name__, HEARTBEAT_URL)

@@ -1,7 +1,7 @@
 """The live clock. APScheduler says when to look, and the ledger says what is due.
 
-The scheduler's jobs only wake the calling thread, which runs the accounts itself: a signal can interrupt
-that thread even in a long training, and could not interrupt an executor's.
+The scheduler's jobs only wake the calling thread, which drives the run itself: a signal can interrupt that
+thread, and so stop the workers, and could not interrupt an executor's.
 """
 
 import signal
@@ -17,6 +17,7 @@ from paperdesk.scheduler.failures import log_error
 from paperdesk.scheduler.runner import Runner, only_runner
 
 # Timers stand still while a laptop sleeps, and accounts, changes and data can arrive at any time.
+# The poll is no job of the scheduler, whose jobs would wait for years after a wrong clock was set back.
 POLL_SECONDS = 60
 
 
@@ -27,7 +28,6 @@ class _Stop(BaseException):
 def serve(runner: Runner) -> None:
     """Run each account when it is due, until SIGTERM or Ctrl-C."""
     scheduler, wake = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None}), Event()
-    scheduler.add_job(wake.set, "interval", seconds=POLL_SECONDS, start_date=runner.clock())
     with only_runner(runner.workspace), suppress(_Stop), _stopped_by_signals() as received:
         logger.info("Serving {}", runner.workspace.root)
         scheduler.start()
@@ -39,7 +39,7 @@ def serve(runner: Runner) -> None:
                 wake.clear()  # an account that is still due has failed, and waits for the next poll
                 if next_run:
                     scheduler.add_job(wake.set, "date", run_date=next_run, id="next", replace_existing=True)
-                wake.wait()
+                wake.wait(POLL_SECONDS)
         finally:
             scheduler.shutdown()
     logger.info("Stopped")

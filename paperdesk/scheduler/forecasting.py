@@ -1,23 +1,23 @@
 """Which model is in force for an account on each day, and its forecast."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from datetime import date
-from functools import partial
 from itertools import groupby
 
+from paperdesk import watchdog
 from paperdesk.arrays import Floats
 from paperdesk.engine.gates import ModelTooOldError
 from paperdesk.engine.records import ModelState, RecordedModel
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
-from paperdesk.scheduler.deployment import strategy_of
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.signals.model import Model, SavedModel
 from paperdesk.signals.skill import Estimate, on_validation
 from paperdesk.signals.storage import UnusableModelError, describe, joint_checksum, load_fit, verified
 from paperdesk.signals.walk_forward import WalkForward
-from paperdesk.signals.workers import LostWorkerError, outcomes, worker_count
+from paperdesk.signals.workers import LostWorkerError
 from paperdesk.workspace import Workspace
 
 
@@ -32,8 +32,7 @@ class Forecasting:
     """An account keeps a model until the next cutoff, whatever revisions or upgrades come between.
 
     A fit that a person chose comes first. Where retraining fails, the last good fit goes on for
-    `model_grace` days more, with the model that made it. With `apart`, fits run only in workers, so that
-    one that crashes is a failure like any other.
+    `model_grace` days more, with the model that made it.
     """
 
     def __init__(
@@ -44,7 +43,6 @@ class Forecasting:
         workspace: Workspace,
         state: ModelState | None = None,
         jobs: int | None = 1,
-        apart: bool = False,
     ) -> None:
         self._settings, self._workspace = settings, workspace
         self._market = market
@@ -55,8 +53,6 @@ class Forecasting:
         self._scheduled: SavedModel | None = None
         self._last_used: SavedModel | None = None
         self._failures: dict[date, Exception] = {}
-        self._apart = apart
-        self._prepared: set[date] = set()
         self._walk = WalkForward(
             model, market, workspace, seed=settings.seed, device=settings.device, jobs=jobs
         )
@@ -66,16 +62,15 @@ class Forecasting:
         """Train the models of those days and forecast them, ahead of the decisions."""
         rows = [row for row in rows if not self._without_training(row)]
         folds = [(cutoff, list(fold_rows)) for cutoff, fold_rows in groupby(rows, self._cutoff)]
-        self._prepared.update(cutoff for cutoff, _ in folds)
+        if not folds:
+            return
         try:
-            if self._apart:
-                self._prepare_apart([fold_rows for _, fold_rows in folds])
-            else:
+            with _training([cutoff for cutoff, _ in folds]):
                 self._walk.prepare(rows)
         except OSError:
             raise
         except Exception as error:
-            if isinstance(error, LostWorkerError) and not self._apart:
+            if isinstance(error, LostWorkerError) and not watchdog.current:
                 raise  # another try would run in this process, and could end it
             if len(folds) == 1:
                 self._failures[folds[0][0]] = error
@@ -91,7 +86,8 @@ class Forecasting:
         if fault := look_ahead(saved, self._market.date(row)):
             raise PaperdeskError(f"{fault}. Choose another with `paperdesk model use`.")
         self._last_used = saved
-        return saved, self._walk_of(saved).forecast(saved, row)
+        with watchdog.limited(f"The forecast of {self._market.date(row)}", "loading"):
+            return saved, self._walk_of(saved).forecast(saved, row)
 
     def chosen(self, row: int) -> RecordedModel | None:
         """The fit that a person chose for that day: a pinned one, or one that no refit has overtaken."""
@@ -151,20 +147,11 @@ class Forecasting:
         last = self._state.last
         return self._former_walk if self._former_walk and last and last.hash == saved.hash else self._walk
 
-    def _prepare_apart(self, folds: Sequence[list[int]]) -> None:
-        """Each worker takes a share of a fold's members, so that it builds that fold's rows once."""
-        seeds, jobs = self._walk.seeds, self._walk.jobs
-        shares = min(len(seeds), worker_count(jobs))
-        work = [(rows, seeds[share::shares]) for rows in folds for share in range(shares)]
-        call = partial(_prepare_members, self._settings, self._workspace)
-        list(outcomes(call, iter(work), len(work), self._market, jobs, None, apart=True))
-
     def _retrained(self, row: int, cutoff: date) -> SavedModel | None:
-        if self._apart and cutoff not in self._prepared:
-            self.prepare([row])
         if cutoff not in self._failures:
             try:
-                return self._walk.model_for(row)
+                with _training([cutoff]):
+                    return self._walk.model_for(row)
             except OSError:
                 raise
             except Exception as error:  # a user's model can raise anything
@@ -193,10 +180,7 @@ class Forecasting:
         return self._model.cutoff(self._market.date(row))
 
 
-def _prepare_members(
-    settings: AccountSettings, workspace: Workspace, task: tuple[list[int], range], market: Market
-) -> None:
-    """In a worker. The fits and their forecasts come back through the workspace."""
-    model = strategy_of(settings, workspace).model()
-    assert model
-    Forecasting(model, market, settings, workspace)._walk.prepare(*task)
+def _training(cutoffs: Sequence[date]) -> AbstractContextManager[None]:
+    """If this step ends a live account's worker, the next worker finds that it raises."""
+    models = f"models of {cutoffs[0]} to {cutoffs[-1]}" if cutoffs[1:] else f"model of {cutoffs[0]}"
+    return watchdog.limited(f"Fitting the {models}", "training", len(cutoffs))

@@ -2,14 +2,16 @@
 
 from contextlib import suppress
 from datetime import date
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from paperdesk import isolation, watchdog
 from paperdesk.arrays import Floats, Ints
 from paperdesk.brokers.registry import is_outside, outside_class
 from paperdesk.engine.settings import AccountSettings
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.view import MarketView
 from paperdesk.scheduler.changes import check_broker_allows
 from paperdesk.scheduler.deployment import check_storable, deploy, stored_form
@@ -22,7 +24,10 @@ from paperdesk.store.journal import write_incidents
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.tickets import save_link
 from paperdesk.strategies.ranking import Ranking
+from paperdesk.strategies.registry import BUILT_IN
 from paperdesk.workspace import Workspace
+
+_TRIAL_SECONDS = 5  # the trial decision only yields a hint
 
 
 def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> Plan:
@@ -80,9 +85,14 @@ def _first_weights(plan: Plan, row: int) -> tuple[Ints, Floats]:
     """The first decision's, where that needs no training; else what any member would get."""
     strategy = plan.strategy
     if strategy.model() is None:
-        with suppress(InputError):  # the runner will report it
-            if decided := plan.with_settings(decide_now=True).handler().decide(row):
-                return decided.targets.columns, decided.targets.weights
+        settings = plan.settings
+        with suppress(PaperdeskError):  # the runner will report it
+            if settings.strategy in BUILT_IN:
+                decided = _decided(plan, row)
+            else:
+                decided = isolation.apart(partial(_tried, settings, plan.workspace, row), settings.strategy)
+            if decided:
+                return decided
     members = np.flatnonzero(MarketView(plan.market, row).universe)
     weight = 1 / max(len(members), 1)
     if isinstance(strategy, Ranking):
@@ -90,3 +100,14 @@ def _first_weights(plan: Plan, row: int) -> tuple[Ints, Floats]:
         count = int(len(members) * strategy.fraction) if strategy.fraction else strategy.top
         weight = min(legs, default=0) / max(1, min(count, len(members) // max(len(legs), 1)))
     return members, np.full(len(members), weight)
+
+
+def _decided(plan: Plan, row: int) -> tuple[Ints, Floats] | None:
+    decided = plan.with_settings(decide_now=True).handler().decide(row)
+    return (decided.targets.columns, decided.targets.weights) if decided else None
+
+
+def _tried(settings: AccountSettings, workspace: Workspace, row: int) -> tuple[Ints, Floats] | None:
+    """In a worker, since a user's decision may hang or crash."""
+    watchdog.set_limits(min(settings.time_limit, _TRIAL_SECONDS), settings.training_limit)
+    return _decided(Plan.stored(settings, workspace), row)

@@ -86,16 +86,12 @@ class Plan:
     def versions(self) -> Versions:
         return Versions(self.data_version, code_version(self.strategy))
 
-    def handler(
-        self, checkpoint: Checkpoint | None = None, jobs: int | None = None, trains_apart: bool = False
-    ) -> DayHandler:
+    def handler(self, checkpoint: Checkpoint | None = None, jobs: int | None = None) -> DayHandler:
         """The engine, with the workspace's models behind it."""
         model, forecasts = self.strategy.model(), None
         if model is not None:
             state = checkpoint.model if checkpoint else None
-            forecasts = Forecasting(
-                model, self.market, self.settings, self.workspace, state, jobs, trains_apart
-            )
+            forecasts = Forecasting(model, self.market, self.settings, self.workspace, state, jobs)
         return DayHandler(self.market, self.strategy, self.settings, self.versions(), forecasts, checkpoint)
 
     def with_settings(self, **changes: Any) -> "Plan":

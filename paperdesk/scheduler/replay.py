@@ -1,6 +1,7 @@
 """The replay clock: history, as fast as it goes."""
 
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 from paperdesk.brokers.registry import is_outside
 from paperdesk.engine.records import Journal
@@ -12,7 +13,14 @@ from paperdesk.scheduler.data_feed import waiting_revision
 from paperdesk.scheduler.deployment import for_backtest, stored_form
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.survivorship import survivorship
-from paperdesk.store.accounts import AccountRecord, add_account, check_name, find_account, set_status
+from paperdesk.store.accounts import (
+    AccountRecord,
+    add_account,
+    all_accounts,
+    check_name,
+    find_account,
+    set_status,
+)
 from paperdesk.store.journal import write_journal
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.trials import add_trial
@@ -52,7 +60,7 @@ def replay(plan: Plan, jobs: int | None = None) -> Journal:
 
 def run_backtest(
     workspace: Workspace,
-    name: str,
+    name: str | None,
     settings: AccountSettings,
     *,
     replace: bool = False,
@@ -61,7 +69,8 @@ def run_backtest(
 ) -> AccountRecord:
     """Replay, then write the whole account or nothing. `market` spares loading the data set again."""
     with Ledger.open(workspace) as ledger:
-        check_name(ledger, name, replace)
+        if name is not None:
+            check_name(ledger, name, replace)
         plan = Plan.new(settings, workspace, market)
         journal = replay(plan, jobs)
         start, end = (plan.market.date(journal.activity.days[n].row) for n in (0, -1))
@@ -74,8 +83,14 @@ def run_backtest(
         stored = stored_form(for_backtest(settings, workspace))
         with ThreadPoolExecutor(1) as meanwhile, ledger.bulk_transaction():
             meanwhile.submit(plan.market.save_panels)
+            name = name or _free_name(ledger)  # under the lock, so that no other backtest takes it
             account = add_account(ledger, name, "backtest", plan.market.about.frequency, stored, replace)
             set_status(ledger, account, "finished", journal.state.halted)
             write_journal(ledger, account, journal)
             add_trial(ledger, settings.model_dump(mode="json"), data_version=plan.data_version)
         return find_account(ledger, name)
+
+
+def _free_name(ledger: Ledger) -> str:
+    taken = {account.name for account in all_accounts(ledger)}
+    return next(name for number in count(1) if (name := f"backtest-{number}") not in taken)

@@ -1,32 +1,37 @@
 """The runner: it brings the live accounts up to date, records their health and plans their next runs."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from functools import partial
+from uuid import uuid4
 
 import pandas as pd
 from filelock import FileLock, Timeout
 from loguru import logger
 
+from paperdesk import isolation
 from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import closes_around, last_closed_session
-from paperdesk.scheduler.account_run import MAY_PASS, AccountRun, Trouble
+from paperdesk.scheduler.account_run import MAY_PASS, Trouble
 from paperdesk.scheduler.alerts import Alerts, heartbeat
 from paperdesk.scheduler.data_feed import DataFeed, Snapshot
 from paperdesk.scheduler.failures import describe_error, log_error
-from paperdesk.scheduler.outside.account_run import OutsideAccountRun
-from paperdesk.scheduler.plan import Plan
-from paperdesk.scheduler.recovery import Recovery
+from paperdesk.scheduler.status import CLOCK_SLACK
+from paperdesk.scheduler.turns import Outcome, Turn
 from paperdesk.store.accounts import AccountRecord, account_by_id, find_live, live_accounts
-from paperdesk.store.backups import scratch_ledger
 from paperdesk.store.changes import count_changes
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.live import all_is_well, current_health, queue_alert, save
-from paperdesk.store.queries.account import AccountRows, last_day_trades
+from paperdesk.store.live import (
+    all_is_well,
+    current_health,
+    days_booked_since,
+    last_health,
+    queue_alert,
+    save,
+)
 from paperdesk.store.tables import Health
 from paperdesk.workspace import Workspace
 
@@ -67,26 +72,32 @@ class Runner:
         as_of: date | None = None,
     ) -> None:
         self.workspace, self.clock, self._as_of = workspace, clock, as_of
-        # Unattended, a fit that crashes must not take the other accounts with it.
-        self._make_handler = partial(Plan.handler, jobs=jobs, trains_apart=as_of is None and jobs != 1)
+        self._jobs = jobs
         self._alerts = Alerts()
 
     def planned_runs(self) -> dict[str, datetime]:
-        """When each account is next due: now, if it has never run or its data or settings have changed."""
+        """When each account is next due: now, if it has never run, or its data, settings or clock changed."""
         with Ledger.open(self.workspace) as ledger:
             accounts, checked, now = live_accounts(ledger), current_health(ledger), self.clock()
         planned = {account.name: now for account in accounts}
         for account in accounts:
             health = checked.get(account.id)
-            if health and health.next_run and health.data_version == self._latest_version(account):
+            current = health and health.data_version == self._latest_version(account)
+            if health and current and health.next_run and health.checked_at <= now + CLOCK_SLACK:
                 planned[account.name] = health.next_run
         return planned
 
     def run(self, names: list[str] | None = None) -> list[Progress]:
         """Bring the accounts, or all, up to date. One's failure stops no other."""
         with Ledger.open(self.workspace) as ledger:
-            feed = DataFeed(ledger, self.workspace, self.clock, self._as_of)
-            results = [self._run_account(ledger, account, feed) for account in self._chosen(ledger, names)]
+            accounts = self._chosen(ledger, names)
+            changes = {account.id: count_changes(ledger, account) for account in accounts}
+            with closing(self._turns(ledger, accounts, dry=False)) as turns:
+                done = {
+                    account.id: self._conclude(ledger, account, data, outcome, changes[account.id])
+                    for account, data, outcome in turns
+                }
+            results = [done[account.id] for account in accounts]
             try:
                 self._alerts.deliver(ledger)
             except Exception as error:
@@ -98,25 +109,43 @@ class Runner:
 
     def dry_run(self, names: list[str] | None = None) -> pd.DataFrame:
         """The orders of each account's newest day. An account that fails has one row, with its error."""
-        rows = []
+        rows: list[dict[str, object]] = []
         with Ledger.open(self.workspace) as ledger:
-            feed = DataFeed(ledger, self.workspace, self.clock, self._as_of)
-            for account in self._chosen(ledger, names):
-                try:
-                    rows += self._dry_orders(account, feed)
-                except Exception as failure:
-                    rows.append({"account": account.name, "error": log_error(account.name, failure)})
+            turns = sorted(self._turns(ledger, self._chosen(ledger, names), dry=True), key=lambda t: t[0].id)
+        for account, _, (trouble, _, orders) in turns:
+            if trouble and trouble.kind == "error":
+                rows.append({"account": account.name, "error": trouble.message})
+            elif trouble:
+                logger.warning("{}: {}", account.name, trouble.message)
+            rows += [{"account": account.name, **order} for order in orders]
         table = pd.DataFrame(rows, columns=["account", "date", "symbol", "quantity", "error"])
         return table.astype({"date": "M8[us]"})
 
-    def _dry_orders(self, account: AccountRecord, feed: DataFeed) -> list[dict[str, object]]:
-        self._check_clock(account)
-        with scratch_ledger(self.workspace, account) as scratch:
-            run = self._run(scratch, account_by_id(scratch, account.id), feed, dry=True)
-            if trouble := run.run(feed.data(account.data)):
-                logger.warning("{}: {}", account.name, trouble.message)
-            orders = last_day_trades(AccountRows(scratch, run.account))
-            return [{"account": account.name, **order} for order in orders]
+    def _turns(
+        self, ledger: Ledger, accounts: list[AccountRecord], dry: bool
+    ) -> Generator[tuple[AccountRecord, Snapshot | None, Outcome], None, None]:
+        """Each account's turn as it ends. Data is pulled here, and all else happens in workers."""
+        feed, run_id = DataFeed(ledger, self.workspace, self.clock, self._as_of), uuid4()
+        refused = []
+
+        def failed(account: AccountRecord, error: Exception) -> Outcome:
+            return Outcome(Trouble("error", log_error(account.name, error)))
+
+        def tasks() -> Iterator[isolation.Task]:
+            for account in sorted(accounts, key=lambda account: account.data):  # so that each is decoded once
+                try:
+                    self._check_clock(account)
+                    turn = Turn(run_id, self.workspace, account, feed.data(account.data), self._jobs, dry)
+                except Exception as error:
+                    refused.append((account, None, failed(account, error)))
+                else:
+                    yield isolation.Task(turn, (account.strategy, account.broker), True, turn)
+
+        with closing(isolation.finished(tasks(), self._jobs or isolation.cores())) as finished:
+            for task in finished:
+                account = task.key.account
+                yield account, task.key.data, failed(account, task.error) if task.error else task.value
+        yield from refused
 
     def _chosen(self, ledger: Ledger, names: list[str] | None) -> list[AccountRecord]:
         for name in names or ():
@@ -129,34 +158,52 @@ class Runner:
                 f"{account.name!r} trades at an outside broker, in real time. Run it without --as-of."
             )
 
-    def _run(self, ledger: Ledger, account: AccountRecord, feed: DataFeed, dry: bool = False) -> AccountRun:
-        recovery = Recovery(ledger, self.workspace, account, feed.markets, self._make_handler)
-        return (OutsideAccountRun if is_outside(account.broker) else AccountRun)(recovery, dry)
-
-    def _run_account(self, ledger: Ledger, account: AccountRecord, feed: DataFeed) -> Progress:
-        run, changes = self._run(ledger, account, feed), count_changes(ledger, account)
-        data = trouble = error = None
+    def _conclude(
+        self, ledger: Ledger, account: AccountRecord, data: Snapshot | None, outcome: Outcome, changes: int
+    ) -> Progress:
+        """Record what the turn showed. Its days are read from the ledger, since its worker may be dead."""
+        days, trouble = 0, outcome.trouble
+        error = trouble.message if trouble and trouble.kind == "error" else None
+        notice = trouble.message if trouble and not error else None
         try:
-            self._check_clock(account)
-            trouble = run.run(data := feed.data(account.data))
-        except Exception as failure:
-            error = log_error(account.name, failure)
-        try:
-            if not (self._as_of and is_outside(account.broker)):
+            days, account = days_booked_since(ledger, account), account_by_id(ledger, account.id)
+            if not (days or error) and (known := self._later_health(ledger, account)):
+                notice = known.trouble
+            elif not (self._as_of and is_outside(account.broker)):
+                if not error and (behind := self._clock_behind(account)):
+                    outcome, notice = outcome._replace(trouble=behind), behind.message
                 with ledger.transaction():
-                    self._record(ledger, run, data, changes, Trouble("error", error) if error else trouble)
-            account = account_by_id(ledger, account.id)
+                    self._record(ledger, account, data, changes, outcome)
         except Exception as failure:
             error = error or describe_error(failure)
             logger.error("{}: its status was not recorded. {}", account.name, describe_error(failure))
-        notice = trouble.message if trouble else account.reason if account.status != "active" else None
-        return Progress(account.name, run.days, account.last_day, account.status, error, notice)
+        notice = notice or (account.reason if account.status != "active" else None)
+        return Progress(account.name, days, account.last_day, account.status, error, notice)
+
+    def _later_health(self, ledger: Ledger, account: AccountRecord) -> Health | None:
+        """What a run found on a later day than `as_of`, of which this run can know nothing."""
+        health = last_health(ledger, account) if self._as_of else None
+        if not (self._as_of and health) or health.checked_at > self.clock() + CLOCK_SLACK:
+            return None
+        return health if self._as_of < (health.as_of or health.checked_at.date()) else None
+
+    def _clock_behind(self, account: AccountRecord) -> Trouble | None:
+        today = self.clock().date()
+        if (
+            self._as_of or not account.last_day or account.last_day <= today + timedelta(1)
+        ):  # in any time zone
+            return None
+        return Trouble(
+            "clock", f"The clock read {today}, which is before its last booked day. Set the clock."
+        )
 
     def _record(
-        self, ledger: Ledger, run: AccountRun, data: Snapshot | None, changes: int, trouble: Trouble | None
+        self, ledger: Ledger, account: AccountRecord, data: Snapshot | None, changes: int, outcome: Outcome
     ) -> None:
-        account, now = run.account, self.clock()
-        day, next_run, urgent_at = (self._as_of, None, now) if self._as_of else _plan(run, data, trouble, now)
+        trouble, now = outcome.trouble, self.clock()
+        day, next_run, urgent_at = (
+            (self._as_of, None, now) if self._as_of else _plan(account, data, outcome, now)
+        )
         if news := trouble or (Trouble("pull", data.failure) if data and data.failure else None):
             is_new = queue_alert(ledger, account, day, *news)
             if is_new and news.kind != "error":  # which is logged already
@@ -178,20 +225,21 @@ class Runner:
 
 
 def _plan(
-    run: AccountRun, data: Snapshot | None, trouble: Trouble | None, now: datetime
+    account: AccountRecord, data: Snapshot | None, outcome: Outcome, now: datetime
 ) -> tuple[date, datetime, datetime]:
     """The day of this run, the time of the account's next, and from when any trouble needs a person."""
+    trouble = outcome.trouble
     calendar, kind = data.version.about.calendar if data else "XNYS", trouble and trouble.kind
     # From when the data was fetched: a close may have passed during a long training.
     last_run, coming_run = _runs_around(calendar, data.fetched_at if data else now)
     times = [coming_run]
-    if run.come_back:
-        times.append(max(run.come_back, now + timedelta(minutes=1)))
+    if outcome.come_back:
+        times.append(max(outcome.come_back, now + timedelta(minutes=1)))
     if trouble and kind != "retraining":  # which is tried again with the next decision
         times.append(_next_retry(last_run, now))
-    if kind == "error" and is_outside(run.account.broker):
+    if kind == "error" and is_outside(account.broker):
         times.append(now + _BROKER_RETRY)
-    patient_until = _patience_ends(calendar, last_run, run.account.last_day) if kind in MAY_PASS else None
+    patient_until = _patience_ends(calendar, last_run, account.last_day) if kind in MAY_PASS else None
     return last_run.date(), min(times), patient_until or now
 
 

@@ -25,6 +25,7 @@ COLUMNS = [
     "note",
 ]
 _OVERDUE = timedelta(hours=12)  # leaves room for cron at any time of the evening
+CLOCK_SLACK = timedelta(minutes=5)  # a run recorded further ahead than this was under a wrong clock
 
 
 def account_status(ledger: Ledger, now: datetime | None = None, only: str | None = None) -> pd.DataFrame:
@@ -53,7 +54,14 @@ def _summary(row: dict[str, Any], now: datetime) -> dict[str, Any]:
     urgent = row["status"] in ("halted", "liquidated")
     if urgent:
         troubles.append(f"{row['status'].capitalize()}: {row['reason'].rstrip('.')}.")
-    if running and row["trouble"]:
+    checked_at = running and row["checked_at"] and datetime.fromisoformat(row["checked_at"])
+    if checked_at and not row["as_of"] and checked_at > now + CLOCK_SLACK:
+        troubles.append(
+            f"Its last run was under a clock that read {checked_at:%F %R} UTC, which is still to come. "
+            "Check the clock, and run it again."
+        )
+        urgent, row = True, row | {"next_run": now.isoformat()}
+    elif running and row["trouble"]:
         troubles.append(row["trouble"])
         urgent |= datetime.fromisoformat(row["urgent_at"]) <= now
     next_run = (row["next_run"] if row["checked_at"] else row["created_at"]) if running else None

@@ -7,6 +7,7 @@ is plain sqlite3, since importing SQLModel takes about 0.25 s, which would nearl
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from time import time
 from typing import TYPE_CHECKING, Any
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from sqlmodel import Session
 
 _LOCK_TIMEOUT_SECONDS = 600  # a long replay is written in one transaction
+_SMALLEST_PAGE = 512
+_USED = ".had-ledger"  # tells a workspace that has lost its ledger from a new one
 
 WriteError = sqlite3.OperationalError  # a full disk, or a lock that is never freed
 Parameters = Sequence[Any] | Mapping[str, Any]
@@ -33,18 +36,27 @@ class Ledger:
 
     @classmethod
     @contextmanager
-    def open(cls, workspace: Workspace) -> Iterator["Ledger"]:
-        """Connect, creating the file where needed, or backing it up and migrating it."""
-        workspace.root.mkdir(parents=True, exist_ok=True)
+    def open(cls, workspace: Workspace, reading: bool = False) -> Iterator["Ledger"]:
+        """Connect, creating the file in a new workspace, or backing it up and migrating it.
+
+        A caller that is only `reading`, and briefly, gets a connection even where the disk is full.
+        """
         try:
-            connection = sqlite3.connect(workspace.ledger, _LOCK_TIMEOUT_SECONDS, isolation_level=None)
-            with closing(connection):
+            _create_unless_lost(workspace)
+            with closing(_connect(workspace.ledger, reading)) as connection:
                 ledger = cls(connection)
                 ledger._migrate(workspace.ledger)
                 connection.executescript("PRAGMA foreign_keys = ON; PRAGMA secure_delete = OFF")
                 yield ledger
         except sqlite3.DatabaseError as error:
-            raise PaperdeskError(f"The ledger {workspace.ledger} could not be used: {error}.") from error
+            remedy = ""
+            if _failed_with(error, "CORRUPT", "NOTADB"):
+                remedy = " Restore it from a backup."
+            elif _failed_with(error, "FULL", "IOERR"):
+                remedy = " Check the disk's free space; no booked day is lost."
+            raise PaperdeskError(
+                f"The ledger {workspace.ledger} could not be used: {error}.{remedy}"
+            ) from error
 
     @contextmanager
     def transaction(self, write: bool = True) -> Iterator[None]:
@@ -100,12 +112,57 @@ class Ledger:
 
         with FileLock(path.with_name(".migration.lock")):
             revision = stored_revision(self.connection)  # another process may have come first
-            if revision == EMPTY:
+            if revision == EMPTY:  # an earlier release was killed as it made the file
                 create(self.connection)
             elif revision < current:
                 self.copy_to(path.parent / "backups" / f"ledger-{revision}-{int(time())}.sqlite")
                 upgrade(self.connection)
                 adopt_files(self.connection, Workspace(path.parent))
+
+
+def _create_unless_lost(workspace: Workspace) -> None:
+    """A new ledger appears whole, so an empty one is damaged, and no other command finds it half made."""
+    path, marker = workspace.ledger, workspace.root / _USED
+    if not path.exists():
+        from filelock import FileLock
+
+        workspace.root.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_name(".migration.lock")):
+            if not path.exists():
+                if marker.exists():
+                    raise PaperdeskError(
+                        f"The ledger {path} is gone from a workspace that had one. Restore it from a backup. "
+                        f"To start again without accounts, delete {marker}."
+                    )
+                with atomic_path(path) as scratch, closing(sqlite3.connect(scratch)) as connection:
+                    create(connection)
+    if path.stat().st_size < _SMALLEST_PAGE:  # before SQLite sees it, and deletes its write-ahead log
+        raise PaperdeskError(
+            f"The ledger {path} is damaged: it has been cut short. Restore it from a backup. "
+            f"To start again without accounts, delete it and {marker}."
+        )
+    if not marker.exists():
+        with suppress(OSError):
+            marker.touch()
+
+
+def _connect(path: Path, reading: bool) -> sqlite3.Connection:
+    connect = partial(sqlite3.connect, path, _LOCK_TIMEOUT_SECONDS, isolation_level=None)
+    connection = connect()
+    try:
+        stored_revision(connection)
+    except sqlite3.DatabaseError as error:
+        connection.close()
+        if not (reading and _failed_with(error, "FULL", "IOERR")):
+            raise
+        # There is no room for the index that connections share. One that excludes others keeps it in memory.
+        connection = connect()
+        connection.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return connection
+
+
+def _failed_with(error: sqlite3.Error, *codes: str) -> bool:
+    return getattr(error, "sqlite_errorname", "").removeprefix("SQLITE_").startswith(codes)
 
 
 def account_names(workspace: Workspace) -> list[str]:
@@ -119,6 +176,7 @@ def account_names(workspace: Workspace) -> list[str]:
 def needs_upgrade(workspace: Workspace) -> bool:
     """Whether opening the workspace's existing ledger would migrate it."""
     try:
+        _create_unless_lost(workspace)
         with closing(sqlite3.connect(workspace.ledger)) as connection:
             return stored_revision(connection) < current_revision()
     except sqlite3.DatabaseError as error:

@@ -26,6 +26,18 @@ def current_health(ledger: Ledger) -> dict[int, Health]:
         return {health.account_id: health for health in current}
 
 
+def last_health(ledger: Ledger, account: AccountRecord) -> Health | None:
+    """As the account's last run left it, whatever has been asked of it since."""
+    with ledger.session() as session:
+        return session.get(Health, account.id)
+
+
+def days_booked_since(ledger: Ledger, account: AccountRecord) -> int:
+    """How many days the account has booked since that record of it was read."""
+    sql = "SELECT count(*) FROM days WHERE account_id = ? AND date > ?"
+    return int(ledger.value(sql, [account.id, str(account.last_day or "")]))
+
+
 def all_is_well(ledger: Ledger) -> bool:
     """Whether no live account is halted, or was left in trouble by its last run."""
     status = col(Account.status)

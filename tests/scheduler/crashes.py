@@ -12,6 +12,8 @@ import requests
 from loguru import logger
 
 import paperdesk
+from paperdesk import isolation
+from tests.conftest import finished_here
 from tests.scheduler.desks import TINY
 from tests.standins import World, serving
 from tests.standins.trading import serving_trades
@@ -26,6 +28,7 @@ _VOLATILE = {"models": ("trained_at", "seconds"), "tickets": ("broker_id",)}
 @contextmanager
 def desk(broker, monkeypatch, folder):
     """An account on pulled data, up to the morning of 1 March. Yields the world and Alpaca."""
+    monkeypatch.setattr(isolation, "finished", finished_here)  # so that one process takes every step
     world = World(list("ABCD"), "2021-01-20", "2021-04-15", now=MOMENTS[0], seed=3)
     world.dividend("A", "2021-03-01", 1.0)
     with serving(world, monkeypatch, folder), serving_trades(world, monkeypatch) as trading:

@@ -166,7 +166,7 @@ def test_a_fit_that_kills_its_process_is_a_failed_retraining_and_stops_no_other_
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=False).returncode == 0
     crashing, other = paperdesk.status().to_dict("records")
-    assert "A worker process died" in crashing["trouble"]
+    assert "Fitting the model of 2015-02-28 crashed" in crashing["trouble"]
     assert f"{crashing['last_day']:%F}" == f"{other['last_day']:%F}" == "2015-03-04"
     assert len(list(workspace.models.glob("*/model.json"))) == 3
     step(DAYS[-1], account="live")

@@ -1,29 +1,7 @@
-from datetime import datetime
-
-import pandas as pd
-
 import paperdesk
-from paperdesk.scheduler import forecasting
-from paperdesk.signals import walk_forward
 from paperdesk.store.ledger import Ledger
 from tests.markets import random_closes, store
 from tests.scheduler.desks import TINY
-
-
-def test_the_runner_shares_an_ensembles_members_between_workers(workspace, monkeypatch):
-    store(workspace, random_closes(30, 8))
-    options, handed = {"start": "2015-02-04", "settings": {"ensemble": 3}}, []
-
-    def watched(call, work, *given, **named):
-        handed.extend(work)
-        return walk_forward.outcomes(call, iter(handed), *given, **named)
-
-    live = paperdesk.create_account("live", TINY, "test", **options)
-    monkeypatch.setattr(forecasting, "outcomes", watched)
-    paperdesk.run_once(now=datetime.fromisoformat("2015-02-13T23:00Z"), jobs=2)
-    assert [list(seeds) for _, seeds in handed] == [[0, 2], [1]]
-    assert len(live.fills)
-    pd.testing.assert_frame_equal(live.fills, paperdesk.backtest(TINY, "test", "replay", **options).fills)
 
 
 def test_a_single_fit_is_first_used_on_its_cutoff_unless_a_start_is_given(workspace):

@@ -49,7 +49,7 @@ def test_every_due_day_is_decided_once_and_verifies(workspace, monkeypatch, tmp_
         return scheduler
 
     class Sleep(Event):
-        def wait(self):
+        def wait(self, timeout):
             """Move the clock to the scheduler's next job, which must then fire."""
             world.now = max(world.now, scheduler.get_jobs()[0].next_run_time)
             today = f"{world.today:%F}"
@@ -79,7 +79,6 @@ def test_every_due_day_is_decided_once_and_verifies(workspace, monkeypatch, tmp_
     monkeypatch.setattr(schedulers, "datetime", Now)
     monkeypatch.setattr(clock, "BackgroundScheduler", configured)
     monkeypatch.setattr(clock, "Event", Sleep)
-    monkeypatch.setattr(clock, "POLL_SECONDS", 5 * 86_399)
     with serving(world, monkeypatch, tmp_path):
         options = {"source": "alpaca", "start": "2020-12-21", "forget": ["DTB3"], "now": world.now}
         paperdesk.pull_data("test", universe="sp500", **options)

@@ -1,0 +1,36 @@
+"""An unexpected error in a user's own terms."""
+
+import os
+import re
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from paperdesk.errors import PaperdeskError
+from paperdesk.source import user_files
+
+
+@contextmanager
+def blaming_users_code() -> Iterator[None]:
+    """It must be entered in the process that runs that code, since only that one knows its files."""
+    try:
+        yield
+    except (PaperdeskError, OSError):
+        raise
+    except Exception as error:
+        if not os.environ.get("PAPERDESK_TRACEBACK") and (blamed := _in_users_terms(error)):
+            raise PaperdeskError(blamed) from error
+        raise
+
+
+def _in_users_terms(error: Exception) -> str | None:
+    """Where a user's code has run, its lines of the traceback, without Paperdesk's and PyTorch's dozens."""
+    if not (files := user_files()):
+        return None
+    # As text, since that is how a worker's traceback arrives.
+    frames = re.findall(
+        r'^  File "(.*)", (line .*)\n(    .*\n)?', "".join(traceback.format_exception(error)), re.M
+    )
+    lines = dict.fromkeys(f"  {file}, {place}\n{code}" for file, place, code in frames if file in files)
+    where = "".join(lines) or f"  while running {files[0]}\n"
+    return f"{type(error).__name__}: {error}\n{where}Set PAPERDESK_TRACEBACK=1 for the whole traceback."
