@@ -20,10 +20,13 @@ PRESSING = """
 import os, re, signal, sqlite3, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)
 moment = sys.argv.pop(1)
+os.environ["TERMINAL_GROUP"] = str(os.getpgid(0))  # which an account's worker leaves
 
 def press_at(event, arguments=()):
     global moment
     told = f"{event} {arguments[:2]}" if event in ("import", "os.rename") else event
+    if event == "subprocess.Popen" and "-IS" in arguments[1]:  # a worker's guard, which starts after it
+        told = "worker started"
     if moment and re.search(moment, told):
         moment = None
         os.killpg(0, signal.SIGINT)
@@ -61,7 +64,7 @@ class Slow(Model):
         return TrainingRows(view.date, view.date, {})
     def fit(self, rows, seed, device):
         if os.path.exists("press"):
-            os.killpg(0, signal.SIGINT)
+            os.killpg(int(os.environ["TERMINAL_GROUP"]), signal.SIGINT)
             time.sleep(600)
         return Fitted({"scores": np.arange(6.0)}, {})
     def forecaster(self, fitted):
@@ -148,13 +151,15 @@ def test_ctrl_c_changes_nothing_and_a_rerun_works(moment, line, cli, workspace, 
 @pytest.mark.parametrize(
     ("moment", "line", "ending"),
     [
-        (r"INSERT.* INTO fills", "run --once --jobs 1", (130, "Interrupted.")),
+        (IN_A_FIT, "run --once --jobs 1", (130, "Interrupted.")),
         ("worker started", "run", (0, "Stopped")),
     ],
 )
-def test_a_run_stops_at_a_whole_day_and_goes_on_from_it(moment, line, ending, cli):
+def test_a_run_stops_at_a_whole_day_and_goes_on_from_it(moment, line, ending, cli, tmp_path):
     paperdesk.create_account("live", "mine.py", "test", start="2015-01-05")
+    (tmp_path / "press").touch()
     status, said = interrupted(moment, line)
+    (tmp_path / "press").unlink()
     assert (status, said.split()[-1]) == ending
     assert len(paperdesk.account("live").days) <= 1
     assert cli("run", "--once", "--jobs", 1).returncode == 0
