@@ -34,11 +34,6 @@ def class_reference(kind: type) -> str:
     return reference
 
 
-def given_class(reference: str) -> type | None:
-    """The class behind a reference, if this program passed it in."""
-    return _GIVEN.get(reference)
-
-
 def can_be_reloaded(reference: str) -> bool:
     return "<memory>" not in reference and "<locals>" not in reference
 

@@ -139,7 +139,7 @@ class Runner:
                 except Exception as error:
                     refused.append((account, None, failed(account, error)))
                 else:
-                    yield isolation.Task(turn, (account.strategy, account.broker), True, turn)
+                    yield isolation.Task(turn, outlives_training=True, key=turn)
 
         with closing(isolation.finished(tasks(), self._jobs or isolation.cores())) as finished:
             for task in finished:
