@@ -15,12 +15,14 @@ from paperdesk.market.calendar import sessions
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.scheduler.changes import changes_by, settings_after
+from paperdesk.scheduler.deployment import read_fed_files
 from paperdesk.scheduler.model_state import choice, latest_choice
 from paperdesk.scheduler.plan import Plan
 from paperdesk.signals import transfer
 from paperdesk.signals.model import Model, SavedModel
 from paperdesk.signals.storage import UnusableModelError, find_fit
 from paperdesk.signals.walk_forward import WalkForward
+from paperdesk.source import enter_code_of
 from paperdesk.store.accounts import RUNNING, AccountRecord, find_live
 from paperdesk.store.changes import add_change, changes_of
 from paperdesk.store.ledger import Ledger
@@ -58,7 +60,10 @@ class _Target:
         days = sessions(version.about.calendar, eve.year, eve.year + 1)
         first_day = days[days.searchsorted(np.datetime64(eve), "right")].item()
         changes = changes_by(ledger, account, first_day)
-        plan = Plan.stored(settings_after(account, changes), workspace, market)
+        settings = settings_after(account, changes)
+        copies = settings.copies | read_fed_files(settings, workspace)  # as the next run will read them
+        plan = Plan.stored(settings.model_copy(update={"copies": copies}), workspace, market)
+        enter_code_of(type(plan.strategy))
         if (model := plan.strategy.model()) is None:
             raise InputError(f"The strategy of {name!r} has no model. Name an account whose strategy learns.")
         return cls(account, changes, plan, model, first_day, learnt > booked)

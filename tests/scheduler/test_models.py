@@ -155,6 +155,24 @@ def test_a_failed_refit_after_set_keeps_the_last_fit_with_its_own_settings():
     assert paperdesk.verify("live").empty
 
 
+def test_a_failed_refit_after_an_update_keeps_the_last_fit_with_its_own_code(tmp_path):
+    source = Path(SLOPE.rpartition(":")[0]).read_text()
+    late_import = 'slope = fitted.tensors["slope"][0] * __import__("signs").SIGN'
+    source = "import signs\n" + source.replace('slope = fitted.tensors["slope"][0]', late_import)
+    (file := tmp_path / "mine.py").write_text(source)
+    (tmp_path / "signs.py").write_text("SIGN = 1\n")
+    create(DAYS[4], f"{file}:Slope")
+    file.write_text(source.replace("if self.fails:", "if not self.fails:"))
+    (tmp_path / "signs.py").write_text("SIGN = -1\n")
+    paperdesk.update_account("live")
+    assert "out of memory" in step(DAYS[5], DAYS[7])["trouble"]
+    with pytest.raises(paperdesk.InputError, match="another version of the model's code"):
+        paperdesk.use_model("live", fits()[0])
+    paperdesk.backtest(SLOPE, "test", "unchanged", start=DAYS[0], end=DAYS[7])
+    assert_same_books(books(), books("unchanged"), ["targets", "orders"])
+    assert paperdesk.verify("live").empty
+
+
 @pytest.mark.parametrize(
     ("words", "said"),
     [

@@ -1,9 +1,11 @@
 """A year through APScheduler, on a fake clock, with everything that a year brings."""
 
 import gc
+import shutil
 import signal
 import weakref
 from datetime import datetime
+from pathlib import Path
 from threading import Event
 
 import pandas as pd
@@ -36,6 +38,23 @@ def test_every_due_day_is_decided_once_and_verifies(workspace, monkeypatch, tmp_
     world.dividend("B", "2021-07-07", 0.8)
     world.take_over("C", "2021-12-02", 150)
     memory, runs = [], []
+    code = Path(shutil.copy(Path(__file__).with_name("linear.py"), tmp_path / "mine.py"))
+
+    def update():
+        code.write_text(code.read_text().replace("slope * view", "-slope * view"))
+        paperdesk.update_account("learner")
+
+    def roll_back():
+        before_retraining = books("learner").decisions.query("date == '2021-05-03'")
+        paperdesk.use_model("learner", before_retraining["model_hash"].item()[:8])
+
+    # What a person does on the morning of each day.
+    errands = {
+        "2021-02-17": update,
+        "2021-05-12": lambda: paperdesk.retrain_model("learner", jobs=1),
+        "2021-05-20": roll_back,
+        "2021-08-11": lambda: paperdesk.unpin_model("learner"),
+    }
 
     class Now(datetime):
         @classmethod
@@ -55,6 +74,8 @@ def test_every_due_day_is_decided_once_and_verifies(workspace, monkeypatch, tmp_
             today = f"{world.today:%F}"
             if OUTAGE[0] <= today < OUTAGE[1]:  # the machine sleeps on
                 world.go_to(f"{OUTAGE[1]} 08:00")
+            if errand := errands.pop(today, None):
+                errand()
             world.faults.clear()
             world.requests.clear()
             if today == VENDOR_DOWN and pd.Timestamp(world.now).hour < 23:
@@ -87,7 +108,8 @@ def test_every_due_day_is_decided_once_and_verifies(workspace, monkeypatch, tmp_
         paperdesk.create_account(
             "monthly", "equal-weight", "test", settings={"schedule": "monthly"}, start=start, end="2021-02-28"
         )
-        clock.serve(Watched(workspace, lambda: world.now))
+        paperdesk.create_account("learner", f"{code}:Slope", "test", start=start)
+        clock.serve(Watched(workspace, lambda: world.now, jobs=1))
 
     live, sessions = books(), [f"{day:%F}" for day in world.days if day.year == 2021]
     sessions.remove(CLOSURE)
@@ -104,6 +126,19 @@ def test_every_due_day_is_decided_once_and_verifies(workspace, monkeypatch, tmp_
     assert_books_tie(live)
     assert not paperdesk.status(now=world.now)["needs_person"].any()
     assert paperdesk.verify("live").empty
+
+    learner, cutoffs = books("learner"), paperdesk.models("learner").set_index("hash")["cutoff"]
+    assert learner.decisions["date"].tolist() == sessions
+    fits = learner.decisions.set_index("date")["model_hash"]
+    switches = fits[fits != fits.shift()].map(cutoffs).dt.strftime("%m-%d")
+    assert [f"{day[5:]} {cutoff}" for day, cutoff in switches.items()] == [
+        *("01-04 12-31", "02-01 01-31", "02-17 01-31", "03-01 02-28", "04-01 03-31", "05-03 04-30"),
+        *("05-12 05-11", "05-20 04-30", "08-11 07-31"),
+        *("09-01 08-31", "10-01 09-30", "11-01 10-31", "12-01 11-30"),
+    ]
+    assert learner.changes["kind"].tolist() == ["update", "model", "model", "model"]
+    assert_books_tie(learner)
+    assert paperdesk.verify("learner").empty
     (bytes_in_march, objects_in_march), (bytes_in_december, objects_in_december) = memory
     assert bytes_in_december - bytes_in_march < 25e6
     assert objects_in_december - objects_in_march < 2_000
