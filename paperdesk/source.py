@@ -4,6 +4,8 @@ import hashlib
 import re
 import site
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
@@ -260,6 +262,19 @@ def enter_code_of(kind: type) -> None:
         code.enter()
     elif _DEPLOYED_CODE and not kind.__module__.startswith("paperdesk."):
         leave_deployed_code()
+
+
+@contextmanager
+def inside_code_of(kind: type | None) -> Iterator[None]:
+    """`enter_code_of` for a while, if there is a class."""
+    entered = entered_code() if kind else []
+    if kind:
+        enter_code_of(kind)
+    try:
+        yield
+    finally:
+        for code in entered:
+            code.enter()
 
 
 def file_hash(*files: Path) -> str:

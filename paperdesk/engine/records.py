@@ -77,6 +77,7 @@ class ModelState:
     last: RecordedModel | None = None  # the fit of the last decision
     replace_from: date | None = None  # the day of a change that ended it, short of its next refit
     made_by: Model | None = None  # the model that made it, where that is no longer the account's
+    made_in: type | None = None  # the strategy's class then, whose stored modules that model imports
     chosen: RecordedModel | None = None  # by a person, in place of the scheduled fit
     pinned: bool = False  # the chosen fit outlasts scheduled refits
     dropped: str | None = None  # the hash of a chosen fit that a change of the model has ended

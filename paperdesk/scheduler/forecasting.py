@@ -18,6 +18,7 @@ from paperdesk.signals.skill import Estimate, on_validation
 from paperdesk.signals.storage import UnusableModelError, describe, joint_checksum, load_fit, verified
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.signals.workers import LostWorkerError
+from paperdesk.source import inside_code_of
 from paperdesk.workspace import Workspace
 
 
@@ -86,7 +87,7 @@ class Forecasting:
         if fault := look_ahead(saved, self._market.date(row)):
             raise PaperdeskError(f"{fault}. Choose another with `paperdesk model use`.")
         self._last_used = saved
-        with watchdog.limited(f"The forecast of {self._market.date(row)}", "loading"):
+        with watchdog.limited(f"The forecast of {self._market.date(row)}", "loading"), self.code_of(saved):
             return saved, self._walk_of(saved).forecast(saved, row)
 
     def chosen(self, row: int) -> RecordedModel | None:
@@ -98,6 +99,10 @@ class Forecasting:
         """The model with whose settings and code that fit forecasts."""
         return self._walk_of(saved).model
 
+    def code_of(self, saved: SavedModel) -> AbstractContextManager[None]:
+        """Within it, that model's imports find the modules that were stored with it."""
+        return inside_code_of(None if self._walk_of(saved) is self._walk else self._state.made_in)
+
     @property
     def model(self) -> Model:
         return self._model
@@ -105,7 +110,8 @@ class Forecasting:
     def on_validation(self, saved: SavedModel) -> Estimate:
         """The fit's rank correlation on the days that it held out."""
         members = [load_fit(self._workspace, describe(self._workspace, member)) for member in saved.members]
-        return on_validation(self.maker_of(saved), saved, members, self._market)
+        with watchdog.limited(f"Validating model {saved.hash}", "training"), self.code_of(saved):
+            return on_validation(self.maker_of(saved), saved, members, self._market)
 
     def failure(self, row: int) -> str | None:
         """Why that day's model could not be trained, if so."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from paperdesk import watchdog
 from paperdesk.data.dataset import DataSet
 from paperdesk.engine.records import Change
 from paperdesk.errors import InputError
@@ -69,7 +70,9 @@ class _Target:
         return cls(account, changes, plan, model, first_day, learnt > booked)
 
     def check(self, members: Sequence[transfer.Fit], subject: str) -> None:
-        if reason := transfer.mismatch(self.model, members, self.plan.market):
+        with watchdog.limited("The model's trial forecast", "loading"):
+            reason = transfer.mismatch(self.model, members, self.plan.market)
+        if reason:
             raise InputError(
                 f"{subject} does not suit {self.account.name!r}: {reason}. Choose another fit, "
                 "or first give the account the settings and code that made this one."
@@ -94,7 +97,9 @@ def retrain(workspace: Workspace, name: str, device: str | None, jobs: int | Non
         walk = WalkForward(
             target.model, market, workspace, seed=settings.seed, device=device or settings.device, jobs=jobs
         )
-        return target.choose(ledger, "retrain", walk.fit_until(last_day))
+        with watchdog.limited(f"Fitting the model of {last_day}", "training"):
+            fit = walk.fit_until(last_day)
+        return target.choose(ledger, "retrain", fit)
 
 
 def pin(workspace: Workspace, name: str, prefix: str) -> Chosen:

@@ -1,15 +1,23 @@
 """What an account's changes mean for its model: which fit was chosen, and whether the last one must go."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
 from paperdesk.engine.records import Change, ModelState, RecordedModel
 from paperdesk.signals.model import Model, SavedModel
 
-Definition = tuple[int, Model | None]  # the seed and the model: all that decides a fit, but for its rows
 _REDEFINING = ("set", "update")
+
+
+@dataclass(frozen=True)
+class Definition:
+    """All that decides a fit, but for its rows."""
+
+    seed: int
+    model: Model | None
+    strategy: type = field(compare=False)
 
 
 def choice(action: str, fit: SavedModel | None, known: Sequence[Change]) -> dict[str, Any]:
@@ -56,7 +64,7 @@ def model_state(
         outlived.pop(0)
     if outlived and (made_by := definition(outlived[0])) != defined_by(changes):
         first = next(n for n in outlived if definition(n + 1) != made_by)
-        state = replace(state, replace_from=changes[first].applied_on, made_by=made_by[1])
+        state = ModelState(last, changes[first].applied_on, made_by.model, made_by.strategy)
 
     asked = latest_choice(changes)
     if asked is None:

@@ -10,7 +10,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import paperdesk
-from paperdesk.signals import transfer, walk_forward
+from paperdesk.signals import transfer
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
 from tests.markets import random_closes, store
@@ -206,19 +206,20 @@ def exported(tmp_path):
     return tmp_path / "fits.zip"
 
 
-def test_imported_fits_are_found_without_training(cli, exported, monkeypatch):
+def test_imported_fits_are_found_without_training(cli, exported, workspace):
     assert cli("model", "import", exported).returncode == 0
-    imported, run = paperdesk.models()["hash"].tolist(), walk_forward.run
+    imported = paperdesk.models()["hash"].tolist()
 
-    def never_fits(job, market):
-        assert "tensors" in vars(job.start_from)
-        return run(job, market)
+    def written():
+        """Training would write a fit's weights again."""
+        return {file: file.stat().st_mtime_ns for file in workspace.models.glob("*/*.safetensors")}
 
-    monkeypatch.setattr(walk_forward, "run", never_fits)
+    before = written()
     paperdesk.backtest(SLOPE, "test", "here", start=DAYS[0], settings={"ensemble": 2}, jobs=1)
     paperdesk.create_account("live", SLOPE, "test", start=DAYS[0], settings={"ensemble": 2})
     assert paperdesk.run_once(DAYS[-1], jobs=1)["trouble"].item() is None
     assert list(dict.fromkeys(fits("here"))) == list(dict.fromkeys(fits())) == imported
+    assert (len(before), written()) == (6, before)
 
 
 def test_an_import_never_replaces_weights_that_an_account_used(exported, tmp_path):

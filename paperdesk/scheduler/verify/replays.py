@@ -128,7 +128,8 @@ class RecordedModels(Forecasting):
         recorded = self._model_of(row)
         if not (saved := recorded and self._saved(recorded, row)):
             return super().forecast(row)
-        members = [self._fresh(self.maker_of(saved), member, row) for member in saved.members]
+        with self.code_of(saved):
+            members = [self._fresh(self.maker_of(saved), member, row) for member in saved.members]
         return saved, members[0] if len(members) == 1 else read_only(np.mean(members, axis=0))
 
     def flush(self) -> None:
