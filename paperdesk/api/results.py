@@ -214,6 +214,8 @@ def accounts(*, home: Home = None) -> pd.DataFrame:
 def models(account: AccountLike | None = None, *, home: Home = None) -> pd.DataFrame:
     """A row a model that the account, or by default any account, has traded with.
 
+    Without an account, those that were retrained or imported are listed too.
+
     >>> paperdesk.models("first")
     """
     workspace, name = locate(account, home)
