@@ -32,7 +32,8 @@ def account_status(ledger: Ledger, now: datetime | None = None, only: str | None
     """One row a live account. `model_age` is in days, from the model's cutoff to the account's last day."""
     if only is not None:
         find_account(ledger, only)
-    rows = [with_models(ledger, _summary(row, utc_time(now))) for row in list_health(ledger, only)]
+    full = ledger.disk_is_full()
+    rows = [with_models(ledger, _summary(row, utc_time(now), full)) for row in list_health(ledger, only)]
     rows = [row | {"note": _note(ledger, row["account"])} for row in rows]
     table = pd.DataFrame(rows, columns=COLUMNS).astype(MODEL_COLUMNS)
     return table.astype({"last_day": "M8[us]", "equity": float, "model_age": "Int64", "needs_person": bool})
@@ -49,11 +50,14 @@ def _note(ledger: Ledger, name: str) -> str | None:
     return " ".join(original_notes(current_settings(ledger, account))) or None
 
 
-def _summary(row: dict[str, Any], now: datetime) -> dict[str, Any]:
+def _summary(row: dict[str, Any], now: datetime, disk_is_full: bool) -> dict[str, Any]:
     running, troubles = row["status"] in RUNNING, []
     urgent = row["status"] in ("halted", "liquidated")
     if urgent:
         troubles.append(f"{row['status'].capitalize()}: {row['reason'].rstrip('.')}.")
+    if running and disk_is_full:  # which no run could record
+        troubles.append("The workspace's disk is full, so no day can be booked. Free some space.")
+        urgent = True
     checked_at = running and row["checked_at"] and datetime.fromisoformat(row["checked_at"])
     if checked_at and not row["as_of"] and checked_at > now + CLOCK_SLACK:
         troubles.append(

@@ -95,6 +95,10 @@ class Ledger:
         row = self.execute(sql, parameters).fetchone()
         return None if row is None else row[0]
 
+    def disk_is_full(self) -> bool:
+        """Whether this connection could be made only for `reading`."""
+        return bool(self.value("PRAGMA locking_mode") == "exclusive")
+
     def copy_to(self, path: Path) -> None:
         """One state of the ledger, whatever is being written."""
         with atomic_path(path) as scratch, closing(sqlite3.connect(scratch)) as copy:
