@@ -47,6 +47,7 @@ from .data.checks import check_data as check_data
 from .data.exporter import export_data as export_data
 from .data.exporter import list_data as list_data
 from .data.importer import import_data as import_data
+from .data.jumps import settle_jump as settle_jump
 from .data.pull.revisions import accept_data as accept_data
 from .data.pull.revisions import diff_data as diff_data
 from .data.pull.update import pull_data as pull_data

@@ -1,5 +1,6 @@
 """The one book-keeper: sizing, fills, accruals and margin, whichever broker matches the orders."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from math import isnan
 
@@ -17,6 +18,9 @@ from paperdesk.market.market import Market
 _DUST = 5e-7  # of a share: what float rounding leaves between a fractional holding and its target
 _WORTH_FILLING = 0.01  # of entries that wait for cash: else each day's interest would buy a crumb
 
+# From the columns, quantities and prices of an auction: what the account's limits allow, and why not more.
+FillLimits = Callable[[Book, Rules, Ints, Floats, Floats], tuple[Floats, str | None]]
+
 
 class BookKeeper:
     def __init__(self, market: Market, broker: Broker, costs: Costs, rules: Rules, opening: Opening) -> None:
@@ -25,6 +29,8 @@ class BookKeeper:
         self.scaled_by = 1.0  # what the gross cap left of the target at today's fills
         self.lacked_volume = False  # at today's latest auction
         self._volume = VolumeCap(market, rules, self.book)
+        self.fill_limits: FillLimits | None = None
+        self.limited_from = 0  # orders of earlier rows were placed under other limits, and stand
         self._market = market
         self._costs = costs
         self._rules = rules
@@ -130,8 +136,11 @@ class BookKeeper:
         self.lacked_volume = allowed is not orders.unfilled
         # An exit that waits will pay for the entries that cannot be afforded yet, so they wait with it.
         exit_waits = (later is not None or self.lacked_volume) and self._exit_waits(orders.columns, allowed)
+        limited, limit = allowed, None
+        if self.fill_limits and orders.rows.min() >= self.limited_from:
+            limited, limit = self.fill_limits(book, self._rules, orders.columns, allowed, quote)
         quantity, shortfall = within_buying_power(
-            book, self._costs, self._rules, orders.columns, allowed, quote, _WORTH_FILLING * exit_waits
+            book, self._costs, self._rules, orders.columns, limited, quote, _WORTH_FILLING * exit_waits
         )
         if shortfall and book.on_margin and may_scale and self._scale_target(row, prices):
             if book.waiting:
@@ -147,6 +156,7 @@ class BookKeeper:
         left = replace(orders, unfilled=orders.unfilled - quantity)
         done, untouched = left.unfilled == 0, left.unfilled == left.quantity
         cut = (quantity != allowed) & (not exit_waits)
+        shortfall = ", and ".join(filter(None, (limit, shortfall)))
         book.settle(row, left.take(done), "filled")
         book.settle(row, left.take(cut & ~untouched), "shrunk", shortfall)
         book.settle(row, left.take(cut & untouched), "rejected", shortfall)
@@ -201,7 +211,8 @@ class BookKeeper:
         book = self.book
         involved = np.union1d(book.held, book.waiting.columns) if book.waiting else book.held
         for column in involved[np.isnan(self._market.close[row][involved])].tolist():
-            if not len(self._recent_bars(row, column)):
+            if not (len(self._recent_bars(row, column)) or column in self._market.screening.unsettled(row)):
+                book.marks[column] *= self._market.screening.last_move(row, column)
                 self.corporate.presume_delisted(row, column)
 
     def _check_margin(self, row: int) -> None:

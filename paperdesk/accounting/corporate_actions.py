@@ -122,6 +122,9 @@ class CorporateActions:
             price = float(closes[column])
             if isnan(price):
                 price = max((holding.value - dividends - spun_off) / shares, 0.0)
+                if ending and ending.kind == "delist":  # whose return holds that move too
+                    days = self._market.days
+                    price /= self._market.screening.last_move(bisect_right(days, holding.day) - 1, column)
             if ending:
                 price = final_value(ending, price, closes)
             closed_on = np.datetime64(holding.day, "D")

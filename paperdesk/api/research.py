@@ -131,7 +131,7 @@ def expand(trial: int, name: str, *, jobs: int | None = None, home: Home = None)
     with Ledger.open(workspace) as ledger:
         stored, version, identity = stored_trial(ledger, int(trial))
     settings = AccountSettings.of(stored)
-    market = Market(DataSet(workspace, settings.data).version(version))
+    market = Market(DataSet(workspace, settings.data).version(version), None, settings.trust_bars)
     plan = Plan.new(settings, workspace, market)
     # The stored start may be one that the trial found for itself.
     if identity and identity not in (plan.identity(), plan.with_settings(start=None).identity()):

@@ -205,7 +205,7 @@ def check_command(
     version: Annotated[int | None, Option(min=1, help="An earlier version.")] = None,
     form: FormatOption = Format.table,
 ) -> None:
-    """Report gaps, stale prices, suspect jumps, stray rows and likely survivorship bias."""
+    """Report held-back bars, gaps, stale prices, suspect jumps, stray rows and likely survivorship bias."""
     findings = paperdesk.check_data(_one(name, named), version=version)
     _show_some(findings, ["check"], form)
     counts = findings["check"].value_counts(sort=False)
@@ -236,6 +236,22 @@ def accept_command(
 ) -> None:
     """Take a waiting revision into a new version."""
     show(paperdesk.accept_data(_one(name, named), keep_stored=keep_stored), form)
+
+
+@app.command("settle")
+def settle_command(
+    name: DataArgument,
+    symbol: Annotated[str, Argument(help="The ticker that jumped.")],
+    day: Annotated[str, Argument(metavar="DATE", help="The first day at the new level.")],
+    split: Annotated[str | None, Option(help="New shares for old, as in 2:1 or 1:100.")] = None,
+    real: Annotated[bool, Option("--real", help="Believe the move.")] = False,
+    form: FormatOption = Format.table,
+) -> None:
+    """Say whether a jump in price was a split, or a change of units, or a real move."""
+    result = paperdesk.settle_jump(name, symbol, day, split=split, real=real)
+    for notice in result.pop("notices"):
+        say(notice)
+    show(result, form)
 
 
 def _one(name: str | None, named: str | None) -> str:

@@ -16,12 +16,13 @@ from paperdesk.docstrings import documented
 from paperdesk.market.calendar import FIRST_MODERN_YEAR, period_numbers, sessions
 from paperdesk.market.corporate_actions import ENDINGS
 from paperdesk.market.market import Market
+from paperdesk.market.screening import Verdict
 from paperdesk.market.symbols import ALWAYS, day_numbers
 from paperdesk.market.tables import current_rows
 from paperdesk.workspace import Home, Workspace
 
 _ORDER = ["survivorship", "no prices", "event", "missing days", "stray rows"]
-_ORDER += ["jump", "gap", "stale", "missing open", "bad price"]
+_ORDER += ["unsettled", "held back", "jump", "gap", "stale", "missing open", "bad price"]
 _WELL_COVERED = 0.98
 _SOON = 5  # bars
 _HALT = {"daily": 15, "monthly": 2}  # the bars after which an account, by default, gives a holding up
@@ -56,10 +57,11 @@ def check_data(name: str, *, version: int | None = None, home: Home = None) -> p
     --------
     >>> paperdesk.check_data("us")
     """
-    market = Market(DataSet(Workspace.at(home), name).version(version))
+    market = Market(DataSet(Workspace.at(home), name).version(version), trust_bars=True)
     checks = (check_universe, check_events, check_missing_days, check_closed_days, check_securities)
     with np.errstate(all="ignore"):  # a price of zero is itself a finding
-        findings = sorted((finding for check in checks for finding in check(market)), key=_rank)
+        findings = [finding for check in checks for finding in check(market)]
+    findings = sorted([*findings, *check_held_back(market.trusting(False), name)], key=_rank)
     table = pd.DataFrame(findings, columns=["check", "symbol", "start", "end", "count", "detail"])
     return table.astype({"start": "M8[s]", "end": "M8[s]", "count": int})
 
@@ -178,6 +180,25 @@ def check_closed_days(market: Market) -> Iterator[Finding]:
     for symbol, days in strays.groupby("symbol")["date"]:
         detail = "on days when the market was shut; they are ignored"
         yield Finding("stray rows", symbol, days.min(), days.max(), len(days), detail)
+
+
+def check_held_back(market: Market, name: str) -> Iterator[Finding]:
+    """What accounts do not see, unless they trust all bars."""
+    screening, day = market.screening, market.date
+    in_runs = {bar for run in screening.runs for bar in run.bars}
+    for run in screening.runs:
+        first, last = run.bars[0], run.bars[-1]
+        symbol = market.tickers(first.row)[first.column]
+        detail = f"{first.change}: {last.why}" if run.recovers else run.remedy(name, symbol, day(first.row))
+        check = "held back" if run.recovers else "unsettled"
+        yield Finding(check, symbol, day(first.row), day(last.row), len(run.bars), detail)
+    for bar in screening.bars:
+        if bar.verdict < Verdict.ORDINARY and bar not in in_runs:
+            symbol = market.tickers(bar.row)[bar.column]
+            yield Finding("held back", symbol, day(bar.row), day(bar.row), 1, f"{bar.change}: {bar.why}")
+    for row, column, price in zip(*market.doubtful_opens, strict=True):
+        detail = f"only its open, {price:.6g}, which does not fit a close of {market.close[row, column]:.6g}"
+        yield Finding("held back", market.tickers(row)[column], day(row), day(row), 1, detail)
 
 
 def check_securities(market: Market) -> Iterator[Finding]:

@@ -123,6 +123,8 @@ def import_data(
         _keep_calendar(changes, calendar)
         if changes.about.basis == "adjusted":
             _refuse_booked_twice(event_rows)
+        elif any(((rows["kind"] == "jump") & (rows["value"] != 1)).any() for rows in event_rows):
+            raise InputError("The prices are raw, so a jump's value can only be 1. Enter a split instead.")
         merge_rows(changes, "events", event_rows, replace, implied_events)
         merge_membership(changes, members, replace)
         merge_rows(changes, "sectors", sector_rows, replace)
@@ -158,7 +160,10 @@ def _refuse_booked_twice(given: Sequence[pd.DataFrame]) -> None:
 
 
 def _event_notices(version: Version) -> list[str]:
-    faults = [f"{fault.symbol}, {fault.start}: {fault.detail}." for fault in check_events(Market(version))]
+    faults = [
+        f"{fault.symbol}, {fault.start}: {fault.detail}."
+        for fault in check_events(Market(version, trust_bars=True))
+    ]
     more = [f"`paperdesk data check {version.name}` lists all {len(faults)}."] if faults[5:] else []
     return faults[:5] + more
 

@@ -14,6 +14,7 @@ from paperdesk.accounting.outside_fills import OutsideKeeper
 from paperdesk.accounting.records import Opening
 from paperdesk.arrays import Floats
 from paperdesk.brokers.registry import is_outside, simulated_broker
+from paperdesk.engine.doubts import Doubts
 from paperdesk.engine.gates import Gates, ModelTooOldError, forecast_fault
 from paperdesk.engine.orders import scaled_at_fill, waiting_orders
 from paperdesk.engine.records import AccountState, Checkpoint, Incident, Journal, SizedTargets, Versions
@@ -82,7 +83,10 @@ class DayHandler:
         self._first_decision = checkpoint.first_decision
         self._decisions: list[SizedTargets] = []
         self._fills_at_open = settings.fill == "next-open"
+        self.doubts = Doubts(market, self.keeper, settings.data, self._fills_at_open, self.gates.note)
         self._fills_at_once = settings.fill == "same-close"
+        if limits.binds_fills:
+            self.keeper.fill_limits = limits.at_fill
         self._limits_losses = bool(limits.daily_loss or limits.drawdown)
 
     def prepare(self, rows: Sequence[int]) -> None:
@@ -94,6 +98,8 @@ class DayHandler:
     def process(self, row: int, check: Callable[["DayHandler", int], None] | None = None) -> None:
         """The day's events, in order: open, close, decide, record. `check` sees the books at the close."""
         keeper, state = self.keeper, self._state
+        if in_doubt := row in self.doubts.rows:
+            self.doubts.begin(row)
         keeper.open(row, self._fills_at_open)
         keeper.close(row)
         self.gates.watch_data(row, keeper.corporate, keeper.book)
@@ -112,6 +118,8 @@ class DayHandler:
             self.gates.note(waiting_orders(self.market, keeper, row))
         if keeper.scaled_by < _WORTH_SAYING:
             self.gates.note(scaled_at_fill(self.market, keeper, row))
+        if in_doubt:
+            self.doubts.end(row)
         keeper.book.end_day(row)
 
     def decide(self, row: int) -> SizedTargets | None:
@@ -125,6 +133,7 @@ class DayHandler:
         first = None if owed_since == ALWAYS and not len(book.held) else self._first_decision
         context = Context(view, book.equity, book.cash, shares, pending, forecast, first, seed)
         targets = self._ask(view, context)
+        self.doubts.asked(view, targets)
         if targets is None:
             return None
         _check_finite(targets, view)
@@ -205,6 +214,8 @@ class DayHandler:
         if self._fills_at_once:
             keeper.fill_at_close(row)
         self._decisions.append(decided)
+        if self._first_decision is None:
+            self.doubts.note_restarts(row)
         self._first_decision = self._first_decision or self.market.date(row)
 
     def _flatten(self, row: int) -> None:

@@ -73,6 +73,11 @@ KINDS = {
     "late_row": Kind(),
     "file_gone": Kind(None),
     # The data
+    "unsettled": Kind(),
+    "held_back": Kind("Doubtful prices were held back on {days}, of {symbols}. The first: {message}"),
+    "jump": Kind(
+        "{amount} of the PnL rests on large jumps in price, on {days}. The largest: {message}", least=1e-3
+    ),
     "presumed": Kind(
         "Holdings whose bars stopped were closed at their last prices, {amount} in all: {symbols}.",
         least=1e-3,

@@ -6,12 +6,17 @@ from math import ceil
 
 import numpy as np
 
-from paperdesk.arrays import NO_COLUMNS, Floats, total
+from paperdesk.accounting.book import Book
+from paperdesk.accounting.records import Rules
+from paperdesk.arrays import NO_COLUMNS, Bools, Floats, Ints, total
 from paperdesk.errors import InputError
 from paperdesk.strategies.base import Targets
 
+FILL_LIMITS = {"max_position", "max_order", "max_net", "max_gross"}  # the options that `at_fill` checks
 _ROUNDING = 1 + 1e-9
 _ABSURD = 10  # times equity
+# An ordinary night's move may take a fill so far past a limit. One that goes further is cut to the limit.
+_DRIFT, _NET_DRIFT = 1.05, 0.02  # times the limit; of equity
 
 
 @dataclass(frozen=True)
@@ -61,3 +66,52 @@ class Limits:
         kept = (weights == asked) & (np.arange(len(asked)) >= len(targets.columns))
         limited = replace(targets, columns=columns[~kept], weights=weights[~kept], keep=columns[kept])
         return limited, said
+
+    @property
+    def binds_fills(self) -> bool:
+        return bool(self.position or self.order or self.net is not None or self.gross < 1)
+
+    def at_fill(
+        self, book: Book, rules: Rules, columns: Ints, quantity: Floats, quote: Floats
+    ) -> tuple[Floats, str | None]:
+        """The quantities that keep within the limits at these prices, and why they differ if they do.
+
+        The book is valued at the same prices. Only entries are cut: a reduction always goes through.
+        """
+        held, side = book.shares[columns], np.sign(quantity)
+        reductions = np.where(quantity * held < 0, side * np.minimum(abs(quantity), abs(held)), 0.0)
+        worth = quote / book.equity  # of a share
+        asked = entries = abs(quantity - reductions) * worth
+        bound = []
+
+        def cut_to(most: Floats, broken: Bools | bool, limit: str) -> Floats:
+            if not (over := broken & (entries > np.maximum(most, 0))).any():
+                return entries
+            bound.append(limit)
+            return np.where(over, np.maximum(most, 0), entries)
+
+        if book.equity <= 0 or not entries.any():
+            return quantity, None
+        for name, limit, before in (
+            ("position", self.position, held + reductions),
+            ("order", self.order, reductions),
+        ):
+            if limit:
+                used = abs(before) * worth
+                entries = cut_to(limit - used, used + entries > limit * _DRIFT, f"--max-{name} {limit:g}")
+        if self.net is not None:
+            net = (book.long_value + book.short_value) / book.equity
+            net += total(reductions * worth + side * entries)
+            if heavier := total(entries[side * net > 0]):
+                shrunk = entries * (1 - (abs(net) - self.net) / heavier)
+                broken = (side * net > 0) & (abs(net) > self.net + _NET_DRIFT)
+                entries = cut_to(shrunk, broken, f"--max-net {self.net:g}")
+        # The book-keeper holds a margin account to its cap, but a cash account only to its cash.
+        if self.gross < 1 and not book.on_margin and (added := total(entries)):
+            kept = (book.long_value - book.short_value) / book.equity - total(abs(reductions) * worth)
+            shrunk = entries * (self.gross - kept) / added
+            entries = cut_to(shrunk, kept + added > self.gross * _DRIFT, f"--max-gross {self.gross:g}")
+        if not bound:
+            return quantity, None
+        limited = np.where(entries == asked, quantity, reductions + side * rules.round_down(entries / worth))
+        return limited, f"{' and '.join(bound)} allowed no more at the fill price"

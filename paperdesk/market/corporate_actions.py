@@ -1,7 +1,8 @@
 """Corporate actions, placed on the market's rows and columns."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
+from functools import cached_property
 from math import isnan
 from typing import NamedTuple
 
@@ -62,6 +63,20 @@ class Actions(Mapping[int, list[Action]]):
             today[(today[:, _KIND] != _DIVIDEND) | (shares[today[:, _COLUMN].astype(np.intp)] != 0)]
         )
 
+    def of_column(self, column: int) -> Iterator[tuple[int, Action]]:
+        """Each with its row."""
+        order, columns = self._by_column
+        lines = self._table[order[slice(*columns.searchsorted([column, column + 1]))]]
+        return zip(lines[:, _ROW].astype(np.intp).tolist(), _actions(lines), strict=True)
+
+    @cached_property
+    def _by_column(self) -> tuple[Ints, Floats]:
+        order = self._table[:, _COLUMN].argsort(kind="stable")
+        return order, self._table[order, _COLUMN]
+
+    def without_endings(self) -> "Actions":
+        return Actions(self._table[self._table[:, _KIND] < _TAKEOVER])
+
     def end_rows(self) -> dict[int, int]:
         endings = self._table[np.isin(self._table[:, _KIND], [_TAKEOVER, _DELIST])]
         return dict(endings[:, [_COLUMN, _ROW]].astype(np.intp).tolist())
@@ -105,6 +120,27 @@ def action_table(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
     if not raw:  # only now, so that it still comes before a delisting of the same day
         in_order[in_order[:, _KIND] == _TAKEOVER, _KIND] = _DELIST
     return in_order
+
+
+def with_last_moves(table: Floats, last_move: Callable[[int, int], float]) -> Floats:
+    """A delisting's return is on the last price. Where that is held back, it takes in that bar's move."""
+    table = table.copy()
+    for line in np.flatnonzero(table[:, _KIND] == _DELIST).tolist():
+        if (move := last_move(int(table[line, _ROW]), int(table[line, _COLUMN]))) != 1:
+            table[line, _VALUE] = (1 + table[line, _VALUE]) * move - 1
+    return table
+
+
+def settled_jumps(grid: Grid, events: pd.DataFrame) -> list[tuple[int, int, float]]:
+    """The row, the column and the split behind each jump that a person has explained; 1 for a real move."""
+    jumps = events[events["kind"] == "jump"]
+    days = day_numbers(jumps["date"]).tolist()
+    rows = grid.dates.astype(np.intp).searchsorted(days).tolist()
+    return [
+        (row, column, float(exact_ratio(ratio)))
+        for day, row, symbol, ratio in zip(days, rows, jumps["symbol"], jumps["value"], strict=True)
+        if (column := grid.column(symbol, day)) is not None
+    ]
 
 
 def _entered(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:

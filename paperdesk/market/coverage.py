@@ -4,7 +4,7 @@ from datetime import date
 
 import numpy as np
 
-from paperdesk.arrays import Bools, Days, Floats, Ints
+from paperdesk.arrays import Bools, Days, Ints
 from paperdesk.market.calendar import sessions
 from paperdesk.market.tables import About
 
@@ -13,13 +13,13 @@ _FEWEST = 3  # of two stocks, one may well end
 _RECENT_BARS = {"daily": 15, "monthly": 2}  # a universe that takes longer to halve is shrinking
 
 
-def find_stops(close: Floats, members: Bools, dates: Days, about: About) -> Ints:
+def find_stops(has_bar: Bools, members: Bools, dates: Days, about: About) -> Ints:
     """A line for each time that most of the members that had bars of late had none.
 
     It holds the fullest recent row, the stop's first row, the first row after it, and whether the bars ever
     came back. Whether a row is inside a stop depends on no later row.
     """
-    priced = ~np.isnan(close) & members
+    priced = has_bar & members
     counts, recent = np.count_nonzero(priced, axis=1), _RECENT_BARS[about.frequency]
     fullest = np.lib.stride_tricks.sliding_window_view(np.pad(counts, (recent, 0)), recent)[:-1].max(axis=1)
 

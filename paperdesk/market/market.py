@@ -2,30 +2,54 @@
 
 import datetime as dt
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
 
-from paperdesk.arrays import Bools, Floats, Ints, Texts, read_only
+from paperdesk.arrays import Array, Bools, Floats, Ints, Texts, read_only
 from paperdesk.dates import day_number
 from paperdesk.errors import unknown_name
 from paperdesk.market.cache import ArrayCache
 from paperdesk.market.calendar import Schedule, closes_period, decision_days
-from paperdesk.market.corporate_actions import Actions, action_table, total_returns
+from paperdesk.market.corporate_actions import (
+    Actions,
+    action_table,
+    settled_jumps,
+    total_returns,
+    with_last_moves,
+)
 from paperdesk.market.coverage import find_stops
 from paperdesk.market.macro import Macro
 from paperdesk.market.panels import Grid
+from paperdesk.market.screening import (
+    LARGE,
+    NO_VERDICTS,
+    Cells,
+    Reported,
+    Screening,
+    screen_bars,
+    screen_opens,
+)
 from paperdesk.market.symbols import ALWAYS, NEVER, Tickers, day_numbers
 from paperdesk.market.tables import Source, current_rows
 
 FIELDS = ("open", "high", "low", "close", "volume", "dollar_volume", "returns", "growth")
+SCREENED = "-screened"  # ends the fingerprint of a market that holds something back
 
 
 class Market:
-    """Panels are built on first use. With `until`, nothing dated later exists."""
+    """Panels are built on first use. With `until`, nothing dated later exists.
 
-    def __init__(self, source: Source, until: dt.date | None = None) -> None:
+    No panel has a bar that `screening` holds back. With `trust_bars`, it holds back none; given a
+    date, none after it.
+    """
+
+    def __init__(
+        self, source: Source, until: dt.date | None = None, trust_bars: bool | dt.date = False
+    ) -> None:
+        self.trust_bars = trust_bars is True
+        self._judged_until = trust_bars if isinstance(trust_bars, dt.date) else dt.date.max
         self.source = source
         self.until = until
         self.about = source.about
@@ -36,6 +60,8 @@ class Market:
         self._price_field = "close" if self.raw else "adj_close"
         self._cache = ArrayCache(source.cache_folder if until is None else None)
         self._grid = Grid(source, self._price_field, self._events, last_day, self._cache)
+        # Whatever `until` is, since an adjusted level holds later splits.
+        self.settled_jumps = settled_jumps(self._grid, events)
         self.dates = self._grid.dates
         self.days: list[int] = self.dates.astype(int).tolist()
         self.securities = self._grid.securities
@@ -51,7 +77,52 @@ class Market:
 
     @property
     def close(self) -> Floats:
-        return self._cache.array("close", lambda: self._grid.panel(self._price_field))
+        return self.panel("close")
+
+    def trusting(self, trust_bars: bool) -> "Market":
+        """The same data, with or without its doubtful bars."""
+        return self if trust_bars == self.trust_bars else self._counterpart
+
+    @cached_property
+    def _counterpart(self) -> "Market":
+        return Market(self.source, self.until, not self.trust_bars)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Differs whenever the panels may. It is the source's own if nothing is held back."""
+        screened = len(self.screening.held_back.rows) or len(self.doubtful_opens.rows)
+        return self.source.fingerprint + SCREENED * bool(screened)
+
+    @cached_property
+    def screening(self) -> Screening:
+        def screen() -> Floats:
+            real = {(row, column) for row, column, ratio in self.settled_jumps if ratio == 1}
+            actions, frequency = Actions(self._reported_actions), self.about.frequency
+            return screen_bars(
+                Reported(
+                    self._reported_close,
+                    self._grid.panel,
+                    actions,
+                    self.days,
+                    frequency,
+                    real,
+                    self.row(self._judged_until),
+                )
+            )
+
+        return Screening(NO_VERDICTS if self.trust_bars else self._array("verdicts", screen), self.days)
+
+    @cached_property
+    def doubtful_opens(self) -> Cells:
+        """Of bars that are believed. Their highs and lows go with them."""
+
+        def screen() -> Floats:
+            opens, high, low = map(self._bar_prices, ("open", "high", "low"))
+            return screen_opens(
+                opens, self.close, self.panel("returns"), high, low, LARGE[self.about.frequency]
+            )
+
+        return Cells.of(NO_VERDICTS if self.trust_bars else self._array("doubtful_opens", screen))
 
     def date(self, row: int) -> dt.date:
         day: dt.date = self.dates[row].item()
@@ -88,15 +159,37 @@ class Market:
     def panel(self, field: str) -> Floats:
         if field not in FIELDS:
             raise unknown_name("field", field, FIELDS)
-        return self._cache.array(field, lambda: self._build(field))
+        return self._array(field, lambda: self._build(field))
 
     def save_panels(self) -> None:
         """Spare later commands and worker processes the building of those that are built so far."""
         self._cache.save()
 
+    def _array(self, name: str, build: Callable[[], Array]) -> Array:
+        """For whatever depends on which bars are believed."""
+        return self._cache.array(f"trusted_{name}" if self.trust_bars else name, build)
+
+    @cached_property
+    def _reported_close(self) -> Floats:
+        close = self._grid.panel(self._price_field)
+        for row, column, ratio in () if self.raw else self.settled_jumps:
+            close[:row, column] /= ratio
+        return close
+
+    @property
+    def _reported_actions(self) -> Floats:
+        return self._cache.array("reported_actions", lambda: action_table(self._grid, self._events, self.raw))
+
     def _build(self, field: str) -> Floats:
+        if field == "close":
+            held_back, close = self.screening.held_back, self._reported_close
+            del self._reported_close  # which is changed in place, to spare a copy
+            close[held_back[:2]] = np.nan
+            return close
         if field == "returns":
-            return total_returns(self.close, self.actions)
+            returns = total_returns(self.close, self.actions)
+            returns[self.screening.restarts[:2]] = np.nan
+            return returns
         if field == "growth":
             growth = self.panel("returns") + 1
             growth[np.isnan(growth)] = 1
@@ -107,13 +200,21 @@ class Market:
             dollars = self._grid.panel("close")
             dollars *= self.panel("volume")
             return dollars
+        if field == "volume":
+            volume = self._grid.panel(field)
+            volume[np.isnan(self.close)] = np.nan
+            return volume
+        doubtful, panel = self.doubtful_opens, self._bar_prices(field)
+        panel[doubtful[:2]] = np.nan
+        return panel
+
+    def _bar_prices(self, field: str) -> Floats:
+        """Opens, highs or lows, at the level of the closes."""
         panel = self._grid.panel(field)
-        panel[np.isnan(self.close)] = np.nan
-        if field != "volume":
-            panel[panel <= 0] = np.nan
-            if not self.raw:
-                panel *= self.close
-                panel /= self._grid.panel("close")
+        panel[np.isnan(self.close) | (panel <= 0)] = np.nan
+        if not self.raw:
+            panel *= self.close
+            panel /= self._grid.panel("close")
         return panel
 
     def has_opens(self, first_row: int) -> bool:
@@ -127,14 +228,18 @@ class Market:
             missing = np.isnan(self.close)
             return np.append(0, np.count_nonzero(missing[1:] > missing[:-1], axis=1))
 
-        return self._cache.array("bars_lost", count)
+        return self._array("bars_lost", count)
 
     @property
     def stops(self) -> Ints:
         """The times that most of the universe stopped, as `find_stops` gives them."""
-        return self._cache.array(
-            "stops", lambda: find_stops(self.close, self.members, self.dates, self.about)
-        )
+
+        def find() -> Ints:
+            has_bar = ~np.isnan(self.close)
+            has_bar[self.screening.held_back[:2]] = True  # doubted, but the data has not stopped
+            return find_stops(has_bar, self.members, self.dates, self.about)
+
+        return self._cache.array("stops", find)
 
     def decision_days(self, schedule: Schedule) -> list[bool]:
         if schedule not in self._due:
@@ -147,7 +252,9 @@ class Market:
 
     @cached_property
     def actions(self) -> Actions:
-        return Actions(self._cache.array("actions", lambda: action_table(self._grid, self._events, self.raw)))
+        return Actions(
+            self._array("actions", lambda: with_last_moves(self._reported_actions, self.screening.last_move))
+        )
 
     @cached_property
     def end_rows(self) -> dict[int, int]:

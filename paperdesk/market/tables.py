@@ -27,7 +27,8 @@ BAR_FIELDS = ("open", "high", "low", "close", "adj_close", "volume", "dividend",
 #   rename    other: the ticker from this date on
 #   spinoff   ratio shares of other for each share held, or value in cash
 #   takeover  value in cash and ratio shares of other for each share held
-EVENT_KINDS = ("split", "dividend", "delist", "rename", "spinoff", "takeover")
+#   jump      value: 1 if that day's move is real, else the split that adjusted prices have missed
+EVENT_KINDS = ("split", "dividend", "delist", "rename", "spinoff", "takeover", "jump")
 
 _DAY, _NUMBER, _TEXT = pa.date32(), pa.float64(), pa.string()
 SCHEMAS: dict[TableName, pa.Schema] = {

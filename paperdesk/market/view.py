@@ -39,12 +39,13 @@ class MarketView:
     >>> view.array("returns", 20)[:, view.universe].std(axis=0)  # each member's volatility a bar
     """
 
-    __slots__ = ("_market", "row", "width")
+    __slots__ = ("_market", "_read_prices", "_read_universe", "row", "width")
 
     def __init__(self, market: Market, row: int) -> None:
         self._market = market
         self.row = row
         self.width = market.listed[row]
+        self._read_prices = self._read_universe = False  # so that only doubts that can matter are raised
 
     @property
     def date(self) -> dt.date:
@@ -100,12 +101,14 @@ class MarketView:
     @property
     def universe(self) -> Bools:
         """Whether each security is a member today and has a bar. Shape (width,)."""
+        self._read_universe = True
         closes = self._market.close[self.row, : self.width]
         universe: Bools = self._market.members[self.row, : self.width] & (closes == closes)
         return universe
 
     def array(self, field: str, bars: int | None = None) -> Floats:
         """One field, without a copy. Shape (bars, width)."""
+        self._read_prices = True
         return self._recent(self._market.panel(field), bars)
 
     def history(self, field: str = "close", bars: int | None = None) -> pd.DataFrame:
@@ -119,6 +122,7 @@ class MarketView:
 
     def members(self, bars: int | None = None) -> Bools:
         """Whether each security was a member on each day. Shape (bars, width)."""
+        self._read_universe = True
         return self._recent(self._market.members, bars)
 
     def month_ends(self) -> Ints:

@@ -160,7 +160,7 @@ class Account:
         """
         from paperdesk.reports.pages import charts  # with Plotly
 
-        performance, data = self.performance, load_data(self.workspace, self.record.data)
+        performance, data = self.performance, load_data(self.workspace, self.record)
         if performance.days.empty:
             raise InputError(f"{self.name!r} has no trading day to plot.")
         figure = charts.equity(performance, data.benchmark(performance, benchmark) if data else None)

@@ -9,13 +9,14 @@ from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.reports.benchmark import EQUAL_WEIGHT, benchmark_returns, equal_weight_growth, on_dates
 from paperdesk.reports.performance import Performance
+from paperdesk.store.accounts import AccountRecord
 from paperdesk.workspace import Workspace
 
 
 class CachedData:
-    def __init__(self, version: Version) -> None:
+    def __init__(self, version: Version, trust_bars: bool) -> None:
         self.version = version
-        self.market = Market(version)
+        self.market = Market(version, None, trust_bars)
         _ = self.market.members  # read now, so that a damaged table is found now
 
     def benchmark(self, performance: Performance, name: str | None) -> pd.Series:
@@ -28,15 +29,15 @@ class CachedData:
         return equal_weight_growth(self.market)
 
 
-def load_data(workspace: Workspace, name: str, number: int | None = None) -> CachedData | None:
-    """That version, or the latest. None where the data set has been deleted or damaged."""
+def load_data(workspace: Workspace, account: AccountRecord, number: int | None = None) -> CachedData | None:
+    """That version of its data, or the latest. None where the data set has been deleted or damaged."""
     try:
-        version = DataSet(workspace, name).version(number)
-        return _load(workspace, name, version.number, version.fingerprint)
+        version = DataSet(workspace, account.data).version(number)
+        return _load(workspace, account.data, version.number, version.fingerprint, account.trust_bars)
     except PaperdeskError:
         return None
 
 
 @lru_cache(maxsize=3)  # the latest, and the two days' versions that a live account's trail spans
-def _load(workspace: Workspace, name: str, number: int, fingerprint: str) -> CachedData:
-    return CachedData(DataSet(workspace, name).version(number))
+def _load(workspace: Workspace, name: str, number: int, fingerprint: str, trust_bars: bool) -> CachedData:
+    return CachedData(DataSet(workspace, name).version(number), trust_bars)

@@ -57,6 +57,7 @@ def forecasts_of(account: Account, market: Market | None = None) -> Forecasts:
     """
     with account.read() as rows:
         market = market or Market(DataSet(account.workspace, rows.account.data).version())
+        market = market.trusting(rows.account.trust_bars)
         fits = list(forecasts_by_fit(rows, account.workspace, market))
     if not fits:
         return Forecasts(*(pd.DataFrame(index=pd.DatetimeIndex([], name="date")) for _ in range(2)))

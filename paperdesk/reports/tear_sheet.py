@@ -58,7 +58,7 @@ def tear_sheet(
     rows: AccountRows, workspace: Workspace, only: str | None = None, benchmark: str | None = None
 ) -> Document:
     """The head and every section, or `only` one. Without the data set, it shows what the ledger alone can."""
-    performance, data = Performance.of(rows), load_data(workspace, rows.account.data)
+    performance, data = Performance.of(rows), load_data(workspace, rows.account)
     page = _head(rows, performance, data)
     builders: dict[str, Callable[[Document], None]] = {
         "returns": lambda section: _add_returns(section, performance, data, benchmark),

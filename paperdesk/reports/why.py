@@ -86,7 +86,7 @@ class _Scores:
 
     def market(self, version: int | None = None) -> Market | None:
         account = self.rows.account
-        data = load_data(self.workspace, account.data, version)
+        data = load_data(self.workspace, account, version)
         # One that was deleted and imported again under its name is not the one that the account saw.
         if data and DataSet(self.workspace, account.data).version(1).created_at <= account.created_at:
             return data.market

@@ -321,7 +321,7 @@ def altered(market: Market, cut: date, how: Alteration) -> Market:
         members = pd.DataFrame({"symbol": market.securities[:1], "start": day, "end": day})
     staying = ~(members["end"] <= day)
     tables: dict[TableName, pd.DataFrame] = {
-        "events": events[events["date"] <= day],
+        "events": events[(events["date"] <= day) | (events["kind"] == "jump")],  # which sets earlier levels
         "membership": members.assign(end=members["end"].mask(staying)),
         "sectors": sectors[~(sectors["start"] > day)],
         "macro": macro[macro["known"] <= day],
@@ -344,7 +344,9 @@ def altered(market: Market, cut: date, how: Alteration) -> Market:
             invented["membership"] = {"symbol": some(0.5), "start": next_day}
         for name, columns in invented.items():
             tables[name] = pd.concat([tables[name], pd.DataFrame(columns)], ignore_index=True)
-    return Market(_LaterBars(market.source, f"{how}-after-{cut}", tables, cut, how))
+    return Market(
+        _LaterBars(market.source, f"{how}-after-{cut}", tables, cut, how), None, market.trust_bars or cut
+    )
 
 
 @dataclass(frozen=True)

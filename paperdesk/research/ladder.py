@@ -91,4 +91,5 @@ def _with_last_members(plan: Plan) -> Market | None:
     # By first ticker, since membership follows a security through its renames.
     members = pd.DataFrame({"symbol": market.tickers(0)[latest]})
     source = market.source
-    return Market(Replaced(source, "last-members", {"membership": members}, cache_folder=source.cache_folder))
+    source = Replaced(source, "last-members", {"membership": members}, cache_folder=source.cache_folder)
+    return Market(source, None, market.trust_bars)

@@ -61,7 +61,7 @@ def run_sweep(
         if "seed" in grid:
             raise InputError("Both --grid and --seeds vary the seed. Use one of them.")
         tried = [point | {"seed": base.seed + extra} for point in tried for extra in range(seeds)]
-    market = Market(DataSet(workspace, base.data).version())
+    market = Market(DataSet(workspace, base.data).version(), None, base.trust_bars)
     basis = ReturnBasis(market)
     benchmark_excess = _benchmark_excess(market, basis, benchmark)
     plans, left_out = _plans(base, tried, workspace, market)

@@ -60,7 +60,7 @@ class AccountRun:
         account, version, settings = self.account, data.version, settings_after(self.account, [])
         market, awaited, last_bar = None, None, account.last_day
         if last_bar is None or last_bar < data.until:  # else no day can be due, so no price is loaded
-            market = self._recovery.markets(version.name, version.number, data.until)
+            market = self._recovery.markets(version.name, version.number, data.until, account.trust_bars)
             last_bar = market.date(-1)
         ends = settings.end is not None and reaches(version.about, last_bar, settings.end)
         stale = None if ends or account.start > data.due else staleness(version, last_bar, data.due)

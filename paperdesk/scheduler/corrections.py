@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from datetime import date
 from fractions import Fraction
 from functools import cache
-from math import prod
+from math import log, prod
 
 import numpy as np
 
@@ -157,13 +157,20 @@ class Corrections:
     def _split(self, then: int, column: int, held: float, ratio: Fraction, when: str) -> None:
         corporate, name = self._keeper.corporate, f"{when}: {split_name(ratio)}"
         since = self._new.close[then : self._row, column]
-        if np.isnan(since).all():
+        if np.isnan(since).all() or self._is_marked_before(then, column, ratio):
             corporate.rescale(self._row, column, ratio, name)
             corporate.rescale_presumed(self._row, column, ratio, name, then)
         elif held:
             held *= self._splits(column, then + 1, self._row)
             booked = self._book.marks[column] if self._book.shares[column] else since[~np.isnan(since)][-1]
             corporate.split_late(self._row, column, held, ratio, float(booked), name)
+
+    def _is_marked_before(self, then: int, column: int, ratio: Fraction) -> bool:
+        """Whether the books have seen no price since that split, as when its bars were held back."""
+        seen = self._old.close[:, np.equal(self._columns, column)][self._rows >= then]
+        since = self._new.close[then : self._row, column]
+        level = self._book.marks[column] / since[~np.isnan(since)][0] if self._book.shares[column] else ratio
+        return bool(np.isnan(seen).all() and abs(log(level / ratio)) < abs(log(level)))
 
     def _splits(self, column: int, first: int, stop: int) -> float:
         actions = (action for row in range(first, stop) for action in self._new.actions.get(row, ()))

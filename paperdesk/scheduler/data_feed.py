@@ -24,7 +24,7 @@ from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.listings import held_symbols
 from paperdesk.workspace import Workspace
 
-Markets = Callable[[str, int, date], Market]  # by data set, version and last day
+Markets = Callable[[str, int, date, bool], Market]  # by data set, version, last day and `trust_bars`
 _MONTHLY_LAG = timedelta(days=10)
 _PATIENCE = 5  # bars after missing sessions, beyond which the exchange is taken to have been shut
 _USUAL_GAPS = 3  # a year: with so many, the data follows holidays that its calendar lacks
@@ -157,8 +157,8 @@ def recent_markets(workspace: Workspace) -> Markets:
     """Loads markets and keeps the last two, since today's market may be compared with yesterday's."""
 
     @lru_cache(maxsize=2)
-    def market(name: str, version: int, until: date) -> Market:
-        return Market(DataSet(workspace, name).version(version), until)
+    def market(name: str, version: int, until: date, trust_bars: bool) -> Market:
+        return Market(DataSet(workspace, name).version(version), until, trust_bars)
 
     return market
 

@@ -55,7 +55,7 @@ class _Target:
         version = DataSet(workspace, account.data).version()
         booked = account.last_day or account.start - timedelta(1)
         eve = max(booked, learnt)
-        market = Market(version, max(eve, account.start))
+        market = Market(version, max(eve, account.start), account.trust_bars)
         if learnt > max(date.today(), market.date(-1)):
             raise InputError(f"The cutoff {learnt} is in the future. Give the last day that was trained on.")
         days = sessions(version.about.calendar, eve.year, eve.year + 1)

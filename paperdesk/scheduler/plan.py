@@ -70,7 +70,8 @@ class Plan:
     ) -> "Plan":
         """On the data set's latest version, unless a market is given. Kept files are rebuilt in `scratch`."""
         strategy = strategy_of(settings, workspace, scratch)
-        market = market or Market(DataSet(workspace, settings.data).version())
+        market = market or Market(DataSet(workspace, settings.data).version(), None, settings.trust_bars)
+        market = market.trusting(settings.trust_bars)
         return cls(settings, strategy, market, getattr(market.source, "number", 0), workspace)
 
     def identity(self) -> str:

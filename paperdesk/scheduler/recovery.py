@@ -11,6 +11,7 @@ from paperdesk.accounting.records import Booking
 from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet
 from paperdesk.engine.handler import DayHandler, first_checkpoint
+from paperdesk.engine.limits import FILL_LIMITS
 from paperdesk.engine.records import Change, Checkpoint, Incident, Journal, ModelState
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import PaperdeskError, listed
@@ -101,6 +102,9 @@ class Recovery:
         if self._fed:
             state.take(Change(0, "files", self._fed[1], None, None))
         handler = self.make_handler(plan, checkpoint)
+        for change in [*applied, *due]:
+            if change.kind == "set" and change.details.keys() & FILL_LIMITS:
+                handler.keeper.limited_from = market.row(change.applied_on) if change.applied_on else row
         for note in notes:
             handler.gates.note(note)
         if due and (dropped := checkpoint.model.dropped):
@@ -185,7 +189,7 @@ class Recovery:
             checkpoint.state.owe_target()
         was, now = map(DataSet(self.workspace, account.data).version, (booked_on, handler.versions.data))
         if not only_adds_after(last_day, was, now, ("bars", "events")):
-            old = self.markets(account.data, booked_on, last_day)
+            old = self.markets(account.data, booked_on, last_day, account.trust_bars)
             held, booked = partial(held_before, ledger, account), partial(events_on, ledger, account)
             Corrections(handler.keeper, old, market, row, held, booked).book()
         if late := book.activity.bookings[earlier:]:

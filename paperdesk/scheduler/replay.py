@@ -46,6 +46,7 @@ def replay(plan: Plan, jobs: int | None = None) -> Journal:
         rows = range(first, rows.stop)
     if revision := waiting_revision(plan.workspace, market):
         handler.gates.stop_on(revision._replace(row=row) for row in range(revision.row, rows.stop))
+    handler.doubts.last_row = rows[-1]
     handler.prepare(rows)
     for row in track(rows, "Replaying", len(rows)):
         handler.process(row)

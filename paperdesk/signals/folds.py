@@ -126,7 +126,7 @@ class Folds:
         model, market = self._model, self._market
         if users_code(model):
             return None
-        data = market.source.fingerprint, min(cutoff, market.until or cutoff)
+        data = market.fingerprint, min(cutoff, market.until or cutoff)
         name = digest(_built_in_code(), type(model), model.version, settings_of(model), data, cutoff)
         return self._workspace.forecasts / "folds" / f"{name}.json"
 

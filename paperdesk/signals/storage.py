@@ -16,7 +16,7 @@ from safetensors import numpy as safetensors
 
 from paperdesk.arrays import Array, Floats, read_only
 from paperdesk.errors import InputError, PaperdeskError, listed
-from paperdesk.market.market import Market
+from paperdesk.market.market import SCREENED, Market
 from paperdesk.signals.identity import digest
 from paperdesk.signals.model import SKOPS, Fitted, SavedModel
 from paperdesk.workspace import Workspace, atomic_path
@@ -142,7 +142,12 @@ def read_forecasts(
     Without an `edition`, a day has the unedited model's forecast, else the latest edition's.
     """
     found = {}
-    for table in _tables(_folder(workspace, saved, fingerprint or market.source.fingerprint), edition):
+    data = fingerprint or market.source.fingerprint
+    if edition is not None:
+        names = [data + market.fingerprint.removeprefix(market.source.fingerprint)]
+    else:  # an account may have begun before its data had a doubtful bar
+        names = [data] if market.trust_bars else [data, data + SCREENED]
+    for table in (table for name in names for table in _tables(_folder(workspace, saved, name), edition)):
         days = table["date"].cast(pa.int32()).to_numpy()
         securities = table["security"].combine_chunks()
         # Under `until`, a security that lists later has no column, and its days have no row.
@@ -164,7 +169,7 @@ def read_forecasts(
 
 def stored_days(workspace: Workspace, saved: SavedModel, market: Market, edition: str) -> set[int]:
     """As days since 1970. Only the dates are read."""
-    tables = _tables(_folder(workspace, saved, market.source.fingerprint), edition, ["date"])
+    tables = _tables(_folder(workspace, saved, market.fingerprint), edition, ["date"])
     return {day for table in tables for day in table["date"].cast(pa.int32()).unique().to_pylist()}
 
 
@@ -186,7 +191,7 @@ def write_forecasts(
         | {f"output_{n}": values[:, n] for n in range(1, values.shape[1])}
     )
     name = f"{digest([market.days[row] for row in rows])}.parquet"
-    with atomic_path(_folder(workspace, saved, market.source.fingerprint) / edition / name) as scratch:
+    with atomic_path(_folder(workspace, saved, market.fingerprint) / edition / name) as scratch:
         pq.write_table(table, scratch, use_dictionary=["date", "security"], write_page_checksum=True)
 
 

@@ -154,11 +154,11 @@ class Cluster:
                 raise LostWorkerError from None
 
     def _send(self, market: Market) -> Any:
-        key = (market.source.fingerprint, market.until)
+        key = (market.source.fingerprint, market.until, market.trust_bars)
         if key not in self._sent:
             # As a task, so that the scheduler can restore it even if every worker that held it is lost.
             self._sent[key] = self._client.submit(
-                Market, Portable.of(market.source), market.until, pure=False
+                Market, Portable.of(market.source), market.until, market.trust_bars, pure=False
             )
         return self._sent[key]
 

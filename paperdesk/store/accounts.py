@@ -40,6 +40,11 @@ class AccountRecord:
     copies: dict[str, str] = field(default_factory=dict)  # of its first code and files: see `store.copies`
 
     @property
+    def trust_bars(self) -> bool:
+        """Whether its market keeps doubtful bars."""
+        return bool(self.settings.get("trust_bars"))
+
+    @property
     def state(self) -> AccountState:
         """As the last booked day left it."""
         return AccountState(**json.loads(self.state_json or "{}"))

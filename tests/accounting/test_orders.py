@@ -193,7 +193,14 @@ def test_a_sales_fee_is_at_most_its_proceeds(workspace, broker):
     close = wide({"A": [100, 0.01, 0.01]})
     store(workspace, close)
     books = trade(
-        workspace, close, {0: {"A": 1}, 1: {}}, cash=1001.5, min_fee=1, fill="same-close", broker=broker
+        workspace,
+        close,
+        {0: {"A": 1}, 1: {}},
+        trust_bars=True,
+        cash=1001.5,
+        min_fee=1,
+        fill="same-close",
+        broker=broker,
     )
     assert books.fills["fee"].tolist() == approx([1, 0.1])
     assert (books.account["status"], books.days["equity"].iloc[-1]) == ("finished", approx(0.5))

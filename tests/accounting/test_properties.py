@@ -60,6 +60,7 @@ def random_account(workspace, seed):
         "fractional": bool(rng.random() < 0.3),
         "max_volume": 0.02 if rng.random() < 0.3 else None,
         "delist_after": 4,
+        "trust_bars": True,  # a split goes missing with its bar
     }
     return close, weights, options
 

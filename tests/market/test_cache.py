@@ -44,11 +44,11 @@ def test_a_later_market_is_the_same_without_decoding_a_bar(data, monkeypatch):
 
 def test_a_revision_is_seen_and_replaces_the_old_panels(data):
     old, _ = saved(data)
-    revised = pd.DataFrame({"date": [pd.Timestamp(old.date(3))], "symbol": old.securities[0], "close": 7.0})
+    revised = pd.DataFrame({"date": [pd.Timestamp(old.date(3))], "symbol": old.securities[0], "close": 47.0})
     data.publish(data.stage(append={"bars": revised}))
-    assert saved(data)[0].close[3, 0] == 7
+    assert saved(data)[0].close[3, 0] == 47
     assert len(list(data.folder.glob(".cache/*"))) == 1
-    assert Market(data.version(1)).close[3, 0] == old.close[3, 0] != 7
+    assert Market(data.version(1)).close[3, 0] == old.close[3, 0] != 47
 
 
 def test_a_market_that_ends_earlier_never_sees_the_stored_future(data):

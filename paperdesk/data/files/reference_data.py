@@ -19,6 +19,7 @@ _EVENT_NEEDS = {
     "split": "new shares for each old one in the value column",
     "dividend": "cash a share in the value column",
     "delist": "a return of -1 or more in the value column, or a blank",
+    "jump": "1 in the value column for a real move, or the split that adjusted prices have missed",
     "rename": "the new ticker in the other column",
     "spinoff": "the new company in other and its shares a share in ratio, or cash in value",
     "takeover": "cash a share in the value column, or the buyer in other and its shares a share in ratio",
@@ -97,6 +98,7 @@ def read_events(source: Source, options: ReadOptions | None = None) -> pd.DataFr
     value, ratio = np.where(is_split & np.isnan(value), ratio, value), np.where(is_split, np.nan, ratio)
     has_shares = has_other & (ratio > 0)
     complete = {"split": value > 0, "dividend": value >= 0, "delist": ~(value < -1), "rename": has_other}
+    complete["jump"] = value > 0
     complete["spinoff"] = has_shares | (value > 0)
     complete["takeover"] = np.where(has_other, has_shares & ~(value < 0), value >= 0)
     for name, needs in _EVENT_NEEDS.items():

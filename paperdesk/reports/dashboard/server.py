@@ -243,7 +243,7 @@ def sheet_section(home: Served, section: str, name: str) -> str:
     if section not in SECTIONS:
         raise unknown_name("page", section, SECTIONS)
     record = Account(name, home).record
-    data = load_data(home, record.data)
+    data = load_data(home, record)
     return _section(home, name, section, repr(record), data and data.version.fingerprint)
 
 

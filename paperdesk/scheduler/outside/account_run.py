@@ -108,7 +108,7 @@ class OutsideAccountRun(AccountRun):
 
     def _sized_entries(self, data: Snapshot, day: date) -> list[Ticket]:
         ledger, account, recovery = self._ledger, self.account, self._recovery
-        market = recovery.markets(account.data, data.version.number, day)
+        market = recovery.markets(account.data, data.version.number, day, account.trust_bars)
         plan = Plan.stored(current_settings(ledger, account), recovery.workspace, market)
         checkpoint = load_checkpoint(ledger, account, market)
         assert checkpoint

@@ -116,7 +116,7 @@ def settle(ledger: Ledger, workspace: Workspace, name: str) -> pd.DataFrame:
     account = find_live(ledger, name, RUNNING)
     if not is_outside(account.broker) or account.status != "halted":
         raise InputError(f"{name!r} has not halted at an outside broker, so there is nothing to settle.")
-    market = Market(DataSet(workspace, account.data).version(), account.last_day)
+    market = Market(DataSet(workspace, account.data).version(), account.last_day, account.trust_bars)
     manager = OrderManager(ledger, workspace, account)
     if not manager.has_same_login():
         unfinished = [ticket for ticket in manager.tickets if ticket.status != "filled"]

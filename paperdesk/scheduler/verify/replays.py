@@ -81,7 +81,7 @@ class History:
         self.forecasts: dict[tuple[str, int, date], Floats] = {}  # by fit, data version and day
 
     def market(self, span: Span) -> Market:
-        return self.markets(self.account.data, span.version, span.last)
+        return self.markets(self.account.data, span.version, span.last, self.account.trust_bars)
 
     def targets(self, view: MarketView, market: Market) -> Targets | None:
         """Those that the account recorded on the view's day."""
@@ -254,7 +254,11 @@ class _Handler(DayHandler):
     def _check_prices(self, row: int, day: date) -> None:
         history, account, first = self._history, self._history.account, day == self._history.spans[0].first
         booked = history.checksums.get(day)
-        if booked is not None and booked != price_checksum(self.market, row, first, account.fill):
+        # A day from before bars were screened has the checksum of them all.
+        markets = map(self.market.trusting, (account.trust_bars, True))
+        if booked is not None and booked not in (
+            price_checksum(m, row, first, account.fill) for m in markets
+        ):
             history.findings.prices[day] = (
                 f"the prices {'up to' if first else 'of'} that day in version {self.versions.data} of "
                 f"{account.data!r} are not those that it was booked on: the stored files have changed"

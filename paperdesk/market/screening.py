@@ -1,0 +1,401 @@
+"""The rule for doubtful bars. It judges each bar by what is known on its day, so later data changes nothing.
+
+Array operations find the few moves that are large enough to judge. Only those are then walked bar by bar.
+"""
+
+import shlex
+from collections.abc import Callable, Iterator
+from datetime import date
+from enum import IntEnum
+from functools import cached_property
+from math import inf, isnan, log, log10
+from typing import NamedTuple
+
+import numpy as np
+
+from paperdesk.arrays import Array, Bools, Floats, Ints
+from paperdesk.market.corporate_actions import Actions, payout, total_returns
+from paperdesk.market.tables import Frequency
+
+# Moves are factors, up or down.
+LARGE = {"daily": 1.8, "monthly": 3.0}
+_LARGE_WHEN_NEW, _ALWAYS_LARGE = 3.5, 8.0
+_PAST_BARS, _FEW_BARS, _USUAL_MOVES = 20, 10, 6
+_HEAVY, _PANIC = 3.0, 10.0  # times the usual volume
+_SQUEEZE = 5.0  # no volume proves a larger rise on its first day
+_IMPLAUSIBLE_RISE, _IMPOSSIBLE_RISE = 15.0, 50.0
+_OUTSIDE, _OPEN_OUTSIDE, _WIDE = 1.1, 1.05, 1.25
+_HALT_ROWS = 5
+# After so many days an unsettled level starts a new history. That is longer than a holding that was
+# presumed delisted can claim a difference.
+RESTART_DAYS = 400
+
+
+class Verdict(IntEnum):
+    # Held back
+    UNCONFIRMED = 0
+    OUTSIDE_RANGE = 1
+    NO_PRICE = 2
+    UNITS = 3
+    # Believed
+    ORDINARY = 4  # listed only where it follows a bar that was held back
+    JUMP = 5
+    RESTART = 6  # without a return
+
+
+_WHY = {
+    Verdict.UNCONFIRMED: "neither volume nor an earlier bar confirms it",
+    Verdict.OUTSIDE_RANGE: "the close is outside the day's high and low",
+    Verdict.NO_PRICE: "the close is not a price",
+    Verdict.UNITS: "it looks like a change of units or a missing split",
+}
+
+
+class Judged(NamedTuple):
+    """One bar. `move` is what 1 has become since the last believable bar."""
+
+    row: int
+    column: int
+    verdict: Verdict
+    move: float
+    price: float
+
+    @property
+    def why(self) -> str:
+        return _WHY[self.verdict]
+
+    @property
+    def change(self) -> str:
+        if isnan(self.move):
+            return f"a price of {self.price:.6g}"
+        return f"{self.move - 1:+.0%}" if 0.02 < self.move < 10 else f"x{self.move:.4g}"
+
+
+class Run(NamedTuple):
+    """Two or more bars in a row that are held back. It is unsettled from its second bar until `stop`."""
+
+    bars: list[Judged]
+    stop: int
+    recovers: bool  # whether a believable bar ends it
+
+    def remedy(self, data: str, symbol: str, day: date) -> str:
+        """What is wrong, and the commands that settle it. The day is the first bar's."""
+        first, second = self.bars[:2]
+        if not (0 < first.move < inf and second.verdict == Verdict.UNITS):
+            return (
+                f"{symbol}'s bars are held back from {day} on: {second.why}. Import corrected bars, or "
+                f"believe one with `{shlex.join(['paperdesk', 'data', 'settle', data, symbol])} DATE --real`."
+            )
+        size = float(_size(first.move))
+        ratio = 10 ** _power_of_ten(first.move) if _power_of_ten(first.move) else round(size)
+        split = f"1:{ratio}" if first.move > 1 else f"{ratio}:1"
+        command = shlex.join(["paperdesk", "data", "settle", data, symbol, str(day)])
+        return (
+            f"{symbol} went from {first.price / first.move:.6g} to {first.price:.6g} on {day} and stayed "
+            "there, which looks like a change of units or a missing split, so its bars are held back. "
+            f"If it is one, run `{command} --split {split}`. If the move is real, run `{command} --real`."
+        )
+
+
+class Cells(NamedTuple):
+    rows: Ints
+    columns: Ints
+    values: Floats
+
+    @classmethod
+    def of(cls, table: Floats) -> "Cells":
+        """From lines that start with the row and the column, and end with the value."""
+        return cls(table[:, 0].astype(np.intp), table[:, 1].astype(np.intp), table[:, -1])
+
+
+class Screening:
+    """The verdicts on a market's bars, from a table with the columns of `Judged`."""
+
+    def __init__(self, table: Floats, days: list[int]) -> None:
+        self._table, self._days = table, days
+        self.held_back = Cells.of(table[table[:, 2] < Verdict.ORDINARY])
+        self.restarts = Cells.of(table[table[:, 2] == Verdict.RESTART])
+
+    @cached_property
+    def by_row(self) -> dict[int, list[Judged]]:
+        found: dict[int, list[Judged]] = {}
+        for bar in self.bars:
+            found.setdefault(bar.row, []).append(bar)
+        return found
+
+    @cached_property
+    def bars(self) -> list[Judged]:
+        """By column, then row."""
+        return [Judged(int(r), int(c), Verdict(int(v)), *rest) for r, c, v, *rest in self._table.tolist()]
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        found = []
+        for held, ending in self._stretches:
+            if len(held) > 1:
+                expiry = int(np.searchsorted(self._days, self._days[held[0].row] + RESTART_DAYS))
+                recovers = ending is not None and ending.verdict != Verdict.RESTART and ending.row <= expiry
+                found.append(Run(held, ending.row if ending and recovers else expiry, recovers))
+        return found
+
+    def unsettled(self, row: int) -> dict[int, Run]:
+        """By column."""
+        return {run.bars[0].column: run for run in self.runs if run.bars[1].row <= row < run.stop}
+
+    def last_move(self, row: int, column: int) -> float:
+        """The move of a security's last bar, if all that it lacks by that row is another; else 1.
+
+        A security that ends after a crash has confirmed it.
+        """
+        for bar, until in self._awaiting.get(column, ()):
+            if bar.row <= row < until:
+                return bar.move
+        return 1.0
+
+    @cached_property
+    def _awaiting(self) -> dict[int, list[tuple[Judged, float]]]:
+        found: dict[int, list[tuple[Judged, float]]] = {}
+        for (first, *rest), ending in self._stretches:
+            if first.verdict == Verdict.UNCONFIRMED and first.move < 1 and _power_of_ten(first.move) < 2:
+                following = rest[0] if rest else ending
+                found.setdefault(first.column, []).append((first, following.row if following else inf))
+        return found
+
+    @cached_property
+    def _stretches(self) -> list[tuple[list[Judged], Judged | None]]:
+        """Consecutive bars that are held back, and the believed one after them."""
+        found: list[tuple[list[Judged], Judged | None]] = []
+        for bar in self.bars:
+            goes_on = bool(found) and found[-1][1] is None and found[-1][0][0].column == bar.column
+            if bar.verdict >= Verdict.ORDINARY:
+                if goes_on:
+                    found[-1] = found[-1][0], bar
+            elif goes_on:
+                found[-1][0].append(bar)
+            else:
+                found.append(([bar], None))
+        return found
+
+
+NO_VERDICTS: Floats = np.empty((0, len(Judged._fields)))
+
+
+class Reported(NamedTuple):
+    """A market's bars as the vendor gave them."""
+
+    prices: Floats  # those traded at
+    panel: Callable[[str], Floats]  # any field, unadjusted
+    actions: Actions
+    days: list[int]
+    frequency: Frequency
+    real: set[tuple[int, int]]  # the rows and columns of the moves that a person has accepted
+    last_row: int  # later bars are not judged
+
+
+def screen_bars(reported: Reported) -> Floats:
+    """A line for each bar that is held back, follows one, or is a large jump."""
+    prices, actions = reported.prices, reported.actions.without_endings()
+    with np.errstate(all="ignore"):
+        returns = total_returns(prices, actions)
+        rows, columns = _where((returns > _OUTSIDE - 1) | (returns < 1 / _OUTSIDE - 1))
+        large = _size(returns[rows, columns] + 1) > LARGE[reported.frequency]
+        del returns
+        no_price = _where((prices <= 0) | (prices == inf))
+        # A first bar has no move, so only its own range can speak against it.
+        firsts = (prices == prices).argmax(axis=0), np.arange(prices.shape[1])
+        rows, columns = (np.concatenate(parts) for parts in zip((rows, columns), firsts, strict=True))
+        close, high, low = (_positive(reported.panel(field)) for field in ("close", "high", "low"))
+        judged = _size(_excess(close[rows, columns], high[rows, columns], low[rows, columns])) > _OUTSIDE
+        judged[: len(large)] |= large
+        rows, columns = np.append(rows[judged], no_price[0]), np.append(columns[judged], no_price[1])
+        rows, columns = rows[rows <= reported.last_row], columns[rows <= reported.last_row]
+        if not len(rows):
+            return NO_VERDICTS
+        volume, lines = _positive(reported.panel("volume")), []
+        for column in np.unique(columns).tolist():
+            fields = (panel[:, column] for panel in (close, high, low, volume))
+            lines += _Security(reported, actions, column, *fields).judge(rows[columns == column])
+    return np.array(lines, float).reshape(-1, NO_VERDICTS.shape[1])
+
+
+def screen_opens(
+    opens: Floats, close: Floats, returns: Floats, high: Floats, low: Floats, large: float
+) -> Floats:
+    """The row, column and value of each doubtful open. All the panels are in the prices traded at."""
+    with np.errstate(all="ignore"):
+        gaps = opens / close
+        rows, columns = _where((gaps > _OPEN_OUTSIDE) | (gaps < 1 / _OPEN_OUTSIDE))
+        opens, close, high, low, gains = (
+            panel[rows, columns] for panel in (opens, close, high, low, returns)
+        )
+        # A range that misses the close is itself wrong, and proves nothing.
+        ranged = _size(_excess(close, high, low)) <= _OPEN_OUTSIDE
+        outside = ranged & (_size(_excess(opens, high, low)) > _OPEN_OUTSIDE)
+        before = close / (gains + 1)
+        distance = _size(_excess(opens, np.fmax(before, close), np.fmin(before, close)))
+        far = distance > np.where(ranged & (high > low), _LARGE_WHEN_NEW, large)
+    return np.column_stack([rows, columns, opens])[outside | far]
+
+
+class _Past(NamedTuple):
+    large: float  # the least move that is doubted
+    volume: float
+
+
+class _Security:
+    """One security's bars, without the days that have none. `at` and `base` count those bars."""
+
+    def __init__(self, reported: Reported, actions: Actions, column: int, *fields: Array) -> None:
+        self._reported, self._column = reported, column
+        prices = reported.prices[:, column]
+        self._rows = rows = np.flatnonzero(prices == prices)
+        self._prices = prices[rows]
+        close, high, low, volume = (field[rows].astype(float) for field in fields)
+        self._excess, self._range = _excess(close, high, low), high / low
+        # What one first share has become, and has been paid, by each bar.
+        splits, paid = np.ones(len(prices)), np.zeros(len(prices))
+        for row, action in actions.of_column(column):
+            if action.kind == "split":
+                splits[row] *= action.value
+            else:
+                paid[row] += payout(action, reported.prices[row])
+        shares = splits.cumprod()
+        self._worth, self._paid = self._prices * shares[rows], (paid * shares).cumsum()[rows]
+        self._volume = volume / shares[rows]
+        self._believed = np.ones(len(rows), bool)
+
+    def judge(self, suspects: Ints) -> list[Judged]:
+        lines: list[Judged] = []
+        for at in self._rows.searchsorted(np.unique(suspects)).tolist():
+            if not lines or self._rows[at] > lines[-1].row:
+                lines += self._until_believed(at)
+        return lines
+
+    def _until_believed(self, first: int) -> Iterator[Judged]:
+        base, past, days = first - 1, self._past(first), self._reported.days
+        last: Judged | None = None
+        for at in range(first, len(self._rows)):
+            row, price = int(self._rows[at]), float(self._prices[at])
+            move = self._move(base, at) if first else np.nan
+            if row > self._reported.last_row:
+                return
+            if not 0 < price < inf:
+                verdict = Verdict.NO_PRICE
+            elif not first:
+                verdict = self._on_listing(at)
+            elif (row, self._column) in self._reported.real:
+                verdict = Verdict.JUMP
+            elif at > first + 1 and days[row] >= days[self._rows[first]] + RESTART_DAYS:
+                verdict = Verdict.RESTART
+            else:
+                verdict = self._verdict(base, at, move, last, past)
+            if verdict == Verdict.ORDINARY and _size(move) > LARGE[self._reported.frequency]:
+                verdict = Verdict.JUMP
+            bar = Judged(row, self._column, verdict, move, price)
+            if last or verdict != Verdict.ORDINARY:
+                yield bar
+            if verdict >= Verdict.ORDINARY:
+                return
+            last, self._believed[at] = bar, False
+
+    def _on_listing(self, at: int) -> Verdict:
+        """Only once, since highs and lows may be on another basis throughout."""
+        contradicted = at == 0 and _size(self._excess[0]) > _ALWAYS_LARGE
+        return Verdict.OUTSIDE_RANGE if contradicted else Verdict.ORDINARY
+
+    def _verdict(self, base: int, at: int, move: float, last: Judged | None, past: _Past) -> Verdict:
+        step = move / last.move if last else move
+        # Only another jump leaves the new units. Drifting towards the old level does not.
+        stays = _size(step) < _LARGE_WHEN_NEW or _size(move) > _ALWAYS_LARGE
+        if last and last.verdict == Verdict.UNITS and stays:
+            return Verdict.UNITS
+        excess = self._excess[at]
+        outside = _size(excess) > _OUTSIDE >= _size(self._excess[base]) and _size(move / excess) < _size(move)
+        outside = outside and _size(move) > _OUTSIDE
+        if not outside and _size(move) <= past.large:
+            return Verdict.ORDINARY
+        if (
+            last
+            and (move > 1) == (last.move > 1)
+            and last.verdict in (Verdict.UNCONFIRMED, Verdict.OUTSIDE_RANGE)
+        ):
+            if self._are_units(base, at, last.move, step, past):
+                return Verdict.UNITS
+            if not outside and last.verdict == Verdict.UNCONFIRMED and not _unit_like(step):
+                return Verdict.JUMP
+        if outside:
+            return Verdict.OUTSIDE_RANGE
+        heavy = self._volume[at] >= _HEAVY * past.volume and move <= _SQUEEZE
+        # A missing split multiplies the volume too, but leaves an ordinary range.
+        if heavy and (not (power := _power_of_ten(move)) or (power == 1 and self._range[at] > _WIDE)):
+            return Verdict.JUMP
+        return Verdict.UNCONFIRMED
+
+    def _are_units(self, base: int, at: int, move: float, step: float, past: _Past) -> bool:
+        """Of the move of the bar before, which this one has kept but for `step`."""
+        if not _unit_like(move) or _size(step) > _ALWAYS_LARGE:
+            return False
+        if move > _IMPOSSIBLE_RISE:
+            return True
+        volumes = self._volume[at - 1 : at + 1] / past.volume
+        like_a_split = move < 1 and bool((_size(volumes * move) < 2.5).all())
+        if _power_of_ten(move) > 1:
+            return like_a_split or not volumes[0] >= _PANIC
+        if move < 1 and (_size(step) > _OUTSIDE or self._rows[at - 1] - self._rows[base] > _HALT_ROWS):
+            return False
+        wild = past.large >= _ALWAYS_LARGE
+        return not wild and (like_a_split or not volumes[0] >= _HEAVY)
+
+    def _move(self, base: int | Ints, at: int | Ints) -> float:
+        move: float = (self._worth[at] + self._paid[at] - self._paid[base]) / self._worth[base]
+        return move
+
+    def _past(self, at: int) -> _Past:
+        start = max(0, at - 3 * _PAST_BARS)
+        bars = start + self._believed[start:at].nonzero()[0][-_PAST_BARS - 1 :]
+        volumes = sorted(volume for volume in self._volume[bars].tolist() if volume > 0)
+        large = LARGE[self._reported.frequency]
+        if len(bars) > _FEW_BARS:
+            usual = abs(np.log(self._move(bars[:-1], bars[1:]))).mean()
+            large = max(large, min(float(np.exp(_USUAL_MOVES * usual)), _ALWAYS_LARGE))
+        else:
+            large = _LARGE_WHEN_NEW
+        return _Past(large, volumes[len(volumes) // 2] if volumes else np.nan)
+
+
+def _unit_like(move: float) -> bool:
+    return move > _IMPLAUSIBLE_RISE or _power_of_ten(move) > 0
+
+
+def _power_of_ten(move: float) -> int:
+    """1 for about ten times or a tenth, 2 for about a hundred, and so on; else 0.
+
+    The room is for the day's own move. Real crashes come near a tenth, so there is least there.
+    """
+    if not 0 < move < inf:
+        return 0
+    power = round(log10(move))
+    room = {-1: 1.07, 1: 1.15}.get(power, 1.3)
+    return abs(power) if abs(log(move / 10.0**power)) < log(room) else 0
+
+
+def _size(move: Array | float) -> Array:
+    return np.maximum(move, np.divide(1, move))
+
+
+def _excess(prices: Array, high: Array, low: Array) -> Array:
+    """Each price over the nearer end of its range; 1 inside it, or without one."""
+    excess: Array = prices / np.fmin(np.fmax(prices, low), high)
+    return excess
+
+
+def _positive(panel: Floats) -> Array:
+    """In single precision, which is enough for evidence and halves the memory."""
+    evidence = panel.astype(np.float32)
+    evidence[evidence <= 0] = np.nan
+    return evidence
+
+
+def _where(flags: Bools) -> tuple[Ints, Ints]:
+    """Several times faster than `nonzero` in two dimensions."""
+    return np.divmod(np.flatnonzero(flags), flags.shape[1])
