@@ -1,11 +1,14 @@
-"""Ctrl-C, which a terminal sends to a command and to all its workers at once."""
+"""Ctrl-C, which a terminal sends to a command and to all its workers at once, and the death of a parent."""
 
+import os
 import signal
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import NoReturn
 
 
@@ -66,3 +69,17 @@ def children_spared_ctrl_c() -> Iterator[None]:
         signal.signal(signal.SIGINT, handler)
         if held:
             signal.raise_signal(signal.SIGINT)
+
+
+@cache
+def end_with_parent(parent: int) -> None:
+    """For a worker of joblib, which would go on with its task after its parent was killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    # Windows goes on naming a dead parent, and under a user's own joblib backend this may be no child.
+    if sys.platform != "win32" and os.getppid() == parent:
+        threading.Thread(target=watch, daemon=True).start()

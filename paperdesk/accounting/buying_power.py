@@ -32,18 +32,17 @@ class VolumeCap:
                 break
             _, ours, theirs = np.intersect1d(columns, fills.columns, return_indices=True)
             room[ours] -= abs(fills.quantity[theirs])
-        if (fits := abs(quantity) <= room).all() or (fits := fits | (self._first_rows[columns] > row)).all():
+        if (fits := abs(quantity) <= room).all():
+            return quantity
+        quiet = ~fits & ~(self._dollars[row][columns] > 0)  # only their history need be searched
+        fits[quiet] = ~(self._dollars[:row, columns[quiet]] > 0).any(axis=0)
+        if fits.all():
             return quantity
         return np.where(fits, quantity, np.sign(quantity) * self._rules.round_down(np.fmax(room, 0)))
 
     @cached_property
     def _dollars(self) -> Floats:
         return self._market.panel("dollar_volume")
-
-    @cached_property
-    def _first_rows(self) -> Ints:
-        shown = self._dollars > 0
-        return np.where(shown.any(axis=0), shown.argmax(axis=0), len(shown))
 
 
 def gross_factor(book: Book, rules: Rules, prices: Floats) -> float:

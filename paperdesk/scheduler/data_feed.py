@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from paperdesk.store.queries.listings import held_symbols
 from paperdesk.workspace import Workspace
 
 Markets = Callable[[str, int, date, bool], Market]  # by data set, version, last day and `trust_bars`
+_CHECKSUMS = WeakKeyDictionary[Market, dict[tuple[int, bool, str], int]]()  # which accounts share
 _MONTHLY_LAG = timedelta(days=10)
 _PATIENCE = 5  # bars after missing sessions, beyond which the exchange is taken to have been shut
 _USUAL_GAPS = 3  # a year: with so many, the data follows holidays that its calendar lacks
@@ -187,11 +189,14 @@ def price_fields(fill: str) -> tuple[str, ...]:
 
 def price_checksum(market: Market, row: int, first: bool, fill: str) -> int:
     """Of the prices that a day is booked on; on an account's first day, of all before it too."""
-    checksum = 0
-    for field in price_fields(fill):
-        for prices in market.panel(field)[0 if first else row : row + 1, : market.listed[row]]:
-            checksum = zlib.crc32(np.nan_to_num(prices).data, checksum)
-    return checksum
+    known = _CHECKSUMS.setdefault(market, {})
+    if (key := (row, first, fill)) not in known:
+        checksum = 0
+        for field in price_fields(fill):
+            for prices in market.panel(field)[0 if first else row : row + 1, : market.listed[row]]:
+                checksum = zlib.crc32(np.nan_to_num(prices).data, checksum)
+        known[key] = checksum
+    return known[key]
 
 
 def reaches(about: About, last_bar: date, end: date) -> bool:

@@ -1,6 +1,7 @@
 """Running tasks in this process, in joblib's workers or on a Dask cluster. The results are the same."""
 
 import gc
+import os
 import threading
 import warnings
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ from typing import Any, TypeVar
 from paperdesk import __version__
 from paperdesk.data.dataset import Portable
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.interrupts import children_spared_ctrl_c
+from paperdesk.interrupts import children_spared_ctrl_c, end_with_parent
 from paperdesk.market.market import Market
 from paperdesk.source import entered_code, modules_beside, user_modules
 
@@ -69,7 +70,8 @@ def outcomes(
         try:
             with children_spared_ctrl_c():
                 done = parallel(
-                    joblib.delayed(_run_in_worker)(task, market) for task in packed_tasks(call, work)
+                    joblib.delayed(_run_in_worker)(task, market, os.getpid())
+                    for task in packed_tasks(call, work)
                 )
             yield from done
         except BrokenExecutor:
@@ -115,7 +117,8 @@ def run_packed(packed: bytes, market: Market) -> Any:
     return call(task, market)
 
 
-def _run_in_worker(packed: bytes, market: Market) -> Any:
+def _run_in_worker(packed: bytes, market: Market, parent: int) -> Any:
+    end_with_parent(parent)
     gc.set_threshold(200_000)  # a replay makes many objects and few cycles; collecting adds 10% to a sweep
     return run_packed(packed, market)
 

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import date
 
-from sqlmodel import col, func, not_, select
+from sqlmodel import col, not_, select
 
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.tables import Account, Alert, Change, Decision, Health, Incident, LiveDay
+from paperdesk.store.tables import Account, Alert, Change, Health, LiveDay
 
 
 def save(ledger: Ledger, row: Health | LiveDay) -> None:
@@ -49,11 +49,10 @@ def all_is_well(ledger: Ledger) -> bool:
 
 def failed_retraining(ledger: Ledger, account: AccountRecord) -> str | None:
     """Why the model that was due at the account's last decision could not be trained, if so."""
-    decided = select(func.max(Decision.date)).where(Decision.account_id == account.id).scalar_subquery()
-    failures = select(Incident.message).filter_by(account_id=account.id, kind="model")
-    since = failures.where(Incident.date >= decided)
-    with ledger.session() as session:
-        return session.exec(since.order_by(col(Incident.date).desc())).first()
+    sql = """SELECT message FROM incidents WHERE account_id = :id AND kind = 'model'
+             AND date >= (SELECT max(date) FROM decisions WHERE account_id = :id) ORDER BY date DESC"""
+    message: str | None = ledger.value(sql, {"id": account.id})
+    return message
 
 
 def queue_alert(ledger: Ledger, account: AccountRecord, day: date, kind: str, message: str) -> bool:

@@ -149,13 +149,30 @@ def test_children_end_with_a_runner_that_is_killed(faulty):
         finally:
             runner.send_signal(signal.SIGKILL)
     assert len(family) == 3  # the worker, its guard and its child
+    assert_all_end(family)
+    assert step(DAYS[3])["days"] == 3
+
+
+def test_training_workers_end_with_a_program_that_is_killed(workspace):
+    store(workspace, CLOSE)
+    options = f"start='{DAYS[0]}', settings={{'hangs': True}}, jobs=2"
+    script = f"import paperdesk; paperdesk.backtest({TINY!r}, 'test', {options})"
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as program:
+        try:
+            assert [program.stdout.readline() for _ in range(2)] == [b"Fitting for an hour\n"] * 2
+            family = psutil.Process(program.pid).children(recursive=True)
+        finally:
+            program.kill()
+    assert_all_end(family)
+
+
+def assert_all_end(family):
     deadline = time.monotonic() + 10
     while (left := list(filter(is_alive, family))) and time.monotonic() < deadline:
         time.sleep(0.02)
     for process in left:
         process.kill()
     assert not left
-    assert step(DAYS[3])["days"] == 3
 
 
 def is_alive(process):
