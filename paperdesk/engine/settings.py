@@ -12,7 +12,10 @@ from paperdesk.dates import date_range
 from paperdesk.engine.limits import Limits
 from paperdesk.engine.options import OPTIONS, AccountOptions
 from paperdesk.market.tables import Frequency
+from paperdesk.signals.labels import Fill
+from paperdesk.signals.model import Model
 from paperdesk.strategies.base import Strategy
+from paperdesk.strategies.learning import account_model
 from paperdesk.strategies.registry import validated
 
 _DAYS_A_MONTH = 21
@@ -25,6 +28,8 @@ class _Subject(BaseModel):
     data: str
     # Where the workspace keeps the code and the files that these name. It is no option, so no dump has it.
     copies: dict[str, str] = Field(default_factory=dict, exclude=True)
+    # The fill that a model's labels assume, kept as the ladder varies `fill`. Old accounts have none.
+    label_fill: Fill | None = None
 
 
 class AccountSettings(AccountOptions, _Subject):
@@ -49,6 +54,10 @@ class AccountSettings(AccountOptions, _Subject):
     def _has_a_unit(cls, given: Any, about: ValidationInfo) -> str:
         parse_cost(str(given), per_share_allowed=about.field_name == "cost")
         return str(given)
+
+    def model(self, strategy: Strategy) -> Model | None:
+        """The strategy's, as this account fits it."""
+        return account_model(strategy, self.fill, self.label_fill)
 
     def costs(self) -> Costs:
         rate, per_share = parse_cost(self.cost)

@@ -7,7 +7,6 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from zlib import crc32
 
 import numpy as np
 
@@ -25,7 +24,6 @@ class ArrayCache:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder and folder.with_name(f"{folder.name}-{_CODE}")
         self._arrays: dict[str, Array] = {}
-        self._as_built: dict[str, int] = {}  # checksums
 
     def __getstate__(self) -> tuple[Path | None, dict[str, Array]]:
         """A worker maps what is stored for itself."""
@@ -33,15 +31,13 @@ class ArrayCache:
 
     def __setstate__(self, state: tuple[Path | None, dict[str, Array]]) -> None:
         # Joblib hands large ones over as memmaps, which are several times slower to slice.
-        self._folder, self._as_built = state[0], {}
+        self._folder = state[0]
         self._arrays = {name: read_only(np.asarray(array)) for name, array in state[1].items()}
 
     def array(self, name: str, build: Callable[[], Array]) -> Array:
         if name not in self._arrays:
             if (array := self._stored(name)) is None:
                 array = build()
-                if self._folder:
-                    self._as_built[name] = _checksum(array)
             self._arrays[name] = read_only(array)
         return self._arrays[name]
 
@@ -51,21 +47,10 @@ class ArrayCache:
             return
         for other in set(self._folder.parent.glob("*")) - {self._folder}:
             shutil.rmtree(other, ignore_errors=True)
-        unsaved = self._unsaved()
-        if not unsaved or any(map(self._was_changed, self._arrays.copy())):
-            return
         with suppress(OSError):
-            for name, array in unsaved.items():
+            for name, array in self._unsaved().items():
                 with atomic_path(self._folder / f"{name}.npy") as scratch, scratch.open("wb") as file:
                     np.save(file, array)
-
-    def _was_changed(self, name: str) -> bool:
-        """Torch writes to a read-only array all the same, which must not reach anyone else's results."""
-        now = _checksum(self._arrays[name])
-        if name in self._as_built:
-            return now != self._as_built[name]
-        stored = self._stored(name)
-        return stored is None or now != _checksum(stored)
 
     def _unsaved(self) -> dict[str, Array]:
         saved = {path.stem for path in self._folder.glob("*.npy")} if self._folder else set()
@@ -77,12 +62,7 @@ class ArrayCache:
             with suppress(OSError):
                 try:
                     # Through a memoryview, or joblib would send workers the name of a file that may be gone.
-                    # Copy-on-write, or such a write by torch would end the process.
-                    return np.asarray(np.load(file, mmap_mode="c").data)
+                    return np.asarray(np.load(file, mmap_mode="r").data)
                 except (ValueError, EOFError):  # cut short, as by a copy that was interrupted
                     file.unlink()
         return None
-
-
-def _checksum(array: Array) -> int:
-    return crc32(array.ravel().data)

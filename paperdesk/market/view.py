@@ -13,6 +13,7 @@ import pandas as pd
 from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts, read_only
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import Schedule, period_numbers
+from paperdesk.market.private_rows import private_rows
 from paperdesk.market.symbols import ALWAYS
 
 if TYPE_CHECKING:  # models import this module on machines that have no pyarrow
@@ -39,10 +40,11 @@ class MarketView:
     >>> view.array("returns", 20)[:, view.universe].std(axis=0)  # each member's volatility a bar
     """
 
-    __slots__ = ("_market", "_read_prices", "_read_universe", "row", "width")
+    __slots__ = ("_market", "_read_prices", "_read_universe", "row", "trusted", "width")
 
-    def __init__(self, market: Market, row: int) -> None:
+    def __init__(self, market: Market, row: int, trusted: bool = False) -> None:
         self._market = market
+        self.trusted = trusted  # to write nothing, and so given the market's own arrays
         self.row = row
         self.width = market.listed[row]
         self._read_prices = self._read_universe = False  # so that only doubts that can matter are raised
@@ -107,7 +109,7 @@ class MarketView:
         return universe
 
     def array(self, field: str, bars: int | None = None) -> Floats:
-        """One field, without a copy. Shape (bars, width)."""
+        """One field. A write to it, as torch allows, changes nothing else. Shape (bars, width)."""
         self._read_prices = True
         return self._recent(self._market.panel(field), bars)
 
@@ -129,6 +131,14 @@ class MarketView:
         """The last row of each finished month, today's included if it ends one. Shape (months,)."""
         ends = np.flatnonzero(np.diff(period_numbers(self.dates, "monthly")))
         return np.append(ends, self.row) if self._market.closes_month[self.row] else ends
+
+    def end_rows(self) -> Ints:
+        """The row on which each security was delisted or taken over; -1 if not by today. Shape (width,)."""
+        rows = np.full(self.width, -1)
+        for column, row in self._market.end_rows.items():
+            if row <= self.row and column < self.width:
+                rows[column] = row
+        return rows
 
     def columns(self, symbols: Iterable[str]) -> Ints:
         """Each ticker's column; -1 for one that is not listed. Shape (len(symbols),)."""
@@ -159,7 +169,7 @@ class MarketView:
         if row < 0:
             first = self._market.date(0)
             raise InputError(f"The data starts on {first}, but history before {day} is needed.")
-        return MarketView(self._market, row)
+        return MarketView(self._market, row, self.trusted)
 
     def remembered(self, compute: Callable[[MarketView], Array]) -> Array:
         """`compute(self)`, read-only, and kept for other views of the same day and market."""
@@ -168,10 +178,12 @@ class MarketView:
             if len(kept) >= _MOST_REMEMBERED:
                 del kept[next(iter(kept))]
             kept[key] = read_only(compute(self))
-        return kept[key]
+        return kept[key] if self.trusted else read_only(kept[key].copy())
 
     def _first(self, bars: int | None) -> int:
         return 0 if bars is None else max(0, self.row + 1 - bars)
 
     def _recent(self, panel: Array, bars: int | None) -> Array:
-        return panel[self._first(bars) : self.row + 1, : self.width]
+        if self.trusted:
+            return panel[self._first(bars) : self.row + 1, : self.width]
+        return private_rows(panel, self._first(bars), self.row + 1, self.width)

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -130,7 +130,7 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
 
 def _decision_rows(plan: Plan) -> list[int]:
     """Without a start, a strategy with a model is audited over its last fits: each is made many times."""
-    market, rows, model = plan.market, plan.rows(), plan.strategy.model()
+    market, rows, model = plan.market, plan.rows(), plan.model()
     first = plan.handler().first_deciding_row(rows)
     if first is None:
         raise InputError("The strategy makes no decision in that time. It may need more history.")
@@ -200,8 +200,6 @@ def _fresh_replay(plan: Plan, market: Market, end: date | None, jobs: int | None
     with _isolated_user_code(plan.settings.strategy), TemporaryDirectory() as folder:
         scratch = Workspace(Path(folder))
         fresh = Plan.stored(plan.with_settings(end=end).settings, scratch, market)
-        with suppress(InputError):  # it may refuse a symbol that only lists later
-            fresh.strategy.check(market)
         journal = replay(fresh, jobs)
         models = {decided.model.hash: decided.model for decided in journal.decisions if decided.model}
         forecasts = {key: stored_outputs(scratch, model, market) for key, model in models.items()}

@@ -44,10 +44,16 @@ class _Task(NamedTuple):
 
 
 def run_trials(ledger: Ledger, plans: Sequence[Plan], jobs: int | None) -> list[Trial]:
-    """Each is written as it ends. One that the ledger has is not run again, unless it failed."""
+    """Each is written as it ends. One that the ledger has is not run again, unless it failed.
+
+    A user's strategy always runs again, since its code may read anything.
+    """
     plans = [_starting_on_a_session(plan) for plan in plans]
     identities = [plan.identity() for plan in plans]
-    finished = {key: Trial(*done) for key in identities if (done := finished_trial(ledger, key))}
+    reusable = [
+        key for key, plan in zip(identities, plans, strict=True) if plan.settings.strategy in BUILT_IN
+    ]
+    finished = {key: Trial(*done) for key in reusable if (done := finished_trial(ledger, key))}
     pending = {key: plan for key, plan in zip(identities, plans, strict=True) if key not in finished}
     for identity, equity, error, warning in track(_results(pending, jobs), "Trials", len(pending)):
         plan = pending[identity]
@@ -71,10 +77,10 @@ def _results(plans: dict[str, Plan], jobs: int | None) -> Iterator[_Result]:
     plain, forecasting = [], []
     for identity, plan in plans.items():
         task = _Task(identity, {name: value for name, value in vars(plan).items() if name != "market"})
-        if (model := plan.strategy.model()) is None:
+        if (model := plan.model()) is None:
             plain.append(task)
             continue
-        span = plan.strategy.schedule, plan.settings.start, plan.settings.end
+        span = plan.strategy.schedule, model.refit, plan.settings.start, plan.settings.end
         shared = digest(model_name(model), settings_of(model), model.seeds, plan.settings.seed, *span)
         if shared not in failures:
             failures[shared] = _train(plan, jobs)

@@ -65,7 +65,7 @@ class _Target:
         copies = settings.copies | read_fed_files(settings, workspace)  # as the next run will read them
         plan = Plan.stored(settings.model_copy(update={"copies": copies}), workspace, market)
         enter_code_of(type(plan.strategy))
-        if (model := plan.strategy.model()) is None:
+        if (model := plan.model()) is None:
             raise InputError(f"The strategy of {name!r} has no model. Name an account whose strategy learns.")
         return cls(account, changes, plan, model, first_day, learnt > booked)
 

@@ -58,7 +58,7 @@ def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> 
 
 def _check_trainable(plan: Plan) -> None:
     """A first decision that falls within the data must have the history that its model needs."""
-    model, market = plan.strategy.model(), plan.market
+    model, market = plan.model(), plan.market
     due = market.decision_days(plan.strategy.schedule)
     first = next((row for row in plan.rows() if due[row]), None)
     if model and first is not None:

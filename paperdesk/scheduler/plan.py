@@ -17,10 +17,15 @@ from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.scheduler.deployment import strategy_of, written_out
 from paperdesk.scheduler.forecasting import Forecasting
-from paperdesk.signals.identity import code_identity, digest
+from paperdesk.signals.folds import built_in_code
+from paperdesk.signals.identity import code_identity, digest, files_of
+from paperdesk.signals.input_files import content_hashes, files_named, read_at_import
+from paperdesk.signals.model import Model
 from paperdesk.source import absolute_reference
 from paperdesk.strategies.base import Strategy
 from paperdesk.strategies.calls import code_version
+from paperdesk.strategies.checks import check_strategy
+from paperdesk.strategies.registry import BUILT_IN
 from paperdesk.workspace import Workspace
 
 
@@ -39,7 +44,7 @@ class Plan:
         """For a new account. Defaults are written out, so that an upgrade cannot move them."""
         plan = cls.stored(settings, workspace, market)
         market = plan.market
-        plan.strategy.check(market)
+        check_strategy(plan.strategy, market, market.date(min(plan.first_row, len(market.days) - 1)))
         if settings.costs().per_share and not market.raw:
             raise InputError(
                 f"Data set {settings.data!r} holds adjusted prices, so its share counts, and any cost "
@@ -53,10 +58,12 @@ class Plan:
             )
         last_row = len(market.days) - 1
         without_opens = settings.fill == "next-open" and not market.has_opens(min(plan.first_row, last_row))
+        fill = "next-close" if without_opens else settings.fill
         return plan.with_settings(
             strategy=absolute_reference(settings.strategy, type(plan.strategy)),
             settings=written_out(plan.strategy, settings),
-            fill="next-close" if without_opens else settings.fill,
+            fill=fill,
+            label_fill=fill if plan.strategy.model() else None,
             **_execution_defaults(settings, market),
         )
 
@@ -76,20 +83,28 @@ class Plan:
 
     def identity(self) -> str:
         """A hash of all that decides the result: settings, data, code and input files."""
+        model, files = self.model(), set(read_at_import.get(type(self.strategy).__module__, ()))
+        files |= files_named(dict(self.strategy)) if self.settings.strategy not in BUILT_IN else set()
+        files |= files_of(model) if model else set()
         return digest(
             self.settings.model_dump(mode="json", exclude={"device"}),
             self.market.source.fingerprint,
             code_version(self.strategy),
             code_identity(type(self.strategy)),
-            getattr(self.strategy.model(), "version", None),
+            getattr(model, "version", None),
+            built_in_code(),
+            content_hashes(files),
         )
+
+    def model(self) -> Model | None:
+        return self.settings.model(self.strategy)
 
     def versions(self) -> Versions:
         return Versions(self.data_version, code_version(self.strategy))
 
     def handler(self, checkpoint: Checkpoint | None = None, jobs: int | None = None) -> DayHandler:
         """The engine, with the workspace's models behind it."""
-        model, forecasts = self.strategy.model(), None
+        model, forecasts = self.model(), None
         if model is not None:
             state = checkpoint.model if checkpoint else None
             forecasts = Forecasting(model, self.market, self.settings, self.workspace, state, jobs)

@@ -167,7 +167,7 @@ class Recovery:
         def defined_by(some: Sequence[Change]) -> Definition:
             settings = with_files_of(settings_after(self.account, some), plan.settings)
             then = plan if settings == plan.settings else self._plan_of(settings, plan.market)
-            return Definition(settings.seed, then.strategy.model(), type(then.strategy))
+            return Definition(settings.seed, then.model(), type(then.strategy))
 
         before = partial(fit_before, self.ledger, self.account)
         return model_state(checkpoint.model.last, changes, defined_by, before)

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import partial
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
@@ -16,19 +15,17 @@ from paperdesk.arrays import Array, Bools, Floats, Ints
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.view import MarketView
 from paperdesk.signals.features import window_start
+from paperdesk.signals.labels import Label, above_median, fill_delay, returns_between, rows_before_overlap
 from paperdesk.signals.model import SKOPS, Fitted, Forecaster, Model, TrainingRows
-from paperdesk.signals.training import Batch, Training, predictor, train
+from paperdesk.signals.training import Batch, DivergedError, Training, predictor, train
 
 if TYPE_CHECKING:
     from torch import Tensor
     from torch.nn import Module
 
 
-def above_median(returns: Floats) -> Floats:
-    """Along the last axis, 1 above the median and else 0. NaN stays NaN, and does not count."""
-    missing = np.isnan(returns)
-    median = np.nanmedian(np.where(missing.all(-1, keepdims=True), 0, returns), axis=-1, keepdims=True)
-    return np.where(missing, np.nan, returns > median)
+_SAMPLE = 1000  # rows
+_KEEPS_NAN = "keeps_nan"  # among a fit's details: it learnt from rows with a NaN, and so scores them
 
 
 def probability(logits: Floats) -> Floats:
@@ -39,7 +36,7 @@ def probability(logits: Floats) -> Floats:
 
 @dataclass(frozen=True, kw_only=True)
 class CrossSectionalModel(Model):
-    """Learns each period's return from the features known at its start.
+    """Learns the return of the next `horizon` periods from the features known before them.
 
     Its training rows are "inputs", "labels" and "periods" (each row's date, as a day number), oldest first.
     """
@@ -47,12 +44,14 @@ class CrossSectionalModel(Model):
     period: ClassVar[Literal["daily", "monthly"]] = "daily"
     task: ClassVar[Literal["classify", "regress"]] = "classify"
     least_years: ClassVar[int | None] = None  # train on less than `years`, down to this
+    default_label: ClassVar[Label | None] = "fill"
 
     years: int = 3
+    horizon: int = field(default=1, metadata={"hashed": "if changed"})
 
     @abstractmethod
     def features(self, view: MarketView) -> Array:
-        """One row, of any shape, for each column of the view. A row with a NaN is left out."""
+        """One row, of any shape, for each column of the view. See `keeps_nan` for rows with a NaN."""
 
     @abstractmethod
     def scorer(self, fitted: Fitted) -> Callable[[Array], Floats]:
@@ -62,27 +61,33 @@ class CrossSectionalModel(Model):
         """From one period's returns of the members. NaN leaves a row out."""
         return above_median(returns) if self.task == "classify" else returns
 
+    def keeps_nan(self) -> bool:
+        """Whether it learns from rows that lack some of their features."""
+        return False
+
     def training_rows(self, view: MarketView) -> TrainingRows:
-        first = window_start(view, self.years, self.least_years)
-        ends = view.month_ends() if self.period == "monthly" else np.arange(view.row + 1)
-        growth, closes = view.array("growth"), view.array("close")
+        if not isinstance(self.horizon, int | np.integer) or self.horizon < 1:
+            raise InputError(f"The horizon is {self.horizon!r}. Give a whole number of periods, 1 or more.")
+        first, keeps_nan = window_start(view, self.years, self.least_years), self.keeps_nan()
+        decisions = view.month_ends() if self.period == "monthly" else np.arange(view.row + 1)
+        decisions = decisions[max(0, decisions.searchsorted(first) - 1) :]
+        starts, ends = decisions[: -self.horizon], decisions[self.horizon :]
+        forward = returns_between(view, starts, ends, self.label_fill)
         inputs, labels, periods = [], [], []
-        for row, end in pairwise(ends[max(0, ends.searchsorted(first) - 1) :]):
+        for row, end, returns in zip(starts, ends, forward, strict=True):
             then = view.until(view.dates[row].item())
-            traded = then.universe & ~np.isnan(closes[row + 1 : end + 1, : then.width]).all(0)
+            traded = then.universe & ~np.isnan(returns[: then.width])
             if not traded.any():
                 continue
             label = np.full(then.width, np.nan)
-            label[traded] = self.labels(
-                growth[end, : then.width][traded] / growth[row, : then.width][traded] - 1
-            )
-            features, usable = self._usable_features(then)
+            label[traded] = self.labels(returns[: then.width][traded])
+            features, usable = self._usable_features(then, keeps_nan)
             usable &= np.isfinite(label)
             if usable.any():
                 inputs.append(features[usable])
                 labels.append(label[usable].astype(np.float32))
                 periods.append(np.full(usable.sum(), view.dates[row].astype(np.int32)))
-                last = end
+                last = end + fill_delay(self.label_fill)
         if len(periods) < 2:
             raise InputError(f"Up to {view.date} too few members have features and a return to learn from.")
         parts = {"inputs": inputs, "labels": labels, "periods": periods}
@@ -90,10 +95,10 @@ class CrossSectionalModel(Model):
         return TrainingRows(periods[0][0].astype("M8[D]").item(), view.dates[last].item(), arrays)
 
     def forecaster(self, fitted: Fitted) -> Forecaster:
-        score = self.scorer(fitted)
+        score, keeps_nan = self.scorer(fitted), fitted.details.get(_KEEPS_NAN, False)
 
         def forecast(view: MarketView) -> Floats:
-            features, usable = self._usable_features(view)
+            features, usable = self._usable_features(view, keeps_nan)
             scores = np.full(view.width, np.nan)
             if usable.any():
                 scores[usable] = score(features[usable])
@@ -101,31 +106,37 @@ class CrossSectionalModel(Model):
 
         return forecast
 
-    def _usable_features(self, view: MarketView) -> tuple[Array, Bools]:
+    def _usable_features(self, view: MarketView, keeps_nan: bool) -> tuple[Array, Bools]:
         features = np.asarray(self.features(view), np.float32)
         if features.ndim < 2 or len(features) != view.width:
             raise InputError(
                 f"{type(self).__name__}.features gave shape {features.shape} on {view.date}. "
                 f"Give one row for each of the view's {view.width} symbols."
             )
-        return features, view.universe & np.isfinite(features).all(tuple(range(1, features.ndim)))
+        finite, axes = np.isfinite(features), tuple(range(1, features.ndim))
+        usable = finite.any(axes) & ~np.isinf(features).any(axes) if keeps_nan else finite.all(axes)
+        return features, view.universe & usable
 
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkModel(CrossSectionalModel):
     """A torch network that scores each stock. A subclass gives `features` and `network`.
 
-    It learns whether the next day's return beats the members' median. Set the class attributes
-    `period = "monthly"` or `task = "regress"` to change that.
+    It learns whether a day's return, from the account's next fill to the one after, beats the members'
+    median. Set the class attributes `period = "monthly"` or `task = "regress"` to change that.
 
     Parameters
     ----------
     years : int, default 3
         The training window. Its last fifth only chooses the epoch.
+    horizon : int, default 1
+        The periods that a label spans. Rows whose labels overlap the last fifth's are not trained on.
     training : Training
         The optimiser's settings.
     seeds : int, default 1
         How many fits to average.
+    refit, label_fill : str
+        As for `Model`. The strategy's settings `refit` and `label` choose them.
 
     Examples
     --------
@@ -174,7 +185,10 @@ class NetworkModel(CrossSectionalModel):
 
     def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
         inputs, labels = rows.arrays["inputs"], rows.arrays["labels"]
-        split = len(labels) - self.validation_rows(rows.arrays["periods"])
+        held_out = len(labels) - self.validation_rows(rows.arrays["periods"])
+        split = held_out
+        if self.horizon > 1:
+            split = rows_before_overlap(rows.arrays["periods"], held_out, self.horizon)
         scaler = {}
         if self.standardise:
             axes = tuple(range(inputs.ndim - 1))
@@ -185,7 +199,7 @@ class NetworkModel(CrossSectionalModel):
             self.starting_network(inputs[:split], seed, device),
             self.loss,
             {"inputs": inputs[:split], "labels": labels[:split]},
-            {"inputs": inputs[split:], "labels": labels[split:]},
+            {"inputs": inputs[held_out:], "labels": labels[held_out:]},
             self.training_for(split),
             seed,
             device,
@@ -207,14 +221,19 @@ class NetworkModel(CrossSectionalModel):
 class EstimatorModel(CrossSectionalModel):
     """A scikit-learn estimator that scores each stock. A subclass gives `features` and `estimator`.
 
-    The class attributes `period` and `task` are those of `NetworkModel`.
+    The class attributes `period` and `task` are those of `NetworkModel`. An estimator that accepts NaN also
+    gets the rows that lack some features; the class attribute `allow_nan` overrules what its tags say.
 
     Parameters
     ----------
     years : int, default 3
         The training window.
+    horizon : int, default 1
+        The periods that a label spans.
     seeds : int, default 1
         How many fits to average.
+    refit, label_fill : str
+        As for `Model`. The strategy's settings `refit` and `label` choose them.
 
     Examples
     --------
@@ -225,9 +244,15 @@ class EstimatorModel(CrossSectionalModel):
     ...         return make_pipeline(StandardScaler(), LogisticRegression())
     """
 
+    allow_nan: ClassVar[Literal[True, False, "auto"]] = "auto"
+    ties_allowed = True  # a small tree has only a few leaves
+
     @abstractmethod
     def estimator(self) -> Any:
         """An unfitted classifier, or a regressor where `task` is "regress". Its seeds are set for it."""
+
+    def keeps_nan(self) -> bool:
+        return _accepts_nan(self.estimator()) if self.allow_nan == "auto" else self.allow_nan
 
     def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
         from zipfile import ZIP_DEFLATED
@@ -241,8 +266,13 @@ class EstimatorModel(CrossSectionalModel):
         estimator.set_params(**{name: fixed[leaf] for name, leaf in names.items() if leaf in fixed})
         with threadpool_limits(1):
             estimator.fit(rows.arrays["inputs"], rows.arrays["labels"])
+            score, inputs = self._scoring(estimator), rows.arrays["inputs"]
+            if not (np.ptp(score(inputs[-_SAMPLE:])) or np.ptp(score(inputs))):
+                raise DivergedError("it gives every training row the same score")
         packed = skops.io.dumps(estimator, compression=ZIP_DEFLATED, compresslevel=1)
-        return Fitted({SKOPS: np.frombuffer(packed, np.uint8)}, {"device": "cpu"})
+        return Fitted(
+            {SKOPS: np.frombuffer(packed, np.uint8)}, {"device": "cpu", _KEEPS_NAN: self.keeps_nan()}
+        )
 
     def scorer(self, fitted: Fitted) -> Callable[[Array], Floats]:
         import skops.io
@@ -254,7 +284,9 @@ class EstimatorModel(CrossSectionalModel):
         kinds = skops.io.get_untrusted_types(data=packed)
         if foreign := [kind for kind in kinds if kind.partition(".")[0] not in trusted]:
             raise PaperdeskError(f"The saved estimator holds {foreign[0]}, which is not safe to load.")
-        estimator = skops.io.loads(packed, trusted=kinds)
+        return self._scoring(skops.io.loads(packed, trusted=kinds))
+
+    def _scoring(self, estimator: Any) -> Callable[[Array], Floats]:
         if self.task == "regress":
             return lambda inputs: np.asarray(estimator.predict(inputs), float).reshape(-1)
         if hasattr(estimator, "predict_proba"):
@@ -262,12 +294,28 @@ class EstimatorModel(CrossSectionalModel):
         return lambda inputs: np.asarray(estimator.decision_function(inputs), float)
 
 
+def _accepts_nan(estimator: Any) -> bool:
+    """A pipeline does where each step does, up to an imputer."""
+    from sklearn.utils import get_tags
+
+    for _, step in getattr(estimator, "steps", [("", estimator)]):
+        if step in (None, "passthrough"):
+            continue
+        if not (hasattr(step, "__sklearn_tags__") and get_tags(step).input_tags.allow_nan):
+            return False
+        if "Imputer" in type(step).__name__:
+            break
+    return True
+
+
 _FEWEST_STEPS, _SMALLEST_BATCH = 32, 32
 
 
 @dataclass(frozen=True, kw_only=True)
 class MonthlyModel(Model):
-    """Refitted each January, or for the last time on `train_until`."""
+    """Refitted as `refit` says, and for the last time on `train_until`."""
+
+    default_label: ClassVar[Label | None] = "close"
 
     validation: float = 1 / 6  # the share of the months, the latest, that only chooses the epoch
     train_until: date | None = None

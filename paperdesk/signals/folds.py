@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from datetime import date
 from functools import cache
 from pathlib import Path
@@ -17,8 +17,10 @@ from paperdesk.arrays import Floats
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
+from paperdesk.signals.class_options import check_values
 from paperdesk.signals.devices import explaining_full_gpu
 from paperdesk.signals.identity import digest, fold_key, model_name, settings_of, users_code
+from paperdesk.signals.input_files import files_opened
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
 from paperdesk.signals.training import DivergedError
 from paperdesk.source import file_hash
@@ -46,6 +48,7 @@ class Folds:
         self._model, self._market, self._workspace = model, market, workspace
         self._folds: dict[date, Fold] = {}
         self._held: dict[Fold, TrainingRows] = {}
+        self.files_read: set[str] = set()  # by a user's model, in building its rows
 
     def cutoff(self, row: int) -> date:
         day = self._market.date(row)
@@ -113,7 +116,12 @@ class Folds:
             raise InputError(
                 f"Training needs prices up to {cutoff}, but the data starts on {self._market.date(0)}."
             )
-        return self._model.training_rows(MarketView(self._market, row))
+        check_values(self._model)
+        is_users = bool(users_code(self._model))
+        with files_opened(is_users) as opened:
+            rows = self._model.training_rows(MarketView(self._market, row, trusted=not is_users))
+        self.files_read |= opened
+        return rows
 
     def _noted(self, cutoff: date) -> Fold | None:
         if note := self._note(cutoff):
@@ -127,12 +135,12 @@ class Folds:
         if users_code(model):
             return None
         data = market.fingerprint, min(cutoff, market.until or cutoff)
-        name = digest(_built_in_code(), type(model), model.version, settings_of(model), data, cutoff)
+        name = digest(built_in_code(), type(model), model.version, settings_of(model), data, cutoff)
         return self._workspace.forecasts / "folds" / f"{name}.json"
 
 
 @cache
-def _built_in_code() -> str:
+def built_in_code() -> str:
     return file_hash(*sorted(Path(paperdesk.__file__).parent.rglob("*.py")))
 
 
@@ -157,23 +165,29 @@ class Outcome:
     fitted: Fitted | None  # None where the job started from a fit
     seconds: float
     forecasts: dict[int, Floats]
+    files_read: set[str] = field(default_factory=set)  # by a user's model, in fitting
 
 
 def run(job: Job, market: Market) -> Outcome:
-    started = perf_counter()
-    if isinstance(job.start_from, Fitted):
-        fitted, forecaster = None, job.model.forecaster(job.start_from)
-    else:
-        fitted, forecaster = _checked_fit(job, job.start_from, market)
+    started, is_users = perf_counter(), bool(users_code(job.model))
+    with files_opened(is_users) as opened:
+        if isinstance(job.start_from, Fitted):
+            fitted, forecaster = None, job.model.forecaster(job.start_from)
+        else:
+            fitted, forecaster = _checked_fit(job, job.start_from, market)
     seconds = perf_counter() - started
-    return Outcome(job.hash, fitted, seconds, forecast_rows(forecaster, market, job.rows))
+    return Outcome(
+        job.hash, fitted, seconds, forecast_rows(forecaster, market, job.rows, not is_users), opened
+    )
 
 
-def forecast_rows(forecaster: Forecaster, market: Market, rows: Sequence[int]) -> dict[int, Floats]:
+def forecast_rows(
+    forecaster: Forecaster, market: Market, rows: Sequence[int], trusted: bool = False
+) -> dict[int, Floats]:
     forecasts = {}
     with threadpool_limits(1):
         for row in rows:
-            view = MarketView(market, row)
+            view = MarketView(market, row, trusted)
             forecast = np.array(forecaster(view), float)
             if forecast.ndim not in (1, 2) or len(forecast) != view.width:
                 raise InputError(
@@ -184,14 +198,16 @@ def forecast_rows(forecaster: Forecaster, market: Market, rows: Sequence[int]) -
     return forecasts
 
 
-def score_fault(scores: Floats) -> str | None:
+def score_fault(scores: Floats, ties_allowed: bool = False) -> str | None:
     """Why one day's scores cannot rank stocks, if they cannot. Ties matter most where the legs are."""
     ranked = np.sort(scores[~np.isnan(scores)])
     if not len(ranked) or np.isinf(ranked).any():
         return "its scores are not finite"
     differs = np.diff(ranked) > _ROUNDING * np.maximum(np.abs(ranked[1:]), np.abs(ranked[:-1]))
     leg = max(2, len(ranked) // 10)
-    if len(differs) and min(differs.mean(), differs[:leg].mean(), differs[-leg:].mean()) < 0.5:
+    if ties_allowed or not len(differs):
+        return None
+    if min(differs.mean(), differs[:leg].mean(), differs[-leg:].mean()) < 0.5:
         return (
             f"it gives {len(ranked)} stocks only {differs.sum() + 1} distinct scores, so ties would pick them"
         )
@@ -213,7 +229,7 @@ def _checked_fit(job: Job, rows: TrainingRows, market: Market) -> tuple[Fitted, 
         forecaster = job.model.forecaster(fitted)
         if job.model.cross_sectional:
             forecast = forecast_rows(forecaster, market, [last_row])[last_row]
-            if fault := score_fault(forecast.reshape(len(forecast), -1)[:, 0]):
+            if fault := score_fault(forecast.reshape(len(forecast), -1)[:, 0], job.model.ties_allowed):
                 faults.append(fault)
                 continue
         return replace(fitted, details={**fitted.details, "discarded_fits": faults}), forecaster

@@ -5,13 +5,12 @@ import json
 from dataclasses import fields, is_dataclass
 from datetime import date
 from functools import cache
-from inspect import get_annotations
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
 
-from paperdesk.errors import InputError
+from paperdesk.signals.input_files import files_named, read_at_import
 from paperdesk.signals.model import Model, SavedModel, TrainingRows
 from paperdesk.source import source_hash
 
@@ -29,26 +28,17 @@ def model_name(model: Model) -> str:
 def settings_of(model: Model) -> dict[str, Any]:
     """As JSON. An ensemble's size is left out, so that its members are the fits of single runs.
 
-    A field that was renamed gives its earlier name as "saved_as", so that its fits are still found.
+    So that earlier fits are still found, a field that was renamed gives its earlier name as "saved_as", and
+    one that was added is "hashed" only "if changed".
     """
-    settings = {
-        field.metadata.get("saved_as", field.name): getattr(model, field.name) for field in fields(model)
-    }
+    settings = {}
+    for field in fields(model):
+        value, hashed = getattr(model, field.name), field.metadata.get("hashed")
+        if hashed is None or (hashed == "if changed" and value != field.default):
+            settings[field.metadata.get("saved_as", field.name)] = value
     del settings["seeds"]
     plain: dict[str, Any] = json.loads(json.dumps(settings, default=_described))
     return plain
-
-
-def check_declared(model: Model) -> None:
-    """Without the decorator, a subclass's default for an inherited setting would be silently ignored."""
-    for kind in type(model).__mro__:
-        declared = get_annotations(kind) if "__dataclass_fields__" in vars(kind) else {}
-        for field in fields(model):
-            if field.name in vars(kind) and field.name not in declared:
-                raise InputError(
-                    f"{kind.__name__} sets {field.name!r}, but not as a field, so it has no effect. "
-                    "Annotate its type, and put @dataclass(frozen=True, kw_only=True) on the class."
-                )
 
 
 def fold_key(model: Model, cutoff: date, rows: TrainingRows) -> str:
@@ -65,7 +55,15 @@ def fold_key(model: Model, cutoff: date, rows: TrainingRows) -> str:
 def users_code(model: Model) -> list[str]:
     """Each of its classes that is not built in."""
     kinds = type(model).__mro__
-    return [code_identity(kind) for kind in kinds if issubclass(kind, Model) and _is_users(kind)]
+    return [code_identity(kind) for kind in kinds if issubclass(kind, Model) and is_users(kind)]
+
+
+def files_of(model: Model) -> set[str]:
+    """Those that a user's model names in a setting or class attribute, or its file read on loading."""
+    kinds = [kind for kind in type(model).__mro__ if issubclass(kind, Model) and is_users(kind)]
+    attributes = [value for kind in kinds for name, value in vars(kind).items() if name[:2] != "__"]
+    loaded = (read_at_import.get(kind.__module__, ()) for kind in kinds)
+    return files_named([model, attributes]).union(*loaded) if kinds else set()
 
 
 def code_of(model: Model) -> str:
@@ -85,17 +83,21 @@ def edition_of(model: Model, fit: SavedModel) -> str:
 
 def _described(value: Any) -> object:
     if isinstance(value, type) or hasattr(value, "__code__"):
-        return code_identity(value) if _is_users(value) else value.__qualname__
+        return code_identity(value) if is_users(value) else value.__qualname__
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if hasattr(value, "get_params"):  # an estimator's repr is abridged
         return [type(value), value.get_params(deep=False)]
+    if hasattr(value, "shape"):  # so is a table's or a tensor's
+        import joblib
+
+        return joblib.hash(value.detach().cpu().numpy() if hasattr(value, "detach") else value)
     return str(value)
 
 
-def _is_users(code: Any) -> bool:
+def is_users(code: Any) -> bool:
     return bool(code.__module__.partition(".")[0] != "paperdesk")
 
 

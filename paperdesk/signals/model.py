@@ -3,15 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, timedelta
 from inspect import get_annotations
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from paperdesk.arrays import Array, Floats
 from paperdesk.errors import InputError
+from paperdesk.signals.labels import Fill, Label
 
 if TYPE_CHECKING:
     from paperdesk.market.view import MarketView
+
+Refit = Literal["yearly", "quarterly", "monthly"]
+REFIT_MONTHS = {"yearly": 12, "quarterly": 3, "monthly": 1}
 
 SKOPS = "skops"  # a fit whose one tensor has this name is the bytes of a skops file
 
@@ -51,6 +55,10 @@ class Model(ABC):
     ----------
     seeds : int, default 1
         How many fits to average, with consecutive seeds.
+    refit : str, default "yearly"
+        Or "quarterly" or "monthly": the calendar periods at whose start it is fitted again.
+    label_fill : str, default "same-close"
+        The fill at which its labels start and end. An account sets this, by the strategy's `label`.
 
     Examples
     --------
@@ -68,8 +76,13 @@ class Model(ABC):
     name: ClassVar[str]
     version: ClassVar[int] = 1  # raise it when the same settings and rows would fit differently
     cross_sectional: ClassVar[bool] = True  # its scores rank stocks, so a fit that gives ties is refused
+    ties_allowed: ClassVar[bool] = False  # unless it is set
+    default_label: ClassVar[Label | None] = None  # None where its labels do not follow `label_fill`
 
     seeds: int = field(default=1, kw_only=True)
+    # A cutoff's fit is the same at any pace of refitting.
+    refit: Refit = field(default="yearly", kw_only=True, metadata={"hashed": "never"})
+    label_fill: Fill = field(default="same-close", kw_only=True, metadata={"hashed": "if changed"})
 
     def __new__(cls, *_: Any, **settings: Any) -> Self:
         for name in settings.keys() - cls.__dataclass_fields__.keys():
@@ -81,8 +94,9 @@ class Model(ABC):
         return super().__new__(cls)
 
     def cutoff(self, decision: date) -> date:
-        """The last day that the model in force for that decision learns from: by default, 31 December."""
-        return date(decision.year - 1, 12, 31)
+        """The last day that the model in force for that decision learns from: the last period's end."""
+        month = decision.month - (decision.month - 1) % REFIT_MONTHS[self.refit]
+        return date(decision.year, month, 1) - timedelta(1)
 
     @abstractmethod
     def training_rows(self, view: "MarketView") -> TrainingRows:

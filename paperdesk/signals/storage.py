@@ -197,7 +197,10 @@ def write_forecasts(
 
 def _tables(folder: Path, edition: str | None, columns: list[str] | None = None) -> Iterator[pa.Table]:
     edited = sorted(folder.glob("*/*.parquet"), key=getmtime) if edition is None else []
-    for file in [*edited, *sorted((folder / (edition or "")).glob("*.parquet"))]:
+    for file in [
+        *edited,
+        *sorted((folder / (edition or "")).glob("*.parquet"), key=getmtime),
+    ]:  # the latest counts
         try:
             with pq.ParquetFile(
                 file, read_dictionary=["security"], page_checksum_verification=True

@@ -212,7 +212,9 @@ def mismatch(model: Model, members: Sequence[Fit], market: Market) -> str | None
         if "imported_from" in saved.details and tensors.unread:
             return f"the model has no place for {listed(sorted(tensors.unread), 3)}"
         scores = scores_in(forecast)
-        if (fault := score_fault(scores)) and (model.cross_sectional or not np.isfinite(scores).any()):
+        if (fault := score_fault(scores, model.ties_allowed)) and (
+            model.cross_sectional or not np.isfinite(scores).any()
+        ):
             return f"on {market.date(row)} {fault}"
     return None
 

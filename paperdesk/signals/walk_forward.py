@@ -14,17 +14,20 @@ from paperdesk.dates import timestamp
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.progress import track
+from paperdesk.signals.class_options import check_declared
 from paperdesk.signals.devices import DEVICES
 from paperdesk.signals.folds import Fold, Folds, Job, Outcome, forecast_rows
 from paperdesk.signals.identity import (
     CODE,
-    check_declared,
     code_of,
     digest,
     edition_of,
+    files_of,
     model_name,
     settings_of,
+    users_code,
 )
+from paperdesk.signals.input_files import INPUT_FILES, content_hashes
 from paperdesk.signals.model import Forecaster, Model, SavedModel
 from paperdesk.signals.placement import placed_outcomes
 from paperdesk.signals.storage import (
@@ -53,7 +56,10 @@ class _Pending(NamedTuple):
 
 
 class WalkForward:
-    """An ensemble's members have the seeds `seed`, `seed` + 1, ..., and are the fits of those single runs."""
+    """An ensemble's members have the seeds `seed`, `seed` + 1, ..., and are the fits of those single runs.
+
+    A user's model may read anything as it forecasts, so it is never given the forecasts of an earlier run.
+    """
 
     def __init__(
         self,
@@ -79,6 +85,9 @@ class WalkForward:
         self._forecasters: dict[str, Forecaster] = {}
         self._forecasts: dict[str, dict[int, Floats]] = {}
         self._unsaved: dict[str, dict[int, Floats]] = defaultdict(dict)
+        self._members: dict[tuple[str, int], str] = {}
+        self._is_users = bool(users_code(model))
+        self._forecast_here: dict[str, set[int]] = defaultdict(set)  # the rows of each member
 
     def prepare(self, rows: Sequence[int], seeds: Sequence[int] | None = None) -> None:
         """Fit and forecast all that these decision rows lack, saving each fold as it finishes.
@@ -101,7 +110,7 @@ class WalkForward:
         if cutoff not in self._in_force:
             fold = self.folds.until(cutoff)
             self._complete([(fold, [])], self.seeds)
-            members = [self._fits[digest(fold.key, seed)] for seed in self.seeds]
+            members = [self._fits[self._member(fold, seed)] for seed in self.seeds]
             self._in_force[cutoff] = save_ensemble(self.workspace, members) if members[1:] else members[0]
         return self._in_force[cutoff]
 
@@ -121,6 +130,24 @@ class WalkForward:
 
     def _write(self, fit: SavedModel, forecasts: Mapping[int, Floats]) -> None:
         write_forecasts(self.workspace, fit, self.market, forecasts, edition_of(self.model, fit))
+        self._forecast_here[fit.hash].update(forecasts)
+
+    def _member(self, fold: Fold, seed: int) -> str:
+        """The fit's hash. Where the files that one read have changed, their new content leads to another."""
+        if (fold.key, seed) not in self._members:
+            member, named = digest(fold.key, seed), files_of(self.model)
+            while self._is_users and (fit := self._find(member)):
+                then = fit.details.get(INPUT_FILES, {})
+                if (now := content_hashes(named.union(then))) == then:
+                    break
+                member = digest(member, now)
+            self._members[fold.key, seed] = member
+        return self._members[fold.key, seed]
+
+    def _input_files(self, outcome: Outcome) -> dict[str, dict[str, str]]:
+        opened, prices = self.folds.files_read | outcome.files_read, str(self.workspace.datasets)
+        files = files_of(self.model) | {file for file in opened if not file.startswith(prices)}
+        return {INPUT_FILES: content_hashes(files)} if files else {}
 
     def _find(self, member: str) -> SavedModel | None:
         """A damaged fit counts as missing here, since it can be made again."""
@@ -134,15 +161,18 @@ class WalkForward:
             if member not in self._fits:
                 self._fits[member] = describe(self.workspace, member)
             fit = self._fits[member]
-            edition = edition_of(self.model, fit)
-            stored = read_forecasts(self.workspace, fit, self.market, edition=edition)
+            stored, made = {}, self._forecast_here[member]
+            if made or not self._is_users:
+                stored = read_forecasts(self.workspace, fit, self.market, edition=edition_of(self.model, fit))
+            if self._is_users:
+                stored = {row: stored[row] for row in made & stored.keys()}
             self._forecasts[member] = stored | self._unsaved.get(member, {})
         return self._forecasts[member]
 
     def _complete(self, wanted: Iterable[tuple[Fold, list[int]]], seeds: Sequence[int]) -> None:
         pending: dict[str, _Pending] = {}
         for fold, rows in wanted:
-            members = {digest(fold.key, seed): seed for seed in seeds}
+            members = {self._member(fold, seed): seed for seed in seeds}
             for member, seed in members.items():
                 found = self._find(member)
                 missing = self._not_stored(found, rows) if found and rows else rows
@@ -156,6 +186,8 @@ class WalkForward:
                 self.folds.done(fold)
 
     def _not_stored(self, fit: SavedModel, rows: list[int]) -> list[int]:
+        if self._is_users:
+            return [row for row in rows if row not in self._forecast_here[fit.hash]]
         days = stored_days(self.workspace, fit, self.market, edition_of(self.model, fit))
         return [row for row in rows if self.market.days[row] not in days]
 
@@ -192,7 +224,7 @@ class WalkForward:
                 train_end=asked.fold.end,
                 seed=asked.seed,
                 settings=settings_of(self.model),
-                details={**outcome.fitted.details, CODE: code_of(self.model)},
+                details={**outcome.fitted.details, CODE: code_of(self.model), **self._input_files(outcome)},
                 checksum="",
                 trained_at=timestamp(),
                 seconds=outcome.seconds,

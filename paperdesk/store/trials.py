@@ -47,8 +47,9 @@ def add_trial(
         ],
     ).fetchall()[0][0]
     if equity is not None:
+        ledger.execute("DELETE FROM trial_days WHERE trial_id = ?", [trial])
         days = {"date": equity.index.to_numpy("M8[D]").astype(str), "equity": equity.to_numpy()}
-        insert(ledger, "trial_days", {"trial_id": trial, **days}, "ON CONFLICT DO NOTHING")
+        insert(ledger, "trial_days", {"trial_id": trial, **days})
     return trial
 
 

@@ -129,4 +129,14 @@ class Strategy(BaseModel):
         return 2.0
 
     def check(self, market: Market) -> None:
-        """Raise InputError, before an account exists, where the data set cannot serve this strategy."""
+        """Raise InputError, before an account exists, where the data set cannot serve this strategy.
+
+        It is called on a copy of the strategy, with the market up to the account's first day.
+        """
+
+    def _check_data(self, market: Market) -> None:
+        """The built-in strategies' `check`. It sees the whole data set, since a symbol may list later."""
+
+    def unused_settings(self, market: Market) -> dict[str, str]:
+        """The settings that would change nothing, each with the reason. Giving one is an error."""
+        return {}

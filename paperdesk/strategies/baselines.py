@@ -20,7 +20,7 @@ class EqualWeight(Strategy):
 
     symbols: Symbols = setting((), "hold these, separated by commas, instead of the members")
 
-    def check(self, market: Market) -> None:
+    def _check_data(self, market: Market) -> None:
         check_symbols(self.symbols, market)
 
     def decide(self, view: MarketView, account: Context) -> Decision:
@@ -93,7 +93,7 @@ class IndustryMomentum(Ranking):
     reversal_days: int = setting(5, "days over which a stock's own return is measured", ge=1)
     bear_months: int = setting(24, "a fall over so many months is a bear market; 0 for never", ge=0)
 
-    def check(self, market: Market) -> None:
+    def _check_data(self, market: Market) -> None:
         if market.about.frequency != "daily" or not any(market.sectors(len(market.dates) - 1)):
             raise InputError(
                 "industry-momentum needs daily bars and sectors. Add them with `paperdesk data import`."

@@ -1,11 +1,13 @@
 """Calling a strategy so that it can neither keep state nor fail obscurely."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from paperdesk import __version__
+from paperdesk.arrays import read_only
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.view import MarketView
 from paperdesk.source import enter_code_of, file_hash, last_line_in, source_hash
@@ -14,8 +16,13 @@ from paperdesk.strategies.base import Context, Strategy, Targets
 
 def call_strategy(strategy: Strategy, view: MarketView, account: Context) -> Targets | None:
     if type(strategy).__module__.startswith("paperdesk."):
+        view.trusted = True
         return _as_targets(strategy, view, account)
     enter_code_of(type(strategy))
+    # Torch would write to the book's own arrays, read-only though they are.
+    forecast = None if account.forecast is None else read_only(account.forecast.copy())
+    shares, pending = read_only(account.shares.copy()), account.pending.copy()
+    account = replace(account, shares=shares, pending=pending, forecast=forecast)
     try:
         # A live account restarts every day, so a replay must not let a list or a cache carry over either.
         targets = _as_targets(strategy.model_copy(deep=True), view, account)

@@ -16,7 +16,7 @@ from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.model import Model
 from paperdesk.signals.pricing.characteristics import UserCharacteristics
-from paperdesk.signals.pricing.model import TRAINING, Learner, PricingModel
+from paperdesk.signals.pricing.model import TRAINING, WITHOUT_HISTORY, Learner, PricingModel
 from paperdesk.signals.takeuchi.model import TakeuchiModel
 from paperdesk.signals.training import Training
 from paperdesk.strategies.base import Context
@@ -29,7 +29,7 @@ from paperdesk.strategies.file_strategies import (
     read_options,
 )
 from paperdesk.strategies.ranking import ModelRanking
-from paperdesk.strategies.settings import Ensemble, Epochs, Fraction, LearningRate, Patience, setting
+from paperdesk.strategies.settings import Ensemble, Epochs, Fraction, LearningRate, Patience, setting, unused
 
 
 class DecileSpread(ModelRanking):
@@ -50,7 +50,7 @@ class DecileSpread(ModelRanking):
     def _top_replaces_the_decile(cls, given: Any) -> Any:
         return {"fraction": None} | given if isinstance(given, dict) and "top" in given else given
 
-    def check(self, market: Market) -> None:
+    def _check_data(self, market: Market) -> None:
         if len(market.securities) < 2:
             raise InputError("This strategy ranks stocks, and the data set has only one. Import more.")
 
@@ -77,8 +77,14 @@ class Takeuchi(DecileSpread):
     def model(self) -> Model:
         return TakeuchiModel(**self._model_settings("years", "days", "skip_months", "min_price", "pretrain"))
 
-    def check(self, market: Market) -> None:
-        super().check(market)
+    def unused_settings(self, market: Market) -> dict[str, str]:
+        found = super().unused_settings(market)
+        if self.min_price and not market.raw:
+            found |= unused("on adjusted prices, whose levels hold later splits", "min_price")
+        return found
+
+    def _check_data(self, market: Market) -> None:
+        super()._check_data(market)
         if self.days and market.about.frequency != "daily":
             raise InputError(
                 f"takeuchi reads {self.days} daily returns, and this data set's bars are monthly. "
@@ -117,8 +123,19 @@ class DeepPricing(DecileSpread):
         settings = self._model_settings("learner", "years", "history", "hidden", "dropout", "macro")
         return PricingModel(**settings, from_user=self._from_user)
 
-    def check(self, market: Market) -> None:
-        super().check(market)
+    def unused_settings(self, market: Market) -> dict[str, str]:
+        found, reason = super().unused_settings(market), f"with learner={self.learner}"
+        if self.learner in WITHOUT_HISTORY:
+            found |= unused(reason, "history")
+        if self.learner == "ols":
+            found |= unused(reason, "hidden", "dropout", "ensemble", *Training.__dataclass_fields__)
+        if not self.characteristics:
+            reading = ("lag_months", "date_order", "decimal", "encoding", "sheet")
+            found |= unused("without a file of characteristics", *reading)
+        return found
+
+    def _check_data(self, market: Market) -> None:
+        super()._check_data(market)
         if self._from_user and not self._from_user.symbols & market.known_tickers:
             raise InputError(
                 f"None of the symbols in {self.characteristics}, such as {min(self._from_user.symbols)}, "

@@ -78,7 +78,7 @@ class FromFile(Strategy):
         bounds, kept = [*starts.tolist(), len(rows)], keep if keep.any() else None
         return _Table(days.tolist(), bounds, names.to_numpy(object), codes, values, kept)
 
-    def check(self, market: Market) -> None:
+    def _check_data(self, market: Market) -> None:
         named = set(self._table.names)
         if not named & market.known_tickers:
             raise InputError(f"None of the symbols in {self.file}, such as {min(named)}, is in the data set.")
@@ -116,7 +116,7 @@ class Weights(FromFile):
 
     value_name = "weight"
 
-    def check(self, market: Market) -> None:
+    def _check_data(self, market: Market) -> None:
         table = self._table
         wanted = set(table.names[np.bincount(table.codes, table.values != 0) > 0])
         if unknown := sorted(wanted - market.known_tickers):

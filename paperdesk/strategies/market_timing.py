@@ -21,7 +21,7 @@ from paperdesk.signals.timing.model import (
 from paperdesk.signals.timing.predictors import PREDICTORS, SERIES
 from paperdesk.signals.timing.utility import BOUNDS
 from paperdesk.strategies.base import Context, Strategy, Targets
-from paperdesk.strategies.settings import setting
+from paperdesk.strategies.settings import RefitPace, setting, unused
 
 Names = Annotated[
     tuple[str, ...],
@@ -34,7 +34,8 @@ class MarketTiming(Strategy):
 
     schedule: Literal["monthly"] = setting("monthly", "of restoring the weight; see rebalance")
     learner: Learner = setting(TimingModel.learner, "the paper's nine models")
-    rebalance: Rebalance = setting(TimingModel.rebalance, "how often to refit and choose a weight")
+    rebalance: Rebalance = setting(TimingModel.rebalance, "how often to choose a weight, and refit")
+    refit: RefitPace = None
     month: int = setting(TimingModel.month, "one at whose end a rebalance falls", ge=1, le=12)
     bounds: Literal["levered", "no-borrowing", "long-only"] = setting("levered", "[-1, 2], [-1, 1] or [0, 1]")
     rule: Literal["utility", "timing", "raw-timing"] = setting(
@@ -65,12 +66,27 @@ class MarketTiming(Strategy):
         return tuple(sorted(set(names)))
 
     def model(self) -> TimingModel:
-        # A setting that the learner ignores must not make it fit again.
-        unused = set() if self.learner in NETWORKS else {"candidates", "ensemble", "epochs"}
-        unused |= {"years"} if self.learner in EXPANDING else set()
-        settings = self.model_dump(include=set(TimingModel.__dataclass_fields__) - unused)
+        # An older account may hold a setting that its learner ignores, which must not make it fit again.
+        settings = self.model_dump(include=TimingModel.__dataclass_fields__.keys() - self._not_the_learners())
         settings["symbol"] = canonical(self.symbol)
         return TimingModel(**settings)
+
+    def unused_settings(self, market: Market) -> dict[str, str]:
+        reason = f"with learner={self.learner}"
+        found = unused(reason, *self._not_the_learners())
+        if self.learner == "eh":
+            found |= unused(reason, "predictors")
+        if self.model().wanted == self.model_copy(update={"without": ()}).model().wanted:
+            found |= unused(f"{reason} and predictors={self.predictors}", "without")
+        if self.rule == "raw-timing":
+            found |= unused("with rule=raw-timing", "risk_aversion")
+        if self.rebalance == "monthly" and self.refit in (None, "monthly"):
+            found |= unused("with rebalance=monthly", "month")
+        return found
+
+    def _not_the_learners(self) -> set[str]:
+        names = set() if self.learner in NETWORKS else {"candidates", "ensemble", "epochs"}
+        return names | ({"years"} if self.learner in EXPANDING else set())
 
     def decide(self, view: MarketView, account: Context) -> Targets:
         assert account.forecast is not None
@@ -86,7 +102,7 @@ class MarketTiming(Strategy):
     def max_gross(self) -> float:
         return float(BOUNDS[self.bounds][1])
 
-    def check(self, market: Market) -> None:
+    def _check_data(self, market: Market) -> None:
         view, model = MarketView(market, len(market.dates) - 1), self.model()
         fund_column(view, model.symbol)
         if self.learner != "eh" and not model.wanted:

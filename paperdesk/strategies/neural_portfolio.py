@@ -13,7 +13,16 @@ from paperdesk.signals.portfolio.model import HistoricalModel, JointModel, Momen
 from paperdesk.signals.portfolio.moments import Moments, from_forecast, log_returns, shrunk
 from paperdesk.strategies.allocators import max_sharpe, optimiser_class, skfolio_weights
 from paperdesk.strategies.base import Context, Strategy, Targets
-from paperdesk.strategies.settings import LearningRate, Patience, Symbols, check_daily, check_symbols, setting
+from paperdesk.strategies.settings import (
+    LearningRate,
+    Patience,
+    RefitPace,
+    Symbols,
+    check_daily,
+    check_symbols,
+    setting,
+    unused,
+)
 
 
 class NeuralPortfolio(Strategy):
@@ -31,6 +40,7 @@ class NeuralPortfolio(Strategy):
     )
     years: int = setting(JointModel.years, "the most that a fit learns from", ge=2, le=100)
     train_until: date | None = setting(None, "fit once, up to this day, instead of each January")
+    refit: RefitPace = None
     window: int = setting(JointModel.window, "days of input, and of rolling risk", ge=5, le=250)
     history: int = setting(252, "days of returns for shrunk risk and for skfolio", ge=20, le=5000)
     hidden: int = setting(JointModel.hidden, "units in each layer", ge=1, le=1024)
@@ -47,11 +57,21 @@ class NeuralPortfolio(Strategy):
 
     def model(self) -> MomentsModel:
         kind = JointModel if self.learner == "lstm" else HistoricalModel
-        settings = self.model_dump(include=set(kind.__dataclass_fields__))
+        settings = self.model_dump(include=kind.__dataclass_fields__.keys() - {"refit"})
         settings["symbols"] = tuple(sorted(self.symbols))
         return JointModel(**settings, heads=True) if self.risk == "heads" else kind(**settings)
 
-    def check(self, market: Market) -> None:
+    def unused_settings(self, market: Market) -> dict[str, str]:
+        found = unused("with train_until, which fits once", "refit") if self.train_until else {}
+        if self.learner == "historical":
+            found |= unused(
+                "with learner=historical", "hidden", "layers", "learning_rate", "epochs", "patience"
+            )
+        if self.risk != "shrunk" and self.allocator == "max-sharpe":
+            found |= unused(f"with risk={self.risk} and allocator=max-sharpe", "history")
+        return found
+
+    def _check_data(self, market: Market) -> None:
         check_daily("neural-portfolio", market)
         check_symbols(self.symbols, market)
         check_width(len(self.symbols) or int((market.members & ~np.isnan(market.close)).sum(1).max()))

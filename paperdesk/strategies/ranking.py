@@ -5,9 +5,10 @@ from abc import abstractmethod
 import numpy as np
 
 from paperdesk.arrays import NO_COLUMNS, Floats, Ints
+from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.strategies.base import Context, Decision, Strategy, Targets
-from paperdesk.strategies.settings import Fraction, KeepInLeg, setting
+from paperdesk.strategies.settings import Fraction, KeepInLeg, LabelChoice, RefitPace, setting, unused
 
 
 class Ranking(Strategy):
@@ -43,6 +44,9 @@ class Ranking(Strategy):
     def scores(self, view: MarketView, account: Context) -> Floats | None:
         """One a column of the view, higher is better, NaN for none; or None for no decision."""
 
+    def unused_settings(self, market: Market) -> dict[str, str]:
+        return {} if self.fraction is None else unused(f"with fraction={self.fraction}", "top")
+
     def max_gross(self) -> float:
         # Kept names drift, so a book near the cap needs room above it.
         return max(2.0, 1.5 * (self.long + self.short))
@@ -70,7 +74,15 @@ class Ranking(Strategy):
 
 
 class ModelRanking(Ranking):
-    """A `Ranking`, with the same parameters, whose scores are a model's forecasts. A subclass gives `model`.
+    """A `Ranking`, with its parameters, whose scores are a model's forecasts. A subclass gives `model`.
+
+    Parameters
+    ----------
+    refit : str, optional
+        "yearly", "quarterly" or "monthly". By default the model's own, which is yearly.
+    label : str, optional
+        "fill" learns the return from the account's fill to its next, and "close" that from the decision's
+        close. The default is "fill" for your own features, and "close" for the papers' models.
 
     Examples
     --------
@@ -80,9 +92,17 @@ class ModelRanking(Ranking):
     ...         return PricingModel(learner="mlp")
     """
 
+    refit: RefitPace = None
+    label: LabelChoice = None
+
     def scores(self, view: MarketView, account: Context) -> Floats | None:
         forecast = account.forecast
-        return forecast if forecast is None or forecast.ndim == 1 else forecast[:, 0]
+        if forecast is None:
+            return None
+        scores = forecast if forecast.ndim == 1 else forecast[:, 0]
+        given = scores[~np.isnan(scores)]
+        # A small tree may put all of a day's stocks in one leaf, which ranks none of them.
+        return None if len(given) > 1 and given.min() == given.max() else scores
 
 
 def _ends(columns: Ints, scores: Floats, count: int, view: MarketView) -> tuple[Ints, Ints]:

@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from paperdesk.errors import InputError, unknown_name
-from paperdesk.source import class_reference, find_class, names_a_file
+from paperdesk.source import class_reference, find_class, forget_user_files, names_a_file
 
 if TYPE_CHECKING:  # shell completion reads the names below, and must not wait for pandas
     import pandas as pd
@@ -42,6 +42,7 @@ def reference_to(kind: type[Strategy]) -> str:
 
 def strategy_class(reference: str) -> type[Strategy]:
     """A built-in's name, `file.py:Class`, or `file.py` where that defines one strategy."""
+    from paperdesk.signals.input_files import content_hashes, files_opened, read_at_import
     from paperdesk.strategies.base import Strategy
 
     if reference in BUILT_IN:
@@ -53,7 +54,13 @@ def strategy_class(reference: str) -> type[Strategy]:
         "Subclass Strategy and give it `decide`, "
         "or subclass ModelRanking and return your model from its `model` method."
     )
-    kind: type[Strategy] = find_class(reference, Strategy, "strategy", remedy)
+    with files_opened() as opened:
+        kind: type[Strategy] = find_class(reference, Strategy, "strategy", remedy)
+        if content_hashes(loaded := read_at_import.get(kind.__module__, {})) != loaded:
+            forget_user_files()  # the module still holds what it read from them
+            kind = find_class(reference, Strategy, "strategy", remedy)
+    if opened or loaded:
+        read_at_import[kind.__module__] = content_hashes(opened.union(loaded))
     return kind
 
 

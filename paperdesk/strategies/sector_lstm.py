@@ -7,13 +7,15 @@ from paperdesk.market.market import Market
 from paperdesk.signals.model import Model
 from paperdesk.signals.sector_lstm.model import SERIES, ForestModel, SectorModel, covariate_names
 from paperdesk.strategies.ranking import ModelRanking
-from paperdesk.strategies.settings import Ensemble, Epochs, KeepInLeg, Patience, check_daily, setting
+from paperdesk.strategies.settings import Ensemble, Epochs, KeepInLeg, Patience, check_daily, setting, unused
 
 _WINDOWS_A_BATCH = 512
+_FOREST = ("trees", "tree_share", "leaf")
+_LSTM = ("layers", "hidden", "embedding", "covariates", "dropout", "epochs", "patience", "learning_rate")
 
 
 class SectorLstm(ModelRanking):
-    """Döbelt's LSTM with a sector embedding, refitted each January."""
+    """Döbelt's LSTM with a sector embedding, refitted each January by default."""
 
     keep: KeepInLeg = True
     learner: Literal["lstm", "forest"] = setting("lstm", "the LSTM, or a random forest")
@@ -34,14 +36,18 @@ class SectorLstm(ModelRanking):
 
     def model(self) -> Model:
         if self.learner == "forest":
-            forest = self.model_dump(include={"years", "trees", "tree_share", "leaf"})
+            forest = self.model_dump(include={"years", *_FOREST})
             return ForestModel(**forest, seeds=self.ensemble)
-        lstm = self.model_dump(include=set(SectorModel.__dataclass_fields__))
+        lstm = self.model_dump(include={"years", *_LSTM})
         if self.training == "windows":
             lstm |= {"stretch": 1, "batch": _WINDOWS_A_BATCH}
         return SectorModel(**lstm, seeds=self.ensemble)
 
-    def check(self, market: Market) -> None:
+    def unused_settings(self, market: Market) -> dict[str, str]:
+        names = (*_LSTM, "training") if self.learner == "forest" else _FOREST
+        return super().unused_settings(market) | unused(f"with learner={self.learner}", *names)
+
+    def _check_data(self, market: Market) -> None:
         check_daily("sector-lstm", market)
         if self.learner == "forest":
             return

@@ -7,11 +7,17 @@ from pydantic import BeforeValidator, Field
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.market.symbols import canonical
+from paperdesk.signals.labels import Label
+from paperdesk.signals.model import Refit
 
 Epochs = Annotated[int, Field(ge=1, description="at most")]
 Patience = Annotated[int, Field(ge=1, description="epochs without a better validation loss")]
 LearningRate = Annotated[float, Field(gt=0, le=1, description="Adam's")]
 Ensemble = Annotated[int, Field(ge=1, le=100, description="seeds to average")]
+RefitPace = Annotated[Refit | None, Field(description="yearly, quarterly or monthly, if not the model's own")]
+LabelChoice = Annotated[
+    Label | None, Field(description="fill learns what the account can earn; close, the return from the close")
+]
 KeepInLeg = Annotated[bool, Field(description="leave alone a name that stays in its leg")]
 Fraction = Annotated[
     float | None, Field(gt=0, le=1, description="share of names in each leg, instead of top")
@@ -21,6 +27,11 @@ Fraction = Annotated[
 def setting(default: object, description: str, **limits: Any) -> Any:
     """A field whose description `paperdesk strategies` shows. The limits are pydantic's, such as `ge`."""
     return Field(default, description=description, **limits)
+
+
+def unused(reason: str, *names: str) -> dict[str, str]:
+    """For `Strategy.unused_settings`."""
+    return dict.fromkeys(names, reason)
 
 
 def check_daily(strategy: str, market: Market) -> None:

@@ -75,21 +75,3 @@ def test_files_cut_short_are_built_and_stored_again(data, length):
         file.write_bytes(content[:length])
     np.testing.assert_array_equal(saved(data)[1]["growth"], panels["growth"])
     assert {file: file.read_bytes() for file in whole} == whole
-
-
-@pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
-@pytest.mark.parametrize("stored_before", [False, True])
-def test_a_panel_that_torch_changed_in_place_reaches_no_later_market(data, stored_before):
-    import torch
-
-    market = Market(data.version())
-    right = {field: Market(data.version()).panel(field) for field in ("returns", "growth")}
-    if stored_before:
-        market.panel("returns")
-        market.save_panels()
-        market = Market(data.version())
-    torch.as_tensor(market.panel("returns")).neg_()  # torch ignores the read-only flag
-    market.panel("growth")
-    market.save_panels()
-    for field, panel in right.items():
-        np.testing.assert_array_equal(Market(data.version()).panel(field), panel)

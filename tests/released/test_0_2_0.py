@@ -8,6 +8,9 @@ from zipfile import ZipFile
 import pytest
 
 import paperdesk
+from paperdesk.engine.settings import AccountSettings
+from paperdesk.scheduler.plan import Plan
+from paperdesk.signals.walk_forward import WalkForward
 from tests import test_docs
 from tests.released import desk
 from tests.released.story import assert_outcome
@@ -57,11 +60,21 @@ def test_its_accounts_adopt_their_files_on_upgrade(folder, workspace):
 def test_its_models_are_found_without_retraining(folder, workspace):
     models = set(workspace.models.iterdir())
     paperdesk.backtest("sector-lstm", "stocks", jobs=1, **desk.LSTM)
-    paperdesk.backtest(folder / "examples" / "own_network.py", "stocks", jobs=1, **desk.NETWORK)
+    network, from_close = (
+        folder / "examples" / "own_network.py",
+        desk.NETWORK["settings"] | {"label": "close"},
+    )
+    paperdesk.backtest(network, "stocks", jobs=1, **desk.NETWORK | {"settings": from_close})
+    for name in ("tested", "network"):  # as the accounts would look for them at a refit
+        plan = Plan.stored(AccountSettings.of(paperdesk.Account(name, workspace).record.settings), workspace)
+        fit = WalkForward(plan.model(), plan.market, workspace).model_for(plan.first_row)
+        assert fit.hash == books(name).decisions["model_hash"].iloc[0]
     paperdesk.backtest(
         "market-timing", "economy", settings=desk.TIMING, start="2002-12-01", end="2003-09-30", jobs=1
     )
     assert set(workspace.models.iterdir()) == models
+    paperdesk.backtest(network, "stocks", jobs=1, **desk.NETWORK)  # which now learns from fill to fill
+    assert len(set(workspace.models.iterdir()) - models) == 1
 
 
 def test_its_estimator_example_runs(folder):

@@ -11,11 +11,10 @@ from paperdesk.signals.model import Fitted, Model, TrainingRows
 
 
 class WholeSampleScaler(Ranking):
-    def check(self, market):
+    def scores(self, view, account):
+        market = view._market
         if not hasattr(type(self), "spread"):
             type(self).spread = pd.Series(np.nanstd(market.panel("returns"), axis=0), market.securities)
-
-    def scores(self, view, account):
         return view.array("returns", 1)[0] / self.spread[view.securities].to_numpy()
 
 

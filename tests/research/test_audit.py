@@ -59,10 +59,8 @@ def test_a_cache_in_a_passed_class_or_an_imported_module_hides_no_leak(close, tm
         "from audited_spreads import CACHE\n"
         "from paperdesk import Ranking\n"
         "class Mine(Ranking):\n"
-        "    def check(self, market):\n"
-        "        CACHE.setdefault('last', market.close[-1])\n"
         "    def scores(self, view, account):\n"
-        "        return CACHE['last']\n"
+        "        return CACHE.setdefault('last', view._market.close[-1])\n"
     )
     for strategy in (Passed, f"{tmp_path}/mine.py:Mine"):
         assert "leak" in paperdesk.audit(strategy, "test", settings=FEW, cuts=1).faults["result"].tolist()

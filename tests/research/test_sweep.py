@@ -70,18 +70,19 @@ def test_every_earlier_trial_counts_once_even_a_deleted_backtest():
     assert again["deflated_sharpe"] < first["deflated_sharpe"]
 
 
-def test_it_survives_a_failed_trial_and_resumes_with_only_what_is_missing(tmp_path, monkeypatch):
+def test_it_survives_a_failed_trial_and_a_built_in_resumes_with_what_is_missing(tmp_path, monkeypatch):
     strategy = f"{tmp_path}/fragile.py:Fragile"
     first = paperdesk.sweep(strategy, "test", {"lookback": "1:3"}, jobs=1)
     assert first.verdict["failed"] == 1
     assert "no good" in first.trials["error"].iloc[-1]
+    paperdesk.sweep("reversal", "test", {"lookback": "1:2"}, jobs=1)
     ran, replayed = [], trials.replay
     monkeypatch.setattr(
         trials,
         "replay",
         lambda plan, jobs: ran.append(plan.strategy.lookback) or replayed(plan, jobs),
     )
-    paperdesk.sweep(strategy, "test", {"lookback": "1:4"}, jobs=1)
+    paperdesk.sweep("reversal", "test", {"lookback": "1:4"}, jobs=1)
     assert ran == [3, 4]
 
 

@@ -11,7 +11,8 @@ from sklearn.preprocessing import StandardScaler
 from torch import nn
 
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.signals.cross_section import EstimatorModel, NetworkModel, above_median
+from paperdesk.signals.cross_section import EstimatorModel, NetworkModel
+from paperdesk.signals.labels import above_median
 from paperdesk.signals.model import SKOPS, Fitted
 from paperdesk.signals.training import Training
 from paperdesk.signals.walk_forward import WalkForward

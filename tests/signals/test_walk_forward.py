@@ -80,7 +80,7 @@ def test_a_setting_that_is_no_field_names_the_decorator():
     assert dataclass(frozen=True, kw_only=True)(Sized)(hidden=8, years=1).hidden == 8
 
 
-def test_the_model_changes_each_january_and_a_rerun_computes_nothing(market, workspace):
+def test_the_model_changes_each_january_and_a_rerun_fits_nothing(market, workspace):
     rows = rows_from(market, 2016)
     walk = WalkForward(Drift(), market, workspace)
     first = forecasts(walk, rows)
@@ -89,7 +89,7 @@ def test_the_model_changes_each_january_and_a_rerun_computes_nothing(market, wor
     assert CALLS.count("fit") == 2
     CALLS.clear()
     assert np.array_equal(forecasts(WalkForward(Drift(), market, workspace), rows), first)
-    assert not CALLS
+    assert ["forecast"] * len(rows) == CALLS  # a user's model, whose forecasts may read anything
     assert {file.suffix for file in workspace.models.glob("*/*")} == {".json", ".safetensors"}
 
 
@@ -112,7 +112,7 @@ def test_an_interruption_keeps_the_finished_folds(market, workspace):
     CALLS[:] = ["fit", "fit"]
     WalkForward(Drift(fails_in=2016), market, workspace).prepare(rows)
     assert CALLS.count("fit") == 3
-    assert CALLS.count("forecast") == 1 + len(rows_from(market, 2017))  # the fit's check, and its days
+    assert CALLS.count("forecast") == 1 + len(rows)  # the new fit's check, and the days
 
 
 def test_an_ensemble_averages_the_fits_of_single_runs(market, workspace):

@@ -31,4 +31,4 @@ def test_in_a_bear_market_only_the_reversal_counts():
 def test_it_waits_for_history_and_needs_sectors():
     assert order(0.001, months=3) is None
     with pytest.raises(InputError, match="sectors"):
-        IndustryMomentum().check(market_of(wide(np.ones((5, 2)))))
+        IndustryMomentum()._check_data(market_of(wide(np.ones((5, 2)))))

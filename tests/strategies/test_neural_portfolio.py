@@ -12,7 +12,8 @@ RISKS = ["forecasts", "heads", "shrunk"]
 
 def backtest(name="a", data="test", start="2017-01-03", end=None, fill=None, **settings):
     options = {"start": start, "end": end, "fill": fill, "jobs": 1}
-    return paperdesk.backtest("neural-portfolio", data, name, settings=QUICK | settings, **options)
+    quick = {} if settings.get("learner") == "historical" else QUICK
+    return paperdesk.backtest("neural-portfolio", data, name, settings=quick | settings, **options)
 
 
 def weights_of(account):

@@ -47,6 +47,7 @@ from paperdesk.scheduler.replay import run_backtest
 from paperdesk.spreadsheets import to_csv
 from paperdesk.store.accounts import all_accounts
 from paperdesk.store.ledger import Ledger
+from paperdesk.strategies.checks import ignored_settings
 from paperdesk.workspace import Home, Workspace, atomic_path
 
 Findings: TypeAlias = Document
@@ -113,7 +114,12 @@ class Run:
         """
         given = {key: getattr(self, key) for key in ("data", "start", "end", "seed", "device")}
         asked = AccountSettings.of(given | options | {"strategy": strategy, "settings": dict(settings or {})})
-        plan = Plan.new(asked, self.workspace, self.market_of(asked.data))
+        # A study gives its settings to every contender, and each takes those that it has a use for.
+        market = self.market_of(asked.data)
+        ignored = ignored_settings(Plan.stored(asked, self.workspace, market).strategy, market)
+        used = {key: value for key, value in asked.settings.items() if key not in ignored}
+        asked = asked.model_copy(update={"settings": used})
+        plan = Plan.new(asked, self.workspace, market)
         # The name holds all that decides the result, so no account is ever replaced.
         name = f"{self.name}.{label[:60]}.{plan.identity()[:10]}"
         with Ledger.open(self.workspace) as ledger:

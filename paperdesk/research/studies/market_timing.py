@@ -143,7 +143,7 @@ def _base_cases(run: Run, source: Version, last_return: date) -> tuple[Case, Cas
     run.refuse(*_VARIED, remedy="pick the models with --set learners=A,B")
     # The paper's first forecast is for February, so it rebalances in January, April, July and October.
     settings = {"month": 1, **(_QUICK_SEARCH if run.quick else {}), **run.settings}
-    configure(MarketTiming, {**settings, "symbol": symbol}).check(run.market)
+    configure(MarketTiming, {**settings, "symbol": symbol})._check_data(run.market)
 
     end = min(run.end or _END, last_return)
     start = run.start or (date(end.year - 2, 1, 1) if run.quick else _START)

@@ -27,7 +27,7 @@ from paperdesk.research.studies.framework import (
     seed_spread,
     side_by_side,
 )
-from paperdesk.signals.cross_section import above_median
+from paperdesk.signals.labels import above_median
 from paperdesk.signals.model import SavedModel
 from paperdesk.signals.sector_lstm.model import covariate_names
 from paperdesk.signals.storage import describe
@@ -130,7 +130,7 @@ def study(run: Run) -> Findings:
         raise InputError(
             "The study is of the embedding, and runs the model without one itself. Leave it out."
         )
-    strategy.check(run.market)
+    strategy._check_data(run.market)
     settings = strategy.model_dump(exclude_unset=True)
     start, end = _span(run, strategy.years)
 

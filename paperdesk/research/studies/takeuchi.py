@@ -22,7 +22,7 @@ from paperdesk.research.studies.framework import (
     side_by_side,
 )
 from paperdesk.research.studies.spreads import Spread
-from paperdesk.signals.cross_section import above_median
+from paperdesk.signals.labels import above_median
 from paperdesk.signals.takeuchi.model import LEAST_YEARS
 
 _TUTORIAL = {"accuracy": 0.52, "annual_return": 0.128, "sharpe": 1.03, "max_drawdown": -0.24}

@@ -233,7 +233,7 @@ class _Handler(DayHandler):
 
     def __init__(self, history: History, variant: Variant, plan: Plan, checkpoint: Checkpoint) -> None:
         self._history, self._variant = history, variant
-        model = plan.strategy.model()
+        model = plan.model()
         self._recorded = None if model is None else RecordedModels(plan, model, history, checkpoint.model)
         super().__init__(
             plan.market, plan.strategy, plan.settings, plan.versions(), self._recorded, checkpoint

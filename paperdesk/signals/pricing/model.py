@@ -14,6 +14,7 @@ from paperdesk.errors import InputError
 from paperdesk.market.view import MarketView
 from paperdesk.signals.cross_section import MonthlyModel, check_months
 from paperdesk.signals.features import days_months_ago, rows_by, scaler_of, z_scores
+from paperdesk.signals.labels import fill_delay, returns_between
 from paperdesk.signals.model import Fitted, Forecaster, TrainingRows
 from paperdesk.signals.pricing.characteristics import (
     CHARACTERISTICS,
@@ -31,7 +32,7 @@ Learner = Literal[
     "ols", "mlp", "residual-mlp", "cnn", "residual-cnn", "rnn", "rnn-attention", "gru", "lstm", "transformer"
 ]
 LEARNERS: tuple[Learner, ...] = get_args(Learner)
-_WITHOUT_HISTORY = ("ols", "mlp", "residual-mlp")
+WITHOUT_HISTORY = ("ols", "mlp", "residual-mlp")
 LEAST_YEARS = 3
 # At the usual rate of 1e-3, one epoch is enough to memorise each month's market return from its macro inputs.
 TRAINING = Training(epochs=50, patience=3, batch_size=1024, learning_rate=1e-4)
@@ -57,7 +58,9 @@ class PricingModel(MonthlyModel):
     from_user : UserCharacteristics, optional
         More characteristics, from a table.
     train_until : date, optional
-        After this day, keep one fit that ends on it, instead of refitting each January.
+        After this day, keep one fit that ends on it, instead of refitting.
+    refit, label_fill : str
+        As for `Model`. The strategy's settings `refit` and `label` choose them.
     training, seeds : Training and int
         The optimiser's settings, and how many fits to average (by default 1).
 
@@ -78,7 +81,7 @@ class PricingModel(MonthlyModel):
     training: Training = TRAINING
 
     def __post_init__(self) -> None:
-        if self.learner in _WITHOUT_HISTORY:
+        if self.learner in WITHOUT_HISTORY:
             object.__setattr__(self, "history", 1)
 
     def network(self, shape: tuple[int, ...]) -> Module:
@@ -93,7 +96,9 @@ class PricingModel(MonthlyModel):
         ends = np.append(np.full(self.history, -1), view.month_ends())[-labelled - self.history :]
         panel, scored = self._panel(view, ends[:-1])
         decisions = ends[self.history - 1 :]
-        excess = np.where(scored[:, self.history - 1 :], _excess_returns(view, decisions).T, np.nan)
+        returns = returns_between(view, decisions[:-1], decisions[1:], self.label_fill)
+        returns -= view.risk_free()[decisions[:-1], None] / 12
+        excess = np.where(scored[:, self.history - 1 :], returns.T, np.nan)
         stocks = np.flatnonzero(np.isfinite(excess).any(1))
         month, stock = np.nonzero(np.isfinite(excess[stocks].T))
         check_months(view, month, min(self.years, LEAST_YEARS))
@@ -113,7 +118,8 @@ class PricingModel(MonthlyModel):
             "characteristic_names": np.array(self._names)[used].astype(object),
             "factor_names": np.array(factors, object),
         }
-        start, end = view.dates[decisions[[month[0], month[-1] + 1]]].tolist()
+        last = decisions[month[-1] + 1] + fill_delay(self.label_fill)
+        start, end = view.dates[[decisions[month[0]], last]].tolist()
         return TrainingRows(start, end, arrays)
 
     def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
@@ -185,17 +191,6 @@ class PricingModel(MonthlyModel):
             if self.from_user and len(stocks):
                 panel[stocks, month, len(CHARACTERISTICS) :] = self.from_user.ranked(then, stocks)
         return panel, scored
-
-
-def _excess_returns(view: MarketView, ends: Ints) -> Floats:
-    """From each row to the next, over the bill rate known at the start. NaN for a stock that never traded."""
-    growth, closes, bills = view.array("growth"), view.array("close"), view.risk_free()
-    excess = np.full((len(ends[1:]), view.width), np.nan)
-    for month in np.flatnonzero(ends[:-1] >= 0):
-        start, end = ends[month : month + 2]
-        traded = ~np.isnan(closes[start + 1 : end + 1]).all(0) & (growth[start] > 0)
-        excess[month, traded] = growth[end, traded] / growth[start, traded] - 1 - bills[start] / 12
-    return excess
 
 
 def _scaled_factors(values: Floats, scaler: Floats) -> Array:

@@ -14,8 +14,9 @@ import pandas as pd
 from paperdesk.arrays import Array, Floats, Ints, Texts
 from paperdesk.errors import InputError
 from paperdesk.market.view import MarketView
-from paperdesk.signals.cross_section import EstimatorModel, above_median, probability
+from paperdesk.signals.cross_section import EstimatorModel, probability
 from paperdesk.signals.features import in_order_of_id, scaler_of, window_start, z_scores
+from paperdesk.signals.labels import above_median, forward_returns
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
 from paperdesk.signals.training import Training, predictor, train
 
@@ -35,6 +36,7 @@ class SectorModel(Model):
     """Scores the probability that tomorrow's return beats the members' median."""
 
     name = "sector-lstm"
+    default_label = "close"
 
     years: int = 3
     layers: int = 3
@@ -54,7 +56,12 @@ class SectorModel(Model):
         returns = view.array("returns", days + LAGS)
         today = slice(LAGS - 1, -1)
         members = view.members(days + LAGS)[today] & ~np.isnan(returns[today])
-        labels = above_median(np.where(members, returns[LAGS:], np.nan))
+        forward, rows = returns[LAGS:], np.arange(view.row - days, view.row)
+        if self.label_fill != "same-close":
+            forward = forward_returns(view, 1, self.label_fill, rows)
+        elif (members & np.isnan(forward)).any():  # a delisting may follow some days after the last bar
+            forward = np.where(np.isnan(forward), forward_returns(view, 1, "same-close", rows), forward)
+        labels = above_median(np.where(members, forward, np.nan))
         present = np.cumsum(~np.isnan(returns[:-1]), axis=0)
         present[LAGS:] -= present[:-LAGS].copy()
         labels[present[LAGS - 1 :] < _LEAST_RETURNS] = np.nan
@@ -219,6 +226,8 @@ class ForestModel(EstimatorModel):
     """On 31 trailing returns. The original's is 1,000 trees, each on all rows, with leaves of one."""
 
     name = "sector-lstm-forest"
+    default_label = "close"
+    allow_nan = False
 
     trees: int = 100
     tree_share: float = 0.05  # of the training rows, drawn for each tree

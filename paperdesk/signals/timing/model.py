@@ -1,10 +1,10 @@
 """The nine models of the paper's section 2.4, and the weights that their forecasts imply."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import date
 from functools import lru_cache
-from typing import ClassVar, Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -13,16 +13,16 @@ from paperdesk.arrays import Floats
 from paperdesk.data.macro_series import month_ends
 from paperdesk.errors import InputError
 from paperdesk.market.view import MarketView
-from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
+from paperdesk.signals.model import REFIT_MONTHS, Fitted, Forecaster, Model, Refit, TrainingRows
 from paperdesk.signals.timing.predictors import PREDICTORS, Months, available, recipe_for
 from paperdesk.signals.timing.utility import BOUNDS, Dynamics, best_weights, expected_utility, sobol_normals
 
 Learner: TypeAlias = Literal["eh", "ols1", "ols2", "ols3", "ols4", "nn1", "nn2", "nn3", "lstm"]
-Rebalance: TypeAlias = Literal["monthly", "quarterly", "yearly"]
+Rebalance: TypeAlias = Refit
 
 EXPANDING = ("eh", "ols1", "ols3")
 NETWORKS = ("nn1", "nn2", "nn3", "lstm")
-MONTHS_HELD = {"monthly": 1, "quarterly": 3, "yearly": 12}  # the horizon is twice this
+MONTHS_HELD = REFIT_MONTHS  # the horizon is twice this
 # A forecast's columns: next month's log excess return, the window's mean and variance, and the weights.
 OUTPUTS = ("forecast", "mean", "variance", *BOUNDS)
 FEWEST_MONTHS = 60
@@ -48,10 +48,15 @@ class TimingModel(Model):
     candidates: int = 100
     ensemble: int = 5
     epochs: int = 1000
+    # By default, at each rebalance.
+    refit: Refit = field(default=cast(Refit, None), kw_only=True, metadata={"hashed": "never"})
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "refit", self.refit or self.rebalance)
 
     def cutoff(self, decision: date) -> date:
-        """The end of the month before the latest rebalance, so that labels end before the decision."""
-        return self._rebalance_month_end(decision, -1)
+        """The end of the month before the latest refit, so that labels end before the decision."""
+        return self._month_end(decision, self.refit, -1)
 
     def training_rows(self, view: MarketView) -> TrainingRows:
         """Each return follows the row of predictors with the same number; the last row has none yet."""
@@ -131,7 +136,8 @@ class TimingModel(Model):
 
     def recent(self, fitted: Fitted, view: MarketView) -> Floats:
         """The fit's predictors over the twelve months to the latest rebalance; gaps keep the last value."""
-        months = Months(view.until(self._rebalance_month_end(view.date)), fund_column(view, self.symbol))
+        rebalanced = view.until(self._month_end(view.date, self.rebalance))
+        months = Months(rebalanced, fund_column(view, self.symbol))
         columns = [recipe_for(*named).values(months) for named in fitted.details["predictors"].items()]
         table = np.reshape(columns, (len(columns), len(months.dates))).T[-2 * _SEQUENCE :]
         recent: Floats = pd.DataFrame(table).ffill().to_numpy()[-_SEQUENCE:]
@@ -167,10 +173,10 @@ class TimingModel(Model):
 
         return ensemble_mean(self.learner, fitted, sequences, past)
 
-    def _rebalance_month_end(self, decision: date, months_later: int = 0) -> date:
+    def _month_end(self, decision: date, pace: Refit, months_later: int = 0) -> date:
         # A decision early in a month is the last month's, made late because its last bar was missing.
         ended = decision.month - (decision.day < 15)
-        since = (ended - self.month) % MONTHS_HELD[self.rebalance] + decision.month - ended
+        since = (ended - self.month) % MONTHS_HELD[pace] + decision.month - ended
         end: date = month_ends(np.array([decision], "M8[D]"), months_later - since)[0].item()
         return end
 

@@ -149,10 +149,10 @@ def test_a_negative_oil_price_leaves_ordinary_returns():
 def test_data_that_a_variant_needs_is_asked_for():
     bare = market_of(planted_closes(10))
     with pytest.raises(InputError, match="--set embedding=0"):
-        SectorLstm().check(bare)
+        SectorLstm()._check_data(bare)
     with pytest.raises(InputError, match="none of the covariates"):
-        SectorLstm(embedding=0, covariates=True).check(bare)
-    SectorLstm(embedding=0).check(bare)
+        SectorLstm(embedding=0, covariates=True)._check_data(bare)
+    SectorLstm(embedding=0)._check_data(bare)
 
 
 def test_sectors_that_start_after_the_cutoff_are_not_silently_done_without():

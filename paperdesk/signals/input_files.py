@@ -1,0 +1,105 @@
+"""The files that users' code reads: those that its settings name, and those that Python sees it open."""
+
+import hashlib
+import os
+import site
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import is_dataclass
+from functools import cache, lru_cache
+from inspect import currentframe
+from pathlib import Path
+from traceback import walk_stack
+from typing import Any
+
+INPUT_FILES = "input_files"  # among a fit's details: the hash of each file that its model had read
+
+_CODE = (".py", ".pyc")  # hashed as code
+_LIBRARIES = (os.path.dirname(os.__file__), *site.getsitepackages(), "/proc/", "/sys/", "/dev/")
+_opened: ContextVar[set[str] | None] = ContextVar("opened", default=None)
+
+read_at_import: dict[str, dict[str, str]] = {}  # by module: the hashes of the files that its top level read
+
+
+def files_named(value: Any) -> set[str]:
+    """The files and folders in a setting, as paths or text, however deep in lists, dicts and dataclasses."""
+    if isinstance(value, str | os.PathLike):
+        path = os.path.expanduser(value)
+        # Text such as "." or "/" is a separator.
+        is_path = not isinstance(value, str) or any(map(str.isalnum, value))
+        return {path} if is_path and os.path.exists(path) else set()
+    if is_dataclass(value) and not isinstance(value, type):
+        value = getattr(value, "__dict__", {})
+    if isinstance(value, Mapping):
+        value = list(value.values())
+    return (
+        set().union(*map(files_named, value)) if isinstance(value, list | tuple | set | frozenset) else set()
+    )
+
+
+@contextmanager
+def files_opened(watch: bool = True) -> Iterator[set[str]]:
+    """Collects the files read inside the block. One that compiled code opens for itself is not seen."""
+    if watch:
+        _listen()
+    opened: set[str] = set()
+    token = _opened.set(opened if watch else None)
+    try:
+        yield opened
+    finally:
+        _opened.reset(token)
+
+
+@cache
+def _listen() -> None:
+    """Only once users' code runs, since a hook cannot be removed."""
+
+    def note(event: str, details: tuple[Any, ...]) -> None:
+        if event not in ("open", "sqlite3.connect") or (opened := _opened.get()) is None:
+            return
+        if isinstance(details[0], int) or (event == "open" and details[2] & (os.O_WRONLY | os.O_CREAT)):
+            return
+        path = os.fsdecode(details[0])
+        is_python = path.startswith(_LIBRARIES) or path.endswith(_CODE) or path in sys.path
+        if not (is_python or os.path.isdir(path) or _loading_library()):
+            opened.add(path)
+
+    sys.addaudithook(note)
+
+
+def _loading_library() -> bool:
+    """Whether the caller is an installed package's start-up, which reads its own configuration."""
+    codes = (frame.f_code for frame, _ in walk_stack(currentframe()))
+    loading = next((code.co_filename for code in codes if code.co_name == "<module>"), "")
+    importing = any(code.co_name == "_find_and_load" for code in codes)
+    return importing and loading.startswith(_LIBRARIES)
+
+
+def content_hashes(paths: Iterable[str]) -> dict[str, str]:
+    """Of each file or folder; empty for one that cannot be read."""
+    with files_opened(watch=False):
+        return {path: _content_hash(Path(path)) for path in sorted(paths)}
+
+
+def _content_hash(path: Path) -> str:
+    try:
+        if path.is_file():
+            about = path.stat()
+            return _file_hash(path.absolute(), about.st_size, about.st_mtime_ns, about.st_ctime_ns)
+        if (path / "ledger.sqlite").exists():  # a workspace, which every run changes
+            return ""
+        inside = [
+            entry for entry in sorted(path.iterdir()) if not entry.name.startswith((".", "__pycache__"))
+        ]
+        listing = [(entry.name, _content_hash(entry)) for entry in inside]
+        return hashlib.sha256(repr(listing).encode()).hexdigest()[:16]
+    except OSError:
+        return ""
+
+
+@lru_cache(maxsize=65_536)
+def _file_hash(path: Path, *_unchanged_while: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
