@@ -10,7 +10,7 @@ from functools import cache
 from importlib import import_module
 from importlib.machinery import ModuleSpec, PathFinder
 from inspect import isabstract
-from modulefinder import ModuleFinder
+from modulefinder import Module, ModuleFinder
 from pathlib import Path
 from traceback import extract_tb
 from types import ModuleType
@@ -25,6 +25,7 @@ _GIVEN: dict[str, type] = {}  # classes that a program passed in, by their refer
 _ADDED_FOLDERS: list[str] = []  # to `sys.path`, the latest first
 _IMPORTED_BESIDE: set[str] = set()  # the files of modules that users' files import from their folders
 _IN_PLACE: list[ModuleType] = []  # the user's file whose such modules were imported last
+_PACKAGE_FOLDER = 5  # modulefinder's code for one
 _DEPLOYED = re.compile(r"[0-9a-f]{16}-[0-9a-f]{8}")  # a stored copy's folder: `script_hash`, then all files'
 
 
@@ -172,6 +173,8 @@ def _run_in_place(path: Path, source: bytes, digest: str) -> ModuleType:
         loaded = getattr(sys.modules.get(name), "__file__", None)
         if loaded == str(file) or loaded in _IMPORTED_BESIDE:
             del sys.modules[name]
+            package, _, child = name.rpartition(".")
+            getattr(sys.modules.get(package), "__dict__", {}).pop(child, None)
     _IMPORTED_BESIDE.update(map(str, beside.values()))
     module = _run(path, source, digest, beside)
     if beside:
@@ -214,7 +217,10 @@ class DeployedCode:
         return load_user_file, (self.script,)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        return PathFinder.find_spec(name, [str(self.script.parent)]) if name in self._names else None
+        spec = PathFinder.find_spec(name, [str(self.script.parent)]) if name in self._names else None
+        if spec and spec.loader is None:  # a namespace package would look for its folder on `sys.path` again
+            spec.submodule_search_locations = [str(self.script.parent / name)]
+        return spec
 
     def enter(self) -> None:
         if self not in sys.meta_path:
@@ -281,9 +287,25 @@ def file_hash(*files: Path) -> str:
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 
+class _Finder(ModuleFinder):
+    """The standard one fails on a package without an `__init__.py`."""
+
+    def find_module(self, name: str, path: str | None, parent: Module | None = None) -> Any:
+        try:
+            return super().find_module(name, path, parent)
+        except AttributeError:
+            return None, str(Path((path or self.path)[0], name)), ("", "", _PACKAGE_FOLDER)
+
+    def load_package(self, fqname: str, pathname: str) -> Module:
+        if Path(pathname, "__init__.py").exists():
+            return super().load_package(fqname, pathname)
+        vars(package := self.add_module(fqname))["__path__"] = [pathname]
+        return package
+
+
 def imported_beside(script: Path) -> dict[str, Path]:
     """The modules that a script imports, directly or not, from its own folder."""
-    finder = ModuleFinder([str(script.parent)], excludes=["paperdesk"])
+    finder = _Finder([str(script.parent)], excludes=["paperdesk"])
     finder.run_script(str(script))
     files = {name: vars(module)["__file__"] for name, module in sorted(finder.modules.items())}
     return {name: Path(file) for name, file in files.items() if file and name != "__main__"}

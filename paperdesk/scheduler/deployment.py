@@ -261,7 +261,10 @@ def original_notes(settings: AccountSettings) -> list[str]:
         if not os.path.isfile(file):
             notes.append(f"{file} is gone; the account runs its stored copy.")
         elif not _is_as_stored(Path(file), copies[file]):
-            notes.append(f"{file} differs from the stored copy. `paperdesk account update` deploys it.")
+            notes.append(
+                f"{file} differs from the stored copy, or a file beside it does. "
+                "`paperdesk account update` deploys the change."
+            )
     return notes
 
 

@@ -105,6 +105,25 @@ def test_backtests_in_two_folders_each_get_their_own_helper(tmp_path):
         assert targets(symbol)[DAYS[2]] == {symbol: 0.5}
 
 
+@pytest.mark.parametrize("package", ["plain", "with_init"])
+def test_a_package_beside_the_file_is_stored(tmp_path, package):
+    file = write(
+        tmp_path / "code",
+        source=MINE.replace("import helper", f"from {package} import helper").replace(
+            "from helper", f"from {package}.helper"
+        ),
+    )
+    (folder := file.parent / package).mkdir()
+    if package == "with_init":
+        (folder / "__init__.py").touch()
+    for symbol in ("S002", "S003"):
+        (folder / "helper.py").write_text(f"SYMBOL = {symbol!r}\n")
+        create(file, symbol)
+    step(DAYS[0])
+    assert [targets(symbol)[DAYS[0]] for symbol in ("S002", "S003")] == [{"S002": 0.5}, {"S003": 0.5}]
+    assert paperdesk.verify("S002").empty
+
+
 def test_an_update_follows_new_defaults_keeps_given_settings_and_drops_those_that_are_gone(tmp_path):
     source = MINE.replace("    weight:", "    old: int = 1\n    given: int = 1\n    weight:")
     create(file := write(tmp_path / "code", source=source), settings={"given": 5})
