@@ -116,7 +116,7 @@ class _Scores:
         changes = [c for c in changes_of(self.rows.ledger, account) if c.applied_on and c.applied_on <= day]
         try:
             strategy = strategy_of(settings_after(account, changes), self.workspace)
-        except PaperdeskError:  # a kept file is damaged
+        except (PaperdeskError, OSError):  # a kept file is damaged, or cannot be rebuilt
             return None
         return strategy if isinstance(strategy, Ranking) else None
 

@@ -118,7 +118,7 @@ def update_code(
             # An account whose file was gone before it could be stored takes this one for its past too.
             for was, now in ((before.strategy, after.strategy), (before.broker, after.broker)):
                 if (file := file_of(was)) and file not in before.copies:
-                    add_first_copies(ledger.connection, account.id, {file: code[file_of(now) or ""]})
+                    add_first_copies(ledger, account.id, {file: code[file_of(now) or ""]})
             details = references | {"copies": copies, "settings": changed, "dropped": dropped}
             add_change(ledger, account, "update", details)
             set_references(ledger, account, **references)

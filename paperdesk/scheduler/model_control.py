@@ -23,7 +23,7 @@ from paperdesk.signals import transfer
 from paperdesk.signals.model import Model, SavedModel
 from paperdesk.signals.storage import UnusableModelError, find_fit
 from paperdesk.signals.walk_forward import WalkForward
-from paperdesk.source import enter_code_of
+from paperdesk.source import enter_code_of, leave_deployed_code
 from paperdesk.store.accounts import RUNNING, AccountRecord, find_live
 from paperdesk.store.changes import add_change, changes_of
 from paperdesk.store.ledger import Ledger
@@ -79,6 +79,7 @@ class _Target:
             )
 
     def choose(self, ledger: Ledger, action: str, fit: SavedModel) -> Chosen:
+        leave_deployed_code()
         with ledger.transaction():
             account = find_live(ledger, self.account.name, RUNNING)
             add_model(ledger, fit)

@@ -133,7 +133,7 @@ class Recovery:
         for change in due:
             state.take(change)
         if not self.replays_in and set(code_files(dict(settings))) - set(settings.copies):
-            adopt_files(self.ledger.connection, self.workspace, self.account.id)
+            adopt_files(self.ledger, self.workspace, self.account.id)
             self.account = account_by_id(self.ledger, self.account.id)
             settings = settings_after(self.account, [*applied, *due])
         decides = not (state.halted or state.closing)

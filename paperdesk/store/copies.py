@@ -11,19 +11,23 @@ import ast
 import hashlib
 import json
 import os
-import sqlite3
+import shutil
+import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.source import file_hash, file_of, imported_beside, script_hash
 from paperdesk.workspace import Workspace, atomic_path
+
+if TYPE_CHECKING:
+    from paperdesk.store.ledger import Ledger
 
 Copies: TypeAlias = dict[str, str]
 
@@ -77,24 +81,24 @@ def missing_copies(workspace: Workspace, settings: Mapping[str, Any], copies: Co
     return made
 
 
-def adopt_files(connection: sqlite3.Connection, workspace: Workspace, account_id: int | None = None) -> None:
+def adopt_files(ledger: "Ledger", workspace: Workspace, account_id: int | None = None) -> None:
     """Give live accounts that predate copies those of their files, for all their days."""
     accounts = "SELECT id, settings FROM accounts WHERE kind = 'live' AND id = coalesce(?, id)"
     changes = "SELECT json_extract(details, '$.settings') FROM changes WHERE account_id = ? AND kind = 'set'"
-    for number, text in connection.execute(accounts, [account_id]).fetchall():
+    for number, text in ledger.execute(accounts, [account_id]).fetchall():
         settings = json.loads(text)
-        later = [json.loads(row[0] or "{}") for row in connection.execute(changes, [number])]
+        later = [json.loads(row[0] or "{}") for row in ledger.execute(changes, [number])]
         ever = settings | {"settings": [settings["settings"], *later]}
         with suppress(Exception):  # a file that cannot be read must not keep the ledger shut
             copies = missing_copies(workspace, ever, settings.get("copies", {}))
-            add_first_copies(connection, number, copies)
+            add_first_copies(ledger, number, copies)
 
 
-def add_first_copies(connection: sqlite3.Connection, account_id: int, copies: Copies) -> None:
+def add_first_copies(ledger: "Ledger", account_id: int, copies: Copies) -> None:
     """Record copies as those that the account started with."""
     sql = """UPDATE accounts SET settings = json_set(settings, '$.copies',
              json_patch(coalesce(json_extract(settings, '$.copies'), '{}'), ?)) WHERE id = ?"""
-    connection.execute(sql, [json.dumps(copies), account_id])
+    ledger.execute(sql, [json.dumps(copies), account_id])
 
 
 def is_stored_frame(original: str, copy: str) -> bool:
@@ -167,9 +171,20 @@ def kept_file(workspace: Workspace, original: str, copy: str, folder: Path | Non
     with suppress(OSError):
         if _digest(file.read_bytes()) == name:
             return file
-    folder = folder / _digest(original.encode()) if folder else workspace.root / "inputs" / ".cache" / name
+    folder = folder / _digest(original.encode()) if folder else _cache_folder(workspace, name)
     _write(folder / file.name, _kept_content(workspace, copy))
     return folder / file.name
+
+
+def _cache_folder(workspace: Workspace, name: str) -> Path:
+    """Those that have gone unused for two days are removed, or every version would pile up whole."""
+    (folder := workspace.root / "inputs" / ".cache" / name).mkdir(parents=True, exist_ok=True)
+    os.utime(folder)
+    for other in folder.parent.iterdir():
+        with suppress(OSError):  # another process came first
+            if time.time() - other.stat().st_mtime > 2 * 86_400:
+                shutil.rmtree(other)
+    return folder
 
 
 def _kept_content(workspace: Workspace, copy: str) -> bytes:

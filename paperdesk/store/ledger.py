@@ -121,7 +121,7 @@ class Ledger:
             elif revision < current:
                 self.copy_to(path.parent / "backups" / f"ledger-{revision}-{int(time())}.sqlite")
                 upgrade(self.connection)
-                adopt_files(self.connection, Workspace(path.parent))
+                adopt_files(self, Workspace(path.parent))
 
 
 def _create_unless_lost(workspace: Workspace) -> None:

@@ -102,14 +102,14 @@ def test_every_kind_of_fill_is_explained(workspace):
         assert (trail["decision_date"] is None) == (fill.kind != "trade")
 
 
-def test_scores_from_a_file_show_only_while_the_file_is_unchanged(workspace, tmp_path):
+def test_scores_from_a_file_are_those_that_it_held_then(workspace, tmp_path):
     store(workspace, wide({"A": [10] * 3, "B": [10] * 3, "C": [10] * 3}))
     file = tmp_path / "scores.csv"
     file.write_text("date,A,B,C\n2015-01-02,1,2,3\n")
     account = paperdesk.backtest("scores", "test", settings={"file": file, "top": 1})
     assert account.why("B", DAYS[0])[["score", "rank"]].iloc[0].tolist() == [2, 2]
     file.write_text("date,A,B,C\n2015-01-02,1,9,3\n")
-    assert account.why("B", DAYS[0])["score"].item() is None
+    assert account.why("B", DAYS[0])["score"].item() == 2
 
 
 def test_limits_and_the_halts_that_they_cause_are_named(workspace):
