@@ -196,7 +196,7 @@ def check_held_back(market: Market, name: str) -> Iterator[Finding]:
         if bar.verdict < Verdict.ORDINARY and bar not in in_runs:
             symbol = market.tickers(bar.row)[bar.column]
             yield Finding("held back", symbol, day(bar.row), day(bar.row), 1, f"{bar.change}: {bar.why}")
-    for row, column, price in zip(*market.doubtful_opens, strict=True):
+    for row, column, price in zip(*screening.opens, strict=True):
         detail = f"only its open, {price:.6g}, which does not fit a close of {market.close[row, column]:.6g}"
         yield Finding("held back", market.tickers(row)[column], day(row), day(row), 1, detail)
 

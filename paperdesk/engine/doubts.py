@@ -24,10 +24,9 @@ class Doubts:
         self._market, self._keeper, self._data, self._note = market, keeper, data, note
         self._screening = screening = market.screening
         self._opens: dict[int, list[tuple[int, float]]] = {}
-        for row, column, price in (
-            zip(*(a.tolist() for a in market.doubtful_opens), strict=True) if at_open else ()
-        ):
-            self._opens.setdefault(row, []).append((column, price))
+        if at_open:
+            for row, column, price in zip(*(part.tolist() for part in screening.opens), strict=True):
+                self._opens.setdefault(row, []).append((column, price))
         self.rows = {*screening.by_row, *self._opens}
         for run in screening.runs:
             self.rows.update(range(run.bars[1].row, run.stop + 1))

@@ -22,15 +22,7 @@ from paperdesk.market.corporate_actions import (
 from paperdesk.market.coverage import find_stops
 from paperdesk.market.macro import Macro
 from paperdesk.market.panels import Grid
-from paperdesk.market.screening import (
-    LARGE,
-    NO_VERDICTS,
-    Cells,
-    Reported,
-    Screening,
-    screen_bars,
-    screen_opens,
-)
+from paperdesk.market.screening import NO_VERDICTS, Reported, Screening, screen_bars
 from paperdesk.market.symbols import ALWAYS, NEVER, Tickers, day_numbers
 from paperdesk.market.tables import Source, current_rows
 
@@ -90,39 +82,18 @@ class Market:
     @cached_property
     def fingerprint(self) -> str:
         """Differs whenever the panels may. It is the source's own if nothing is held back."""
-        screened = len(self.screening.held_back.rows) or len(self.doubtful_opens.rows)
+        screened = len(self.screening.held_back.rows) or len(self.screening.opens.rows)
         return self.source.fingerprint + SCREENED * bool(screened)
 
     @cached_property
     def screening(self) -> Screening:
         def screen() -> Floats:
             real = {(row, column) for row, column, ratio in self.settled_jumps if ratio == 1}
-            actions, frequency = Actions(self._reported_actions), self.about.frequency
-            return screen_bars(
-                Reported(
-                    self._reported_close,
-                    self._grid.panel,
-                    actions,
-                    self.days,
-                    frequency,
-                    real,
-                    self.row(self._judged_until),
-                )
-            )
+            bars = self._reported_close, self._grid.panel, Actions(self._reported_actions)
+            last_row = self.row(self._judged_until)
+            return screen_bars(Reported(*bars, self.days, self.about.frequency, real, last_row))
 
         return Screening(NO_VERDICTS if self.trust_bars else self._array("verdicts", screen), self.days)
-
-    @cached_property
-    def doubtful_opens(self) -> Cells:
-        """Of bars that are believed. Their highs and lows go with them."""
-
-        def screen() -> Floats:
-            opens, high, low = map(self._bar_prices, ("open", "high", "low"))
-            return screen_opens(
-                opens, self.close, self.panel("returns"), high, low, LARGE[self.about.frequency]
-            )
-
-        return Cells.of(NO_VERDICTS if self.trust_bars else self._array("doubtful_opens", screen))
 
     def date(self, row: int) -> dt.date:
         day: dt.date = self.dates[row].item()
@@ -200,21 +171,13 @@ class Market:
             dollars = self._grid.panel("close")
             dollars *= self.panel("volume")
             return dollars
-        if field == "volume":
-            volume = self._grid.panel(field)
-            volume[np.isnan(self.close)] = np.nan
-            return volume
-        doubtful, panel = self.doubtful_opens, self._bar_prices(field)
-        panel[doubtful[:2]] = np.nan
-        return panel
-
-    def _bar_prices(self, field: str) -> Floats:
-        """Opens, highs or lows, at the level of the closes."""
         panel = self._grid.panel(field)
-        panel[np.isnan(self.close) | (panel <= 0)] = np.nan
-        if not self.raw:
-            panel *= self.close
-            panel /= self._grid.panel("close")
+        panel[np.isnan(self.close)] = np.nan
+        if field != "volume":
+            panel[panel <= 0] = panel[self.screening.opens[:2]] = np.nan
+            if not self.raw:
+                panel *= self.close
+                panel /= self._grid.panel("close")
         return panel
 
     def has_opens(self, first_row: int) -> bool:

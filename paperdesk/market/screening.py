@@ -41,6 +41,7 @@ class Verdict(IntEnum):
     ORDINARY = 4  # listed only where it follows a bar that was held back
     JUMP = 5
     RESTART = 6  # without a return
+    OPEN = 7  # but not its open, high and low
 
 
 _WHY = {
@@ -81,15 +82,13 @@ class Run(NamedTuple):
     def remedy(self, data: str, symbol: str, day: date) -> str:
         """What is wrong, and the commands that settle it. The day is the first bar's."""
         first, second = self.bars[:2]
+        command = shlex.join(["paperdesk", "data", "settle", data, symbol, str(day)])
         if not (0 < first.move < inf and second.verdict == Verdict.UNITS):
-            return (
-                f"{symbol}'s bars are held back from {day} on: {second.why}. Import corrected bars, or "
-                f"believe one with `{shlex.join(['paperdesk', 'data', 'settle', data, symbol])} DATE --real`."
-            )
+            other = f"believe them with `{command} --real`" if 0 < first.move < inf else "its delisting"
+            return f"{symbol}'s bars are held back from {day} on: {first.why}. Import corrected bars, or {other}."
         size = float(_size(first.move))
         ratio = 10 ** _power_of_ten(first.move) if _power_of_ten(first.move) else round(size)
         split = f"1:{ratio}" if first.move > 1 else f"{ratio}:1"
-        command = shlex.join(["paperdesk", "data", "settle", data, symbol, str(day)])
         return (
             f"{symbol} went from {first.price / first.move:.6g} to {first.price:.6g} on {day} and stayed "
             "there, which looks like a change of units or a missing split, so its bars are held back. "
@@ -112,7 +111,9 @@ class Screening:
     """The verdicts on a market's bars, from a table with the columns of `Judged`."""
 
     def __init__(self, table: Floats, days: list[int]) -> None:
-        self._table, self._days = table, days
+        is_open = table[:, 2] == Verdict.OPEN
+        self._table, self._days = table[~is_open], days
+        self.opens = Cells.of(table[is_open])
         self.held_back = Cells.of(table[table[:, 2] < Verdict.ORDINARY])
         self.restarts = Cells.of(table[table[:, 2] == Verdict.RESTART])
 
@@ -193,48 +194,59 @@ class Reported(NamedTuple):
 
 
 def screen_bars(reported: Reported) -> Floats:
-    """A line for each bar that is held back, follows one, or is a large jump."""
+    """A line for each bar that is held back, follows one, is a large jump, or has a doubtful open."""
     prices, actions = reported.prices, reported.actions.without_endings()
     with np.errstate(all="ignore"):
-        returns = total_returns(prices, actions)
-        rows, columns = _where((returns > _OUTSIDE - 1) | (returns < 1 / _OUTSIDE - 1))
-        large = _size(returns[rows, columns] + 1) > LARGE[reported.frequency]
-        del returns
-        no_price = _where((prices <= 0) | (prices == inf))
-        # A first bar has no move, so only its own range can speak against it.
-        firsts = (prices == prices).argmax(axis=0), np.arange(prices.shape[1])
-        rows, columns = (np.concatenate(parts) for parts in zip((rows, columns), firsts, strict=True))
         close, high, low = (_positive(reported.panel(field)) for field in ("close", "high", "low"))
-        judged = _size(_excess(close[rows, columns], high[rows, columns], low[rows, columns])) > _OUTSIDE
-        judged[: len(large)] |= large
-        rows, columns = np.append(rows[judged], no_price[0]), np.append(columns[judged], no_price[1])
-        rows, columns = rows[rows <= reported.last_row], columns[rows <= reported.last_row]
-        if not len(rows):
-            return NO_VERDICTS
-        volume, lines = _positive(reported.panel("volume")), []
-        for column in np.unique(columns).tolist():
-            fields = (panel[:, column] for panel in (close, high, low, volume))
-            lines += _Security(reported, actions, column, *fields).judge(rows[columns == column])
-    return np.array(lines, float).reshape(-1, NO_VERDICTS.shape[1])
+        returns = total_returns(prices, actions)
+        rows, columns = _suspects(reported, returns, close, high, low)
+        lines: list[Judged] = []
+        if len(rows):
+            volume = _positive(reported.panel("volume"))
+            for column in np.unique(columns).tolist():
+                fields = (panel[:, column] for panel in (close, high, low, volume))
+                lines += _Security(reported, actions, column, *fields).judge(rows[columns == column])
+            del volume
+        for bar in lines:
+            returns[bar.row, bar.column] = bar.move - 1
+            if bar.verdict < Verdict.ORDINARY:
+                close[bar.row, bar.column] = np.nan
+        opens = _doubtful_opens(reported, returns, close, high, low)
+    return np.concatenate([np.array(lines, float).reshape(-1, NO_VERDICTS.shape[1]), opens])
 
 
-def screen_opens(
-    opens: Floats, close: Floats, returns: Floats, high: Floats, low: Floats, large: float
-) -> Floats:
-    """The row, column and value of each doubtful open. All the panels are in the prices traded at."""
-    with np.errstate(all="ignore"):
-        gaps = opens / close
-        rows, columns = _where((gaps > _OPEN_OUTSIDE) | (gaps < 1 / _OPEN_OUTSIDE))
-        opens, close, high, low, gains = (
-            panel[rows, columns] for panel in (opens, close, high, low, returns)
-        )
-        # A range that misses the close is itself wrong, and proves nothing.
-        ranged = _size(_excess(close, high, low)) <= _OPEN_OUTSIDE
-        outside = ranged & (_size(_excess(opens, high, low)) > _OPEN_OUTSIDE)
-        before = close / (gains + 1)
-        distance = _size(_excess(opens, np.fmax(before, close), np.fmin(before, close)))
-        far = distance > np.where(ranged & (high > low), _LARGE_WHEN_NEW, large)
-    return np.column_stack([rows, columns, opens])[outside | far]
+def _suspects(
+    reported: Reported, returns: Floats, close: Array, high: Array, low: Array
+) -> tuple[Ints, Ints]:
+    """The rows and columns of the bars that may be wrong."""
+    prices = reported.prices
+    moved = _where((returns > _OUTSIDE - 1) | (returns < 1 / _OUTSIDE - 1))
+    # A first bar has no move, so only its own range can speak against it.
+    firsts = (prices == prices).argmax(axis=0), np.arange(prices.shape[1])
+    no_price = _where((prices <= 0) | (prices == inf))
+    rows, columns = cells = tuple(map(np.concatenate, zip(moved, firsts, no_price, strict=True)))
+    suspect = _size(_excess(close[cells], high[cells], low[cells])) > _OUTSIDE
+    suspect |= _size(returns[cells] + 1) > LARGE[reported.frequency]
+    suspect[len(rows) - len(no_price[0]) :] = True
+    suspect &= rows <= reported.last_row
+    return rows[suspect], columns[suspect]
+
+
+def _doubtful_opens(reported: Reported, returns: Floats, close: Array, high: Array, low: Array) -> Floats:
+    """Those outside their own bar's range, or far from both its close and the last believable one."""
+    gaps = _positive(reported.panel("open")[: reported.last_row + 1])
+    gaps /= close[: len(gaps)]
+    cells = _where((gaps > _OPEN_OUTSIDE) | (gaps < 1 / _OPEN_OUTSIDE))
+    # All as multiples of the close.
+    opens, before = gaps[cells], 1 / (returns[cells] + 1)
+    high, low = high[cells] / close[cells], low[cells] / close[cells]
+    # A range that misses the close is itself wrong, and proves nothing.
+    ranged = (_size(_excess(np.ones(len(opens)), high, low)) <= _OPEN_OUTSIDE) & (high >= low)
+    outside = ranged & (_size(_excess(opens, high, low)) > _OPEN_OUTSIDE)
+    distance = _size(_excess(opens, np.fmax(before, 1), np.fmin(before, 1)))
+    far = distance > np.where(ranged, _LARGE_WHEN_NEW, LARGE[reported.frequency])
+    lines = np.broadcast_arrays(*cells, Verdict.OPEN, opens / before, opens * reported.prices[cells])
+    return np.column_stack(lines)[outside | far]
 
 
 class _Past(NamedTuple):

@@ -78,7 +78,7 @@ def test_highs_and_lows_on_another_basis_prove_nothing():
     close = wide({"A": [*CALM, 115, 100]})
     market = market_of(close, fields={"open": close, "high": close * 1.31, "low": close * 1.29})
     assert held_back(market) == []
-    assert not len(market.doubtful_opens.rows)
+    assert not len(market.screening.opens.rows)
 
 
 def test_a_first_bar_is_judged_by_its_range():
