@@ -189,13 +189,13 @@ def check_held_back(market: Market, name: str) -> Iterator[Finding]:
     for run in screening.runs:
         first, last = run.bars[0], run.bars[-1]
         symbol = market.tickers(first.row)[first.column]
-        detail = f"{first.change}: {last.why}" if run.recovers else run.remedy(name, symbol, day(first.row))
+        detail = f"{last.why} ({first.change})" if run.recovers else run.remedy(name, symbol, day(first.row))
         check = "held back" if run.recovers else "unsettled"
         yield Finding(check, symbol, day(first.row), day(last.row), len(run.bars), detail)
     for bar in screening.bars:
         if bar.verdict < Verdict.ORDINARY and bar not in in_runs:
             symbol = market.tickers(bar.row)[bar.column]
-            yield Finding("held back", symbol, day(bar.row), day(bar.row), 1, f"{bar.change}: {bar.why}")
+            yield Finding("held back", symbol, day(bar.row), day(bar.row), 1, f"{bar.why} ({bar.change})")
     for row, column, price in zip(*screening.opens, strict=True):
         detail = f"only its open, {price:.6g}, which does not fit a close of {market.close[row, column]:.6g}"
         yield Finding("held back", market.tickers(row)[column], day(row), day(row), 1, detail)

@@ -85,7 +85,8 @@ class Run(NamedTuple):
         command = shlex.join(["paperdesk", "data", "settle", data, symbol, str(day)])
         if not (0 < first.move < inf and second.verdict == Verdict.UNITS):
             other = f"believe them with `{command} --real`" if 0 < first.move < inf else "its delisting"
-            return f"{symbol}'s bars are held back from {day} on: {first.why}. Import corrected bars, or {other}."
+            cause = f"{symbol}'s bars are held back from {day} on: {first.why}."
+            return f"{cause} Import corrected bars, or {other}."
         size = float(_size(first.move))
         ratio = 10 ** _power_of_ten(first.move) if _power_of_ten(first.move) else round(size)
         split = f"1:{ratio}" if first.move > 1 else f"{ratio}:1"

@@ -217,7 +217,7 @@ def test_no_limit_cuts_an_exit_at_the_fill(workspace):
 def test_data_check_lists_what_is_held_back(workspace):
     stored(workspace, [1, 100, 10_000, 10_000])
     found = paperdesk.check_data("test").set_index("check")
-    assert found.loc["held back", "detail"].startswith("x0.01")
+    assert found.loc["held back", "detail"].endswith("(x0.01)")
     assert "paperdesk data settle test A 2015-01-23 --split 1:100" in found.loc["unsettled", "detail"]
 
 
