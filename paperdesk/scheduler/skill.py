@@ -77,8 +77,7 @@ class SkillWatch:
 
     def _end(self, forecast: dict[str, Any]) -> tuple[int, int | None]:
         start = self._market.row(date.fromisoformat(forecast["date"]))
-        end = skill.label_end(self._forecasting.model, self._market, start)
-        return start, end if end and end <= self._row else None  # while catching up, later days are hidden
+        return start, skill.label_end(self._forecasting.model, self._market, start, self._row)
 
     def _realise(self, forecast: dict[str, Any]) -> bool:
         if forecast["scores"] is None:
@@ -88,9 +87,8 @@ class SkillWatch:
             return False
         stored = json.loads(forecast["scores"])
         scores = np.array([stored.get(security, nan) for security in self._market.securities.tolist()])
-        forecast.update(
-            scores=None, rank_correlation=skill.rank_correlation(scores, self._market, start, end)
-        )
+        correlation = skill.rank_correlation(scores, self._forecasting.model, self._market, start, end)
+        forecast.update(scores=None, rank_correlation=correlation)
         return True
 
     def _todays(self, changed_on: date) -> dict[str, Any]:

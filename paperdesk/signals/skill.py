@@ -9,8 +9,10 @@ import pandas as pd
 
 from paperdesk.arrays import Floats
 from paperdesk.market.market import Market
+from paperdesk.market.view import MarketView
 from paperdesk.signals.cross_section import MonthlyModel
 from paperdesk.signals.folds import forecast_rows
+from paperdesk.signals.labels import fill_delay, returns_between
 from paperdesk.signals.model import Fitted, Model, SavedModel, scores_in
 
 WINDOW = 252  # the latest forecasts that count
@@ -27,14 +29,14 @@ class Estimate(NamedTuple):
     error: float = nan
 
 
-def label_end(model: Model, market: Market, row: int) -> int | None:
-    """The row of the close that ends the return which the model forecasts at that row, once it is known."""
+def label_end(model: Model, market: Market, row: int, today: int) -> int | None:
+    """The row of the decision that ends the return forecast at that row, if it has been filled by `today`."""
     horizon: int = getattr(model, "horizon", 1)
-    if _is_monthly(model) and market.closes_month[row]:
-        later = np.flatnonzero(market.closes_month[row + 1 :])
-        return row + 1 + int(later[horizon - 1]) if len(later) >= horizon else None
     end = row + horizon * (_DAYS_A_MONTH if _is_monthly(model) else 1)
-    return end if end < len(market.days) else None
+    if _is_monthly(model) and market.closes_month[row]:
+        later = np.flatnonzero(market.closes_month[row + 1 : today + 1])
+        end = row + 1 + int(later[horizon - 1]) if len(later) >= horizon else today + 1
+    return end if end + fill_delay(model.label_fill) <= today else None
 
 
 def _is_monthly(model: Model) -> bool:
@@ -47,15 +49,17 @@ def overlap(starts: Sequence[int], ends: Sequence[int]) -> int:
     return int(later.max(initial=1))
 
 
-def rank_correlation(scores: Floats, market: Market, row: int, end: int) -> float:
-    """Spearman's, over that row's members. One that stops trading counts at its last price."""
-    width, growth = len(scores), market.panel("growth")
-    with np.errstate(invalid="ignore", divide="ignore"):  # a security that has lost everything; all tied
-        returns = growth[end, :width] / growth[row, :width]
-        known = np.isfinite(scores + returns + market.close[row, :width]) & market.members[row, :width]
-        if known.sum() < _FEWEST_STOCKS:
-            return nan
-        return float(np.corrcoef([pd.Series(values[known]).rank() for values in (scores, returns)])[0, 1])
+def rank_correlation(scores: Floats, model: Model, market: Market, row: int, end: int) -> float:
+    """Spearman's with the return that the model learns, over that row's members, as first known."""
+    view = MarketView(market, end + fill_delay(model.label_fill))
+    width = market.listed[row]
+    returns = returns_between(view, np.array([row]), np.array([end]), model.label_fill)[0, :width]
+    known = np.isfinite(scores[:width] + returns) & market.members[row, :width]
+    if known.sum() < _FEWEST_STOCKS:
+        return nan
+    ranks = [pd.Series(values[known]).rank() for values in (scores[:width], returns)]
+    with np.errstate(invalid="ignore", divide="ignore"):  # where all tie
+        return float(np.corrcoef(ranks)[0, 1])
 
 
 def estimate(correlations: Floats, overlapping: int = 1) -> Estimate:
@@ -91,15 +95,13 @@ def on_validation(model: Model, saved: SavedModel, members: Sequence[Fitted], ma
     rows = np.arange(max(first, 0), last)
     if _is_monthly(model):
         rows = rows[market.closes_month[rows]]
-    ends = {row: end for row in rows.tolist() if (end := label_end(model, market, row)) and end <= last}
+    ends = {row: end for row in rows.tolist() if (end := label_end(model, market, row, last))}
     count = getattr(model, "validation_rows", None)  # a model without it holds nothing out
     held_out = count(market.dates[list(ends)].astype(int)) if count and len(ends) > 1 else 0
     starts = list(ends)[len(ends) - min(held_out, WINDOW) :]
     if not starts:
         return Estimate()
     forecasts = [forecast_rows(model.forecaster(fitted), market, starts) for fitted in members]
-    correlations = [
-        rank_correlation(scores_in(np.mean([each[row] for each in forecasts], 0)), market, row, ends[row])
-        for row in starts
-    ]
+    scores = {row: scores_in(np.mean([each[row] for each in forecasts], 0)) for row in starts}
+    correlations = [rank_correlation(scores[row], model, market, row, ends[row]) for row in starts]
     return estimate(np.array(correlations), overlap(starts, [ends[row] for row in starts]))

@@ -14,6 +14,7 @@ class SlopeModel(Model):
     """Regresses a day's return on that of `lag` days before, each month. It holds the last third out."""
 
     name = "slope"
+    default_label = "close"
 
     lag: int = 1
     horizon: int = 1
@@ -31,7 +32,7 @@ class SlopeModel(Model):
     def fit(self, rows, seed, device):
         if self.fails:
             raise MemoryError("out of memory")
-        returns = rows.arrays["returns"][: len(rows.arrays["returns"]) * 2 // 3]
+        returns = rows.arrays["returns"][: len(rows.arrays["returns"]) * 2 // 3 + 1 - self.horizon]
         before, after = returns[: -self.lag], returns[self.lag :]
         return Fitted(
             {"slope": np.array([np.nansum(before * after) / np.nansum(before**2) + seed / 1e15])}, {}

@@ -66,6 +66,16 @@ def test_only_returns_that_are_known_count_even_while_catching_up(workspace):
     assert skill.iloc[-1][["rank_ic", "rank_ic_error"]].tolist() == pytest.approx(list(estimate(known, 3)))
 
 
+def test_a_label_from_the_fill_is_known_a_day_later(workspace):
+    store(workspace, CLOSE)
+    options = {"start": DAYS[START + 1], "fill": "next-close", "settings": {"label": "fill"}}
+    paperdesk.create_account("live", SLOPE, "test", **options)
+    step(DAYS[START + 4])
+    returns = CLOSE.pct_change()
+    known = [spearmanr(-returns.iloc[row], returns.iloc[row + 2])[0] for row in (START + 1, START + 2)]
+    assert books().live_forecasts["rank_correlation"].dropna().tolist() == pytest.approx(known)
+
+
 @pytest.mark.parametrize("horizon", [1, 10])
 def test_the_standard_error_is_that_of_the_mean(horizon):
     random = np.random.default_rng(0)
