@@ -29,6 +29,7 @@ def serve(runner: Runner) -> None:
     """Run each account when it is due, until SIGTERM or Ctrl-C."""
     scheduler, wake = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None}), Event()
     with only_runner(runner.workspace), suppress(_Stop), _stopped_by_signals() as received:
+        runner.planned_runs()  # a ledger that is lost from the start is an error, not one to wait out
         logger.info("Serving {}", runner.workspace.root)
         scheduler.start()
         try:

@@ -72,7 +72,7 @@ def test_a_clock_that_is_behind_is_a_trouble(live):
 def test_a_lost_or_cut_ledger_is_never_taken_for_a_new_one(live, cli, workspace, size):
     whole = workspace.ledger.read_bytes()
     workspace.ledger.unlink() if size is None else workspace.ledger.write_bytes(whole[:size])
-    for words in (["status"], ["run", "--once"], ["accounts"], ["backup"]):
+    for words in (["status"], ["run", "--once"], ["run"], ["accounts"], ["backup"]):
         done = cli(*words)
         assert (done.returncode, "Restore it from a backup" in done.stderr) == (1, True), words
     assert (workspace.ledger.stat().st_size if workspace.ledger.exists() else None) == size
