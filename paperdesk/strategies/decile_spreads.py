@@ -27,6 +27,7 @@ from paperdesk.strategies.file_strategies import (
     File,
     SheetName,
     read_options,
+    unused_read_options,
 )
 from paperdesk.strategies.ranking import ModelRanking
 from paperdesk.strategies.settings import Ensemble, Epochs, Fraction, LearningRate, Patience, setting, unused
@@ -129,7 +130,9 @@ class DeepPricing(DecileSpread):
             found |= unused(reason, "history")
         if self.learner == "ols":
             found |= unused(reason, "hidden", "dropout", "ensemble", *Training.__dataclass_fields__)
-        if not self.characteristics:
+        if self.characteristics:
+            found |= unused_read_options(self.characteristics)
+        else:
             reading = ("lag_months", "date_order", "decimal", "encoding", "sheet")
             found |= unused("without a file of characteristics", *reading)
         return found

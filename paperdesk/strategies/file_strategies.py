@@ -20,6 +20,7 @@ from paperdesk.market.symbols import day_numbers
 from paperdesk.market.view import MarketView
 from paperdesk.strategies.base import Context, Decision, Strategy, Targets
 from paperdesk.strategies.ranking import Ranking
+from paperdesk.strategies.settings import unused
 
 # The reader's messages name the options of `data import`, which here are settings.
 _OPTION = re.compile(r"--(date-order|decimal|encoding|sheet) ")
@@ -41,6 +42,14 @@ def read_options(strategy: Strategy) -> Iterator[ReadOptions]:
         yield ReadOptions(**strategy.model_dump(include={"date_order", "decimal", "encoding", "sheet"}))
     except InputError as error:
         raise InputError(_OPTION.sub(_as_setting, str(error))) from None
+
+
+def unused_read_options(file: Path) -> dict[str, str]:
+    """Those of the four that do not apply to that kind of file."""
+    suffix = file.suffix.lower()
+    if suffix in (".xlsx", ".xlsm"):
+        return unused("on a workbook", "encoding")
+    return unused(f"on {file.name}", "sheet", *["encoding"] * (suffix in (".parquet", ".pq")))
 
 
 def _as_setting(option: re.Match[str]) -> str:
@@ -77,6 +86,18 @@ class FromFile(Strategy):
         codes, names = rows["symbol"].factorize()
         bounds, kept = [*starts.tolist(), len(rows)], keep if keep.any() else None
         return _Table(days.tolist(), bounds, names.to_numpy(object), codes, values, kept)
+
+    def unused_settings(self, market: Market) -> dict[str, str]:
+        found = super().unused_settings(market) | unused_read_options(self.file)
+        if self.schedule != "daily":
+            due = np.flatnonzero(market.decision_days(self.schedule))
+            rows = {
+                int(row) for row in np.searchsorted(market.days, self._table.days) if row < len(market.days)
+            }
+            # It would neither move nor skip a row, so it can only be meant to restore the weights in between.
+            if rows and rows < set(due[due >= min(rows)].tolist()):
+                found |= unused("here, since the account holds on the dates that the file lacks", "schedule")
+        return found
 
     def _check_data(self, market: Market) -> None:
         named = set(self._table.names)

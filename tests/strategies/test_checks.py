@@ -54,6 +54,9 @@ def test_weights_follow_their_schedule():
     weights = pd.DataFrame(np.random.default_rng(0).random((60, 2)) / 2, CLOSE.index[:60], CLOSE.columns[:2])
     paperdesk.backtest(weights, "test", "monthly", settings={"schedule": "monthly"})
     assert books("monthly").decisions["date"].tolist() == ["2015-01-30", "2015-02-27", "2015-03-31"]
+    for setting in ({"schedule": "monthly"}, {"sheet": "Weights"}, {"encoding": "cp1252"}):
+        with pytest.raises(InputError, match="has no effect"):
+            paperdesk.backtest(weights.loc[["2015-01-30", "2015-02-27"]], "test", settings=setting)
 
 
 class Yesterday(EstimatorModel):
