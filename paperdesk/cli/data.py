@@ -29,6 +29,13 @@ def import_command(
     events: Annotated[
         list[Path] | None, Option(help="Events: date, symbol, kind, value, other, ratio.")
     ] = None,
+    fields: Annotated[
+        list[Path] | None, Option(help="Fields: symbol, date, known and a column a field.")
+    ] = None,
+    lag: Annotated[str | None, Option(help="From a field's date until it was known: 45d, 6m or 0.")] = None,
+    expires: Annotated[
+        str | None, Option(help="How long a field's value lasts: 5d, 2y or never; 15m by default.")
+    ] = None,
     calendar: Annotated[str | None, Option(help="An exchange_calendars market, such as XLON.")] = None,
     basis: Annotated[str | None, Option(help="What the prices are: raw, split-adjusted or adjusted.")] = None,
     replace: Annotated[
@@ -54,7 +61,7 @@ def import_command(
     ] = False,
     form: FormatOption = Format.table,
 ) -> None:
-    """Add prices, membership, sectors, macro series or events to a data set."""
+    """Add prices, membership, sectors, macro series, events or fields to a data set."""
     result = paperdesk.import_data(
         *paths or (),
         name=name,
@@ -63,6 +70,9 @@ def import_command(
         sectors=sectors,
         macro=macro,
         events=events,
+        fields=fields,
+        lag=lag,
+        expires=expires,
         calendar=calendar,
         basis=basis,
         replace=replace,
@@ -94,7 +104,7 @@ def _mapping(text: str) -> tuple[str, str]:
 @app.command("export")
 def export_command(
     name: DataArgument,
-    table: Annotated[str, Option(help="bars, events, membership, sectors or macro.")] = "bars",
+    table: Annotated[str, Option(help="bars, events, membership, sectors, macro or fields.")] = "bars",
     symbol: Annotated[list[str] | None, Option(help="Only this symbol; repeatable.")] = None,
     version: Annotated[int | None, Option(min=1, help="An earlier version.")] = None,
     out: Annotated[Path | None, Option(help="Write a .csv or .parquet file instead of printing.")] = None,

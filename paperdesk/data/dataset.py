@@ -18,7 +18,16 @@ from pyarrow.parquet import ParquetFile, ParquetWriter
 
 from paperdesk.dates import timestamp
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
-from paperdesk.market.tables import BATCH_ROWS, SCHEMAS, About, Frames, Source, TableName, to_arrow
+from paperdesk.market.tables import (
+    BATCH_ROWS,
+    SCHEMAS,
+    About,
+    Frames,
+    Source,
+    TableName,
+    rows_of_field,
+    to_arrow,
+)
 from paperdesk.workspace import Workspace, atomic_path
 
 FORMAT = 1
@@ -33,7 +42,16 @@ def _open_parquet(table: TableName, source: Path | pa.BufferReader) -> ParquetFi
 
 
 def _parquet_writer(table: TableName, sink: Path | pa.BufferOutputStream) -> ParquetWriter:
-    return ParquetWriter(sink, SCHEMAS[table], compression="lz4", use_dictionary=["symbol", "date", "series"])
+    coded = ["symbol", "date", "series", "field", "known"]
+    return ParquetWriter(sink, SCHEMAS[table], compression="lz4", use_dictionary=coded)
+
+
+def _field_in(file: ParquetFile, name: str) -> Iterator[pa.Table]:
+    """Without reading the parts of the file that cannot hold it."""
+    for group in range(file.num_row_groups):
+        span = file.metadata.row_group(group).column(SCHEMAS["fields"].get_field_index("field")).statistics
+        if not span or span.min <= name <= span.max:
+            yield rows_of_field(file.read_row_group(group), name)
 
 
 def _parquet_batches(file: ParquetFile, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
@@ -86,6 +104,13 @@ class Version:
         for segment in self.segments.get(table, ()):
             with self._opened(table, segment) as file:
                 yield from _parquet_batches(file, columns)
+
+    def read_field(self, name: str) -> pa.Table:
+        parts = [SCHEMAS["fields"].empty_table()]
+        for segment in self.segments.get("fields", ()):
+            with self._opened("fields", segment) as file:
+                parts += _field_in(file, name)
+        return pa.concat_tables(parts)
 
     def bars_of(self, tickers: set[str], columns: Sequence[str]) -> list[pa.Table]:
         """Without reading the parts of files that cannot hold them."""
@@ -216,8 +241,11 @@ class DataSet:
         segment = Segment(f"{table}-{uuid4().hex}.parquet", len(arrow))
         path = self.folder / "segments" / segment.file
         with atomic_path(path) as scratch, _parquet_writer(table, scratch) as file:
-            for first in range(0, len(arrow), _GROUP_ROWS):  # coded symbols are spelled out a group at a time
-                file.write_table(arrow.slice(first, _GROUP_ROWS).cast(SCHEMAS[table]))
+            size = (
+                BATCH_ROWS if table == "fields" else _GROUP_ROWS
+            )  # small, since one field is read at a time
+            for first in range(0, len(arrow), size):  # coded symbols are spelled out a group at a time
+                file.write_table(arrow.slice(first, size).cast(SCHEMAS[table]))
         return segment
 
     def _compacted(self, reader: Version, table: TableName, segments: list[Segment]) -> list[Segment]:
@@ -252,6 +280,9 @@ class Replaced:
     def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         return self._holder(table).batches(table, columns)
 
+    def read_field(self, name: str) -> pa.Table:
+        return self._holder("fields").read_field(name)
+
     def _holder(self, table: TableName) -> Source:
         return Frames(self.tables) if table in self.tables else self.source
 
@@ -281,3 +312,7 @@ class Portable:
 
     def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         return _parquet_batches(_open_parquet(table, pa.BufferReader(self.files[table])), columns)
+
+    def read_field(self, name: str) -> pa.Table:
+        file = _open_parquet("fields", pa.BufferReader(self.files["fields"]))
+        return pa.concat_tables([SCHEMAS["fields"].empty_table(), *_field_in(file, name)])

@@ -39,7 +39,7 @@ def export_data(
     ----------
     name : str
         The data set.
-    table : {"bars", "events", "membership", "sectors", "macro"}
+    table : {"bars", "events", "membership", "sectors", "macro", "fields"}
         The table to return.
     symbols : list of str, optional
         Only these symbols' rows.
@@ -66,6 +66,8 @@ def export_data(
         bars = stored.since(dict.fromkeys(chosen(stored.spans.index), ALWAYS), by_date=True)
         return bars.assign(symbol=as_texts(bars["symbol"]))
     rows = current_rows(source, _TABLES[table])
+    if table == "fields" and rows["expires"].isna().all():
+        del rows["expires"]
     if "symbol" not in rows:
         return rows
     return rows[rows["symbol"].isin(chosen(pd.Index(rows["symbol"].unique())))].reset_index(drop=True)

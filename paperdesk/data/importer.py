@@ -14,6 +14,7 @@ from paperdesk.data.checks import check_events
 from paperdesk.data.dataset import DataSet, Version
 from paperdesk.data.exporter import describe
 from paperdesk.data.files.cells import NoRows
+from paperdesk.data.files.fields import Span, read_fields
 from paperdesk.data.files.formats import SUFFIXES, Source
 from paperdesk.data.files.macro import read_macro
 from paperdesk.data.files.prices import read_prices
@@ -21,9 +22,10 @@ from paperdesk.data.files.reference_data import read_events, read_sectors, read_
 from paperdesk.data.files.sheet import ReadOptions
 from paperdesk.data.merge.bars import merge_bars
 from paperdesk.data.merge.changes import Changes, merge_macro, merge_membership, merge_rows
+from paperdesk.data.merge.fields import merge_fields
 from paperdesk.data.merge.unfinished import SavedPrices, finished_bars
 from paperdesk.docstrings import documented
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import exchange
 from paperdesk.market.market import Market
 from paperdesk.progress import track
@@ -42,6 +44,9 @@ def import_data(
     sectors: Sources = None,
     macro: Sources = None,
     events: Sources = None,
+    fields: Sources = None,
+    lag: str | int | None = None,
+    expires: str | None = None,
     calendar: str | None = None,
     basis: str | None = None,
     replace: bool = False,
@@ -71,6 +76,12 @@ def import_data(
     membership, sectors, macro, events : path, DataFrame or a list of them, optional
         Index spells (`symbol, start, end`), sectors (`symbol, sector`), macro series (a date and a column
         a series) and corporate events (`date, symbol, kind, value, other, ratio`).
+    fields : path, DataFrame or a list of them, optional
+        Numbers about each security: `symbol, date, known` and a column a field.
+    lag : str, optional
+        The time from a field's date until it was known, such as "45d", "6m" or 0, where there is no `known`.
+    expires : str, optional
+        How long a field's value lasts once known, such as "5d", "2y" or "never". By default, 15 months.
     calendar : str, optional
         An exchange_calendars market, such as "XLON". By default the dates decide.
     basis : {"raw", "split-adjusted", "adjusted"}, optional
@@ -100,19 +111,24 @@ def import_data(
     shared = partial(ReadOptions, columns or {}, header, date_order, decimal, encoding)
     for_prices = shared(sheet=sheet, symbol=symbol, basis=basis, wide=wide, to_daily=to_daily)
     for_others = shared(sheet=None if prices else sheet)
-    tables = [list(_each(sources)) for sources in (events, membership, sectors, macro)]
+    delay, life = Span.parse(lag, "--lag"), Span.parse(expires, "--expires")
+    tables = [list(_each(sources)) for sources in (events, membership, sectors, macro, fields)]
     taken = {source.resolve() for sources in tables for source in sources if isinstance(source, Path)}
     price_files = list(_each(prices, taken))
     if not (price_files or any(tables) or (calendar and dataset.latest_number())):
         raise InputError(
-            "There is nothing to import. Give price files, or --membership, --sectors, --macro or --events."
+            "There is nothing to import. Give price files, or --membership, --sectors, --macro, --events or "
+            "--fields."
         )
     files, notices = _read_prices(price_files, for_prices)
     readers = read_events, read_spells_or_lists, read_sectors, read_macro
     event_rows, members, sector_rows, editions = (
         [read(source, for_others) for source in sources]
-        for read, sources in zip(readers, tables, strict=True)
+        for read, sources in zip(readers, tables[:-1], strict=True)
     )
+    field_rows = [read_fields(source, for_others, delay, life) for source in tables[-1]]
+    if skipped := sorted({name for file in field_rows for name in file.skipped}):
+        notices.append(f"Columns that are not fields were skipped: {listed(skipped)}.")
     with dataset.locked():
         version = dataset.latest()
         stored_calendar = version.about.calendar if version.segments.get("bars") else None
@@ -129,6 +145,7 @@ def import_data(
         merge_membership(changes, members, replace)
         merge_rows(changes, "sectors", sector_rows, replace)
         merge_macro(changes, editions + [file.macro for file in bars if file.macro is not None], replace)
+        merge_fields(changes, field_rows, replace)
         if changes:
             version = changes.publish(dataset)
         elif version.number:

@@ -9,7 +9,7 @@ import numpy as np
 
 from paperdesk.arrays import Array, Bools, Floats, Ints, Texts, read_only
 from paperdesk.dates import day_number
-from paperdesk.errors import unknown_name
+from paperdesk.errors import InputError
 from paperdesk.market.cache import ArrayCache
 from paperdesk.market.calendar import Schedule, closes_period, decision_days
 from paperdesk.market.corporate_actions import (
@@ -20,13 +20,13 @@ from paperdesk.market.corporate_actions import (
     with_last_moves,
 )
 from paperdesk.market.coverage import find_stops
+from paperdesk.market.fields import Block, Fields
 from paperdesk.market.macro import Macro
 from paperdesk.market.panels import Grid
 from paperdesk.market.screening import NO_VERDICTS, Reported, Screening, screen_bars
 from paperdesk.market.symbols import ALWAYS, NEVER, Tickers, day_numbers
-from paperdesk.market.tables import Source, current_rows
+from paperdesk.market.tables import PRICE_FIELDS, Source, current_rows
 
-FIELDS = ("open", "high", "low", "close", "volume", "dollar_volume", "returns", "growth")
 SCREENED = "-screened"  # ends the fingerprint of a market that holds something back
 
 
@@ -128,9 +128,19 @@ class Market:
         return eras[era_of_row[rows], columns]
 
     def panel(self, field: str) -> Floats:
-        if field not in FIELDS:
-            raise unknown_name("field", field, FIELDS)
+        if field not in PRICE_FIELDS:
+            return self.fields.block(field, 0, len(self.days)).values
         return self._array(field, lambda: self._build(field))
+
+    def block(self, field: str, first: int, stop: int, months_earlier: int = 0) -> Block:
+        """A part of a panel that holds those rows. Of a field that is not a price, little more is built."""
+        if field not in PRICE_FIELDS:
+            return self.fields.block(field, first, stop, months_earlier)
+        if months_earlier:
+            raise InputError(
+                f"{field} has no periods, so months_earlier does not apply. Read an earlier row."
+            )
+        return Block(0, self.panel(field))
 
     def save_panels(self) -> None:
         """Spare later commands and worker processes the building of those that are built so far."""
@@ -227,6 +237,10 @@ class Market:
     @cached_property
     def macro(self) -> Macro:
         return Macro(current_rows(self.source, "macro"))
+
+    @cached_property
+    def fields(self) -> Fields:
+        return Fields(self.source, self._grid, current_rows(self.source, "events"))
 
     @cached_property
     def members(self) -> Bools:

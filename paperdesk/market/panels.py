@@ -63,8 +63,8 @@ class Grid:
         self, source: Source, price_field: str, events: pd.DataFrame, last_day: int, cache: ArrayCache
     ) -> None:
         self._source, self._price_field, self._last_day = source, price_field, last_day
-        self._priced: list[str] = cache.array("tickers", self._priced_tickers).tolist()
-        self.tickers = Tickers(events, self._priced)
+        self.priced: list[str] = cache.array("tickers", self._priced_tickers).tolist()
+        self.tickers = Tickers(events, self.priced)
         self.dates: Days = read_only(cache.array("days", lambda: self._axes[0]).astype("M8[D]"))
         self.securities: Texts = read_only(cache.array("securities", lambda: self._axes[1]).astype(object))
         self.first_rows: Ints = cache.array("first_rows", lambda: self._axes[2])
@@ -128,7 +128,7 @@ class Grid:
 
     @cached_property
     def _numbering(self) -> _Numbering:
-        return _Numbering(self._priced, self.tickers)
+        return _Numbering(self.priced, self.tickers)
 
     def _batches(self, field: str) -> Iterator[_Bars]:
         for bars in self._source.batches("bars", ["date", "symbol", field]):

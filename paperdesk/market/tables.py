@@ -10,15 +10,17 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from paperdesk.arrays import Bools
 
-TableName = Literal["bars", "events", "membership", "sectors", "macro"]
+TableName = Literal["bars", "events", "membership", "sectors", "macro", "fields"]
 Basis = Literal["raw", "adjusted"]
 Frequency = Literal["daily", "monthly"]
 
 BATCH_ROWS = 1 << 16
 BAR_FIELDS = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
+PRICE_FIELDS = ("open", "high", "low", "close", "volume", "dollar_volume", "returns", "growth")  # of a view
 
 # What `value`, `other` and `ratio` mean for each kind of event:
 #   split     value: new shares for one old. Overrides that day's bar; 1 cancels it
@@ -42,6 +44,10 @@ SCHEMAS: dict[TableName, pa.Schema] = {
     "sectors": pa.schema({"symbol": _TEXT, "start": _DAY, "sector": _TEXT}),
     # `date` ends the period measured; `known` is the day that the value became public.
     "macro": pa.schema({"series": _TEXT, "date": _DAY, "known": _DAY, "value": _NUMBER}),
+    # Likewise. `expires` is the first day without the value; if empty, 15 months after `known`.
+    "fields": pa.schema(
+        {"symbol": _TEXT, "field": _TEXT, "date": _DAY, "known": _DAY, "value": _NUMBER, "expires": _DAY}
+    ),
 }
 
 # A later row replaces an earlier one with the same key. A macro revision has a later `known`.
@@ -51,6 +57,7 @@ KEYS: dict[TableName, list[str]] = {
     "membership": ["symbol", "start"],
     "sectors": ["symbol", "start"],
     "macro": ["series", "date", "known"],
+    "fields": ["field", "symbol", "date", "known"],
 }
 
 
@@ -83,6 +90,9 @@ class Source(Protocol):
     def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         """The same rows, in batches that are not empty and are cut alike whatever the columns."""
 
+    def read_field(self, name: str) -> pa.Table:
+        """One field's rows of the fields table, in the order written."""
+
 
 @dataclass(frozen=True)
 class Frames:
@@ -102,6 +112,13 @@ class Frames:
     def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         rows = self.read(table, columns).combine_chunks()
         return iter(rows.to_batches(BATCH_ROWS) if len(rows) else ())
+
+    def read_field(self, name: str) -> pa.Table:
+        return rows_of_field(self.read("fields"), name)
+
+
+def rows_of_field(rows: pa.Table, name: str) -> pa.Table:
+    return rows.filter(pc.equal(rows["field"], name))
 
 
 def to_arrow(table: TableName, frame: pd.DataFrame, columns: Sequence[str] | None = None) -> pa.Table:

@@ -33,7 +33,8 @@ class MarketView:
 
     Fields: `open`, `high`, `low` and `close` as traded; `volume` in shares and `dollar_volume`; `returns`,
     the total return since the last bar, as a fraction; and `growth`, what 1 invested at listing has become.
-    All but `growth` are NaN on a day without a bar.
+    All but `growth` are NaN on a day without a bar. The data set's own fields, in `field_names`, give
+    what was known on each day: the latest statement of the newest period, and NaN once it has expired.
 
     Examples
     --------
@@ -108,14 +109,26 @@ class MarketView:
         universe: Bools = self._market.members[self.row, : self.width] & (closes == closes)
         return universe
 
-    def array(self, field: str, bars: int | None = None) -> Floats:
-        """One field. A write to it, as torch allows, changes nothing else. Shape (bars, width)."""
-        self._read_prices = True
-        return self._recent(self._market.panel(field), bars)
+    @property
+    def field_names(self) -> list[str]:
+        """The data set's own fields of which a value is known by today."""
+        return [name for name, day in self._market.fields.first_known.items() if day <= self.day]
 
-    def history(self, field: str = "close", bars: int | None = None) -> pd.DataFrame:
+    def array(self, field: str, bars: int | None = None, *, months_earlier: int = 0) -> Floats:
+        """One field. A write to it, as torch allows, changes nothing else. Shape (bars, width).
+
+        With `months_earlier`, each day has the value for the period that ended so many months before the
+        newest one, as known on that day. It is NaN where there is no such period.
+        """
+        self._read_prices = True
+        start, rows = self._market.block(field, self._first(bars), self.row + 1, months_earlier)
+        return self._recent(rows, bars, start)
+
+    def history(
+        self, field: str = "close", bars: int | None = None, *, months_earlier: int = 0
+    ) -> pd.DataFrame:
         """As `array`, labelled by date and symbol. Of a reused ticker, only today's security is shown."""
-        values = self.array(field, bars)
+        values = self.array(field, bars, months_earlier=months_earlier)
         dates = pd.DatetimeIndex(self.dates[self.row + 1 - len(values) :], name="date")
         frame = pd.DataFrame(values, dates, pd.Index(self.symbols, name="symbol"), copy=False)
         if frame.columns.has_duplicates:
@@ -183,7 +196,8 @@ class MarketView:
     def _first(self, bars: int | None) -> int:
         return 0 if bars is None else max(0, self.row + 1 - bars)
 
-    def _recent(self, panel: Array, bars: int | None) -> Array:
+    def _recent(self, panel: Array, bars: int | None, start: int = 0) -> Array:
+        first, stop = self._first(bars) - start, self.row + 1 - start
         if self.trusted:
-            return panel[self._first(bars) : self.row + 1, : self.width]
-        return private_rows(panel, self._first(bars), self.row + 1, self.width)
+            return panel[first:stop, : self.width]
+        return private_rows(panel, first, stop, self.width)

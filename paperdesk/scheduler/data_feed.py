@@ -31,7 +31,7 @@ _MONTHLY_LAG = timedelta(days=10)
 _PATIENCE = 5  # bars after missing sessions, beyond which the exchange is taken to have been shut
 _USUAL_GAPS = 3  # a year: with so many, the data follows holidays that its calendar lacks
 # The column that hides a row from earlier days. A new row of any other table may bear on them.
-_KNOWN_FROM = {"bars": "date", "macro": "known"}
+_KNOWN_FROM = {"bars": "date", "macro": "known", "fields": "known"}
 
 
 class Snapshot(NamedTuple):

@@ -7,8 +7,9 @@ import pytest
 import paperdesk
 from paperdesk.data import dataset
 from paperdesk.data.dataset import DataSet
-from paperdesk.market.market import FIELDS, Market
+from paperdesk.market.market import Market
 from paperdesk.market.panels import Grid
+from paperdesk.market.tables import PRICE_FIELDS
 from tests.markets import bars, random_closes
 
 
@@ -26,7 +27,7 @@ def data(workspace, monkeypatch):
 
 def saved(data):
     market = Market(data.version())
-    panels = {field: market.panel(field) for field in FIELDS}
+    panels = {field: market.panel(field) for field in PRICE_FIELDS}
     market.save_panels()
     return market, panels
 

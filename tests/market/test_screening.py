@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from paperdesk.data.dataset import DataSet
-from paperdesk.market.market import FIELDS, Market
-from paperdesk.market.tables import About, Frames
+from paperdesk.market.market import Market
+from paperdesk.market.tables import PRICE_FIELDS, About, Frames
 from tests.markets import bars, market_of, random_closes, store, wide
 from tests.replays import events
 
@@ -30,7 +30,7 @@ def test_a_spike_is_missing_from_every_panel(factor):
     prices = [101 * factor, 103, 104]
     market = one_stock(prices, [1, 1, 1], open=prices, high=prices, low=prices)
     assert held_back(market) == [30]
-    assert all(np.isnan(market.panel(field)[30, 0]) for field in set(FIELDS) - {"growth"})
+    assert all(np.isnan(market.panel(field)[30, 0]) for field in set(PRICE_FIELDS) - {"growth"})
     assert market.panel("returns")[31, 0] == pytest.approx(103 / 101 - 1)
     assert market.trusting(True).close[30, 0] == 101 * factor
 

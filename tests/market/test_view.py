@@ -8,8 +8,8 @@ import pytest
 
 from paperdesk.data.dataset import DataSet
 from paperdesk.market.calendar import decision_days
-from paperdesk.market.market import FIELDS, Market
-from paperdesk.market.tables import About, Frames
+from paperdesk.market.market import Market
+from paperdesk.market.tables import PRICE_FIELDS, About, Frames
 from paperdesk.market.view import MarketView
 from tests.markets import bars, market_of, random_closes, store, trading_days, wide
 
@@ -35,7 +35,7 @@ def test_a_view_is_the_same_whether_or_not_later_data_exists(basis):
     whole = MarketView(market_of(close, basis, fields, **tables), 30)
     known = MarketView(market_of(close[:31], basis, fields, **tables), 30)
     assert whole.symbols.tolist() == known.symbols.tolist() == ["S001", "S002", "S003", "S004"]
-    for field in FIELDS:
+    for field in PRICE_FIELDS:
         pd.testing.assert_frame_equal(whole.history(field), known.history(field), check_exact=True)
     assert whole.universe.tolist() == [True, False, True, False]
     assert whole.sectors.tolist() == ["Old", "", "", ""]

@@ -1,0 +1,99 @@
+"""Which values of some fields are new to a data set. It works a field at a time, to spare memory."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from paperdesk.data.files.fields import FieldRows
+from paperdesk.data.merge.changes import Changes
+from paperdesk.errors import InputError, counted
+from paperdesk.market.tables import SCHEMAS, to_arrow
+
+_PERIOD = ["symbol", "date"]
+_STATEMENT = [*_PERIOD, "known"]
+
+
+def merge_fields(changes: Changes, files: Sequence[FieldRows], replacing: bool) -> None:
+    """With `replacing`, what is stored of the files' fields is dropped for the symbols that they cover."""
+    added, counts = [], Counter[str]()
+    stored_table = changes.version.read("fields") if replacing and files else None
+    for name in sorted({name for file in files for name in file.rows["field"].unique()}):
+        given = [(file.rows[file.rows["field"] == name], file.lagged) for file in files]
+        stored = _frame(changes.version.read_field(name))
+        if stored_table is not None:
+            symbols = sorted({symbol for rows, _ in given for symbol in rows["symbol"].unique()})
+            dropped = pc.field("symbol").isin(symbols) & (pc.field("field") == name)
+            stored_table, stored = stored_table.filter(~dropped), stored[~stored["symbol"].isin(symbols)]
+        earlier, fresh = len(stored), []
+        for rows, lagged in given:
+            if len(rows):
+                news = to_arrow("fields", rows)
+                if len(stored):
+                    news = to_arrow("fields", _news(name, _frame(news), stored, lagged, counts))
+                fresh.append(news)
+                if len(given) > 1:
+                    stored = pd.concat([stored, _frame(news)], ignore_index=True)
+        if earlier:
+            last_known = stored["known"].iloc[:earlier].max().date()
+            counts["late"] += sum(pc.sum(pc.less(rows["known"], last_known)).as_py() or 0 for rows in fresh)
+        added += fresh
+    if stored_table is not None and len(stored_table) < len(changes.version.read("fields", ["known"])):
+        changes.overwrite["fields"] = stored_table
+    if added:
+        changes.add("fields", pa.concat_tables(added), counts["corrected"] + counts["restated"])
+    if counts["restated"]:
+        changes.notices.append(
+            f"{counted(counts['restated'], 'field value')} changed, and the file does not say when. The new "
+            "ones count from tomorrow; import with --replace to correct history instead."
+        )
+    if late := max(counts["late"], counts["corrected"]):
+        changes.notices.append(
+            f"{counted(late, 'field value')} changed what was known on earlier days. New backtests use them. "
+            "A live account keeps what it knew, and `paperdesk verify` shows the difference."
+        )
+
+
+def _frame(rows: pa.Table) -> pd.DataFrame:
+    frame: pd.DataFrame = rows.cast(SCHEMAS["fields"]).to_pandas(date_as_object=False)
+    return frame
+
+
+def _news(
+    name: str, rows: pd.DataFrame, stored: pd.DataFrame, lagged: bool, counts: Counter[str]
+) -> pd.DataFrame:
+    stored = stored.drop_duplicates(_STATEMENT, keep="last")
+    both = rows.merge(stored, "left", _STATEMENT, suffixes=("", "_stored"))
+    is_stored = both["value_stored"].notna()
+    both["expires"] = both["expires"].fillna(both["expires_stored"])
+    same_life = (both["expires"] == both["expires_stored"]) | both["expires"].isna()
+    if not lagged:
+        fresh = ~(_same(both["value"], both["value_stored"]) & same_life)
+        counts["corrected"] += int((fresh & is_stored).sum())
+        return both[fresh]
+    latest = stored.sort_values("known").drop_duplicates(_PERIOD, keep="last")
+    latest = rows[_PERIOD].merge(latest, "left", _PERIOD)
+    if (moved := latest["value"].notna() & ~is_stored).any():
+        row = both[moved].iloc[0]
+        raise InputError(
+            f"{row['symbol']}'s {name} for {row['date']:%Y-%m-%d} is stored with another day on which it "
+            "became known. Give the same --lag as before, or add --replace to use the new one throughout."
+        )
+    # A vendor's restated figure was not known at the usual lag, and today's decision may have been made.
+    restated = (
+        is_stored & ~_same(both["value"], both["value_stored"]) & ~_same(both["value"], latest["value"])
+    )
+    delay = (pd.Timestamp.today().normalize() + pd.Timedelta(days=1) - both["known"]).clip(pd.Timedelta(0))
+    relived = both[is_stored & ~same_life].assign(value=both["value_stored"])
+    counts["restated"] += int(restated.sum())
+    counts["corrected"] += len(relived)
+    later = both.assign(known=both["known"] + delay, expires=both["expires"] + delay)
+    return pd.concat([both[~is_stored], relived.dropna(subset="symbol"), later[restated]])
+
+
+def _same(values: pd.Series, others: pd.Series) -> pd.Series:
+    """Within what saving a number as text can lose."""
+    return pd.Series(np.isclose(values, others, 1e-12, 0), values.index)
