@@ -27,8 +27,9 @@ class BookKeeper:
         self.book = Book(len(market.securities), broker, opening)
         self.liquidated: str | None = None  # why, once it has happened
         self.scaled_by = 1.0  # what the gross cap left of the target at today's fills
+        self.restrained_on: int | None = None  # the last row on which a limit or a waiting exit held an entry
         self.lacked_volume = False  # at today's latest auction
-        self._volume = VolumeCap(market, rules, self.book)
+        self.volume = VolumeCap(market, rules, self.book)
         self.fill_limits: FillLimits | None = None
         self.limited_from = 0  # orders of earlier rows were placed under other limits, and stand
         self._market = market
@@ -132,7 +133,7 @@ class BookKeeper:
             orders, later, quote = orders.take(priced), orders.take(~priced), quote[priced]
             if not len(quote):
                 return
-        allowed = self._volume.allowed(row, orders.columns, orders.unfilled)
+        allowed = self.volume.allowed(row, orders.columns, orders.unfilled)
         self.lacked_volume = allowed is not orders.unfilled
         # An exit that waits will pay for the entries that cannot be afforded yet, so they wait with it.
         exit_waits = (later is not None or self.lacked_volume) and self._exit_waits(orders.columns, allowed)
@@ -142,6 +143,8 @@ class BookKeeper:
         quantity, shortfall = within_buying_power(
             book, self._costs, self._rules, orders.columns, limited, quote, _WORTH_FILLING * exit_waits
         )
+        if limit or (shortfall and exit_waits):
+            self.restrained_on = row
         if shortfall and book.on_margin and may_scale and self._scale_target(row, prices):
             if book.waiting:
                 self._execute(row, prices, may_scale=False)
@@ -234,7 +237,7 @@ class BookKeeper:
         book.settle(row, orders.take(~priced), "cancelled", "it had no price on the day the account ended")
         if priced.any():
             orders = orders.take(priced)
-            if self._volume.allowed(row, orders.columns, orders.quantity) is not orders.quantity:
+            if self.volume.allowed(row, orders.columns, orders.quantity) is not orders.quantity:
                 self.liquidated = f"{reason}; closing it took more of the day's volume than --max-volume"
             self._match(row, orders, orders.quantity, book.marks[orders.columns])
             book.settle(row, orders, "filled", reason)

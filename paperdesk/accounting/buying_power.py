@@ -19,6 +19,8 @@ class VolumeCap:
 
     def __init__(self, market: Market, rules: Rules, book: Book) -> None:
         self._market, self._rules, self._book = market, rules, book
+        self.waived_on: int | None = None  # the last row on which a security without volume traded freely
+        self._first_rows = np.full(len(book.shares), -1)
         self._share = (rules.max_volume or 0.0) * (1 + 1e-12)
 
     def allowed(self, row: int, columns: Ints, quantity: Floats) -> Floats:
@@ -35,10 +37,19 @@ class VolumeCap:
         if (fits := abs(quantity) <= room).all():
             return quantity
         quiet = ~fits & ~(self._dollars[row][columns] > 0)  # only their history need be searched
-        fits[quiet] = ~(self._dollars[:row, columns[quiet]] > 0).any(axis=0)
-        if fits.all():
-            return quantity
+        fits[quiet] = waived = self._first_shown(columns[quiet]) > row
+        if waived.any():
+            self.waived_on = row
+            if fits.all():
+                return quantity
         return np.where(fits, quantity, np.sign(quantity) * self._rules.round_down(np.fmax(room, 0)))
+
+    def _first_shown(self, columns: Ints) -> Ints:
+        """The first row with volume. Each column is searched once."""
+        if len(new := columns[self._first_rows[columns] < 0]):
+            shown = self._dollars[:, new] > 0
+            self._first_rows[new] = np.where(shown.any(axis=0), shown.argmax(axis=0), len(shown))
+        return self._first_rows[columns]
 
     @cached_property
     def _dollars(self) -> Floats:

@@ -182,6 +182,7 @@ def verify(account: AccountLike, *, home: Home = None) -> pd.DataFrame:
     """Replay the account. One row a cause of difference, earliest first; empty where there is none.
 
     A row whose `as_known` is False is about data revised afterwards: the account did right by what it knew.
+    Where days from before an upgrade were taken as booked, `attrs["as_booked"]` says so.
 
     >>> paperdesk.verify("paper").empty
     """

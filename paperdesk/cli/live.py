@@ -104,9 +104,11 @@ def verify(
 ) -> None:
     """Replay an account on the data as it was known each day, then on today's. Exits 1 where they differ."""
     causes = paperdesk.verify(account)
-    known = causes["as_known"].any()
+    known, as_booked = causes["as_known"].any(), causes.attrs["as_booked"]
     if paperdesk.account(account).record.last_day is None:
         lines = [f"{account!r} has booked no day yet, so there is nothing to compare."]
+    elif causes.empty and as_booked:
+        lines = [f"{account!r} agrees with its replay."]
     elif causes.empty:
         lines = [f"{account!r} and its replay are identical in forecasts, targets, orders and fills."]
     else:
@@ -114,6 +116,7 @@ def verify(
         lines = [f"{account!r} first differs from its replay on {first['date']:%F}: {first['cause']}."]
         if not known:
             lines.append("It does match the data as it was known each day, which --accept-revisions passes.")
+    lines += filter(None, [as_booked])
     if form is Format.table:
         details = [f"{row.cause.capitalize()}: {row.detail}" for row in causes.itertuples()]
         print_lines([*lines, *details, *([" "] if details else [])])

@@ -99,6 +99,9 @@ class Gates:
         key = incident.row, incident.kind
         self._incidents[key] = self._incidents[key].joined(incident) if key in self._incidents else incident
 
+    def has_noted(self, row: int, kind: str) -> bool:
+        return (row, kind) in self._incidents
+
     def halt(self, incident: Incident, flatten: bool = False) -> None:
         self.state.halted, self.state.flattening = incident.message, flatten
         self.note(incident._replace(stopped=True))

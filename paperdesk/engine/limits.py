@@ -19,6 +19,10 @@ _ABSURD = 10  # times equity
 _DRIFT, _NET_DRIFT = 1.05, 0.02  # times the limit; of equity
 
 
+class LeverageError(InputError):
+    """A target that is too large to be meant."""
+
+
 @dataclass(frozen=True)
 class Limits:
     gross: float
@@ -37,7 +41,7 @@ class Limits:
     def refuse_absurd(self, targets: Targets, day: date) -> None:
         """Scaling would hide a mistake of units."""
         if (gross := total(abs(targets.weights))) > max(_ABSURD, self.gross) * _ROUNDING:
-            raise InputError(
+            raise LeverageError(
                 f"On {day} the weights add up to {gross:,.4g} times equity. A weight is a fraction, so write "
                 f"0.1 for 10%. If you mean that leverage, allow it with --max-gross {ceil(gross)}."
             )

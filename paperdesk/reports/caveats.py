@@ -8,6 +8,9 @@ from typing import Any
 from paperdesk.engine.incidents import KINDS, Incident, Kind
 from paperdesk.engine.records import Journal
 from paperdesk.errors import counted, listed
+from paperdesk.market.market import Market
+from paperdesk.scheduler.survivorship import survivorship
+from paperdesk.store.earlier_books import last_earlier_day
 from paperdesk.store.queries.account import AccountRows
 
 NOT_TRADABLE = "Not tradable: same-close fills use the very close that the decision saw."
@@ -36,6 +39,18 @@ def replay_caveats(journal: Journal, cash: float) -> dict[str, str]:
     return summarise_incidents(((dates[one.row], one) for one in journal.incidents), cash)
 
 
+def unrecorded_survivorship(rows: AccountRows, market: Market) -> list[str]:
+    """For an account that was made before the ledger recorded it, where the data is loaded anyway."""
+    account = rows.account
+    if not (account.last_day and last_earlier_day(rows.ledger, account)):
+        return []
+    first, last = max(rows.start or account.start, account.start), rows.end or account.last_day
+    found = survivorship(market, range(max(market.row(first), 0), market.row(last) + 1))
+    return list(
+        summarise_incidents(((market.iso_dates[one.row], one) for one in found), account.cash).values()
+    )
+
+
 def across_runs(runs: Mapping[str, Mapping[str, str]]) -> list[str]:
     """From several runs' caveats by label: each kind once, in the words of the last run that has it."""
     warnings = []
@@ -50,12 +65,16 @@ def across_runs(runs: Mapping[str, Mapping[str, str]]) -> list[str]:
     return warnings
 
 
+def labelled_warnings(*accounts: AccountRows) -> list[str]:
+    """With each account's name, if there are several."""
+    prefix = "{}: " if len(accounts) > 1 else ""
+    return [prefix.format(rows.account.name) + text for rows in accounts for text in warnings_about(rows)]
+
+
 def caveat_fields(*accounts: AccountRows) -> dict[str, Any]:
     """`tradable` and `warning`, for a record about one account or several together."""
-    prefix = "{}: " if len(accounts) > 1 else ""
-    texts = [prefix.format(rows.account.name) + text for rows in accounts for text in warnings_about(rows)]
     tradable = all(rows.account.fill != "same-close" for rows in accounts)
-    return {"tradable": tradable, "warning": " ".join(texts) or None}
+    return {"tradable": tradable, "warning": " ".join(labelled_warnings(*accounts)) or None}
 
 
 def summarise_incidents(incidents: Iterable[tuple[str, Incident]], cash: float) -> dict[str, str]:

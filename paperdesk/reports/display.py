@@ -103,7 +103,8 @@ def heading(summary: pd.Series) -> list[str]:
         f"{text['account']} ({text['kind']}, {text['status']}): {span}",
         f"{text['strategy']} on {text['data']}; {text['fill']} fills; {text['broker']} broker",
     ]
-    return [*lines, *filter(None, [text["warning"], UNDER_A_YEAR * under_a_year(summary)])]
+    warnings = map(cell, summary.attrs.get("warnings", [summary["warning"]]))
+    return [*lines, *filter(None, [*warnings, UNDER_A_YEAR * under_a_year(summary)])]
 
 
 def as_html(summary: pd.Series) -> str:

@@ -10,7 +10,7 @@ from paperdesk.data.dataset import DataSet
 from paperdesk.errors import PaperdeskError
 from paperdesk.reports import metrics
 from paperdesk.reports.benchmark import benchmark_returns, factor_sample
-from paperdesk.reports.caveats import caveat_fields
+from paperdesk.reports.caveats import caveat_fields, labelled_warnings
 from paperdesk.reports.performance import Performance
 from paperdesk.store.queries.account import AccountRows
 from paperdesk.store.queries.holdings import target_totals, unrealised_gain
@@ -75,4 +75,8 @@ def _record(accounts: Sequence[AccountRows], figures: dict[str, Any]) -> pd.Seri
         for field in ("name", "kind", "status", "strategy", "data", "broker", "fill")
     }
     name = about.pop("name")
-    return pd.Series({"account": name} | about | caveat_fields(*accounts) | figures, dtype=object, name=name)
+    record = pd.Series(
+        {"account": name} | about | caveat_fields(*accounts) | figures, dtype=object, name=name
+    )
+    record.attrs["warnings"] = labelled_warnings(*accounts)  # for a heading, which gives each a line
+    return record

@@ -19,7 +19,7 @@ from paperdesk.reports import metrics
 from paperdesk.reports.account import Account, AccountLike
 from paperdesk.reports.benchmark import factor_sample
 from paperdesk.reports.breakdowns import NO_SECTOR, by_period, group_holdings, holdings_pnl
-from paperdesk.reports.caveats import warnings_about
+from paperdesk.reports.caveats import unrecorded_survivorship, warnings_about
 from paperdesk.reports.data_cache import CachedData, load_data
 from paperdesk.reports.display import PERCENT
 from paperdesk.reports.forecasts import Forecasts, forecasts_by_fit
@@ -132,6 +132,7 @@ def _head(rows: AccountRows, performance: Performance, data: CachedData | None) 
     page = Document(account.name, f"{account_description(account)}{span}.", facts, warnings_about(rows))
     if data:
         facts["Prices"] = "raw, with their events" if data.market.raw else "adjusted for dividends"
+        page.warnings += unrecorded_survivorship(rows, data.market)
     else:
         page.warnings.append(
             f"Data set {account.data!r} cannot be read: its benchmark and forecasts are left out."

@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from paperdesk.arrays import Floats, Ints, Texts
 from paperdesk.data.dataset import Replaced
+from paperdesk.engine.incidents import KINDS
 from paperdesk.engine.records import Journal, SizedTargets
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
@@ -85,7 +86,7 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
     journal, baseline = _fresh_replay(plan, market, plan.settings.end, jobs)
     decisions, caveats = journal.decisions, replay_caveats(journal, settings.cash)
     stopping = {incident.kind for incident in journal.incidents if incident.stopped}
-    held = " ".join(caveats.pop(kind) for kind in list(caveats) if kind in stopping)
+    held = " ".join(caveats.pop(kind) for kind in list(caveats) if kind in stopping or KINDS[kind].spoils)
     del journal  # years of fills
     if not decisions:
         raise InputError(f"The strategy makes no decision in that time. {held or 'Change --start or --end.'}")

@@ -51,6 +51,7 @@ class Recovery:
     make_handler: Callable[[Plan, Checkpoint], DayHandler]
     replays_in: Path | None = None  # a scratch folder, for a replay on the kept files in place of the user's
     handler: DayHandler | None = None
+    _last_plan: Plan | None = None
     _taken: dict[int, date] = field(default_factory=dict)  # the changes that the next journal applies
     _fed: tuple[date, dict[str, Any]] | None = None  # new contents of files, which it records as a change
 
@@ -161,7 +162,11 @@ class Recovery:
 
     def _plan_of(self, settings: AccountSettings, market: Market) -> Plan:
         check_not_lost(settings)
-        return Plan.stored(settings, self.workspace, market, self.replays_in)
+        plan = self._last_plan
+        # A replay may restart every day, and its files cannot change, so it reads them once.
+        if not (self.replays_in and plan and plan.market is market and plan.settings == settings):
+            plan = self._last_plan = Plan.stored(settings, self.workspace, market, self.replays_in)
+        return plan
 
     def _model_state(self, plan: Plan, checkpoint: Checkpoint, changes: list[Change]) -> ModelState:
         def defined_by(some: Sequence[Change]) -> Definition:

@@ -39,6 +39,7 @@ class Cause(NamedTuple):
 def verify_account(workspace: Workspace, name: str) -> pd.DataFrame:
     """One row for each cause of a difference from a replay; empty if the two are identical."""
     causes: list[Cause] = []
+    note = None
     with Ledger.open(workspace) as ledger, ledger.transaction(write=False):
         if (account := find_account(ledger, name)).last_day:
             with scratch_ledger(workspace) as scratch:
@@ -46,8 +47,10 @@ def verify_account(workspace: Workspace, name: str) -> pd.DataFrame:
                 with history.files:
                     causes += _causes(history, partial(replay, history, scratch))
                 leave_deployed_code()
+                note = history.findings.as_booked
     causes.sort(key=lambda cause: (not cause.as_known, cause.date))
     table = pd.DataFrame(causes, columns=Cause._fields)
+    table.attrs["as_booked"] = note
     return table.astype({"date": "M8[us]", "pnl_gap": float, "as_known": bool})
 
 

@@ -24,12 +24,14 @@ from paperdesk.scheduler.data_feed import only_adds_after, price_checksum, recen
 from paperdesk.scheduler.forecasting import Forecasting, look_ahead
 from paperdesk.scheduler.plan import Plan, rows_between
 from paperdesk.scheduler.recovery import Recovery
+from paperdesk.scheduler.verify.upgrade import EarlierDays
 from paperdesk.signals.folds import forecast_rows
 from paperdesk.signals.identity import edition_of
 from paperdesk.signals.model import Forecaster, Model, SavedModel
 from paperdesk.signals.storage import UnusableModelError, describe, load_fit, read_forecasts, verified
 from paperdesk.store.accounts import AccountRecord, add_account
 from paperdesk.store.changes import add_change, changes_of
+from paperdesk.store.earlier_books import last_earlier_day
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.comparison import Books
 from paperdesk.strategies.base import Context, Targets
@@ -56,6 +58,7 @@ class Findings:
     models: dict[date, str] = field(default_factory=dict)
     forecasts: dict[date, str] = field(default_factory=dict)
     code: dict[date, str] = field(default_factory=dict)
+    as_booked: str | None = None  # about days that were booked under earlier rules
 
 
 class History:
@@ -216,15 +219,22 @@ def replay(history: History, scratch: Ledger, variant: Variant) -> Books:
         partial(_Handler, history, variant),
         Path(history.files.name),
     )
+    upgrade = last_earlier_day(history.ledger, account)
+    earlier = EarlierDays(history.ledger, account, *upgrade, recovery) if upgrade else None
     for span in [history.on_todays_data] if variant.todays_data else history.spans:
         if recovery.account.status != "liquidated":
             market = history.market(span)
             for row in rows_between(market, settings_after(account, []), recovery.account.last_day):
-                handler = recovery.begin(market, row)
-                handler.process(row)
-                if handler.keeper.liquidated:
+                if earlier and market.date(row) <= earlier.last_day:
+                    ended = earlier.process(market, row)
+                else:
+                    (handler := recovery.begin(market, row)).process(row)
+                    ended = bool(handler.keeper.liquidated)
+                if ended:
                     break
             recovery.flush()
+    if earlier and variant == Variant():
+        history.findings.as_booked = earlier.note()
     return Books(scratch, copy)
 
 

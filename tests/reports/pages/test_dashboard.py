@@ -79,7 +79,7 @@ def test_the_blotters_pages_hold_each_matching_order_once(client, desk, symbol):
         page = links(html)[-1] if ">Older<" in html else None
     assert len(fills) > 50
     assert [(row["Date"], row["Quantity"], row["Price"]) for row in shown[::-1]] == [
-        (f"{fill.date:%Y-%m-%d}", f"{fill.quantity:,.0f}", f"{fill.price:,.2f}")
+        (f"{fill.date:%Y-%m-%d}", f"{fill.quantity:,.2f}", f"{fill.price:,.2f}")
         for fill in fills.itertuples()
     ]
 
