@@ -12,6 +12,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from traceback import format_exc
 from typing import IO, Any, TypeVar
 
 from paperdesk.interrupts import children_spared_ctrl_c
@@ -105,6 +106,7 @@ def serve() -> None:
                 result = run_packed(task, market)
             except BaseException as failure:  # a user's model can raise anything
                 error = failure
+                error.add_note(f"In the GPU's process: {format_exc()}")  # pickling drops the traceback
         try:
             with replying:
                 _send(replies, (number, result, error))
