@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from paperdesk.market.market import Market
+from paperdesk.progress import track
 from paperdesk.signals.devices import (
     GPUS,
     GpuWanted,
@@ -27,12 +28,15 @@ def placed_outcomes(
     members: Sequence[str],
     market: Market,
     jobs: int | None,
+    *,
     heavy: bool,
+    action: str,
+    name: str,
 ) -> Iterator[Outcome]:
     """Only a fit can tell that it wants a GPU, so every job starts on a core.
 
     One that trains on the GPU has two outcomes: its fit, which the caller saves, and later its forecasts.
-    `jobs_of` must by then start it from that fit.
+    `jobs_of` must by then start it from that fit. `action` and the model's `name` label the progress.
     """
     cluster = current_cluster.get()
 
@@ -43,18 +47,22 @@ def placed_outcomes(
             call, work, count, market, jobs, cluster, heavy=heavy, import_seconds=_TORCH_IMPORT_SECONDS
         )
 
-    if cluster:
-        yield from on_cores(_run_beside_gpu, jobs_of(members), len(members))
-        return
     wanting = set()
-    for outcome in on_cores(_run_unless_gpu, jobs_of(members), len(members)):
-        if isinstance(outcome, str):
-            wanting.add(outcome)
-        else:
-            yield outcome
+
+    def without_gpu() -> Iterator[Outcome]:
+        for outcome in on_cores(
+            _run_beside_gpu if cluster else _run_unless_gpu, jobs_of(members), len(members)
+        ):
+            if isinstance(outcome, str):
+                wanting.add(outcome)
+            else:
+                yield outcome
+
+    yield from track(without_gpu(), f"{action} {name}", len(members))
     if left := [member for member in members if member in wanting]:
-        yield from _fits_on_gpu(jobs_of(left), market, jobs)
-        yield from on_cores(run, (replace(job, device="cpu") for job in jobs_of(left)), len(left))
+        yield from track(_fits_on_gpu(jobs_of(left), market, jobs), f"Training {name} on the GPU", len(left))
+        rest = on_cores(run, (replace(job, device="cpu") for job in jobs_of(left)), len(left))
+        yield from track(rest, f"Finishing {name} on the CPU", len(left))
 
 
 def _run_unless_gpu(job: Job, market: Market) -> Outcome | str:

@@ -13,7 +13,6 @@ from paperdesk.arrays import Floats, read_only
 from paperdesk.dates import timestamp
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
-from paperdesk.progress import track
 from paperdesk.signals.class_options import check_declared
 from paperdesk.signals.devices import DEVICES
 from paperdesk.signals.folds import Fold, Folds, Job, Outcome, forecast_rows
@@ -202,9 +201,10 @@ class WalkForward:
             self.market,
             self.jobs,
             heavy=largest > _HEAVY_BYTES or scores > _HEAVY_SCORES or self.jobs is not None,
+            action="Training" if largest else "Forecasting with",
+            name=model_name(self.model),
         )
-        action = "Training" if largest else "Forecasting with"
-        for outcome in track(finished, f"{action} {model_name(self.model)}", len(pending)):
+        for outcome in finished:
             self._store(outcome, pending[outcome.hash])
 
     def _jobs(self, pending: Mapping[str, _Pending]) -> Iterator[Job]:
