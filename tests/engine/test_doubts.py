@@ -13,6 +13,7 @@ from paperdesk.store.ledger import Ledger
 from tests.markets import random_closes, store, wide
 from tests.replays import FREE, events, trade, weights_file
 from tests.scheduler.desks import TINY, assert_books_tie, assert_same_books, books, step
+from tests.standins import World, serving
 
 CALM = [100.0] * 12
 
@@ -161,6 +162,19 @@ def test_live_equals_replay_and_alerts(workspace, broker, trust_bars):
     assert_same_books(books(), trade(workspace, close, weights, **options))
     assert ("held_back" in set(books().alerts["kind"])) != trust_bars
     assert paperdesk.verify("live").empty
+
+
+@pytest.mark.parametrize("source", ["alpaca", "yahoo"])
+def test_a_spike_in_the_schedulers_own_pull_is_held_back(workspace, monkeypatch, tmp_path, source):
+    world = World(list("AB"), "2021-01-04", "2021-03-31", now="2021-03-01 17:00")
+    world.rescale("A", 100, "2021-03-03", "2021-03-03")
+    with serving(world, monkeypatch, tmp_path):
+        paperdesk.pull_data("test", symbols=list("AB"), source=source, start="2021-01-04", now=world.now)
+        go_live(workspace, wide({"A": [0]}, "2021-03-01"), {0: {"A": -0.05}})
+        for day in range(1, 6):
+            paperdesk.run_once(now=world.go_to(f"2021-03-0{day} 17:00"))
+    assert books().days["equity"].tolist() == pytest.approx([10_000] * 5, abs=50)
+    assert "held_back" in set(books().alerts["kind"])
 
 
 def test_a_holding_marked_at_a_bar_that_is_now_doubtful_recovers(workspace):
