@@ -14,7 +14,7 @@ import numpy as np
 from paperdesk.arrays import Array, Bools, Floats, Ints
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.view import MarketView
-from paperdesk.signals.features import window_start
+from paperdesk.signals.inputs import window_start
 from paperdesk.signals.labels import Label, above_median, fill_delay, returns_between, rows_before_overlap
 from paperdesk.signals.model import SKOPS, Fitted, Forecaster, Model, TrainingRows
 from paperdesk.signals.training import Batch, DivergedError, Training, predictor, train

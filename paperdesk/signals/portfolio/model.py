@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from paperdesk.arrays import Array, Bools, Floats
 from paperdesk.errors import InputError
 from paperdesk.market.view import MarketView
-from paperdesk.signals.features import in_order_of_id, window_start
+from paperdesk.signals.inputs import in_order_of_id, window_start
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
 from paperdesk.signals.portfolio.moments import Moments, as_forecast, log_returns, mean_and_volatility
 from paperdesk.signals.training import Training, predictor, train

@@ -6,7 +6,7 @@ import numpy as np
 
 from paperdesk.arrays import Array, Bools, Floats, Ints
 from paperdesk.market.view import MarketView
-from paperdesk.signals.features import in_order_of_id
+from paperdesk.signals.inputs import in_order_of_id
 
 _WORST_RETURN = -0.999  # a total loss has no logarithm
 _NO_VARIATION = 1e-12

@@ -9,7 +9,7 @@ import pandas as pd
 
 from paperdesk.arrays import Array, Floats, Ints
 from paperdesk.market.view import MarketView
-from paperdesk.signals.features import days_months_ago, rows_by, values_at
+from paperdesk.signals.inputs import days_months_ago, rows_by, values_at
 
 CHARACTERISTICS = (
     *("mom1m", "mom6m", "mom12m", "mom36m", "chmom", "indmom", "dolvol"),

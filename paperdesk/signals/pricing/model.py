@@ -13,7 +13,7 @@ from paperdesk.arrays import Array, Bools, Floats, Ints
 from paperdesk.errors import InputError
 from paperdesk.market.view import MarketView
 from paperdesk.signals.cross_section import MonthlyModel, check_months
-from paperdesk.signals.features import days_months_ago, rows_by, scaler_of, z_scores
+from paperdesk.signals.inputs import days_months_ago, rows_by, scaler_of, z_scores
 from paperdesk.signals.labels import fill_delay, returns_between
 from paperdesk.signals.model import Fitted, Forecaster, TrainingRows
 from paperdesk.signals.pricing.characteristics import (

@@ -15,7 +15,7 @@ from paperdesk.arrays import Array, Floats, Ints, Texts
 from paperdesk.errors import InputError
 from paperdesk.market.view import MarketView
 from paperdesk.signals.cross_section import EstimatorModel, probability
-from paperdesk.signals.features import in_order_of_id, scaler_of, window_start, z_scores
+from paperdesk.signals.inputs import in_order_of_id, scaler_of, window_start, z_scores
 from paperdesk.signals.labels import above_median, forward_returns
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
 from paperdesk.signals.training import Training, predictor, train

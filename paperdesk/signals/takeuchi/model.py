@@ -12,7 +12,7 @@ import numpy as np
 from paperdesk.arrays import Array, Floats
 from paperdesk.market.view import MarketView
 from paperdesk.signals.cross_section import MonthlyModel, NetworkModel, check_months
-from paperdesk.signals.features import days_months_ago, ends_month, rows_by, values_at
+from paperdesk.signals.inputs import days_months_ago, ends_month, rows_by, values_at
 from paperdesk.signals.labels import above_median
 from paperdesk.signals.model import TrainingRows
 
