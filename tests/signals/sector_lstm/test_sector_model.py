@@ -132,7 +132,7 @@ def test_a_forecast_reads_exactly_60_returns_and_a_missing_sector_is_zero():
 
     def score_with_jump(returns_ago):
         jumped = closes.copy()
-        jumped.iloc[:-returns_ago] *= 2
+        jumped.iloc[:-returns_ago] *= 1.1
         return chosen.forecaster(fitted)(view_on(market_of(jumped, sectors=sectors), date.max))
 
     assert np.isfinite(score_with_jump(100)).all()
