@@ -6,11 +6,13 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
+import torch
 
 from paperdesk.errors import InputError
 from paperdesk.market.view import MarketView
@@ -48,6 +50,7 @@ class Wanting(SectorModel):
             require_gpu()
             if not self.trusted:
                 raise UntrustedDeviceError("It failed.")
+            torch.cpu.synchronize = partial(time.sleep, 0.3)  # as a GPU would, it keeps the fit waiting
         started = time.time()
         print("a model may print")
         fitted = super().fit(rows, seed, "cpu")
