@@ -311,7 +311,7 @@ import pandas as pd
 
 @dataclass(frozen=True)
 class FedModel(TinyModel):
-    file: Path = Path()
+    file: Path | None = None
 
     def forecaster(self, fitted):
         best = pd.read_csv(self.file, index_col=0)["symbol"]
@@ -331,7 +331,8 @@ def test_a_model_that_is_fed_a_file_keeps_its_fit_and_verifies_on_each_version(t
     (file := tmp_path / "best.csv").write_text(f"date,symbol\n{DAYS[3]},S000\n")
     monkeypatch.chdir(tmp_path)
     paperdesk.create_account("live", "learner.py:Fed", "test", start=DAYS[3], settings={"file": "best.csv"})
-    monkeypatch.chdir("/")
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(elsewhere)
     for number, day in enumerate(DAYS[3:7]):
         file.write_text(f"date,symbol\n{day},S00{number}\n")
         step(day)
