@@ -63,7 +63,7 @@ def check_names(kind: type) -> None:
     bases = [base for base in kind.__mro__ if not is_users(base)]
     users = [base for base in kind.__mro__ if is_users(base) and not any(issubclass(b, base) for b in bases)]
     known, given = set().union(*map(_public_names, bases)), set().union(*map(_public_names, users))
-    for name in sorted(given & known):
+    for name in sorted(given & known - {"features"}):  # which may be a list of expressions
         if any(isfunction(vars(base).get(name)) for base in bases) and not _is_method(users, name):
             raise InputError(
                 f"{kind.__name__} gives {name!r} a value, but it is a method. Write `def {name}`."

@@ -14,6 +14,7 @@ import numpy as np
 from paperdesk.arrays import Array, Bools, Floats, Ints
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.view import MarketView
+from paperdesk.signals.features import FeatureSet
 from paperdesk.signals.inputs import window_start
 from paperdesk.signals.labels import Label, above_median, fill_delay, returns_between, rows_before_overlap
 from paperdesk.signals.model import SKOPS, Fitted, Forecaster, Model, TrainingRows
@@ -51,7 +52,15 @@ class CrossSectionalModel(Model):
 
     @abstractmethod
     def features(self, view: MarketView) -> Array:
-        """One row, of any shape, for each column of the view. See `keeps_nan` for rows with a NaN."""
+        """One row, of any shape, for each column of the view. See `keeps_nan` for rows with a NaN.
+
+        In place of this method, a subclass may give a list or dict of `paperdesk.features` expressions.
+        """
+
+    @property
+    def _feature_set(self) -> FeatureSet | None:
+        given: Any = self.features
+        return given if isinstance(given, FeatureSet) else None if callable(given) else FeatureSet(given)
 
     @abstractmethod
     def scorer(self, fitted: Fitted) -> Callable[[Array], Floats]:
@@ -73,7 +82,7 @@ class CrossSectionalModel(Model):
         decisions = decisions[max(0, decisions.searchsorted(first) - 1) :]
         starts, ends = decisions[: -self.horizon], decisions[self.horizon :]
         forward = returns_between(view, starts, ends, self.label_fill)
-        inputs, labels, periods = [], [], []
+        inputs, count, labels, periods = np.empty(0, np.float32), 0, [], []
         for row, end, returns in zip(starts, ends, forward, strict=True):
             then = view.until(view.dates[row].item())
             traded = then.universe & ~np.isnan(returns[: then.width])
@@ -84,14 +93,24 @@ class CrossSectionalModel(Model):
             features, usable = self._usable_features(then, keeps_nan)
             usable &= np.isfinite(label)
             if usable.any():
-                inputs.append(features[usable])
+                if not count:  # filled in place, since joining the days would need twice the memory
+                    inputs = np.empty((np.count_nonzero(~np.isnan(forward)), *features.shape[1:]), np.float32)
+                if features.shape[1:] != inputs.shape[1:]:
+                    raise InputError(
+                        f"{type(self).__name__}.features gave rows of shape {features.shape[1:]} on "
+                        f"{then.date}, and {inputs.shape[1:]} before. Give the same shape every day."
+                    )
+                inputs[count : (count := count + usable.sum())] = features[usable]
                 labels.append(label[usable].astype(np.float32))
                 periods.append(np.full(usable.sum(), view.dates[row].astype(np.int32)))
                 last = end + fill_delay(self.label_fill)
         if len(periods) < 2:
             raise InputError(f"Up to {view.date} too few members have features and a return to learn from.")
-        parts = {"inputs": inputs, "labels": labels, "periods": periods}
-        arrays = {name: np.concatenate(pieces) for name, pieces in parts.items()}
+        arrays = {
+            "inputs": inputs[:count],
+            "labels": np.concatenate(labels),
+            "periods": np.concatenate(periods),
+        }
         return TrainingRows(periods[0][0].astype("M8[D]").item(), view.dates[last].item(), arrays)
 
     def forecaster(self, fitted: Fitted) -> Forecaster:
@@ -107,7 +126,7 @@ class CrossSectionalModel(Model):
         return forecast
 
     def _usable_features(self, view: MarketView, keeps_nan: bool) -> tuple[Array, Bools]:
-        features = np.asarray(self.features(view), np.float32)
+        features = np.asarray((self._feature_set or self.features)(view), np.float32)
         if features.ndim < 2 or len(features) != view.width:
             raise InputError(
                 f"{type(self).__name__}.features gave shape {features.shape} on {view.date}. "

@@ -37,6 +37,8 @@ def settings_of(model: Model) -> dict[str, Any]:
         if hashed is None or (hashed == "if changed" and value != field.default):
             settings[field.metadata.get("saved_as", field.name)] = value
     del settings["seeds"]
+    if features := getattr(model, "_feature_set", None):
+        settings["features"] = features.key
     plain: dict[str, Any] = json.loads(json.dumps(settings, default=_described))
     return plain
 

@@ -1,0 +1,5 @@
+"""The vocabulary of features under its public name: `from paperdesk.features import field`."""
+
+from paperdesk.signals.features import Feature, FeatureSet, adjusted, evaluate, field, maximum, minimum, where
+
+__all__ = ["Feature", "FeatureSet", "adjusted", "evaluate", "field", "maximum", "minimum", "where"]

@@ -1,0 +1,6 @@
+"""Features: causal expressions of prices and fields, like `field("returns").rolling(20).std().rank()`."""
+
+from paperdesk.signals.features.evaluation import FeatureSet, evaluate
+from paperdesk.signals.features.expressions import Feature, adjusted, field, maximum, minimum, where
+
+__all__ = ["Feature", "FeatureSet", "adjusted", "evaluate", "field", "maximum", "minimum", "where"]

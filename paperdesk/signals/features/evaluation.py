@@ -1,0 +1,327 @@
+"""Computing features: only on the rows that are needed, and each distinct sub-expression once."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Array, Bools, Floats, Ints
+from paperdesk.errors import InputError
+from paperdesk.market.view import MarketView
+from paperdesk.signals.features.expressions import Feature, Window
+from paperdesk.signals.input_files import files_opened
+
+if TYPE_CHECKING:
+    from paperdesk.market.market import Market
+
+_CELLS_AT_ONCE = 40_000  # rows by columns, so that a step's panels stay in the processor's cache
+_FEWEST_ROWS, _MONTHS_AT_ONCE = 64, 24
+_MOST_BYTES_KEPT = 1 << 30
+
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in ("add", "subtract", "multiply", "divide", "abs", "log", "exp")},
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "power": lambda values, exponent: values**exponent + 0 * values if exponent == 0 else values**exponent,
+    "greater": lambda first, second: np.heaviside(first - second, 0.0),
+    "fillna": lambda values, other: np.where(np.isnan(values), other, values),
+    "where": lambda test, then, otherwise: np.where(np.isnan(test), test, np.where(test, then, otherwise)),
+}
+_UNBOUNDED = {"divide", "log", "exp", "power"}
+
+
+class FeatureSet:
+    """Features that are computed together, and once for all the folds and decisions of a run.
+
+    Parameters
+    ----------
+    features : Feature, list of Feature, or dict of name to Feature
+        In the order of the results' columns.
+
+    Examples
+    --------
+    >>> returns = field("returns")
+    >>> inputs = FeatureSet({"week": returns.rolling(5).sum(), "risk": returns.rolling(60).std()})
+    >>> inputs.today(view)[:, 0]
+    """
+
+    def __init__(self, features: Feature | Sequence[Feature] | Mapping[str, Feature]) -> None:
+        if not isinstance(features, Mapping):
+            listed: Any = features if isinstance(features, list | tuple) else [features]
+            features = {f"feature_{number}": feature for number, feature in enumerate(listed)}
+        if not features:
+            raise InputError("There are no features. Give at least 1.")
+        for name, feature in features.items():
+            if not isinstance(feature, Feature):
+                raise InputError(
+                    f"{name} is a {type(feature).__name__}, not a feature. Build one from `field` or "
+                    "`adjusted`, and end a window with a statistic, such as `.mean()`."
+                )
+        self.names, self.features = list(features), tuple(features.values())
+        self.key = Feature("set", self.features).key  # of the definitions, whatever their names
+
+    def __repr__(self) -> str:
+        return f"<FeatureSet {self.key}>"
+
+    def __call__(self, view: MarketView) -> Array:
+        """As `today`, so that a set can stand for a model's `features` method."""
+        return self.today(view)
+
+    def today(self, view: MarketView) -> Array:
+        """A model's inputs: float32, and NaN outside the day's universe. Shape (view.width, features)."""
+        market = _market_of(view)
+        kept = _kept.setdefault(market, {})
+        if (self.key, view.row) not in kept:
+            self._compute_ahead(market, view.row, kept)
+        values = np.full((view.width, len(self.features)), np.nan, np.float32)
+        values[view.universe] = kept[self.key, view.row]
+        return values
+
+    def panels(self, view: MarketView, rows: Sequence[int] | Ints | None = None) -> Floats:
+        """In float64, on those rows of the view: by default all. Shape (features, rows, view.width)."""
+        market = _market_of(view)
+        wanted = np.arange(view.row + 1) if rows is None else np.asarray(rows, np.intp)
+        if ((wanted < 0) | (wanted > view.row)).any():
+            raise InputError(f"On {view.date}, features exist only for the rows from 0 to {view.row}.")
+        panels, size = np.empty((len(self.features), len(wanted), view.width)), _rows_at_once(view.width)
+        order = wanted.argsort()
+        for first in range(0, len(order), size):
+            places = order[first : first + size]
+            distinct, repeats = np.unique(wanted[places], return_inverse=True)
+            for number, values in _Pass(self, market, distinct, np.ones(view.width, bool)).results():
+                panels[number, places] = values[repeats]
+        panels[:, np.arange(view.width) >= np.take(market.listed, wanted)[:, None]] = np.nan
+        return panels
+
+    @cached_property
+    def steps(self) -> list[Feature]:
+        """Every distinct sub-expression, after its inputs."""
+        done: dict[Feature, None] = {}
+        stack = list(reversed(self.features))
+        while stack:
+            if waiting := [part for part in stack[-1].inputs if part not in done]:
+                stack.extend(reversed(waiting))
+            else:
+                done[stack.pop()] = None
+        return list(done)
+
+    def _compute_ahead(self, market: Market, row: int, kept: dict[tuple[str, int], Array]) -> None:
+        """With the days that are likely to be asked for next. No day's values depend on the others'."""
+        rows = np.arange(row, len(market.days))
+        if market.closes_month[row] and (self.key, row - 1) not in kept:
+            rows = rows[market.closes_month[row:]][:_MONTHS_AT_ONCE]
+        rows = rows[: _rows_at_once(market.listed[row])]
+        rows = rows[[(self.key, later) not in kept for later in rows.tolist()]]
+        universe = _universe(market, rows)
+        computing = _Pass(self, market, rows, np.asarray(universe.any(0)))
+        block = np.empty((len(self.features), len(rows), len(computing.columns)), np.float32)
+        with np.errstate(over="ignore"):
+            for number, values in computing.results():
+                # Training rows are hashed as bytes, so there must be one zero and one NaN.
+                panel = np.add(values, 0.0, out=block[number])
+                panel[~np.isfinite(panel)] = np.nan
+        excess = sum(values.nbytes for values in kept.values()) + block.nbytes - _MOST_BYTES_KEPT
+        for key in sorted(kept, key=lambda key: key[1]) if excess > 0 else ():  # folds move forward
+            excess -= kept.pop(key).nbytes
+            if excess <= 0:
+                break
+        for place, members in enumerate(universe[:, computing.columns]):
+            kept[self.key, int(rows[place])] = np.ascontiguousarray(block[:, place].T[members])
+
+
+def evaluate(feature: Feature, view: MarketView, bars: int | None = None) -> Floats:
+    """A feature's panel, in the form that `view.array` gives a field's.
+
+    Parameters
+    ----------
+    feature : Feature
+        What to compute.
+    view : MarketView
+        The market up to the last day wanted.
+    bars : int, optional
+        Only the last so many rows. By default, all.
+
+    Examples
+    --------
+    >>> todays_ranks = evaluate(field("returns").rolling(5).sum().rank(), view, 1)[0]
+    """
+    first = 0 if bars is None else max(0, view.row + 1 - bars)
+    panel: Floats = FeatureSet(feature).panels(view, np.arange(first, view.row + 1))[0]
+    return panel
+
+
+_kept: WeakKeyDictionary[Market, dict[tuple[str, int], Array]] = WeakKeyDictionary()
+
+
+def _market_of(view: MarketView) -> Market:
+    view._read_prices = view._read_universe = True
+    return view._market
+
+
+def _rows_at_once(width: int) -> int:
+    return max(_FEWEST_ROWS, _CELLS_AT_ONCE // max(width, 1))
+
+
+def _universe(market: Market, rows: Ints) -> Bools:
+    universe: Bools = market.members[rows] & ~np.isnan(market.close[rows])
+    return universe
+
+
+class _Windows(NamedTuple):
+    """Result row i is made from `rows[bounds[i]:bounds[i + 1]]`, oldest first."""
+
+    rows: Ints
+    bounds: Ints
+
+
+class _Pass:
+    """One computation, of some rising rows. Row -1 stands for any day before the data, and is all NaN."""
+
+    def __init__(self, features: FeatureSet, market: Market, rows: Ints, wanted: Bools) -> None:
+        self._features, self._market, self._asked = features, market, rows
+        self._rows: dict[Feature, Ints] = {}
+        self._reads: dict[Feature, _Windows] = {}
+        self._values: dict[Feature, Any] = {}
+        needed = np.zeros(len(market.securities), bool)
+        needed[: len(wanted)] = wanted
+        demands: dict[Feature, dict[int, Ints]] = {step: {} for step in features.steps}
+        for feature in features.features:
+            demands[feature][id(rows)] = rows
+        for step in reversed(features.steps):
+            rows = self._rows[step] = reduce(_union, demands[step].values())
+            if step.operation in ("lag", "window"):
+                self._reads[step] = self._windows(step, rows)
+                rows = np.unique(self._reads[step].rows)
+            elif step.operation == "across":
+                needed |= _universe(market, rows[rows >= 0]).any(0)
+            for part in step.inputs:
+                demands[part][id(rows)] = rows
+        self.columns = np.flatnonzero(needed)
+
+    def results(self) -> Iterator[tuple[int, Floats]]:
+        """Each feature's position and panel. A step's panel is dropped after its last use."""
+        steps, positions = self._features.steps, dict[Feature, list[int]]()
+        for number, feature in enumerate(self._features.features):
+            positions.setdefault(feature, []).append(number)
+        uses = Counter(part for step in steps for part in step.inputs)
+        # The compiler's cache is no input file of a user's model.
+        with np.errstate(all="ignore"), files_opened(watch=False):
+            for step in steps:
+                self._values[step] = self._compute(step, self._rows[step])
+                for number in positions.get(step, ()):
+                    yield number, self._panel(step, self._asked)
+                uses.subtract(step.inputs)
+                for part in (step, *step.inputs):
+                    if not uses[part]:
+                        self._values.pop(part, None)
+
+    def _at(self, step: Feature, rows: Ints) -> Any:
+        values, computed = self._values[step], self._rows[step]
+        if len(rows) == len(computed) or not values.ndim:
+            return values
+        return values[..., _slice_if_even(computed.searchsorted(rows)), :]
+
+    def _panel(self, step: Feature, rows: Ints) -> Floats:
+        values: Floats = self._at(step, rows)
+        return values if values.ndim else np.full((len(rows), len(self.columns)), values)
+
+    def _compute(self, step: Feature, rows: Ints) -> Any:
+        operation, options = step.operation, step.options
+        if operation == "constant":
+            return np.float64(options[0])
+        if operation in _ELEMENTWISE:
+            values = _ELEMENTWISE[operation](*(self._at(part, rows) for part in step.inputs), *options)
+            if operation in _UNBOUNDED and (infinite := np.isinf(values)).any():
+                values = np.where(infinite, np.nan, values)
+            return values
+        if operation == "part":
+            return self._at(step.inputs[0], rows)[options[0]]
+        if operation == "field":
+            return self._field(rows, *options)
+        if operation == "bar_number":
+            return np.repeat(rows[:, None].astype(float), len(self.columns), axis=1)
+        if operation == "across":
+            return self._across(self._panel(step.inputs[0], rows), rows, *options)
+        reads = self._reads[step]
+        distinct, places = np.unique(reads.rows, return_inverse=True)
+        panels = [self._panel(part, distinct) for part in step.inputs]
+        if distinct[0] < 0:
+            panels = [np.where(distinct[:, None] < 0, np.nan, panel) for panel in panels]
+        if operation == "lag":
+            return panels[0][_slice_if_even(places)]
+        from paperdesk.signals.features import kernels
+
+        kernel, window, *others = options
+        if kernel == "regression":
+            panels = [np.stack([*panels[1:], panels[0]])]
+        panels = list(map(np.ascontiguousarray, panels))
+        return getattr(kernels, kernel)(*panels, places, reads.bounds, window.min_periods, *others)
+
+    def _field(self, rows: Ints, name: str, months_earlier: int) -> Floats:
+        rows = np.maximum(rows, 0)  # lags and windows blank row -1
+        first, panel = self._market.block(name, int(rows[0]), int(rows[-1]) + 1, months_earlier)
+        values: Floats = panel[rows - first].take(self.columns, axis=1)
+        return values
+
+    def _across(self, values: Floats, rows: Ints, by: str | None, name: str, *options: float) -> Floats:
+        """Members are taken in the order of their ids, which the data's start does not change."""
+        market, rows = self._market, np.maximum(rows, 0)
+        order = market.securities[self.columns].argsort()
+        days, places = np.nonzero(_universe(market, rows)[:, self.columns[order]])
+        groups, places = days, order[places]
+        if by:
+            sectors = np.array([market.sectors(row)[self.columns] for row in rows])[days, places]
+            codes, names = pd.factorize(sectors)
+            groups, days, places = (part[sectors != ""] for part in (days * len(names) + codes, days, places))
+        result = np.full(values.shape, np.nan)
+        result[days, places] = pd.Series(values[days, places]).groupby(groups).transform(name, *options)
+        return result
+
+    def _windows(self, step: Feature, rows: Ints) -> _Windows:
+        if step.operation == "lag":
+            unit, length = step.options
+            return _Windows(self._earlier(rows, unit, np.array([length]))[:, 0], np.arange(len(rows) + 1))
+        window: Window = step.options[1]
+        if window.unit != "span":
+            earlier = self._earlier(rows, window.unit, np.arange(window.length)[::-1] * window.step)
+            return _Windows(earlier.ravel(), np.arange(len(rows) + 1) * window.length)
+        sizes = np.maximum(rows - self._earlier(rows, "month", np.array([window.length]))[:, 0], 1)
+        ends = sizes.cumsum()
+        return _Windows(np.arange(ends[-1]) + np.repeat(rows + 1 - ends, sizes), np.append(0, ends))
+
+    def _earlier(self, rows: Ints, unit: str, lengths: Ints) -> Ints:
+        """The row so many units before each row. Shape (rows, lengths)."""
+        rows, dates = rows[:, None], self._market.dates
+        if unit == "bar":
+            return np.maximum(rows - lengths, -1)
+        today, ends_month = dates[rows], self._market.closes_month[rows]
+        month = today.astype("M8[M]")
+        if unit == "week":
+            days = today - 7 * lengths
+        elif unit == "month_end":
+            days = np.where(ends_month, today, month.astype("M8[D]") - 1)
+        else:
+            last = (month - lengths + 1).astype("M8[D]") - 1
+            days = np.where(ends_month, last, np.minimum(last, month - lengths + (today - month)))
+        earlier: Ints = np.minimum(dates.searchsorted(days, side="right") - 1, rows)
+        return earlier
+
+
+def _union(first: Ints, second: Ints) -> Ints:
+    """The first itself where it holds the second, so that most steps share a few arrays."""
+    if len(first) < len(second):
+        first, second = second, first
+    if first[-1] - first[0] == len(first) - 1 and first[0] <= second[0] and second[-1] <= first[-1]:
+        return first
+    return np.union1d(first, second)
+
+
+def _slice_if_even(places: Ints) -> slice | Ints:
+    """A slice copies nothing."""
+    return slice(places[0], places[-1] + 1) if (np.diff(places) == 1).all() else places
