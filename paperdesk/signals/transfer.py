@@ -24,6 +24,7 @@ from paperdesk.market.view import MarketView
 from paperdesk.signals.cross_section import NetworkModel
 from paperdesk.signals.folds import forecast_rows, score_fault
 from paperdesk.signals.identity import CODE, code_of, digest, model_name, settings_of
+from paperdesk.signals.input_files import names_only
 from paperdesk.signals.model import Fitted, Model, SavedModel, scores_in
 from paperdesk.signals.storage import (
     UnusableModelError,
@@ -71,7 +72,7 @@ def write_archive(workspace: Workspace, models: Sequence[SavedModel], path: Path
     with atomic_path(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for saved in models:
             members = members_of(workspace, saved)
-            index.append([asdict(fit.saved) for fit in members])
+            index.append([names_only(asdict(fit.saved)) for fit in members])
             for fit in members:
                 if (name := fit.saved.checksum + fit.suffix) not in archive.namelist():
                     archive.writestr(name, fit.content)
@@ -220,7 +221,8 @@ def mismatch(model: Model, members: Sequence[Fit], market: Market) -> str | None
 
 
 def _differs(key: str, saved: SavedModel, settings: Mapping[str, Any]) -> bool:
-    return key != "seeds" and saved.settings.get(key) != settings.get(key)
+    """A file's folder does not count, since it is another on each machine."""
+    return key != "seeds" and bool(names_only(saved.settings.get(key)) != names_only(settings.get(key)))
 
 
 class _Watched(Mapping[str, Array]):

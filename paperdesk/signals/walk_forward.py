@@ -26,7 +26,7 @@ from paperdesk.signals.identity import (
     settings_of,
     users_code,
 )
-from paperdesk.signals.input_files import INPUT_FILES, content_hashes
+from paperdesk.signals.input_files import INPUT_FILES, changed_files, content_hashes
 from paperdesk.signals.model import Forecaster, Model, SavedModel
 from paperdesk.signals.placement import placed_outcomes
 from paperdesk.signals.storage import (
@@ -136,8 +136,7 @@ class WalkForward:
         if (fold.key, seed) not in self._members:
             member, named = digest(fold.key, seed), files_of(self.model)
             while self._is_users and (fit := self._find(member)):
-                then = fit.details.get(INPUT_FILES, {})
-                if (now := content_hashes(named.union(then))) == then:
+                if (now := changed_files(fit.details.get(INPUT_FILES, {}), named)) is None:
                     break
                 member = digest(member, now)
             self._members[fold.key, seed] = member

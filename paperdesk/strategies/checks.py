@@ -5,6 +5,8 @@ from datetime import date
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.signals.class_options import check_declared, check_names, check_values
+from paperdesk.signals.identity import files_of
+from paperdesk.signals.input_files import check_folders
 from paperdesk.strategies.base import Strategy
 from paperdesk.strategies.learning import check_model_settings
 
@@ -23,6 +25,7 @@ def check_strategy(strategy: Strategy, market: Market, first_day: date) -> None:
         check_declared(model)
         check_names(type(model))
         check_values(model)
+        check_folders(files_of(model))
         check_model_settings(strategy, model)
     strategy._check_data(market)
     if kind.check is not Strategy.check:

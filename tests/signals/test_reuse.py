@@ -1,11 +1,15 @@
 """A rerun after a file has changed gives what a fresh workspace would."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import paperdesk
 from paperdesk.reports.forecasts import forecasts_of
+from paperdesk.signals import input_files
+from paperdesk.workspace import Workspace
 from tests.markets import random_closes, store
 
 HEAD = """
@@ -106,3 +110,48 @@ def test_a_sweep_of_a_users_rule_runs_again_and_is_counted_once(scores, tmp_path
     before, after = (sweep.trials.set_index("top")["sharpe"][1] for sweep in found)
     assert before != after == pytest.approx(fresh["sharpe"])
     assert found[1].verdict["trials_counted"] == 2
+
+
+def reader(scores, source):
+    code = HEAD.format(file=str(scores), loaded=False)
+    (file := scores.parents[1] / "mine.py").write_text(
+        code + MODEL.format(source=source, in_fit="compiled(self.source)", in_forecast="0")
+    )
+    return file
+
+
+@pytest.mark.parametrize("excess", ["bytes", "files", "links"])
+def test_a_folder_past_the_limit_is_refused_before_any_fit(scores, workspace, monkeypatch, excess):
+    write(scores, 0)
+    monkeypatch.setattr(input_files, "MOST_ENTRIES", 50)
+    for number in range(2 if excess == "links" else 50 if excess == "files" else 0):
+        (scores.parent / str(number)).symlink_to(scores.parent if excess == "links" else scores)
+    with (scores.parent / "large").open("wb") as sparse:
+        sparse.truncate(3_000_000_000 * (excess == "bytes"))
+    for start in (paperdesk.backtest, partial(paperdesk.create_account, "live")):
+        with pytest.raises(paperdesk.InputError, match="signals, which is read whole .* 50 files or 2 GB"):
+            start(reader(scores, "Path(FILE).parent"), "test", start="2016")
+    assert not list(workspace.models.glob("*"))
+
+
+def test_an_exported_fit_names_no_folder_and_is_still_found_or_pinned(scores, workspace, tmp_path):
+    write(scores, 1)
+    file, there = reader(scores, "Path(os.environ['SCORES'])"), Workspace(tmp_path / "there")
+    file.write_text("import os\n" + file.read_text())
+    store(there, random_closes(256, 4))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SCORES", str(scores))
+        made = paperdesk.backtest(file, "test", start="2016", jobs=1, home=there)
+        (fit,) = paperdesk.export_model(made, archive := tmp_path / "fits.zip")["hash"]
+        assert (b"scores.parquet" in archive.read_bytes(), b"signals/" in archive.read_bytes()) == (
+            True,
+            False,
+        )
+        paperdesk.import_model(archive)
+        for best, fits in ((1, 1), (2, 2)):
+            write(scores, best)
+            account = paperdesk.backtest(file, "test", start="2016", jobs=1)
+            assert (set(account.fills["symbol"]), len(paperdesk.models())) == ({f"S00{best}"}, fits)
+        patch.setenv("SCORES", str(scores.rename(tmp_path / scores.name)))
+        paperdesk.create_account("live", file, "test")
+        assert paperdesk.use_model("live", fit)["hash"] == fit
