@@ -163,6 +163,8 @@ _LIVE = [
     Row("run-dry", "The same, with `--dry-run`",
         "run --dry-run --as-of $last_day --account old", "dry_run('$last_day', account='old')",
         "live", TORCH),
+    Row("model-retrain", "That model, an epoch on 1 year", "model retrain young", "retrain_model('young')",
+        "live", TORCH),
     Row("run", "The scheduler's start and stop", "run", "run()", "used", usual_only=True, pages=()),
 ]
 _DAYS = "FROM daily_pnl WHERE account = 'main'"

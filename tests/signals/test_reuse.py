@@ -129,7 +129,7 @@ def test_a_folder_past_the_limit_is_refused_before_any_fit(scores, workspace, mo
     with (scores.parent / "large").open("wb") as sparse:
         sparse.truncate(3_000_000_000 * (excess == "bytes"))
     for start in (paperdesk.backtest, partial(paperdesk.create_account, "live")):
-        with pytest.raises(paperdesk.InputError, match="signals, which is read whole .* 50 files or 2 GB"):
+        with pytest.raises(paperdesk.InputError, match=r"signals, which is read whole .* 50 files or 2 GB"):
             start(reader(scores, "Path(FILE).parent"), "test", start="2016")
     assert not list(workspace.models.glob("*"))
 
