@@ -1,3 +1,4 @@
+from .accounting.costs import Costs as Costs
 from .api.backtests import backtest as backtest
 from .api.housekeeping import backup as backup
 from .api.housekeeping import delete_account as delete_account

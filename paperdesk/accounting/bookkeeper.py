@@ -9,8 +9,9 @@ import numpy as np
 from paperdesk.accounting.book import Book
 from paperdesk.accounting.buying_power import VolumeCap, gross_factor, within_buying_power
 from paperdesk.accounting.corporate_actions import CorporateActions
-from paperdesk.accounting.costs import Costs
+from paperdesk.accounting.costs import DAYS_A_YEAR, Costs
 from paperdesk.accounting.records import Opening, Orders, Rules
+from paperdesk.accounting.stock_costs import StockCosts
 from paperdesk.arrays import NO_COLUMNS, Floats, Ints, total
 from paperdesk.brokers.port import Broker
 from paperdesk.market.market import Market
@@ -34,6 +35,7 @@ class BookKeeper:
         self.limited_from = 0  # orders of earlier rows were placed under other limits, and stand
         self._market = market
         self._costs = costs
+        self.stock_costs = StockCosts(costs, market)
         self._rules = rules
         self.corporate = CorporateActions(self.book, rules, market, opening.presumed)
         self._bill_rates: list[float] = market.macro.risk_free(market.dates).tolist()
@@ -47,7 +49,7 @@ class BookKeeper:
         if self._last_day is not None:  # on what was held overnight, so before anything changes
             days = self._market.days[row] - self._last_day
             interest = self._costs.interest(book.cash, self._bill_rates[row - 1], days)
-            self._accruals = (interest, self._costs.borrow_fee(book.short_value, days))
+            self._accruals = (interest, self._borrow_a_year(row - 1) * days / DAYS_A_YEAR)
         if actions := self._market.actions.concerning(row, book.shares):
             self.corporate.at_open(row, actions)
         if fill_orders and book.waiting:
@@ -124,6 +126,13 @@ class BookKeeper:
             self.book.value()
             self._check_margin(row)
 
+    def _borrow_a_year(self, row: int) -> float:
+        book = self.book
+        if not (self.stock_costs.varies_borrow and book.short_value):
+            return abs(book.short_value) * self._costs.borrow
+        shorts = book.held[book.shares[book.held] < 0]
+        return -total(book.shares[shorts] * book.marks[shorts] * self.stock_costs.borrow_rates(row)[shorts])
+
     def _execute(self, row: int, prices: Floats, may_scale: bool = True) -> None:
         book = self.book
         assert book.waiting
@@ -140,8 +149,9 @@ class BookKeeper:
         limited, limit = allowed, None
         if self.fill_limits and orders.rows.min() >= self.limited_from:
             limited, limit = self.fill_limits(book, self._rules, orders.columns, allowed, quote)
+        least = _WORTH_FILLING * exit_waits
         quantity, shortfall = within_buying_power(
-            book, self._costs, self._rules, orders.columns, limited, quote, _WORTH_FILLING * exit_waits
+            book, self.stock_costs, self._rules, row, orders.columns, limited, quote, least
         )
         if limit or (shortfall and exit_waits):
             self.restrained_on = row
@@ -186,7 +196,8 @@ class BookKeeper:
         return True
 
     def _match(self, row: int, orders: Orders, quantity: Floats, quote: Floats) -> None:
-        execution = self.book.broker.match(self._market.days[row], orders.columns, quantity, quote)
+        slippage = self.stock_costs.slippage(row, orders.columns, quantity, quote)
+        execution = self.book.broker.match(self._market.days[row], orders.columns, quantity, quote, slippage)
         self.book.fill(row, orders, quantity, quote, execution)
 
     def _recent_bars(self, row: int, column: int) -> Ints:

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from paperdesk.accounting.book import Book
-from paperdesk.accounting.costs import Costs
 from paperdesk.accounting.records import Rules
+from paperdesk.accounting.stock_costs import StockCosts
 from paperdesk.arrays import Floats, Ints, total
+from paperdesk.brokers.paper import slipped
 from paperdesk.market.market import Market
 
 _BISECTIONS = 40
@@ -65,7 +66,14 @@ def gross_factor(book: Book, rules: Rules, prices: Floats) -> float:
 
 
 def within_buying_power(
-    book: Book, costs: Costs, rules: Rules, columns: Ints, quantity: Floats, quote: Floats, least: float = 0.0
+    book: Book,
+    costs: StockCosts,
+    rules: Rules,
+    row: int,
+    columns: Ints,
+    quantity: Floats,
+    quote: Floats,
+    least: float = 0.0,
 ) -> tuple[Floats, str | None]:
     """The quantities to send, and why they differ if they do. The book is valued at the auction's prices.
 
@@ -78,13 +86,16 @@ def within_buying_power(
         before = abs(held)
 
         def need(sizes: Floats) -> float:
-            return total((abs(held + sizes) - before) * quote)
+            added = (abs(held + sizes) - before) * quote
+            if costs.varies_slippage:  # which can take enough of the equity to matter to the cap
+                added += rules.max_gross * abs(sizes) * quote * costs.slippage(row, columns, sizes, quote)
+            return total(added)
     else:
         room = book.cash
 
         def need(sizes: Floats) -> float:
-            price = costs.slipped(sizes, quote)
-            return total(sizes * price) + total(costs.fee(sizes, price))
+            price = slipped(sizes, quote, costs.slippage(row, columns, sizes, quote))
+            return total(sizes * price) + total(costs.costs.fee(sizes, price))
 
     needed = need(quantity)
     if needed <= room:

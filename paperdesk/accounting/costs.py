@@ -8,11 +8,15 @@ import numpy as np
 
 from paperdesk.arrays import Floats
 from paperdesk.errors import InputError
+from paperdesk.market.view import MarketView
 
 _Amount = TypeVar("_Amount", float, Floats)
 _UNITS = {"bps": 1e4, "bp": 1e4, "%": 100.0, "/share": 1.0}
 _PATTERN = re.compile(r"\$?(\d+\.?\d*|\.\d+)\s*(bps|bp|%|/share)?")
-_DAYS_A_YEAR = 365
+DAYS_A_YEAR = 365
+_VOLATILITY_BARS, _FEWEST_RETURNS = 63, 10
+_ASSUMED_VOLATILITY = 0.02  # a day, where no stock has a history
+_WIDEST_SPREAD, _DEAREST_BORROW = 0.5, 10.0  # beyond these, a field is in other units
 
 
 def parse_cost(text: str, per_share_allowed: bool = True) -> tuple[float, float]:
@@ -31,6 +35,18 @@ def parse_cost(text: str, per_share_allowed: bool = True) -> tuple[float, float]
 
 @dataclass(frozen=True)
 class Costs:
+    """An account's costs. Subclass it, replace any method, and name the class in `cost_model`.
+
+    The attributes hold the account's options. The methods that take a view return one number, or one for
+    each of its columns, and see the market up to the close before the trade.
+
+    Examples
+    --------
+    >>> class StampDuty(paperdesk.Costs):
+    ...     def fee(self, quantity, price):
+    ...         return super().fee(quantity, price) + 0.005 * quantity * price * (quantity > 0)
+    """
+
     rate: float = 0.0  # of the value of every buy and every sell
     per_share: float = 0.0
     min_fee: float = 0.0  # an order
@@ -38,11 +54,12 @@ class Costs:
     slippage: float = 0.0
     borrow: float = 0.0  # a year, on the value of shorts
     margin_spread: float = 0.0  # a year, over the bill rate, on debt
-
-    def slipped(self, quantity: Floats, quote: Floats) -> Floats:
-        return quote * (1 + np.sign(quantity) * self.slippage) if self.slippage else quote
+    impact: float = 0.0  # the square-root law's multiplier
+    spread_field: str | None = None
+    borrow_field: str | None = None
 
     def fee(self, quantity: _Amount, price: _Amount) -> _Amount:
+        """Each fill's fee in cash, for floats or arrays. A sale's quantity is negative."""
         size = abs(quantity)
         fee = size * self.per_share if self.per_share else size * price * self.rate
         if self.min_fee:
@@ -51,8 +68,64 @@ class Costs:
             fee = fee - (quantity < 0) * np.maximum(fee - size * price, 0)
         return fee if self.max_fee is None else np.minimum(fee, size * price * self.max_fee)
 
-    def borrow_fee(self, short_value: float, days: int) -> float:
-        return abs(short_value) * self.borrow * days / _DAYS_A_YEAR
+    def slippage_rates(self, view: MarketView) -> Floats:
+        """How far the price moves against a fill of any size, as a fraction. Shape (width,)."""
+        if not self.spread_field:
+            return np.full(view.width, self.slippage)
+        spreads = _fractions(view, self.spread_field, _WIDEST_SPREAD, "0.001 is a spread of 10 bps")
+        if (missing := np.isnan(spreads)).all():
+            raise InputError(
+                f"No stock has a value of {self.spread_field!r} on {view.date}, so --spread-field cannot "
+                "price a trade. Import spreads for that time, or change --start or --end."
+            )
+        return self.slippage + np.where(missing, np.median(spreads[~missing]), spreads) / 2
+
+    def impact_rates(self, view: MarketView) -> Floats:
+        """A fill of `x` in cash moves the price by this times `sqrt(x)`, as a fraction. Shape (width,)."""
+        if not self.impact:
+            return np.zeros(view.width)
+        return self.impact * _volatility(view) / np.sqrt(_dollar_volume(view))
+
+    def borrow_rates(self, view: MarketView) -> Floats:
+        """A year's fee on a short, as a fraction of its value. Shape (width,)."""
+        if not self.borrow_field:
+            return np.full(view.width, self.borrow)
+        rates = _fractions(view, self.borrow_field, _DEAREST_BORROW, "0.05 is 5% a year")
+        return np.where(np.isnan(rates), self.borrow, rates)
 
     def interest(self, cash: float, bill_rate: float, days: int) -> float:
-        return cash * (bill_rate + (self.margin_spread if cash < 0 else 0)) * days / _DAYS_A_YEAR
+        """What cash earns in so many calendar days at that annual rate; negative for a debt."""
+        return cash * (bill_rate + (self.margin_spread if cash < 0 else 0)) * days / DAYS_A_YEAR
+
+
+def _fractions(view: MarketView, field: str, largest: float, example: str) -> Floats:
+    values: Floats = view.array(field, 1)[0]
+    if len(bad := np.flatnonzero((values < 0) | (values > largest))):
+        raise InputError(
+            f"{view.symbols[bad[0]]} has a {field!r} of {values[bad[0]]:g} on {view.date}. "
+            f"Import it as a fraction from 0 to {largest:g}: {example}."
+        )
+    return values
+
+
+def _volatility(view: MarketView) -> Floats:
+    """The root mean square of a bar's return. A young or stale stock has at least the median stock's."""
+    squares = np.square(view.array("returns", _VOLATILITY_BARS))
+    counts = (squares == squares).sum(axis=0, dtype=np.int8)
+    volatility: Floats = np.sqrt(np.fmax(squares, 0, out=squares).sum(axis=0) / np.maximum(counts, 1))
+    if not (known := (counts >= _FEWEST_RETURNS) & (volatility > 0)).all():
+        assumed = _ASSUMED_VOLATILITY * np.sqrt(21 if view.frequency == "monthly" else 1)
+        typical = np.median(volatility[known]) if known.any() else assumed
+        volatility[~known] = np.maximum(volatility[~known], typical)
+    return volatility
+
+
+def _dollar_volume(view: MarketView) -> Floats:
+    """The mean of a month's bars. A stock without any volume counts as one of the thinnest tenth."""
+    for bars in (view.bars_a_month, None):  # all history, if the vendor has stopped giving volume
+        dollars = view.array("dollar_volume", bars)
+        mean: Floats = np.fmax(dollars, 0).sum(axis=0) / np.maximum((dollars == dollars).sum(axis=0), 1)
+        if len(known := mean[mean > 0]):
+            tenth = len(known) // 10
+            return np.where(mean > 0, mean, np.partition(known, tenth)[tenth])
+    raise InputError(f"No stock has any volume by {view.date}, which --impact needs. Give a later --start.")

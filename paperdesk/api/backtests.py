@@ -57,7 +57,9 @@ def backtest(
     run = partial(
         _within, limited, partial(run_backtest, workspace, name, wanted, replace=replace, jobs=jobs)
     )
-    name = (isolation.apart(run, wanted.strategy, wanted.broker) if limits else run()).name
+    name = (
+        isolation.apart(run, wanted.strategy, wanted.broker, wanted.cost_model or "") if limits else run()
+    ).name
     account = Account(name, workspace)
     if not quiet:
         with account.read() as rows:

@@ -42,6 +42,7 @@ class _Feed:
     def __init__(self, clock: _Clock) -> None:
         self.datetime = clock
         self.open = self.high = self.low = self.close = [0.0]
+        self.slippage = 0.0  # of its order in this auction
 
     def __len__(self) -> int:
         return 1
@@ -79,6 +80,7 @@ class _Engine(bt.brokers.BackBroker):  # type: ignore[misc]
 
     def _try_exec(self, order: Any) -> None:
         self.commission.order_size = order.created.size
+        self.p.slip_perc = order.data.slippage
         super()._try_exec(order)
 
     def notify(self, order: Any) -> None:
@@ -94,13 +96,15 @@ class BacktraderBroker:
         self._feeds: defaultdict[int, _Feed] = defaultdict(lambda: _Feed(self._clock))
         self._positions: defaultdict[int, Any] = defaultdict(bt.Position)
         self._engine = _Engine(checksubmit=False)
-        self._engine.set_slippage_perc(costs.slippage, slip_open=True, slip_match=True, slip_out=True)
+        self._engine.set_slippage_perc(0.0, slip_open=True, slip_match=True, slip_out=True)
         self._engine.commission = _Commission()
         self._engine.commission.costs = costs
         self._engine.start()
         self._engine.cash = 0.0
 
-    def match(self, day: int, columns: Ints, quantity: Floats, quote: Floats) -> Execution:
+    def match(
+        self, day: int, columns: Ints, quantity: Floats, quote: Floats, slippage: float | Floats = 0.0
+    ) -> Execution:
         engine = self._engine
         # Backtrader has no margin account and silently rejects what its cash does not cover, so it is lent
         # enough for the auction. The book-keeper has already shrunk the orders to what the account allows.
@@ -110,9 +114,10 @@ class BacktraderBroker:
         engine.cash += offset
         self._clock.set(day, 9)
         orders = []
-        for column, size, price in zip(columns.tolist(), quantity.tolist(), quote.tolist(), strict=True):
+        parts = columns, quantity, quote, np.full(len(quote), slippage)
+        for column, size, price, move in zip(*(part.tolist() for part in parts), strict=True):
             feed = self._feeds[column]
-            feed.close[0] = price
+            feed.close[0], feed.slippage = price, move
             position = engine.positions[feed] = self._positions[column]
             position.datetime = self._clock.moment
             orders.append(engine.place(feed, size))

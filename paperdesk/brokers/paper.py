@@ -1,7 +1,15 @@
 """The built-in broker."""
 
+import numpy as np
+
 from paperdesk.arrays import Floats, Ints
 from paperdesk.brokers.port import Execution, TradingCosts
+
+
+def slipped(quantity: Floats, quote: Floats, slippage: float | Floats) -> Floats:
+    """The very same quotes, where there is no slippage."""
+    moves = isinstance(slippage, np.ndarray) or slippage
+    return quote * (1 + np.sign(quantity) * slippage) if moves else quote
 
 
 class PaperBroker:
@@ -10,8 +18,10 @@ class PaperBroker:
     def __init__(self, costs: TradingCosts) -> None:
         self._costs = costs
 
-    def match(self, day: int, columns: Ints, quantity: Floats, quote: Floats) -> Execution:
-        price = self._costs.slipped(quantity, quote)
+    def match(
+        self, day: int, columns: Ints, quantity: Floats, quote: Floats, slippage: float | Floats = 0.0
+    ) -> Execution:
+        price = slipped(quantity, quote, slippage)
         return Execution(price, self._costs.fee(quantity, price))
 
     def transfer(self, cash: float, column: int | None = None, shares: float = 0.0) -> None:

@@ -31,17 +31,14 @@ class Execution(NamedTuple):
 class TradingCosts(Protocol):
     """What a simulated broker charges."""
 
-    @property
-    def slippage(self) -> float: ...
-
-    def slipped(self, quantity: Floats, quote: Floats) -> Floats: ...
-
     def fee(self, quantity: Any, price: Any) -> Any: ...
 
 
 class Broker(Protocol):
-    def match(self, day: int, columns: Ints, quantity: Floats, quote: Floats) -> Execution:
-        """Fill market orders, whole, in an auction at the quoted prices."""
+    def match(
+        self, day: int, columns: Ints, quantity: Floats, quote: Floats, slippage: float | Floats = 0.0
+    ) -> Execution:
+        """Fill market orders, whole, at the quoted prices moved against them by those fractions."""
 
     def transfer(self, cash: float, column: int | None = None, shares: float = 0.0) -> None:
         """Take in a change that is not a trade: a deposit, a dividend, a split."""

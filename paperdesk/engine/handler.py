@@ -10,6 +10,7 @@ import numpy as np
 
 from paperdesk import watchdog
 from paperdesk.accounting.bookkeeper import BookKeeper, needs_margin
+from paperdesk.accounting.costs import Costs
 from paperdesk.accounting.outside_fills import OutsideKeeper
 from paperdesk.accounting.records import Opening
 from paperdesk.arrays import Floats
@@ -61,12 +62,13 @@ class DayHandler:
         market: Market,
         strategy: Strategy,
         settings: AccountSettings,
+        costs: Costs,
         versions: Versions,
         forecasts: Forecasts | None = None,
         checkpoint: Checkpoint | None = None,
     ) -> None:
         checkpoint = checkpoint or first_checkpoint(settings)
-        costs, rules = settings.costs(), settings.rules(strategy, market.about.frequency)
+        rules = settings.rules(strategy, market.about.frequency)
         self.market, self.strategy, self.settings, self.versions = market, strategy, settings, versions
         self.keeper = (
             OutsideKeeper(market, costs, rules, checkpoint.opening)
@@ -84,7 +86,7 @@ class DayHandler:
         self._decisions: list[SizedTargets] = []
         self._fills_at_open = settings.fill == "next-open"
         self.doubts = Doubts(market, self.keeper, settings.data, self._fills_at_open, self.gates.note)
-        self._fills_at_once = settings.fill == "same-close"
+        self._fills_at_once = self.keeper.stock_costs.fills_at_once = settings.fill == "same-close"
         if limits.binds_fills:
             self.keeper.fill_limits = limits.at_fill
         self._limits_losses = bool(limits.daily_loss or limits.drawdown)
@@ -131,7 +133,9 @@ class DayHandler:
         seed = self.settings.seed
         # With its decision undone and nothing held, the account starts over, and buy-and-hold buys.
         first = None if owed_since == ALWAYS and not len(book.held) else self._first_decision
-        context = Context(view, book.equity, book.cash, shares, pending, forecast, first, seed)
+        context = Context(
+            view, book.equity, book.cash, shares, pending, forecast, first, seed, self.keeper.stock_costs
+        )
         targets = self._ask(view, context)
         self.doubts.asked(view, targets)
         if targets is None:

@@ -60,7 +60,20 @@ class AccountOptions:
         float | None, Option("The largest fee, as a fraction of the fill's value.", _COSTS, gt=0, le=1)
     ] = None
     slippage: Annotated[str, Option("How far the price moves against a fill, as in 1bps.", _COSTS)] = "0"
+    impact: Annotated[
+        float,
+        Option("Prices move by this x volatility x sqrt(fill / daily volume); 1 is usual.", _COSTS, ge=0),
+    ] = 0
+    spread_field: Annotated[
+        str | None, Option("The field with each stock's spread over its price; a fill pays half.", _COSTS)
+    ] = None
     borrow: Annotated[float, Option("A year's fee on shorts, as a fraction.", _COSTS, ge=0)] = 0.003
+    borrow_field: Annotated[
+        str | None, Option("The field with each stock's borrow rate, in place of --borrow.", _COSTS)
+    ] = None
+    cost_model: Annotated[
+        str | None, Option("Your subclass of Costs, as FILE.py:Class.", _COSTS, type=str | type | None)
+    ] = None
     margin_spread: Annotated[float, Option("What debt costs a year over the bill rate.", _COSTS, ge=0)] = 0
     max_gross: Annotated[
         float | None,
@@ -136,7 +149,11 @@ class _Changeable(TypedDict, total=False):
     min_fee: float | None
     max_fee: float | None
     slippage: str | None
+    impact: float | None
+    spread_field: str | None
     borrow: float | None
+    borrow_field: str | None
+    cost_model: str | type | None
     margin_spread: float | None
     max_gross: float | None
     maintenance: float | None

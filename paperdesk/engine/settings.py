@@ -14,6 +14,7 @@ from paperdesk.engine.options import OPTIONS, AccountOptions
 from paperdesk.market.tables import Frequency
 from paperdesk.signals.labels import Fill
 from paperdesk.signals.model import Model
+from paperdesk.source import class_reference
 from paperdesk.strategies.base import Strategy
 from paperdesk.strategies.learning import account_model
 from paperdesk.strategies.registry import validated
@@ -55,14 +56,22 @@ class AccountSettings(AccountOptions, _Subject):
         parse_cost(str(given), per_share_allowed=about.field_name == "cost")
         return str(given)
 
+    @field_validator("spread_field", "borrow_field", "cost_model", mode="before")
+    @classmethod
+    def _name_or_none(cls, given: Any) -> str | None:
+        if isinstance(given, type):
+            return class_reference(given)
+        return None if str(given).lower() == "none" else str(given)
+
     def model(self, strategy: Strategy) -> Model | None:
         """The strategy's, as this account fits it."""
         return account_model(strategy, self.fill, self.label_fill)
 
-    def costs(self) -> Costs:
+    def costs(self, kind: type[Costs] = Costs) -> Costs:
         rate, per_share = parse_cost(self.cost)
         slippage, _ = parse_cost(self.slippage)
-        return Costs(rate, per_share, self.min_fee, self.max_fee, slippage, self.borrow, self.margin_spread)
+        flat = rate, per_share, self.min_fee, self.max_fee, slippage, self.borrow, self.margin_spread
+        return kind(*flat, self.impact, self.spread_field, self.borrow_field)
 
     def limits(self, max_gross: float) -> Limits:
         losses = (self.max_daily_loss, self.max_drawdown)

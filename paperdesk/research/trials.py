@@ -51,7 +51,9 @@ def run_trials(ledger: Ledger, plans: Sequence[Plan], jobs: int | None) -> list[
     plans = [_starting_on_a_session(plan) for plan in plans]
     identities = [plan.identity() for plan in plans]
     reusable = [
-        key for key, plan in zip(identities, plans, strict=True) if plan.settings.strategy in BUILT_IN
+        key
+        for key, plan in zip(identities, plans, strict=True)
+        if plan.settings.strategy in BUILT_IN and not plan.settings.cost_model
     ]
     finished = {key: Trial(*done) for key in reusable if (done := finished_trial(ledger, key))}
     pending = {key: plan for key, plan in zip(identities, plans, strict=True) if key not in finished}

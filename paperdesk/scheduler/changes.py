@@ -52,6 +52,9 @@ def check_broker_allows(settings: AccountSettings, workspace: Workspace) -> None
         "--fractional": settings.fractional and not broker.supports.fractional,
         "--max-volume": settings.max_volume,
         "--slippage": settings.costs().slippage,
+        "--impact": settings.impact,
+        "--spread-field": settings.spread_field,
+        "--cost-model": settings.cost_model,
         "--end": settings.end,
     }
     if given := [option for option, used in unsupported.items() if used]:

@@ -65,6 +65,8 @@ def set_from(
         account = find_live(ledger, name, RUNNING)
         asked = Change(0, "set", {**options, "settings": dict(of_strategy)}, day, None)
         wanted = settings_after(account, [*changes_by(ledger, account, day or date.min), asked])
+        if options.get("cost_model"):
+            check_storable(wanted)
         settings = with_copies(_checked(wanted, workspace), workspace)
         check_broker_allows(settings, workspace)
         leave_deployed_code()
@@ -91,7 +93,8 @@ def update_code(
         before = settings_after(account, changes_by(ledger, account, date.min))
         originals = _originals(name, before, strategy, broker)
         check_storable(originals)
-        forget_given_classes(originals.strategy, originals.broker)  # their files may have been edited since
+        # Their files may have been edited since.
+        forget_given_classes(originals.strategy, originals.broker, originals.cost_model or "")
         carried = _carried_settings(before, originals.strategy, workspace)
         wanted = originals.model_copy(update={"settings": carried | dict(of_strategy)})
         checked = _checked(wanted, workspace)
@@ -147,7 +150,7 @@ def _originals(
                 same_class = given + was.removeprefix(old_file)
                 (strategy_class if noun == "strategy" else outside_class)(same_class)
                 references[noun] = same_class
-    if not (files := code_files(references)):
+    if not (files := code_files(dict(before) | references)):
         raise InputError(
             f"{name!r} runs no code of yours. To change its settings, use `paperdesk account set`."
         )

@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from paperdesk.accounting.costs import Costs
 from paperdesk.brokers.port import OutsideBroker
 from paperdesk.brokers.registry import is_outside, outside_class
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
-from paperdesk.source import can_be_reloaded, file_of, given_class, leave_deployed_code
+from paperdesk.source import can_be_reloaded, file_of, find_class, given_class, leave_deployed_code
 from paperdesk.store.copies import (
     Copies,
     code_copy,
@@ -74,6 +75,18 @@ def strategy_of(settings: AccountSettings, workspace: Workspace, folder: Path | 
     return configure(kind, replaced(settings.settings, places))
 
 
+def cost_class_of(settings: AccountSettings, workspace: Workspace) -> type[Costs]:
+    if not (reference := settings.cost_model):
+        return Costs
+    remedy = "Subclass paperdesk.Costs, and give --cost-model FILE.py:Class."
+    if not (":" in reference or file_of(reference)):
+        raise InputError(f"{reference!r} names no cost model. {remedy}")
+    kind = find_class(deployed_reference(reference, settings, workspace), Costs, "cost model", remedy)
+    if not issubclass(kind, Costs):
+        raise InputError(f"{kind.__name__} is no cost model. {remedy}")
+    return kind  # type: ignore[no-any-return]
+
+
 def written_out(strategy: Strategy, settings: AccountSettings) -> dict[str, Any]:
     """All its settings, naming each file's original even where it reads a copy."""
     given = settings.settings.items()
@@ -87,8 +100,9 @@ def broker_of(settings: AccountSettings, workspace: Workspace) -> OutsideBroker:
 
 
 def check_storable(settings: AccountSettings) -> None:
-    for noun, reference in {"strategy": settings.strategy, "broker": settings.broker}.items():
-        if fault := _why_not_storable(reference):
+    references = {"strategy": settings.strategy, "broker": settings.broker, "cost model": settings.cost_model}
+    for noun, reference in references.items():
+        if fault := reference and _why_not_storable(reference):
             raise InputError(f"A live account stores its {noun}'s file, and runs that copy. {fault}")
 
 
@@ -123,6 +137,7 @@ def deploy(settings: AccountSettings, workspace: Workspace) -> AccountSettings:
     try:
         if is_outside(settings.broker):
             outside_class(deployed_reference(settings.broker, settings, workspace))
+        cost_class_of(settings, workspace)
         if file_of(settings.strategy):
             strategy_of(settings, workspace).model()
         for script in _scripts_that_use(_HIDDEN_IMPORTS, settings, workspace):
@@ -164,7 +179,8 @@ def for_backtest(settings: AccountSettings, workspace: Workspace) -> AccountSett
         if _scripts_that_use(("__file__", *_HIDDEN_IMPORTS), kept, workspace):
             deploy(kept, workspace)
     except InputError:
-        kept.copies.pop(file_of(settings.strategy) or "", None)
+        for file in code_files(dict(settings)):
+            kept.copies.pop(file, None)
     finally:
         leave_deployed_code()
     return kept

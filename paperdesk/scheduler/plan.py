@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
+from paperdesk.accounting.costs import Costs
+from paperdesk.accounting.stock_costs import StockCosts
 from paperdesk.brokers.registry import is_outside, outside_class
 from paperdesk.data.dataset import DataSet
 from paperdesk.engine.gates import universe_end
@@ -15,7 +17,7 @@ from paperdesk.engine.records import Checkpoint, Versions
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
-from paperdesk.scheduler.deployment import strategy_of, written_out
+from paperdesk.scheduler.deployment import cost_class_of, strategy_of, written_out
 from paperdesk.scheduler.forecasting import Forecasting
 from paperdesk.signals.folds import built_in_code
 from paperdesk.signals.identity import code_identity, digest, files_of
@@ -38,6 +40,7 @@ class Plan:
     market: Market
     data_version: int
     workspace: Workspace
+    cost_class: type[Costs] = Costs
 
     @classmethod
     def new(cls, settings: AccountSettings, workspace: Workspace, market: Market | None = None) -> "Plan":
@@ -57,11 +60,13 @@ class Plan:
                 f"Data set {settings.data!r} has no volume, so --max-volume would cap nothing. Leave it out."
             )
         last_row = len(market.days) - 1
+        StockCosts(plan.costs(), market).check(min(plan.first_row, last_row))
         without_opens = settings.fill == "next-open" and not market.has_opens(min(plan.first_row, last_row))
         fill = "next-close" if without_opens else settings.fill
         return plan.with_settings(
             strategy=absolute_reference(settings.strategy, type(plan.strategy)),
             settings=written_out(plan.strategy, settings),
+            cost_model=settings.cost_model and absolute_reference(settings.cost_model, plan.cost_class),
             fill=fill,
             label_fill=fill if plan.strategy.model() else None,
             **_execution_defaults(settings, market),
@@ -76,10 +81,11 @@ class Plan:
         scratch: Path | None = None,
     ) -> "Plan":
         """On the data set's latest version, unless a market is given. Kept files are rebuilt in `scratch`."""
+        cost_class = cost_class_of(settings, workspace)
         strategy = strategy_of(settings, workspace, scratch)
         market = market or Market(DataSet(workspace, settings.data).version(), None, settings.trust_bars)
         market = market.trusting(settings.trust_bars)
-        return cls(settings, strategy, market, getattr(market.source, "number", 0), workspace)
+        return cls(settings, strategy, market, getattr(market.source, "number", 0), workspace, cost_class)
 
     def identity(self) -> str:
         """A hash of all that decides the result: settings, data, code and input files."""
@@ -94,10 +100,14 @@ class Plan:
             getattr(model, "version", None),
             built_in_code(),
             content_hashes(files),
+            *([code_identity(cast(type, self.cost_class))] if self.settings.cost_model else []),
         )
 
     def model(self) -> Model | None:
         return self.settings.model(self.strategy)
+
+    def costs(self) -> Costs:
+        return self.settings.costs(self.cost_class if self.settings.cost_model else Costs)
 
     def versions(self) -> Versions:
         return Versions(self.data_version, code_version(self.strategy))
@@ -108,7 +118,9 @@ class Plan:
         if model is not None:
             state = checkpoint.model if checkpoint else None
             forecasts = Forecasting(model, self.market, self.settings, self.workspace, state, jobs)
-        return DayHandler(self.market, self.strategy, self.settings, self.versions(), forecasts, checkpoint)
+        return DayHandler(
+            self.market, self.strategy, self.settings, self.costs(), self.versions(), forecasts, checkpoint
+        )
 
     def with_settings(self, **changes: Any) -> "Plan":
         return replace(self, settings=self.settings.model_copy(update=changes))

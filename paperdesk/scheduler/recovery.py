@@ -23,6 +23,7 @@ from paperdesk.scheduler.deployment import (
     Idle,
     check_not_lost,
     check_read_as_kept,
+    cost_class_of,
     gone_files,
     late_row,
     read_fed_files,
@@ -145,7 +146,8 @@ class Recovery:
         except PaperdeskError:
             if decides:
                 raise
-            return Plan(settings, Idle(), market, getattr(market.source, "number", 0), self.workspace), []
+            version, cost_class = getattr(market.source, "number", 0), cost_class_of(settings, self.workspace)
+            return Plan(settings, Idle(), market, version, self.workspace, cost_class), []
         notes = []
         if decides and not self.replays_in and (gone := gone_files(settings)):
             message = f"{listed(gone)} is gone, so the account uses the copy that it kept."

@@ -38,7 +38,7 @@ _SHORTEST_PIECE, _LONGEST_PIECE, _BLOCK = 256, 8192, 1 << 20
 
 def code_files(settings: Mapping[str, Any]) -> list[str]:
     """The users' files whose classes an account with those settings runs."""
-    references = [settings["strategy"], settings["broker"]]
+    references = [settings["strategy"], settings["broker"], settings.get("cost_model") or ""]
     return list(dict.fromkeys(file for reference in references if (file := file_of(reference))))
 
 

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
+from paperdesk.accounting.stock_costs import CostRates, StockCosts
 from paperdesk.arrays import Bools, Floats, Ints
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import Schedule
@@ -75,6 +76,17 @@ class Context:
     forecast: Floats | None  # from the strategy's model, if it has one
     first_decision: date | None  # None until the account has made one
     account_seed: int
+    _stock_costs: StockCosts | None = None
+
+    @property
+    def costs(self) -> CostRates:
+        """Each stock's `linear` cost, `impact` and `borrow` rate, as the book will charge this decision.
+
+        Trading `x` in cash costs `linear * |x| + impact * |x| ** 1.5`. Borrow is a fraction a year.
+        """
+        if self._stock_costs is None:
+            return CostRates(*np.zeros((3, self.view.width)))
+        return self._stock_costs.for_decision(self.view.row)
 
     @property
     def seed(self) -> int:

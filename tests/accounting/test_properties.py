@@ -61,6 +61,7 @@ def random_account(workspace, seed):
         "max_volume": 0.02 if rng.random() < 0.3 else None,
         "delist_after": 4,
         "trust_bars": True,  # a split goes missing with its bar
+        "impact": 0 if seed % 4 in (0, 3) else 1,
     }
     return close, weights, options
 

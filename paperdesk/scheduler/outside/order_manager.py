@@ -13,6 +13,7 @@ from paperdesk.accounting.book import Book
 from paperdesk.accounting.buying_power import within_buying_power
 from paperdesk.accounting.outside_fills import Report
 from paperdesk.accounting.records import Opening, Status
+from paperdesk.accounting.stock_costs import StockCosts
 from paperdesk.brokers.paper import PaperBroker
 from paperdesk.brokers.port import BrokerAccount, BrokerOrder, OrderRefusedError, OrderRequest, OutsideBroker
 from paperdesk.errors import InputError, PaperdeskError
@@ -207,7 +208,7 @@ class OrderManager:
         """Drop the planned entries that cannot be made, and shrink the rest to the room that exits leave."""
         assert opening.waiting
         column_of = dict(zip(opening.waiting.ids, opening.waiting.columns, strict=True))
-        costs, closes = plan.settings.costs(), plan.market.close[-1]
+        costs, closes = plan.costs(), plan.market.close[-1]
         book = Book(len(plan.market.securities), PaperBroker(costs), opening)
         exits = {ticket.order_id: ticket for ticket in self.tickets if ticket.leg == "exit"}
         for sent in exits.values():
@@ -232,7 +233,13 @@ class OrderManager:
         columns = np.array([column_of[entry.order_id] for entry in going], np.intp)
         rules = plan.settings.rules(plan.strategy, "daily")
         allowed, shortfall = within_buying_power(
-            book, costs, rules, columns, np.array(sizes), closes[columns]
+            book,
+            StockCosts(costs, plan.market),
+            rules,
+            len(plan.market.days),
+            columns,
+            np.array(sizes),
+            closes[columns],
         )
         for entry, quantity in zip(going, allowed.tolist(), strict=True):
             entry.reason = entry.reason or (shortfall if quantity != entry.quantity else None)

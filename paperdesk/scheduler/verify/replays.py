@@ -246,7 +246,13 @@ class _Handler(DayHandler):
         model = plan.model()
         self._recorded = None if model is None else RecordedModels(plan, model, history, checkpoint.model)
         super().__init__(
-            plan.market, plan.strategy, plan.settings, plan.versions(), self._recorded, checkpoint
+            plan.market,
+            plan.strategy,
+            plan.settings,
+            plan.costs(),
+            plan.versions(),
+            self._recorded,
+            checkpoint,
         )
 
     def process(self, row: int, check: object = None) -> None:
