@@ -36,6 +36,7 @@ from .api.results import pnl as pnl
 from .api.results import positions as positions
 from .api.results import status as status
 from .api.results import why as why
+from .api.signals import signal as signal
 from .brokers.contract import BrokerContract as BrokerContract
 from .brokers.port import BrokerAccount as BrokerAccount
 from .brokers.port import BrokerOrder as BrokerOrder
@@ -61,6 +62,7 @@ from .market.view import MarketView as MarketView
 from .reports.account import Account as Account
 from .reports.dashboard.server import serve as serve
 from .reports.tear_sheet import report as report
+from .research.signal_analysis.analysis import SignalAnalysis as SignalAnalysis
 from .research.studies.framework import study as study
 from .signals.cross_section import EstimatorModel as EstimatorModel
 from .signals.cross_section import NetworkModel as NetworkModel

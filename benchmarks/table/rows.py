@@ -224,6 +224,8 @@ _MANAGING = [
 ]
 _SWEEP = _trading("sweep", "reversal", _TOP, start=_YEAR, **_PAPERS_TERMS)
 _RESEARCH = [
+    Row("signal", "A year of `reversal`", f"signal reversal --data us --start {_YEAR} --format csv",
+        f"signal('reversal', 'us', start={_YEAR!r}).summary", "used"),
     Row("audit", "A year of `reversal`", *_trading("audit", "reversal", _TOP, start=_YEAR), "used"),
     Row("ladder", "A year of `reversal`", *_trading("ladder", "reversal", _TOP, start=_YEAR, recent=1),
         "used"),

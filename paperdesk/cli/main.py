@@ -33,7 +33,7 @@ _PANELS = {
         "why",
         "models",
     ),
-    "Is it real?": ("audit", "sweep", "expand", "ladder", "study"),
+    "Is it real?": ("signal", "audit", "sweep", "expand", "ladder", "study"),
     "Paper trading": ("account", "model", "run", "status", "halt", "resume", "verify", "backup"),
 }
 
@@ -90,7 +90,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 # Each module has an `app`. An unnamed one adds commands; a named one is a group.
-MODULES = ("demo", "data", "backtest", "results", "research", "account", "model", "live")
+MODULES = ("demo", "data", "backtest", "results", "signal", "research", "account", "model", "live")
 
 app = typer.Typer(
     cls=Overview,

@@ -140,6 +140,7 @@ BACKTEST_OPTIONS = {name: option for name, option in OPTIONS.items() if not opti
 # Besides live accounts, a single backtest takes these, since it too can run in a worker.
 TIME_LIMITS = {name: OPTIONS[name] for name in ("time_limit", "training_limit")}
 LADDER_OPTIONS = BACKTEST_OPTIONS | {"slippage": replace(OPTIONS["slippage"], default="1bps")}
+SIGNAL_OPTIONS = {name: OPTIONS[name] for name in ("start", "end", "fill", "trust_bars", "seed", "device")}
 # What is not given stays as it is, so these have no default.
 SET_OPTIONS = {name: replace(option, default=...) for name, option in OPTIONS.items() if not option.fixed}
 
@@ -178,6 +179,15 @@ class BacktestOptions(_Changeable, total=False):
     fractional: bool | None
     trust_bars: bool | None
     decide_now: bool | None
+
+
+class SignalOptions(TypedDict, total=False):
+    start: DateLike
+    end: DateLike
+    fill: FillTiming | None
+    trust_bars: bool | None
+    seed: int | None
+    device: Device | None
 
 
 class _TimeLimits(TypedDict, total=False):

@@ -39,6 +39,12 @@ def replay_caveats(journal: Journal, cash: float) -> dict[str, str]:
     return summarise_incidents(((dates[one.row], one) for one in journal.incidents), cash)
 
 
+def signal_caveats(market: Market, rows: range, fill: str) -> list[str]:
+    """For a signal that was measured on those days, without an account."""
+    dated = ((market.iso_dates[one.row], one) for one in survivorship(market, rows))
+    return [*[NOT_TRADABLE] * (fill == "same-close"), *summarise_incidents(dated, 0).values()]
+
+
 def unrecorded_survivorship(rows: AccountRows, market: Market) -> list[str]:
     """For an account that was made before the ledger recorded it, where the data is loaded anyway."""
     account = rows.account

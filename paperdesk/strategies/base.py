@@ -124,7 +124,7 @@ class Strategy(BaseModel):
         )
         if not name.startswith("_"):
             raise InputError(f"{problem} For a setting, declare a field, as in `{name}: float = 1`.")
-        if any(frame.f_code.co_name == "call_strategy" for frame, _ in callers):
+        if any(frame.f_code.co_name == "_ask_strategy" for frame, _ in callers):
             warn(problem, stacklevel=2)  # no error: it may be meant for this decision alone
         super().__setattr__(name, value)
 

@@ -1,23 +1,48 @@
 """Calling a strategy so that it can neither keep state nor fail obscurely."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
 from paperdesk import __version__
-from paperdesk.arrays import read_only
+from paperdesk.arrays import Floats, read_only
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.view import MarketView
 from paperdesk.source import enter_code_of, file_hash, last_line_in, source_hash
 from paperdesk.strategies.base import Context, Strategy, Targets
 
+_Answer = TypeVar("_Answer")
+
 
 def call_strategy(strategy: Strategy, view: MarketView, account: Context) -> Targets | None:
-    if type(strategy).__module__.startswith("paperdesk."):
+    targets = _ask_strategy(_as_targets, strategy, view, account)
+    return targets if _is_built_in(strategy) else targets and _checked(targets, view)
+
+
+def call_scores(ranking: Strategy, view: MarketView, account: Context) -> Floats | None:
+    """What a `Ranking` would decide on."""
+    scores = _ask_strategy(_as_scores, ranking, view, account)
+    if scores is not None and scores.shape != (view.width,):
+        raise InputError(
+            f"On {view.date} the scores have the shape {scores.shape}. "
+            f"Return one for each of the view's {view.width} columns."
+        )
+    return scores
+
+
+def _ask_strategy(
+    ask: Callable[[Strategy, MarketView, Context], _Answer],
+    strategy: Strategy,
+    view: MarketView,
+    account: Context,
+) -> _Answer:
+    if _is_built_in(strategy):
         view.trusted = True
-        return _as_targets(strategy, view, account)
+        return ask(strategy, view, account)
     enter_code_of(type(strategy))
     # Torch would write to the book's own arrays, read-only though they are.
     forecast = None if account.forecast is None else read_only(account.forecast.copy())
@@ -25,7 +50,7 @@ def call_strategy(strategy: Strategy, view: MarketView, account: Context) -> Tar
     account = replace(account, shares=shares, pending=pending, forecast=forecast)
     try:
         # A live account restarts every day, so a replay must not let a list or a cache carry over either.
-        targets = _as_targets(strategy.model_copy(deep=True), view, account)
+        return ask(strategy.model_copy(deep=True), view, account)
     except PaperdeskError:
         raise
     except Exception as error:
@@ -33,7 +58,15 @@ def call_strategy(strategy: Strategy, view: MarketView, account: Context) -> Tar
         where = f" at {file}:{line}" if (line := last_line_in(file, error)) else ""
         name, cause = type(strategy).__name__, f"{type(error).__name__}: {error}"
         raise InputError(f"{name} failed on {view.date}{where}: {cause}") from error
-    return targets and _checked(targets, view)
+
+
+def _is_built_in(strategy: Strategy) -> bool:
+    return type(strategy).__module__.startswith("paperdesk.")
+
+
+def _as_scores(ranking: Any, view: MarketView, account: Context) -> Floats | None:
+    scores = ranking.scores(view, account)
+    return None if scores is None else np.asarray(scores, float)
 
 
 def _as_targets(strategy: Strategy, view: MarketView, account: Context) -> Targets | None:

@@ -1,0 +1,1 @@
+"""How well scores rank later returns, without an account."""

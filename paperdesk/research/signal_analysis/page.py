@@ -1,0 +1,78 @@
+"""A signal's tables as a document, for the terminal and, with charts, as a page."""
+
+import pandas as pd
+
+from paperdesk.errors import counted
+from paperdesk.reports.pages.document import Document
+from paperdesk.research.signal_analysis.analysis import SignalAnalysis
+
+
+def signal_document(found: SignalAnalysis, with_charts: bool = False) -> Document:
+    page = Document(
+        f"Signal: {found.title}", "How well the scores rank the returns that follow, before costs."
+    )
+    page.facts["Decisions"] = f"{len(found.dates):,}, {found.dates[0]:%F} to {found.dates[-1]:%F}"
+    page.facts["Fills"] = found.fill
+    if found.neutral:
+        page.facts["Neutral to"] = ", ".join(found.neutral)
+    page.warnings += found.warnings
+
+    def across(table: pd.DataFrame, index: str, *values: str) -> pd.DataFrame:
+        """A row for each of `index`, and the horizons side by side."""
+        wide = table.pivot(index=index, columns="horizon", values=list(values)).reindex(table[index].unique())
+        return pd.DataFrame(
+            {f"{name}_{h}": wide[name, h] for h in table["horizon"].unique() for name in values}
+        )
+
+    page.table(
+        "summary",
+        "By horizon",
+        found.summary.drop(columns="tradable").round({"stocks": 0}),
+        ["hit_rate", "spread", "turnover"],
+        f"A horizon counts {found.bar}s from a {found.fill} fill. Errors allow for overlapping returns. The "
+        "spread is the top quantile's return less the bottom's, and turnover the share of them that is new.",
+    )
+    if with_charts:
+        _add_charts(page, found)
+    quantiles = across(found.quantiles, "quantile", "return", "t")
+    page.table(
+        "quantiles",
+        "Quantile returns",
+        quantiles,
+        [name for name in quantiles if name.startswith("return")],
+        "Over each horizon, less the mean of the day's scored members. Quantile 1 has the lowest scores.",
+    )
+    page.table("turnover", "Turnover", found.turnover, ["bottom", "top"], half=True)
+    page.table("decay", "Decay with delay", found.decay.drop(columns=["p_value", "days"]), half=True)
+    page.table("by_year", "By year", across(found.by_year, "year", "rank_ic", "t"))
+    if len(found.by_sector):
+        page.table("by_sector", "Within each sector", across(found.by_sector, "sector", "rank_ic", "t"))
+    if len(factors := found.known_factors):
+        table = across(factors, "factor", "rank_ic", "t")
+        table.insert(0, "correlation", factors.groupby("factor")["correlation"].first())
+        table["days"] = factors.groupby("factor")["days"].first()
+        page.table(
+            "known_factors",
+            "What it adds to known factors",
+            table,
+            note="The signal's rank correlation with each factor, and its rank IC once that factor is taken "
+            f"out. A blank means that nothing is left. Size is {found.size_measure}.",
+        )
+    return page
+
+
+def _add_charts(page: Document, found: SignalAnalysis) -> None:
+    from paperdesk.reports.pages import charts  # with Plotly
+
+    def by_horizon(table: pd.DataFrame, index: str, value: str) -> pd.DataFrame:
+        wide = table.pivot(index=index, columns="horizon", values=value)
+        return wide.rename(columns=lambda horizon: counted(horizon, found.bar))
+
+    sums = by_horizon(found.daily, "date", "rank_ic").cumsum()
+    page.figure(
+        "Cumulative rank IC", charts.lines(sums), "The sum over decisions. A steady signal draws a line."
+    )
+    returns = by_horizon(found.quantiles, "quantile", "return")
+    page.figure("Return by quantile", charts.bars(returns, percent=True, x="Quantile"), half=True)
+    decay = found.decay.set_index("delay")["rank_ic"].rename("Rank IC")
+    page.figure("Rank IC by delay", charts.bars(decay, x=f"Delay in {found.bar}s"), half=True)
