@@ -213,7 +213,7 @@ class Short(Ranking):
 
 class Linear(EstimatorModel):
     def features(self, view):
-        return view.array("returns", 1).T
+        return 100 * view.array("returns", 1).T
     def estimator(self):
         return LogisticRegression()
 
@@ -245,7 +245,7 @@ def test_a_models_fit_is_shared_with_backtests(workspace, tmp_path):
     found = paperdesk.signal(f"{mine}:Learnt", "us", start="2017")
     assert fits
     assert fits == {path: path.stat().st_mtime_ns for path in workspace.models.rglob("*")}
-    first = account.fills().query("date == date.min() and quantity > 0")
+    first = account.fills.query("date == date.min() and quantity > 0")
     assert set(first["symbol"]) == set(found.scores.iloc[0].nlargest(4).index)
 
 
