@@ -47,7 +47,8 @@ def main(home: Path, peer_runs: int) -> None:
     theirs, output = timed("Alphalens", peer, home, peer_runs)
     expected = pd.DataFrame(json.loads(output))
     gap = max(
-        (pd.read_csv(io.StringIO(text)) - expected)[expected.columns].abs().to_numpy().max() for _, text in runs
+        (pd.read_csv(io.StringIO(text)) - expected)[expected.columns].abs().to_numpy().max()
+        for _, text in runs
     )
     if not gap < 1e-9:
         raise SystemExit(f"The results differ by up to {gap}.")

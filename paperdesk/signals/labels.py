@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from paperdesk.arrays import Floats, Ints
+from paperdesk.arrays import Bools, Floats, Ints
 from paperdesk.errors import InputError
 from paperdesk.market.view import MarketView
 
@@ -38,38 +38,63 @@ def returns_between(view: MarketView, starts: Ints, ends: Ints, fill: Fill) -> F
     A bar without an open fills at its close. A sale waits up to a year for the next bar, except at the same
     close, which takes the last price. A stock that is delisted before it trades again gets its final value.
     """
-    labels, delay = np.full((len(starts), view.width), np.nan), fill_delay(fill)
+    delay = fill_delay(fill)
     known = (starts >= 0) & (ends + delay <= view.row)
     if not known.any():
-        return labels
+        return np.full((len(starts), view.width), np.nan)
     first = int(starts[known].min())
     starts, ends, bars = starts[known] - first, ends[known] - first + delay, view.row + 1 - first
-    closes, growth = view.array("close", bars), view.array("growth", bars)
+    closes, end_rows = view.array("close", bars), view.end_rows() - first
+    prices = view.array("growth", bars)
+    if fill == "next-open":
+        opening = view.array("open", bars) / closes
+        opening[np.isnan(opening)] = 1
+        prices = np.multiply(opening, prices, out=opening)
+    no_bar = np.isnan(closes)
+    found = _gain(prices[starts + delay], prices[ends])
+    undecided = no_bar[starts]
+    found[undecided] = np.nan
+    # Few stocks miss a bar or end while they are held, and only those need the slower rules.
+    waiting = (no_bar[starts + delay] | no_bar[ends] | (ends <= starts + delay)[:, None]) > undecided
+    if len(odd := np.flatnonzero(waiting.any(axis=0) | (end_rows >= starts.min()))):
+        held = prices[:, odd], no_bar[:, odd], end_rows[odd]
+        found[:, odd] = _across_gaps(*held, starts, ends, delay, 12 * view.bars_a_month)
+    if known.all():
+        return found
+    labels = np.full((len(known), view.width), np.nan)
+    labels[known] = found
+    return labels
+
+
+def _across_gaps(
+    prices: Floats, no_bar: Bools, end_rows: Ints, starts: Ints, ends: Ints, delay: int, longest_wait: int
+) -> Floats:
+    """`ends` are the rows on which the sales are due."""
+    bars = len(prices)
     # Each cell's next bar, its own included; `bars` where there is none.
-    next_bar = np.where(np.isnan(closes), np.int32(bars), np.arange(bars, dtype=np.int32)[:, None])
+    next_bar = np.where(no_bar, np.int32(bars), np.arange(bars, dtype=np.int32)[:, None])
     np.minimum.accumulate(next_bar[::-1], out=next_bar[::-1])
     first_trade, reopening, ends = next_bar[starts + 1], next_bar[ends], ends[:, None]
-    last_wait, end_rows = ends + 12 * view.bars_a_month, view.end_rows() - first
+    last_wait = ends + longest_wait
     delisted = (end_rows >= starts[:, None]) & (end_rows < reopening) & (end_rows <= last_wait)
     exits = np.where(delisted, np.maximum(end_rows, ends), ends)
-
-    def value(rows: Ints) -> Floats:
-        level = np.take_along_axis(growth, rows, 0)
-        if fill == "next-open":
-            opens = np.take_along_axis(view.array("open", bars), rows, 0)
-            level *= np.nan_to_num(opens / np.take_along_axis(closes, rows, 0), nan=1.0)
-        return level
-
     if delay:
         reopens = (reopening < bars) & (reopening <= last_wait) & ~delisted
-        paid, received = value(np.minimum(first_trade, bars - 1)), value(np.where(reopens, reopening, exits))
+        paid = np.take_along_axis(prices, np.minimum(first_trade, bars - 1), 0)
+        received = np.take_along_axis(prices, np.where(reopens, reopening, exits), 0)
         whole = (first_trade < ends) & (reopens | delisted | (last_wait < bars))
     else:
-        paid, received = growth[starts], value(exits)
+        paid, received = prices[starts], np.take_along_axis(prices, exits, 0)
         whole = (first_trade <= ends) | (received != paid)
+    return np.where(whole & ~no_bar[starts], _gain(paid, received), np.nan)
+
+
+def _gain(paid: Floats, received: Floats) -> Floats:
     with np.errstate(divide="ignore", invalid="ignore"):  # after a total loss
-        labels[known] = np.where(whole & ~np.isnan(closes[starts]) & (paid > 0), received / paid - 1, np.nan)
-    return labels
+        gain: Floats = received / paid
+    gain -= 1
+    gain[paid <= 0] = np.nan
+    return gain
 
 
 def above_median(returns: Floats) -> Floats:
