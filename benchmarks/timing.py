@@ -20,6 +20,7 @@ class Run:
     seconds: float
     megabytes: float
     output: str
+    cpu_seconds: float  # with the children that it waited for
 
 
 def compile_package() -> None:
@@ -40,7 +41,7 @@ def run_process(command: Sequence[object], home: Path | None = None) -> Run:
     if status:
         raise SystemExit(f"Failed: {' '.join(map(str, command))}")
     kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
-    return Run(perf_counter() - started, kilobytes / 1024, output)
+    return Run(perf_counter() - started, kilobytes / 1024, output, usage.ru_utime + usage.ru_stime)
 
 
 def best_seconds(call: Callable[[], object], repeats: int = 3) -> float:

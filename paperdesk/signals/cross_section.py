@@ -74,6 +74,10 @@ class CrossSectionalModel(Model):
         """Whether it learns from rows that lack some of their features."""
         return False
 
+    def _stride(self, view: MarketView, starts: Ints) -> int:
+        """It learns from one in so many of those decisions."""
+        return 1
+
     def training_rows(self, view: MarketView) -> TrainingRows:
         if not isinstance(self.horizon, int | np.integer) or self.horizon < 1:
             raise InputError(f"The horizon is {self.horizon!r}. Give a whole number of periods, 1 or more.")
@@ -81,6 +85,8 @@ class CrossSectionalModel(Model):
         decisions = view.month_ends() if self.period == "monthly" else np.arange(view.row + 1)
         decisions = decisions[max(0, decisions.searchsorted(first) - 1) :]
         starts, ends = decisions[: -self.horizon], decisions[self.horizon :]
+        stride = self._stride(view, starts)
+        starts, ends = starts[::-stride][::-1], ends[::-stride][::-1]
         forward = returns_between(view, starts, ends, self.label_fill)
         inputs, count, labels, periods = np.empty(0, np.float32), 0, [], []
         for row, end, returns in zip(starts, ends, forward, strict=True):

@@ -77,6 +77,7 @@ class Model(ABC):
     version: ClassVar[int] = 1  # raise it when the same settings and rows would fit differently
     cross_sectional: ClassVar[bool] = True  # its scores rank stocks, so a fit that gives ties is refused
     ties_allowed: ClassVar[bool] = False  # unless it is set
+    threaded: ClassVar[bool] = False  # a fit uses several cores, so by default its folds take turns
     default_label: ClassVar[Label | None] = None  # None where its labels do not follow `label_fill`
 
     seeds: int = field(default=1, kw_only=True)

@@ -198,7 +198,7 @@ class WalkForward:
             lambda members: self._jobs({member: pending[member] for member in members}),
             list(pending),
             self.market,
-            self.jobs,
+            1 if self.jobs is None and self.model.threaded else self.jobs,
             heavy=largest > _HEAVY_BYTES or scores > _HEAVY_SCORES or self.jobs is not None,
             action="Training" if largest else "Forecasting with",
             name=model_name(self.model),

@@ -2,5 +2,16 @@
 
 from paperdesk.signals.features.evaluation import FeatureSet, evaluate
 from paperdesk.signals.features.expressions import Feature, adjusted, field, maximum, minimum, where
+from paperdesk.signals.features.price_volume import alpha158
 
-__all__ = ["Feature", "FeatureSet", "adjusted", "evaluate", "field", "maximum", "minimum", "where"]
+__all__ = [
+    "Feature",
+    "FeatureSet",
+    "adjusted",
+    "alpha158",
+    "evaluate",
+    "field",
+    "maximum",
+    "minimum",
+    "where",
+]

@@ -319,7 +319,8 @@ def _union(first: Ints, second: Ints) -> Ints:
         first, second = second, first
     if first[-1] - first[0] == len(first) - 1 and first[0] <= second[0] and second[-1] <= first[-1]:
         return first
-    return np.union1d(first, second)
+    joined: Ints = np.union1d(first, second)
+    return joined
 
 
 def _slice_if_even(places: Ints) -> slice | Ints:
