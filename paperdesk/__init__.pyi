@@ -36,6 +36,8 @@ from .api.results import pnl as pnl
 from .api.results import positions as positions
 from .api.results import status as status
 from .api.results import why as why
+from .api.risk import capacity as capacity
+from .api.risk import risk as risk
 from .api.signals import signal as signal
 from .brokers.contract import BrokerContract as BrokerContract
 from .brokers.port import BrokerAccount as BrokerAccount

@@ -120,11 +120,17 @@ def _volatility(view: MarketView) -> Floats:
     return volatility
 
 
+def mean_dollar_volume(view: MarketView, bars: int | None) -> Floats:
+    """Over the bars that each stock has among the last so many; 0 where it has no volume."""
+    dollars = view.array("dollar_volume", bars)
+    mean: Floats = np.fmax(dollars, 0).sum(axis=0) / np.maximum((dollars == dollars).sum(axis=0), 1)
+    return mean
+
+
 def _dollar_volume(view: MarketView) -> Floats:
     """The mean of a month's bars. A stock without any volume counts as one of the thinnest tenth."""
     for bars in (view.bars_a_month, None):  # all history, if the vendor has stopped giving volume
-        dollars = view.array("dollar_volume", bars)
-        mean: Floats = np.fmax(dollars, 0).sum(axis=0) / np.maximum((dollars == dollars).sum(axis=0), 1)
+        mean = mean_dollar_volume(view, bars)
         if len(known := mean[mean > 0]):
             tenth = len(known) // 10
             return np.where(mean > 0, mean, np.partition(known, tenth)[tenth])

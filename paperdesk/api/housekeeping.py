@@ -96,8 +96,8 @@ def export_account(account: AccountLike, out: str | os.PathLike[str], *, home: H
         tables = {
             "summary": pd.DataFrame([summarise([rows], found.workspace).to_dict()]),
             "settings": pd.DataFrame(settings),
-            "days": breakdown([rows], "day"),
-            "symbols": breakdown([rows], "symbol"),
+            "days": breakdown([rows], "day", found.workspace),
+            "symbols": breakdown([rows], "symbol", found.workspace),
             "fills": rows.fills(),
             "orders": rows.orders(),
             "positions": rows.positions(),

@@ -58,10 +58,10 @@ def pnl(
     Parameters
     ----------
     by
-        Break the PnL down by 'day', 'month', 'year', 'symbol', 'sector' or 'side'.
+        Break the PnL down by 'day', 'month', 'year', 'symbol', 'sector', 'side' or 'factor'.
     """
     with _chosen(account, all_live, start, end, home) as (workspace, chosen):
-        return summarise(chosen, workspace, benchmark) if by is None else breakdown(chosen, by)
+        return summarise(chosen, workspace, benchmark) if by is None else breakdown(chosen, by, workspace)
 
 
 @documented

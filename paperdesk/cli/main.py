@@ -28,12 +28,13 @@ _PANELS = {
         "serve",
         "compare",
         "positions",
+        "risk",
         "orders",
         "fills",
         "why",
         "models",
     ),
-    "Is it real?": ("signal", "audit", "sweep", "expand", "ladder", "study"),
+    "Is it real?": ("signal", "audit", "sweep", "expand", "ladder", "capacity", "study"),
     "Paper trading": ("account", "model", "run", "status", "halt", "resume", "verify", "backup"),
 }
 
@@ -90,7 +91,7 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 # Each module has an `app`. An unnamed one adds commands; a named one is a group.
-MODULES = ("demo", "data", "backtest", "results", "signal", "research", "account", "model", "live")
+MODULES = ("demo", "data", "backtest", "results", "signal", "research", "risk", "account", "model", "live")
 
 app = typer.Typer(
     cls=Overview,

@@ -34,6 +34,7 @@ class By(StrEnum):
     symbol = "symbol"
     sector = "sector"
     side = "side"
+    factor = "factor"
 
 
 SymbolOption = Annotated[str | None, typer.Option(help="Only this symbol.")]

@@ -139,7 +139,11 @@ OPTIONS = {name: _defined(name) for name in AccountOptions.__annotations__}
 BACKTEST_OPTIONS = {name: option for name, option in OPTIONS.items() if not option.live_only}
 # Besides live accounts, a single backtest takes these, since it too can run in a worker.
 TIME_LIMITS = {name: OPTIONS[name] for name in ("time_limit", "training_limit")}
-LADDER_OPTIONS = BACKTEST_OPTIONS | {"slippage": replace(OPTIONS["slippage"], default="1bps")}
+_USUAL_IMPACT = {"impact": replace(OPTIONS["impact"], default=1)}
+LADDER_OPTIONS = BACKTEST_OPTIONS | {"slippage": replace(OPTIONS["slippage"], default="1bps")} | _USUAL_IMPACT
+CAPACITY_OPTIONS = {
+    name: option for name, option in BACKTEST_OPTIONS.items() if name != "cash"
+} | _USUAL_IMPACT
 SIGNAL_OPTIONS = {name: OPTIONS[name] for name in ("start", "end", "fill", "trust_bars", "seed", "device")}
 # What is not given stays as it is, so these have no default.
 SET_OPTIONS = {name: replace(option, default=...) for name, option in OPTIONS.items() if not option.fixed}

@@ -150,8 +150,8 @@ class Account:
             return explain(rows, self.workspace, symbol, to_date(date))
 
     def pnl(self, by: str = "day") -> pd.DataFrame:
-        """By day, month, year, symbol, sector or side. The `pnl` column sums to the change in equity."""
-        return self._ask(lambda rows: breakdown([rows], by))
+        """By day, month, year, symbol, sector, side or factor. `pnl` sums to the change in equity."""
+        return self._ask(lambda rows: breakdown([rows], by, self.workspace))
 
     def plot(self, benchmark: str | None = None) -> "Figure":
         """The tear sheet's chart of equity, net and before costs, as a Plotly figure that a notebook shows.

@@ -8,17 +8,22 @@ from paperdesk.errors import unknown_name
 from paperdesk.reports.performance import COSTS, FLOWS, Performance
 from paperdesk.store.queries.account import AccountRows
 from paperdesk.store.queries.attribution import security_pnl
+from paperdesk.workspace import Workspace
 
-BREAKDOWNS = ("day", "month", "year", "symbol", "sector", "side")
+BREAKDOWNS = ("day", "month", "year", "symbol", "sector", "side", "factor")
 INTEREST = "(interest)"
 NO_SECTOR = "(no sector)"
 _PERIOD_FORMATS = {"month": "%Y-%m", "year": "%Y"}
 _AMOUNTS = [name for name in FLOWS if name != "fills"]
 
 
-def breakdown(accounts: Sequence[AccountRows], by: str) -> pd.DataFrame:
+def breakdown(accounts: Sequence[AccountRows], by: str, workspace: Workspace) -> pd.DataFrame:
     if by not in BREAKDOWNS:
         raise unknown_name("breakdown", by, BREAKDOWNS)
+    if by == "factor":
+        from paperdesk.reports.risk import factor_pnl  # loads the strategies
+
+        return factor_pnl(accounts, workspace)
     performance = Performance.of(*accounts)
     if by == "day":
         days = performance.days[["equity", "cash", *FLOWS, "long_value", "short_value"]]

@@ -13,7 +13,7 @@ _EIGHTHS = " ▁▂▃▄▅▆▇█"
 PERCENT = frozenset(
     {"total_return", "annual_return", "gross_annual_return", "benchmark_annual_return", "return"}
     | {"gross_exposure", "net_exposure", "target_gross_exposure", "target_net_exposure", "max_drawdown"}
-    | {"volatility", "hit_rate", "alpha", "factor_alpha", "weight", "target_weight"}
+    | {"volatility", "hit_rate", "alpha", "factor_alpha", "weight", "target_weight", "tracking_error"}
 )
 # A few weeks' return, compounded to a year, would only mislead. Programs still get these.
 ANNUAL_RETURNS = ["annual_return", "gross_annual_return", "benchmark_annual_return"]
@@ -21,7 +21,7 @@ UNDER_A_YEAR = "Under a year of results: annual returns are left out, and other 
 _TWELVE_MONTHLY_BARS = 330  # days from the first to the last
 _SHARES = {"quantity", "filled", "position", "order_quantity", "target_shares"}
 _FORMATS = {"score": "z.6g", "p_value": ".4f"}
-_TWO_PLACES = ("sharpe", "gross_sharpe", "sortino", "beta", "loading_", "break_even_bps")
+_TWO_PLACES = ("sharpe", "gross_sharpe", "sortino", "beta", "loading_", "break_even_bps", "information_ratio")
 _SECTIONS = {
     "Profit and loss": [
         *("starting_equity", "realised", "unrealised", "dividends", "interest", "gross_pnl"),
@@ -36,8 +36,16 @@ _SECTIONS = {
         *("net_exposure", "target_net_exposure", "targets_rounded_to_zero", "targets_without_price"),
     ],
     "Against the market": [
-        *("benchmark", "benchmark_annual_return", "alpha", "beta", "factor_alpha", "loading_mkt_rf"),
-        *("loading_smb", "loading_hml", "loading_rmw", "loading_cma", "loading_mom"),
+        *("benchmark", "benchmark_annual_return", "alpha", "beta", "tracking_error", "information_ratio"),
+        *(
+            "factor_alpha",
+            "loading_mkt_rf",
+            "loading_smb",
+            "loading_hml",
+            "loading_rmw",
+            "loading_cma",
+            "loading_mom",
+        ),
     ],
 }
 

@@ -123,5 +123,15 @@ def alpha_beta(excess_returns: pd.Series, benchmark_excess: pd.Series, periods: 
     return alpha, float(slopes.iloc[0])
 
 
+def tracking_error(excess_returns: pd.Series, benchmark_excess: pd.Series, periods: float) -> float:
+    """The annual standard deviation of the return less the benchmark's, over the dates that both have."""
+    return volatility((excess_returns - benchmark_excess).dropna(), periods)
+
+
+def information_ratio(excess_returns: pd.Series, benchmark_excess: pd.Series, periods: float) -> float:
+    """The annual mean of the return less the benchmark's, over the tracking error."""
+    return sharpe((excess_returns - benchmark_excess).dropna(), periods)
+
+
 def _ratio(top: float, bottom: float) -> float:
     return float(top / bottom) if bottom > _NO_SPREAD else nan

@@ -33,6 +33,7 @@ def summarise(
     figures |= {"realised": figures["price_pnl"] - unrealised, "unrealised": unrealised}
     figures |= _targets(accounts, performance)
     figures |= {"benchmark": None, "benchmark_annual_return": nan, "alpha": nan, "beta": nan}
+    figures |= {"tracking_error": nan, "information_ratio": nan}
     try:
         figures |= _market_figures(workspace, accounts[0].account.data, performance, benchmark)
     except PaperdeskError:
@@ -61,6 +62,8 @@ def _market_figures(
         excess = returns - performance.bill_returns
         alpha, beta = metrics.alpha_beta(performance.excess_returns, excess, periods)
         figures |= {"benchmark": returns.name, "alpha": alpha, "beta": beta}
+        figures["tracking_error"] = metrics.tracking_error(performance.excess_returns, excess, periods)
+        figures["information_ratio"] = metrics.information_ratio(performance.excess_returns, excess, periods)
         figures["benchmark_annual_return"] = metrics.annual_return(returns.dropna(), periods)
     if sample := factor_sample(data, performance):
         alpha, loadings = metrics.regression(*sample)

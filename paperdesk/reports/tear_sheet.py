@@ -163,12 +163,15 @@ def _tiles(performance: Performance, unit: str) -> list[Tile]:
 
 
 def _costs(settings: Settings) -> dict[str, str]:
-    outside = is_outside(settings["broker"])
+    outside, slippage = is_outside(settings["broker"]), [settings["slippage"]]
+    slippage += [f"half the field {settings['spread_field']}"] if settings.get("spread_field") else []
+    slippage += [f"impact of {settings['impact']:g}"] if settings.get("impact") else []
+    borrow, lending = f"{settings['borrow']:.2%} a year", settings.get("borrow_field")
     return {
         "Fees": _fees(settings["cost"], settings["min_fee"], settings["max_fee"]),
-        "Slippage": "The broker's prices against the day's open" if outside else settings["slippage"],
-        "Borrow": f"{settings['borrow']:.2%} a year",
-    }
+        "Slippage": "The broker's prices against the day's open" if outside else " + ".join(slippage),
+        "Borrow": f"The field {lending}, else {borrow}" if lending else borrow,
+    } | ({"Cost model": settings["cost_model"]} if settings.get("cost_model") else {})
 
 
 def _fees(cost: str, least: float, most: float | None) -> str:

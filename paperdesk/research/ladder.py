@@ -6,6 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from paperdesk.data.dataset import Replaced
+from paperdesk.engine.options import LADDER_OPTIONS
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
@@ -34,6 +35,8 @@ def run_ladder(
     market, basis = plan.market, ReturnBasis(plan.market)
     if settings.start is None and (first := plan.handler().first_deciding_row(plan.rows())) is not None:
         plan = plan.with_settings(start=market.date(first))
+    if "impact" not in settings.model_fields_set and (market.panel("volume")[: plan.first_row + 1] > 0).any():
+        plan = plan.with_settings(impact=LADDER_OPTIONS["impact"].default)
 
     returns = {}
     caveats = {}
@@ -66,20 +69,25 @@ def _steps(tradable: Plan) -> Iterator[tuple[str, Plan]]:
     wanted = tradable.settings
     plan = tradable.with_settings(
         fill="same-close", cost="0", min_fee=0, slippage="0", borrow=0, margin_spread=0, max_volume=None
-    )
+    ).with_settings(impact=0, spread_field=None, borrow_field=None, cost_model=None)
     if survivors := _with_last_members(tradable):
         yield "today's members, same close, no costs", replace(plan, market=survivors)
         yield "dated membership", plan
     else:
         yield "same close, no costs", plan
+    spreads = " and half the spread" if wanted.spread_field else ""
+    borrow = "each stock's rate" if wanted.borrow_field else f"{wanted.borrow:.2%}"
     for step, changed in (
         (wanted.fill.replace("-", " "), ["fill", "max_volume"]),
         (f"commissions of {wanted.cost}", ["cost", "min_fee"]),
-        (f"slippage of {wanted.slippage}", ["slippage"]),
-        (f"borrow at {wanted.borrow:.2%}", ["borrow", "margin_spread"]),
+        (f"slippage of {wanted.slippage}{spreads}", ["slippage", "spread_field"]),
+        (f"borrow at {borrow}", ["borrow", "borrow_field", "margin_spread"]),
+        (wanted.impact and f"impact of {wanted.impact:g} on {wanted.cash:,.0f}", ["impact"]),
+        (wanted.cost_model and f"the costs of {tradable.cost_class.__name__}", ["cost_model"]),
     ):
-        plan = plan.with_settings(**{name: getattr(wanted, name) for name in changed})
-        yield step, plan
+        if step:
+            plan = plan.with_settings(**{name: getattr(wanted, name) for name in changed})
+            yield step, plan
 
 
 def _with_last_members(plan: Plan) -> Market | None:

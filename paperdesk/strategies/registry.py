@@ -24,6 +24,7 @@ BUILT_IN = {
     "buy-and-hold": "baselines:BuyAndHold",
     "deep-pricing": "decile_spreads:DeepPricing",
     "equal-weight": "baselines:EqualWeight",
+    "fixed": "fixed:Fixed",
     "market-timing": "market_timing:MarketTiming",
     "industry-momentum": "baselines:IndustryMomentum",
     "momentum": "baselines:Momentum",

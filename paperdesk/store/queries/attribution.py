@@ -27,6 +27,21 @@ def security_pnl(rows: AccountRows) -> pd.DataFrame:
     return together.groupby(["security", "side"], as_index=False).sum()
 
 
+def held_values(rows: AccountRows) -> pd.DataFrame:
+    """Each holding's date, security and value, from the close before the range."""
+    return rows.frame(
+        """SELECT date, security, quantity * price AS value FROM positions
+           WHERE account_id = :id AND date BETWEEN coalesce(:before, :start) AND :end""",
+        before=rows.day_before(),
+    )
+
+
+def traded_values(rows: AccountRows) -> pd.DataFrame:
+    """Each fill's date, security and value before slippage."""
+    sql = f"SELECT date, security, quantity * price - slippage AS value FROM fills WHERE {IN_RANGE}"
+    return rows.frame(sql)
+
+
 def _change_in_value(rows: AccountRows) -> pd.DataFrame:
     return rows.frame(
         """SELECT security, quantity > 0 AS long,
