@@ -134,7 +134,7 @@ class Book:
         self.flows.borrow += borrow
         self.broker.transfer(interest - borrow)
 
-    def end_day(self, row: int) -> None:
+    def end_day(self, row: int, borrow_rate: Floats | None = None) -> None:
         self.broker.reconcile(self.cash, self.shares)
         (equity_before, holdings_before), holdings = self.overnight, self.long_value + self.short_value
         flows = self.flows
@@ -157,7 +157,7 @@ class Book:
             )
         )
         self.activity.positions.append(
-            Positions(row, self.held, self.shares[self.held], self.marks[self.held])
+            Positions(row, self.held, self.shares[self.held], self.marks[self.held], borrow_rate)
         )
         self.flows = Flows()
         self.overnight = (self.equity, holdings)

@@ -126,6 +126,12 @@ class BookKeeper:
             self.book.value()
             self._check_margin(row)
 
+    def end_day(self, row: int) -> None:
+        book, costs = self.book, self.stock_costs
+        book.end_day(
+            row, costs.borrow_rates(row)[book.held] if costs.varies_borrow and book.short_value else None
+        )
+
     def _borrow_a_year(self, row: int) -> float:
         book = self.book
         if not (self.stock_costs.varies_borrow and book.short_value):

@@ -92,6 +92,7 @@ class Positions(NamedTuple):
     columns: Ints
     quantity: Floats
     price: Floats
+    borrow_rate: Floats | None = None  # for the night that follows, where it differs by stock
 
 
 class DayResult(NamedTuple):

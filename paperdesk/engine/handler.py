@@ -122,7 +122,7 @@ class DayHandler:
             self.gates.note(scaled_at_fill(self.market, keeper, row))
         if in_doubt:
             self.doubts.end(row)
-        keeper.book.end_day(row)
+        keeper.end_day(row)
 
     def decide(self, row: int) -> SizedTargets | None:
         """What the strategy wants at that day's close, sized. Nothing is changed."""

@@ -192,12 +192,16 @@ class _Writer:
 
     def positions(self, positions: list[Positions]) -> None:
         rows, columns = _rows(positions), _joined(positions, "columns")
-        order = self._key_order(rows, columns)
+        order, rates = self._key_order(rows, columns), {}
+        if any(day.borrow_rate is not None for day in positions):
+            known = [day.price * np.nan if day.borrow_rate is None else day.borrow_rate for day in positions]
+            rates["borrow_rate"] = np.concatenate(known)[order]
         self._insert(
             "positions",
             **self._identities(rows[order], columns[order]),
             quantity=_joined(positions, "quantity")[order],
             price=_joined(positions, "price")[order],
+            **rates,
         )
 
     def days(self, days: list[DayResult]) -> None:

@@ -195,6 +195,7 @@ class Position(AccountTable, table=True):
     symbol: str
     quantity: float
     price: float
+    borrow_rate: float | None  # annual, for the night that follows; only where it differs by stock
 
 
 class Day(AccountTable, table=True):

@@ -89,6 +89,8 @@ def test_spread_and_borrow_come_from_fields(workspace, close, broker):
     nights = np.diff(close.index[ROW + 1 :]).astype("m8[D]").astype(int)
     owed = held[["A", "B"]].mul(nights, axis=0).sum() * [0.001, 0.0001]
     assert books.days["borrow"].sum() == pytest.approx(owed.sum())
+    by_symbol = paperdesk.pnl(books.name, by="symbol").set_index("symbol")
+    np.testing.assert_allclose(by_symbol.loc[["A", "B"], "borrow"], owed)
 
 
 @pytest.mark.parametrize("fill", ["next-open", "same-close"])

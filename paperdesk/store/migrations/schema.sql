@@ -251,7 +251,7 @@ CREATE TABLE positions (
 	security VARCHAR NOT NULL, 
 	symbol VARCHAR NOT NULL, 
 	quantity FLOAT NOT NULL, 
-	price FLOAT NOT NULL, 
+	price FLOAT NOT NULL, borrow_rate FLOAT, 
 	CONSTRAINT fk_positions_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
 	CONSTRAINT pk_positions PRIMARY KEY (account_id, date, security)
 )
@@ -354,4 +354,4 @@ CREATE VIEW monthly_pnl AS
 CREATE VIEW open_orders AS 
         SELECT name AS account, fill != 'same-close' AS tradable, date, symbol, quantity, unfilled, orders.status, orders.id, security
         FROM accounts JOIN orders ON account_id = accounts.id WHERE closed_on IS NULL;
-INSERT INTO alembic_version VALUES ('0006');
+INSERT INTO alembic_version VALUES ('0007');

@@ -105,12 +105,20 @@ def _shares_received(rows: AccountRows) -> list[pd.DataFrame]:
 
 
 def _borrow(rows: AccountRows) -> pd.DataFrame:
-    """A day's fee is shared among the shorts of the night before, by value."""
+    """A day's fee is shared among the shorts of the night before: by value, times its rate if it has one."""
     return rows.frame(
         """WITH nights AS (
-               SELECT date, lag(date) OVER by_date AS eve, borrow / lag(short_value) OVER by_date AS rate
-               FROM days WHERE account_id = :id WINDOW by_date AS (ORDER BY date))
-           SELECT security, 0 AS long, total(quantity * price * rate) AS borrow
-           FROM nights CROSS JOIN positions ON account_id = :id AND positions.date = eve
-           WHERE nights.date BETWEEN :start AND :end AND rate != 0 AND quantity < 0 GROUP BY security"""
+               SELECT date, lag(date) OVER by_date AS eve, borrow, lag(short_value) OVER by_date AS shorts
+               FROM days WHERE account_id = :id WINDOW by_date AS (ORDER BY date)),
+           charged AS MATERIALIZED (
+               SELECT eve, borrow, shorts, CASE
+                   WHEN (SELECT borrow_rate FROM positions WHERE account_id = :id AND date = eve) NOT NULL
+                   THEN (SELECT nullif(total(quantity * price * borrow_rate), 0) FROM positions
+                         WHERE account_id = :id AND date = eve AND quantity < 0) END AS at_rates
+               FROM nights WHERE date BETWEEN :start AND :end AND borrow != 0)
+           SELECT security, 0 AS long,
+                  total(quantity * price * coalesce(borrow_rate * borrow / at_rates, borrow / shorts))
+                  AS borrow
+           FROM charged CROSS JOIN positions ON account_id = :id AND date = eve
+           WHERE quantity < 0 GROUP BY security"""
     )
