@@ -36,6 +36,13 @@ def import_command(
     expires: Annotated[
         str | None, Option(help="How long a field's value lasts: 5d, 2y or never; 15m by default.")
     ] = None,
+    sec: Annotated[
+        list[Path] | None, Option(help="The SEC's company facts: JSON, gzip, a folder or a zip.")
+    ] = None,
+    sec_tickers: Annotated[Path | None, Option(help="The SEC's company_tickers.json.")] = None,
+    splits: Annotated[
+        list[Path] | None, Option(help="Splits that adjusted prices hide: date, symbol, ratio.")
+    ] = None,
     calendar: Annotated[str | None, Option(help="An exchange_calendars market, such as XLON.")] = None,
     basis: Annotated[str | None, Option(help="What the prices are: raw, split-adjusted or adjusted.")] = None,
     replace: Annotated[
@@ -73,6 +80,9 @@ def import_command(
         fields=fields,
         lag=lag,
         expires=expires,
+        sec=sec,
+        sec_tickers=sec_tickers,
+        splits=splits,
         calendar=calendar,
         basis=basis,
         replace=replace,

@@ -14,12 +14,13 @@ from paperdesk.data.checks import check_events
 from paperdesk.data.dataset import DataSet, Version
 from paperdesk.data.exporter import describe
 from paperdesk.data.files.cells import NoRows
-from paperdesk.data.files.fields import Span, read_fields
+from paperdesk.data.files.fields import Span, read_fields, read_splits
 from paperdesk.data.files.formats import SUFFIXES, Source
 from paperdesk.data.files.macro import read_macro
 from paperdesk.data.files.prices import read_prices
 from paperdesk.data.files.reference_data import read_events, read_sectors, read_spells_or_lists
 from paperdesk.data.files.sheet import ReadOptions
+from paperdesk.data.filings import market_cap_notice, merge_splits, read_filings
 from paperdesk.data.merge.bars import merge_bars
 from paperdesk.data.merge.changes import Changes, merge_macro, merge_membership, merge_rows
 from paperdesk.data.merge.fields import merge_fields
@@ -47,6 +48,9 @@ def import_data(
     fields: Sources = None,
     lag: str | int | None = None,
     expires: str | None = None,
+    sec: str | Path | Sequence[str | Path] | None = None,
+    sec_tickers: str | Path | None = None,
+    splits: Sources = None,
     calendar: str | None = None,
     basis: str | None = None,
     replace: bool = False,
@@ -82,6 +86,12 @@ def import_data(
         The time from a field's date until it was known, such as "45d", "6m" or 0, where there is no `known`.
     expires : str, optional
         How long a field's value lasts once known, such as "5d", "2y" or "never". By default, 15 months.
+    sec : path or a list of them, optional
+        The SEC's company facts: JSON, gzip, a folder or a zip. They become standard fields.
+    sec_tickers : path, optional
+        The SEC's company_tickers.json, or a table of `symbol, cik`.
+    splits : path, DataFrame or a list of them, optional
+        `date, symbol, ratio` for the splits that adjusted prices hide, which `market_cap` needs.
     calendar : str, optional
         An exchange_calendars market, such as "XLON". By default the dates decide.
     basis : {"raw", "split-adjusted", "adjusted"}, optional
@@ -112,17 +122,20 @@ def import_data(
     for_prices = shared(sheet=sheet, symbol=symbol, basis=basis, wide=wide, to_daily=to_daily)
     for_others = shared(sheet=None if prices else sheet)
     delay, life = Span.parse(lag, "--lag"), Span.parse(expires, "--expires")
-    tables = [list(_each(sources)) for sources in (events, membership, sectors, macro, fields)]
+    tables = [list(_each(sources)) for sources in (events, membership, sectors, macro, splits, fields)]
+    filings = [Path(path).expanduser() for path in ([sec] if isinstance(sec, str | Path) else sec or ())]
+    if bool(filings) != bool(sec_tickers):
+        raise InputError("--sec and --sec-tickers go together: the company facts, and company_tickers.json.")
     taken = {source.resolve() for sources in tables for source in sources if isinstance(source, Path)}
     price_files = list(_each(prices, taken))
-    if not (price_files or any(tables) or (calendar and dataset.latest_number())):
+    if not (price_files or any(tables) or filings or (calendar and dataset.latest_number())):
         raise InputError(
-            "There is nothing to import. Give price files, or --membership, --sectors, --macro, --events or "
-            "--fields."
+            "There is nothing to import. Give price files, or --membership, --sectors, --macro, --events, "
+            "--fields or --sec."
         )
     files, notices = _read_prices(price_files, for_prices)
-    readers = read_events, read_spells_or_lists, read_sectors, read_macro
-    event_rows, members, sector_rows, editions = (
+    readers = read_events, read_spells_or_lists, read_sectors, read_macro, read_splits
+    event_rows, members, sector_rows, editions, split_rows = (
         [read(source, for_others) for source in sources]
         for read, sources in zip(readers, tables[:-1], strict=True)
     )
@@ -145,6 +158,9 @@ def import_data(
         merge_membership(changes, members, replace)
         merge_rows(changes, "sectors", sector_rows, replace)
         merge_macro(changes, editions + [file.macro for file in bars if file.macro is not None], replace)
+        merge_splits(changes, split_rows, replace)
+        if sec_tickers:
+            field_rows.append(read_filings(filings, Path(sec_tickers).expanduser(), changes))
         merge_fields(changes, field_rows, replace)
         if changes:
             version = changes.publish(dataset)
@@ -154,6 +170,8 @@ def import_data(
             raise InputError("The files have no rows to import. Give files with rows below their headers.")
     if event_rows and version.segments.get("bars"):
         notices += _event_notices(version)
+    if any("shares" in file.rows["field"].cat.categories for file in field_rows):
+        notices += market_cap_notice(version)
     counts = {"new_rows": changes.new_rows, "revised_rows": changes.revised_rows}
     return pd.Series({**describe(version), **counts, "notices": notices}, dtype=object)
 

@@ -1,6 +1,6 @@
 """The bars in force in a data set, read without holding more of them than are asked for."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 
@@ -38,7 +38,9 @@ class StoredBars:
         """The day of every row written, a batch at a time."""
         return (batch[0].view(pa.int32()).to_numpy() for batch in self._batches("date"))
 
-    def since(self, first_days: Mapping[str, int], by_date: bool = False) -> pd.DataFrame:
+    def since(
+        self, first_days: Mapping[str, int], by_date: bool = False, fields: Sequence[str] = BAR_FIELDS
+    ) -> pd.DataFrame:
         """These stored symbols' bars, each from its own day on, by symbol and date, or the reverse."""
         if not first_days:
             return SCHEMAS["bars"].empty_table().to_pandas(date_as_object=False, categories=["symbol"])
@@ -67,7 +69,7 @@ class StoredBars:
                 values[rows] = batch[0].to_numpy(zero_copy_only=False)[mask]
             return values[:-1]
 
-        return pd.DataFrame(keys | {name: column(name) for name in BAR_FIELDS}, copy=False)
+        return pd.DataFrame(keys | {name: column(name) for name in fields}, copy=False)
 
     def _batches(self, *columns: str) -> Iterator[pa.RecordBatch]:
         if isinstance(self._source, pa.Table):

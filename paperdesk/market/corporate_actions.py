@@ -74,6 +74,11 @@ class Actions(Mapping[int, list[Action]]):
         order = self._table[:, _COLUMN].argsort(kind="stable")
         return order, self._table[order, _COLUMN]
 
+    def splits(self) -> Floats:
+        """The column, day and ratio of each."""
+        lines: Floats = self._table[self._table[:, _KIND] == _SPLIT][:, [_COLUMN, _DAY, _VALUE]]
+        return lines
+
     def without_endings(self) -> "Actions":
         return Actions(self._table[self._table[:, _KIND] < _TAKEOVER])
 

@@ -5,119 +5,25 @@ A field is kept as the changes of its value. Only the days that are asked for ar
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from paperdesk.arrays import Array, Bools, Floats, Ints, read_only
+from paperdesk.arrays import Array, Floats, read_only
 from paperdesk.errors import InputError, unknown_name
+from paperdesk.market.market_cap import Splits
 from paperdesk.market.panels import Grid
-from paperdesk.market.symbols import NEVER, Tickers
-from paperdesk.market.tables import PRICE_FIELDS, Source
+from paperdesk.market.statements import Statements, Timeline, months_later
+from paperdesk.market.symbols import NEVER, Tickers, day_numbers
+from paperdesk.market.tables import PRICE_FIELDS, Source, current_rows
 
 MONTHS_IN_FORCE = 15  # a yearly figure lasts until the next, with a quarter to spare
-_SPAN = 1 << 20  # more than any two dates are apart, so that a column and a day make one sortable key
 _MOST_BYTES_KEPT = 1 << 30
-_DAYS_A_MONTH = 365.25 / 12
-_PERIOD_SLACK = 35  # days by which a fiscal quarter may miss the calendar's: some have 12 weeks, some 17
-
-
-class Statements(NamedTuple):
-    """A field's values. Dates are days since 1970, and `expires` is the first day without the value."""
-
-    columns: Array
-    periods: Array
-    known: Array
-    expires: Array
-    values: Floats
-
-    def take(self, which: Ints | Bools) -> "Statements":
-        return Statements(*(part[which] for part in self))
-
-
-def months_later(days: Array, months: int) -> Array:
-    """The same day of a later month, as days since 1970. A month's last day stays its last."""
-    dates = days.astype("M8[D]")
-    month = dates.astype("M8[M]")
-    last = (month + months + 1).astype("M8[D]") - 1
-    same_day = (month + months).astype("M8[D]") + (dates - month.astype("M8[D]"))
-    ends_month = (dates + 1).astype("M8[M]") > month
-    later: Array = np.where(ends_month, last, np.minimum(same_day, last)).astype(np.int32)
-    return later
-
-
-def keys_of(groups: Array, days: Array) -> Ints:
-    """Numbers that sort by group, then by day."""
-    keys: Ints = groups.astype(np.intp) * _SPAN + days + _SPAN // 2
-    return keys
-
-
-class Timeline:
-    """What one field was in each column on each day: the latest statement of the newest period.
-
-    With `months_earlier`, it is the latest statement of the period so long before the newest.
-    """
-
-    def __init__(self, statements: Statements, width: int, months_earlier: int = 0) -> None:
-        periods = keys_of(statements.columns, statements.periods)
-        order = np.lexsort((periods, keys_of(statements.columns, statements.known)))
-        told, periods = statements.take(order), periods[order]
-        is_newest = periods == np.maximum.accumulate(periods)
-        newest = np.maximum.accumulate(np.where(is_newest, np.arange(len(order)), 0))
-        keys = keys_of(told.columns, told.known)
-        changes = np.flatnonzero(np.diff(keys, append=np.iinfo(np.intp).max))  # each day's last statement
-        newest, keys = newest[changes], keys[changes]
-        values = told.values[newest]
-        if months_earlier and len(changes):
-            values = _earlier_values(told, periods[newest], told.known[changes], months_earlier)
-        ends = keys_of(told.columns[newest], told.expires[newest])
-        values[ends <= keys] = np.nan
-        lapses = (ends > keys) & (ends < np.append(keys[1:], np.iinfo(np.intp).max))
-        blanks = np.concatenate([np.arange(width) * _SPAN, ends[lapses]])  # every column starts blank
-        order = np.argsort(keys := np.concatenate([keys, blanks]), kind="stable")
-        self._keys = keys[order]
-        self._values = np.concatenate([values, np.full(len(blanks), np.nan)])[order]
-        self._width = width
-
-    @property
-    def nbytes(self) -> int:
-        return self._keys.nbytes + self._values.nbytes
-
-    def on(self, days: Array) -> Floats:
-        """The values on those rising days. Shape (days, width)."""
-        columns = np.arange(self._width)
-        first, last = (self._keys.searchsorted(keys_of(columns, day), "right") - 1 for day in days[[0, -1]])
-        counts = last - first
-        changes = np.arange(counts.sum()) + np.repeat(last + 1 - counts.cumsum(), counts)
-        changed, day = np.divmod(self._keys[changes], _SPAN)
-        in_force = np.zeros((len(days), self._width), np.int32)
-        in_force[0] = first
-        np.maximum.at(in_force, (days.searchsorted(day - _SPAN // 2), changed), changes.astype(np.int32))
-        np.maximum.accumulate(in_force, axis=0, out=in_force)
-        return self._values[in_force]
-
-
-def _earlier_values(told: Statements, newest: Ints, days: Array, months: int) -> Floats:
-    """For each day, the latest statement of the known period that is nearest to `months` before `newest`."""
-    periods, first, period_of = np.unique(keys_of(told.columns, told.periods), True, True)
-    first_known, wanted = told.known[first], newest - round(months * _DAYS_A_MONTH)
-    slack = _PERIOD_SLACK if months >= 3 else _DAYS_A_MONTH / 2
-    found, distance = np.full(len(days), -1), np.full(len(days), slack + 1.0)
-    for step in (-1, 1):
-        asking, at = np.arange(len(days)), periods.searchsorted(wanted) + min(step, 0)
-        while len(asking):  # walks past the periods that were not yet known
-            gap = abs(periods.take(at, mode="clip") - wanted[asking])
-            near = (at >= 0) & (at < len(periods)) & (gap < distance[asking])
-            asking, at, gap = asking[near], at[near], gap[near]
-            known = first_known[at] <= days[asking]
-            found[asking[known]], distance[asking[known]] = at[known], gap[known]
-            asking, at = asking[~known], at[~known] + step
-    order = np.argsort(period_of, kind="stable")
-    latest = keys_of(period_of, told.known)[order].searchsorted(keys_of(found, days), "right") - 1
-    return np.where(found >= 0, told.values[order[latest]], np.nan)
+_FROM_SHARES = ("market_cap", "split_adjusted_shares")
+_TURNOVER_SAMPLES = np.arange(0, 60, 5)  # bars before a share count is known
 
 
 class Block(NamedTuple):
@@ -131,16 +37,24 @@ class Block(NamedTuple):
         return self.values.nbytes
 
 
+class Prices(Protocol):
+    """What market values need of a market."""
+
+    def panel(self, field: str) -> Floats: ...
+
+    def traded_splits(self) -> Floats: ...
+
+
 class Fields:
     """A market's fields. What was used last is kept, up to a gigabyte."""
 
-    def __init__(self, source: Source, grid: Grid, events: pd.DataFrame) -> None:
-        self._source, self._grid, self._events = source, grid, events
+    def __init__(self, source: Source, grid: Grid, events: pd.DataFrame, prices: Prices) -> None:
+        self._source, self._grid, self._events, self._prices = source, grid, events, prices
         self._days = grid.dates.astype(np.intp)
         self._kept: dict[object, Timeline | Block] = {}
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_kept": {}}
+        return {name: value for name, value in vars(self).items() if name != "_closes"} | {"_kept": {}}
 
     @cached_property
     def first_known(self) -> dict[str, int]:
@@ -150,6 +64,8 @@ class Fields:
             days = pa.table({"field": batch[0], "known": batch[1].view(pa.int32())})
             for found in days.group_by("field").aggregate([("known", "min")]).to_pylist():
                 first[found["field"]] = min(found["known_min"], first.get(found["field"], NEVER))
+        if "shares" in first and self._splits:
+            first |= {name: min(first["shares"], first.get(name, NEVER)) for name in _FROM_SHARES}
         return dict(sorted(first.items()))
 
     def block(self, name: str, first: int, stop: int, months_earlier: int = 0) -> Block:
@@ -167,7 +83,57 @@ class Fields:
         return block
 
     def _build(self, name: str, first: int, stop: int, months_earlier: int) -> Floats:
-        return self._timeline(name, months_earlier, self.statements).on(self._days[first:stop])
+        days = self._days[first:stop]
+        if name not in self.derived:
+            return self._timeline(name, months_earlier, self.statements).on(days)
+        if name == "market_cap" and months_earlier:
+            raise InputError(
+                "market_cap has no periods, so months_earlier does not apply. Read an earlier row."
+            )
+        values = self._timeline(name, months_earlier, self._adjusted_shares).on(days)
+        if name == "market_cap" and self._splits:
+            values *= self._closes[first:stop]
+            self._splits.scale(values, days)
+        return values
+
+    @cached_property
+    def derived(self) -> list[str]:
+        """The fields that follow from `shares`, prices and splits. One that is stored takes their place."""
+        if not (len(self._source.read_field("shares")) and self._splits):
+            return []
+        return [name for name in _FROM_SHARES if not len(self._source.read_field(name))]
+
+    @cached_property
+    def _splits(self) -> Splits | None:
+        """None where adjusted prices come without them."""
+        if self._source.about.basis == "raw":
+            traded = pd.DataFrame(self._prices.traded_splits(), columns=["column", "day", "ratio"])
+            return Splits(traded.assign(in_closes=False, level=1.0))
+        if (rows := current_rows(self._source, "splits")).empty:
+            return None
+        rows["day"] = day_numbers(rows["date"])
+        rows["column"] = self.columns(pa.chunked_array([rows["symbol"].tolist()]), rows["day"].to_numpy())
+        return Splits(rows[rows["column"] >= 0])
+
+    @cached_property
+    def _closes(self) -> Floats:
+        """The vendor's own, since adjusted closes hold later dividends."""
+        believed = self._prices.panel("close")
+        if self._source.about.basis == "raw":
+            return believed
+        closes = self._grid.panel("close")
+        closes[np.isnan(believed)] = np.nan
+        return closes
+
+    def _adjusted_shares(self, _: str) -> Statements:
+        """Without counts that trade more than once a day for months: they are of another class of shares."""
+        assert self._splits
+        counts = self.statements("shares")
+        rows = self._days.searchsorted(counts.known)[:, None] - 1 - _TURNOVER_SAMPLES
+        traded = self._prices.panel("volume")[rows.clip(0), counts.columns[:, None]]
+        traded /= self._splits.hidden_after(counts.columns, counts.known)[:, None]
+        unfit = ((traded > counts.values[:, None]) & (rows >= 0)).mean(axis=1) > 0.5
+        return self._splits.adjusted(counts._replace(values=np.where(unfit, np.nan, counts.values)))
 
     def _timeline(self, name: str, months_earlier: int, read: Callable[[str], Statements]) -> Timeline:
         timeline = self._kept.get(key := (name, months_earlier))
@@ -188,6 +154,11 @@ class Fields:
         rows = self._source.read_field(name)
         if not len(rows):
             remedy = "`paperdesk data import --fields FILE` adds others."
+            if name in _FROM_SHARES and "shares" in self.first_known:
+                remedy = "`paperdesk data import --splits FILE` adds them."
+                raise InputError(
+                    f"There is no {name}: the prices are adjusted, and lack their splits. {remedy}"
+                )
             raise unknown_name("field", name, [*PRICE_FIELDS, *self.first_known], remedy)
         return self.placed(rows)
 

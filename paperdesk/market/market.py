@@ -240,7 +240,11 @@ class Market:
 
     @cached_property
     def fields(self) -> Fields:
-        return Fields(self.source, self._grid, current_rows(self.source, "events"))
+        return Fields(self.source, self._grid, current_rows(self.source, "events"), self)
+
+    def traded_splits(self) -> Floats:
+        """The column, day and ratio of each split of raw prices."""
+        return Actions(self._reported_actions).splits()
 
     @cached_property
     def members(self) -> Bools:

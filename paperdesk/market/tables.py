@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from paperdesk.arrays import Bools
 
-TableName = Literal["bars", "events", "membership", "sectors", "macro", "fields"]
+TableName = Literal["bars", "events", "membership", "sectors", "macro", "fields", "splits"]
 Basis = Literal["raw", "adjusted"]
 Frequency = Literal["daily", "monthly"]
 
@@ -48,6 +48,11 @@ SCHEMAS: dict[TableName, pa.Schema] = {
     "fields": pa.schema(
         {"symbol": _TEXT, "field": _TEXT, "date": _DAY, "known": _DAY, "value": _NUMBER, "expires": _DAY}
     ),
+    # Those that adjusted prices hide. `in_closes` says whether earlier closes were divided by the ratio.
+    # `level` is the stored closes over the vendor's latest, which differ once a rescaled file was spliced on.
+    "splits": pa.schema(
+        {"date": _DAY, "symbol": _TEXT, "ratio": _NUMBER, "in_closes": pa.bool_(), "level": _NUMBER}
+    ),
 }
 
 # A later row replaces an earlier one with the same key. A macro revision has a later `known`.
@@ -58,6 +63,7 @@ KEYS: dict[TableName, list[str]] = {
     "sectors": ["symbol", "start"],
     "macro": ["series", "date", "known"],
     "fields": ["field", "symbol", "date", "known"],
+    "splits": ["date", "symbol"],
 }
 
 

@@ -13,7 +13,7 @@ from paperdesk.data.files.formats import Source, open_sheet
 from paperdesk.data.files.sheet import ReadOptions, Sheet
 from paperdesk.data.files.tidy import in_key_order
 from paperdesk.errors import InputError
-from paperdesk.market.fields import months_later
+from paperdesk.market.statements import months_later
 from paperdesk.market.tables import KEYS, PRICE_FIELDS
 
 _SPAN = re.compile(r"(\d{1,5}) *(d|days?|w|weeks?|m|mo|months?|y|years?)")
@@ -148,3 +148,20 @@ def stacked_fields(keys: Mapping[str, Array], columns: Mapping[str, Floats], ori
     table["field"] = pd.Categorical.from_codes(np.repeat(range(len(names)), list(map(len, given))), names)
     table["value"] = np.concatenate([columns[name][at] for name, at in zip(names, given, strict=True)])
     return in_key_order(table, KEYS["fields"], origin)
+
+
+def read_splits(source: Source, options: ReadOptions | None = None) -> pd.DataFrame:
+    """`date, symbol, ratio`: new shares for each old one, or the factor by which a spin-off cut the price."""
+    sheet = open_sheet(source, options)
+    if not len(sheet):
+        raise sheet.error("has no splits. Give a file with rows below its header.")
+    date, symbol = sheet.date_column(), sheet.need_symbols()
+    named = (at for ours in ("split", "value") if (at := sheet.find(ours)) is not None)
+    position = next(named, None) if sheet.find("ratio") is None else None
+    position = sheet.need("ratio") if position is None else position
+    [ratios] = sheet.numbers([position], ratios=[position])
+    sheet.refuse(
+        ~(ratios > 0), position, "is not a split. Give new shares for each old one, such as 2 or 1:10."
+    )
+    splits = pd.DataFrame({"date": sheet.dates(date), "symbol": sheet.symbols(symbol).astype("str")})
+    return in_key_order(splits.assign(ratio=ratios), KEYS["splits"], sheet.origin)

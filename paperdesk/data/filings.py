@@ -1,0 +1,141 @@
+"""What filings and splits add to a data set, given the prices that it holds."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.data.dataset import Version
+from paperdesk.data.files.company_facts import TickersByCik, as_fields, company_rows, documents, read_tickers
+from paperdesk.data.files.fields import FieldRows
+from paperdesk.data.merge.changes import Changes, merge_rows
+from paperdesk.data.merge.splice import Scale
+from paperdesk.data.stored_bars import StoredBars
+from paperdesk.errors import InputError, counted, listed
+from paperdesk.market.symbols import Tickers, day_numbers
+from paperdesk.market.tables import current_rows, joined
+
+_CLOSES = ("close", "adj_close")
+
+
+def priced_tickers(tickers: TickersByCik, spans: pd.DataFrame) -> TickersByCik:
+    """Of the symbols that have bars; of all, if none has."""
+    priced = set(spans.index)
+    kept = {cik: [symbol for symbol in symbols if symbol in priced] for cik, symbols in tickers.items()}
+    return {cik: symbols for cik, symbols in kept.items() if symbols} if priced else tickers
+
+
+def under_tickers_of_the_time(rows: pd.DataFrame, spans: pd.DataFrame, events: pd.DataFrame) -> pd.DataFrame:
+    """The SEC lists today's tickers. Earlier filings must not go to another company that had one before."""
+    tickers = Tickers(events, spans.index)
+    for symbol in sorted(tickers.changed.keys() & set(rows["symbol"].unique()) & set(spans.index)):
+        first, last = day_numbers(spans.loc[symbol]).tolist()
+        start, _, security = [spell for spell in tickers.spells(symbol) if spell[0] <= last][-1]
+        early = (rows["symbol"] == symbol) & (day_numbers(rows["known"]) < start)
+        names = [(day, name) for day, renamed, name in tickers.renames if renamed == security]
+        if names:
+            borne = np.array([Tickers.first_ticker(security), *(name for _, name in names)])
+            eras = np.searchsorted([day for day, _ in names], day_numbers(rows.loc[early, "known"]), "right")
+            rows = rows.copy()
+            rows.loc[early, "symbol"] = borne[eras]
+        elif first < start:
+            rows = rows[~early]
+    return rows
+
+
+def read_filings(paths: Sequence[Path], ticker_file: Path, changes: Changes) -> FieldRows:
+    spans = _spans(changes)
+    tickers = priced_tickers(read_tickers(ticker_file), spans)
+    companies = [
+        rows
+        for path in paths
+        for origin, content in documents(path, tickers)
+        if (rows := company_rows(content, origin, tickers)) is not None and len(rows)
+    ]
+    if not companies:
+        raise InputError(
+            f"{listed(list(map(str, paths)))} holds no facts of a company that {ticker_file} lists under "
+            "one of the data set's symbols. Check both files, and import the prices first."
+        )
+    rows = as_fields(companies, changes.about.calendar)
+    covered = rows["symbol"].nunique()
+    changes.notices.append(
+        f"Filings were found for {counted(covered, 'symbol')}, of {max(len(spans), covered):,}."
+    )
+    events = joined("events", [current_rows(changes.version, "events"), changes.append.get("events", ())])
+    return FieldRows(under_tickers_of_the_time(rows, spans, events))
+
+
+def _bars(changes: Changes) -> list[StoredBars]:
+    """Those that stay, then those that this import adds."""
+    parts = changes.overwrite.get("bars", changes.version), changes.append.get("bars")
+    return [StoredBars(part) for part in parts if part is not None]
+
+
+def _spans(changes: Changes) -> pd.DataFrame:
+    spans = pd.concat([bars.spans for bars in _bars(changes)])
+    return spans.groupby(level=0).agg(first=("first", "min"), last=("last", "max"))
+
+
+def merge_splits(changes: Changes, given: Sequence[pd.DataFrame], replacing: bool) -> None:
+    """Splits that adjusted prices hide. Each is stored with whether the closes were divided by it."""
+    if not given:
+        return
+    if changes.about.basis == "raw":
+        raise InputError(
+            "The prices are raw, so they have their splits. Leave out --splits, or give --events."
+        )
+    splits = pd.concat(given, ignore_index=True)
+    spans = _spans(changes)
+    if not len(spans):
+        raise InputError("Splits are compared with the prices, and there are none yet. Import prices first.")
+    if (splits := splits[splits["symbol"].isin(spans.index)]).empty:
+        raise InputError("None of the splits is of one of the data set's symbols. Check the file's symbols.")
+    starts = dict(
+        zip(
+            splits["symbol"], day_numbers(splits.groupby("symbol")["date"].transform("min")) - 40, strict=True
+        )
+    )
+    closes = pd.concat(
+        bars.since(
+            {symbol: starts[symbol] for symbol in bars.spans.index if symbol in starts}, fields=_CLOSES
+        )
+        for bars in _bars(changes)
+    )
+    splits = splits.assign(in_closes=_in_closes(splits, dict(iter(closes.groupby("symbol", observed=True)))))
+    scales = changes.notes.get("chained", changes.version.notes.get("chained", {}))
+    splits["level"] = [Scale(*scales.get(symbol, ())).price for symbol in splits["symbol"]]
+    merge_rows(changes, "splits", [splits], replacing)
+    late = splits[splits["in_closes"] & (splits["date"] > spans["last"][splits["symbol"]].to_numpy())]
+    if len(late):
+        names = [f"{split.symbol} {split.date:%Y-%m-%d}" for split in late.itertuples()]
+        changes.notices.append(
+            f"Splits after the last bar are taken to be in the prices already: {listed(names)}. If the "
+            "prices were downloaded before one, remove it from the file and import that with --replace."
+        )
+
+
+def _in_closes(splits: pd.DataFrame, closes: Mapping[str, pd.DataFrame]) -> pd.Series:
+    """A close that falls against the adjusted close is as traded. Other splits go by those that show."""
+    shown = pd.Series(np.nan, splits.index)
+    for split in splits.itertuples():
+        if (bars := closes.get(split.symbol)) is not None:
+            bars = bars.sort_values("date") if not bars["date"].is_monotonic_increasing else bars
+            if 0 < (row := bars["date"].searchsorted(split.date)) < len(bars):
+                before, after = (bars["close"].iat[at] / bars["adj_close"].iat[at] for at in (row - 1, row))
+                fall, size = np.log(before / after), np.log(split.ratio)
+                if abs(size) > np.log(1.15):
+                    shown[split.Index] = float(abs(fall) < abs(fall - size))
+    usual = shown.groupby(splits["symbol"]).transform("median").fillna(shown.median()).fillna(1)
+    return shown.fillna(usual) >= 0.5
+
+
+def market_cap_notice(version: Version) -> list[str]:
+    """For an import that brought share counts."""
+    if version.about.basis == "raw" or version.segments.get("splits"):
+        return []
+    return [
+        "market_cap is left out: the prices are adjusted for splits that the data set does not list, and "
+        "share counts are not. Give them with --splits FILE (date, symbol, ratio)."
+    ]

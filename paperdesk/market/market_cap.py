@@ -1,0 +1,89 @@
+"""Share counts across splits, and the market value that they give."""
+
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from paperdesk.arrays import Array, Floats
+from paperdesk.market.statements import Statements, keys_of
+
+_NEW_CLASS = 1.5e-3  # a vendor prices a split into a new class of shares, so Alphabet's is 1.998
+_ROUNDING = 2e-4
+_SPLIT_DENOMINATORS = (2, 3, 4, 5, 10, 20)
+
+
+def share_ratio(ratio: float) -> float:
+    """New shares for old behind a vendor's price factor.
+
+    One that is no simple fraction is a spin-off's, which leaves the count alone. Below 1 it hides a reverse
+    split of unknown size, and the result is NaN.
+    """
+    size = max(ratio, 1 / ratio)
+    simple = Fraction(size).limit_denominator(20)
+    if round(size) > 1 and abs(round(size) / size - 1) < _NEW_CLASS:
+        simple = Fraction(round(size))
+    elif simple.denominator not in _SPLIT_DENOMINATORS or abs(simple / size - 1) > _ROUNDING:
+        return 1.0 if ratio >= 1 else np.nan
+    return float(simple if ratio > 1 else 1 / simple)
+
+
+class Splits:
+    """`table` has `column`, `day`, `ratio` and `in_closes`: whether earlier closes were divided by it."""
+
+    def __init__(self, table: pd.DataFrame) -> None:
+        self._table = table.sort_values(["column", "day"], ignore_index=True)
+        self._columns, self._days = (self._table[name].to_numpy(np.intp) for name in ("column", "day"))
+        self._levels = self._table.groupby(self._columns)["level"].last().loc[lambda level: level != 1]
+        self._keys = keys_of(self._columns, self._days)
+        self._shares = np.array([share_ratio(ratio) for ratio in self._table["ratio"]], float)
+
+    @cached_property
+    def _so_far(self) -> Floats:
+        shares = pd.Series(self._shares).fillna(self._table["ratio"])
+        return np.append(shares.groupby(self._columns).cumprod(), 1.0)
+
+    def shares_for_one(self, columns: Array, days: Array) -> Floats:
+        """What one share from before any split had become by each day."""
+        last = self._keys.searchsorted(keys_of(columns, days), "right") - 1
+        return self._so_far[np.where(np.append(self._columns, -1)[last] == columns, last, -1)]
+
+    def hidden_after(self, columns: Array, days: Array) -> Floats:
+        """By how much the vendor has divided each day's close, and multiplied its volume."""
+        hidden = self._table["ratio"].where(self._table["in_closes"], 1.0)
+        later = np.append(hidden[::-1].groupby(self._columns[::-1]).cumprod()[::-1], 1.0)
+        first = self._keys.searchsorted(keys_of(columns, days), "right")
+        return later[np.where(np.append(self._columns, -1)[first] == columns, first, -1)]
+
+    def adjusted(self, counts: Statements) -> Statements:
+        """Counts in shares from before any split. No later split is used.
+
+        A count for a day before a split, but published after it, may be in old shares or new. It is read in
+        the way that comes nearer to the last count that leaves no doubt.
+        """
+        counts = counts.take(np.lexsort((counts.periods, keys_of(counts.columns, counts.known))))
+        as_old = counts.values / self.shares_for_one(counts.columns, counts.periods)
+        as_new = counts.values / self.shares_for_one(counts.columns, counts.known)
+        clear = (
+            pd.Series(np.where(as_old == as_new, as_new, np.nan)).groupby(counts.columns).ffill().to_numpy()
+        )
+        with np.errstate(divide="ignore", invalid="ignore"):
+            is_old = abs(np.log(as_old / clear)) < abs(np.log(as_new / clear))
+        values, expires = np.where(is_old, as_old, as_new), counts.expires.copy()
+        for at in np.flatnonzero(np.isnan(self._shares)):
+            outdated = (counts.columns == self._columns[at]) & (counts.periods < self._days[at])
+            expires[outdated] = np.minimum(expires[outdated], self._days[at])
+        return counts._replace(values=values, expires=expires)
+
+    def scale(self, values: Floats, days: Array) -> None:
+        """Turn adjusted counts times the vendor's closes, on those days, into market values."""
+        rows = days.searchsorted(self._days)
+        ratios, in_closes = self._table["ratio"].to_numpy(), self._table["in_closes"].to_numpy()
+        values[:, self._levels.index] /= self._levels.to_numpy()
+        for at in np.flatnonzero(in_closes):  # later splits only undo the vendor's adjustment
+            values[: rows[at], self._columns[at]] *= ratios[at]
+        for at in np.flatnonzero(rows < len(days)):
+            values[rows[at] :, self._columns[at]] *= (
+                ratios[at] if np.isnan(self._shares[at]) else self._shares[at]
+            )
