@@ -44,6 +44,7 @@ _TABLES = {
     "TB3MS": lambda world: world.fred["TB3MS"].rename_axis("observation_date").reset_index(name="TB3MS"),
     "weights": lambda world: _by_month(world, "weight"),
     "scores": lambda world: _by_month(world, "score"),
+    "surprises": lambda world: _by_month(world, "surprise"),
     "accounts": lambda world: _by_month(world, "book_to_market"),
 }
 

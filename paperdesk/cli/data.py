@@ -182,6 +182,9 @@ def pull_command(
     series: Annotated[
         list[str] | None, Option(help="fred:DGS10, french:F-F_Momentum_Factor or welch-goyal; repeatable.")
     ] = None,
+    fundamentals: Annotated[
+        str | None, Option(help="sec: keep the symbols' filings as fields; none: stop.")
+    ] = None,
     source: Annotated[str | None, Option(help="Of prices: yahoo (at first) or alpaca.")] = None,
     profile: Annotated[str | None, Option(help="Take Alpaca's keys from APCA_API_KEY_ID_PROFILE.")] = None,
     start: Annotated[str | None, Option(help="The first day of prices; 20 years back at first.")] = None,
@@ -190,7 +193,7 @@ def pull_command(
     full: Annotated[bool, Option("--full", help="Compare all of history with the vendor's.")] = False,
     form: FormatOption = Format.table,
 ) -> None:
-    """Download prices, members and macro series. With --name alone, repeat the last pull."""
+    """Download prices, members, macro series and filings. With --name alone, repeat the last pull."""
     if context.args and not symbols:
         raise InputError(f"{context.args[0]!r} belongs to no option. Put --symbols before tickers.")
     result = paperdesk.pull_data(
@@ -200,6 +203,7 @@ def pull_command(
         universe=universe,
         preset=preset,
         series=series or (),
+        fundamentals=fundamentals,
         source=source,
         profile=profile,
         start=start,

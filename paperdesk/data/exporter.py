@@ -5,6 +5,7 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
@@ -13,14 +14,15 @@ from paperdesk.data.files.tidy import as_texts
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, unknown_name
+from paperdesk.market.market import Market
 from paperdesk.market.symbols import ALWAYS, canonical
-from paperdesk.market.tables import SCHEMAS, TableName, current_rows
+from paperdesk.market.tables import SCHEMAS, TableName, current_rows, joined
 from paperdesk.spreadsheets import to_csv
 from paperdesk.workspace import Home, Workspace, atomic_path
 
 _TABLES: dict[str, TableName] = {table: table for table in SCHEMAS}
 _DESCRIPTION = ["name", "version", "basis", "frequency", "calendar", "symbols", "start", "end"]
-_DESCRIPTION += ["events", "members", "sectors", "macro_series", "written_at"]
+_DESCRIPTION += ["events", "members", "sectors", "macro_series", "fields", "written_at"]
 _Extents = dict[Segment, tuple[list[str], list[date]]]  # the symbols, and the first and last date
 
 
@@ -39,8 +41,8 @@ def export_data(
     ----------
     name : str
         The data set.
-    table : {"bars", "events", "membership", "sectors", "macro", "fields"}
-        The table to return.
+    table : {"bars", "events", "membership", "sectors", "macro", "fields", "splits"}
+        The table to return. With the fields comes `market_cap`, where it can be derived, as a row a day.
     symbols : list of str, optional
         Only these symbols' rows.
     version : int, optional
@@ -65,12 +67,24 @@ def export_data(
         stored = StoredBars(source)
         bars = stored.since(dict.fromkeys(chosen(stored.spans.index), ALWAYS), by_date=True)
         return bars.assign(symbol=as_texts(bars["symbol"]))
-    rows = current_rows(source, _TABLES[table])
-    if table == "fields" and rows["expires"].isna().all():
-        del rows["expires"]
+    rows = _field_rows(source) if table == "fields" else current_rows(source, _TABLES[table])
     if "symbol" not in rows:
         return rows
     return rows[rows["symbol"].isin(chosen(pd.Index(rows["symbol"].unique())))].reset_index(drop=True)
+
+
+def _field_rows(source: Version) -> pd.DataFrame:
+    """`expires` is there only if some value has its own."""
+    rows = current_rows(source, "fields")
+    if source.segments.get("bars") and (rows["field"] == "shares").any():
+        market = Market(source)
+        if "market_cap" in market.fields.derived:
+            values = market.panel("market_cap")
+            columns, days = np.nonzero(~np.isnan(values.T))
+            caps = {"symbol": market.tickers_at(days, columns), "field": "market_cap"}
+            caps |= {"date": market.dates[days], "known": market.dates[days], "value": values[days, columns]}
+            rows = joined("fields", [rows, pd.DataFrame(caps)])
+    return rows.drop(columns="expires") if rows["expires"].isna().all() else rows
 
 
 def write_file(rows: pd.DataFrame, path: Path) -> None:
@@ -124,4 +138,5 @@ def describe(version: Version, extents: _Extents | None = None) -> dict[str, Any
     values = [version.name, version.number, about.basis, about.frequency, about.calendar, len(symbols)]
     values += [min(ends, default=None), max(ends, default=None), len(current_rows(version, "events"))]
     values += [distinct("membership", "symbol"), distinct("sectors", "symbol"), distinct("macro", "series")]
+    values.append(len({name for batch in version.batches("fields", ["field"]) for name in batch[0].unique()}))
     return dict(zip(_DESCRIPTION, [*values, version.created_at], strict=True))

@@ -19,6 +19,7 @@ Value = tuple[int, int, float]  # the period's end, the day of filing and the va
 _YEAR, _QUARTER = range(350, 380), range(75, 126)  # days: years have 52 or 53 weeks, quarters 12 to 17
 _SAME_SIZE = 5  # two share counts of one filing within this factor confirm each other
 _ONE_CLASS = 0.8  # a count so far below all the others leaves out a class of shares
+_MOST_EQUITY_A_SHARE = 20_000  # dollars; beyond it the count is a shell's, or in Berkshire's A shares
 _FOREIGN_FORMS = ("20-F", "40-F", "6-K")  # their counts are of home shares, not of the receipts that trade
 _REVENUE = (
     "Revenues",
@@ -148,6 +149,9 @@ class Company:
             for filed, start, end in sorted(facts, key=lambda key: (key[2], key[1] or 0)):
                 if facts[filed, start, end] > 0:
                     by_day[filed][number][end] = facts[filed, start, end]  # the shortest period stays
+        equity = {
+            filed: value for (filed, *_), value in sorted(self.tag("StockholdersEquity").items(), key=_end)
+        }
         previous: list[float] = []
         for filed, (*counts, implied) in sorted(by_day.items()):
             newest = [each[max(each)] for each in counts if each]
@@ -158,11 +162,17 @@ class Company:
                 each[max(each)] for each in sound[1:]
             ):
                 del sound[0]
+            if equity.get(filed, 0) > _MOST_EQUITY_A_SHARE * size:
+                continue
             if sound:
                 previous = [sound[0][max(sound[0])]]
                 yield from ((end, filed, count) for end, count in sound[0].items() if _agree(count, size))
             elif newest:  # unless the next filing repeats it, as after a large reverse split
-                previous = newest[:1]
+                previous = [*previous[:1], newest[0]]
+
+
+def _end(fact: tuple[tuple[int, int | None, int], float]) -> int:
+    return fact[0][2]
 
 
 def _agree(count: float, other: float) -> bool:

@@ -23,7 +23,7 @@ from paperdesk.market.tables import PRICE_FIELDS, Source, current_rows
 MONTHS_IN_FORCE = 15  # a yearly figure lasts until the next, with a quarter to spare
 _MOST_BYTES_KEPT = 1 << 30
 _FROM_SHARES = ("market_cap", "split_adjusted_shares")
-_TURNOVER_SAMPLES = np.arange(0, 60, 5)  # bars before a share count is known
+_FEWEST_SHARES = 100_000  # a company that files before it lists may still be a shell with 100 shares
 
 
 class Block(NamedTuple):
@@ -126,14 +126,10 @@ class Fields:
         return closes
 
     def _adjusted_shares(self, _: str) -> Statements:
-        """Without counts that trade more than once a day for months: they are of another class of shares."""
         assert self._splits
         counts = self.statements("shares")
-        rows = self._days.searchsorted(counts.known)[:, None] - 1 - _TURNOVER_SAMPLES
-        traded = self._prices.panel("volume")[rows.clip(0), counts.columns[:, None]]
-        traded /= self._splits.hidden_after(counts.columns, counts.known)[:, None]
-        unfit = ((traded > counts.values[:, None]) & (rows >= 0)).mean(axis=1) > 0.5
-        return self._splits.adjusted(counts._replace(values=np.where(unfit, np.nan, counts.values)))
+        unlisted = counts.known < self._days[self._grid.first_rows[counts.columns]]
+        return self._splits.adjusted(counts.take(~(unlisted & (counts.values < _FEWEST_SHARES))))
 
     def _timeline(self, name: str, months_earlier: int, read: Callable[[str], Statements]) -> Timeline:
         timeline = self._kept.get(key := (name, months_earlier))

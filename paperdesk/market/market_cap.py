@@ -10,6 +10,7 @@ from paperdesk.arrays import Array, Floats
 from paperdesk.market.statements import Statements, keys_of
 
 _NEW_CLASS = 1.5e-3  # a vendor prices a split into a new class of shares, so Alphabet's is 1.998
+_ANNOUNCED_DAYS = 45
 _ROUNDING = 2e-4
 _SPLIT_DENOMINATORS = (2, 3, 4, 5, 10, 20)
 
@@ -49,13 +50,6 @@ class Splits:
         last = self._keys.searchsorted(keys_of(columns, days), "right") - 1
         return self._so_far[np.where(np.append(self._columns, -1)[last] == columns, last, -1)]
 
-    def hidden_after(self, columns: Array, days: Array) -> Floats:
-        """By how much the vendor has divided each day's close, and multiplied its volume."""
-        hidden = self._table["ratio"].where(self._table["in_closes"], 1.0)
-        later = np.append(hidden[::-1].groupby(self._columns[::-1]).cumprod()[::-1], 1.0)
-        first = self._keys.searchsorted(keys_of(columns, days), "right")
-        return later[np.where(np.append(self._columns, -1)[first] == columns, first, -1)]
-
     def adjusted(self, counts: Statements) -> Statements:
         """Counts in shares from before any split. No later split is used.
 
@@ -74,7 +68,19 @@ class Splits:
         for at in np.flatnonzero(np.isnan(self._shares)):
             outdated = (counts.columns == self._columns[at]) & (counts.periods < self._days[at])
             expires[outdated] = np.minimum(expires[outdated], self._days[at])
-        return counts._replace(values=values, expires=expires)
+        return self._with_early_counts_mended(counts._replace(values=values, expires=expires))
+
+    def _with_early_counts_mended(self, counts: Statements) -> Statements:
+        """A count from just before a split may hold it already. It is restated once the split shows that."""
+        at = keys_of(counts.columns, counts.known).searchsorted(self._keys) - 1
+        splits = np.flatnonzero(at > 0)
+        last, before, days = counts.take(at[splits]), counts.take(at[splits] - 1), self._days[splits]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            mended = last.values / self._shares[splits]
+            early = abs(np.log(mended / before.values)) < abs(np.log(self._shares[splits])) / 10
+        early &= (before.columns == self._columns[splits]) & (days - last.known <= _ANNOUNCED_DAYS)
+        restated = last._replace(known=days, values=mended).take(early)
+        return Statements(*map(np.concatenate, zip(counts, restated, strict=True)))
 
     def scale(self, values: Floats, days: Array) -> None:
         """Turn adjusted counts times the vendor's closes, on those days, into market values."""

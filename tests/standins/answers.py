@@ -1,5 +1,8 @@
 """Each source's answers, in its own format, with the habits that a client must cope with."""
 
+import time
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 
@@ -110,3 +113,20 @@ def members(world):
 
 def history(world):
     return 200, "\n".join(["ticker,start_date,end_date", *map(",".join, world.history), ""])
+
+
+def sec(world, name, headers):
+    """`world.filings` has each ticker's company facts. Only what is filed by today is shown."""
+    world.sec_calls.append((time.monotonic(), headers.get("User-Agent")))
+    if "@" not in headers.get("User-Agent", ""):
+        return 403, "Undeclared automated tool"
+    if name == "tickers":
+        pairs = enumerate(world.filings.items())
+        return 200, {str(n): {"cik_str": int(facts["cik"]), "ticker": ticker} for n, (ticker, facts) in pairs}
+    for document in deepcopy(list(world.filings.values())):
+        if name == f"CIK{int(document['cik']):010}.json" and document["facts"]:
+            for tag in (tag for tags in document["facts"].values() for tag in tags.values()):
+                for facts in tag["units"].values():
+                    facts[:] = [fact for fact in facts if fact["filed"] <= f"{world.today:%F}"]
+            return 200, document
+    return 404, "No such key"

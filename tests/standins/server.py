@@ -18,6 +18,8 @@ _SETTINGS = {
     "WELCH_GOYAL": "/files/welch-goyal.csv",
     "SP500_MEMBERS": "/members",
     "SP500_HISTORY": "/history",
+    "SEC_FACTS": "/sec",
+    "SEC_TICKERS": "/sec/tickers",
 }
 
 
@@ -34,6 +36,8 @@ def answer(world, path, query, headers):
         source, name, reply = last, "", lambda: getattr(answers, last)(world)
     elif path.startswith("/files/") and last in world.files:
         source, name, reply = "files", last, lambda: (200, world.files[last])
+    elif path.startswith("/sec/"):
+        source, name, reply = "sec", last, lambda: answers.sec(world, last, headers)
     elif path == "/v1/test/getcrumb":
         return 200, b"crumb"
     else:

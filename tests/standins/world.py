@@ -32,6 +32,7 @@ class World:
     """
 
     def __init__(self, members, start="2021-01-04", end="2021-12-31", now=None, seed=0):
+        self.filings, self.sec_calls = {}, []
         start, end = pd.Timestamp(start), pd.Timestamp(end)
         self.calendar = exchange("XNYS", start.year - 1, end.year + 1)
         self.days = self.calendar.sessions_in_range(start, end).rename("date")

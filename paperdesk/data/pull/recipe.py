@@ -37,9 +37,11 @@ class Recipe:
     series: list[str] = field(default_factory=list)
     universe: str | None = None
     members: bool = False  # whether to price the symbols of the membership table
+    fundamentals: str | None = None
 
     # What earlier pulls found.
     through: str = ""  # the last session for which the member list and every series answered
+    filings_through: str = ""  # likewise for filings
     absent: list[str] = field(default_factory=list)  # past members that the vendor lacks
     kept: dict[str, str] = field(default_factory=dict)  # by symbol, the last day whose revisions are declined
 
@@ -68,10 +70,13 @@ class Recipe:
         source: str | None,
         profile: str | None,
         start: date | None,
+        fundamentals: str | None = None,
     ) -> "Recipe":
         """Symbols and series add to those remembered, and history only grows."""
         if source not in (None, *_SOURCES):
             raise unknown_name("source", str(source), _SOURCES)
+        if fundamentals not in (None, "sec", "none"):
+            raise unknown_name("source of fundamentals", str(fundamentals), ["sec", "none"])
         bundles = [
             Bundle(_words(symbols), _words(series)),
             _bundle("universe", universe, _UNIVERSES),
@@ -93,6 +98,7 @@ class Recipe:
             symbols=sorted(all_symbols - dropped),
             series=[name for name in all_series if name not in dropped],
             universe=universe or self.universe,
+            fundamentals=None if fundamentals == "none" else fundamentals or self.fundamentals,
             members=self.members or members or bool(universe),
         )
 

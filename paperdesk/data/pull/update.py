@@ -11,6 +11,7 @@ from paperdesk.data.dataset import DataSet, Version
 from paperdesk.data.files.formats import Source
 from paperdesk.data.files.reference_data import read_membership
 from paperdesk.data.merge.changes import macro_news
+from paperdesk.data.pull.fundamentals import new_filings
 from paperdesk.data.pull.prices import PriceRequest, Wanted, members_from, vendor_of
 from paperdesk.data.pull.recipe import Recipe
 from paperdesk.data.pull.revisions import counts, keep_waiting, waiting_bars
@@ -18,9 +19,10 @@ from paperdesk.data.stored_bars import StoredBars
 from paperdesk.data.vendors import published
 from paperdesk.data.vendors.network import SourceError
 from paperdesk.data.vendors.prices import NO_BARS
+from paperdesk.data.vendors.sec import Edgar
 from paperdesk.dates import to_date, utc_time
 from paperdesk.docstrings import documented
-from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.errors import InputError, PaperdeskError, counted
 from paperdesk.market.calendar import exchange, last_closed_session
 from paperdesk.market.symbols import Tickers, canonical
 from paperdesk.market.tables import KEYS, About, TableName, among, current_rows, joined
@@ -35,7 +37,7 @@ _FEW = 5
 
 @dataclass(frozen=True)
 class Outcome:
-    kind: str  # symbol, series or members
+    kind: str  # symbol, series, members or filings
     status: str = "ok"  # failed; waiting, for `data accept`; or absent: a past member that the vendor lacks
     added: int = 0
     revised: int = 0
@@ -68,6 +70,7 @@ def pull_data(
     universe: str | None = None,
     preset: str | None = None,
     series: Iterable[str] = (),
+    fundamentals: str | None = None,
     source: str | None = None,
     profile: str | None = None,
     start: date | str | None = None,
@@ -95,6 +98,8 @@ def pull_data(
         The symbols and series that this strategy needs.
     series : list of str
         Macro series, such as "fred:DGS10", "french:F-F_Momentum_Factor" or "welch-goyal".
+    fundamentals : {"sec", "none"}, optional
+        Also keep the symbols' SEC filings, as fields, or stop doing so. Set PAPERDESK_SEC_CONTACT first.
     source : {"yahoo", "alpaca"}, optional
         The vendor of prices. A new data set takes Yahoo.
     profile : str, optional
@@ -130,8 +135,13 @@ def pull_data(
             source=source,
             profile=profile,
             start=_start(start, now.date()),
+            fundamentals=fundamentals,
         )
-        if not (recipe.has_prices or recipe.series or before.start):
+        if recipe.fundamentals:
+            Edgar()  # refuses to start without a contact address
+            if not (recipe.has_prices or version.segments.get("bars")):
+                raise InputError(f"{name!r} has no symbols to pull filings for. Add --symbols or --universe.")
+        if not (recipe.has_prices or recipe.series or recipe.fundamentals or before.start):
             raise InputError(
                 f"{name!r} has not been pulled before. Say what to pull, with --universe sp500, --symbols, "
                 "--membership, --preset or --series."
@@ -215,6 +225,7 @@ class Pull:
         if self.recipe.has_prices:
             wanted = self._wanted()
             self._prices(wanted, wanted.needed | wanted.optional, whole)
+        self._filings()
         return self._publish()
 
     def what_is_missing(self) -> Pulled:
@@ -226,7 +237,26 @@ class Pull:
             behind = (wanted.needed | wanted.optional) - set(last_days.index[last_days >= self.through])
             if behind and (first_try or behind & wanted.needed):
                 self._prices(wanted, behind, whole=False)
+        if self.recipe.filings_through < f"{self.through:%F}":
+            self._filings()
         return self._publish()
+
+    def _filings(self) -> None:
+        if not self.recipe.fundamentals:
+            return
+        days = self.new.get("bars", joined("bars")).groupby("symbol")["date"].agg(first="min", last="max")
+        spans = pd.concat([self.stored.spans, days]).groupby(level=0).agg({"first": "min", "last": "max"})
+        if spans.empty:
+            return
+        found = new_filings(self.version, self.about.calendar, spans, self._rows("events"), self.undecided)
+        self.add("fields", found.rows)
+        if not found.failures:
+            self.recipe = replace(self.recipe, filings_through=f"{self.through:%F}")
+        status = "failed" if found.failures else "ok"
+        detail = "; ".join(found.failures[:3]) or f"filings of {counted(found.companies, 'filer')}"
+        self.outcomes["sec"] = Outcome(
+            "filings", status, len(found.rows), 0, found.rows["known"].max(), detail
+        )
 
     def _rows(self, table: TableName) -> pd.DataFrame:
         """The table as it will be."""

@@ -21,6 +21,8 @@ ADDRESSES = {
     "FRENCH": "https://mba.tuck.dartmouth.edu/pages/faculty/ken.french/ftp",
     "WELCH_GOYAL": "https://docs.google.com/spreadsheets/d/1bM7vCWd3WOt95Sf9qjLPZjoiafgF_8EG"
     "/gviz/tq?tqx=out:csv&sheet=Monthly",
+    "SEC_FACTS": "https://data.sec.gov/api/xbrl/companyfacts",
+    "SEC_TICKERS": "https://www.sec.gov/files/company_tickers.json",
     "SP500_MEMBERS": f"{_GITHUB}/datasets/s-and-p-500-companies/main/data/constituents.csv",
     "SP500_HISTORY": f"{_GITHUB}/fja05680/sp500/master/sp500_ticker_start_end.csv",
 }
@@ -123,14 +125,20 @@ def _error_of(state: tenacity.RetryCallState) -> UnavailableError:
     return error
 
 
-def download(source: str, url: str, params: Mapping[str, str] | None = None) -> bytes:
+def download(
+    source: str,
+    url: str,
+    params: Mapping[str, str] | None = None,
+    headers: Mapping[str, str] | None = None,
+    retrier: Retrier | None = None,
+) -> bytes:
     def request() -> bytes:
         try:
-            response = requests.get(url, params=params, timeout=timeout_seconds())
+            response = requests.get(url, params=params, headers=headers, timeout=timeout_seconds())
         except requests.RequestException as error:
             raise connection_error(source, error) from None
         if not response.ok:
             raise status_error(source, response)
         return response.content
 
-    return Retrier()(request)
+    return (retrier or Retrier())(request)
