@@ -12,7 +12,7 @@ from paperdesk.data.dataset import DataSet
 from paperdesk.engine.gates import universe_end
 from paperdesk.engine.handler import DayHandler
 from paperdesk.engine.incidents import Incident
-from paperdesk.engine.options import OPTIONS
+from paperdesk.engine.options import OPTIONS, FillTiming
 from paperdesk.engine.records import Checkpoint, Versions
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
@@ -61,8 +61,7 @@ class Plan:
             )
         last_row = len(market.days) - 1
         StockCosts(plan.costs(), market).check(min(plan.first_row, last_row))
-        without_opens = settings.fill == "next-open" and not market.has_opens(min(plan.first_row, last_row))
-        fill = "next-close" if without_opens else settings.fill
+        fill = plan.possible_fill()
         return plan.with_settings(
             strategy=absolute_reference(settings.strategy, type(plan.strategy)),
             settings=written_out(plan.strategy, settings),
@@ -102,6 +101,11 @@ class Plan:
             content_hashes(files),
             *([code_identity(cast(type, self.cost_class))] if self.settings.cost_model else []),
         )
+
+    def possible_fill(self) -> FillTiming:
+        """The one asked for, but the next close where the data has no opens."""
+        fill, first = self.settings.fill, min(self.first_row, len(self.market.days) - 1)
+        return "next-close" if fill == "next-open" and not self.market.has_opens(first) else fill
 
     def model(self) -> Model | None:
         return self.settings.model(self.strategy)
