@@ -10,7 +10,8 @@ from paperdesk.api.options import DataLike, Settings, StrategyLike, account_sett
 from paperdesk.engine.options import SIGNAL_OPTIONS, SignalOptions
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.research.signal_analysis.analysis import SignalAnalysis
-from paperdesk.research.signal_analysis.scores import ranking_scores
+from paperdesk.research.signal_analysis.scores import signal_scores
+from paperdesk.signals.features import Feature
 from paperdesk.source import names_a_file
 from paperdesk.strategies.registry import BUILT_IN
 from paperdesk.workspace import Home, Workspace
@@ -20,7 +21,7 @@ _MOST_HORIZONS, _LONGEST_HORIZON, _MOST_QUANTILES = 30, 10_000, 100
 
 @with_options(SIGNAL_OPTIONS)
 def signal(
-    strategy: StrategyLike,
+    strategy: StrategyLike | Feature,
     data: DataLike,
     *,
     horizons: int | str | Iterable[int] | None = None,
@@ -40,7 +41,8 @@ def signal(
     ----------
     strategy
         A ranking strategy: a built-in's name, 'file.py:Class', a class or an instance. Or scores: a file, a
-        DataFrame, or a Series by (date, symbol).
+        DataFrame, or a Series by (date, symbol). Or a field's name, a `Feature`, 'file.py:feature' or the
+        name of one in `alpha158`.
     horizons
         Bars for which a position is held. By default 1, 5 and 21, or on monthly bars 1, 3 and 12.
     quantiles
@@ -58,18 +60,20 @@ def signal(
         raise InputError(f"--quantiles is {quantiles}. Give a whole number from 2 to {_MOST_QUANTILES}.")
     if out and Path(out).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out is {out}, but it writes a page. Give FILE.html, or use --format csv.")
-    label = None
-    if isinstance(strategy, pd.DataFrame | pd.Series) or _is_scores_file(strategy):
+    label = feature = None
+    if isinstance(strategy, Feature):
+        feature, strategy = strategy, "feature"
+    elif isinstance(strategy, pd.DataFrame | pd.Series) or _is_scores_file(strategy):
         if "file" in (settings or {}):
             raise InputError("The scores are given twice. Leave out the setting 'file'.")
         label = Path(strategy).name if isinstance(strategy, str | Path) else "scores"
         strategy, settings = "scores", {**(settings or {}), "file": strategy}
     given = account_settings(strategy, data, settings, options, home)
-    plan, scores = ranking_scores(given, Workspace.at(home), jobs)
+    scores = signal_scores(given, Workspace.at(home), jobs, feature)
     title = f"{label or Path(given.strategy).name} on {given.data}"
     exposures = list(dict.fromkeys(_items(neutral)))
-    found = SignalAnalysis(title, plan.market, scores, plan.settings.fill, lengths, int(quantiles), exposures)
-    plan.market.save_panels()
+    found = SignalAnalysis(title, scores, lengths, int(quantiles), exposures)
+    scores.market.save_panels()
     if out:
         from paperdesk.research.signal_analysis.page import signal_document
 

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import paperdesk
+from paperdesk.features import field
 from paperdesk.research.signal_analysis.statistics import Ranked, overlapping_mean, ranks, residuals
 from tests.markets import random_closes, store, wide
 
@@ -198,9 +199,37 @@ def test_thin_and_constant_days_are_left_out_and_counted(workspace):
         assert text in " ".join(found.warnings)
 
 
+def test_a_field_counts_from_the_day_it_was_known(us):
+    coming = later_returns().stack().dropna().rename_axis(["date", "symbol"]).reset_index(name="momentum")
+    paperdesk.import_data(name="us", fields=coming, lag="0d")
+    paperdesk.import_data(name="us", fields=coming.rename(columns={"momentum": "late"}), lag="7d")
+    span = {"horizons": 1, "end": "2015"}
+    for given in ("field:momentum", field("momentum")):
+        assert paperdesk.signal(given, "us", **span).summary["rank_ic"][0] == pytest.approx(1)
+    assert abs(paperdesk.signal("late", "us", **span).summary["t"][0]) < 3
+    assert "field:momentum" in paperdesk.signal("momentum", "us").warnings[-1]
+    mixed = later_returns() + noise() / 50
+    assert paperdesk.signal(mixed, "us", neutral="late", **span).summary["rank_ic"][0] > 0.5
+    assert paperdesk.signal(mixed, "us", neutral="momentum", **span).summary["rank_ic"][0] < 0.05
+
+
+def test_monthly_bars_count_months(workspace):
+    closes = random_closes(80, 20).set_axis(pd.date_range("2010-01-31", periods=80, freq="ME", name="date"))
+    found = paperdesk.signal("momentum", closes)
+    scores = closes.shift(1) / closes.shift(12)
+    expected = {horizon: spearman(scores, later_returns(closes, horizon)).mean() for horizon in (1, 3, 12)}
+    assert found.summary.set_index("horizon")["rank_ic"].to_dict() == pytest.approx(expected)
+    assert found.known_factors.set_index("factor")["correlation"]["momentum"].tolist() == pytest.approx(
+        [1] * 3
+    )
+
+
 MINE = """
 from sklearn.linear_model import LogisticRegression
 from paperdesk import EstimatorModel, ModelRanking, Ranking
+from paperdesk.features import field
+
+losses = -field("growth") / field("growth").lag(5)
 
 class Losers(Ranking):
     def scores(self, view, account):
@@ -223,10 +252,17 @@ class Learnt(ModelRanking):
 """
 
 
-def test_a_users_ranking_a_file_and_a_built_in_agree_and_leave_no_ledger(us, cli, workspace, tmp_path):
+def test_rankings_features_and_files_agree_and_leave_no_ledger(us, cli, workspace, tmp_path):
     (mine := tmp_path / "mine.py").write_text(MINE)
     (-CLOSES.pct_change(5)).to_csv(file := tmp_path / "scores.csv")
-    given = (["reversal"], [f"{mine}:Losers"], [file], ["scores", "--set", f"file={file}"])
+    given = (
+        ["reversal"],
+        [f"{mine}:Losers"],
+        [f"{mine}:losses"],
+        ["ROC5"],
+        [file],
+        ["scores", "--set", f"file={file}"],
+    )
     printed = {
         cli("signal", *words, "--data", "us", "--horizons", "1,5", "--format", "csv").stdout
         for words in given
@@ -272,6 +308,8 @@ def test_the_terminal_json_and_the_page_carry_the_caveat(us, cli, tmp_path):
     [
         ("equal-weight", "ranks nothing"),
         ("reversl", "Did you mean 'reversal'"),
+        ("ROC5 --set top=3", "no setting of a field or feature named 'top'"),
+        ("field:absent", "absent"),
         ("absent.csv", "absent.csv"),
         ("reversal --horizons 0,5", "--horizons"),
         ("reversal --horizons 5d", "--horizons"),

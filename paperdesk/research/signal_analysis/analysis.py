@@ -9,10 +9,9 @@ import pandas as pd
 
 from paperdesk.arrays import Floats, Ints
 from paperdesk.errors import InputError, counted
-from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.reports.caveats import signal_caveats
-from paperdesk.research.signal_analysis.exposures import FACTORS, SECTOR, Exposures
+from paperdesk.research.signal_analysis.exposures import SECTOR, Exposures
 from paperdesk.research.signal_analysis.scores import Scores
 from paperdesk.research.signal_analysis.statistics import (
     FEWEST_STOCKS,
@@ -24,7 +23,7 @@ from paperdesk.research.signal_analysis.statistics import (
     row_blocks,
     row_sums,
 )
-from paperdesk.signals.labels import Fill, returns_between
+from paperdesk.signals.labels import returns_between
 
 _IC = ["rank_ic", "error", "t", "p_value", "days"]
 _HORIZONS = {"daily": (1, 5, 21), "monthly": (1, 3, 12)}
@@ -48,13 +47,12 @@ class SignalAnalysis:
     def __init__(
         self,
         title: str,
-        market: Market,
         scores: Scores,
-        fill: Fill,
         horizons: Sequence[int] | None,
         quantiles: int,
         neutral: Sequence[str],
     ) -> None:
+        market, fill = scores.market, scores.fill
         horizons = horizons or _HORIZONS[market.about.frequency]
         self.title, self.fill, self.horizons, self.neutral = title, fill, tuple(horizons), tuple(neutral)
         self.bar = "month" if market.about.frequency == "monthly" else "trading day"
@@ -205,8 +203,8 @@ class SignalAnalysis:
                     | self._measured(added.correlation(returns), horizon)
                 )
 
-        for name in FACTORS:
-            panel = np.where(ranked.scored, self._exposures.panel(name), np.nan)
+        for name, feature in self._exposures.factors.items():
+            panel = np.where(ranked.scored, self._exposures.panel(feature), np.nan)
             if not np.isnan(correlation := ranked.correlation(panel)).all():
                 panels.append(panel)
                 add(name, correlation, panel, residuals(ranked.scores, [panel]))
@@ -284,7 +282,7 @@ def _neutralised(values: Floats, exposures: Exposures, names: Sequence[str]) -> 
             groups, sectors = exposures.sectors
             known = np.array([bool(sector) for sector in sectors])[groups]
         else:
-            panels.append(exposures.panel(name))
+            panels.append(exposures.named(name))
             known = ~np.isnan(panels[-1])
         if not (days := (known & ~np.isnan(values)).any(axis=1, keepdims=True)).any():
             remedy = (

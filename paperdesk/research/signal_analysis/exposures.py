@@ -3,15 +3,14 @@
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from paperdesk.arrays import Floats, Ints
 from paperdesk.errors import unknown_name
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
+from paperdesk.signals.features import Feature, FeatureSet, field
 
 SECTOR = "sector"
-FACTORS = ("reversal", "momentum", "volatility", "beta", "size")
 _MARKET_CAP = "market_cap"
 
 
@@ -20,9 +19,7 @@ class Exposures:
 
     def __init__(self, market: Market, rows: Ints, columns: Ints) -> None:
         self._market, self._rows, self._columns = market, rows, columns
-        self._month = MarketView(market, 0).bars_a_month
-        self._year = 12 * self._month if self._month > 1 else 36  # twelve returns say little about a beta
-        self._bars = slice(max(0, rows[0] - self._year), rows[-1] + 1)
+        self._view = MarketView(market, len(market.days) - 1, trusted=True)
 
     @cached_property
     def sectors(self) -> tuple[Ints, list[str]]:
@@ -41,43 +38,26 @@ class Exposures:
     def size_measure(self) -> str:
         return "market cap" if _MARKET_CAP in self._market.fields.first_known else "dollar volume"
 
-    def panel(self, name: str) -> Floats:
+    @cached_property
+    def factors(self) -> dict[str, Feature]:
+        month, growth, returns = self._view.bars_a_month, field("growth"), field("returns")
+        year = 12 * month if month > 1 else 36  # twelve returns say little about a beta
+        traded = field("dollar_volume").rolling(3 * month, min_periods=month).mean()
+        return {
+            "reversal": -growth / growth.lag(5 if month > 1 else 1),
+            "momentum": growth.lag(month) / growth.lag(12 * month),
+            "volatility": returns.rolling(max(3 * month, 12), min_periods=max(month, 6)).std(),
+            "beta": returns.rolling(year, min_periods=year // 4).regress(returns.across().mean()).slope(),
+            "size": field(_MARKET_CAP) if _MARKET_CAP in self._market.fields.first_known else traded,
+        }
+
+    def panel(self, feature: Feature) -> Floats:
+        panel: Floats = FeatureSet(feature).panels(self._view, self._rows)[0].take(self._columns, axis=1)
+        return panel
+
+    def named(self, name: str) -> Floats:
         """A field of the data set comes before a known factor of the same name."""
-        market, month = self._market, self._month
-        if name in market.fields.first_known:
-            return market.panel(name)[np.ix_(self._rows, self._columns)]
-        match name:
-            case "reversal":
-                growth = self._history("growth")
-                values = -growth / growth.shift(5 if month > 1 else 1)
-            case "momentum":
-                growth = self._history("growth")
-                values = growth.shift(month) / growth.shift(12 * month)
-            case "volatility":
-                values = self._history("returns").rolling(self._year // 4, self._year // 8).std()
-            case "beta":
-                values = self._betas()
-            case "size" if _MARKET_CAP in market.fields.first_known:
-                return self.panel(_MARKET_CAP)
-            case "size":
-                values = self._history("dollar_volume").rolling(3 * month, month).mean()
-            case _:
-                raise unknown_name("exposure", name, [SECTOR, *FACTORS, *market.fields.first_known])
-        panel: Floats = values.to_numpy()[self._rows - self._bars.start]
-        return np.where(np.isfinite(panel), panel, np.nan)
-
-    def _history(self, field: str) -> pd.DataFrame:
-        return pd.DataFrame(self._market.panel(field)[self._bars, self._columns], copy=False)
-
-    def _betas(self) -> pd.DataFrame:
-        """To the members' mean return, over the days on which each stock has one."""
-        returns, market = self._history("returns"), self._market
-        members = np.where(market.members[self._bars], market.panel("returns")[self._bars], np.nan)
-        index = (returns * 0).add(pd.DataFrame(members, copy=False).mean(axis=1), axis=0)
-        returns = returns.where(index.notna())
-
-        def mean(values: pd.DataFrame) -> pd.DataFrame:
-            return values.rolling(self._year, self._year // 4).mean()
-
-        centre = mean(index)
-        return (mean(returns * index) - mean(returns) * centre) / (mean(index**2) - centre**2)
+        known = self.factors | {name: field(name) for name in self._market.fields.first_known}
+        if name not in known:
+            raise unknown_name("exposure", name, [SECTOR, *known])
+        return self.panel(known[name])

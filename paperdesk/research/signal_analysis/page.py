@@ -19,7 +19,8 @@ def signal_document(found: SignalAnalysis, with_charts: bool = False) -> Documen
 
     def across(table: pd.DataFrame, index: str, *values: str) -> pd.DataFrame:
         """A row for each of `index`, and the horizons side by side."""
-        wide = table.pivot(index=index, columns="horizon", values=list(values)).reindex(table[index].unique())
+        wide = table.round({"t": 2}).pivot(index=index, columns="horizon", values=list(values))
+        wide = wide.reindex(table[index].unique())
         return pd.DataFrame(
             {f"{name}_{h}": wide[name, h] for h in table["horizon"].unique() for name in values}
         )
@@ -27,7 +28,7 @@ def signal_document(found: SignalAnalysis, with_charts: bool = False) -> Documen
     page.table(
         "summary",
         "By horizon",
-        found.summary.drop(columns="tradable").round({"stocks": 0}),
+        found.summary.drop(columns="tradable").round({"stocks": 0, "spread_t": 2}),
         ["hit_rate", "spread", "turnover"],
         f"A horizon counts {found.bar}s from a {found.fill} fill. Errors allow for overlapping returns. The "
         "spread is the top quantile's return less the bottom's, and turnover the share of them that is new.",

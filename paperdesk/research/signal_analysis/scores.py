@@ -1,55 +1,99 @@
-"""A ranking's scores on each decision day, as an account that holds nothing would be given them."""
+"""A signal's scores on each decision day, from a ranking strategy, a field or a feature."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from paperdesk.arrays import Floats, Ints
+from paperdesk.data.dataset import DataSet
 from paperdesk.engine.gates import thin_days
 from paperdesk.engine.settings import AccountSettings
-from paperdesk.errors import InputError, counted, listed
+from paperdesk.errors import InputError, counted, listed, unknown_name
+from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.research.replays import check_revisions
 from paperdesk.scheduler.forecasting import Forecasting
 from paperdesk.scheduler.plan import Plan
+from paperdesk.signals.features import Feature, FeatureSet, alpha158, field
+from paperdesk.signals.labels import Fill
+from paperdesk.source import file_of, load_user_file, names_a_file
 from paperdesk.strategies.base import Context, Strategy
 from paperdesk.strategies.calls import call_scores
 from paperdesk.strategies.ranking import Ranking
-from paperdesk.strategies.registry import strategy_class
+from paperdesk.strategies.registry import BUILT_IN, strategy_class, validated
 from paperdesk.workspace import Workspace
+
+FIELD = "field:"  # before a field's name, where a built-in strategy has it too
 
 
 class Scores(NamedTuple):
+    market: Market
+    fill: Fill
     rows: Ints
     values: Floats  # those rows by the market's columns; NaN for all but the day's members with a bar
     warnings: list[str]
 
 
-def ranking_scores(settings: AccountSettings, workspace: Workspace, jobs: int | None) -> tuple[Plan, Scores]:
+class _Schedule(Strategy):
+    """The one setting of a field or a feature."""
+
+    def decide(self, view: MarketView, account: Context) -> None:
+        return None
+
+
+def signal_scores(
+    settings: AccountSettings, workspace: Workspace, jobs: int | None, feature: Feature | None = None
+) -> Scores:
+    """Of `feature`, if given, or else of what `settings.strategy` names."""
+    name = settings.strategy
+    if feature is None:
+        feature = _users_feature(name)
+    if feature is None and (name in BUILT_IN or names_a_file(name)):
+        return _ranking_scores(settings, workspace, jobs)
+    schedule = validated(_Schedule, settings.settings, "setting", " of a field or feature")
+    version = DataSet(workspace, settings.data).version()
+    market = Market(version, None, settings.trust_bars)
+    plan = Plan(settings, schedule, market, version.number, workspace)
+    features = FeatureSet(_named_feature(name, market) if feature is None else feature)
+    rows, warnings = _decision_rows(plan)
+    values = features.panels(MarketView(market, len(market.days) - 1, trusted=True), rows)[0]
+    return _of_members(plan, rows, values, warnings)
+
+
+def _users_feature(reference: str) -> Feature | None:
+    if not (file := file_of(reference)):
+        return None
+    found = getattr(load_user_file(Path(file)), reference.removeprefix(f"{file}:"), None)
+    return found if isinstance(found, Feature) else None
+
+
+def _named_feature(name: str, market: Market) -> Feature:
+    fields = market.fields.first_known
+    if name in fields or name.startswith(FIELD):
+        return field(name.removeprefix(FIELD))
+    if name in (features := alpha158()):
+        return features[name]
+    remedy = "For your own, give FILE.py:Name or a file of scores."
+    raise unknown_name("strategy, field or feature", name, [*BUILT_IN, *fields, *features], remedy)
+
+
+def _ranking_scores(settings: AccountSettings, workspace: Workspace, jobs: int | None) -> Scores:
+    """As an account that holds nothing would be given them."""
     if not issubclass(strategy_class(settings.strategy), Ranking):
         raise InputError(
             f"{settings.strategy} gives weights and ranks nothing, so it has no signal to measure. Give a "
             "Ranking, such as reversal, or a file of scores, a field or a feature."
         )
     plan = Plan.new(settings, workspace)
-    return plan, _scores_of(plan, plan.strategy, jobs)
-
-
-def _scores_of(plan: Plan, ranking: Strategy, jobs: int | None) -> Scores:
-    market, settings = plan.market, plan.settings
-    check_revisions(plan)
-    due, thin = market.decision_days(ranking.schedule), thin_days(market)
-    rows = [row for row in plan.rows() if due[row]]
-    warnings = _portfolio_settings(ranking)
-    forecasts = None
+    market, (rows, warnings), forecasts = plan.market, _decision_rows(plan), None
+    warnings += _portfolio_settings(plan.strategy)
+    if settings.strategy in market.fields.first_known:
+        warnings.append(f"This is the built-in strategy. For the field, give {FIELD}{settings.strategy}.")
     if rows and (model := plan.model()):
-        forecasts = Forecasting(model, market, settings, plan.workspace, jobs=jobs)
+        forecasts = Forecasting(model, market, plan.settings, workspace, jobs=jobs)
         first = rows[0] if settings.start else forecasts.first_trainable(rows)
         rows = [row for row in rows if first is not None and row >= first]
-    if stopped := [thin[row].message for row in rows if row in thin]:
-        warnings.append(f"Left out {counted(len(stopped), 'day')} on which the data is thin. {stopped[0]}")
-        rows = [row for row in rows if row not in thin]
-    if forecasts:
         forecasts.prepare(rows)
 
     values, nothing = np.full((len(rows), len(market.securities)), np.nan), np.zeros(len(market.securities))
@@ -61,19 +105,35 @@ def _scores_of(plan: Plan, ranking: Strategy, jobs: int | None) -> Scores:
             failures.append(forecasts.failure(row))
         shares = nothing[: view.width]
         account = Context(view, settings.cash, settings.cash, shares, shares, forecast, None, settings.seed)
-        if (scores := call_scores(ranking, view, account)) is not None:
+        if (scores := call_scores(plan.strategy, view, account)) is not None:
             values[line, : view.width] = scores
     if forecasts:
         forecasts.flush()
     warnings += [f"{failure} An earlier model stood in." for failure in dict.fromkeys(failures) if failure]
-    values[~(np.isfinite(values) & market.members[rows]) | np.isnan(market.close)[rows]] = np.nan
+    return _of_members(plan, rows, values, warnings)
+
+
+def _decision_rows(plan: Plan) -> tuple[list[int], list[str]]:
+    """Without the days on which thin data would stop an account, and with a warning about them."""
+    check_revisions(plan)
+    due, thin = plan.market.decision_days(plan.strategy.schedule), thin_days(plan.market)
+    rows = [row for row in plan.rows() if due[row]]
+    warnings = [end.message.replace("The backtest", "The analysis")] if (end := plan.early_end()) else []
+    if stopped := [thin[row].message for row in rows if row in thin]:
+        warnings.append(f"Left out {counted(len(stopped), 'day')} on which the data is thin. {stopped[0]}")
+    return [row for row in rows if row not in thin], warnings
+
+
+def _of_members(plan: Plan, rows: list[int], values: Floats, warnings: list[str]) -> Scores:
+    market, settings = plan.market, plan.settings
+    values[~(np.isfinite(values) & market.members[rows]) | np.isnan(market.close[rows])] = np.nan
     if np.isnan(values).all():
         raise InputError(
             f"The signal scores no member in the range asked for. Data set {settings.data!r} runs from "
             f"{market.date(0)} to {market.date(-1)}. Change --start or --end: it may need more history, or "
             "have no decision day or dated row in that time."
         )
-    return Scores(np.array(rows, np.intp), values, warnings)
+    return Scores(market, plan.possible_fill(), np.array(rows, np.intp), values, warnings)
 
 
 def _portfolio_settings(ranking: Strategy) -> list[str]:
