@@ -10,7 +10,7 @@ from scipy import stats
 
 import paperdesk
 from paperdesk.features import field
-from paperdesk.research.signal_analysis.statistics import Ranked, overlapping_mean, ranks, residuals
+from paperdesk.research.signal_analysis.statistics import Ranked, overlapping_mean, residuals
 from tests.markets import random_closes, store, wide
 
 CLOSES = random_closes(300, 40)
@@ -50,11 +50,11 @@ def test_ranks_and_correlations_match_pandas_with_ties_and_gaps():
     scores, returns = ((3 * noise(seed=seed)).round().mask(noise(seed=seed + 1) > 1) for seed in (3, 5))
     scores.iloc[7], scores.iloc[8] = np.nan, 2
     expected = ((scores.rank(axis=1) - 0.5).div(scores.count(axis=1), axis=0) - 0.5).fillna(0)
-    np.testing.assert_allclose(ranks(scores.to_numpy()), expected, atol=1e-12)
+    np.testing.assert_allclose(Ranked(scores.to_numpy()).ranks(), expected, atol=1e-12)
     with np.errstate(invalid="ignore"):
         expected = spearman(scores, returns)
     np.testing.assert_allclose(
-        Ranked(scores.to_numpy()).correlation(returns.to_numpy()), expected, atol=1e-12
+        Ranked(scores.to_numpy()).correlation(Ranked(returns.to_numpy())), expected, atol=1e-12
     )
 
 
@@ -65,11 +65,11 @@ def test_stocks_that_tie_share_the_quantiles_that_they_span():
 
 
 def test_neutralising_is_least_squares_on_ranks():
-    scores, first, second = (noise(seed=seed).to_numpy()[:3] for seed in range(3))
+    scores, first, second = (Ranked(noise(seed=seed).to_numpy()[:3]) for seed in range(3))
     groups = np.tile(np.arange(40) % 3, (3, 1))
     for row, left in enumerate(residuals(scores, [first, second], groups)):
-        known = np.column_stack([ranks(first)[row], ranks(second)[row], np.eye(3)[groups[row]]])
-        wanted = ranks(scores)[row]
+        known = np.column_stack([first.ranks()[row], second.ranks()[row], np.eye(3)[groups[row]]])
+        wanted = scores.ranks()[row]
         assert left == pytest.approx(wanted - known @ np.linalg.lstsq(known, wanted)[0], abs=1e-8)
 
 

@@ -89,7 +89,7 @@ class SignalAnalysis:
     def scores(self) -> pd.DataFrame:
         """Decision dates by securities, after any neutralising."""
         securities = pd.Index(self._market.securities[self._columns], name="security")
-        return pd.DataFrame(self._ranked.scores, self.dates, securities, copy=True)
+        return pd.DataFrame(self._ranked.values, self.dates, securities, copy=True)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -140,9 +140,9 @@ class SignalAnalysis:
         for name in sorted(filter(None, names)):
             inside = codes == names.index(name)
             columns = inside.any(axis=0)
-            ranked = Ranked(np.where(inside[:, columns], self._ranked.scores[:, columns], np.nan))
+            ranked = Ranked(np.where(inside[:, columns], self._ranked.values[:, columns], np.nan))
             for horizon, returns in self._returns.items():
-                ics = ranked.correlation(returns[:, columns])
+                ics = ranked.correlation(ranked.among(returns.values[:, columns]))
                 records.append({"sector": name, "horizon": horizon} | self._measured(ics, horizon))
         return _with_days(records) if records else pd.DataFrame(columns=["sector", "horizon", *_IC])
 
@@ -154,7 +154,7 @@ class SignalAnalysis:
             shares = self._ranked.shares(quantile, self._quantiles)
             for horizon in self.horizons:
                 returns = self._mean_returns(shares, horizon) - self._mean_returns(
-                    self._ranked.scored, horizon
+                    self._ranked.known, horizon
                 )
                 mean, error, t, _ = overlapping_mean(returns, self._rows, horizon)
                 records.append((quantile, horizon, mean, error, t, self._turnover(shares, horizon)))
@@ -166,9 +166,9 @@ class SignalAnalysis:
         records = []
         for horizon in self.horizons:
             earlier = self._earlier(horizon)
-            past = np.where(earlier[:, None] < 0, np.nan, self._ranked.scores[earlier])
+            past = np.where(earlier[:, None] < 0, np.nan, self._ranked.values[earlier])
             turnovers = (self._turnover(shares, horizon) for shares in self._ends)
-            records.append((horizon, *turnovers, mean_of(self._ranked.correlation(past))))
+            records.append((horizon, *turnovers, mean_of(self._ranked.correlation(Ranked(past)))))
         return pd.DataFrame(records, columns=["horizon", "bottom", "top", "autocorrelation"])
 
     @cached_property
@@ -192,11 +192,10 @@ class SignalAnalysis:
         """
         ranked, records, panels = self._ranked, [], []
 
-        def add(name: str, correlation: Floats, factor: Floats | None, left: Floats) -> None:
-            alone = None if factor is None else Ranked(factor)
+        def add(name: str, correlation: Floats, factor: Ranked | None, left: Floats) -> None:
             added = Ranked(np.where(np.isnan(correlation)[:, None], np.nan, left))
             for horizon, returns in self._returns.items():
-                factor_ic = mean_of(alone.correlation(returns)) if alone else np.nan
+                factor_ic = mean_of(factor.correlation(returns)) if factor else np.nan
                 records.append(
                     {"factor": name, "horizon": horizon, "correlation": mean_of(correlation)}
                     | {"factor_ic": factor_ic}
@@ -204,13 +203,13 @@ class SignalAnalysis:
                 )
 
         for name, feature in self._exposures.factors.items():
-            panel = np.where(ranked.scored, self._exposures.panel(feature), np.nan)
+            panel = ranked.among(self._exposures.panel(feature))
             if not np.isnan(correlation := ranked.correlation(panel)).all():
                 panels.append(panel)
-                add(name, correlation, panel, residuals(ranked.scores, [panel]))
+                add(name, correlation, panel, residuals(ranked, [panel]))
         if panels:
-            left = residuals(ranked.scores, panels)
-            add("all", ranked.correlation((ranked.centred - left).round(8)), None, left)
+            left = residuals(ranked, panels)
+            add("all", ranked.correlation(Ranked((ranked.ranks() - left).round(8))), None, left)
         return pd.DataFrame(records, columns=["factor", "horizon", "correlation", "factor_ic", *_IC])
 
     @property
@@ -222,8 +221,8 @@ class SignalAnalysis:
         days = np.count_nonzero(~np.isnan(ics))
         return dict(zip(_IC, (*overlapping_mean(ics, self._rows, horizon), days), strict=True))
 
-    def _forward_returns(self, horizon: int, delay: int = 0) -> Floats:
-        market, returns = self._market, np.full(self._ranked.scores.shape, np.nan)
+    def _forward_returns(self, horizon: int, delay: int = 0) -> Ranked:
+        market, returns = self._market, np.full(self._ranked.values.shape, np.nan)
         longest_wait = 12 * MarketView(market, 0).bars_a_month + 2  # for a sale; later bars change nothing
         for block in row_blocks(returns, _RETURNS_AT_ONCE):
             starts = self._rows[block] + delay
@@ -233,7 +232,8 @@ class SignalAnalysis:
             columns = self._columns[self._columns < view.width]
             found = returns_between(view, starts, starts + horizon, self.fill)
             returns[block, : len(columns)] = found if len(columns) == view.width else found.take(columns, 1)
-        return returns
+        returns[~self._ranked.known] = np.nan
+        return Ranked(returns)
 
     @cached_property
     def _ends(self) -> list[Floats]:
@@ -246,7 +246,7 @@ class SignalAnalysis:
 
     def _mean_returns(self, shares: Any, horizon: int) -> Floats:
         """On the days that have a rank correlation, over the stocks that have a return."""
-        returns, means = self._returns[horizon], np.empty(len(shares))
+        returns, means = self._returns[horizon].values, np.empty(len(shares))
         for block in row_blocks(returns):
             known = ~np.isnan(returns[block])
             weights = shares[block] * known
@@ -294,7 +294,8 @@ def _neutralised(values: Floats, exposures: Exposures, names: Sequence[str]) -> 
                 f"No scored stock has a {name} on any decision day. {remedy}, or change --neutral."
             )
         values = np.where(days, values, np.nan)
-    return residuals(values, panels, groups)
+    scores = Ranked(values)
+    return residuals(scores, [scores.among(panel) for panel in panels], groups)
 
 
 def _usable_days(values: Floats, neutral: Sequence[str]) -> tuple[Any, list[str]]:

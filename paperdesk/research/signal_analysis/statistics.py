@@ -18,44 +18,8 @@ def row_blocks(panel: Array, cells: int = _CELLS_AT_ONCE) -> Iterator[slice]:
     return (slice(first, first + step) for first in range(0, len(panel), step))
 
 
-def places(values: Floats) -> tuple[Floats, Array]:
-    """How many of its row lie below each value, and how many equal it, itself included."""
-    below, tied = np.empty(values.shape), np.ones(values.shape, np.float32)
-    width = values.shape[1]
-    for block in row_blocks(values):
-        missing = np.isnan(values[block])
-        order = np.where(missing, np.inf, values[block]).argsort()  # NaN would forgo the vectorised sort
-        order += np.arange(0, order.size, width)[:, None]
-        ordered, place = values[block].take(order), np.tile(np.arange(width, dtype=float), len(order))
-        repeats = np.zeros(order.shape, bool)
-        np.equal(ordered[:, 1:], ordered[:, :-1], out=repeats[:, 1:])
-        order = order.ravel()
-        if len(at := np.flatnonzero(repeats)):
-            firsts = np.flatnonzero(np.diff(at, prepend=-2) > 1)
-            lengths, heads = np.diff(firsts, append=len(at)), at[firsts] - 1
-            place[at] = place[heads].repeat(lengths)
-            tied[block].ravel()[order[np.append(heads, at)]] = np.append(lengths, lengths.repeat(lengths)) + 1
-        below[block].ravel()[order] = place
-        below[block][missing] = np.nan
-    return below, tied
-
-
-def ranks(values: Floats) -> Floats:
-    """Evenly from -0.5 to 0.5 in each row. Ties share their mean, and a missing value gets 0."""
-    below, tied = places(values)
-    return _centred(below, tied)
-
-
-def _centred(below: Floats, tied: Array) -> Floats:
-    missing = np.isnan(below)
-    count = below.shape[1] - np.count_nonzero(missing, axis=1, keepdims=True)
-    centred: Floats = (below + (tied - count) / 2) / np.maximum(count, 1)
-    centred[missing] = 0
-    return centred
-
-
 def row_sums(a: Array, b: Array) -> Floats:
-    sums: Floats = np.einsum("ij,ij->i", a, b)
+    sums: Floats = np.einsum("ij,ij->i", a, b, dtype=float)
     return sums
 
 
@@ -66,59 +30,79 @@ def ratio(top: Array, bottom: Array) -> Floats:
 
 
 class Ranked:
-    """Scores, sorted once for all that they are compared with."""
+    """A panel, sorted once for all that it is compared with."""
 
-    def __init__(self, scores: Floats) -> None:
-        self.scores, self.scored = scores, ~np.isnan(scores)
-        self.counts = np.count_nonzero(self.scored, axis=1)
-        self._below, self._tied = places(scores)
+    def __init__(self, values: Floats) -> None:
+        self.values, self.known = values, ~np.isnan(values)
+        self.counts = np.count_nonzero(self.known, axis=1)
+        # Halves and wholes, so exact: the rank less its row's mean, or 0 if missing; and how many share it.
+        self._ranks, self._tied = np.empty(values.shape, np.float32), np.ones(values.shape, np.float32)
+        for block in row_blocks(values):
+            self._rank(block)
+        self._squares = row_sums(self._ranks, self._ranks)
 
-    @property
-    def centred(self) -> Floats:
-        """The scores' `ranks`."""
-        return _centred(self._below, self._tied)
+    def _rank(self, block: slice) -> None:
+        known, width = self.known[block], self.values.shape[1]
+        values = np.where(known, self.values[block], np.inf)  # NaN would forgo the vectorised sort
+        order = values.argsort() + np.arange(0, values.size, width)[:, None]
+        ordered, repeats = values.take(order), np.zeros(order.shape, bool)
+        repeats[:, 1:] = (ordered[:, 1:] == ordered[:, :-1]) & (ordered[:, 1:] < np.inf)
+        order, ranks = order.ravel(), (np.arange(width) - (self.counts[block, None] - 1) / 2).ravel()
+        if len(at := np.flatnonzero(repeats)):
+            firsts = np.flatnonzero(np.diff(at, prepend=-2) > 1)
+            lengths, heads = np.diff(firsts, append=len(at)), at[firsts] - 1
+            cells, ties = np.append(heads, at), np.r_[: len(heads), np.arange(len(heads)).repeat(lengths)]
+            ranks[cells] = (ranks[heads] + lengths / 2)[ties]
+            self._tied[block].ravel()[order[cells]] = lengths[ties] + 1
+        self._ranks[block].ravel()[order] = ranks
+        self._ranks[block] *= known
 
-    def correlation(self, other: Floats) -> Floats:
+    def ranks(self, block: slice = slice(None)) -> Floats:
+        """Evenly from -0.5 to 0.5 in each row. Ties share their mean, and a missing value gets 0."""
+        ranks: Floats = self._ranks[block] / np.maximum(self.counts[block, None], 1)
+        return ranks
+
+    def among(self, values: Floats) -> "Ranked":
+        """Another panel, in the cells that this one has."""
+        return Ranked(np.where(self.known, values, np.nan))
+
+    def correlation(self, other: "Ranked") -> Floats:
         """Spearman's, over the stocks that both have. NaN where those are too few, or all tie."""
-        found = np.empty(len(other))
-        for block in row_blocks(other):
-            both = self.scored[block] & ~np.isnan(other[block])
-            counts = np.count_nonzero(both, axis=1)
-            ours = _centred(self._below[block], self._tied[block])
-            theirs = ranks(np.where(both, other[block], np.nan))
-            if (fewer := counts < self.counts[block]).any():
-                ours[fewer] = ranks(np.where(both[fewer], self.scores[block][fewer], np.nan))
-            scale = np.sqrt(row_sums(ours, ours) * row_sums(theirs, theirs)) * (counts >= FEWEST_STOCKS)
-            found[block] = ratio(row_sums(ours, theirs), scale)
-        return found
+        found = ratio(row_sums(self._ranks, other._ranks), np.sqrt(self._squares * other._squares))
+        both = self.known & other.known
+        counts = np.count_nonzero(both, axis=1)
+        if (again := (counts < np.maximum(self.counts, other.counts)) & (counts > 0)).any():
+            ours, theirs = (Ranked(np.where(both[again], one.values[again], np.nan)) for one in (self, other))
+            found[again] = ours.correlation(theirs)
+        return np.where(counts < FEWEST_STOCKS, np.nan, found)
 
     def shares(self, quantile: int, quantiles: int) -> Floats:
         """How much of each stock is in that quantile, 1 being the lowest. The edges are those of `pd.qcut`.
 
         Stocks that tie across an edge are split evenly, so that no order of names decides.
         """
-        last = self.counts[:, None] - 1
-        start = last * (quantile - 1) // quantiles + (quantile > 1)
-        stop = np.where(last >= quantiles - 1, last * quantile // quantiles + 1, 0)
-        shares = np.empty(self.scores.shape)
+        last, middle = self.counts[:, None] - 1, self.counts[:, None] / 2
+        start = last * (quantile - 1) // quantiles + (quantile > 1) - middle
+        stop = np.where(last >= quantiles - 1, last * quantile // quantiles + 1, 0) - middle
+        shares = np.empty(self.values.shape)
         for block in row_blocks(shares):
-            below, tied = self._below[block], self._tied[block]
-            inside = np.minimum(below + tied, stop[block]) - np.maximum(below, start[block])
-            np.fmax(inside / tied, 0, out=shares[block])
+            ranks, tied = self._ranks[block], self._tied[block]
+            inside = np.minimum(ranks + tied / 2, stop[block]) - np.maximum(ranks - tied / 2, start[block])
+            shares[block] = np.maximum(inside / tied, 0) * self.known[block]
         return shares
 
 
-def residuals(scores: Floats, exposures: Sequence[Floats], groups: Ints | None = None) -> Floats:
+def residuals(scores: Ranked, exposures: Sequence[Ranked], groups: Ints | None = None) -> Floats:
     """What least squares leaves of each row's ranks, given the exposures' ranks and a mean for each group.
 
-    A stock without an exposure counts as the median one.
+    Exposures are ranked `among` the scores. A stock without one counts as the median stock.
     """
-    left = np.empty(scores.shape)
-    for block in row_blocks(scores):
-        missing = np.isnan(scores[block])
+    left = np.empty(scores.values.shape)
+    for block in row_blocks(left):
+        missing = ~scores.known[block]
         basis: list[Floats] = []
-        for values in (*exposures, scores):
-            part = ranks(np.where(missing, np.nan, values[block]))
+        for ranked in (*exposures, scores):
+            part = ranked.ranks(block)
             whole = row_sums(part, part)
             if groups is not None:
                 cells = (groups[block] + (groups[block].max() + 1) * np.arange(len(part))[:, None])[~missing]
@@ -127,7 +111,7 @@ def residuals(scores: Floats, exposures: Sequence[Floats], groups: Ints | None =
                 part -= row_sums(part, unit)[:, None] * unit
             part = part.round(9)  # or rounding errors would be ranked
             part[row_sums(part, part) < _LEAST_LEFT * whole] = 0
-            basis.append(np.nan_to_num(ratio(part, np.sqrt(row_sums(part, part))[:, None])))
+            basis.append(part / np.sqrt(np.maximum(row_sums(part, part), 1e-300))[:, None])
         left[block] = np.where(missing, np.nan, part)
     return left
 
