@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 _SPELLINGS = {"p": "p", "t": "t", "pnl": "PnL", "r2": "R²", "sharpe": "Sharpe"}
-_INITIALS = re.compile(r"(cer|cnn|eh|gru|id|lstm|mae|mlp|mse|mspe|nn|ols|qlike|rmse|rnn)\d?")
+_INITIALS = re.compile(r"(cer|cnn|eh|gru|ic|id|ir|lstm|mae|mlp|mse|mspe|nn|ols|qlike|rmse|rnn)\d?")
 _UNGROUPED = ("year", "decade", "seed", "id", "order", "order_id", "fold", "decile")
 _STATISTICS = {"t": ".2f", "p_value": ".3f"}  # whatever the unit of their row
 _MOST_DECIMALS = 6
