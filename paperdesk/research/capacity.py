@@ -38,7 +38,7 @@ class _Sizes:
     def __init__(self, plan: Plan, jobs: int | None) -> None:
         self._plan, self._jobs, self._basis = plan, jobs, ReturnBasis(plan.market)
         self.rows: dict[float, dict[str, float]] = {}
-        self.caveats: dict[str, dict[str, str]] = {}
+        self.caveats: dict[float, dict[str, str]] = {}
         self.dates = pd.DatetimeIndex([])
         self.add(0)
         self.bill_return = metrics.annual_return(self._basis.bill_returns[self.dates], self._basis.periods)
@@ -47,15 +47,14 @@ class _Sizes:
     def add(self, capital: float) -> None:
         if capital in self.rows:
             return
-        label = f"a capital of {capital:,.0f}" if capital else "without the costs of size"
-        say(f"Capacity: {label}")
+        say(f"Capacity: {_label(capital)}")
         plan = self._plan.with_settings(**({"cash": capital} if capital else _WITHOUT_SIZE))
         journal = replay(plan, self._jobs)
         if not journal.decisions:
             raise InputError("The strategy makes no decision in that time. Change --start or --end.")
         self.rows[capital] = self._measures(journal, plan.settings.cash, capital)
         liquidated = {"liquidated": "The account was liquidated."} if journal.liquidated else {}
-        self.caveats[label] = liquidated | replay_caveats(journal, plan.settings.cash)
+        self.caveats[capital] = liquidated | replay_caveats(journal, plan.settings.cash)
 
     def _measures(self, journal: Journal, cash: float, capital: float) -> dict[str, float]:
         equity, periods = equity_of(journal), self._basis.periods
@@ -112,7 +111,7 @@ def _page(settings: AccountSettings, sizes: _Sizes) -> Document:
     page.facts["Trading"] = f"{settings.fill} fills, fees of {settings.cost}, impact of {settings.impact:g}"
     if settings.fill == "same-close":
         page.warnings.append(NOT_TRADABLE)
-    page.warnings += across_runs(sizes.caveats)
+    page.warnings += across_runs({_label(capital): sizes.caveats[capital] for capital in table.index})
     note = (
         "Each row is a backtest that starts with that capital. At 0 there is no impact and no volume cap. "
         "Slippage, which includes impact, and turnover are per year, over equity."
@@ -129,6 +128,10 @@ def _page(settings: AccountSettings, sizes: _Sizes) -> Document:
         note = "The dotted line is where half the return is gone." if half else ""
         page.figure(title, figure.update_xaxes(type="log", dtick=1), note, half=True)
     return page
+
+
+def _label(capital: float) -> str:
+    return f"a capital of {capital:,.0f}" if capital else "without the costs of size"
 
 
 def _verdict(sizes: _Sizes) -> str:
