@@ -9,6 +9,7 @@ from paperdesk.accounting.costs import Costs
 from paperdesk.arrays import Floats, Ints
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market
+from paperdesk.market.tables import PRICE_FIELDS
 from paperdesk.market.view import MarketView
 from paperdesk.source import inside_code_of
 
@@ -44,6 +45,8 @@ class StockCosts:
                 "Import prices with their volume, or leave it out."
             )
         for field in filter(None, (costs.spread_field, costs.borrow_field)):
+            if field in PRICE_FIELDS:
+                raise InputError(f"{field} is no cost. Name a field from `paperdesk data import --fields`.")
             market.fields.statements(field)
         if self._is_users:
             self._fee_rates(row)
