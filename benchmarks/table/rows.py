@@ -194,6 +194,8 @@ _INSPECTING = [
                 "positions('modelled', history=True)",
                 _sql("SELECT positions.* FROM accounts JOIN positions ON account_id = id "
                      "WHERE name = 'modelled'")),
+    _inspection("risk", "After 30 years", "risk main --format csv", "risk('main').holdings",
+                _sql("SELECT * FROM latest_positions WHERE account = 'main'", same_rows=False)),
     _inspection("accounts", "8 or 53 accounts", "accounts", "accounts()",
                 _sql("SELECT * FROM account_totals")),
     _inspection("models", "One account's", "models", "models()", _sql("SELECT * FROM models")),
@@ -229,6 +231,9 @@ _RESEARCH = [
     Row("audit", "A year of `reversal`", *_trading("audit", "reversal", _TOP, start=_YEAR), "used"),
     Row("ladder", "A year of `reversal`", *_trading("ladder", "reversal", _TOP, start=_YEAR, recent=1),
         "used"),
+    Row("capacity", "A year of `reversal`, at two sizes",
+        f"capacity reversal --data us --start {_YEAR} --set top=$top --capital 1e7,1e9",
+        f"capacity('reversal', 'us', start={_YEAR!r}, settings={_TOP}, capital=[1e7, 1e9])", "used"),
     Row("sweep", "20 settings of `reversal`, a year each", f"{_SWEEP[0]} --grid lookback=1:20",
         f"{_SWEEP[1][:-1]}, grid={{'lookback': '1:20'}})",
         "used", _vectorbt(f"sweep_in_vectorbt('$files', {_YEAR!r}, $top, 20)", ours="None")),

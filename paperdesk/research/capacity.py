@@ -19,7 +19,7 @@ from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
 from paperdesk.workspace import Workspace
 
-_USUAL_SIZES, _LARGER_SIZES = (1e6, 1e7, 1e8, 1e9, 1e10), (1e11, 1e12)
+_USUAL_SIZES, _LARGER_SIZES = (1e5, 1e6, 1e7, 1e8, 1e9, 1e10), (1e11, 1e12)
 _REFINEMENTS = 2
 # Little cash as well, since a user's cost model or a strategy's own limits may depend on size too.
 _WITHOUT_SIZE: dict[str, Any] = {
