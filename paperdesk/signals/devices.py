@@ -29,10 +29,12 @@ _LEAST_FIT = 5e10
 _TOLERANCE = 0.02  # of a gradient's norm; TF32, which cuDNN uses, keeps about three digits
 
 BatchLoss: TypeAlias = "Callable[[Module, str], Tensor]"  # of one batch, put on the named device
+Step: TypeAlias = "Callable[[Tensor], Tensor]"
 
 _TURN = threading.Lock()
 _taking_turns: ContextVar[bool] = ContextVar("taking_turns", default=False)
 _leaving_gpu: ContextVar[bool] = ContextVar("leaving_gpu", default=False)
+_thread = threading.local()
 
 
 class GpuWanted(BaseException):
@@ -250,17 +252,67 @@ def let_others_run(device: str) -> None:
     """Until the device has done this fit's queued work. No other fit can touch its random numbers."""
     import torch
 
-    if not _taking_turns.get() or device == "mps":  # which is not known to be safe with threads
+    if not _taking_turns.get() or device == "mps":  # which has one queue, so nothing would overlap
         return
     states = torch.get_rng_state(), np.random.get_state(), random.getstate()
-    gpu_state = torch.cuda.get_rng_state() if device == "cuda" else None
+    if device == "cuda":
+        generator = torch.cuda.default_generators[torch.cuda.current_device()]
+        ours = generator.graphsafe_get_state()  # not a copy: this fit's graphs draw from it
+        generator.graphsafe_set_state(generator.clone_state())
+        done = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
+        done.record()
     _TURN.release()
     try:
-        torch.get_device_module(device).synchronize()
+        if device == "cuda":
+            done.synchronize()
     finally:
         _TURN.acquire()
-    if gpu_state is not None:
-        torch.cuda.set_rng_state(gpu_state)
+    if device == "cuda":
+        generator.graphsafe_set_state(ours)
     torch.set_rng_state(states[0])
     np.random.set_state(states[1])
     random.setstate(states[2])
+
+
+@contextmanager
+def separate_queue(device: str) -> Iterator[None]:
+    """A CUDA stream for this thread, so that its kernels run beside those of other fits."""
+    import torch
+
+    if device != "cuda":
+        yield
+        return
+    if not hasattr(_thread, "stream"):
+        _thread.stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    _thread.stream.wait_stream(torch.cuda.current_stream())
+    # Autograd's one thread for the device would share its cuDNN handle between the streams.
+    with torch.cuda.stream(_thread.stream), torch.autograd.set_multithreading_enabled(False):
+        yield
+
+
+def replayed(step: Step) -> Step:
+    """The step as a CUDA graph for each size of batch: one launch in place of a hundred from Python."""
+    import torch
+
+    seen: set[int] = set()
+    graphs: dict[int, tuple[torch.cuda.CUDAGraph, Tensor, Tensor]] = {}
+
+    def replay(chosen: Tensor) -> Tensor:
+        size = len(chosen)
+        if size not in seen:  # what a step sets up on first use cannot be recorded
+            seen.add(size)
+            return step(chosen)
+        if size not in graphs:
+            graph, rows = torch.cuda.CUDAGraph(), chosen.clone()
+            # torch.cuda.graph would first wait for every other fit's stream.
+            graph.capture_begin(capture_error_mode="thread_local")
+            try:
+                graphs[size] = graph, rows, step(rows)
+            finally:
+                graph.capture_end()
+        graph, rows, result = graphs[size]
+        rows.copy_(chosen)
+        graph.replay()
+        return result.clone()
+
+    return replay

@@ -23,7 +23,7 @@ from paperdesk.signals.workers import LostWorkerError, loaded, packed_tasks, run
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
-_MOST_FITS = 16  # at once
+_MOST_FITS = 16  # at once; PyTorch has 32 streams to hand out
 _MOST_BYTES = 2**30  # of the training rows of the fits under way, unless one alone has more
 _START = "import sys; sys.path[:] = sys.argv[1:]; from paperdesk.signals.gpu_process import serve; serve()"
 
@@ -33,9 +33,11 @@ def gpu_outcomes(
 ) -> Iterator[_Result]:
     """Each task's result as it finishes, with at most `jobs` under way."""
     most = min(jobs, _MOST_FITS) if jobs and jobs > 0 else _MOST_FITS
+    # By default CUDA folds all streams into 8 queues.
+    environment = {"CUDA_DEVICE_MAX_CONNECTIONS": "32", **os.environ}
     with children_spared_ctrl_c():
         command = [sys.executable, "-c", _START, *map(str, sys.path)]
-        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment)
     assert process.stdin
     assert process.stdout
     requests, replies = process.stdin, process.stdout

@@ -13,7 +13,7 @@ import numpy as np
 
 from paperdesk.arrays import Array
 from paperdesk.errors import PaperdeskError
-from paperdesk.signals.devices import choose_device, let_others_run, placed
+from paperdesk.signals.devices import Step, choose_device, let_others_run, placed, replayed, separate_queue
 from paperdesk.signals.model import Fitted
 
 if TYPE_CHECKING:
@@ -117,6 +117,9 @@ def train(
     all of each `shared` array, from which `loss` can gather windows that would be too large as copies.
     `loss` returns the batch's mean. Where examples count unequally, give an array named "weight" and
     return the mean weighted by it. Floats become float32, and everything stays on the device.
+
+    A network whose `replayable` is true promises that a step runs the same kernels for every batch of one
+    size, and reads nothing back. On CUDA its steps are then recorded once and replayed.
     """
     import torch
 
@@ -129,15 +132,20 @@ def train(
 
     with repeatable(seed):
         place = choose_device(device, build, trial_loss, batches * settings.epochs)
-    with repeatable(seed, place):
+    with repeatable(seed, place), separate_queue(place):
         network = placed(build(), place).train()
+        replays = place == "cuda" and getattr(network, "replayable", False)
         whole, training_rows, validation_rows = (
             {name: as_tensor(values, place) for name, values in (arrays or {}).items()}
             for arrays in (shared, training, validation)
         )
         parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         optimiser = torch.optim.AdamW(
-            parameters, settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+            parameters,
+            settings.learning_rate,
+            weight_decay=settings.weight_decay,
+            fused=True,
+            capturable=replays,
         )
 
         def learn(mean: Tensor) -> None:
@@ -147,8 +155,11 @@ def train(
                 torch.nn.utils.clip_grad_norm_(parameters, settings.clip, foreach=place != "mps")
             optimiser.step()
 
-        learning = partial(step, network, loss, training_rows, whole, learn)
-        validating = partial(step, network, loss, validation_rows, whole, None)
+        steps = [
+            partial(step, network, loss, training_rows, whole, learn),
+            partial(step, network, loss, validation_rows, whole, None),
+        ]
+        learning, validating = map(replayed, steps) if replays else steps
         history: dict[str, list[float]] = {"train_loss": [], "validation_loss": []}
         best_loss, best_epoch, best_weights = math.inf, 0, None
         for number in range(1, settings.epochs + 1):
@@ -199,7 +210,7 @@ def step(
     return torch.stack([mean.detach(), weight])
 
 
-def epoch(take_step: Callable[[Tensor], Tensor], rows: Batch, size: int, shuffled: bool = False) -> Tensor:
+def epoch(take_step: Step, rows: Batch, size: int, shuffled: bool = False) -> Tensor:
     """The mean loss over the rows."""
     import torch
 

@@ -8,6 +8,7 @@ import torch
 
 from paperdesk.market.view import MarketView
 from paperdesk.signals.sector_lstm.model import SectorModel
+from paperdesk.signals.sector_lstm.network import SectorNetwork
 from paperdesk.signals.storage import load_fit
 from paperdesk.signals.walk_forward import WalkForward
 from tests.signals.planted import forecasts, planted_closes, rows_from, sector_market, skill
@@ -25,10 +26,19 @@ def market():
 
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: getattr(model, "learner", model.name))
 def test_each_network_passes_its_trial_and_repeats(model, market):
+    if model.name == "neural-portfolio":  # which takes at most 50 assets
+        market = sector_market(planted_closes(560, stocks=10))
     rows = model.training_rows(MarketView(market, 559))
     first, second = (model.fit(rows, 0, "cuda") for _ in range(2))
     assert first.details["device"] == "cuda"
     np.testing.assert_equal(first.tensors, second.tensors)
+
+
+def test_replayed_steps_are_the_steps_themselves(market, monkeypatch):
+    rows = MODEL.training_rows(MarketView(market, 559))
+    replayed = MODEL.fit(rows, 0, "cuda")
+    monkeypatch.setattr(SectorNetwork, "replayable", False)
+    np.testing.assert_equal(replayed.tensors, MODEL.fit(rows, 0, "cuda").tensors)
 
 
 def test_a_fit_gives_the_same_forecasts_on_the_cpu(market):

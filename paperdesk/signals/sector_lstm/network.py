@@ -14,6 +14,8 @@ _STOCKS_AT_ONCE = 512  # in a forecast; the states of thousands would not fit th
 class SectorNetwork(nn.Module):
     """An LSTM whose last hidden state is joined by a sector embedding before the linear layer."""
 
+    replayable = True
+
     def __init__(self, inputs: int, hidden: int, layers: int, sectors: int, embedding: int, dropout: float):
         super().__init__()
         self.lstm = nn.LSTM(inputs, hidden, layers, dropout=dropout if layers > 1 else 0.0)
