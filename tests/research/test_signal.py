@@ -273,6 +273,13 @@ def test_rankings_features_and_files_agree_and_leave_no_ledger(us, cli, workspac
     assert "one for each of the view's 40 columns" in cli("signal", f"{mine}:Short", "--data", "us").stderr
 
 
+def test_a_file_of_features_says_which_it_has(us, tmp_path):
+    (file := tmp_path / "ideas.py").write_text("from paperdesk.features import field\nday = field('returns')")
+    for name, message in (("", "as in .*ideas.py:day"), (":days", "Did you mean 'day'")):
+        with pytest.raises(paperdesk.InputError, match=message):
+            paperdesk.signal(f"{file}{name}", "us")
+
+
 def test_a_models_fit_is_shared_with_backtests(workspace, tmp_path):
     store(workspace, random_closes(600, 8), "us")
     (mine := tmp_path / "mine.py").write_text(MINE)

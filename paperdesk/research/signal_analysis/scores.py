@@ -64,8 +64,14 @@ def signal_scores(
 def _users_feature(reference: str) -> Feature | None:
     if not (file := file_of(reference)):
         return None
-    found = getattr(load_user_file(Path(file)), reference.removeprefix(f"{file}:"), None)
-    return found if isinstance(found, Feature) else None
+    defined, name = vars(load_user_file(Path(file))), reference.removeprefix(file).removeprefix(":")
+    features = {key: value for key, value in defined.items() if isinstance(value, Feature)}
+    has_strategy = any(isinstance(value, type) and issubclass(value, Strategy) for value in defined.values())
+    if name in features or has_strategy or not features:
+        return features.get(name)
+    if name:
+        raise unknown_name(f"feature in {file}", name, features)
+    raise InputError(f"Name the feature to measure, as in {file}:{list(features)[-1]}.")
 
 
 def _named_feature(name: str, market: Market) -> Feature:
