@@ -79,7 +79,7 @@ class RiskModel:
 
     def volatility(self, weights: Floats) -> float:
         """The annual volatility of a book with those weights, one for each column."""
-        return float(np.sqrt(max(weights @ self.covariances(weights), 0.0) * self.bars_a_year))
+        return float(np.sqrt(abs(weights @ self.covariances(weights)) * self.bars_a_year))
 
     @cached_property
     def variances(self) -> Floats:
@@ -146,7 +146,8 @@ class _Sums(NamedTuple):
 
     @classmethod
     def empty(cls, factors: int, width: int) -> "_Sums":
-        return cls(np.zeros((2, factors, factors)), np.zeros((2, factors)), *np.zeros((2, 2, width)), bars=0)
+        by_stock = np.zeros((2, width))
+        return cls(np.zeros((2, factors, factors)), np.zeros((2, factors)), by_stock, by_stock, 0)
 
     def aged(self, bars: int, horizons: _Horizons) -> "_Sums":
         decay = 0.5 ** (bars / np.array(horizons.half_lives))[:, None]
@@ -199,7 +200,7 @@ def _on(view: MarketView, row: int) -> MarketView:
 def _advanced(months: dict[int, _Month], view: MarketView, first: int, row: int) -> _Month:
     month, horizons = months.get(first), _HORIZONS[view.frequency]
     if month is None or month.row > row:
-        month = replace(_new_month(_on(view, first)), earlier=month and month.earlier)
+        month = replace(_new_month(_on(view, first)), earlier=month.earlier if month else None)
     while month.row < row:
         month = _next_bar(month, _on(view, month.row + 1), horizons)
     months[first] = month
@@ -240,7 +241,7 @@ def _new_month(view: MarketView) -> _Month:
             ),
             "momentum": _log_return(view, year, view.bars_a_month),
         }
-        columns |= {name: _standardised(values, members) for name, values in styles.items()}
+        columns |= {name: standardised(values, members) for name, values in styles.items()}
         columns |= _fast_styles(view, members)
         columns = {name: values for name, values in columns.items() if values.any()}
     exposures = read_only(np.column_stack(list(columns.values())))
@@ -295,7 +296,7 @@ def _betas_and_variances(returns: Floats, members: Bools) -> tuple[Floats, Float
 def _fast_styles(view: MarketView, members: Bools) -> dict[str, Floats]:
     """Those that are measured again at each bar."""
     spans = {"last_month": view.bars_a_month} | ({"last_week": 5} if view.frequency == "daily" else {})
-    return {name: _standardised(_log_return(view, bars), members) for name, bars in spans.items()}
+    return {name: standardised(_log_return(view, bars), members) for name, bars in spans.items()}
 
 
 def _log_return(view: MarketView, bars: int, skipped: int = 0) -> Floats:
@@ -305,7 +306,7 @@ def _log_return(view: MarketView, bars: int, skipped: int = 0) -> Floats:
     return change
 
 
-def _standardised(values: Floats, members: Bools) -> Floats:
+def standardised(values: Floats, members: Bools) -> Floats:
     """In standard deviations across the members, with outliers pulled in. Unknown is average."""
     known = np.isfinite(values)
     if len(sample := values[known & members]) < 2:
@@ -358,7 +359,7 @@ def _specific_variances(sums: _Sums, members: Bools) -> Floats:
     fast, slow = sums.squares / (sums.stock_weights + _TINY)
     seasoned = members & (sums.stock_weights[0] > 1) & (slow > 0)
     if not seasoned.any():
-        return np.maximum(slow, max(slow.max(), _TINY))
+        return np.full(len(slow), max(slow.max(), _TINY))
     regime = (fast[seasoned] / slow[seasoned]).sum() / seasoned.sum()
     variances = 0.25 * fast + slow * (0.25 + 0.5 * regime)
     ordered = np.sort(variances[seasoned])

@@ -1,0 +1,255 @@
+"""The settings that turn scores into a book, and what the rules and the optimiser share."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+
+from paperdesk.arrays import NO_COLUMNS, Bools, Floats
+from paperdesk.errors import InputError
+from paperdesk.market.market import Market
+from paperdesk.market.view import MarketView
+from paperdesk.strategies.base import Context, Targets
+from paperdesk.strategies.risk import RiskModel, risk_model
+from paperdesk.strategies.settings import Fraction, KeepInLeg, setting, unused
+
+MARKET_CAP = "market_cap"
+_OF_RULES = ("top", "fraction", "exit_rank", "exit_fraction", "no_trade_band")
+_OF_OPTIMISER = (
+    *("ic", "holding_bars", "risk_aversion", "benchmark", "tracking_error"),
+    *("max_turnover", "max_participation", "max_exposure"),
+)
+
+
+def _name_list(given: Any) -> tuple[str, ...]:
+    names = given.split(",") if isinstance(given, str) else given
+    return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
+
+
+class Construction(BaseModel):
+    """How scores become target weights. Every `Ranking` has these settings, and `construct` takes them.
+
+    Weights and limits are fractions of equity, and volatilities are annual.
+
+    Parameters
+    ----------
+    top : int, default 10
+        Names in each leg.
+    fraction : float, optional
+        The share of the scored members in each leg, instead of `top`.
+    long, short : float, default 0.5
+        Each leg's share of equity. 0 leaves that leg out. Against a benchmark the defaults are 1 and 0.
+    keep : bool, default False
+        Do not trade a name that stays in its leg. It yields to the settings that resize every name.
+    weighting : str, default "equal"
+        Or "score", "inverse-vol" or "value" within each leg, or "optimal" for the optimiser.
+    exit_rank, exit_fraction : optional
+        A holding stays in its leg until it ranks below this. They go with `top` and with `fraction`.
+    no_trade_band : float, default 0
+        A holding that is within this of its target is not resized.
+    neutral : str or list of str, optional
+        Any of "beta", "sector" and the data set's fields, to which the book has no exposure.
+    target_vol : float, optional
+        The book is sized to this predicted volatility, in place of `long` and `short`.
+    ic : float, default 0.02
+        The correlation that the optimiser assumes between scores and returns over `holding_bars`.
+    holding_bars : int, optional
+        The bars over which a trade must earn its cost. By default, those between two decisions.
+    risk_aversion : float, default 10
+        Of the optimiser, where it has no target for risk.
+    benchmark : str, optional
+        The optimiser measures risk against the members, weighted "equal", by "value" or by a field.
+    tracking_error : float, optional
+        The optimiser's target for volatility against the benchmark, which is then "equal" by default.
+    max_turnover : float, optional
+        The most that one decision buys plus sells.
+    max_participation : float, optional
+        The largest trade, as a share of a bar's mean dollar volume. By default the account's `max_volume`.
+    max_exposure : float, optional
+        The largest exposure to beta, to each sector and to each style of the risk model.
+
+    Examples
+    --------
+    >>> Construction(top=25, neutral="beta,sector", target_vol=0.1)
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    top: int = setting(10, "names in each leg", ge=1)
+    fraction: Fraction = None
+    long: float = setting(0.5, "the long leg's share of equity", ge=0)
+    short: float = setting(0.5, "the short leg's share of equity", ge=0)
+    keep: KeepInLeg = False
+    weighting: Literal["equal", "score", "inverse-vol", "value", "optimal"] = setting(
+        "equal", "equal, score, inverse-vol, value or optimal"
+    )
+    exit_rank: int | None = setting(None, "a holding stays until it ranks below this", ge=1)
+    exit_fraction: float | None = setting(None, "the same, with fraction", gt=0, le=1)
+    no_trade_band: float = setting(0.0, "leave a holding that is so near its target weight", ge=0, lt=1)
+    neutral: Annotated[tuple[str, ...], BeforeValidator(_name_list)] = setting(
+        (), "beta, sector or fields, separated by commas"
+    )
+    target_vol: float | None = setting(None, "annual volatility, in place of long and short", gt=0, lt=1)
+    ic: float = setting(0.02, "optimal: the scores' assumed correlation with returns", gt=0, le=1)
+    holding_bars: int | None = setting(None, "optimal: bars in which a trade must earn its cost", ge=1)
+    risk_aversion: float = setting(10.0, "optimal: without a target for risk", ge=0.1, le=1e6)
+    benchmark: str | None = setting(None, "optimal: the members weighted equal, by value or by a field")
+    tracking_error: float | None = setting(None, "optimal: annual, against the benchmark", gt=0, lt=1)
+    max_turnover: float | None = setting(None, "optimal: buys plus sells a decision, over equity", gt=0)
+    max_participation: float | None = setting(None, "optimal: a trade over a bar's volume", gt=0, le=1)
+    max_exposure: float | None = setting(None, "optimal: to beta, each sector and each style", ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_benchmark_means_long_only(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            values = {name: field.default for name, field in cls.model_fields.items()} | given
+            if values["weighting"] == "optimal" and (values["benchmark"] or values["tracking_error"]):
+                plain = {name: size for name, size in (("long", 1.0), ("short", 0.0)) if values[name] == 0.5}
+                return plain | given
+        return given
+
+    @model_validator(mode="after")
+    def _settings_agree(self) -> "Construction":
+        if self.exit_rank and self.fraction is None and self.exit_rank <= self.top:
+            raise ValueError(f"exit_rank must be more than top, which is {self.top}")
+        if self.exit_fraction and self.fraction and self.exit_fraction <= self.fraction:
+            raise ValueError(f"exit_fraction must be more than fraction, which is {self.fraction}")
+        if self.benchmark_name:
+            if self.long <= self.short:
+                raise ValueError("Against a benchmark, long must be more than short, as with long=1 short=0")
+        elif self.neutral and not (self.long and self.short):
+            raise ValueError(
+                "neutral needs a long and a short leg. For a long-only book with its benchmark's exposures, "
+                "add weighting=optimal and tracking_error or benchmark"
+            )
+        elif "sector" in self.neutral and self.long != self.short and not self.target_vol:
+            raise ValueError("neutral=sector offsets each sector's longs and shorts, so long must equal short")
+        if type(self) is Construction:  # a strategy's are checked with the rest of its settings
+            for name, reason in self.unused_construction().items():
+                if getattr(self, name) != Construction.model_fields[name].default:
+                    raise ValueError(f"{name} has no effect {reason}. Leave it out")
+        return self
+
+    @property
+    def benchmark_name(self) -> str | None:
+        """How the optimiser's benchmark weights the members, if it has one."""
+        if self.weighting != "optimal":
+            return None
+        return self.benchmark or ("equal" if self.tracking_error else None)
+
+    @property
+    def resizes(self) -> str | None:
+        """The setting, if any, under which a name that stays in its leg must be resized."""
+        if self.weighting == "optimal":
+            return "weighting=optimal"
+        return next((name for name in ("neutral", "target_vol", "no_trade_band") if getattr(self, name)), None)
+
+    @property
+    def legs(self) -> tuple[float, float]:
+        """The long and the short leg's sizes, before any scaling to `target_vol`."""
+        if self.target_vol and not self.benchmark_name:
+            return 0.5 * bool(self.long), 0.5 * bool(self.short)
+        return self.long, self.short
+
+    def unused_construction(self) -> dict[str, str]:
+        """The settings that would change nothing, each with the reason."""
+        if self.weighting == "optimal":
+            found = unused("with weighting=optimal, where costs and risk decide what is held", *_OF_RULES)
+            if self.benchmark_name:
+                found |= unused("against a benchmark, where tracking_error sets the risk", "target_vol")
+            if self.target_vol or self.tracking_error:
+                found |= unused("with a target for risk", "risk_aversion")
+        else:
+            found = unused("without weighting=optimal", *_OF_OPTIMISER)
+            if self.fraction is None:
+                found |= unused("without fraction (with top, give exit_rank)", "exit_fraction")
+            else:
+                found |= unused(f"with fraction={self.fraction}", "top")
+                found |= unused(f"with fraction={self.fraction} (give exit_fraction)", "exit_rank")
+        if self.target_vol and not self.benchmark_name:
+            sized = [leg for leg in ("long", "short") if getattr(self, leg)]
+            found |= unused("with target_vol, which sizes the legs (0 still leaves one out)", *sized)
+        if self.keep and self.resizes:
+            found |= unused(f"with {self.resizes}, which resizes the names that stay", "keep")
+        return found
+
+    def check_construction(self, market: Market) -> None:
+        """Raise InputError where the data set lacks what these settings need."""
+        last = len(market.days) - 1
+        if "sector" in self.neutral and not any(market.sectors(last)):
+            raise InputError(
+                "neutral=sector needs sectors, and the data set has none. "
+                "Add them with `paperdesk data import --sectors FILE`."
+            )
+        if self.max_participation and not (market.panel("volume") > 0).any():
+            raise InputError("max_participation needs volume, and the data set has none. Leave it out.")
+        fields = {name: f"neutral={name}" for name in self.neutral if name not in ("beta", "sector")}
+        if self.weighting == "value":
+            fields[MARKET_CAP] = "weighting=value"
+        if (name := self.benchmark_name) and name != "equal":
+            fields[MARKET_CAP if name == "value" else name] = f"benchmark={name}"
+        for field, asked in fields.items():
+            try:
+                market.block(field, last, last + 1)
+            except InputError as error:
+                known = {"neutral": "beta, sector", "benchmark": "equal, value"}.get(asked.partition("=")[0])
+                choices = f" It takes {known} or a field." if known else ""
+                raise InputError(f"{asked} needs the field {field}.{choices} {error}") from error
+
+
+class NoBookError(Exception):
+    """Why no book can be built today."""
+
+
+class NotYetKnownError(NoBookError):
+    """The data has nothing to build on, which before an account's first decision only delays it."""
+
+
+def unchanged(account: Context, why: str) -> Targets:
+    """Keep every holding and open order, and say why."""
+    held = ((account.shares != 0) | (account.pending != 0)).nonzero()[0]
+    note = f"On {account.view.date} {why} The holdings were left as they were."
+    return Targets(NO_COLUMNS, np.empty(0), held, notes={"construction": note})
+
+
+def known_risk(view: MarketView) -> RiskModel:
+    if (model := risk_model(view)) is None:
+        raise NotYetKnownError("there were too few returns to estimate risk.")
+    return model
+
+
+def field_today(view: MarketView, field: str, among: Bools, positive: bool = False) -> Floats:
+    values: Floats = view.array(field, 1)[0]
+    if positive:
+        values = np.where(values > 0, values, np.nan)
+    if not np.isfinite(values[among]).any():
+        raise NotYetKnownError(f"no stock to choose from had a value of {field}. Import newer values.")
+    return values
+
+
+def neutral_rows(names: tuple[str, ...], view: MarketView) -> Floats:
+    """Each stock's exposure to what `neutral` names, with a row for each sector. Shape (rows, width)."""
+    rows: list[Any] = [np.empty((0, view.width))]
+    for name in names:
+        if name == "beta":
+            rows.append(known_risk(view).betas)
+        elif name == "sector":
+            sectors = pd.factorize(view.sectors)[0]
+            rows.append(sectors == np.arange(sectors.max() + 1)[:, None])
+        else:  # in standard deviations from the members' mean, where a stock without a value stands
+            values = field_today(view, name, members := view.universe)
+            known = values[members & np.isfinite(values)]
+            rows.append(np.where(np.isfinite(values), values - known.mean(), 0) / (known.std() or 1))
+    return np.vstack(rows)
+
+
+def held_weights(view: MarketView, account: Context) -> Floats:
+    """At today's close or, without one, at the last. Open orders do not count: a decision replaces them."""
+    prices = np.where(account.shares != 0, view.array("close", 1)[0], 0.0)
+    for column in np.isnan(prices).nonzero()[0]:
+        closes = view.array("close")[:, column]
+        prices[column] = next(iter(closes[closes == closes][::-1]), 0.0)
+    weights: Floats = account.shares * prices / account.equity
+    return weights
