@@ -32,17 +32,20 @@ from paperdesk.strategies.ranking import Ranking
 from paperdesk.strategies.registry import BUILT_IN
 from paperdesk.workspace import Workspace
 
+_WEIGHT_STEPS = {"leg_weight": "in its leg", "neutral_weight": "once neutral", "scaled_weight": "once scaled"}
 # The columns of a trail, by step, from the fill back to the code.
 STEPS = {
     "Fill": ["filled", "price", "fee", "position", "events"],
     "Order": ["order_id", "order_date", "order_quantity", "order_kind", "order_status", "order_reason"],
     "Target": ["decision_date", "equity", "target_weight", "target_shares", "keep", "adjustments"],
+    "Construction": ["rule", *_WEIGHT_STEPS, "expected_return", "held_weight"],
     "Score": ["score", "rank", "ranked", "score_source", "in_universe", "has_bar"],
     "Model": ["model", "model_hash", "train_start", "train_end"],
     "Versions": ["data", "data_version", "code_version", "security"],
 }
-_COLUMNS = ["account", "symbol", "date", "answer", "warning", *chain(*STEPS.values())]
-_FROM_DECISION = ("equity", "model", "model_hash", "train_start", "train_end", "data_version", "code_version")
+_COLUMNS = ["account", "symbol", "date", "answer", "warning", *chain(*STEPS.values()), "construction"]
+_FROM_DECISION = ("equity", "construction", *STEPS["Model"], "data_version", "code_version")
+_FROM_TARGET = ("score", "rule", *_WEIGHT_STEPS, "expected_return", "held_weight")
 
 
 @dataclass(frozen=True)
@@ -213,6 +216,7 @@ class _Day:
             "adjustments": " ".join(self.rows.on(day).incidents()["message"]) or None,
             **{key: decision[key] for key in _FROM_DECISION},
             **(self.scores.about(self.ledger.security, decision) if needs_data else {}),
+            **{key: target[key] for key in _FROM_TARGET if target.get(key) is not None},
         }
 
     def _undecided(self) -> Row:
@@ -254,7 +258,7 @@ def _target_text(trail: Row) -> str:
         target = f"a weight of {weight:.4%}, which rounds to no shares at an equity of {trail['equity']:,.2f}"
     else:
         target = f"a weight of {weight:.2%}, or {_shares(shares)}"
-    return f"{target}.{_score_text(trail)}"
+    return f"{target}.{_score_text(trail)}{_construction_text(trail)}"
 
 
 def _no_order_text(trail: Row) -> str:
@@ -267,11 +271,30 @@ def _no_order_text(trail: Row) -> str:
 def _score_text(trail: Row) -> str:
     if "rank" in trail:
         return f" Its score of {trail['score']:.4g} ranked {trail['rank']} of {trail['ranked']}, best first."
+    if "score" in trail and "ranked" not in trail:
+        return f" Its score was {trail['score']:.4g}."
     if trail.get("has_bar") is False:
         return " It had no price that day."
     if trail.get("in_universe") is False:
         return " It was not a member of the universe."
     return " The strategy gave it no score." if "ranked" in trail else ""
+
+
+def _construction_text(trail: Row) -> str:
+    """What was done to the whole book, and then to this stock."""
+    if not trail["construction"]:
+        return ""
+    steps = [f"{trail[key]:z.2%} {when}" for key, when in _WEIGHT_STEPS.items() if key in trail]
+    sentences = [trail["construction"]]
+    if steps:
+        sentences.append(f"Its weight was {', then '.join(steps)}.")
+    if "expected_return" in trail:
+        sentences.append(f"Its expected return was {trail['expected_return'] * 1e4:z.1f} bps.")
+    if trail.get("held_weight"):
+        sentences.append(f"The account held {trail['held_weight']:z.2%}.")
+    if "rule" in trail:
+        sentences.append(f"{trail['rule']}.")
+    return " " + " ".join(sentences)
 
 
 def _shares(count: float) -> str:

@@ -125,7 +125,9 @@ class Construction(BaseModel):
                 "add weighting=optimal and tracking_error or benchmark"
             )
         elif "sector" in self.neutral and self.long != self.short and not self.target_vol:
-            raise ValueError("neutral=sector offsets each sector's longs and shorts, so long must equal short")
+            raise ValueError(
+                "neutral=sector offsets each sector's longs and shorts, so long must equal short"
+            )
         if type(self) is Construction:  # a strategy's are checked with the rest of its settings
             for name, reason in self.unused_construction().items():
                 if getattr(self, name) != Construction.model_fields[name].default:
@@ -144,7 +146,9 @@ class Construction(BaseModel):
         """The setting, if any, under which a name that stays in its leg must be resized."""
         if self.weighting == "optimal":
             return "weighting=optimal"
-        return next((name for name in ("neutral", "target_vol", "no_trade_band") if getattr(self, name)), None)
+        if self.neutral or self.target_vol:
+            return "neutral" if self.neutral else "target_vol"
+        return "no_trade_band" if self.no_trade_band else None
 
     @property
     def legs(self) -> tuple[float, float]:

@@ -61,7 +61,9 @@ def legs_by_rules(
         steps["neutral_weight"] = weights[columns] = neutral
         said.append(f"They were ranked net of {names}, and reweighted to have no such exposure.")
         if not as_sized:
-            notes["off_target"] = f"On {view.date} one leg had to outweigh the other to be neutral to {names}."
+            notes["off_target"] = (
+                f"On {view.date} one leg had to outweigh the other to be neutral to {names}."
+            )
     if settings.neutral or settings.target_vol:
         scale, sentence, limit = _scale(settings, weights, view, account)
         if sentence:
@@ -75,7 +77,7 @@ def legs_by_rules(
     stays = (account.shares[columns] + pending) * weights > 0
     if settings.no_trade_band:
         stays &= (abs(weights - held) < settings.no_trade_band) & (pending == 0)
-        rules[columns[stays]] = "within the no-trade band"
+        rules[columns[stays]] = "That is within the no-trade band"
     elif settings.resizes or not settings.keep:
         stays[:] = False
     trail = Trail(" ".join(said), columns, steps | {"held_weight": held, "rule": rules[columns]})
@@ -126,7 +128,7 @@ def _sides(
     settings: Construction, merits: Floats, ranked: Ints, count: int, view: MarketView, account: Context
 ) -> tuple[Floats, Array]:
     """1 for a long and -1 for a short. Holdings within the exit rank stay, and the best fill the rest."""
-    sides, rules = np.zeros(view.width), np.full(view.width, None)
+    sides, rules = np.zeros(view.width), np.full(view.width, np.nan, object)
     exit_rank = _leg_size(settings, len(ranked), settings.exit_rank or count, settings.exit_fraction)
     worst, best = _ends(ranked, merits[ranked], max(count, exit_rank), view)
     for side, size, leg in ((1, settings.long, best), (-1, settings.short, worst)):
@@ -135,7 +137,9 @@ def _sides(
             is_new = (account.shares[leg] + account.pending[leg]) * side <= 0
             places = is_new.argsort(kind="stable")[:count]
             sides[leg[places]] = side
-            rules[leg[places[places >= count]]] = f"stays, since it ranks within {exit_rank}"
+            rules[leg[places[places >= count]]] = (
+                f"It stays because it ranks within the exit rank, {exit_rank}"
+            )
     return sides, rules
 
 
@@ -175,7 +179,9 @@ def _neutralised(weights: Floats, rows: Floats, names: str) -> tuple[Floats, boo
         status, neutral, _ = solve(replace(nearest, rows=np.vstack([rows, sums]), least=wanted, most=wanted))
         if status == "solved":
             return np.where(abs(neutral) > _NO_WEIGHT, neutral, 0.0), len(sums) == 2
-    raise NoBookError(f"no weights of the {len(weights)} chosen names were neutral to {names}. Hold more names.")
+    raise NoBookError(
+        f"no weights of the {len(weights)} chosen names were neutral to {names}. Hold more names."
+    )
 
 
 def _scale(

@@ -131,20 +131,24 @@ class _Day:
         if status == "failed" and not at_fault:
             raise NoBookError("the optimiser failed to converge. Loosen its limits, or raise risk_aversion.")
         remedy = f"Loosen {' or '.join(at_fault)}" if at_fault else "Loosen several, or score more stocks"
-        raise NoBookError(f"the limits were infeasible: no book with {self.net:.0%} net met them all. {remedy}.")
+        raise NoBookError(
+            f"the limits were infeasible: no book with {self.net:.0%} net met them all. {remedy}."
+        )
 
     def targets(self, problem: Problem, weights: Floats, summary: str) -> Targets:
         held, pending, trades = self.held, self.account.pending[self.columns], abs(weights - self.held)
-        rules = np.full(len(held), None)
-        rules[trades == 0] = "no trade was worth its cost"
-        rules[abs(weights) >= self.position] = "at --max-position"
-        rules[~self.scored] = "to be closed, without a score"
-        rules[trades >= self.pace * _INSIDE] = "the largest trade that is allowed"
-        rules[self.halted] = "no price today"
+        rules = np.full(len(held), np.nan, object)
+        rules[trades == 0] = "No trade was worth its cost"
+        rules[abs(weights) >= self.position] = "It is at --max-position"
+        rules[~self.scored] = "It is being closed, as it is not a scored member"
+        rules[trades >= self.pace * _INSIDE] = "Its trade is the largest that the limits allow"
+        rules[self.halted] = "It cannot be traded without a price"
         named = (weights != 0) | (held != 0) | (pending != 0)
         kept = named & (self.halted | (trades == 0) & (pending == 0))
         steps = {"score": self.scores, "expected_return": problem.alpha * self.bars, "held_weight": held}
-        trail = Trail(summary, self.columns[named], {k: v[named] for k, v in (steps | {"rule": rules}).items()})
+        trail = Trail(
+            summary, self.columns[named], {k: v[named] for k, v in (steps | {"rule": rules}).items()}
+        )
         weights = np.where(trades == 0, held * (1 + 1e-14), weights)  # lest rounding down sell a share
         return Targets(self.columns[named & ~kept], weights[named & ~kept], self.columns[kept], trail=trail)
 

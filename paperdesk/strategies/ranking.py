@@ -3,27 +3,78 @@
 from abc import abstractmethod
 
 import numpy as np
+import pandas as pd
 
-from paperdesk.arrays import NO_COLUMNS, Floats, Ints
+from paperdesk.arrays import Floats
+from paperdesk.errors import InputError
+from paperdesk.market.calendar import Schedule
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.strategies.base import Context, Decision, Strategy, Targets
-from paperdesk.strategies.settings import Fraction, KeepInLeg, LabelChoice, RefitPace, setting, unused
+from paperdesk.strategies.construction import Construction, NoBookError, NotYetKnownError, unchanged
+from paperdesk.strategies.legs import equal_legs, legs_by_rules
+from paperdesk.strategies.optimal_book import optimal_book
+from paperdesk.strategies.settings import LabelChoice, RefitPace
 
 
-class Ranking(Strategy):
-    """Buys the members with the best scores and sells the worst, at equal weights. A subclass gives `scores`.
+def construct(
+    scores: Floats | pd.Series,
+    view: MarketView,
+    account: Context,
+    settings: Construction,
+    schedule: Schedule = "daily",
+) -> Targets | None:
+    """The book that a `Ranking` would make of these scores, for `decide` to return. None if it is too early.
 
     Parameters
     ----------
-    top : int, default 10
-        Names in each leg.
-    fraction : float, optional
-        The share of the scored members in each leg, instead of `top`.
-    long, short : float, default 0.5
-        Each leg's share of equity. 0 leaves that leg out.
-    keep : bool, default False
-        Do not trade a name that stays in its leg.
+    scores : ndarray of shape (width,), or Series by symbol
+        Higher is better. A stock with NaN, or without an entry, is not held.
+    view : MarketView
+        As `decide` received it.
+    account : Context
+        As `decide` received it. It gives the holdings, the costs and the account's limits.
+    settings : Construction
+        The weighting, the neutrality, the target for risk and so on.
+    schedule : str, default "daily"
+        The strategy's, from which the optimiser takes the time until the next decision.
+
+    Examples
+    --------
+    >>> class Neutral(Strategy):
+    ...     def decide(self, view, account):
+    ...         book = Construction(neutral="beta,sector", target_vol=0.1)
+    ...         return construct(-view.array("returns", 1)[0], view, account, book)
+    """
+    if isinstance(scores, pd.Series) and not pd.api.types.is_integer_dtype(scores.index):
+        named, scores = Targets.of(scores, view), np.full(view.width, np.nan)
+        scores[named.columns] = named.weights
+    if np.shape(scores) != (view.width,):
+        raise InputError(
+            f"On {view.date} the scores have shape {np.shape(scores)}. "
+            f"Give one for each of the view's {view.width} columns, with NaN for none."
+        )
+    has_rules = (
+        settings.weighting != "equal" or settings.resizes or settings.exit_rank or settings.exit_fraction
+    )
+    if not (has_rules and (settings.long or settings.short)):
+        return equal_legs(settings, scores, view, account)
+    try:
+        if settings.weighting == "optimal":
+            return optimal_book(settings, np.asarray(scores, float), view, account, schedule)
+        return legs_by_rules(settings, np.asarray(scores, float), view, account)
+    except NoBookError as error:
+        too_early = isinstance(error, NotYetKnownError) and account.first_decision is None
+        return None if too_early else unchanged(account, str(error))
+
+
+class Ranking(Construction, Strategy):
+    """Buys the members with the best scores and sells the worst. A subclass gives `scores`.
+
+    By default it holds ten names in each leg, at equal weights. It has all the settings of `Construction`.
+
+    Parameters
+    ----------
     schedule : str, default "daily"
         Or "weekly", "monthly", "quarterly" or "yearly".
 
@@ -34,18 +85,12 @@ class Ranking(Strategy):
     ...         return -view.array("returns", 1)[0]
     """
 
-    top: int = setting(10, "names in each leg", ge=1)
-    fraction: Fraction = None
-    long: float = setting(0.5, "the long leg's share of equity", ge=0)
-    short: float = setting(0.5, "the short leg's share of equity", ge=0)
-    keep: KeepInLeg = False
-
     @abstractmethod
     def scores(self, view: MarketView, account: Context) -> Floats | None:
         """One a column of the view, higher is better, NaN for none; or None for no decision."""
 
     def unused_settings(self, market: Market) -> dict[str, str]:
-        return {} if self.fraction is None else unused(f"with fraction={self.fraction}", "top")
+        return self.unused_construction()
 
     def max_gross(self) -> float:
         # Kept names drift, so a book near the cap needs room above it.
@@ -53,24 +98,7 @@ class Ranking(Strategy):
 
     def decide(self, view: MarketView, account: Context) -> Decision:
         scores = self.scores(view, account)
-        if scores is None:
-            return None
-        ranked = (np.isfinite(scores) & view.universe).nonzero()[0]
-        most = len(ranked) // 2 if self.long and self.short else len(ranked)
-        count = min(
-            most, self.top if self.fraction is None else max(1, int(len(ranked) * self.fraction + 1e-9))
-        )
-        if not count:
-            return None
-        worst, best = _ends(ranked, scores[ranked], count, view)
-        longs = best if self.long else NO_COLUMNS
-        columns = np.concatenate([longs, worst]) if self.short else longs
-        weights = np.empty(len(columns))
-        weights[: len(longs)], weights[len(longs) :] = self.long / count, -self.short / count
-        if not self.keep:
-            return Targets(columns, weights)
-        stays = (account.shares[columns] + account.pending[columns]) * weights > 0
-        return Targets(columns[~stays], weights[~stays], columns[stays])
+        return None if scores is None else construct(scores, view, account, self, self.schedule)
 
 
 class ModelRanking(Ranking):
@@ -103,13 +131,3 @@ class ModelRanking(Ranking):
         given = scores[~np.isnan(scores)]
         # A small tree may put all of a day's stocks in one leaf, which ranks none of them.
         return None if len(given) > 1 and given.min() == given.max() else scores
-
-
-def _ends(columns: Ints, scores: Floats, count: int, view: MarketView) -> tuple[Ints, Ints]:
-    """The lowest and the highest. A tie at the edge of a leg is settled by name, not by a column's place."""
-    ordered = np.sort(scores)
-    worst, best = columns[scores <= ordered[count - 1]], columns[scores >= ordered[-count]]
-    if len(worst) == len(best) == count:
-        return worst, best
-    columns = columns[np.lexsort((view.securities[columns], scores))]
-    return columns[:count], columns[-count:]
