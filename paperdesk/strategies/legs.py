@@ -1,7 +1,5 @@
 """A book by rules: choose each leg's names, weight them, neutralise, scale, and skip the small trades."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -50,20 +48,22 @@ def legs_by_rules(
         return None
     rows, merits = neutral_rows(settings.neutral, view), np.zeros(view.width)
     merits[ranked] = _neutral_scores(settings, scores[ranked], rows[:, ranked], ranked, view)
-    sides, rules = _sides(settings, merits, ranked, count, view, account)
-    columns = sides.nonzero()[0]
-    weights = _leg_weights(settings, merits - merits[ranked].mean(), sides, view)
+    names, notes = " and ".join(settings.neutral), {}
+    while True:
+        sides, rules = _sides(settings, merits, ranked, count, view, account)
+        columns = sides.nonzero()[0]
+        weights = _leg_weights(settings, merits - merits[ranked].mean(), sides, view)
+        if (neutral := _neutralised(weights[columns], rows[:, columns])) is not None:
+            break
+        if count == len(ranked) // 2:
+            raise NoBookError(f"no book with legs of these sizes was neutral to {names}. Score more stocks.")
+        count = min(2 * count, len(ranked) // 2)
+        notes["off_target"] = f"On {view.date} each leg needed {count} names to be neutral to {names}."
     steps = {"score": scores[columns], "leg_weight": weights[columns]}
-    said, notes = [f"Each leg has {count} of {len(ranked)} names, at {settings.weighting} weights."], {}
+    said = [f"Each leg has {count} of {len(ranked)} names, at {settings.weighting} weights."]
     if settings.neutral:
-        names = " and ".join(settings.neutral)
-        neutral, as_sized = _neutralised(weights[columns], rows[:, columns], names)
         steps["neutral_weight"] = weights[columns] = neutral
         said.append(f"They were ranked net of {names}, and reweighted to have no such exposure.")
-        if not as_sized:
-            notes["off_target"] = (
-                f"On {view.date} one leg had to outweigh the other to be neutral to {names}."
-            )
     if settings.neutral or settings.target_vol:
         scale, sentence, limit = _scale(settings, weights, view, account)
         if sentence:
@@ -161,27 +161,27 @@ def _leg_weights(settings: Construction, leads: Floats, sides: Floats, view: Mar
     return weights
 
 
-def _neutralised(weights: Floats, rows: Floats, names: str) -> tuple[Floats, bool]:
-    """The nearest weights without exposure, each on its own side; and whether both legs kept their sizes."""
+def _neutralised(weights: Floats, rows: Floats) -> Floats | None:
+    """The nearest weights without exposure that keep each name's side and each leg's size, if any do."""
+    if not len(rows):
+        return weights
     sides, gross, none = np.sign(weights), abs(weights).sum(), np.zeros(len(weights))
+    sums = np.append(np.zeros(len(rows)), [gross, weights.sum()])
     nearest = Problem(
         alpha=none,
         loadings=np.empty((len(weights), 0)),
-        specific=1 / np.maximum(abs(weights), _NO_WEIGHT),
+        specific=1 / np.maximum(abs(weights), 1e-3 * gross / len(weights)),
         risk_aversion=1.0,
         held=none,
         benchmark=weights,
         lower=np.minimum(sides, 0) * gross,
         upper=np.maximum(sides, 0) * gross,
+        rows=np.vstack([rows, sides, abs(sides)]),
+        least=sums,
+        most=sums,
     )
-    for sums in (np.array([sides, abs(sides)]), sides[None]):
-        wanted = np.append(np.zeros(len(rows)), sums @ weights)
-        status, neutral, _ = solve(replace(nearest, rows=np.vstack([rows, sums]), least=wanted, most=wanted))
-        if status == "solved":
-            return np.where(abs(neutral) > _NO_WEIGHT, neutral, 0.0), len(sums) == 2
-    raise NoBookError(
-        f"no weights of the {len(weights)} chosen names were neutral to {names}. Hold more names."
-    )
+    status, neutral, _ = solve(nearest)
+    return np.where(abs(neutral) > _NO_WEIGHT, neutral, 0.0) if status == "solved" else None
 
 
 def _scale(

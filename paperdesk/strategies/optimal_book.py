@@ -42,14 +42,15 @@ def optimal_book(
     gross, traded = abs(weights).sum(), abs(weights - problem.held).sum()
     sizes = {day.gross_name: gross / problem.gross, "max_turnover": traded / problem.turnover}
     binding = " and ".join(name for name, used in sizes.items() if used > 1 - 1e-6)
+    reached = f" It reached {binding}." if binding else ""
     if day.target and volatility < _WORTH_SAYING * day.target and not notes:
         notes["off_target"] = (
-            f"On {view.date} the optimal book had {risk}, short of {day.target:.1%}. At ic={settings.ic:g} no "
-            f"more was worth its costs within the limits{f', of which it reached {binding}' if binding else ''}."
+            f"On {view.date} the optimal book had {risk}, short of {day.target:.1%}: at ic={settings.ic:g}, "
+            f"no more was worth its costs within the limits.{reached}"
         )
     summary = (
         f"The optimiser chose {np.count_nonzero(weights)} names with {gross:.1%} gross and {risk}, "
-        f"by trading {traded:.1%} of equity.{f' It reached {binding}.' if binding else ''}"
+        f"by trading {traded:.1%} of equity.{reached}"
     )
     return replace(day.targets(problem, weights, summary), notes=notes)
 
@@ -88,14 +89,13 @@ class _Day:
         settings, risk, columns, costs = self.settings, self.risk, self.columns, self.account.costs
         scores = np.where(self.scored, self.scores, np.nan)
         leads = standardised(scores / (np.nanmax(abs(scores)) or 1), self.scored)
-        values, vectors = np.linalg.eigh(risk.covariance)
         benchmark = self._benchmark()
         lower, upper, turnover = self._bounds(without)
         rows, least, most = self._exposure_limits(benchmark, without)
         has_target = self.target and "the target for risk" not in without
         return Problem(
             alpha=settings.ic * np.sqrt(risk.specific[columns] / self.bars) * leads,
-            loadings=risk.exposures[columns] @ (vectors * np.sqrt(np.maximum(values, 0))),
+            loadings=risk.loadings[columns],
             specific=risk.specific[columns],
             risk_aversion=_LEAST_AVERSION if self.target else settings.risk_aversion,
             held=self.held,

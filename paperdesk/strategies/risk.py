@@ -82,6 +82,13 @@ class RiskModel:
         return float(np.sqrt(abs(weights @ self.covariances(weights)) * self.bars_a_year))
 
     @cached_property
+    def loadings(self) -> Floats:
+        """Exposures to uncorrelated factors of unit variance. Shape (width, factors)."""
+        values, vectors = np.linalg.eigh(self.covariance)
+        loadings: Floats = self.exposures @ (vectors * np.sqrt(np.maximum(values, 0)))
+        return read_only(loadings)
+
+    @cached_property
     def variances(self) -> Floats:
         """Each stock's whole variance over one bar. Shape (width,)."""
         common: Floats = np.einsum("ij,ij->i", self.exposures @ self.covariance, self.exposures)
