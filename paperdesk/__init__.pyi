@@ -77,8 +77,12 @@ from .strategies.base import KEEP as KEEP
 from .strategies.base import Context as Context
 from .strategies.base import Strategy as Strategy
 from .strategies.base import Targets as Targets
+from .strategies.construction import Construction as Construction
 from .strategies.ranking import ModelRanking as ModelRanking
 from .strategies.ranking import Ranking as Ranking
+from .strategies.ranking import construct as construct
 from .strategies.registry import list_strategies as list_strategies
+from .strategies.risk import RiskModel as RiskModel
+from .strategies.risk import risk_model as risk_model
 
 __version__: str

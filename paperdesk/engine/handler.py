@@ -26,7 +26,7 @@ from paperdesk.market.market import Market
 from paperdesk.market.symbols import ALWAYS
 from paperdesk.market.view import MarketView
 from paperdesk.signals.model import SavedModel
-from paperdesk.strategies.base import Context, Strategy, Targets
+from paperdesk.strategies.base import Caps, Context, Strategy, Targets
 from paperdesk.strategies.calls import call_strategy
 
 _WORTH_SAYING = 0.95  # a target at the gross cap drifts a little past it every other night
@@ -79,6 +79,7 @@ class DayHandler:
         )
         self.forecasts = forecasts
         self._limits = limits = settings.limits(rules.max_gross)
+        self._caps = Caps(limits.gross, limits.net, limits.position, limits.order, settings.max_volume)
         self.gates = Gates(market, limits, checkpoint.state, checkpoint.opening.day is None)
         self._state = checkpoint.state
         self._is_due = market.decision_days(strategy.schedule)
@@ -134,7 +135,16 @@ class DayHandler:
         # With its decision undone and nothing held, the account starts over, and buy-and-hold buys.
         first = None if owed_since == ALWAYS and not len(book.held) else self._first_decision
         context = Context(
-            view, book.equity, book.cash, shares, pending, forecast, first, seed, self.keeper.stock_costs
+            view,
+            book.equity,
+            book.cash,
+            shares,
+            pending,
+            forecast,
+            first,
+            seed,
+            self.keeper.stock_costs,
+            self._caps,
         )
         targets = self._ask(view, context)
         self.doubts.asked(view, targets)
@@ -148,6 +158,8 @@ class DayHandler:
         if self._limits.may_bind(targets, kept_gross):
             self._limits.refuse_absurd(targets, view.date)
             targets, limited = self._within_limits(row, targets)
+        if targets.notes:
+            limited |= targets.notes
         kept: Floats | None = None if targets.keep is None else shares[targets.keep] + pending[targets.keep]
         sized = self.keeper.size(row, targets.columns, targets.weights)
         on_margin = needs_margin(targets.weights, kept)

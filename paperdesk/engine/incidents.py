@@ -57,12 +57,14 @@ KINDS = {
     "revision": Kind(_SKIPPED),
     "daily_loss": Kind(),
     "missed": Kind(),
+    "construction": Kind(),
     # Halts
     "drawdown": Kind(),
     "margin": Kind(),
     "reconcile": Kind(),
     # Targets and orders that were cut
     "limit": Kind(alerts=False),
+    "off_target": Kind(alerts=False),
     "scaled": Kind(alerts=False),
     "scaled_at_fill": Kind(alerts=False),
     "waiting": Kind("{message}{worst_of}", alerts=False, least=0.02),

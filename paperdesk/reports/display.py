@@ -14,13 +14,14 @@ PERCENT = frozenset(
     {"total_return", "annual_return", "gross_annual_return", "benchmark_annual_return", "return"}
     | {"gross_exposure", "net_exposure", "target_gross_exposure", "target_net_exposure", "max_drawdown"}
     | {"volatility", "hit_rate", "alpha", "factor_alpha", "weight", "target_weight", "tracking_error"}
+    | {"held_weight", "leg_weight", "neutral_weight", "scaled_weight"}
 )
 # A few weeks' return, compounded to a year, would only mislead. Programs still get these.
 ANNUAL_RETURNS = ["annual_return", "gross_annual_return", "benchmark_annual_return"]
 UNDER_A_YEAR = "Under a year of results: annual returns are left out, and other yearly figures say little."
 _TWELVE_MONTHLY_BARS = 330  # days from the first to the last
 _SHARES = {"quantity", "filled", "position", "order_quantity", "target_shares"}
-_FORMATS = {"score": "z.6g", "p_value": ".4f"}
+_FORMATS = {"score": "z.6g", "expected_return": "z.4%", "p_value": ".4f"}
 _TWO_PLACES = ("sharpe", "gross_sharpe", "sortino", "beta", "loading_", "break_even_bps", "information_ratio")
 _SECTIONS = {
     "Profit and loss": [

@@ -113,6 +113,7 @@ class _Writer:
             code_version=self._journal.versions.code,
             equity=np.array([d.equity for d in decisions]),
             on_margin=np.array([d.on_margin for d in decisions]),
+            construction=np.array([d.targets.trail and d.targets.trail.summary for d in decisions], object),
         )
         self._targets(decisions)
 
@@ -133,6 +134,7 @@ class _Writer:
             security=self._market.securities[columns[order]],
             weight=weights[order],
             shares=shares[order],
+            **self._steps(decisions, rows[order], columns[order]),
         )
         for d in decisions:
             if unlisted := d.targets.unlisted:
@@ -143,6 +145,20 @@ class _Writer:
                     security=np.array(list(unlisted), object),
                     weight=np.array(list(unlisted.values())),
                 )
+
+    def _steps(self, decisions: list[SizedTargets], rows: Ints, columns: Ints) -> dict[str, Array]:
+        """What construction noted of each target. `rows` must rise."""
+        steps: dict[str, Array] = {}
+        for row, trail in ((d.row, d.targets.trail) for d in decisions):
+            if trail and len(trail.columns):
+                day = np.arange(*rows.searchsorted([row, row + 1]))
+                places = trail.columns.searchsorted(columns[day]) % len(trail.columns)
+                noted = trail.columns[places] == columns[day]
+                for name, values in trail.steps.items():
+                    if name not in steps:
+                        steps[name] = np.full(len(rows), np.nan, values.dtype)
+                    steps[name][day[noted]] = values[places[noted]]
+        return steps
 
     def orders(self, outcomes: list[Outcome]) -> None:
         batches = [outcome.orders for outcome in outcomes]

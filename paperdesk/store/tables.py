@@ -127,6 +127,7 @@ class Decision(AccountTable, table=True):
     code_version: str
     equity: float  # that the targets were sized on
     on_margin: bool
+    construction: str | None  # what it did to the whole book; empty for equal legs
 
 
 class Target(AccountTable, table=True):
@@ -136,6 +137,14 @@ class Target(AccountTable, table=True):
     security: str = Field(primary_key=True)
     weight: float | None  # empty: keep
     shares: float | None  # empty: no price
+    # The steps of construction, where it has them
+    score: float | None
+    expected_return: float | None
+    held_weight: float | None
+    leg_weight: float | None
+    neutral_weight: float | None
+    scaled_weight: float | None
+    rule: str | None
 
 
 class Order(AccountTable, table=True):

@@ -7,7 +7,7 @@ from datetime import date
 from enum import Enum
 from inspect import currentframe
 from traceback import walk_stack
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 from warnings import warn
 
 import numpy as np
@@ -15,7 +15,7 @@ import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
 from paperdesk.accounting.stock_costs import CostRates, StockCosts
-from paperdesk.arrays import Bools, Floats, Ints
+from paperdesk.arrays import Array, Bools, Floats, Ints
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import Schedule
 from paperdesk.market.market import Market
@@ -31,6 +31,27 @@ class Keep(Enum):
 KEEP = Keep.KEEP
 
 
+class Trail(NamedTuple):
+    """What construction did between the scores and the targets, which the ledger keeps for `why`."""
+
+    summary: str
+    columns: Ints  # in rising order
+    steps: Mapping[str, Array]  # by column of the ledger's `targets`, each with an entry for `columns`
+
+
+class Caps(NamedTuple):
+    """The account's `--max-` options. `volume` is a share of a bar's, and the others are shares of equity."""
+
+    gross: float = 2.0
+    net: float | None = None
+    position: float | None = None
+    order: float | None = None
+    volume: float | None = None
+
+
+_DEFAULT_CAPS = Caps()
+
+
 @dataclass(slots=True)
 class Targets:
     """Weights by column of the view. Anything neither weighted nor kept has a target of zero."""
@@ -39,6 +60,8 @@ class Targets:
     weights: Floats
     keep: Ints | None = None
     unlisted: Mapping[str, float] | None = None  # weights for tickers that have no prices yet
+    notes: Mapping[str, str] | None = None  # what the account's owner should know, by kind of incident
+    trail: Trail | None = None
 
     @classmethod
     def of(cls, weights: "Mapping[str, float | Keep] | pd.Series", view: MarketView) -> "Targets":
@@ -77,6 +100,7 @@ class Context:
     first_decision: date | None  # None until the account has made one
     account_seed: int
     _stock_costs: StockCosts | None = None
+    caps: Caps = _DEFAULT_CAPS
 
     @property
     def costs(self) -> CostRates:

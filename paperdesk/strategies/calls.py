@@ -82,7 +82,7 @@ def _checked(targets: Targets, view: MarketView) -> Targets:
         raise InputError(
             f"On {view.date} the targets do not give one weight each to distinct columns of the view."
         )
-    return Targets(columns, weights, keep, targets.unlisted)
+    return replace(targets, columns=columns, weights=weights, keep=keep)
 
 
 def named_files(strategy: Strategy) -> list[Path]:

@@ -8,6 +8,7 @@ from paperdesk.signals.class_options import check_declared, check_names, check_v
 from paperdesk.signals.identity import files_of
 from paperdesk.signals.input_files import check_folders
 from paperdesk.strategies.base import Strategy
+from paperdesk.strategies.construction import Construction
 from paperdesk.strategies.learning import check_model_settings
 
 
@@ -28,6 +29,8 @@ def check_strategy(strategy: Strategy, market: Market, first_day: date) -> None:
         check_folders(files_of(model))
         check_model_settings(strategy, model)
     strategy._check_data(market)
+    if isinstance(strategy, Construction):
+        strategy.check_construction(market)
     if kind.check is not Strategy.check:
         strategy.model_copy(deep=True).check(Market(market.source, first_day, market.trust_bars))
 

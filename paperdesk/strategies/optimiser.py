@@ -114,7 +114,7 @@ class _Dual:
         self.limits = np.concatenate([*sides, np.where(last < inf, last, 0)])
         self.floor = np.zeros(len(self.rows))
         self.floor[: self.factors + equal.sum()], self.floor[_AVERSION] = -inf, p.risk_aversion
-        self.used = np.append(np.ones(len(self.rows) - 3), last < inf)
+        self.used: Bools = np.append(np.ones(len(self.rows) - 3, bool), last < inf)
         self.tolerance = np.full(len(self.rows), TOLERANCE)
         self.tolerance[: self.factors] *= np.sqrt(p.specific.max())
         self.tolerance[_AVERSION] *= last[_AVERSION]
@@ -175,7 +175,7 @@ class _Dual:
         curvature.flat[:: len(curvature) + 1] += diagonal / aversion
         lowest = self.floor - point.prices
         lowest[_AVERSION] = max(lowest[_AVERSION], -0.75 * aversion)  # weights go as its inverse
-        return _bounded_step(curvature, point.gradient, lowest, self.used > 0)
+        return _bounded_step(curvature, point.gradient, lowest, self.used)
 
 
 def _bounded_step(curvature: Floats, gradient: Floats, lowest: Floats, used: Bools) -> Floats:

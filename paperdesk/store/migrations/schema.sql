@@ -81,7 +81,7 @@ CREATE TABLE decisions (
 	data_version INTEGER NOT NULL, 
 	code_version VARCHAR NOT NULL, 
 	equity FLOAT NOT NULL, 
-	on_margin BOOLEAN NOT NULL, 
+	on_margin BOOLEAN NOT NULL, construction VARCHAR, 
 	CONSTRAINT fk_decisions_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
 	CONSTRAINT fk_decisions_model_hash FOREIGN KEY(model_hash) REFERENCES models (hash), 
 	CONSTRAINT pk_decisions PRIMARY KEY (account_id, date)
@@ -274,7 +274,7 @@ CREATE TABLE targets (
 	date DATE NOT NULL, 
 	security VARCHAR NOT NULL, 
 	weight FLOAT, 
-	shares FLOAT, 
+	shares FLOAT, score FLOAT, expected_return FLOAT, held_weight FLOAT, leg_weight FLOAT, neutral_weight FLOAT, scaled_weight FLOAT, rule VARCHAR, 
 	CONSTRAINT fk_targets_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
 	CONSTRAINT pk_targets PRIMARY KEY (account_id, date, security)
 )
@@ -354,4 +354,4 @@ CREATE VIEW monthly_pnl AS
 CREATE VIEW open_orders AS 
         SELECT name AS account, fill != 'same-close' AS tradable, date, symbol, quantity, unfilled, orders.status, orders.id, security
         FROM accounts JOIN orders ON account_id = accounts.id WHERE closed_on IS NULL;
-INSERT INTO alembic_version VALUES ('0007');
+INSERT INTO alembic_version VALUES ('0008');
