@@ -43,6 +43,9 @@ def import_command(
     splits: Annotated[
         list[Path] | None, Option(help="Splits that adjusted prices hide: date, symbol, ratio.")
     ] = None,
+    universe: Annotated[
+        str | None, Option(help="Members by rule: 'top 500' (most traded), 'top 500 by FIELD' or 'all'.")
+    ] = None,
     calendar: Annotated[str | None, Option(help="An exchange_calendars market, such as XLON.")] = None,
     basis: Annotated[str | None, Option(help="What the prices are: raw, split-adjusted or adjusted.")] = None,
     replace: Annotated[
@@ -83,6 +86,7 @@ def import_command(
         sec=sec,
         sec_tickers=sec_tickers,
         splits=splits,
+        universe=universe,
         calendar=calendar,
         basis=basis,
         replace=replace,
@@ -114,7 +118,9 @@ def _mapping(text: str) -> tuple[str, str]:
 @app.command("export")
 def export_command(
     name: DataArgument,
-    table: Annotated[str, Option(help="bars, events, membership, sectors, macro or fields.")] = "bars",
+    table: Annotated[
+        str, Option(help="bars, events, membership, sectors, macro, fields, splits or universe.")
+    ] = "bars",
     symbol: Annotated[list[str] | None, Option(help="Only this symbol; repeatable.")] = None,
     version: Annotated[int | None, Option(min=1, help="An earlier version.")] = None,
     out: Annotated[Path | None, Option(help="Write a .csv or .parquet file instead of printing.")] = None,

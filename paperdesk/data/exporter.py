@@ -41,7 +41,7 @@ def export_data(
     ----------
     name : str
         The data set.
-    table : {"bars", "events", "membership", "sectors", "macro", "fields", "splits"}
+    table : {"bars", "events", "membership", "sectors", "macro", "fields", "splits", "universe"}
         The table to return. With the fields comes `market_cap`, where it can be derived, as a row a day.
     symbols : list of str, optional
         Only these symbols' rows.

@@ -9,12 +9,13 @@ import pandas as pd
 from paperdesk.data.dataset import Version
 from paperdesk.data.files.company_facts import TickersByCik, as_fields, company_rows, documents, read_tickers
 from paperdesk.data.files.fields import FieldRows
+from paperdesk.data.files.prices import Prices
 from paperdesk.data.merge.changes import Changes, merge_rows
 from paperdesk.data.merge.splice import Scale
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.errors import InputError, counted, listed
 from paperdesk.market.symbols import Tickers, day_numbers
-from paperdesk.market.tables import current_rows, joined
+from paperdesk.market.tables import KEYS, current_rows, joined
 
 _CLOSES = ("close", "adj_close")
 
@@ -78,15 +79,28 @@ def _spans(changes: Changes) -> pd.DataFrame:
     return spans.groupby(level=0).agg(first=("first", "min"), last=("last", "max"))
 
 
-def merge_splits(changes: Changes, given: Sequence[pd.DataFrame], replacing: bool) -> None:
+def splits_in(files: Sequence[Prices]) -> list[pd.DataFrame]:
+    """Those that price files list."""
+    found = []
+    for bars in (prices.bars for prices in files):
+        if len(rows := np.flatnonzero((bars["split"] > 0) & (bars["split"] != 1))):
+            splits = {"date": bars["date"][rows], "symbol": bars["symbol"][rows].astype(str)}
+            found.append(pd.DataFrame(splits | {"ratio": bars["split"][rows]}))
+    return found
+
+
+def merge_splits(
+    changes: Changes, given: Sequence[pd.DataFrame], replacing: bool, files: Sequence[Prices]
+) -> None:
     """Splits that adjusted prices hide. Each is stored with whether the closes were divided by it."""
-    if not given:
+    implied = splits_in(files) if changes.about.basis == "adjusted" else []
+    if not (given or implied):
         return
     if changes.about.basis == "raw":
         raise InputError(
             "The prices are raw, so they have their splits. Leave out --splits, or give --events."
         )
-    splits = pd.concat(given, ignore_index=True)
+    splits = pd.concat([*implied, *given]).drop_duplicates(KEYS["splits"], keep="last", ignore_index=True)
     spans = _spans(changes)
     if not len(spans):
         raise InputError("Splits are compared with the prices, and there are none yet. Import prices first.")
@@ -106,7 +120,10 @@ def merge_splits(changes: Changes, given: Sequence[pd.DataFrame], replacing: boo
     splits = splits.assign(in_closes=_in_closes(splits, dict(iter(closes.groupby("symbol", observed=True)))))
     scales = changes.notes.get("chained", changes.version.notes.get("chained", {}))
     splits["level"] = [Scale(*scales.get(symbol, ())).price for symbol in splits["symbol"]]
-    merge_rows(changes, "splits", [splits], replacing)
+    counts = changes.new_rows, changes.revised_rows
+    merge_rows(changes, "splits", [splits], replacing and bool(given))
+    if not given:  # they are counted among the bars
+        changes.new_rows, changes.revised_rows = counts
     late = splits[splits["in_closes"] & (splits["date"] > spans["last"][splits["symbol"]].to_numpy())]
     if len(late):
         names = [f"{split.symbol} {split.date:%Y-%m-%d}" for split in late.itertuples()]

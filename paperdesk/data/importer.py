@@ -14,7 +14,7 @@ from paperdesk.data.checks import check_events
 from paperdesk.data.dataset import DataSet, Version
 from paperdesk.data.exporter import describe
 from paperdesk.data.files.cells import NoRows
-from paperdesk.data.files.fields import Span, read_fields, read_splits
+from paperdesk.data.files.fields import FieldRows, Span, read_fields, read_splits
 from paperdesk.data.files.formats import SUFFIXES, Source
 from paperdesk.data.files.macro import read_macro
 from paperdesk.data.files.prices import read_prices
@@ -23,7 +23,7 @@ from paperdesk.data.files.sheet import ReadOptions
 from paperdesk.data.filings import market_cap_notice, merge_splits, read_filings
 from paperdesk.data.merge.bars import merge_bars
 from paperdesk.data.merge.changes import Changes, merge_macro, merge_membership, merge_rows
-from paperdesk.data.merge.fields import merge_fields
+from paperdesk.data.merge.fields import merge_fields, merge_universe
 from paperdesk.data.merge.unfinished import SavedPrices, finished_bars
 from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, listed
@@ -51,6 +51,7 @@ def import_data(
     sec: str | Path | Sequence[str | Path] | None = None,
     sec_tickers: str | Path | None = None,
     splits: Sources = None,
+    universe: str | None = None,
     calendar: str | None = None,
     basis: str | None = None,
     replace: bool = False,
@@ -92,6 +93,9 @@ def import_data(
         The SEC's company_tickers.json, or a table of `symbol, cik`.
     splits : path, DataFrame or a list of them, optional
         `date, symbol, ratio` for the splits that adjusted prices hide, which `market_cap` needs.
+    universe : str, optional
+        A rule for each month's members: "top 500" takes last month's most traded, "top 500 by market_cap"
+        ranks by a field, and "all" drops the rule.
     calendar : str, optional
         An exchange_calendars market, such as "XLON". By default the dates decide.
     basis : {"raw", "split-adjusted", "adjusted"}, optional
@@ -128,20 +132,21 @@ def import_data(
         raise InputError("--sec and --sec-tickers go together: the company facts, and company_tickers.json.")
     taken = {source.resolve() for sources in tables for source in sources if isinstance(source, Path)}
     price_files = list(_each(prices, taken))
-    if not (price_files or any(tables) or filings or (calendar and dataset.latest_number())):
+    if not (price_files or any(tables) or filings or ((calendar or universe) and dataset.latest_number())):
         raise InputError(
             "There is nothing to import. Give price files, or --membership, --sectors, --macro, --events, "
             "--fields or --sec."
         )
-    files, notices = _read_prices(price_files, for_prices)
+    files, notices = _read_prices(price_files, for_prices, delay, life)
     readers = read_events, read_spells_or_lists, read_sectors, read_macro, read_splits
     event_rows, members, sector_rows, editions, split_rows = (
         [read(source, for_others) for source in sources]
         for read, sources in zip(readers, tables[:-1], strict=True)
     )
     field_rows = [read_fields(source, for_others, delay, life) for source in tables[-1]]
-    if skipped := sorted({name for file in field_rows for name in file.skipped}):
-        notices.append(f"Columns that are not fields were skipped: {listed(skipped)}.")
+    field_rows += [file.prices.fields for file in files if file.prices.fields]
+    notices += _field_notices(field_rows, lag, expires)
+    field_rows = [file for file in field_rows if len(file.rows)]
     with dataset.locked():
         version = dataset.latest()
         stored_calendar = version.about.calendar if version.segments.get("bars") else None
@@ -158,10 +163,12 @@ def import_data(
         merge_membership(changes, members, replace)
         merge_rows(changes, "sectors", sector_rows, replace)
         merge_macro(changes, editions + [file.macro for file in bars if file.macro is not None], replace)
-        merge_splits(changes, split_rows, replace)
+        merge_splits(changes, split_rows, replace, bars)
         if sec_tickers:
             field_rows.append(read_filings(filings, Path(sec_tickers).expanduser(), changes))
         merge_fields(changes, field_rows, replace)
+        if universe is not None:
+            merge_universe(changes, universe)
         if changes:
             version = changes.publish(dataset)
         elif version.number:
@@ -174,6 +181,25 @@ def import_data(
         notices += market_cap_notice(version)
     counts = {"new_rows": changes.new_rows, "revised_rows": changes.revised_rows}
     return pd.Series({**describe(version), **counts, "notices": notices}, dtype=object)
+
+
+def _field_notices(files: Sequence[FieldRows], lag: str | int | None, expires: str | None) -> list[str]:
+    given = [file for file in files if len(file.rows)]
+    if not given and (lag is not None or expires):
+        raise InputError(
+            f"{'--expires' if lag is None else '--lag'} has nothing to apply to. It is for --fields, and with "
+            "--lag for the extra numeric columns of a long price file."
+        )
+    notices = []
+    if lag is not None and not any(file.lagged for file in given):
+        notices.append("The fields have a known column, so --lag applies only where that is blank.")
+    if skipped := sorted({name for file in files for name in file.skipped}):
+        needs_lag = lag is None and any(file.lagged and file.skipped for file in files)
+        remedy = (
+            " To keep them as fields, say when they were known, such as --lag 0 or --lag 45d." * needs_lag
+        )
+        notices.append(f"These columns were skipped: {listed(skipped, 20)}.{remedy}")
+    return notices
 
 
 def _keep_calendar(changes: Changes, given: str | None) -> None:
@@ -203,12 +229,14 @@ def _event_notices(version: Version) -> list[str]:
     return faults[:5] + more
 
 
-def _read_prices(sources: Sequence[Source], options: ReadOptions) -> tuple[list[SavedPrices], list[str]]:
+def _read_prices(
+    sources: Sequence[Source], options: ReadOptions, lag: Span | None, expires: Span | None
+) -> tuple[list[SavedPrices], list[str]]:
     """The files' prices, and notices about them."""
     read, empty, notices = [], [], []
     for source in track(sources, "Reading prices", len(sources)) if sources else ():
         try:
-            prices = read_prices(source, options)
+            prices = read_prices(source, options, lag, expires)
             saved_at = (
                 datetime.fromtimestamp(source.stat().st_mtime, UTC) if isinstance(source, Path) else None
             )

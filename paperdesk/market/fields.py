@@ -18,7 +18,7 @@ from paperdesk.market.market_cap import Splits
 from paperdesk.market.panels import Grid
 from paperdesk.market.statements import Statements, Timeline, months_later
 from paperdesk.market.symbols import NEVER, Tickers, day_numbers
-from paperdesk.market.tables import PRICE_FIELDS, Source, current_rows
+from paperdesk.market.tables import PRICE_FIELDS, Source, current_rows, to_arrow
 
 MONTHS_IN_FORCE = 15  # a yearly figure lasts until the next, with a quarter to spare
 _MOST_BYTES_KEPT = 1 << 30
@@ -81,6 +81,12 @@ class Fields:
             block = Block(start, read_only(self._build(name, start, end, months_earlier)))
         self._keep(key, block)
         return block
+
+    def from_table(self, key: str, rows: pd.DataFrame, day: int) -> Floats:
+        """One day of a field that is not the data set's. `key` must differ whenever the rows do."""
+        timeline = self._timeline(f"table:{key}", 0, lambda _: self.placed(to_arrow("fields", rows)))
+        values: Floats = timeline.on(np.array([day]))[0]
+        return values
 
     def _build(self, name: str, first: int, stop: int, months_earlier: int) -> Floats:
         days = self._days[first:stop]

@@ -3,7 +3,7 @@
 import datetime as dt
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from paperdesk.market.panels import Grid
 from paperdesk.market.screening import NO_VERDICTS, Reported, Screening, screen_bars
 from paperdesk.market.symbols import ALWAYS, NEVER, Tickers, day_numbers
 from paperdesk.market.tables import PRICE_FIELDS, Source, current_rows
+from paperdesk.market.universe import Rule
 
 SCREENED = "-screened"  # ends the fingerprint of a market that holds something back
 
@@ -261,7 +262,13 @@ class Market:
             members &= inside
         for column, row in self.end_rows.items():
             members[row:, column] = False
+        for rule in self.source.read("universe").to_pylist():
+            Rule(**rule).narrow(members, self.dates, partial(self._rows, rule["by"]))
         return read_only(members)
+
+    def _rows(self, field: str, first: int, stop: int) -> Floats:
+        start, values = self.block(field, first, stop)
+        return values[first - start : stop - start]
 
     def sectors(self, row: int) -> Texts:
         """Each column's sector as known on that day; '' where it has none."""

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from paperdesk.arrays import Bools
 
-TableName = Literal["bars", "events", "membership", "sectors", "macro", "fields", "splits"]
+TableName = Literal["bars", "events", "membership", "sectors", "macro", "fields", "splits", "universe"]
 Basis = Literal["raw", "adjusted"]
 Frequency = Literal["daily", "monthly"]
 
@@ -53,6 +53,8 @@ SCHEMAS: dict[TableName, pa.Schema] = {
     "splits": pa.schema(
         {"date": _DAY, "symbol": _TEXT, "ratio": _NUMBER, "in_closes": pa.bool_(), "level": _NUMBER}
     ),
+    # At most one row: the rule that narrows the members to the `top` so many `by` a field.
+    "universe": pa.schema({"top": pa.int64(), "by": _TEXT}),
 }
 
 # A later row replaces an earlier one with the same key. A macro revision has a later `known`.
@@ -64,6 +66,7 @@ KEYS: dict[TableName, list[str]] = {
     "macro": ["series", "date", "known"],
     "fields": ["field", "symbol", "date", "known"],
     "splits": ["date", "symbol"],
+    "universe": ["top", "by"],
 }
 
 

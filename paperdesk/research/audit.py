@@ -1,7 +1,7 @@
 """The leak audit: what was not yet known must not change a forecast or a target."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date
@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from paperdesk.arrays import Floats, Ints, Texts
 from paperdesk.data.dataset import Replaced
+from paperdesk.dates import day_number
 from paperdesk.engine.incidents import KINDS
 from paperdesk.engine.records import Journal, SizedTargets
 from paperdesk.engine.settings import AccountSettings
@@ -40,14 +41,15 @@ Alteration = Literal["removed", "scrambled"]
 BLIND_SPOTS = (
     "files, databases or services that the strategy opens itself",
     "a cache in a class or module that your Python program had loaded before the audit",
-    "hindsight already in the data set: survivors only, sectors as of today, revised macro series, and the "
-    "level of adjusted prices",
+    "hindsight already in the data set: survivors only, sectors as of today, revised macro series, fields "
+    "whose known dates are too early, and the level of adjusted prices",
     "settings that were chosen by looking at results, which `paperdesk sweep` accounts for",
 )
 _DEFAULT_FITS, _FEWEST_DECISIONS = 2, 6
 _COLUMNS = ["check", "cut", "result", "date", "symbol", "stage", "detail"]
 # Strong real signals earn up to about 15% of what perfect foresight would.
 _PLAUSIBLE_SHARE = 0.3
+_NEVER = date(2200, 1, 1)
 _SURE_T = 5.0
 _FEWEST_OUTCOMES = 8  # decisions whose period has ended
 
@@ -343,22 +345,56 @@ def altered(market: Market, cut: date, how: Alteration) -> Market:
             invented["membership"] = {"symbol": some(0.5), "start": next_day}
         for name, columns in invented.items():
             tables[name] = pd.concat([tables[name], pd.DataFrame(columns)], ignore_index=True)
-    return Market(
-        _LaterBars(market.source, f"{how}-after-{cut}", tables, cut, how), None, market.trust_bars or cut
-    )
+    earlier = _tickers_before_renames(market, events[events["date"] > day], cut)
+    if earlier:
+        tables["splits"] = current_rows(market.source, "splits").replace({"symbol": earlier})
+    source = _LaterData(market.source, f"{how}-after-{cut}", tables, cut, how, earlier)
+    return Market(source, None, market.trust_bars or cut)
+
+
+def _tickers_before_renames(market: Market, later_events: pd.DataFrame, cut: date) -> dict[str, str]:
+    """Fields may be filed under a ticker that their security takes only after the cut."""
+    if not (names := later_events.loc[later_events["kind"] == "rename", "other"].tolist()):
+        return {}
+    columns = market.fields.columns(pa.chunked_array([names]), np.full(len(names), day_number(cut)))
+    then = market.tickers(market.row(cut))
+    return {name: then[column] for name, column in zip(names, columns, strict=True) if column >= 0}
 
 
 @dataclass(frozen=True)
-class _LaterBars(Replaced):
+class _LaterData(Replaced):
     cut: date
     how: Alteration
+    earlier_tickers: Mapping[str, str]
 
     def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
+        if table == "fields":
+            return self._fields(self.source.read(table)).select(columns or SCHEMAS[table].names)
         if table == "bars":
             return pa.Table.from_batches(self.batches(table, columns or SCHEMAS[table].names))
         return super().read(table, columns)
 
+    def read_field(self, name: str) -> pa.Table:
+        return self._fields(self.source.read_field(name))
+
+    def _fields(self, rows: pa.Table) -> pa.Table:
+        """A removed value stays as a blank that is never known, so that its field can still be asked for."""
+        later, values = pc.greater(rows["known"], pa.scalar(self.cut)), rows["value"].to_numpy()
+        if self.how == "removed":
+            changed = {"value": np.nan, "known": pa.scalar(_NEVER)}
+        else:  # by each value's own bits, so that it is the same however the rows are read
+            changed = {"value": values * (3 * np.sin(values.view(np.int64) % 1009)) + 0.01}
+        columns = {name: rows[name] for name in rows.column_names}
+        columns |= {name: pc.if_else(later, new, rows[name]) for name, new in changed.items()}
+        for ticker, earlier in self.earlier_tickers.items():
+            columns["symbol"] = pc.if_else(pc.equal(rows["symbol"], ticker), earlier, columns["symbol"])
+        return pa.table(columns)
+
     def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        if table == "fields":
+            for rows in self.source.batches(table, SCHEMAS[table].names):
+                yield from self._fields(pa.table(rows)).select(columns).to_batches()
+            return
         if table != "bars":
             yield from super().batches(table, columns)
             return

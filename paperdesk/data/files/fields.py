@@ -8,17 +8,20 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Array, Days, Floats
+from paperdesk.data.files.cells import days_of
 from paperdesk.data.files.column_names import simplified
 from paperdesk.data.files.formats import Source, open_sheet
 from paperdesk.data.files.sheet import ReadOptions, Sheet
-from paperdesk.data.files.tidy import in_key_order
+from paperdesk.data.files.tidy import Bars, in_key_order
 from paperdesk.errors import InputError
 from paperdesk.market.statements import months_later
-from paperdesk.market.tables import KEYS, PRICE_FIELDS
+from paperdesk.market.symbols import canonical
+from paperdesk.market.tables import BAR_FIELDS, KEYS, PRICE_FIELDS
 
 _SPAN = re.compile(r"(\d{1,5}) *(d|days?|w|weeks?|m|mo|months?|y|years?)")
 _DAYS_AND_MONTHS = {"d": (1, 0), "w": (7, 0), "m": (0, 1), "y": (0, 12)}
 _MOST_YEARS = 100
+_PRICE_COLUMNS = ("symbol", "time", "share_factor", "return_factor")
 _IDENTIFIERS = {"permno", "lpermno", "permco", "gvkey", "cik", "cusip", "id"}
 
 
@@ -110,6 +113,24 @@ def read_fields(
         sheet.refuse(np.isnat(known) & given, known_at, "is not a date. Fill it in, or give --lag.")
     skipped = [sheet.names[at] for at in others if at not in used and sheet.names[at]]
     return FieldRows(stacked_fields(keys, columns, sheet.origin), bool(unknown.all()), skipped)
+
+
+def extra_columns(sheet: Sheet, date: int, bars: Bars, lag: Span | None, expires: Span | None) -> FieldRows:
+    """Those of a long price file. `bars` has a row for each of the sheet's; without a lag it is not read."""
+    taken = [sheet.find(ours) for ours in (*BAR_FIELDS, *_PRICE_COLUMNS)]
+    numeric = numeric_columns(sheet, sheet.other_columns(date, *taken))
+    used = [at for at in numeric if lag is not None and field_name(sheet.names[at]) not in PRICE_FIELDS]
+    skipped = [sheet.names[at] for at in numeric if at not in used]
+    if lag is None or not used:
+        return FieldRows(pd.DataFrame({"field": pd.Categorical([])}), True, skipped)
+    dates, symbols, columns = days_of(bars["date"]), bars["symbol"], named_columns(sheet, used)
+    if only := sheet.options.symbol:
+        wanted = (symbols == canonical(only)) | (len(symbols.categories) == 1)
+        columns = {name: np.where(wanted, values, np.nan) for name, values in columns.items()}
+        symbols = pd.Categorical([canonical(only)]).repeat(len(dates))
+    keys = {"symbol": symbols, "date": dates, "known": lag.after(dates)}
+    keys |= {"expires": expires.after(keys["known"])} if expires else {}
+    return FieldRows(stacked_fields(keys, columns, sheet.origin), True, skipped)
 
 
 def numeric_columns(sheet: Sheet, positions: Sequence[int]) -> list[int]:

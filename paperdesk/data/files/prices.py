@@ -10,6 +10,7 @@ import pyarrow as pa
 from paperdesk.data.files import crsp, macro
 from paperdesk.data.files.cells import NoRows, days_of
 from paperdesk.data.files.column_names import our_name, simplified
+from paperdesk.data.files.fields import FieldRows, Span, extra_columns
 from paperdesk.data.files.formats import LEVELS, Source, open_sheet
 from paperdesk.data.files.sheet import ReadOptions, Sheet
 from paperdesk.data.files.tidy import Bars, bars_of, blank, in_order, keep_rows, stacked
@@ -46,9 +47,12 @@ class Prices:
     basis: str  # raw, split-adjusted (as Yahoo's closes are) or adjusted
     events: pd.DataFrame | None = None  # delistings and renames, as `read_events` gives them
     macro: pd.DataFrame | None = None  # the series that came with a Welch-Goyal index
+    fields: FieldRows | None = None  # from a long file's other columns
 
 
-def read_prices(source: Source, options: ReadOptions | None = None) -> Prices:
+def read_prices(
+    source: Source, options: ReadOptions | None = None, lag: Span | None = None, expires: Span | None = None
+) -> Prices:
     sheet = open_sheet(source, options)
     if macro.is_welch_goyal(sheet):
         return _index_of_welch_goyal(sheet)
@@ -63,6 +67,7 @@ def read_prices(source: Source, options: ReadOptions | None = None) -> Prices:
         return Prices(_finished(bars_of(bars), sheet), "adjusted", events)
     by_symbol = columns_by_symbol(sheet, date)
     bars = _side_by_side(sheet, date, by_symbol) if by_symbol else _long(sheet, date)
+    fields = None if by_symbol else extra_columns(sheet, date, bars, lag, expires)
     sheet = replace(sheet, columns=[])  # cells that are text take as much memory as the bars
     if len(sheet) > BATCH_ROWS:
         pa.default_memory_pool().release_unused()
@@ -71,7 +76,7 @@ def read_prices(source: Source, options: ReadOptions | None = None) -> Prices:
         raise sheet.error(
             "has no split column, so its splits cannot be undone. Add one, or leave out --basis."
         )
-    return Prices(bars, sheet.options.basis or basis_of(bars, sheet))
+    return Prices(bars, sheet.options.basis or basis_of(bars, sheet), fields=fields)
 
 
 def _long(sheet: Sheet, date: int) -> Bars:

@@ -1,7 +1,7 @@
 """Which values of some fields are new to a data set. It works a field at a time, to spare memory."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from paperdesk.data.files.fields import FieldRows
 from paperdesk.data.merge.changes import Changes
-from paperdesk.errors import InputError, counted
-from paperdesk.market.tables import SCHEMAS, to_arrow
+from paperdesk.errors import InputError, counted, unknown_name
+from paperdesk.market.tables import SCHEMAS, TableName, to_arrow
+from paperdesk.market.universe import TRADED, Rule
 
 _PERIOD = ["symbol", "date"]
 _STATEMENT = [*_PERIOD, "known"]
@@ -21,14 +22,16 @@ def merge_fields(changes: Changes, files: Sequence[FieldRows], replacing: bool) 
     """With `replacing`, what is stored of the files' fields is dropped for the symbols that they cover."""
     added, counts = [], Counter[str]()
     stored_table = changes.version.read("fields") if replacing and files else None
+    last_bar = pc.max(changes.version.read("bars", ["date"])[0]).as_py() if files else None
     for name in sorted({name for file in files for name in file.rows["field"].unique()}):
         given = [(file.rows[file.rows["field"] == name], file.lagged) for file in files]
         stored = _frame(changes.version.read_field(name))
+        earlier = len(stored)
         if stored_table is not None:
             symbols = sorted({symbol for rows, _ in given for symbol in rows["symbol"].unique()})
             dropped = pc.field("symbol").isin(symbols) & (pc.field("field") == name)
             stored_table, stored = stored_table.filter(~dropped), stored[~stored["symbol"].isin(symbols)]
-        earlier, fresh = len(stored), []
+        fresh = []
         for rows, lagged in given:
             if len(rows):
                 news = to_arrow("fields", rows)
@@ -37,9 +40,10 @@ def merge_fields(changes: Changes, files: Sequence[FieldRows], replacing: bool) 
                 fresh.append(news)
                 if len(given) > 1:
                     stored = pd.concat([stored, _frame(news)], ignore_index=True)
-        if earlier:
-            last_known = stored["known"].iloc[:earlier].max().date()
-            counts["late"] += sum(pc.sum(pc.less(rows["known"], last_known)).as_py() or 0 for rows in fresh)
+        if earlier and last_bar:
+            counts["late"] += sum(
+                pc.sum(pc.less_equal(rows["known"], last_bar)).as_py() or 0 for rows in fresh
+            )
         added += fresh
     if stored_table is not None and len(stored_table) < len(changes.version.read("fields", ["known"])):
         changes.overwrite["fields"] = stored_table
@@ -50,7 +54,7 @@ def merge_fields(changes: Changes, files: Sequence[FieldRows], replacing: bool) 
             f"{counted(counts['restated'], 'field value')} changed, and the file does not say when. The new "
             "ones count from tomorrow; import with --replace to correct history instead."
         )
-    if late := max(counts["late"], counts["corrected"]):
+    if late := counts["late"]:
         changes.notices.append(
             f"{counted(late, 'field value')} changed what was known on earlier days. New backtests use them. "
             "A live account keeps what it knew, and `paperdesk verify` shows the difference."
@@ -87,13 +91,38 @@ def _news(
         is_stored & ~_same(both["value"], both["value_stored"]) & ~_same(both["value"], latest["value"])
     )
     delay = (pd.Timestamp.today().normalize() + pd.Timedelta(days=1) - both["known"]).clip(pd.Timedelta(0))
-    relived = both[is_stored & ~same_life].assign(value=both["value_stored"])
+    relived = both.assign(value=both["value_stored"])[is_stored & ~same_life]
     counts["restated"] += int(restated.sum())
     counts["corrected"] += len(relived)
     later = both.assign(known=both["known"] + delay, expires=both["expires"] + delay)
-    return pd.concat([both[~is_stored], relived.dropna(subset="symbol"), later[restated]])
+    return pd.concat([both[~is_stored], relived, later[restated]])
 
 
 def _same(values: pd.Series, others: pd.Series) -> pd.Series:
     """Within what saving a number as text can lose."""
     return pd.Series(np.isclose(values, others, 1e-12, 0), values.index)
+
+
+def merge_universe(changes: Changes, text: str) -> None:
+    """After the bars and fields, since the rule must have something to rank by."""
+    rules = [] if text.strip().lower() == "all" else [Rule.parse(text)._asdict()]
+    if rules != changes.version.read("universe").to_pylist():
+        changes.overwrite["universe"] = pa.Table.from_pylist(rules, SCHEMAS["universe"])
+    for by in (rule["by"] for rule in rules):
+        if by == TRADED:
+            if not any(part.null_count < len(part) for part in _column(changes, "bars", "volume")):
+                raise InputError("The prices have no volume, so none is the most traded. Rank by a field.")
+            continue
+        names = {name for part in _column(changes, "fields", "field") for name in part.unique().to_pylist()}
+        has_splits = changes.about.basis == "raw" or any(map(len, _column(changes, "splits", "ratio")))
+        if by not in (names := names | ({"market_cap"} if "shares" in names and has_splits else set())):
+            raise unknown_name("field to rank by", by, [TRADED, *names])
+
+
+def _column(changes: Changes, table: TableName, name: str) -> Iterator[pa.Array]:
+    """As it will be, in parts."""
+    if table not in changes.overwrite:
+        yield from (batch[0] for batch in changes.version.batches(table, [name]))
+    for rows in (changes.overwrite.get(table), changes.append.get(table)):
+        if rows is not None:
+            yield (rows if isinstance(rows, pa.Table) else to_arrow(table, rows))[name]

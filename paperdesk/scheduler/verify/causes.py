@@ -81,7 +81,7 @@ def _causes(history: History, replay_as: Callable[[Variant], Books]) -> Iterator
     if history.spans != [history.on_todays_data]:
         today = replay_as(Variant(misses_days=False, todays_data=True))
         if punctual.first_difference(today):
-            price = _revised_price(history)
+            price = _revised_price(history) or _revised_field(history)
             for cause in _step("revised data", punctual, today, price, name="a replay on today's data"):
                 yield cause._replace(as_known=False)
 
@@ -118,6 +118,17 @@ def _revised_price(history: History) -> dict[date, str]:
     then, start = history.market(history.spans[0]), history.spans[0].first
     earlier = _first_change(then, now, reversed(range(then.row(start))), ["close"])
     return {start: earlier.popitem()[1]} if earlier else {}
+
+
+def _revised_field(history: History) -> dict[date, str]:
+    """A field that a later import has changed on one of the account's days, at its first such day."""
+    now = history.market(history.on_todays_data)
+    for span in history.spans:
+        then = history.market(span)
+        for name in (name for name in then.fields.first_known if name in now.fields.first_known):
+            if change := _first_change(then, now, range(then.row(span.first), len(then.days)), [name]):
+                return change
+    return {}
 
 
 def _first_change(then: Market, now: Market, rows: Iterable[int], fields: Iterable[str]) -> dict[date, str]:

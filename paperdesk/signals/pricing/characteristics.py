@@ -144,9 +144,6 @@ def _deviation(values: Floats) -> Floats:
     return deviation
 
 
-_MONTHS_IN_FORCE = 15  # a yearly figure lasts until the next, with a quarter to spare
-
-
 class UserCharacteristics:
     """Characteristics from a user's table, each usable only after a stated lag.
 
@@ -154,12 +151,15 @@ class UserCharacteristics:
     """
 
     def __init__(self, table: pd.DataFrame, lag_months: int) -> None:
-        self._days = table["date"].to_numpy().astype("M8[D]")
-        self._values = table.drop(columns="date").set_index("symbol")
+        dated = table[["symbol", "date"]].assign(known=table["date"])  # the lag is applied to the day instead
+        self._fields = {
+            f"file:{name}": dated.assign(value=table[name]).dropna()
+            for name in table.columns.drop(["date", "symbol"])
+        }
         self._lag_months = lag_months
         rows = pd.util.hash_pandas_object(table, index=False).to_numpy()
         self._content = hashlib.sha256(rows.tobytes()).hexdigest()[:16]
-        self.names = [f"file:{name}" for name in self._values]
+        self.names = list(self._fields)
         self.symbols: set[str] = set(table["symbol"].unique())
 
     def __str__(self) -> str:
@@ -168,10 +168,12 @@ class UserCharacteristics:
 
     def ranked(self, view: MarketView, columns: Ints) -> Floats:
         """Each of those symbols' newest usable values, ranked among them."""
-        limits = days_months_ago(view, [self._lag_months + _MONTHS_IN_FORCE, self._lag_months])
-        in_force = self._values.iloc[slice(*self._days.searchsorted(limits, side="right"))]
-        newest = in_force.groupby(level="symbol", sort=False).last()
-        return unit_ranks(newest.reindex(view.symbols[columns]).to_numpy(float))
+        day = int(days_months_ago(view, [self._lag_months])[0].astype(int))
+        fields = view._market.fields
+        values = [
+            fields.from_table(f"{self._content} {name}", rows, day) for name, rows in self._fields.items()
+        ]
+        return unit_ranks(np.column_stack(values)[columns])
 
 
 # Each factor's series: itself, or the two whose log ratio it is.
