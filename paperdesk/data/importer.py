@@ -187,8 +187,8 @@ def _field_notices(files: Sequence[FieldRows], lag: str | int | None, expires: s
     given = [file for file in files if len(file.rows)]
     if not given and (lag is not None or expires):
         raise InputError(
-            f"{'--expires' if lag is None else '--lag'} has nothing to apply to. It is for --fields, and with "
-            "--lag for the extra numeric columns of a long price file."
+            f"{'--expires' if lag is None else '--lag'} has nothing to apply to. It is for --fields, and "
+            "with --lag for the extra numeric columns of a long price file."
         )
     notices = []
     if lag is not None and not any(file.lagged for file in given):

@@ -138,8 +138,8 @@ class Company:
 
         Some counts are a thousand or a million times off. The size that most witnesses agree on is right.
         """
-        tags = "EntityCommonStockSharesOutstanding", "CommonStockSharesOutstanding"
-        tags += ("WeightedAverageNumberOfSharesOutstandingBasic",)
+        tags = ["EntityCommonStockSharesOutstanding", "CommonStockSharesOutstanding"]
+        tags += ["WeightedAverageNumberOfSharesOutstandingBasic"]
         sources = [self.tag(name, "shares") for name in tags]
         sources[2] = self.tag("WeightedAverageNumberOfDilutedSharesOutstanding", "shares") | sources[2]
         income, per_share = self.tag("NetIncomeLoss"), self.tag("EarningsPerShareBasic", "USD/shares")

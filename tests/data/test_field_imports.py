@@ -16,7 +16,7 @@ import numpy as np
 from paperdesk import Strategy
 
 class Honest(Strategy):
-    schedule = "weekly"
+    schedule: str = "weekly"
 
     def values(self, view):
         return view.array("x", 1)[0]
@@ -84,6 +84,10 @@ def test_mistakes_are_named_and_change_nothing(load, text, options, message):
     assert len(paperdesk.list_data("test")) == 1
 
 
+def test_symbols_without_prices_are_named(load):
+    assert "no prices for ZZZ," in load(ROWS + "ZZZ,2015-01-31,1\n", lag=0)["notices"][0]
+
+
 def test_a_value_expires_as_the_user_says(load, workspace):
     for expires, last in (("5d", "2015-02-04"), ("1m", "2015-02-27")):
         load(ROWS, lag=0, expires=expires)
@@ -125,9 +129,7 @@ def test_a_rule_picks_last_months_leaders_among_the_members(workspace, by):
     volume = random_closes(130, 6, seed=1) * np.random.default_rng(0).lognormal(0, 2, CLOSE.shape)
     members = pd.DataFrame({"symbol": CLOSE.columns[1:]})
     store(workspace, CLOSE, fields={"volume": volume}, membership=members)
-    paperdesk.import_data(
-        bars(CLOSE, size=-volume), name="test", lag=0, universe=f"top 2{by}"
-    ) if by else None
+    paperdesk.import_data(name="test", fields=bars(CLOSE, size=-volume)[["date", "symbol", "size"]], lag=0)
     paperdesk.import_data(name="test", universe=f"top 2{by}")
     months = CLOSE.index.to_period("M")
     sizes = (-volume).groupby(months).last() if by else (CLOSE * volume).groupby(months).sum()

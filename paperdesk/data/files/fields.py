@@ -75,7 +75,9 @@ def read_fields(
         raise sheet.error("has no values. Give a file with rows below its header.")
     names = [simplified(name) for name in sheet.names]
     symbol, known_at, date = sheet.need_symbols(), sheet.find("known"), sheet.find("date")
-    if date is None and (date := sheet.find("end")) is None and (date := sheet.date_column()) == known_at:
+    date = sheet.find("end") if date is None else date
+    date = sheet.date_column() if date is None else date
+    if date == known_at:
         raise sheet.lacks("date")
     if known_at is None and lag is None:
         raise sheet.error(

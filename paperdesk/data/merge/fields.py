@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from paperdesk.data.files.fields import FieldRows
 from paperdesk.data.merge.changes import Changes
-from paperdesk.errors import InputError, counted, unknown_name
+from paperdesk.errors import InputError, counted, listed, unknown_name
 from paperdesk.market.tables import SCHEMAS, TableName, to_arrow
 from paperdesk.market.universe import TRADED, Rule
 
@@ -49,6 +49,17 @@ def merge_fields(changes: Changes, files: Sequence[FieldRows], replacing: bool) 
         changes.overwrite["fields"] = stored_table
     if added:
         changes.add("fields", pa.concat_tables(added), counts["corrected"] + counts["restated"])
+    priced = (
+        {name for part in _column(changes, "bars", "symbol") for name in part.unique().to_pylist()}
+        if files
+        else set()
+    )
+    if priced and (
+        unpriced := sorted({name for file in files for name in file.rows["symbol"].unique()} - priced)
+    ):
+        changes.notices.append(
+            f"The data set has no prices for {listed(unpriced)}, whose fields are kept for later."
+        )
     if counts["restated"]:
         changes.notices.append(
             f"{counted(counts['restated'], 'field value')} changed, and the file does not say when. The new "

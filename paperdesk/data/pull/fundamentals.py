@@ -26,7 +26,8 @@ def new_filings(
     version: Version, calendar: str, spans: pd.DataFrame, events: pd.DataFrame, undecided: pd.Timestamp | None
 ) -> Filings:
     """For the symbols in `spans`. News of a company that is stored is known no sooner than `undecided`."""
-    companies, failures = [], []
+    companies: list[pd.DataFrame] = []
+    failures = []
     try:
         edgar = Edgar()
         tickers = priced_tickers(tickers_in(edgar.tickers(), "The SEC's list of tickers"), spans)
