@@ -25,7 +25,7 @@ _ORDER = ["survivorship", "no prices", "event", "missing days", "stray rows"]
 _ORDER += ["unsettled", "held back", "jump", "gap", "stale", "missing open", "bad price"]
 _WELL_COVERED = 0.98
 _SOON = 5  # bars
-_HALT = {"daily": 15, "monthly": 2}  # the bars after which an account, by default, gives a holding up
+_HALT = {"daily": 15, "monthly": 2}  # the bars after which an account, by default, presumes a delisting
 _STALE_BARS = 5
 _JUMP = {"daily": 1.45, "monthly": 2.8}  # as a factor, up or down: just short of an unbooked 3-for-2 split
 _QUIET_JUMP, _QUIET_DEVIATIONS, _HEAVY_VOLUME, _USUAL_BARS = 1.12, 8, 4, 60
@@ -123,7 +123,9 @@ def check_events(market: Market) -> Iterator[Finding]:
 
 
 def _long_silent(market: Market, row: int, column: int) -> bool:
-    return bool(np.isnan(market.close[max(row - _HALT[market.about.frequency], 0) : row, column]).all())
+    """Whether a presumed delisting is final by that row."""
+    year_ago = int(market.dates.searchsorted(market.dates[row] - 365))
+    return bool(np.isnan(market.close[max(year_ago - _HALT[market.about.frequency], 0) : row, column]).all())
 
 
 def _faults(market: Market, day: int, event: Any) -> Iterator[str]:
@@ -138,7 +140,11 @@ def _faults(market: Market, day: int, event: Any) -> Iterator[str]:
         yield f"the {kind} is ignored, as that ticker has no prices"
         return
     if kind == "takeover" and not market.raw:
-        yield "adjusted prices cannot follow a takeover's terms, so holdings are closed at the last price"
+        if not any(action[:2] == (kind, subject) for action in market.actions.get(row, ())):
+            yield (
+                "adjusted prices can follow only a takeover for cash, in the units of the last close, "
+                "so holdings are closed at the last price"
+            )
     elif kind == "takeover" and event.ratio > 0 and not priced(event.other, day, 1):
         yield f"{event.other} has no price that day, so holdings are closed at the last price; import it"
     elif kind == "spinoff" and event.ratio > 0 and not priced(event.other, day, 1) and not event.value > 0:
@@ -146,7 +152,7 @@ def _faults(market: Market, day: int, event: Any) -> Iterator[str]:
     elif kind == "delist" and event.value > 1:
         yield f"the delisting returns {event.value:+.0%}; its value is a return, not a price"
     elif kind == "delist" and abs(event.value) > 0 and _long_silent(market, row, subject):
-        yield "a long halt closes holdings before this delisting's return; raise --delist-after to book it"
+        yield "the delisting comes over a year after the last bar, so only a higher --delist-after books it"
     elif kind == "rename" and not priced(event.other, day, _SOON):
         yield f"{event.other} has no prices after the rename, so holdings will be closed"
     if kind in (*ENDINGS, "rename") and priced(event.symbol, day + 1, _SOON):

@@ -1,6 +1,6 @@
 """What the doubtful bars and large jumps of `market.screening` mean for one account."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import fsum
 
 from paperdesk.accounting.bookkeeper import BookKeeper
@@ -66,14 +66,14 @@ class Doubts:
             self._involved.update(targets.columns[targets.weights != 0].tolist())
 
     def end(self, row: int) -> None:
-        market, unsettled = self._market, self._screening.unsettled(row)
+        market, runs = self._market, self._screening.unsettled(row)
+        unsettled = {column: run for column, run in runs.items() if self._lasts(run)}
         for column, run in unsettled.items():
             member = market.members[row, column]
             if column in self._involved or (member and self._ranked):
-                message = self._remedy(run)
-                if self.last_row is not None and self._lasts(run, self.last_row):
-                    raise InputError(f"{message} --trust-bars takes every bar as it is.")
-                self._tell(row, "unsettled", column, message)
+                if self.last_row is not None:
+                    raise self._refusal(run)
+                self._tell(row, "unsettled", column, self._remedy(run))
             elif member and self._read:
                 self._tell(row, "unsettled", column, self._remedy(run))
         for bar in self._screening.by_row.get(row, ()):
@@ -87,10 +87,20 @@ class Doubts:
             self._read and bool(self._market.members[bar.row, bar.column])
         )
 
-    @staticmethod
-    def _lasts(run: Run, last_row: int) -> bool:
-        """It looks at later bars, but only to choose between an error and what a live account would book."""
-        return not (run.recovers and run.stop <= last_row and len(run.bars) <= _SPIKE_BARS)
+    def refuse_ranking(self, rows: Sequence[int]) -> None:
+        """Stop now if a ranking on those days would stop later, after its models had been trained."""
+        for run in sorted(self._screening.runs, key=lambda run: run.bars[1].row):
+            during = [row for row in rows if run.bars[1].row <= row < run.stop]
+            if self._lasts(run) and self._market.members[during, run.bars[0].column].any():
+                raise self._refusal(run)
+
+    def _lasts(self, run: Run) -> bool:
+        """A backtest looks at later bars, but only to choose between an error and what live would book."""
+        passes = self.last_row is not None and run.recovers and run.stop <= self.last_row
+        return not (passes and len(run.bars) <= _SPIKE_BARS)
+
+    def _refusal(self, run: Run) -> InputError:
+        return InputError(f"{self._remedy(run)} --trust-bars takes every bar as it is.")
 
     def _remedy(self, run: Run) -> str:
         first = run.bars[0]

@@ -18,6 +18,7 @@ _ORDER = ("split", "dividend", "spinoff", "takeover", "delist")
 ENDINGS = ("takeover", "delist")
 _SPLIT, _DIVIDEND, _, _TAKEOVER, _DELIST = range(len(_ORDER))
 _ROW, _DAY, _KIND, _COLUMN, _VALUE = range(5)  # places in a line of the table
+_LEAST_BID, _HIGHEST_BID = 0.02, 8.0  # times the last close; beyond them, the two are in different units
 
 
 class Action(NamedTuple):
@@ -122,9 +123,25 @@ def action_table(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
     values = table[:, _VALUE]
     table = table[~(splits & (values == 1)) & ~((table[:, _KIND] == _DIVIDEND) & (values == 0))]
     in_order: Floats = table[np.lexsort(table[:, _COLUMN::-1].T)]
-    if not raw:  # only now, so that it still comes before a delisting of the same day
-        in_order[in_order[:, _KIND] == _TAKEOVER, _KIND] = _DELIST
     return in_order
+
+
+def with_adjusted_terms(table: Floats, prices: Floats, quoted: Callable[[], Floats]) -> Floats:
+    """Each takeover's cash at the level of adjusted prices, by the last bar's adjusted and quoted close.
+
+    Where the terms cannot be compared with that close, it becomes a delisting at the last price.
+    """
+    table, takeovers = table.copy(), np.flatnonzero(table[:, _KIND] == _TAKEOVER).tolist()
+    closes = quoted() if takeovers else prices
+    for line in takeovers:
+        row, column = table[line, [_ROW, _COLUMN]].astype(np.intp)
+        last = np.flatnonzero(prices[: row + 1, column] > 0)[-1:]
+        multiple = table[line, _VALUE] / closes[last, column]
+        if len(last) and _LEAST_BID < multiple[0] < _HIGHEST_BID:
+            table[line, _VALUE] *= prices[last[0], column] / closes[last[0], column]
+        else:
+            table[line, [_KIND, _VALUE]] = _DELIST, 0
+    return table
 
 
 def with_last_moves(table: Floats, last_move: Callable[[int, int], float]) -> Floats:
@@ -149,7 +166,7 @@ def settled_jumps(grid: Grid, events: pd.DataFrame) -> list[tuple[int, int, floa
 
 
 def _entered(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
-    # Adjusted prices already hold every distribution, and cannot be compared with a takeover's terms.
+    # Adjusted prices already hold every distribution.
     events = events[events["kind"].isin(_ORDER if raw else ENDINGS)]
     days = day_numbers(events["date"])
     rows = grid.dates.astype(np.intp).searchsorted(days)
@@ -161,8 +178,8 @@ def _entered(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
             continue
         other = grid.column(event.other, day) if isinstance(event.other, str) and event.ratio else None
         terms = (event.value, -1 if other is None else other, event.ratio)
-        if event.kind == "takeover" and not raw:
-            terms = (0.0, -1, 0.0)
+        if event.kind == "takeover" and event.ratio and not raw:
+            terms = (0.0, -1, 0.0)  # the buyer's close holds its later splits, so it cannot value its shares
         lines[day, event.kind, column] = (row, day, _ORDER.index(event.kind), column, *terms)
     return np.array(list(lines.values()), float).reshape(-1, 7)
 

@@ -17,6 +17,7 @@ from paperdesk.market.corporate_actions import (
     action_table,
     settled_jumps,
     total_returns,
+    with_adjusted_terms,
     with_last_moves,
 )
 from paperdesk.market.coverage import find_stops
@@ -213,7 +214,7 @@ class Market:
             has_bar[self.screening.held_back[:2]] = True  # doubted, but the data has not stopped
             return find_stops(has_bar, self.members, self.dates, self.about)
 
-        return self._cache.array("stops", find)
+        return self._array("stops", find)
 
     def decision_days(self, schedule: Schedule) -> list[bool]:
         if schedule not in self._due:
@@ -226,9 +227,13 @@ class Market:
 
     @cached_property
     def actions(self) -> Actions:
-        return Actions(
-            self._array("actions", lambda: with_last_moves(self._reported_actions, self.screening.last_move))
-        )
+        def believed() -> Floats:
+            table = self._reported_actions
+            if not self.raw:
+                table = with_adjusted_terms(table, self.close, lambda: self._grid.panel("close"))
+            return with_last_moves(table, self.screening.last_move)
+
+        return Actions(self._array("actions", believed))
 
     @cached_property
     def end_rows(self) -> dict[int, int]:

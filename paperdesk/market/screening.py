@@ -5,7 +5,7 @@ Array operations find the few moves that are large enough to judge. Only those a
 
 import shlex
 from collections.abc import Callable, Iterator
-from datetime import date
+from datetime import date, timedelta
 from enum import IntEnum
 from functools import cached_property
 from math import inf, isnan, log, log10
@@ -78,6 +78,7 @@ class Run(NamedTuple):
     bars: list[Judged]
     stop: int
     recovers: bool  # whether a believable bar ends it
+    undoes: int  # how many days earlier a jump was believed that this one takes back; else 0
 
     def remedy(self, data: str, symbol: str, day: date) -> str:
         """What is wrong, and the commands that settle it. The day is the first bar's."""
@@ -87,6 +88,12 @@ class Run(NamedTuple):
             other = f"believe them with `{command} --real`" if 0 < first.move < inf else "its delisting"
             cause = f"{symbol}'s bars are held back from {day} on: {first.why}."
             return f"{cause} Import corrected bars, or {other}."
+        if self.undoes:
+            return (
+                f"{symbol} jumped to {first.price / first.move:.6g} on {day - timedelta(self.undoes)} and "
+                f"was back at {first.price:.6g} on {day}, so the bars in between look wrong. The later ones "
+                f"are held back. Import corrected bars or, if both moves are real, run `{command} --real`."
+            )
         size = float(_size(first.move))
         ratio = 10 ** _power_of_ten(first.move) if _power_of_ten(first.move) else round(size)
         split = f"1:{ratio}" if first.move > 1 else f"{ratio}:1"
@@ -137,8 +144,19 @@ class Screening:
             if len(held) > 1:
                 expiry = int(np.searchsorted(self._days, self._days[held[0].row] + RESTART_DAYS))
                 recovers = ending is not None and ending.verdict != Verdict.RESTART and ending.row <= expiry
-                found.append(Run(held, ending.row if ending and recovers else expiry, recovers))
+                stop = ending.row if ending and recovers else expiry
+                found.append(Run(held, stop, recovers, self._days_since_opposite_jump(held[0])))
         return found
+
+    def _days_since_opposite_jump(self, bar: Judged) -> int:
+        for row in range(bar.row - 1, bar.row - _PAST_BARS, -1):
+            for jump in self.by_row.get(row, ()):
+                is_jump = jump.column == bar.column and jump.verdict == Verdict.JUMP
+                if is_jump and 1 / _WIDE < jump.move * bar.move < _WIDE:
+                    # From the level's first bar, which may have waited for the one that was believed.
+                    waited = (held[0].row for held, ending in self._stretches if ending == jump)
+                    return self._days[bar.row] - self._days[next(waited, row)]
+        return 0
 
     def unsettled(self, row: int) -> dict[int, Run]:
         """By column."""

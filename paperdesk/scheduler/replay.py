@@ -24,6 +24,7 @@ from paperdesk.store.accounts import (
 from paperdesk.store.journal import write_journal
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.trials import add_trial
+from paperdesk.strategies.ranking import ModelRanking
 from paperdesk.workspace import Workspace
 
 
@@ -47,6 +48,9 @@ def replay(plan: Plan, jobs: int | None = None) -> Journal:
     if revision := waiting_revision(plan.workspace, market):
         handler.gates.stop_on(revision._replace(row=row) for row in range(revision.row, rows.stop))
     handler.doubts.last_row = rows[-1]
+    if isinstance(plan.strategy, ModelRanking):
+        is_due = market.decision_days(plan.strategy.schedule)
+        handler.doubts.refuse_ranking([row for row in rows if is_due[row]])
     handler.prepare(rows)
     for row in track(rows, "Replaying", len(rows)):
         handler.process(row)

@@ -44,6 +44,7 @@ def test_a_spike_does_not_liquidate_a_short(workspace, broker, spike):
     account = trade(workspace, close, {0: {"A": -0.2}}, broker=broker)
     assert account.days["equity"].tolist() == [10_000] * (12 + len(spike)) + [9960] * 2
     assert "A's bar of 2015-01-21" in warning(account)
+    assert "data settle" not in warning(account)  # a split would spoil the bars that came back
     trusting = trade(workspace, close, {0: {"A": -0.2}}, broker=broker, trust_bars=True)
     assert trusting.account["status"] == "liquidated"
 
@@ -106,6 +107,32 @@ def test_a_change_of_units_stops_a_backtest_until_it_is_settled(workspace, cli, 
     assert cli(*commands(str(stop.value))[real]).returncode == 0
     account = trade(workspace, close, {0: {"A": 0.5}}, fractional=True)
     assert account.days["equity"].iloc[-1] == pytest.approx(5000 + 5100 * (factor if real else 1))
+
+
+@pytest.mark.parametrize("level", [30, 300])
+def test_a_wrong_level_of_two_bars_is_traded_named_and_taken_back(workspace, broker, level):
+    close = stored(workspace, [level, level, 100, 100])
+    account = trade(workspace, close, {0: {"A": 0.1}}, broker=broker)
+    assert account.days["equity"].tolist()[-4:] == [10_000, *[9000 + 10 * level] * 2, 10_000]
+    assert "rests on large jumps in price, on 2 days" in warning(account)
+
+
+def test_a_return_from_a_wrong_level_is_not_offered_as_a_split(workspace):
+    close = stored(workspace, [5, 5, 100, 100, 100])
+    with pytest.raises(
+        InputError, match="A jumped to 5 on 2015-01-21 and was back at 100 on 2015-01-23"
+    ) as stop:
+        trade(workspace, close, {0: {"A": 0.1}})
+    assert "--split" not in str(stop.value)
+
+
+def test_a_change_of_units_stops_a_ranking_before_its_models_are_trained(workspace):
+    close = random_closes(330, 8)
+    close.iloc[320:, 2] *= 100
+    store(workspace, close)
+    with pytest.raises(InputError, match="S002 went from"):
+        paperdesk.backtest(TINY, "test", "stopped", start=close.index[310])
+    assert not list(workspace.root.glob("models/*"))
 
 
 def test_four_bars_of_one_stock_are_enough_to_stop(workspace, broker):

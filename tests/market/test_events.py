@@ -30,10 +30,10 @@ def event(symbol, kind, **terms):
         ([event("ALIVE", "spinoff", other="LATE", ratio=1)], "raw", "value is lost"),
         ([event("ALIVE", "spinoff", value=5), event("ALIVE", "split", value=1.05)], "raw", "cancel it"),
         ([event("ENDS", "takeover", other="NOBODY", ratio=1)], "raw", "NOBODY has no price"),
-        ([event("ENDS", "takeover", value=130)], "adjusted", "closed at the last price"),
+        ([event("ENDS", "takeover", value=13_000)], "adjusted", "closed at the last price"),
+        ([event("ENDS", "takeover", value=9, other="KID", ratio=9)], "adjusted", "closed at the last price"),
         ([event("TYPO", "split", value=2)], "raw", "ignored"),
         ([event("ENDS", "delist", value=25)], "raw", "not a price"),
-        ([event("ENDS", "delist", value=-1, date=DAYS[29])], "raw", "--delist-after"),
         ([event("ALIVE", "delist")], "raw", "bars go on"),
         ([event("ENDS", "rename", other="NEW", date=DAYS[11])], "raw", "NEW has no prices"),
     ],
@@ -46,6 +46,14 @@ def test_an_event_that_cannot_be_followed_is_told_by_import_and_by_check(events,
 def test_sound_events_have_no_findings():
     spinoff = event("ALIVE", "spinoff", other="KID", ratio=1)
     assert imported(spinoff, event("ENDS", "takeover", value=5, other="ALIVE", ratio=1)) == []
+
+
+@pytest.mark.parametrize(("silent", "told"), [(30, False), (300, True)])
+def test_a_delisting_is_told_only_if_it_comes_too_late_to_be_booked(silent, told):
+    closes = pd.DataFrame({"ALIVE": 100.0, "ENDS": 100.0}, pd.bdate_range("2020-01-01", periods=silent + 5))
+    closes.iloc[5:, 1] = np.nan
+    notices = imported(event("ENDS", "delist", value=-1, date=closes.index[-1]), closes=closes)
+    assert any("--delist-after" in notice for notice in notices) == told
 
 
 @pytest.mark.parametrize(("child", "gain"), [("KID", 0.1), ("LATE", 0.09)])
@@ -72,4 +80,4 @@ def test_a_revised_bar_withdraws_or_changes_its_dividend():
 def test_on_adjusted_prices_a_takeover_comes_before_that_days_delisting():
     imported(event("ENDS", "takeover", value=120), event("ENDS", "delist", value=-0.2), basis="adjusted")
     paperdesk.backtest("buy-and-hold", "d", "held", settings={"symbols": "ENDS"})
-    assert paperdesk.fills("held")["price"].tolist() == [100, 100]
+    assert paperdesk.fills("held")["price"].tolist() == [100, 120]

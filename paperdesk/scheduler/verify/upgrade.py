@@ -93,6 +93,9 @@ class EarlierDays:
         signs[_CORRECTIONS] |= handler.market.date(row) in self._corrected
         signs["entries that were held at the fill"] = handler.keeper.restrained_on == row
         signs["a bill rate that had ended"] = self._rate_has_changed
+        signs["a takeover's terms"] = not handler.market.raw and any(
+            action.kind == "takeover" for action in handler.market.actions.get(row, ())
+        )
         signs["a security without volume"] = handler.keeper.volume.waived_on == row
         return next((rule for rule, shows in signs.items() if shows), None)
 
