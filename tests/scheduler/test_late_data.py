@@ -243,3 +243,21 @@ def test_a_bill_rate_that_has_ended_gives_way_to_a_current_one(workspace):
     assert not alone.days["interest"][86:].any()
     assert "out of date by 2015-05-04" in paperdesk.pnl(alone.name)["warning"]
     assert "bill rate is out of date" in paperdesk.pnl(alone.name, start="2016-02-01")["warning"]
+
+
+@pytest.mark.parametrize(("factor", "wrong"), [(3, ["close", "adj_close"]), (0.7, ["adj_close"])])
+@pytest.mark.parametrize("since", [0, 28])
+def test_a_file_that_corrects_the_latest_closes_is_no_new_base(workspace, factor, wrong, since):
+    close = random_closes(40, 1)
+    right = bars(close)
+    spoilt = right[:34].copy()
+    spoilt.loc[30:, wrong] *= factor
+    paperdesk.import_data(spoilt, name="test")
+    paperdesk.create_account("live", "buy-and-hold", "test", start=close.index[0], **FREE)
+    step(close.index[33])
+    paperdesk.import_data(right[since:], name="test")
+    step(close.index[-1])
+    assert books().events.empty
+    assert books().days["equity"].iloc[-1] == pytest.approx(
+        paperdesk.backtest("buy-and-hold", "test", **FREE).equity.iloc[-1]
+    )

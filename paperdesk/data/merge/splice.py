@@ -14,6 +14,7 @@ from paperdesk.market.tables import BAR_FIELDS, Basis
 
 _PER_SHARE = ("open", "high", "low", "close", "dividend")
 _NOISE = 1e-6  # float32 storage, and a vendor's own jitter between downloads
+_CORRECTION = 0.01  # a smaller change may leave a price that is rounded to cents as it was
 _ANCHOR_BARS = 5
 _ADJOINING_DAYS = 35
 _TELLING_JUMP = np.log(1.2)
@@ -202,6 +203,12 @@ class History:
             return Scale()  # a corrected close
         volume = 1.0 if price == 1 else ratio("volume")
         scale = Scale(price, ratio("adj_close"), volume)
+        # A new base moves the oldest bars too. If only the latest have moved, they were wrong.
+        first = {name: held[name][ours[0]] / run[name][theirs[0]] for name in ("close", "adj_close")}
+        same = {name: abs(value - 1) <= _NOISE for name, value in first.items()}
+        late = scale.adj_close if price == 1 and same["adj_close"] and run.first_return is None else price
+        if same["close"] and abs(late - 1) > _CORRECTION:
+            return Scale(adj_close=1.0 if same["adj_close"] else float(first["adj_close"]))
         if not self.raw and (price != 1 or (run.first_return is None and scale != Scale())):
             self.notices.append(
                 "the vendor has re-based adjusted prices, so they were chained onto the stored level"
@@ -216,7 +223,7 @@ class History:
             return np.where((held.days < run.days[0]) & (abs(ratio - 1) > 1e-3 + rounding), ratio, 1.0)
 
         price, adj_close = factor("close"), factor("adj_close")
-        if adj_close[0] == 1:
+        if adj_close[0] == 1 or abs(run["adj_close"][theirs[0]] / held["adj_close"][ours[0]] - 1) <= _NOISE:
             return held
         self.notices.append("the stored prices had a false return, so the bars before it were re-based")
         return held.times(price, adj_close, 1 / price)
