@@ -22,6 +22,7 @@ from paperdesk.market.tables import PRICE_FIELDS, Source, current_rows, to_arrow
 
 MONTHS_IN_FORCE = 15  # a yearly figure lasts until the next, with a quarter to spare
 _MOST_BYTES_KEPT = 1 << 30
+_SPARE_ROWS = 16
 _FROM_SHARES = ("market_cap", "split_adjusted_shares")
 _FEWEST_SHARES = 100_000  # a company that files before it lists may still be a shell with 100 shares
 
@@ -75,9 +76,9 @@ class Fields:
         key = "block", name, months_earlier
         block = self._kept.get(key)
         if not (isinstance(block, Block) and block.first <= first <= stop <= block.first + len(block.values)):
-            # A replay asks for the same window a row later, so a long one is built with rows to spare.
+            # A replay asks for the same window a row later, so it is built with rows to spare.
             start = min(first, len(self._days) - 1)
-            end = min(max(stop, start + 1) + (stop - first) // 4, len(self._days))
+            end = min(max(stop, start + 1) + max((stop - first) // 4, _SPARE_ROWS), len(self._days))
             block = Block(start, read_only(self._build(name, start, end, months_earlier)))
         self._keep(key, block)
         return block
