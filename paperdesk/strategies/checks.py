@@ -1,11 +1,12 @@
 """What a strategy must pass before an account exists."""
 
 from datetime import date
+from typing import Literal, get_args, get_origin
 
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.signals.class_options import check_declared, check_names, check_values
-from paperdesk.signals.identity import files_of
+from paperdesk.signals.identity import files_of, is_users
 from paperdesk.signals.input_files import check_folders
 from paperdesk.strategies.base import Strategy
 from paperdesk.strategies.construction import Construction
@@ -16,6 +17,7 @@ def check_strategy(strategy: Strategy, market: Market, first_day: date) -> None:
     """Its own `check` sees the market up to the first day, and keeps nothing."""
     kind = type(strategy)
     check_names(kind)
+    _check_choices(strategy)
     for name, reason in ignored_settings(strategy, market).items():
         default = kind.model_fields[name].default
         raise InputError(
@@ -33,6 +35,20 @@ def check_strategy(strategy: Strategy, market: Market, first_day: date) -> None:
         strategy.check_construction(market)
     if kind.check is not Strategy.check:
         strategy.model_copy(deep=True).check(Market(market.source, first_day, market.trust_bars))
+
+
+def _check_choices(strategy: Strategy) -> None:
+    """Pydantic validates no default, and a subclass may declare an inherited choice again as any text."""
+    for kind in type(strategy).__mro__:
+        if not issubclass(kind, Strategy) or (is_users(kind) and kind is not type(strategy)):
+            continue
+        for name, field in kind.model_fields.items():
+            value, choices = getattr(strategy, name), get_args(field.annotation)
+            if get_origin(field.annotation) is Literal and value not in choices:
+                raise InputError(
+                    f"{type(strategy).__name__} has {name} = {value!r}. "
+                    f"Choose from: {', '.join(map(repr, choices))}."
+                )
 
 
 def ignored_settings(strategy: Strategy, market: Market) -> dict[str, str]:

@@ -192,3 +192,15 @@ def test_writing_through_torch_changes_neither_the_book_nor_a_later_view(monkeyp
         paperdesk.backtest(kind, "test", end="2015-06").fills for kind in (Careful, Careless)
     )
     pd.testing.assert_frame_equal(careless, careful)
+
+
+@pytest.mark.parametrize("declared", ["str", "Literal['fortnightly']"])
+def test_an_unknown_schedule_in_a_users_class_is_refused(workspace, tmp_path, declared):
+    (tmp_path / "mine.py").write_text(
+        "from typing import Literal\nfrom paperdesk import Strategy\n"
+        f"class Mine(Strategy):\n    schedule: {declared} = 'fortnightly'\n"
+        "    def decide(self, view, context):\n        return {}\n"
+    )
+    store(workspace, random_closes(30, 2))
+    with pytest.raises(InputError, match="Mine has schedule = 'fortnightly'"):
+        paperdesk.backtest(f"{tmp_path / 'mine.py'}:Mine", "test")
