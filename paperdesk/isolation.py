@@ -56,7 +56,8 @@ class Task:
 
     call: Callable[[], Any]
     classes: tuple[str, ...] = ()  # references, any of which may be to a class that this program passed in
-    outlives_training: bool = False  # if a fit ends the worker, the call is repeated and that fit raises
+    # If a step of these kinds ends the worker, the call is repeated and that step raises.
+    outlives: tuple[watchdog.Kind, ...] = ()
     key: Any = None  # for the caller
     value: Any = None
     error: Exception | None = None
@@ -65,8 +66,11 @@ class Task:
 
 def apart(call: Callable[[], _T], *classes: str) -> _T:
     """Make one call in a worker, unless this process is one."""
-    if watchdog.current:
-        return call()
+    return call() if watchdog.current else in_worker(call, *classes)
+
+
+def in_worker(call: Callable[[], _T], *classes: str) -> _T:
+    """Make one call in a worker, whose death this process outlives even if it is a worker itself."""
     (task,) = finished([Task(call, classes)], 1)
     if task.error:
         raise task.error
@@ -104,7 +108,7 @@ def finished(tasks: Iterable[Task], most_workers: int) -> Generator[Task, None, 
                 yield task
             elif worker in busy:
                 task, step = busy.pop(worker), worker.step
-                if task.outlives_training and step and step.kind == "training":
+                if step and step.kind in task.outlives:
                     task.fatal[step.name] = content
                     start(task)
                 else:

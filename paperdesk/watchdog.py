@@ -20,6 +20,11 @@ _ALLOWANCE = {"decision": 0, "loading": 15, "turn": 900}
 class ExitError(PaperdeskError):
     """Users' code called `sys.exit()`."""
 
+    @classmethod
+    def of(cls, name: str, ended: SystemExit) -> "ExitError":
+        call = f"sys.exit({'' if ended.code is None else repr(ended.code)})"
+        return cls(f"{name} called {call}. Return, or raise an error, instead.")
+
 
 class Step(NamedTuple):
     """What a worker is doing. Its name is the subject of a sentence."""
@@ -76,8 +81,7 @@ def limited(name: str, kind: Kind, times: int = 1) -> Iterator[None]:
     try:
         yield
     except SystemExit as ended:
-        call = f"sys.exit({'' if ended.code is None else repr(ended.code)})"
-        raise ExitError(f"{name} called {call}. Return, or raise an error, instead.") from ended
+        raise ExitError.of(name, ended) from ended
     finally:
         if watch:
             watch.steps.pop()

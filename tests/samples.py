@@ -10,6 +10,22 @@ from tests.standins import World
 
 TODAY = "2023-03-31"
 _SYMBOLS = ["AAPL", "JPM", "KO", "PEP", "UNH", "XOM", *(f"S{n:02}" for n in range(18))]
+_MINE = """import paperdesk
+
+class LastMonth(paperdesk.NetworkModel):
+    def features(self, view):
+        return view.array("returns", 20).T
+
+    def network(self, shape):
+        import torch
+        return torch.nn.Linear(shape[0], 1)
+
+class Mine(paperdesk.ModelRanking):
+    window: int = 20
+
+    def model(self):
+        return LastMonth(years=1)
+"""
 
 
 def new_world():
@@ -75,6 +91,11 @@ def provide_missing(message, world):
         if paperdesk.list_data().empty:
             provide_missing("There is no data set named 'us'", world)
         paperdesk.backtest("reversal", "us", name, start="2022-10-01")
+    elif (kind, name) == ("account", "mine"):
+        Path("new").mkdir()
+        for file in ("mine.py", "new/place.py"):
+            Path(file).write_text(_MINE)
+        paperdesk.create_account(name, "mine.py", "us")
     else:
         return False
     return True

@@ -45,6 +45,7 @@ SHORTER = {
     r"backtest market-timing": "--start 2022-01-01 --set candidates=2 --set ensemble=1 --set epochs=3",
     r"audit .*--data us": "--cuts 1",
     r"study ": "--quick",
+    r".* --device cuda": "--device cpu",
 }
 PLACEHOLDERS = {"ACCOUNT": "ref", "DATA": "us", "NAME": "takeuchi"}
 

@@ -11,6 +11,7 @@ from paperdesk.cli.arguments import AccountArgument, DataOption, StrategyArgumen
 from paperdesk.cli.options import with_options
 from paperdesk.cli.output import Format, FormatOption, show
 from paperdesk.cli.results import accounts
+from paperdesk.cli.workers import isolated, names_users_code
 from paperdesk.engine.options import OPTIONS, SET_OPTIONS
 from paperdesk.errors import unknown_name
 from paperdesk.progress import say
@@ -22,6 +23,7 @@ app.command("list", hidden=True)(accounts)  # as `data list` leads one to expect
 
 @app.command()
 @with_options(OPTIONS)
+@isolated(when=names_users_code)
 def create(
     account: Annotated[str, typer.Argument(help="The new account's name.", show_default=False)],
     strategy: StrategyArgument,
@@ -38,6 +40,7 @@ def create(
 
 @app.command("set")
 @with_options(SET_OPTIONS)
+@isolated()
 def set_(
     account: AccountArgument,
     first_day: Annotated[
@@ -60,6 +63,7 @@ def set_(
 
 @app.command()
 @with_options({})
+@isolated()
 def update(
     account: AccountArgument,
     strategy: Annotated[

@@ -1,6 +1,6 @@
 """`backtest`."""
 
-from functools import partial
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
@@ -9,15 +9,19 @@ import paperdesk
 from paperdesk.cli.arguments import ClusterOption, DataOption, JobsOption, StrategyArgument
 from paperdesk.cli.options import with_options
 from paperdesk.cli.output import Format, FormatOption, show_summary
-from paperdesk.cli.tracebacks import blaming_users_code
+from paperdesk.cli.workers import isolated, names_users_code
 from paperdesk.engine.options import BACKTEST_OPTIONS, TIME_LIMITS
-from paperdesk.strategies.registry import BUILT_IN
 
 app = typer.Typer()
 
 
+def _needs_worker(given: Mapping[str, Any]) -> bool:
+    return bool(names_users_code(given) or given.keys() & TIME_LIMITS) and not given["cluster"]
+
+
 @app.command()
 @with_options(BACKTEST_OPTIONS | TIME_LIMITS)
+@isolated(when=_needs_worker)
 def backtest(
     strategy: StrategyArgument,
     data: DataOption,
@@ -31,18 +35,6 @@ def backtest(
     **options: Any,
 ) -> None:
     """Replay history through a strategy, into a new account."""
-    run = partial(_backtest, strategy, data, name, form, replace=replace, jobs=jobs, **options)
-    users_code = strategy not in BUILT_IN or ":" in options.get("broker", "") or ".py" in str(options)
-    if (users_code or options.keys() & TIME_LIMITS) and not cluster:
-        from paperdesk.isolation import apart
-
-        apart(run)  # the whole command, so that this process need not load what the worker does
-    else:
-        run()
-
-
-def _backtest(strategy: str, data: str, name: str | None, form: Format, **options: Any) -> None:
     quiet = form is Format.table  # whose heading has the warnings
-    with blaming_users_code():
-        account = paperdesk.backtest(strategy, data, name, quiet=quiet, **options)
+    account = paperdesk.backtest(strategy, data, name, quiet=quiet, replace=replace, jobs=jobs, **options)
     show_summary(account.headline(), form)

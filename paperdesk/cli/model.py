@@ -9,6 +9,7 @@ import paperdesk
 from paperdesk.cli.arguments import AccountArgument, JobsOption, account_names
 from paperdesk.cli.output import Format, FormatOption, show
 from paperdesk.cli.results import models
+from paperdesk.cli.workers import isolated
 from paperdesk.progress import say
 
 app = typer.Typer(name="model", help="Retrain, pin, export and import models.", no_args_is_help=True)
@@ -17,6 +18,7 @@ app.command("list", hidden=True)(models)  # as `data list` leads one to expect
 
 
 @app.command()
+@isolated()
 def retrain(
     account: AccountArgument,
     device: Annotated[
@@ -31,6 +33,7 @@ def retrain(
 
 
 @app.command()
+@isolated()
 def use(
     account: AccountArgument,
     model: Annotated[str, typer.Argument(metavar="HASH", help="From `paperdesk models`; its start will do.")],
@@ -64,6 +67,7 @@ def export(
 
 
 @app.command("import")
+@isolated(when=lambda given: given["account"] is not None)
 def import_(
     file: Annotated[Path, typer.Argument(help="From `model export`, or your own safetensors file.")],
     account: Annotated[

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from paperdesk.errors import PaperdeskError
 from paperdesk.source import user_files
+from paperdesk.watchdog import ExitError
 
 
 @contextmanager
@@ -16,6 +17,11 @@ def blaming_users_code() -> Iterator[None]:
     try:
         yield
     except (PaperdeskError, OSError):
+        raise
+    except SystemExit as ended:
+        for frame, line in reversed(list(traceback.walk_tb(ended.__traceback__))):
+            if "__source_hash__" in frame.f_globals:  # a user's file
+                raise ExitError.of(f"{frame.f_code.co_filename}, line {line},", ended) from ended
         raise
     except Exception as error:
         if not os.environ.get("PAPERDESK_TRACEBACK") and (blamed := _in_users_terms(error)):

@@ -5,8 +5,9 @@ That takes the whole reference replay command from 1.09 to 0.74 CPU seconds.
 
 import shutil
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from paperdesk.workspace import atomic_path
 
 # Any change to this package retires the stored arrays, even in an upgrade that keeps the version number.
 _CODE = file_hash(*sorted(Path(__file__).parent.glob("*.py")))
+_SPARE_BYTES = 1_000_000_000  # of disk, which sharing leaves to the ledger
 
 
 class ArrayCache:
@@ -66,3 +68,26 @@ class ArrayCache:
                 except (ValueError, EOFError):  # cut short, as by a copy that was interrupted
                     file.unlink()
         return None
+
+
+class SharedArrays(ArrayCache):
+    """For processes that work side by side: the first to need an array stores it while the others wait.
+
+    The folder is theirs alone, so nothing is synced to disk. Where it cannot be written, each builds its own.
+    """
+
+    def array(self, name: str, build: Callable[[], Array]) -> Array:
+        if name in self._arrays or not self._folder:
+            return super().array(name, build)
+        from filelock import FileLock
+
+        with ExitStack() as locks:
+            with suppress(OSError):
+                locks.enter_context(FileLock(self._folder / f"{name}.lock"))
+            array, file = super().array(name, build), self._folder / f"{name}.npy"
+            with suppress(OSError):
+                if not file.exists() and shutil.disk_usage(self._folder).free > array.nbytes + _SPARE_BYTES:
+                    with NamedTemporaryFile(dir=self._folder, delete=False) as scratch:
+                        np.save(scratch, array)
+                    Path(scratch.name).replace(file)
+        return array

@@ -36,11 +36,15 @@ class Market:
     """Panels are built on first use. With `until`, nothing dated later exists.
 
     No panel has a bar that `screening` holds back. With `trust_bars`, it holds back none; given a
-    date, none after it.
+    date, none after it. A `cache` must serve only markets of the same three arguments.
     """
 
     def __init__(
-        self, source: Source, until: dt.date | None = None, trust_bars: bool | dt.date = False
+        self,
+        source: Source,
+        until: dt.date | None = None,
+        trust_bars: bool | dt.date = False,
+        cache: ArrayCache | None = None,
     ) -> None:
         self.trust_bars = trust_bars is True
         self._judged_until = trust_bars if isinstance(trust_bars, dt.date) else dt.date.max
@@ -52,7 +56,7 @@ class Market:
         events = current_rows(source, "events")
         self._events = events[day_numbers(events["date"]) <= last_day]
         self._price_field = "close" if self.raw else "adj_close"
-        self._cache = ArrayCache(source.cache_folder if until is None else None)
+        self._cache = cache or ArrayCache(source.cache_folder if until is None else None)
         self._grid = Grid(source, self._price_field, self._events, last_day, self._cache)
         # Whatever `until` is, since an adjusted level holds later splits.
         self.settled_jumps = settled_jumps(self._grid, events)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal, Protocol
 from uuid import uuid4
@@ -145,10 +145,16 @@ def to_arrow(table: TableName, frame: pd.DataFrame, columns: Sequence[str] | Non
 
 def joined(table: TableName, frames: Sequence[pd.DataFrame] = ()) -> pd.DataFrame:
     """The frames as one, with every column of the table and its dates in one unit."""
-    empty = SCHEMAS[table].empty_table().to_pandas(date_as_object=False)
+    empty = _no_rows(table)
     if filled := [frame for frame in frames if len(frame)]:
         return pd.concat(filled, ignore_index=True).reindex(columns=empty.columns).astype(empty.dtypes)
-    return empty
+    return empty.copy()
+
+
+@cache
+def _no_rows(table: TableName) -> pd.DataFrame:
+    frame: pd.DataFrame = SCHEMAS[table].empty_table().to_pandas(date_as_object=False)
+    return frame
 
 
 def among(rows: pd.DataFrame, others: pd.DataFrame, columns: list[str]) -> Bools:

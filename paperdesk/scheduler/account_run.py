@@ -24,8 +24,7 @@ from paperdesk.scheduler.recovery import Recovery
 from paperdesk.scheduler.skill import watch_skill
 from paperdesk.store.accounts import RUNNING, AccountRecord, set_status
 from paperdesk.store.changes import refresh_status
-from paperdesk.store.live import failed_retraining, queue_alert, save
-from paperdesk.store.tables import LiveDay
+from paperdesk.store.live_days import add_live_day, failed_retraining, queue_alert
 
 MAY_PASS = ("stale", "coverage")  # without a person, when the vendor catches up
 
@@ -112,7 +111,7 @@ class AccountRun:
         with ledger.transaction():
             recovery.write(journal)
             recovery.account = refresh_status(ledger, recovery.account)
-            save(ledger, LiveDay(account_id=self.account.id, date=day, caught_up=caught_up, prices=prices))
+            add_live_day(ledger, self.account, day, bool(caught_up), prices)
             self._record(handler, row)
             news = self._news(journal)
             if watch:

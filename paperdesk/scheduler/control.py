@@ -6,6 +6,7 @@ from contextlib import suppress
 from datetime import date
 from typing import Any
 
+from paperdesk import watchdog
 from paperdesk.brokers.registry import is_outside, outside_class
 from paperdesk.engine.options import SET_OPTIONS
 from paperdesk.engine.records import Change, ChangeKind
@@ -67,6 +68,7 @@ def set_from(
         wanted = settings_after(account, [*changes_by(ledger, account, day or date.min), asked])
         if options.get("cost_model"):
             check_storable(wanted)
+        watchdog.set_limits(wanted.time_limit, wanted.training_limit)
         settings = with_copies(_checked(wanted, workspace), workspace)
         check_broker_allows(settings, workspace)
         leave_deployed_code()
@@ -91,6 +93,7 @@ def update_code(
     with Ledger.open(workspace) as ledger:
         account = find_live(ledger, name, RUNNING)
         before = settings_after(account, changes_by(ledger, account, date.min))
+        watchdog.set_limits(before.time_limit, before.training_limit)
         originals = _originals(name, before, strategy, broker)
         check_storable(originals)
         # Their files may have been edited since.

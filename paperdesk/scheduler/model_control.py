@@ -62,6 +62,7 @@ class _Target:
         first_day = days[days.searchsorted(np.datetime64(eve), "right")].item()
         changes = changes_by(ledger, account, first_day)
         settings = settings_after(account, changes)
+        watchdog.set_limits(settings.time_limit, settings.training_limit)
         copies = settings.copies | read_fed_files(settings, workspace)  # as the next run will read them
         plan = Plan.stored(settings.model_copy(update={"copies": copies}), workspace, market)
         enter_code_of(type(plan.strategy))

@@ -33,6 +33,7 @@ _TRIAL_SECONDS = 5  # the trial decision only yields a hint
 def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> Plan:
     """With no start, the account's first day is the data's latest."""
     check_storable(settings)
+    watchdog.set_limits(settings.time_limit, settings.training_limit)
     with Ledger.open(workspace) as ledger:
         check_name(ledger, name)
         plan, link = Plan.new(settings, workspace), None
@@ -63,7 +64,8 @@ def _check_trainable(plan: Plan) -> None:
     first = next((row for row in plan.rows() if due[row]), None)
     if model and first is not None:
         try:
-            model.training_rows(MarketView(market, first).until(model.cutoff(market.date(first))))
+            with watchdog.limited("Building the model's training rows", "training"):
+                model.training_rows(MarketView(market, first).until(model.cutoff(market.date(first))))
         except InputError as error:
             raise InputError(f"{error} Give a later --start, or add earlier history.") from None
 
@@ -90,7 +92,8 @@ def _first_weights(plan: Plan, row: int) -> tuple[Ints, Floats]:
             if settings.strategy in BUILT_IN:
                 decided = _decided(plan, row)
             else:
-                decided = isolation.apart(partial(_tried, settings, plan.workspace, row), settings.strategy)
+                trial = partial(_tried, settings, plan.workspace, row)
+                decided = isolation.in_worker(trial, settings.strategy)
             if decided:
                 return decided
     members = np.flatnonzero(MarketView(plan.market, row).universe)

@@ -1,5 +1,6 @@
 """The runner: it brings the live accounts up to date, records their health and plans their next runs."""
 
+from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
@@ -17,22 +18,17 @@ from paperdesk.errors import InputError
 from paperdesk.market.calendar import closes_around, last_closed_session
 from paperdesk.scheduler.account_run import MAY_PASS, Trouble
 from paperdesk.scheduler.alerts import Alerts, heartbeat
-from paperdesk.scheduler.data_feed import DataFeed, Snapshot
+from paperdesk.scheduler.data_feed import DataFeed, Snapshot, sharing_panels
 from paperdesk.scheduler.failures import describe_error, log_error
 from paperdesk.scheduler.status import CLOCK_SLACK
 from paperdesk.scheduler.turns import Outcome, Turn
 from paperdesk.store.accounts import AccountRecord, account_by_id, find_live, live_accounts
 from paperdesk.store.changes import count_changes
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.live import (
-    all_is_well,
-    current_health,
-    days_booked_since,
-    last_health,
-    queue_alert,
-    save,
-)
+from paperdesk.store.live import all_is_well, current_health, days_booked_since, last_health, save
+from paperdesk.store.live_days import queue_alert
 from paperdesk.store.tables import Health
+from paperdesk.watchdog import Kind
 from paperdesk.workspace import Workspace
 
 _AFTER_CLOSE = timedelta(minutes=30)  # vendors need a while to settle a day's bar
@@ -126,6 +122,7 @@ class Runner:
     ) -> Generator[tuple[AccountRecord, Snapshot | None, Outcome], None, None]:
         """Each account's turn as it ends. Data is pulled here, and all else happens in workers."""
         feed, run_id = DataFeed(ledger, self.workspace, self.clock, self._as_of), uuid4()
+        workers, users = self._jobs or isolation.cores(), Counter(account.data for account in accounts)
         refused = []
 
         def failed(account: AccountRecord, error: Exception) -> Outcome:
@@ -135,13 +132,17 @@ class Runner:
             for account in sorted(accounts, key=lambda account: account.data):  # so that each is decoded once
                 try:
                     self._check_clock(account)
-                    turn = Turn(run_id, self.workspace, account, feed.data(account.data), self._jobs, dry)
+                    data, shares = feed.data(account.data), workers > 1 and users[account.data] > 1
+                    turn = Turn(run_id, self.workspace, account, data, self._jobs, dry, shares)
                 except Exception as error:
                     refused.append((account, None, failed(account, error)))
                 else:
-                    yield isolation.Task(turn, outlives_training=True, key=turn)
+                    # An account that is halted or closing can do without its code.
+                    decides = account.status == "active"
+                    outlives: tuple[Kind, ...] = ("training",) if decides else ("training", "loading")
+                    yield isolation.Task(turn, outlives=outlives, key=turn)
 
-        with closing(isolation.finished(tasks(), self._jobs or isolation.cores())) as finished:
+        with sharing_panels(self.workspace, users), closing(isolation.finished(tasks(), workers)) as finished:
             for task in finished:
                 account = task.key.account
                 yield account, task.key.data, failed(account, task.error) if task.error else task.value

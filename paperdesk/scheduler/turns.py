@@ -16,7 +16,6 @@ from paperdesk.scheduler.account_run import AccountRun, Trouble
 from paperdesk.scheduler.changes import current_settings
 from paperdesk.scheduler.data_feed import Markets, Snapshot, recent_markets
 from paperdesk.scheduler.failures import log_error
-from paperdesk.scheduler.outside.account_run import OutsideAccountRun
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.recovery import Recovery
 from paperdesk.store.accounts import AccountRecord, account_by_id
@@ -42,6 +41,7 @@ class Turn:
     data: Snapshot
     jobs: int | None
     dry: bool
+    shares_panels: bool  # with other workers
 
     def __call__(self) -> Outcome:
         if watchdog.current:
@@ -52,12 +52,10 @@ class Turn:
                 account = account_by_id(ledger, self.account.id)
                 settings = current_settings(ledger, account)
                 watchdog.set_limits(settings.time_limit, settings.training_limit)
-                markets, handler = (
-                    _markets(self.workspace, self.run_id),
-                    partial(Plan.handler, jobs=self.jobs),
-                )
+                markets = _markets(self.workspace, self.run_id, self.shares_panels)
+                handler = partial(Plan.handler, jobs=self.jobs)
                 recovery = Recovery(ledger, self.workspace, account, markets, handler)
-                run = (OutsideAccountRun if is_outside(account.broker) else AccountRun)(recovery, self.dry)
+                run = _run_class(account)(recovery, self.dry)
                 with watchdog.limited("The account's run", "turn"):
                     trouble = run.run(self.data)
                 orders = last_day_trades(AccountRows(ledger, run.account)) if self.dry else ()
@@ -70,10 +68,18 @@ class Turn:
         return scratch_ledger(self.workspace, self.account) if self.dry else Ledger.open(self.workspace)
 
 
+def _run_class(account: AccountRecord) -> type[AccountRun]:
+    if not is_outside(account.broker):
+        return AccountRun
+    from paperdesk.scheduler.outside.account_run import OutsideAccountRun  # loads SQLModel
+
+    return OutsideAccountRun
+
+
 @lru_cache(maxsize=1)
-def _markets(workspace: Workspace, run_id: UUID) -> Markets:
-    """A worker decodes a data set once a run, for all the accounts that it takes."""
-    return recent_markets(workspace)
+def _markets(workspace: Workspace, run_id: UUID, shares_panels: bool) -> Markets:
+    """A worker keeps a data set's market for all the accounts that it takes in a run."""
+    return recent_markets(workspace, run_id if shares_panels else None)
 
 
 @cache

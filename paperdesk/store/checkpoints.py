@@ -21,10 +21,11 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
     if account.last_day is None:
         return None
     key, last_row = {"id": account.id, "day": account.last_day.isoformat()}, market.row(account.last_day)
+    closes = market.close[last_row].tolist()
 
     def column_of(entry: Row) -> int:
         column = market.column_of.get(entry["security"])
-        if column is None or isnan(market.close[last_row, column]):
+        if column is None or isnan(closes[column]):
             by_ticker = market.column(entry["symbol"], market.days[last_row])
             column = column if by_ticker is None else by_ticker
         if column is None:

@@ -1,17 +1,16 @@
-"""The live runner's bookkeeping: each account's health, its booked days and the alerts that it is owed."""
+"""The live runner's bookkeeping: each account's health and the alerts that it is owed."""
 
 from collections import defaultdict
 from collections.abc import Iterable
-from datetime import date
 
 from sqlmodel import col, not_, select
 
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.tables import Account, Alert, Change, Health, LiveDay
+from paperdesk.store.tables import Account, Alert, Change, Health
 
 
-def save(ledger: Ledger, row: Health | LiveDay) -> None:
+def save(ledger: Ledger, row: Health) -> None:
     """Add the row, or replace the one that has its key."""
     with ledger.session() as session:
         session.merge(row)
@@ -45,22 +44,6 @@ def all_is_well(ledger: Ledger) -> bool:
     with ledger.session() as session:
         unwell = select(Account.id).outerjoin(Health).where(Account.kind == "live", troubled)
         return session.exec(unwell).first() is None
-
-
-def failed_retraining(ledger: Ledger, account: AccountRecord) -> str | None:
-    """Why the model that was due at the account's last decision could not be trained, if so."""
-    sql = """SELECT message FROM incidents WHERE account_id = :id AND kind = 'model'
-             AND date >= (SELECT max(date) FROM decisions WHERE account_id = :id) ORDER BY date DESC"""
-    message: str | None = ledger.value(sql, {"id": account.id})
-    return message
-
-
-def queue_alert(ledger: Ledger, account: AccountRecord, day: date, kind: str, message: str) -> bool:
-    """Keep at most one alert of a kind a day. Returns whether this one is new."""
-    with ledger.session() as session:
-        if is_new := session.get(Alert, (account.id, day, kind)) is None:
-            session.add(Alert(account_id=account.id, date=day, kind=kind, message=message))
-    return is_new
 
 
 def unsent_alerts(ledger: Ledger) -> dict[str, list[Alert]]:

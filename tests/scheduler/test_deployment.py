@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 import paperdesk
-from paperdesk import InputError
+from paperdesk import InputError, isolation
+from paperdesk.isolation import finished
 from paperdesk.store.copies import keep_file, kept_file
 from tests.markets import random_closes, store
 from tests.scheduler.desks import assert_same_books, books, step
@@ -50,11 +51,13 @@ def targets(name="live"):
     return {day: dict(zip(of["security"], of["weight"], strict=True)) for day, of in rows.groupby("date")}
 
 
-def command(*words):
-    """In a process of its own, which has never seen the user's files."""
-    done = subprocess.run([sys.executable, "-m", "paperdesk", *words], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+def step_apart(day):
+    """In a new worker, which has never seen the user's files."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(isolation, "finished", finished)
+        done = paperdesk.run_once(day, jobs=1)
+    isolation.retire_workers()
+    assert done["error"].isna().all(), done["error"].tolist()
 
 
 def tiny(folder):
@@ -154,7 +157,7 @@ def test_the_copy_finds_a_backtests_fits_and_a_changed_model_is_refitted(tmp_pat
     create(file)
     original = file.read_text()
     file.write_text(original.replace("abs(view", "-abs(view"))
-    command("run", "--as-of", DAYS[6])
+    step_apart(DAYS[6])
     assert set(workspace.models.iterdir()) == fits
     assert_same_books(books(), books("tested"), ("decisions", "targets", "fills"))
     paperdesk.update_account("live")
@@ -208,7 +211,7 @@ def test_a_damaged_copy_stops_decisions_but_not_closing(tmp_path, workspace):
     step(DAYS[1])
     next(workspace.root.glob("code/*/helper.py")).write_text("SYMBOL = 'S002'\n")
     with pytest.raises(AssertionError, match="not as it was stored"):
-        command("run", "--as-of", DAYS[2])
+        step_apart(DAYS[2])
     shutil.rmtree(workspace.root / "code")
     paperdesk.close_account("live")
     assert step(DAYS[4])["status"] == "closed"
@@ -291,7 +294,7 @@ def test_a_backup_needs_nothing_outside_itself(tmp_path, workspace, monkeypatch)
     shutil.rmtree(workspace.root)
     shutil.rmtree(mine)
     monkeypatch.setenv("PAPERDESK_HOME", str(tmp_path / "elsewhere"))
-    command("run", "--as-of", DAYS[8])
+    step_apart(DAYS[8])
     for name in kinds:
         assert_same_books(books(name), books(f"{name} test"), ("targets", "fills"))
         assert paperdesk.verify(name).empty, name

@@ -5,14 +5,21 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
 import paperdesk
+from paperdesk import isolation
+from paperdesk.data import dataset
+from paperdesk.market.market import Market
+from paperdesk.scheduler import turns
+from tests.conftest import finished_here
 from tests.markets import random_closes, store
-from tests.scheduler.desks import TINY, assert_same_books, books, step
+from tests.scheduler import desks
+from tests.scheduler.desks import TINY, assert_same_books, books
 
 CLOSE = random_closes(45, 6)
 DAYS = [f"{day:%F}" for day in CLOSE.index[22:]]
@@ -62,15 +69,37 @@ def faulty(workspace, tmp_path):
 
 def create(name, strategy, fault=None, **options):
     settings = {"fault": fault} if fault else options.pop("settings", {})
-    paperdesk.create_account(name, strategy, "test", start=DAYS[0], settings=settings, **options)
+    with without_workers():
+        paperdesk.create_account(name, strategy, "test", start=DAYS[0], settings=settings, **options)
 
 
-def command(*words, **variables):
-    words = [*PAPERDESK, *map(str, words)]
-    return subprocess.run(words, capture_output=True, text=True, env=os.environ | variables, timeout=120)
+def step(day):
+    with without_workers():
+        return desks.step(day)
 
 
-def test_each_fault_fails_its_own_account_until_it_is_mended(faulty, cli, workspace):
+@pytest.fixture
+def command(cli, workers, monkeypatch):
+    """In this process, which spares a second, but with real workers. Its variables are theirs."""
+
+    def run(*words, **variables):
+        with monkeypatch.context() as patch:
+            for name, value in variables.items():
+                patch.setenv(name, value)
+            return cli(*words)
+
+    return run
+
+
+@contextmanager
+def without_workers():
+    """For the steps of a test that no fault meets."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(isolation, "finished", finished_here)
+        yield
+
+
+def test_each_fault_fails_its_own_account_until_it_is_mended(faulty, command, workspace):
     for number, fault in enumerate(FAULTS):
         create(f"broken-{number}", faulty, fault, time_limit=1)
     create("live", faulty)
@@ -84,27 +113,27 @@ def test_each_fault_fails_its_own_account_until_it_is_mended(faulty, cli, worksp
         assert status["last_day"].dt.strftime("%F").tolist() == [DAYS[0]] * 4 + [DAYS[3]]
         for said, trouble in zip(FAULTS.values(), status["trouble"], strict=False):
             assert said in trouble
-        assert (status["needs_person"].tolist(), cli("status").returncode) == ([True] * 4 + [False], 1)
+        assert (status["needs_person"].tolist(), command("status").returncode) == ([True] * 4 + [False], 1)
     step(DAYS[3])
-    assert cli("status").returncode == 0
+    assert command("status").returncode == 0
     for number in range(len(FAULTS)):
         assert_same_books(books(f"broken-{number}"), books(), ("days", "orders", "fills"))
 
 
-@pytest.mark.parametrize("fault", FAULTS)
-def test_a_backtest_exits_1_with_one_message_and_writes_nothing(faulty, fault):
-    limit = ["--time-limit", 1] * (fault == "hang()")
-    done = command("backtest", faulty, "--data", "test", "--set", f"fault={fault}", *limit, BROKEN="1")
-    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
-    assert FAULTS[fault] in done.stderr
+def test_a_backtest_exits_1_with_one_message_and_writes_nothing(faulty, command):
+    for fault, said in FAULTS.items():
+        limit = ["--time-limit", 1] * (fault == "hang()")
+        done = command("backtest", faulty, "--data", "test", "--set", f"fault={fault}", *limit, BROKEN="1")
+        assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+        assert said in done.stderr
     assert paperdesk.accounts().empty
 
 
-def test_a_hang_on_import_fails_that_account(faulty):
+def test_a_hang_on_import_fails_that_account(faulty, command):
     create("broken", faulty, time_limit=1)
     create("live", "equal-weight")
     shorter = (
-        "from paperdesk import watchdog as w; w.current.steps[-1] = w.current.steps[-1]._replace(seconds=1)"
+        "from paperdesk import watchdog as w; w.current.steps[-1] = w.current.steps[-1]._replace(seconds=0.1)"
     )
     checked = "import paperdesk.watchdog as w; assert w.current.steps[-1].seconds == 16"
     run = command(
@@ -112,6 +141,49 @@ def test_a_hang_on_import_fails_that_account(faulty):
     )
     assert (run.returncode, "Loading faulty.py passed its time limit" in run.stderr) == (1, True)
     assert paperdesk.status()["needs_person"].tolist() == [True, False]
+
+
+def test_a_crash_on_import_fails_a_command_but_does_not_keep_an_account_from_closing(faulty, command):
+    create("live", faulty)
+    step(DAYS[1])
+    crash = {"ON_IMPORT": "ctypes.string_at(0)"}
+    done = command("account", "create", "other", faulty, "--data", "test", **crash)
+    assert (done.returncode, "Loading faulty.py crashed" in done.stderr) == (1, True)
+    paperdesk.close_account("live")
+    assert command("run", "--as-of", DAYS[4], **crash).returncode == 0
+    assert paperdesk.accounts()["status"].tolist() == ["closed"]
+
+
+def test_an_exit_in_a_model_never_ends_a_command_as_a_success(workspace, cli, tmp_path, monkeypatch):
+    store(workspace, CLOSE)
+    exits = '            if os.environ.get("BROKEN"): raise SystemExit\n            distance = '
+    source = Path(TINY.rpartition(":")[0]).read_text().replace("            distance = ", exits)
+    source += '\n    def check(self, market):\n        if os.environ.get("BROKEN"): raise SystemExit\n'
+    (file := tmp_path / "exits.py").write_text(source)
+    create("live", file)
+    step(DAYS[1])
+    monkeypatch.setenv("BROKEN", "1")
+    with pytest.raises(paperdesk.PaperdeskError, match=r"called sys\.exit"):
+        paperdesk.verify("live")
+    done = cli("audit", file, "--data", "test", "--start", DAYS[0])
+    assert (done.returncode, "called sys.exit()" in done.stderr) == (1, True)
+
+
+def test_workers_build_each_panel_once_between_them(workspace, monkeypatch):
+    monkeypatch.setattr(dataset, "FEWEST_BARS_CACHED", 0)
+    store(workspace, CLOSE)
+    for name in ("live", "other"):
+        create(name, "reversal", settings={"top": 2})
+    built, build = [], Market._build
+    monkeypatch.setattr(Market, "_build", lambda market, field: built.append(field) or build(market, field))
+    monkeypatch.setattr(turns, "_markets", turns._markets.__wrapped__)  # as if each had a worker of its own
+    for day in DAYS[:3]:
+        built.clear()
+        paperdesk.run_once(day, jobs=2)
+        assert len(built) == len(set(built)) > 1
+    assert not list(workspace.datasets.glob("test/.cache/run"))
+    assert_same_books(books("other"), books())
+    assert paperdesk.verify("other").empty
 
 
 def test_an_exit_on_import_is_an_error(faulty, cli, monkeypatch):
@@ -181,7 +253,7 @@ def is_alive(process):
     return False
 
 
-def test_a_fit_past_its_own_limit_is_a_failed_retraining(workspace):
+def test_a_fit_past_its_own_limit_is_a_failed_retraining(workspace, command):
     store(workspace, CLOSE)
     create("live", TINY, training_limit=1)
     step(DAYS[0])

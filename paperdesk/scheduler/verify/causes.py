@@ -21,6 +21,7 @@ from paperdesk.store.accounts import find_account
 from paperdesk.store.backups import scratch_ledger
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.comparison import Books
+from paperdesk.watchdog import limited
 from paperdesk.workspace import Workspace
 
 _MISSED = ("missed", "reconcile")
@@ -44,7 +45,7 @@ def verify_account(workspace: Workspace, name: str) -> pd.DataFrame:
         if (account := find_account(ledger, name)).last_day:
             with scratch_ledger(workspace) as scratch:
                 history = History(workspace, ledger, account)
-                with history.files:
+                with history.files, limited("The account's code", "unlimited"):  # or its exit would pass
                     causes += _causes(history, partial(replay, history, scratch))
                 leave_deployed_code()
                 note = history.findings.as_booked

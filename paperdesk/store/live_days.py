@@ -1,0 +1,25 @@
+"""What a live account's worker writes beside a day's journal. Plain SQL spares each worker SQLModel."""
+
+from datetime import date
+
+from paperdesk.store.accounts import AccountRecord
+from paperdesk.store.ledger import Ledger
+
+
+def add_live_day(ledger: Ledger, account: AccountRecord, day: date, caught_up: bool, prices: int) -> None:
+    sql = "INSERT OR REPLACE INTO live_days (account_id, date, caught_up, prices) VALUES (?, ?, ?, ?)"
+    ledger.execute(sql, [account.id, str(day), caught_up, prices])
+
+
+def queue_alert(ledger: Ledger, account: AccountRecord, day: date, kind: str, message: str) -> bool:
+    """Keep at most one alert of a kind a day. Returns whether this one is new."""
+    sql = "INSERT OR IGNORE INTO alerts (account_id, date, kind, message, sent) VALUES (?, ?, ?, ?, 0)"
+    return bool(ledger.execute(sql, [account.id, str(day), kind, message]).rowcount)
+
+
+def failed_retraining(ledger: Ledger, account: AccountRecord) -> str | None:
+    """Why the model that was due at the account's last decision could not be trained, if so."""
+    sql = """SELECT message FROM incidents WHERE account_id = :id AND kind = 'model'
+             AND date >= (SELECT max(date) FROM decisions WHERE account_id = :id) ORDER BY date DESC"""
+    message: str | None = ledger.value(sql, {"id": account.id})
+    return message
