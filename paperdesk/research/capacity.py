@@ -1,7 +1,7 @@
 """How much money a strategy can run: the same account, replayed with more and more capital."""
 
 from collections.abc import Sequence
-from math import nan, sqrt
+from math import inf, nan, sqrt
 from typing import Any
 
 import pandas as pd
@@ -40,6 +40,7 @@ class _Sizes:
         self.rows: dict[float, dict[str, float]] = {}
         self.caveats: dict[float, dict[str, str]] = {}
         self.dates = pd.DatetimeIndex([])
+        self.could_be_luck = False
         self.add(0)
         self.bill_return = metrics.annual_return(self._basis.bill_returns[self.dates], self._basis.periods)
         self.premium = self.rows[0]["annual_return"] - self.bill_return
@@ -62,7 +63,10 @@ class _Sizes:
         days = pd.DataFrame(journal.activity.days)
         opening = days["equity"].shift(fill_value=cash)
         # An account that is liquidated earns nothing for the rest of the time.
-        return self._basis.measures(returns_of(equity, cash).reindex(self.dates, fill_value=0.0)) | {
+        returns = returns_of(equity, cash).reindex(self.dates, fill_value=0.0)
+        if not capital:
+            self.could_be_luck = not metrics.sharpe_interval(self._basis.excess(returns), periods)[0] > 0
+        return self._basis.measures(returns) | {
             "slippage": (days["slippage"] / opening).mean() * periods,
             "turnover": (days["traded"] / opening).mean() * periods,
             "gross_exposure": ((days["long_value"] - days["short_value"]) / opening).mean(),
@@ -75,11 +79,14 @@ class _Sizes:
         return left / self.premium if self.premium > 0 else nan
 
     def half_gone_at(self) -> float | None:
-        """Between the two sizes around the first crossing, in the root of capital, as impact grows."""
-        above = min((capital for capital in self.rows if self.kept(capital) <= 0.5), default=None)
+        """The last crossing, since a book that trades less as it grows may dip and recover.
+
+        It is interpolated in the root of capital, as impact grows.
+        """
+        below = max((capital for capital in self.rows if self.kept(capital) > 0.5), default=inf)
+        above = min((capital for capital in self.rows if capital > below), default=None)
         if above is None:
             return None
-        below = max(capital for capital in self.rows if capital < above)
         share = (self.kept(below) - 0.5) / (self.kept(below) - self.kept(above))
         return float(f"{(sqrt(below) + share * (sqrt(above) - sqrt(below))) ** 2:.2g}")
 
@@ -138,6 +145,7 @@ def _verdict(sizes: _Sizes) -> str:
     if not sizes.premium > 0:
         return "Even without the costs of size it earns no more than bills, so it has no capacity."
     earned = f"the {sizes.premium:.2%} a year that it earns over bills"
+    doubt = " That return could be luck, so the size says little." * sizes.could_be_luck
     if half := sizes.half_gone_at():
-        return f"Half of {earned} is gone at about {half:,.0f}."
-    return f"More than half of {earned} is left at {max(sizes.rows):,.0f}, the largest size tried."
+        return f"Half of {earned} is gone at about {half:,.0f}.{doubt}"
+    return f"More than half of {earned} is left at {max(sizes.rows):,.0f}, the largest size tried.{doubt}"

@@ -33,6 +33,18 @@ def test_half_the_return_is_gone_where_the_law_says(workspace, seesaw):
     assert table.loc[1e7, "annual_return"] == pytest.approx(alone["annual_return"])
 
 
+def test_a_dip_that_larger_sizes_recover_from_is_not_the_capacity(seesaw):
+    class Patchy(paperdesk.Ranking):
+        def scores(self, view, account):
+            is_wrong = 5e4 < account.equity < 5e5
+            return -view.array("returns", 1)[0] * (-1 if is_wrong else 1)
+
+    page = paperdesk.capacity(Patchy, "test", capital=[1e5, 1e6, 1e7], **seesaw | {"settings": {"top": 1}})
+    assert page.tables["capacity"]["return_kept"][1] < 0
+    assert 1e6 < page.tables["half_return"]["half_return_capital"][0] < 1e7
+    assert "luck" not in page.summary
+
+
 def test_a_strategy_that_earns_nothing_has_no_capacity(seesaw):
     page = paperdesk.capacity("reversal", "test", capital=[1e6], **seesaw | {"cost": "5bps"})
     assert "no capacity" in page.summary
