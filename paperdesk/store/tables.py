@@ -117,9 +117,7 @@ class Security(AccountTable, table=True):
     sector: str | None
 
 
-class Decision(AccountTable, table=True):
-    __tablename__ = "decisions"
-
+class _Decision(AccountTable):
     date: dt.date = Field(primary_key=True)
     model_hash: str | None = Field(foreign_key="models.hash")
     model_checksum: str | None  # of the weights as they were then
@@ -130,9 +128,7 @@ class Decision(AccountTable, table=True):
     construction: str | None  # what it did to the whole book; empty for equal legs
 
 
-class Target(AccountTable, table=True):
-    __tablename__ = "targets"
-
+class _Target(AccountTable):
     date: dt.date = Field(primary_key=True)
     security: str = Field(primary_key=True)
     weight: float | None  # empty: keep
@@ -145,6 +141,63 @@ class Target(AccountTable, table=True):
     neutral_weight: float | None
     scaled_weight: float | None
     rule: str | None
+
+
+class Decision(_Decision, table=True):
+    __tablename__ = "decisions"
+
+
+class Target(_Target, table=True):
+    __tablename__ = "targets"
+
+
+class _OfSleeve(AccountTable):
+    sleeve: str = Field(primary_key=True)
+
+
+class SleeveDecision(_Decision, _OfSleeve, table=True):
+    """`equity` is the sleeve's capital. The account's own decision holds what the sleeves' net to."""
+
+    __tablename__ = "sleeve_decisions"
+
+
+class SleeveTarget(_Target, _OfSleeve, table=True):
+    __tablename__ = "sleeve_targets"
+
+
+class SleevePosition(_OfSleeve, table=True):
+    """A sleeve's part of a holding and of an open order, at the close."""
+
+    __tablename__ = "sleeve_positions"
+
+    date: dt.date = Field(primary_key=True)
+    security: str = Field(primary_key=True)
+    symbol: str
+    quantity: float
+    price: float
+    pending: float
+
+
+class SleeveDay(_OfSleeve, table=True):
+    """pnl = price_pnl + dividends - fees - slippage - borrow, with the costs that it would pay alone."""
+
+    __tablename__ = "sleeve_days"
+
+    date: dt.date = Field(primary_key=True)
+    pnl: float
+    price_pnl: float
+    dividends: float
+    fees: float
+    slippage: float
+    borrow: float
+    traded: float
+    day_return: float | None  # the PnL over the night's capital; empty where it held nothing
+    scale: float  # its capital over the account's equity: its share, times its overlays' exposures
+    exposure: float | None  # the sum of its last weights
+    volatility: float | None  # of its returns, as last estimated
+    owed_since: int | None  # the day number of the first decision that was put off
+    held: str | None  # why it could not decide that day
+    presumed: str | None  # JSON: the holdings that are presumed delisted
 
 
 class Order(AccountTable, table=True):

@@ -269,6 +269,83 @@ CREATE TABLE securities (
  WITHOUT ROWID
 
 ;
+CREATE TABLE sleeve_days (
+	account_id INTEGER NOT NULL, 
+	sleeve VARCHAR NOT NULL, 
+	date DATE NOT NULL, 
+	pnl FLOAT NOT NULL, 
+	price_pnl FLOAT NOT NULL, 
+	dividends FLOAT NOT NULL, 
+	fees FLOAT NOT NULL, 
+	slippage FLOAT NOT NULL, 
+	borrow FLOAT NOT NULL, 
+	traded FLOAT NOT NULL, 
+	day_return FLOAT, 
+	scale FLOAT NOT NULL, 
+	exposure FLOAT, 
+	volatility FLOAT, 
+	owed_since INTEGER, 
+	held VARCHAR, 
+	presumed VARCHAR, 
+	CONSTRAINT fk_sleeve_days_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_sleeve_days PRIMARY KEY (account_id, sleeve, date)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE sleeve_decisions (
+	account_id INTEGER NOT NULL, 
+	sleeve VARCHAR NOT NULL, 
+	date DATE NOT NULL, 
+	model_hash VARCHAR, 
+	model_checksum VARCHAR, 
+	data_version INTEGER NOT NULL, 
+	code_version VARCHAR NOT NULL, 
+	equity FLOAT NOT NULL, 
+	on_margin BOOLEAN NOT NULL, 
+	construction VARCHAR, 
+	CONSTRAINT fk_sleeve_decisions_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT fk_sleeve_decisions_model_hash FOREIGN KEY(model_hash) REFERENCES models (hash), 
+	CONSTRAINT pk_sleeve_decisions PRIMARY KEY (account_id, sleeve, date)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE sleeve_positions (
+	account_id INTEGER NOT NULL, 
+	sleeve VARCHAR NOT NULL, 
+	date DATE NOT NULL, 
+	security VARCHAR NOT NULL, 
+	symbol VARCHAR NOT NULL, 
+	quantity FLOAT NOT NULL, 
+	price FLOAT NOT NULL, 
+	pending FLOAT NOT NULL, 
+	CONSTRAINT fk_sleeve_positions_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_sleeve_positions PRIMARY KEY (account_id, sleeve, date, security)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE sleeve_targets (
+	account_id INTEGER NOT NULL, 
+	sleeve VARCHAR NOT NULL, 
+	date DATE NOT NULL, 
+	security VARCHAR NOT NULL, 
+	weight FLOAT, 
+	shares FLOAT, 
+	score FLOAT, 
+	expected_return FLOAT, 
+	held_weight FLOAT, 
+	leg_weight FLOAT, 
+	neutral_weight FLOAT, 
+	scaled_weight FLOAT, 
+	rule VARCHAR, 
+	CONSTRAINT fk_sleeve_targets_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_sleeve_targets PRIMARY KEY (account_id, sleeve, date, security)
+)
+ WITHOUT ROWID
+
+;
 CREATE TABLE targets (
 	account_id INTEGER NOT NULL, 
 	date DATE NOT NULL, 
@@ -354,4 +431,4 @@ CREATE VIEW monthly_pnl AS
 CREATE VIEW open_orders AS 
         SELECT name AS account, fill != 'same-close' AS tradable, date, symbol, quantity, unfilled, orders.status, orders.id, security
         FROM accounts JOIN orders ON account_id = accounts.id WHERE closed_on IS NULL;
-INSERT INTO alembic_version VALUES ('0008');
+INSERT INTO alembic_version VALUES ('0009');
