@@ -111,6 +111,7 @@ class TreesModel(CrossSectionalModel):
             "feature_fraction": self.feature_share,
             "lambda_l1": _L1 * size**0.5 if self.l1 is None else self.l1,
             "lambda_l2": _L2 * size if self.l2 is None else self.l2,
+            "bin_construct_sample_cnt": 50_000,  # 200 rows a bin are enough, and spare seconds
             "seed": seed % 2**31,
             "deterministic": True,  # with the next, the same trees on any number of threads
             "force_col_wise": True,

@@ -79,8 +79,7 @@ class FeatureSet:
         kept = _kept.setdefault(market, {})
         if (self.key, view.row) not in kept:
             self._compute_ahead(market, view.row, kept)
-        values = np.full((view.width, len(self.features)), np.nan, np.float32)
-        values[view.universe] = kept[self.key, view.row]
+        values: Array = _kernel("lines", *kept[self.key, view.row], view.universe)
         return values
 
     def panels(self, view: MarketView, rows: Sequence[int] | Ints | None = None) -> Floats:
@@ -111,28 +110,24 @@ class FeatureSet:
                 done[stack.pop()] = None
         return list(done)
 
-    def _compute_ahead(self, market: Market, row: int, kept: dict[tuple[str, int], Array]) -> None:
+    def _compute_ahead(self, market: Market, row: int, kept: dict[tuple[str, int], _Day]) -> None:
         """With the days that are likely to be asked for next. No day's values depend on the others'."""
         rows = np.arange(row, len(market.days))
         if market.closes_month[row] and (self.key, row - 1) not in kept:
             rows = rows[market.closes_month[row:]][:_MONTHS_AT_ONCE]
         rows = rows[: _rows_at_once(market.listed[row])]
         rows = rows[[(self.key, later) not in kept for later in rows.tolist()]]
-        universe = _universe(market, rows)
-        computing = _Pass(self, market, rows, np.asarray(universe.any(0)))
-        block = np.empty((len(self.features), len(rows), len(computing.columns)), np.float32)
-        with np.errstate(over="ignore"):
-            for number, values in computing.results():
-                # Training rows are hashed as bytes, so there must be one zero and one NaN.
-                panel = np.add(values, 0.0, out=block[number])
-                panel[~np.isfinite(panel)] = np.nan
-        excess = sum(values.nbytes for values in kept.values()) + block.nbytes - _MOST_BYTES_KEPT
+        computing = _Pass(self, market, rows, np.asarray(_universe(market, rows).any(0)))
+        block = np.empty((len(rows), len(self.features), len(computing.columns)), np.float32)
+        for number, values in computing.results():
+            block[:, number] = values
+        excess = sum(day.values.nbytes for day in kept.values()) + block.nbytes - _MOST_BYTES_KEPT
         for key in sorted(kept, key=lambda key: key[1]) if excess > 0 else ():  # folds move forward
-            excess -= kept.pop(key).nbytes
+            excess -= kept.pop(key).values.nbytes
             if excess <= 0:
                 break
-        for place, members in enumerate(universe[:, computing.columns]):
-            kept[self.key, int(rows[place])] = np.ascontiguousarray(block[:, place].T[members])
+        for later, values in zip(rows.tolist(), block, strict=True):
+            kept[self.key, later] = _Day(values, computing.columns)
 
 
 def evaluate(feature: Feature, view: MarketView, bars: int | None = None) -> Floats:
@@ -156,12 +151,24 @@ def evaluate(feature: Feature, view: MarketView, bars: int | None = None) -> Flo
     return panel
 
 
-_kept: WeakKeyDictionary[Market, dict[tuple[str, int], Array]] = WeakKeyDictionary()
+class _Day(NamedTuple):
+    values: Array  # features by columns
+    columns: Ints
+
+
+_kept: WeakKeyDictionary[Market, dict[tuple[str, int], _Day]] = WeakKeyDictionary()
 
 
 def _market_of(view: MarketView) -> Market:
     view._read_prices = view._read_universe = True
     return view._market
+
+
+def _kernel(name: str, *arguments: object) -> Any:
+    with files_opened(watch=False):  # the compiler's cache is no input file of a user's model
+        from paperdesk.signals.features import kernels
+
+        return getattr(kernels, name)(*arguments)
 
 
 def _rows_at_once(width: int) -> int:
@@ -210,8 +217,7 @@ class _Pass:
         for number, feature in enumerate(self._features.features):
             positions.setdefault(feature, []).append(number)
         uses = Counter(part for step in steps for part in step.inputs)
-        # The compiler's cache is no input file of a user's model.
-        with np.errstate(all="ignore"), files_opened(watch=False):
+        with np.errstate(all="ignore"):  # also while the caller rounds them to float32
             for step in steps:
                 self._values[step] = self._compute(step, self._rows[step])
                 for number in positions.get(step, ()):
@@ -255,13 +261,11 @@ class _Pass:
             panels = [np.where(distinct[:, None] < 0, np.nan, panel) for panel in panels]
         if operation == "lag":
             return panels[0][_slice_if_even(places)]
-        from paperdesk.signals.features import kernels
-
         kernel, window, *others = options
         if kernel == "regression":
             panels = [np.stack([*panels[1:], panels[0]])]
         panels = list(map(np.ascontiguousarray, panels))
-        return getattr(kernels, kernel)(*panels, places, reads.bounds, window.min_periods, *others)
+        return _kernel(kernel, *panels, places, reads.bounds, window.min_periods, *others)
 
     def _field(self, rows: Ints, name: str, months_earlier: int) -> Floats:
         rows = np.maximum(rows, 0)  # lags and windows blank row -1

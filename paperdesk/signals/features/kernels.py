@@ -1,6 +1,6 @@
 """Compiled statistics of windows.
 
-Each takes panels of rows by columns, and for each result row its window: `rows[bounds[i]:bounds[i + 1]]`,
+Each statistic takes panels of rows by columns, and for each result row its window: `rows[bounds[i]:bounds[i + 1]]`,
 oldest first. Every window is added up afresh and in order, since a running sum would remember where it
 started. The inner loops run along the columns, which the processor takes several at a time.
 """
@@ -8,7 +8,7 @@ started. The inner loops run along the columns, which the processor takes severa
 import numpy as np
 from numba import njit
 
-from paperdesk.arrays import Floats, Ints
+from paperdesk.arrays import Array, Bools, Floats, Ints
 
 _compiled = njit(cache=True, error_model="numpy")
 _COLLINEAR = 1e-10  # the share of a regressor's variance that the earlier ones must leave
@@ -168,17 +168,28 @@ def pair(ys: Floats, xs: Floats, rows: Ints, bounds: Ints, least: int) -> Floats
                 sum_xx[j] += x * x
                 sum_xy[j] += x * y
                 sum_yy[j] += y * y
+        covariance, correlation, r2, residual = out[0, i], out[1, i], out[2, i], out[3, i]
+        unexplained, intercept, slope = out[4, i], out[5, i], out[6, i]
+        for j in range(width):  # several short loops, since the compiler does not vectorise a long one
+            count[j] = count[j] if count[j] >= least else np.nan
+            mean_x, mean_y = sum_x[j] / count[j], sum_y[j] / count[j]
+            sum_xx[j] -= sum_x[j] * mean_x
+            sum_xy[j] -= sum_x[j] * mean_y
+            sum_yy[j] -= sum_y[j] * mean_y
+            sum_x[j], sum_y[j] = mean_x, mean_y
         for j in range(width):
-            n = count[j] if count[j] >= least else np.nan
-            mean_x, mean_y = sum_x[j] / n, sum_y[j] / n
-            xx, yy = sum_xx[j] - sum_x[j] * mean_x, sum_yy[j] - sum_y[j] * mean_y
-            xy = sum_xy[j] - sum_x[j] * mean_y
-            slope, correlation = xy / xx, xy / np.sqrt(xx * yy)
-            x, y = xs[window[-1], j] - origin_x[j], ys[window[-1], j] - origin_y[j]
-            out[0, i, j], out[1, i, j], out[2, i, j] = xy / (n - 1), correlation, correlation * correlation
-            out[3, i, j], out[6, i, j] = y - mean_y - slope * (x - mean_x), slope
-            out[5, i, j] = origin_y[j] + mean_y - slope * (origin_x[j] + mean_x)
-            out[4, i, j] = abs(yy - slope * xy) / (n - 2) if n > 2 else np.nan
+            covariance[j], slope[j] = sum_xy[j] / (count[j] - 1), sum_xy[j] / sum_xx[j]
+        for j in range(width):
+            correlation[j] = sum_xy[j] / np.sqrt(sum_xx[j] * sum_yy[j])
+            r2[j] = correlation[j] * correlation[j]
+        for j in range(width):
+            left = abs(sum_yy[j] - slope[j] * sum_xy[j])
+            unexplained[j] = left / (count[j] - 2) if count[j] > 2 else np.nan
+        for j in range(width):
+            intercept[j] = origin_y[j] + sum_y[j] - slope[j] * (origin_x[j] + sum_x[j])
+        row_x, row_y = xs[window[-1]], ys[window[-1]]
+        for j in range(width):
+            residual[j] = row_y[j] - origin_y[j] - sum_y[j] - slope[j] * (row_x[j] - origin_x[j] - sum_x[j])
     return out
 
 
@@ -230,4 +241,22 @@ def regression(panels: Floats, rows: Ints, bounds: Ints, least: int) -> Floats:
                 intercept -= slopes[a] * mean
             out[0, i, j], out[1, i, j], out[3, i, j] = 1 - gram[last, last] / spread, residual, intercept
             out[2, i, j] = abs(gram[last, last]) / (n - terms) if n > terms else np.nan
+    return out
+
+
+@_compiled
+def lines(day: Array, columns: Ints, universe: Bools) -> Array:
+    """From features by some columns to a line of features for every column: NaN outside the universe.
+
+    Training rows are hashed as bytes, so there is one zero and one NaN, which also stands for an overflow.
+    """
+    out = np.full((len(universe), len(day)), np.nan, np.float32)
+    for place, column in enumerate(columns):
+        if column < len(universe) and universe[column]:
+            line = out[column]
+            for k in range(len(line)):
+                line[k] = day[k, place]
+    flat = out.reshape(-1)
+    for k in range(len(flat)):
+        flat[k] = flat[k] + np.float32(0) if abs(flat[k]) < np.float32(np.inf) else np.float32(np.nan)
     return out
