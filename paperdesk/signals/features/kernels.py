@@ -1,6 +1,6 @@
 """Compiled statistics of windows.
 
-Each statistic takes panels of rows by columns, and for each result row its window: `rows[bounds[i]:bounds[i + 1]]`,
+Each statistic takes panels of rows by columns. Result row i has the window `rows[bounds[i]:bounds[i + 1]]`,
 oldest first. Every window is added up afresh and in order, since a running sum would remember where it
 started. The inner loops run along the columns, which the processor takes several at a time.
 """
