@@ -1,3 +1,4 @@
+from . import features as features
 from .accounting.costs import Costs as Costs
 from .api.backtests import backtest as backtest
 from .api.housekeeping import backup as backup
