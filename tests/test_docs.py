@@ -97,7 +97,9 @@ class Reader:
 
     def paperdesk(self, *words):
         line = " ".join(words)
-        for name in re.findall(r"(?<!--out)[ =]([\w-]+(?:/|\.csv|\.parquet|\.xlsx))(?= |$)", line):
+        for name in re.findall(
+            r"(?<!--out)[ =]([\w-]+(?:/|\.csv|\.parquet|\.xlsx|facts\.zip|tickers\.json))(?= |$)", line
+        ):
             samples.provide_file(name, self.world, self.shared)
         self.set_the_scene(line)
         more = " ".join(options for pattern, options in SHORTER.items() if re.match(pattern, line)).split()
