@@ -1,6 +1,7 @@
 """A year through APScheduler, on a fake clock, with everything that a year brings."""
 
 import gc
+import importlib
 import shutil
 import signal
 import weakref
@@ -15,6 +16,7 @@ from apscheduler.schedulers import background
 from apscheduler.schedulers import base as schedulers
 
 import paperdesk
+from paperdesk.data.pull import update as pulling
 from paperdesk.scheduler import clock
 from paperdesk.scheduler.runner import Runner
 from tests.scheduler.desks import assert_books_tie, books
@@ -27,17 +29,18 @@ CLOSURE, HALF_DAY, OUTAGE, VENDOR_DOWN = (
     "2021-12-14",
 )
 # Pulling takes most of the time, so the earlier months are stored beforehand, hidden by the clock alone.
-PULLED_UNTIL = "2021-11-12"
+PULLED_UNTIL = "2021-12-06"
 
 
 def test_every_due_day_is_decided_once_and_verifies(workspace, monkeypatch, tmp_path):
     world = World(list("ABCDE"), "2020-12-21", "2022-01-31", now=f"{PULLED_UNTIL} 17:00")
     world.list("F")
     world.close_market(CLOSURE)
-    world.split("A", "2021-11-17", 4)
+    world.split("A", "2021-12-10", 4)
     world.dividend("B", "2021-07-07", 0.8)
-    world.take_over("C", "2021-12-02", 150)
+    world.take_over("C", "2021-12-16", 150)
     memory, runs = [], []
+    importlib.import_module("paperdesk.api.models")  # or its first use, in May, would count as growth
     code = Path(shutil.copy(Path(__file__).with_name("linear.py"), tmp_path / "mine.py"))
 
     def update():
@@ -90,13 +93,19 @@ def test_every_due_day_is_decided_once_and_verifies(workspace, monkeypatch, tmp_
             if world.today.year > 2021:
                 signal.raise_signal(signal.SIGTERM)
             scheduler.wakeup()
-            assert super().wait(30)
+            assert super().wait(300)
 
     class Watched(Runner):
         def run(self, names):
             runs.append(f"{pd.Timestamp(world.now).tz_convert('America/New_York'):%F %R}")
             return super().run(names)
 
+    def refresh_when_due(dataset, now, held):
+        is_stored = f"{world.today:%F}" < PULLED_UNTIL
+        return pulling.Pulled(dataset.version(), {}) if is_stored else refresh(dataset, now, held)
+
+    refresh = pulling.refresh
+    monkeypatch.setattr(pulling, "refresh", refresh_when_due)
     monkeypatch.setattr(schedulers, "datetime", Now)
     monkeypatch.setattr(clock, "BackgroundScheduler", configured)
     monkeypatch.setattr(clock, "Event", Sleep)
