@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, reduce
+from os import SEEK_END
+from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
 import pandas as pd
@@ -22,7 +25,8 @@ if TYPE_CHECKING:
 
 _CELLS_AT_ONCE = 40_000  # rows by columns, so that a step's panels stay in the processor's cache
 _FEWEST_ROWS, _MONTHS_AT_ONCE = 64, 24
-_MOST_BYTES_KEPT = 1 << 30
+_MOST_BYTES_IN_MEMORY, _MOST_BYTES_KEPT = 1 << 26, 1 << 32
+_Key = tuple[str, int]
 
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("add", "subtract", "multiply", "divide", "abs", "log", "exp")},
@@ -76,7 +80,8 @@ class FeatureSet:
     def today(self, view: MarketView) -> Array:
         """A model's inputs: float32, and NaN outside the day's universe. Shape (view.width, features)."""
         market = _market_of(view)
-        kept = _kept.setdefault(market, {})
+        if (kept := _kept.get(market)) is None:
+            kept = _kept[market] = _Days()
         if (self.key, view.row) not in kept:
             self._compute_ahead(market, view.row, kept)
         values: Array = _kernel("lines", *kept[self.key, view.row], view.universe)
@@ -110,7 +115,7 @@ class FeatureSet:
                 done[stack.pop()] = None
         return list(done)
 
-    def _compute_ahead(self, market: Market, row: int, kept: dict[tuple[str, int], _Day]) -> None:
+    def _compute_ahead(self, market: Market, row: int, kept: _Days) -> None:
         """With the days that are likely to be asked for next. No day's values depend on the others'."""
         rows = np.arange(row, len(market.days))
         if market.closes_month[row] and (self.key, row - 1) not in kept:
@@ -121,13 +126,7 @@ class FeatureSet:
         block = np.empty((len(rows), len(self.features), len(computing.columns)), np.float32)
         for number, values in computing.results():
             block[:, number] = values
-        excess = sum(day.values.nbytes for day in kept.values()) + block.nbytes - _MOST_BYTES_KEPT
-        for key in sorted(kept, key=lambda key: key[1]) if excess > 0 else ():  # folds move forward
-            excess -= kept.pop(key).values.nbytes
-            if excess <= 0:
-                break
-        for later, values in zip(rows.tolist(), block, strict=True):
-            kept[self.key, later] = _Day(values, computing.columns)
+        kept.add([(self.key, later) for later in rows.tolist()], block, computing.columns)
 
 
 def evaluate(feature: Feature, view: MarketView, bars: int | None = None) -> Floats:
@@ -151,12 +150,46 @@ def evaluate(feature: Feature, view: MarketView, bars: int | None = None) -> Flo
     return panel
 
 
-class _Day(NamedTuple):
-    values: Array  # features by columns
-    columns: Ints
+class _Days:
+    """The days that were computed, by set and row. Years of them go to a temporary file, to spare memory."""
+
+    def __init__(self) -> None:
+        self._latest: dict[_Key, tuple[Array, Ints]] = {}
+        self._start_file()
+
+    def _start_file(self) -> None:
+        self._file = SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)  # noqa: SIM115
+        self._close = finalize(self, self._file.close)
+        self._places: dict[_Key, tuple[int, int, Ints]] = {}  # offset, number of features, columns
+
+    def __contains__(self, key: _Key) -> bool:
+        return key in self._latest or key in self._places
+
+    def __getitem__(self, key: _Key) -> tuple[Array, Ints]:
+        """Features by columns, and those columns."""
+        if key in self._latest:
+            return self._latest[key]
+        offset, count, columns = self._places[key]
+        values = np.empty((count, len(columns)), np.float32)
+        self._file.seek(offset)
+        self._file.readinto(values.reshape(-1).data)
+        return values, columns
+
+    def add(self, keys: list[_Key], block: Array, columns: Ints) -> None:
+        self._latest = {key: (values, columns) for key, values in zip(keys, block, strict=True)}
+        with suppress(OSError):  # a full disk only costs time
+            if (end := self._file.seek(0, SEEK_END)) + block.nbytes <= _MOST_BYTES_KEPT:
+                self._file.write(block.reshape(-1).data)
+                self._file.flush()
+                for number, key in enumerate(keys):
+                    self._places[key] = end + number * block[0].nbytes, block.shape[1], columns
+                return
+        with suppress(OSError):
+            self._close()
+        self._start_file()
 
 
-_kept: WeakKeyDictionary[Market, dict[tuple[str, int], _Day]] = WeakKeyDictionary()
+_kept: WeakKeyDictionary[Market, _Days] = WeakKeyDictionary()
 
 
 def _market_of(view: MarketView) -> Market:

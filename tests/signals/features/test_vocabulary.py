@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from paperdesk.features import FeatureSet, adjusted, evaluate, field, maximum, w
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.class_options import check_names
+from paperdesk.signals.features import evaluation
 from paperdesk.signals.identity import settings_of
 from paperdesk.signals.walk_forward import WalkForward
 from tests.markets import market_of, random_closes
@@ -175,6 +177,18 @@ def test_a_days_values_depend_on_no_later_data_and_not_on_where_the_computation_
         assert features.today(live).tobytes() == replayed[row].tobytes()
         members = whole[:, row, : live.width].T[live.universe]
         assert_array_equal(replayed[row][live.universe], members.astype(np.float32))
+
+
+@pytest.mark.parametrize(("most", "passes"), [(1 << 30, 6), (5000, 12)])
+def test_days_are_computed_once_and_read_back_alike(market, monkeypatch, most, passes):
+    monkeypatch.setattr(evaluation, "_CELLS_AT_ONCE", 1)
+    monkeypatch.setattr(evaluation, "_MOST_BYTES_IN_MEMORY", 100)
+    monkeypatch.setattr(evaluation, "_MOST_BYTES_KEPT", most)
+    monkeypatch.setattr(evaluation, "_Pass", counted := Mock(wraps=evaluation._Pass))
+    features, fresh = FeatureSet([CLOSE.rolling(3).mean(), VOLUME]), Market(market.source)
+    first, again = ([features.today(MarketView(fresh, row)).tobytes() for row in range(330)] for _ in "12")
+    assert first == again
+    assert counted.call_count == passes
 
 
 def test_a_shared_part_is_one_step():
