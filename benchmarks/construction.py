@@ -138,7 +138,7 @@ def at_scale(home: Path, dates: pd.Series) -> None:
         market = imported(home, name, bars, sectors)
         _, short, long = (backtest(home, name, market, span, size) for span in (2, 3, days))
         a_day = 1e3 * (long.cpu_seconds - short.cpu_seconds) / (days - 3)
-        table.append({"stocks": len(symbols), "CPU ms a day": a_day, "peak MB": long.megabytes})
+        table.append({"stocks": len(symbols), "CPU ms a day": a_day})
     print_table(table)
 
 

@@ -17,16 +17,16 @@ def main(path: str) -> None:
     def daily(name: str) -> pd.DataFrame:
         return pd.DataFrame(given[name], days, symbols)
 
-    def costs() -> list[object]:
+    def costs(**expected: object) -> list[object]:
         sigma = daily("impact") * VOLUME**0.5
-        trading = cvx.TransactionCost(a=float(given["fee"]), b=1.0, sigma=sigma, volume_hat=volumes)
-        return [trading, cvx.HoldingCost(short_fees=100 * float(given["borrow"]))]
+        trading = cvx.TransactionCost(a=float(given["fee"]), b=1.0, sigma=sigma, **expected)
+        return [trading, cvx.HoldingCost(short_fees=100 * float(given["borrow"]), periods_per_year=252)]
 
     volumes = pd.DataFrame(VOLUME, days, symbols)
     by_factor = pd.MultiIndex.from_product([days, range(given["loadings"].shape[1])])
     loadings = pd.DataFrame(given["loadings"].reshape(len(by_factor), -1), by_factor, symbols)
     risk = cvx.FactorModelCovariance(F=loadings, d=daily("specific"))
-    trading, holding = costs()
+    trading, holding = costs(volume_hat=volumes)
     objective = cvx.ReturnsForecast(daily("alpha")) - float(given["aversion"]) / 2 * risk - trading - holding
     position = float(given["position"])
     limits = [cvx.LeverageLimit(1), cvx.DollarNeutral(), cvx.MaxWeights(position), cvx.MinWeights(-position)]

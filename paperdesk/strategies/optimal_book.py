@@ -36,7 +36,7 @@ def optimal_book(
     problem, notes = day.problem(), {}
     status, weights, _ = solve(problem)
     if status != "solved":
-        weights, notes["off_target"] = day.partly_met(problem, status)
+        weights, notes["off_target"] = day.partly_met(problem)
     volatility = sqrt(problem.variance(weights) * day.risk.bars_a_year)
     risk = f"a predicted {'tracking error' if settings.benchmark_name else 'volatility'} of {volatility:.1%}"
     gross, traded = abs(weights).sum(), abs(weights - problem.held).sum()
@@ -113,9 +113,12 @@ class _Day:
             volatility=(self.target or 0) / sqrt(risk.bars_a_year) if has_target else inf,
         )
 
-    def partly_met(self, problem: Problem, status: str) -> tuple[Floats, str]:
+    def partly_met(self, problem: Problem) -> tuple[Floats, str]:
         """Where only the limits on trading stand in the way, go part of the way. Otherwise say what does."""
-        if solve(self.problem(("trading",))).status == "solved":
+        status = solve(self.problem(("trading",))).status
+        if status == "failed":
+            raise NoBookError("the optimiser failed to converge. Loosen its limits, or raise risk_aversion.")
+        if status == "solved":
             for share in 0.5 ** np.arange(1, 9):
                 if (part := solve(_relaxed(problem, share))).status == "solved":
                     return part.weights, (
@@ -128,8 +131,6 @@ class _Day:
             )
         limits = ("--max-position", "neutral", "max_exposure", "the target for risk")
         at_fault = [name for name in limits if solve(self.problem(("trading", name))).status == "solved"]
-        if status == "failed" and not at_fault:
-            raise NoBookError("the optimiser failed to converge. Loosen its limits, or raise risk_aversion.")
         remedy = f"Loosen {' or '.join(at_fault)}" if at_fault else "Loosen several, or score more stocks"
         raise NoBookError(
             f"the limits were infeasible: no book with {self.net:.0%} net met them all. {remedy}."
@@ -144,7 +145,7 @@ class _Day:
         rules[trades >= self.pace * _INSIDE] = "Its trade is the largest that the limits allow"
         rules[self.halted] = "It cannot be traded without a price"
         named = (weights != 0) | (held != 0) | (pending != 0)
-        kept = named & (self.halted | (trades == 0) & (pending == 0))
+        kept = named & (trades == 0) & (pending == 0)  # a weight, unlike keeping, cancels an open order
         steps = {"score": self.scores, "expected_return": problem.alpha * self.bars, "held_weight": held}
         trail = Trail(
             summary, self.columns[named], {k: v[named] for k, v in (steps | {"rule": rules}).items()}
@@ -183,8 +184,8 @@ class _Day:
             pace, turnover = np.minimum(pace, self.pace), settings.max_turnover or inf
         lower, upper = bounds.clip(held - pace, held + pace)
         forced = held.clip(lower, upper) - held
-        if (amount := abs(forced).sum()) > turnover / 2:  # the other half pays for what replaces them
-            nearest = held + forced * (turnover / 2 / amount)
+        if (amount := abs(forced).sum()) > turnover / 4:  # the rest must replace and hedge them
+            nearest = held + forced * (turnover / 4 / amount)
             lower, upper = np.minimum(lower, nearest), np.maximum(upper, nearest)
         return lower, upper, turnover
 

@@ -13,7 +13,7 @@ import numpy as np
 from paperdesk.arrays import Bools, Floats
 
 TOLERANCE = 1e-9  # by which a limit may be missed
-_MOST_STEPS = 200
+_MOST_STEPS = 400
 _GROSS, _TURNOVER, _AVERSION = -3, -2, -1  # the last prices
 
 
@@ -87,7 +87,7 @@ def solve(problem: Problem) -> Solution:
                 point, length = _along(dual, point, dual.direction(point, damping))
             except np.linalg.LinAlgError:
                 break
-            damping = max(damping / 10, 1e-13) if length == 1 else min(damping / length, 1.0)
+            damping = max(damping / 10, 1e-13) if length == 1 else damping
     return Solution("failed", problem.held, steps)
 
 
@@ -198,13 +198,20 @@ def _bounded_step(curvature: Floats, gradient: Floats, lowest: Floats, used: Boo
 
 
 def _along(dual: _Dual, point: _Point, step: Floats) -> tuple[_Point, float]:
-    """The whole step, or as much of it as raises the dual."""
+    """The whole step or, if that overshoots, the part of it at which the dual is nearly highest."""
     slope, length = float(point.gradient @ step), 1.0
-    for _ in range(40):
+    short, short_slope, long, long_slope = 0.0, slope, 1.0, 0.0  # either side of the top
+    for tries in range(40):
         trial = dual.at(np.maximum(point.prices + length * step, dual.floor))
         ending = float(trial.gradient @ step)
         # Near the optimum the values differ by less than their rounding, and only the slopes tell.
-        if ending >= -1e-3 * slope or trial.value >= point.value + 0.1 * length * slope:
+        has_risen = ending >= -1e-3 * slope or trial.value >= point.value + 0.1 * length * slope
+        if has_risen and (abs(ending) <= 0.2 * slope or (ending > 0 and not tries)):
             break
-        length *= min(max(slope / (slope - ending), 0.1), 0.7) if slope > ending else 0.1
+        if ending > 0:
+            short, short_slope = length, ending
+        else:
+            long, long_slope = length, ending
+        share = short_slope / (short_slope - long_slope) if short_slope > long_slope else 0.0
+        length = short + (long - short) * (0.5 if short and tries > 2 else min(max(share, 0.1), 0.9))
     return trial, length

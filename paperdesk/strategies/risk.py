@@ -246,7 +246,6 @@ def _new_month(view: MarketView) -> _Month:
             "size": np.log(
                 np.nansum(traded, axis=0) / np.maximum(days, 1), where=days > 0, out=days * np.nan
             ),
-            "momentum": _log_return(view, year, view.bars_a_month),
         }
         columns |= {name: standardised(values, members) for name, values in styles.items()}
         columns |= _fast_styles(view, members)
@@ -302,11 +301,14 @@ def _betas_and_variances(returns: Floats, members: Bools) -> tuple[Floats, Float
 
 def _fast_styles(view: MarketView, members: Bools) -> dict[str, Floats]:
     """Those that are measured again at each bar."""
-    spans = {"last_month": view.bars_a_month} | ({"last_week": 5} if view.frequency == "daily" else {})
-    return {name: standardised(_log_return(view, bars), members) for name, bars in spans.items()}
+    month = view.bars_a_month
+    spans = {"momentum": (12 * month, month), "last_month": (month, 0)}
+    if view.frequency == "daily":
+        spans["last_week"] = (5, 0)
+    return {name: standardised(_log_return(view, *span), members) for name, span in spans.items()}
 
 
-def _log_return(view: MarketView, bars: int, skipped: int = 0) -> Floats:
+def _log_return(view: MarketView, bars: int, skipped: int) -> Floats:
     growth = view.array("growth", bars + 1)
     with np.errstate(all="ignore"):  # a total loss
         change: Floats = np.log(growth[max(len(growth) - 1 - skipped, 0)] / growth[0])

@@ -76,6 +76,16 @@ def test_the_objective_is_clarabels_and_every_limit_holds(seed):
     assert np.sqrt(p.variance(w)) <= p.volatility * (1 + 2e-9)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_nearly_linear_problem_in_which_few_stocks_may_trade(seed):
+    rng, stocks = np.random.default_rng(seed), 300
+    held, rows = rng.normal(0, 0.004, stocks), np.vstack([np.ones(stocks), rng.normal(size=(15, stocks))])
+    bound, risks = np.full(stocks, 0.02), (rng.normal(0, 0.003, (stocks, 15)), np.full(stocks, 2e-4))
+    limits = {"rows": rows, "least": rows @ held, "most": rows @ held, "turnover": 0.02}
+    p = Problem(rng.normal(0, 3e-4, stocks), *risks, 0.1, held, 0 * held, -bound, bound, **limits)
+    assert p.objective(solve(p).weights) == pytest.approx(clarabel(p), rel=1e-6, abs=1e-9)
+
+
 @pytest.mark.parametrize("name", ["alpha", "specific", "linear"])
 def test_a_number_that_is_missing_fails_and_leaves_the_holdings(name):
     problem = random_problem(0)
