@@ -336,7 +336,7 @@ class _Pass:
         """The row so many units before each row. Shape (rows, lengths)."""
         rows, dates = rows[:, None], self._market.dates
         if unit == "bar":
-            return np.maximum(rows - lengths, -1)
+            return np.asarray(np.maximum(rows - lengths, -1))
         today, ends_month = dates[rows], self._market.closes_month[rows]
         month = today.astype("M8[M]")
         if unit == "week":
