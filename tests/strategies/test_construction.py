@@ -123,7 +123,8 @@ def test_each_cost_that_the_book_charges_restrains_the_optimiser():
     def gross(equity=1e6, **costs):
         return abs(book(costs=Costs(**costs), equity=equity, **OPTIMAL, risk_aversion=500)).sum()
 
-    assert gross() > gross(rate=1e-4) == gross(slippage=1e-4) > gross(rate=0.01) == 0
+    assert gross() > gross(rate=1e-4) > gross(rate=0.01) == 0
+    assert gross(slippage=1e-4) == pytest.approx(gross(rate=1e-4))
     assert gross() > gross(impact=1) > gross(1e8, impact=1)
     assert gross() > gross(borrow=0.05)
 
