@@ -210,7 +210,7 @@ def test_a_live_account_that_is_fed_day_by_day_equals_the_replay_or_waits(worksp
         done = paperdesk.run_once(case.close.index[max(order[:count])]).iloc[0]
         assert done["error"] is None, case.accidents
     days = books().days["date"]
-    if len(days) < DAYS:
+    if days.iloc[-1] < f"{case.close.last_valid_index():%F}":
         assert "have none" in done["trouble"], case.accidents
     assert paperdesk.verify("live").empty, case.accidents
     try:
