@@ -281,6 +281,9 @@ class Day(AccountTable, table=True):
     fills: int
     bill_rate: float  # annual, as known that day
     data_version: int
+    cash_flow: float = Field(sa_column_kwargs={"server_default": "0"})  # deposits less withdrawals
+    # As in a fund, a cash flow buys or redeems units, so equity over units is the time-weighted value.
+    units: float = Field(sa_column_kwargs={"server_default": "1"})
 
 
 class Incident(AccountTable, table=True):
@@ -344,7 +347,7 @@ class ModelSkill(AccountTable, table=True):
 
 
 class Change(AccountTable, table=True):
-    """What a person asked of a live account: set, halt, resume, close or settle."""
+    """What a person asked of a live account, such as set, halt, resume, close or deposit."""
 
     __tablename__ = "changes"
 

@@ -66,7 +66,7 @@ CREATE TABLE days (
 	traded FLOAT NOT NULL, 
 	fills INTEGER NOT NULL, 
 	bill_rate FLOAT NOT NULL, 
-	data_version INTEGER NOT NULL, 
+	data_version INTEGER NOT NULL, cash_flow FLOAT DEFAULT '0' NOT NULL, units FLOAT DEFAULT '1' NOT NULL, 
 	CONSTRAINT fk_days_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
 	CONSTRAINT pk_days PRIMARY KEY (account_id, date)
 )
@@ -401,9 +401,13 @@ CREATE TABLE trials (
 CREATE INDEX ix_orders_open ON orders (account_id) WHERE closed_on IS NULL;
 CREATE VIEW account_totals AS 
         SELECT name AS account, fill != 'same-close' AS tradable, kind, status, strategy, data, start, last_day, accounts.cash AS starting_equity,
-               accounts.cash + total(pnl) AS final_equity, total(pnl) AS pnl,
-               total(pnl) / accounts.cash AS total_return, total(fees) AS fees, total(slippage) AS slippage,
-               total(borrow) AS borrow, coalesce(sum(fills), 0) AS fills
+               accounts.cash + total(pnl) + total(cash_flow) AS final_equity, total(pnl) AS pnl,
+               iif(total(abs(cash_flow)), coalesce((SELECT other.equity / other.units FROM days other
+                         WHERE other.account_id = id AND other.date NOT NULL
+                         ORDER BY other.date DESC LIMIT 1), accounts.cash) / accounts.cash - 1,
+                   total(pnl) / accounts.cash) AS total_return,
+               total(fees) AS fees, total(slippage) AS slippage, total(borrow) AS borrow,
+               coalesce(sum(fills), 0) AS fills, total(cash_flow) AS cash_flow
         FROM accounts LEFT JOIN days ON account_id = id GROUP BY name;
 CREATE VIEW blotter AS 
         SELECT name AS account, fill != 'same-close' AS tradable, fills.date, fills.symbol, fills.quantity, fills.price, fee, slippage,
@@ -412,8 +416,12 @@ CREATE VIEW blotter AS
         FROM accounts JOIN fills ON fills.account_id = accounts.id
         JOIN orders ON orders.account_id = accounts.id AND orders.id = order_id;
 CREATE VIEW daily_pnl AS 
-        SELECT name AS account, fill != 'same-close' AS tradable, date, equity, days.cash, pnl, pnl / (equity - pnl) AS return, price_pnl, dividends,
-               interest, fees, slippage, borrow, long_value, short_value, traded, fills
+        SELECT name AS account, fill != 'same-close' AS tradable, date, equity, days.cash, pnl,
+               iif(cash_flow, equity / units / coalesce((SELECT other.equity / other.units FROM days other
+                         WHERE other.account_id = id AND other.date < days.date
+                         ORDER BY other.date DESC LIMIT 1), accounts.cash) - 1, pnl / (equity - pnl)) AS return,
+               price_pnl, dividends, interest, fees, slippage, borrow, long_value, short_value, traded, fills,
+               cash_flow
         FROM accounts JOIN days ON account_id = id;
 CREATE VIEW latest_positions AS 
         SELECT name AS account, fill != 'same-close' AS tradable, last_day AS date, positions.symbol, sector, quantity, price,
@@ -423,12 +431,17 @@ CREATE VIEW latest_positions AS
         LEFT JOIN securities ON securities.account_id = id AND securities.security = positions.security;
 CREATE VIEW monthly_pnl AS 
         SELECT name AS account, fill != 'same-close' AS tradable, substr(date, 1, 7) AS month, min(date) AS first_day, total(pnl) AS pnl,
-               total(pnl) / (equity - pnl) AS return, total(price_pnl) AS price_pnl,
-               total(dividends) AS dividends, total(interest) AS interest, total(fees) AS fees,
-               total(slippage) AS slippage, total(borrow) AS borrow, total(traded) AS traded,
-               sum(fills) AS fills
+               iif(total(abs(cash_flow)), coalesce((SELECT other.equity / other.units FROM days other
+                         WHERE other.account_id = id AND other.date <= substr(days.date, 1, 8) || '31'
+                         ORDER BY other.date DESC LIMIT 1), accounts.cash) / coalesce((SELECT other.equity / other.units FROM days other
+                         WHERE other.account_id = id AND other.date < substr(days.date, 1, 8) || '01'
+                         ORDER BY other.date DESC LIMIT 1), accounts.cash) - 1,
+                   total(pnl) / (equity - pnl)) AS return,
+               total(price_pnl) AS price_pnl, total(dividends) AS dividends, total(interest) AS interest,
+               total(fees) AS fees, total(slippage) AS slippage, total(borrow) AS borrow,
+               total(traded) AS traded, sum(fills) AS fills, total(cash_flow) AS cash_flow
         FROM accounts JOIN days ON account_id = id GROUP BY name, month;
 CREATE VIEW open_orders AS 
         SELECT name AS account, fill != 'same-close' AS tradable, date, symbol, quantity, unfilled, orders.status, orders.id, security
         FROM accounts JOIN orders ON account_id = accounts.id WHERE closed_on IS NULL;
-INSERT INTO alembic_version VALUES ('0009');
+INSERT INTO alembic_version VALUES ('0010');
