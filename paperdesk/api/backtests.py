@@ -58,7 +58,7 @@ def backtest(
         _within, limited, partial(run_backtest, workspace, name, wanted, replace=replace, jobs=jobs)
     )
     name = (
-        isolation.apart(run, wanted.strategy, wanted.broker, wanted.cost_model or "") if limits else run()
+        isolation.apart(run, *wanted.references, wanted.broker, wanted.cost_model or "") if limits else run()
     ).name
     account = Account(name, workspace)
     if not quiet:

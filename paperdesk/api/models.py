@@ -25,7 +25,12 @@ from paperdesk.workspace import Home, Workspace
 
 @documented
 def retrain_model(
-    account: AccountLike, *, device: str | None = None, jobs: int | None = None, home: Home = None
+    account: AccountLike,
+    *,
+    sleeve: str | None = None,
+    device: str | None = None,
+    jobs: int | None = None,
+    home: Home = None,
 ) -> pd.Series:
     """Fit a live account's model now, on data up to its last booked close. Returns the new fit.
 
@@ -35,15 +40,17 @@ def retrain_model(
 
     Parameters
     ----------
+    sleeve
+        In a blend, the sleeve whose model it is.
     device
         Where to train: "auto", "cpu", "cuda" or "mps". By default the account's.
     """
     found = Account.of(account, home)
-    return _chosen(model_control.retrain(found.workspace, found.name, device, jobs))
+    return _chosen(model_control.retrain(found.workspace, found.name, device, jobs, sleeve))
 
 
 @documented
-def use_model(account: AccountLike, model: str, *, home: Home = None) -> pd.Series:
+def use_model(account: AccountLike, model: str, *, sleeve: str | None = None, home: Home = None) -> pd.Series:
     """Pin a live account to a fit, or roll it back to an earlier one. Returns that fit.
 
     The pin outlasts scheduled refits. It ends with `unpin_model`, another choice, or a change of the
@@ -55,19 +62,26 @@ def use_model(account: AccountLike, model: str, *, home: Home = None) -> pd.Seri
     ----------
     model
         A hash that `models` lists, or enough of its start to tell it from the others.
+    sleeve
+        In a blend, the sleeve whose model it is.
     """
     found = Account.of(account, home)
-    return _chosen(model_control.pin(found.workspace, found.name, model))
+    return _chosen(model_control.pin(found.workspace, found.name, model, sleeve))
 
 
 @documented
-def unpin_model(account: AccountLike, *, home: Home = None) -> None:
+def unpin_model(account: AccountLike, *, sleeve: str | None = None, home: Home = None) -> None:
     """Go back to the scheduled fits, from the next decision.
 
     >>> paperdesk.unpin_model("paper")
+
+    Parameters
+    ----------
+    sleeve
+        In a blend, the sleeve whose model it is.
     """
     found = Account.of(account, home)
-    model_control.unpin(found.workspace, found.name)
+    model_control.unpin(found.workspace, found.name, sleeve)
 
 
 @documented
@@ -97,6 +111,7 @@ def import_model(
     file: str | os.PathLike[str],
     *,
     account: AccountLike | None = None,
+    sleeve: str | None = None,
     cutoff: DateLike = None,
     home: Home = None,
 ) -> pd.DataFrame:
@@ -113,11 +128,15 @@ def import_model(
         One that `export_model` wrote, or a safetensors file. At most 2 GB.
     account
         A live account to pin to the file's newest fit, as by `use_model`. Your own weights need one.
+    sleeve
+        In a blend, the sleeve whose model it is.
     cutoff
         For your own weights: the last day whose data they learnt from, labels and validation included.
     """
     (workspace, name), last = locate(account, home), date_range(None, cutoff)[1]
-    fits, chosen = model_control.import_file(workspace, Path(file).expanduser().absolute(), name, last)
+    fits, chosen = model_control.import_file(
+        workspace, Path(file).expanduser().absolute(), name, last, sleeve
+    )
     first_days = [*[None] * (len(fits) - 1), chosen and chosen.first_day]
     return _table(fits).assign(in_use_from=pd.to_datetime(first_days))
 

@@ -15,6 +15,7 @@ from paperdesk.engine.options import OPTIONS, Option
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.strategies.base import KEEP, Strategy
+from paperdesk.strategies.blend import flattened
 from paperdesk.strategies.registry import reference_to, strategy_class
 from paperdesk.workspace import Home, Workspace, atomic_path
 
@@ -63,24 +64,31 @@ def account_settings(
 ) -> AccountSettings:
     """Frames are stored in the workspace, so that the account can be traced and run again."""
     workspace, settings = Workspace.at(home), dict(settings or {})
-    if isinstance(strategy, pd.DataFrame | pd.Series):
-        is_score = isinstance(strategy, pd.Series) and str(strategy.name).lower() in ("score", "scores")
-        strategy, settings["file"] = "scores" if is_score else "weights", strategy
-    elif isinstance(strategy, Strategy):
-        settings = dict(strategy) | settings
-        strategy = type(strategy)
-    reference = reference_to(strategy) if isinstance(strategy, type) else str(strategy)
+    reference, settings = _named(strategy, settings)
     check_option_names(options, reference)
     for name, option in OPTIONS.items():
         if option.live_only and not live and options.get(name) not in (None, option.default):
             raise InputError(f"Only a live account has the option {name!r}. Leave it out.")
     # The options are checked before any frame is stored.
     checked = AccountSettings.of({**options, "strategy": reference, "data": ""})
-    if isinstance(settings.get("file"), pd.DataFrame | pd.Series):
-        settings |= {"file": _stored_values(settings["file"], workspace), "decimal": "."}
+    if reference == "blend":
+        settings = flattened(settings, _named)
+    for key, value in list(settings.items()):
+        if key.rpartition(".")[2] == "file" and isinstance(value, pd.DataFrame | pd.Series):
+            settings |= {key: _stored_values(value, workspace), f"{key.removesuffix('file')}decimal": "."}
     if isinstance(data, pd.DataFrame | pd.Series):
         data = _stored_prices(pd.DataFrame(data), workspace)
     return AccountSettings.of(checked.model_dump(exclude_unset=True) | {"data": data, "settings": settings})
+
+
+def _named(strategy: StrategyLike, settings: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """The strategy's reference, and its settings with those that an instance or a frame brings."""
+    if isinstance(strategy, pd.DataFrame | pd.Series):
+        is_score = isinstance(strategy, pd.Series) and str(strategy.name).lower() in ("score", "scores")
+        return "scores" if is_score else "weights", settings | {"file": strategy}
+    if isinstance(strategy, Strategy):
+        return reference_to(type(strategy)), dict(strategy) | settings
+    return reference_to(strategy) if isinstance(strategy, type) else str(strategy), settings
 
 
 def _stored_prices(prices: pd.DataFrame, workspace: Workspace) -> str:

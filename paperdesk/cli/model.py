@@ -14,6 +14,8 @@ from paperdesk.progress import say
 
 app = typer.Typer(name="model", help="Retrain, pin, export and import models.", no_args_is_help=True)
 
+SleeveOption = Annotated[str | None, typer.Option(help="In a blend, the sleeve whose model it is.")]
+
 app.command("list", hidden=True)(models)  # as `data list` leads one to expect
 
 
@@ -21,6 +23,7 @@ app.command("list", hidden=True)(models)  # as `data list` leads one to expect
 @isolated()
 def retrain(
     account: AccountArgument,
+    sleeve: SleeveOption = None,
     device: Annotated[
         str | None, typer.Option(help="auto, cpu, cuda or mps. Default: the account's.")
     ] = None,
@@ -28,7 +31,7 @@ def retrain(
     form: FormatOption = Format.table,
 ) -> None:
     """Fit on data up to the account's last booked close, for its next decision."""
-    show(paperdesk.retrain_model(account, device=device, jobs=jobs), form)
+    show(paperdesk.retrain_model(account, sleeve=sleeve, device=device, jobs=jobs), form)
     say(f"{account!r} decides with this fit until a scheduled refit has later data.")
 
 
@@ -37,17 +40,18 @@ def retrain(
 def use(
     account: AccountArgument,
     model: Annotated[str, typer.Argument(metavar="HASH", help="From `paperdesk models`; its start will do.")],
+    sleeve: SleeveOption = None,
     form: FormatOption = Format.table,
 ) -> None:
     """Pin an account to a fit, or roll back to one. The pin outlasts scheduled refits."""
-    show(fit := paperdesk.use_model(account, model), form)
+    show(fit := paperdesk.use_model(account, model, sleeve=sleeve), form)
     _say_pinned(account, f"{fit['in_use_from']:%F}")
 
 
 @app.command()
-def unpin(account: AccountArgument) -> None:
+def unpin(account: AccountArgument, sleeve: SleeveOption = None) -> None:
     """Go back to the scheduled fits."""
-    paperdesk.unpin_model(account)
+    paperdesk.unpin_model(account, sleeve=sleeve)
     say(f"{account!r} follows its scheduled refits again from its next decision.")
 
 
@@ -73,13 +77,14 @@ def import_(
     account: Annotated[
         str | None, typer.Option(help="Also pin this account to the fit.", autocompletion=account_names)
     ] = None,
+    sleeve: SleeveOption = None,
     cutoff: Annotated[
         str | None, typer.Option(metavar="DATE", help="The last day that your own weights learnt from.")
     ] = None,
     form: FormatOption = Format.table,
 ) -> None:
     """Take in exported fits, or your own weights with --account and --cutoff."""
-    show(fits := paperdesk.import_model(file, account=account, cutoff=cutoff), form)
+    show(fits := paperdesk.import_model(file, account=account, sleeve=sleeve, cutoff=cutoff), form)
     if account:
         _say_pinned(account, f"{fits['in_use_from'].iloc[-1]:%F}")
 

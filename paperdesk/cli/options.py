@@ -17,7 +17,7 @@ _METAVARS = {date: "DATE", float: "<float>", int: "<int>"}
 
 
 def _read_config(context: typer.Context, file: Path | None) -> None:
-    """Make a TOML file's keys the command's defaults. Its [set] table holds the strategy's settings."""
+    """Make a TOML file's keys the command's defaults. [set] and [[sleeve]] hold the strategy's settings."""
     if file is None or context.resilient_parsing:
         return
     try:
@@ -29,6 +29,8 @@ def _read_config(context: typer.Context, file: Path | None) -> None:
     context.meta["settings"] = config.pop("set", {})
     if not isinstance(context.meta["settings"], dict):
         raise InputError(f"In {file}, write the strategy's settings as a [set] table.")
+    if "sleeve" in config:
+        context.meta["settings"]["sleeve"] = config.pop("sleeve")
     # A key is the option as it is typed, which is not always its parameter's name.
     known = {
         spelling.lstrip("-").replace("-", "_"): str(parameter.name)

@@ -35,6 +35,7 @@ class By(StrEnum):
     sector = "sector"
     side = "side"
     factor = "factor"
+    strategy = "strategy"
 
 
 SymbolOption = Annotated[str | None, typer.Option(help="Only this symbol.")]

@@ -33,6 +33,7 @@ class Doubts:
         self.last_row: int | None = None  # of a backtest, which a lasting jump stops
         self._involved: set[int] = set()
         self._ranked = self._read = False
+        self._asked_on = -1
         self._values: dict[int, float] = {}
         self._entries = (0, 0)
 
@@ -60,8 +61,11 @@ class Doubts:
         self._entries = len(book.activity.fills), len(book.activity.bookings)
 
     def asked(self, view: MarketView, targets: Targets | None) -> None:
-        """What the strategy has just read and answered."""
-        self._ranked, self._read = view._read_universe, view._read_prices or view._read_universe
+        """What a sleeve has just read and answered."""
+        if view.row != self._asked_on:
+            self._asked_on, self._ranked, self._read = view.row, False, False
+        self._ranked |= view._read_universe
+        self._read |= view._read_prices or view._read_universe
         if targets and view.row in self.rows:
             self._involved.update(targets.columns[targets.weights != 0].tolist())
 

@@ -1,10 +1,9 @@
 """The one handler of a trading day's events. Backtests and live accounts differ only in the clock."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from math import inf, isfinite
-from typing import Protocol
 
 import numpy as np
 
@@ -20,6 +19,7 @@ from paperdesk.engine.gates import Gates, ModelTooOldError, forecast_fault
 from paperdesk.engine.orders import scaled_at_fill, waiting_orders
 from paperdesk.engine.records import AccountState, Checkpoint, Incident, Journal, SizedTargets, Versions
 from paperdesk.engine.settings import AccountSettings
+from paperdesk.engine.sleeves import Forecasts, Means, Netting, Sleeve
 from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import Schedule
 from paperdesk.market.market import Market
@@ -27,27 +27,10 @@ from paperdesk.market.symbols import ALWAYS
 from paperdesk.market.view import MarketView
 from paperdesk.signals.model import SavedModel
 from paperdesk.strategies.base import Caps, Context, Strategy, Targets
+from paperdesk.strategies.blend import Blend, about_sleeve, parts_of
 from paperdesk.strategies.calls import call_strategy
 
 _WORTH_SAYING = 0.95  # a target at the gross cap drifts a little past it every other night
-
-
-class Forecasts(Protocol):
-    """The model in force on each day, and what it forecasts."""
-
-    def prepare(self, rows: Sequence[int]) -> None:
-        """Train and forecast ahead for those days."""
-
-    def forecast(self, row: int) -> tuple[SavedModel, Floats]:
-        """Raises ModelTooOldError where no model may be used."""
-
-    def failure(self, row: int) -> str | None:
-        """Why that day's model could not be trained, if so."""
-
-    def first_trainable(self, rows: Sequence[int]) -> int | None: ...
-
-    def flush(self) -> None:
-        """Keep the forecasts made so far."""
 
 
 def first_checkpoint(settings: AccountSettings) -> Checkpoint:
@@ -64,7 +47,7 @@ class DayHandler:
         settings: AccountSettings,
         costs: Costs,
         versions: Versions,
-        forecasts: Forecasts | None = None,
+        forecasts: Mapping[str, Forecasts] | None = None,  # by sleeve
         checkpoint: Checkpoint | None = None,
     ) -> None:
         checkpoint = checkpoint or first_checkpoint(settings)
@@ -77,13 +60,30 @@ class DayHandler:
                 market, simulated_broker(settings.broker, costs), costs, rules, checkpoint.opening
             )
         )
-        self.forecasts = forecasts
         self._limits = limits = settings.limits(rules.max_gross)
         self._caps = Caps(limits.gross, limits.net, limits.position, limits.order, settings.max_volume)
         self.gates = Gates(market, limits, checkpoint.state, checkpoint.opening.day is None)
         self._state = checkpoint.state
-        self._is_due = market.decision_days(strategy.schedule)
-        self._first_decision = checkpoint.first_decision
+        self.sleeves = [
+            Sleeve(name, its, (forecasts or {}).get(name), market.decision_days(its.schedule))
+            for name, its, *_ in parts_of(strategy)
+        ]
+        self.is_due, self.netting = self.sleeves[0].is_due, None
+        self._has_decided = checkpoint.first_decision is not None
+        if isinstance(strategy, Blend):
+            self.netting = Netting(
+                market,
+                strategy,
+                self.sleeves,
+                self.keeper,
+                rules,
+                self._caps,
+                self._state,
+                checkpoint.sleeves,
+            )
+            self.is_due = self.netting.is_due
+        else:
+            self.sleeves[0].first_decision = checkpoint.first_decision
         self._decisions: list[SizedTargets] = []
         self._fills_at_open = settings.fill == "next-open"
         self.doubts = Doubts(market, self.keeper, settings.data, self._fills_at_open, self.gates.note)
@@ -94,17 +94,28 @@ class DayHandler:
 
     def prepare(self, rows: Sequence[int]) -> None:
         """Train and forecast ahead for those days, in parallel. It changes no result."""
-        if self.forecasts and not (self._state.halted or self._state.closing):
-            owed = rows[0] if rows and self._state.owed_since is not None else None
-            self.forecasts.prepare([row for row in rows if self._is_due[row] or row == owed])
+        if self._state.halted or self._state.closing:
+            return
+        owed = rows[0] if rows and self._owes() else None
+        for sleeve in self.sleeves:
+            if sleeve.forecasts and not (self.netting and self.netting.is_idle(sleeve)):
+                try:
+                    sleeve.forecasts.prepare([row for row in rows if sleeve.is_due[row] or row == owed])
+                except Exception as error:  # a blend meets it again on the day that it concerns
+                    if not (self.netting and sleeve.forecasts.fault_in(error)):
+                        raise
 
     def process(self, row: int, check: Callable[["DayHandler", int], None] | None = None) -> None:
         """The day's events, in order: open, close, decide, record. `check` sees the books at the close."""
-        keeper, state = self.keeper, self._state
+        keeper, state, netting = self.keeper, self._state, self.netting
         if in_doubt := row in self.doubts.rows:
             self.doubts.begin(row)
         keeper.open(row, self._fills_at_open)
+        if netting:
+            netting.open(row, self._fills_at_open)
         keeper.close(row)
+        if netting:
+            netting.books.close(row)
         self.gates.watch_data(row, keeper.corporate, keeper.book)
         if keeper.book.waiting and not self._fills_at_once:
             self.gates.note(waiting_orders(self.market, keeper, row))
@@ -115,7 +126,7 @@ class DayHandler:
                 self.gates.watch_losses(row, keeper.book)
             if state.flattening or (state.closing and not state.halted):
                 self._flatten(row)
-            elif (self._is_due[row] or state.owed_since is not None) and self._may_decide(row):
+            elif (self.is_due[row] or self._owes()) and self._may_decide(row):
                 self._act(row)
         if keeper.book.waiting and self._fills_at_once:
             self.gates.note(waiting_orders(self.market, keeper, row))
@@ -124,58 +135,56 @@ class DayHandler:
         if in_doubt:
             self.doubts.end(row)
         keeper.end_day(row)
+        if netting:
+            netting.end_day(row, self._fills_at_once)
 
     def decide(self, row: int) -> SizedTargets | None:
-        """What the strategy wants at that day's close, sized. Nothing is changed."""
-        book, market, owed_since = self.keeper.book, self.market, self._state.owed_since
-        view = MarketView(market, row) if owed_since is None else _LateView(market, row, owed_since)
-        model, forecast = self.forecasts.forecast(row) if self.forecasts else (None, None)
-        shares, pending = book.shown_shares[: view.width], book.pending()[: view.width]
-        seed = self.settings.seed
-        # With its decision undone and nothing held, the account starts over, and buy-and-hold buys.
-        first = None if owed_since == ALWAYS and not len(book.held) else self._first_decision
-        context = Context(
-            view,
-            book.equity,
-            book.cash,
-            shares,
-            pending,
-            forecast,
-            first,
-            seed,
-            self.keeper.stock_costs,
-            self._caps,
-        )
-        targets = self._ask(view, context)
-        self.doubts.asked(view, targets)
+        """What the strategy wants at that day's close, sized. No book is changed."""
+        book, netted, model = self.keeper.book, None, None
+        if self.netting:
+            netted = self.netting.decide(row, self._answer, self._may_sleeve_decide)
+            targets = netted.targets if netted else None
+        else:
+            targets, model = self._answer(self.sleeves[0], row, self._means(self.sleeves[0]))
         if targets is None:
             return None
-        _check_finite(targets, view)
+        shares, pending = book.shares, book.pending()
         limited: dict[str, str] = {}
         kept_gross = 0.0
         if (keep := targets.keep) is not None:
             kept_gross = inf if book.waiting else abs(shares[keep]).dot(book.marks[keep]) / book.equity
         if self._limits.may_bind(targets, kept_gross):
-            self._limits.refuse_absurd(targets, view.date)
+            self._limits.refuse_absurd(targets, self.market.date(row))
             targets, limited = self._within_limits(row, targets)
         if targets.notes:
             limited |= targets.notes
         kept: Floats | None = None if targets.keep is None else shares[targets.keep] + pending[targets.keep]
-        sized = self.keeper.size(row, targets.columns, targets.weights)
-        on_margin = needs_margin(targets.weights, kept)
+        if self.netting and netted:
+            sized, on_margin = self.netting.size(row, netted, targets, kept)
+        else:
+            sized = self.keeper.size(row, targets.columns, targets.weights)
+            on_margin = needs_margin(targets.weights, kept)
         return SizedTargets(row, targets, sized, kept, book.equity, on_margin, model, limited)
 
     def first_deciding_row(self, rows: Sequence[int]) -> int | None:
-        """Where the strategy first has enough history to act."""
-        due = [row for row in rows if self._is_due[row]]
-        if self.forecasts:
-            return self.forecasts.first_trainable(due)
-        return next((row for row in due if self.decide(row)), None)
+        """Where every sleeve first has enough history to act."""
+        firsts = []
+        for sleeve in self.sleeves:
+            due = [row for row in rows if sleeve.is_due[row]]
+            if sleeve.forecasts:
+                first = sleeve.forecasts.first_trainable(due)
+            else:
+                first = next((row for row in due if self._answer(sleeve, row, self._means(sleeve))[0]), None)
+            if first is None:
+                return None
+            firsts.append(first)
+        return max(firsts)
 
     def take_journal(self) -> Journal:
         """Hand over the days processed since the last call."""
-        if self.forecasts:
-            self.forecasts.flush()
+        for sleeve in self.sleeves:
+            if sleeve.forecasts:
+                sleeve.forecasts.flush()
         keeper = self.keeper
         decisions, self._decisions = self._decisions, []
         return Journal(
@@ -186,11 +195,43 @@ class DayHandler:
             keeper.liquidated,
             self.gates.take_incidents(),
             replace(self._state),
+            self.netting.take_journals() if self.netting else {},
         )
 
-    def _ask(self, view: MarketView, context: Context) -> Targets | None:
+    def _owes(self) -> bool:
+        return self._state.owed_since is not None or (self.netting is not None and self.netting.is_owed)
+
+    def _means(self, sleeve: Sleeve) -> Means:
+        if self.netting:
+            return self.netting.means(sleeve)
+        book = self.keeper.book
+        return Means(book, book.equity, book.cash, self._caps, self._state.owed_since)
+
+    def _answer(self, sleeve: Sleeve, row: int, means: Means) -> tuple[Targets | None, SavedModel | None]:
+        """One sleeve's targets, as shares of its own capital, and the model behind them."""
+        market, (book, equity, cash, caps, owed_since) = self.market, means
+        view = MarketView(market, row) if owed_since is None else _LateView(market, row, owed_since)
+        model, forecast = self._forecast(sleeve, row)
+        shares, pending = book.shown_shares[: view.width], book.pending()[: view.width]
+        # With its decision undone and nothing held, it starts over, and buy-and-hold buys.
+        first = None if owed_since == ALWAYS and not len(book.held) else sleeve.first_decision
+        seed, costs = self.settings.seed, self.keeper.stock_costs
+        context = Context(view, equity, cash, shares, pending, forecast, first, seed, costs, caps)
+        try:
+            if (targets := self._ask(sleeve, view, context)) is not None:
+                _check_finite(targets, view)
+        except InputError:
+            with about_sleeve(sleeve.name):
+                raise
+        self.doubts.asked(view, targets)
+        return targets, model
+
+    def _forecast(self, sleeve: Sleeve, row: int) -> tuple[SavedModel, Floats] | tuple[None, None]:
+        return sleeve.forecasts.forecast(row) if sleeve.forecasts else (None, None)
+
+    def _ask(self, sleeve: Sleeve, view: MarketView, context: Context) -> Targets | None:
         with watchdog.limited(f"The decision of {view.date}", "decision"):
-            return call_strategy(self.strategy, view, context)
+            return call_strategy(sleeve.strategy, view, context)
 
     def _may_decide(self, row: int) -> bool:
         gates = self.gates
@@ -198,19 +239,43 @@ class DayHandler:
             gates.postpone(row)
             return False
         stop = gates.stops.get(row) or (
-            self._unusable_forecast(self.forecasts, row) if self.forecasts else None
+            None if self.netting else self._unusable_forecast(self.sleeves[0], row)
         )
         if stop:
             gates.postpone(row, stop)
         return stop is None
 
-    def _unusable_forecast(self, forecasts: Forecasts, row: int) -> Incident | None:
+    def _may_sleeve_decide(self, sleeve: Sleeve, row: int) -> bool:
+        """In a blend, a model that fails holds its own sleeve, and the others trade on."""
+        assert self.netting
+        if why := self._why_held(sleeve, row):
+            self.netting.hold(sleeve, row, why)
+            message = f"Sleeve {sleeve.name!r} made no decision on {self.market.date(row)}. {why}"
+            self.gates.note(Incident(row, "sleeve", message, symbols=(sleeve.name,)))
+        return not why
+
+    def _why_held(self, sleeve: Sleeve, row: int) -> str | None:
+        try:
+            stop = self._unusable_forecast(sleeve, row)
+        except Exception as error:  # a user's model can raise anything
+            if sleeve.forecasts and (fault := sleeve.forecasts.fault_in(error)):
+                return fault
+            raise
+        return stop.message if stop else None
+
+    def _unusable_forecast(self, sleeve: Sleeve, row: int) -> Incident | None:
+        if (forecasts := sleeve.forecasts) is None:
+            return None
         try:
             model, forecast = forecasts.forecast(row)
         except ModelTooOldError as error:
             return Incident(row, "model", str(error))
         if failure := forecasts.failure(row):
-            self.gates.note(Incident(row, "model", f"{failure} The model of {model.cutoff} stays in use."))
+            message, names = f"{failure} The model of {model.cutoff} stays in use.", (sleeve.name,)
+            if sleeve.name:
+                self.gates.note(Incident(row, "model", f"Sleeve {sleeve.name!r}: {message}", symbols=names))
+            else:
+                self.gates.note(Incident(row, "model", message))
         if fault := forecast_fault(forecast):
             return Incident(row, "forecast", f"The forecast for {self.market.date(row)} {fault}.")
         return None
@@ -222,6 +287,8 @@ class DayHandler:
             return
         targets, most = decided.targets, self._limits.order
         cut = keeper.order(row, targets.columns, decided.shares, targets.keep, decided.on_margin, most)
+        if self.netting:
+            self.netting.order(row)
         for kind, message in decided.limited.items():
             self.gates.note(Incident(row, kind, message))
         if len(cut):
@@ -230,14 +297,18 @@ class DayHandler:
         if self._fills_at_once:
             keeper.fill_at_close(row)
         self._decisions.append(decided)
-        if self._first_decision is None:
+        if not self._has_decided:
+            self._has_decided = True
             self.doubts.note_restarts(row)
-        self._first_decision = self._first_decision or self.market.date(row)
+            if not self.netting:
+                self.sleeves[0].first_decision = self.market.date(row)
 
     def _flatten(self, row: int) -> None:
         stop = self.gates.stops.get(row)
         if not (stop and stop.kind == "missed"):
             self.keeper.flatten(row)
+            if self.netting:
+                self.netting.flatten(row)
             if self._fills_at_once:
                 self.keeper.fill_at_close(row)
 

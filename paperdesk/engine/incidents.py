@@ -54,6 +54,7 @@ KINDS = {
     "coverage": Kind(_SKIPPED, waits=True),
     "forecast": Kind(_SKIPPED, waits=True, spoils=True),
     "model": Kind(waits=True, spoils=True),
+    "sleeve": Kind(spoils=True),
     "revision": Kind(_SKIPPED),
     "daily_loss": Kind(),
     "missed": Kind(),

@@ -1,11 +1,11 @@
 """What the handler starts a day from, and what it hands over afterwards. `store` reads and writes these."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any, Literal, NamedTuple
 
-from paperdesk.accounting.records import Activity, Opening
+from paperdesk.accounting.records import Activity, DayResult, Opening, Positions, Presumed
 from paperdesk.arrays import Floats
 from paperdesk.engine.incidents import Incident as Incident
 from paperdesk.market.market import Market
@@ -92,6 +92,24 @@ class Renamed(NamedTuple):
     price: float
 
 
+@dataclass(slots=True)
+class SleeveState:
+    """What a blend's sleeve carries from one day to the next, besides its book."""
+
+    scale: float = 0.0  # its capital over the account's equity: its share, times its overlays' exposures
+    exposure: float | None = None  # the sum of its last weights
+    volatility: float | None = None  # of its returns, as last estimated
+    owed_since: int | None = None  # the day number of the first decision that was put off
+
+
+@dataclass
+class SleeveCheckpoint:
+    opening: Opening
+    state: SleeveState = field(default_factory=SleeveState)
+    first_decision: date | None = None
+    returns: Sequence[float | None] = ()  # a day each, the latest last
+
+
 @dataclass
 class Checkpoint:
     """All that an account needs to go on after its last booked day."""
@@ -100,8 +118,9 @@ class Checkpoint:
     state: AccountState = field(default_factory=AccountState)
     first_decision: date | None = None
     last_decision: date | None = None
-    model: ModelState = field(default_factory=ModelState)
+    models: dict[str, ModelState] = field(default_factory=dict)  # by sleeve
     renamed: list[Renamed] = field(default_factory=list)
+    sleeves: dict[str, SleeveCheckpoint] = field(default_factory=dict)  # of a blend
 
 
 class SizedTargets(NamedTuple):
@@ -117,6 +136,22 @@ class SizedTargets(NamedTuple):
     limited: Mapping[str, str] = {}  # how limits cut the targets, by kind of incident
 
 
+class SleeveDay(NamedTuple):
+    result: DayResult
+    day_return: float | None  # None where it held nothing
+    state: SleeveState
+    held: str | None  # why it could not decide
+    positions: Positions  # of what it holds or has on order
+    pending: Floats  # for the same columns
+    presumed: tuple[Presumed, ...]
+
+
+@dataclass
+class SleeveJournal:
+    decisions: list[SizedTargets] = field(default_factory=list)
+    days: list[SleeveDay] = field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class Journal:
     """One or more whole days of an account."""
@@ -128,3 +163,7 @@ class Journal:
     liquidated: str | None
     incidents: list[Incident]
     state: AccountState
+    sleeves: Mapping[str, SleeveJournal] = field(default_factory=dict)  # of a blend
+
+    def decisions_of(self, sleeve: str) -> list[SizedTargets]:
+        return self.sleeves[sleeve].decisions if sleeve else self.decisions

@@ -16,8 +16,9 @@ from paperdesk.signals.labels import Fill
 from paperdesk.signals.model import Model
 from paperdesk.source import class_reference
 from paperdesk.strategies.base import Strategy
+from paperdesk.strategies.blend import settings_of
 from paperdesk.strategies.learning import account_model
-from paperdesk.strategies.registry import validated
+from paperdesk.strategies.registry import BUILT_IN, validated
 
 _DAYS_A_MONTH = 21
 _OPTIONAL_LIMITS = {name for name, option in OPTIONS.items() if option.type in (float | None, int | None)}
@@ -62,6 +63,19 @@ class AccountSettings(AccountOptions, _Subject):
         if isinstance(given, type):
             return class_reference(given)
         return None if str(given).lower() == "none" else str(given)
+
+    @property
+    def references(self) -> list[str]:
+        """The strategy of each sleeve, as it is named."""
+        if self.strategy != "blend":
+            return [self.strategy]
+        return [
+            str(settings_of(name, self.settings).get("strategy")) for name in self.settings.get("sleeves", ())
+        ]
+
+    @property
+    def runs_users_strategy(self) -> bool:
+        return not all(reference in BUILT_IN for reference in self.references)
 
     def model(self, strategy: Strategy) -> Model | None:
         """The strategy's, as this account fits it."""

@@ -6,12 +6,12 @@ import pandas as pd
 
 from paperdesk.errors import unknown_name
 from paperdesk.reports.performance import COSTS, FLOWS, Performance
+from paperdesk.reports.sleeves import INTEREST, strategy_pnl
 from paperdesk.store.queries.account import AccountRows
 from paperdesk.store.queries.attribution import security_pnl
 from paperdesk.workspace import Workspace
 
-BREAKDOWNS = ("day", "month", "year", "symbol", "sector", "side", "factor")
-INTEREST = "(interest)"
+BREAKDOWNS = ("day", "month", "year", "symbol", "sector", "side", "factor", "strategy")
 NO_SECTOR = "(no sector)"
 _PERIOD_FORMATS = {"month": "%Y-%m", "year": "%Y"}
 _AMOUNTS = [name for name in FLOWS if name != "fills"]
@@ -24,6 +24,8 @@ def breakdown(accounts: Sequence[AccountRows], by: str, workspace: Workspace) ->
         from paperdesk.reports.risk import factor_pnl  # loads the strategies
 
         return factor_pnl(accounts, workspace)
+    if by == "strategy":
+        return strategy_pnl(accounts)
     performance = Performance.of(*accounts)
     if by == "day":
         days = performance.days[["equity", "cash", *FLOWS, "long_value", "short_value"]]

@@ -1,6 +1,6 @@
 """Why a symbol was or was not traded on a day: the trail from a fill back to its decision and its score."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from itertools import chain
 
@@ -26,10 +26,11 @@ from paperdesk.signals.storage import describe
 from paperdesk.store.changes import changes_of
 from paperdesk.store.queries.account import AccountRows, Row
 from paperdesk.store.queries.trail import TrailRows, security_on
+from paperdesk.store.sleeves import sleeve_names
 from paperdesk.strategies.base import Context
+from paperdesk.strategies.blend import parts_of, settings_of
 from paperdesk.strategies.calls import code_version
 from paperdesk.strategies.ranking import Ranking
-from paperdesk.strategies.registry import BUILT_IN
 from paperdesk.workspace import Workspace
 
 _WEIGHT_STEPS = {"leg_weight": "in its leg", "neutral_weight": "once neutral", "scaled_weight": "once scaled"}
@@ -54,6 +55,7 @@ class _Scores:
 
     workspace: Workspace
     rows: AccountRows
+    sleeve: str = ""
 
     def exist_for(self, decision: Row) -> bool:
         return bool(decision["model_hash"] or self._ranking(decision))
@@ -105,23 +107,25 @@ class _Scores:
     def _recomputed(self, view: MarketView, decision: Row) -> Floats | None:
         """A ranking without a model stores no scores, but unchanged code and inputs give the same again."""
         strategy = self._ranking(decision)
-        if strategy is None or decision["code_version"] != code_version(strategy):
+        if strategy is None:
             return None
         none, equity = np.zeros(view.width), decision["equity"]
         seed = settings_on(self.rows, decision["date"])["seed"]
         return strategy.scores(view, Context(view, equity, equity, none, none, None, None, seed))
 
     def _ranking(self, decision: Row) -> Ranking | None:
-        name = self.rows.account.strategy
-        if name not in BUILT_IN:  # reading results never runs a user's code
-            return None
         account, day = self.rows.account, date.fromisoformat(decision["date"])
         changes = [c for c in changes_of(self.rows.ledger, account) if c.applied_on and c.applied_on <= day]
+        settings = settings_after(account, changes)
+        if settings.runs_users_strategy:  # reading results never runs a user's code
+            return None
         try:
-            strategy = strategy_of(settings_after(account, changes), self.workspace)
+            whole = strategy_of(settings, self.workspace)
         except (PaperdeskError, OSError):  # a kept file is damaged, or cannot be rebuilt
             return None
-        return strategy if isinstance(strategy, Ranking) else None
+        strategy = {part.name: part.strategy for part in parts_of(whole)}.get(self.sleeve)
+        unchanged = decision["code_version"] == code_version(whole)
+        return strategy if unchanged and isinstance(strategy, Ranking) else None
 
 
 def explain(rows: AccountRows, workspace: Workspace, symbol: str, day: date) -> pd.DataFrame:
@@ -217,11 +221,39 @@ class _Day:
             **{key: decision[key] for key in _FROM_DECISION},
             **(self.scores.about(self.ledger.security, decision) if needs_data else {}),
             **{key: target[key] for key in _FROM_TARGET if target.get(key) is not None},
+            **({"sleeves": text} if not self.ledger.sleeve and (text := self._of_sleeves(day)) else {}),
         }
+
+    def _of_sleeves(self, day: str) -> str:
+        """What each sleeve of a blend added to that day's netted target."""
+        return " ".join(
+            filter(None, (self._of_sleeve(name, day) for name in sleeve_names(self.rows.account) if name))
+        )
+
+    def _of_sleeve(self, name: str, day: str) -> str | None:
+        ledger, scores = replace(self.ledger, sleeve=name), replace(self.scores, sleeve=name)
+        if (state := ledger.sleeve_day(day)) is None:
+            return None
+        held = f"Sleeve {name!r} could not decide. {state['held']} " if state["held"] else ""
+        if scaled := settings_of(name, settings_on(self.rows, day)["settings"])["scales"]:
+            factor = 1 if state["exposure"] is None else max(state["exposure"], 0)
+            return f"{held}Overlay {name!r} scaled {' and '.join(scaled)} by {factor:.4g}."
+        if state["decided_on"] == day:
+            trail = replace(self, ledger=ledger, scores=scores)._decision(day)
+            model = f" and model {trail['model_hash']}" if trail["model_hash"] else ""
+            return (
+                f"Sleeve {name!r}, with {state['scale']:.2%} of equity{model}, chose: {_target_text(trail)}"
+            )
+        if state["shares"]:
+            stood = f"stood at {_shares(state['shares'])}, and last decided on {state['decided_on']}"
+            return f"{held}Sleeve {name!r} {stood}."
+        return held.strip()
 
     def _undecided(self) -> Row:
         schedule = settings_on(self.rows, self.day)["settings"]["schedule"]
         answer = f"No trade: the strategy, whose schedule is {schedule}, made no decision for this day."
+        if self.rows.account.strategy == "blend":
+            answer = "No trade: no sleeve made a decision for this day."
         if (latest := self.rows.last_decision_day()) is None:
             return {"answer": f"{answer} It had made none yet."}
         trail = self._decision(latest)
@@ -258,7 +290,8 @@ def _target_text(trail: Row) -> str:
         target = f"a weight of {weight:.4%}, which rounds to no shares at an equity of {trail['equity']:,.2f}"
     else:
         target = f"a weight of {weight:.2%}, or {_shares(shares)}"
-    return f"{target}.{_score_text(trail)}{_construction_text(trail)}"
+    sleeves = f" {trail['sleeves']}" if "sleeves" in trail else ""
+    return f"{target}.{_score_text(trail)}{_construction_text(trail)}{sleeves}"
 
 
 def _no_order_text(trail: Row) -> str:

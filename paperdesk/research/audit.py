@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -79,7 +79,7 @@ class Difference(NamedTuple):
 def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, jobs: int | None) -> Audit:
     if cut_count < 1:
         raise InputError("An audit needs at least 1 cut.")
-    with _isolated_user_code(settings.strategy):
+    with _isolated_user_code(settings):
         plan = Plan.new(settings, workspace)
         check_revisions(plan)
         market, rows = plan.market, _decision_rows(plan)
@@ -89,10 +89,11 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
     decisions, caveats = journal.decisions, replay_caveats(journal, settings.cash)
     stopping = {incident.kind for incident in journal.incidents if incident.stopped}
     held = " ".join(caveats.pop(kind) for kind in list(caveats) if kind in stopping or KINDS[kind].spoils)
+    by_sleeve = [(part, journal.decisions_of(part.name)) for part in plan.parts]
     del journal  # years of fills
     if not decisions:
         raise InputError(f"The strategy makes no decision in that time. {held or 'Change --start or --end.'}")
-    cuts = [market.date(row) for row in _cut_rows(decisions, min(cut_count, len(decisions)))]
+    cuts = [market.date(row) for row in _cut_rows(decisions, cut_count, [its for _, its in by_sleeve])]
 
     def compare(check: str, cut: date, other: Market) -> Difference | None:
         say(f"Cut at {cut}: {check}")
@@ -103,7 +104,7 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
         except Exception as error:  # a user's model can raise anything
             cause = describe_error(error).rstrip(".")
             return Difference(None, None, "run", f"it fails only on this input: {cause}")
-        differs = first_difference({day: step for day, step in baseline.items() if day <= cut}, steps)
+        differs = first_difference({key: step for key, step in baseline.items() if key[0] <= cut}, steps)
         if differs and differs.date and differs.symbol in market.column_of:  # so far, a security's id
             tickers = market.tickers(market.row(differs.date))
             return differs._replace(symbol=tickers[market.column_of[differs.symbol]])
@@ -121,38 +122,51 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
                 check = f"later data {how}"
                 differs = compare(check, cut, altered(market, cut, how))
                 checks.append((check, cut, "leak" if differs else "same", *(differs or [None] * 4)))
-    if seen := foresight(market, decisions):
-        # Only for a file is this the sole evidence. Code that passed the cuts may have found a real signal.
-        fault = "implausible" if isinstance(plan.strategy, FromFile) else "suspect"
-        detail = f"earns {seen.share:.0%} of perfect foresight of {seen.period} (t = {seen.t:.1f})"
-        result = fault if seen.implausible else "plausible"
-        checks.append(("foresight", None, result, None, None, None, detail))
+    for part, its_decisions in by_sleeve:
+        if seen := foresight(market, its_decisions):
+            # Only for a file is this the sole evidence. Code that passed the cuts may have a real signal.
+            fault = "implausible" if isinstance(part.strategy, FromFile) else "suspect"
+            detail = f"earns {seen.share:.0%} of perfect foresight of {seen.period} (t = {seen.t:.1f})"
+            result = fault if seen.implausible else "plausible"
+            checks.append(("foresight", None, result, None, None, None, _in(part.name, detail)))
     unseen = [f"what a gate kept from running. {held}"] if held else []
     return Audit(pd.DataFrame(checks, columns=_COLUMNS), (*unseen, *BLIND_SPOTS), tuple(caveats.values()))
 
 
 def _decision_rows(plan: Plan) -> list[int]:
     """Without a start, a strategy with a model is audited over its last fits: each is made many times."""
-    market, rows, model = plan.market, plan.rows(), plan.model()
-    first = plan.handler().first_deciding_row(rows)
+    market, rows, handler = plan.market, plan.rows(), plan.handler()
+    first = handler.first_deciding_row(rows)
     if first is None:
         raise InputError("The strategy makes no decision in that time. It may need more history.")
-    due = [row for row in range(first, rows.stop) if market.decision_days(plan.strategy.schedule)[row]]
-    if model is None:
-        return due
-    cutoffs = [model.cutoff(market.date(row)) for row in due]
-    earliest = sorted(set(cutoffs))[-_DEFAULT_FITS:][0]
-    return due[max(0, min(cutoffs.index(earliest), len(due) - _FEWEST_DECISIONS)) :]
+    models, starts = plan.models(), []
+    for sleeve in handler.sleeves:
+        if model := models.get(sleeve.name):
+            due = [row for row in range(first, rows.stop) if sleeve.is_due[row]] or [first]
+            cutoffs = [model.cutoff(market.date(row)) for row in due]
+            earliest = sorted(set(cutoffs))[-_DEFAULT_FITS:][0]
+            starts.append(due[max(0, min(cutoffs.index(earliest), len(due) - _FEWEST_DECISIONS))])
+    return [row for row in range(min(starts, default=first), rows.stop) if handler.is_due[row]]
 
 
-def _cut_rows(decisions: Sequence[SizedTargets], count: int) -> list[int]:
-    """Spread evenly, with one on the latest model's first decision, where an overlapping label shows."""
+def _cut_rows(
+    decisions: Sequence[SizedTargets], count: int, by_sleeve: Sequence[Sequence[SizedTargets]]
+) -> list[int]:
+    """Spread evenly, with one on each latest model's first decision, where an overlapping label shows."""
+    count = min(count, len(decisions))
     cuts = {decisions[len(decisions) * number // (count + 1)].row for number in range(1, count + 1)}
-    if latest := decisions[-1].model:
-        refit = next(decided.row for decided in decisions if decided.model == latest)
-        cuts.remove(min(cuts, key=lambda row: abs(row - refit)))
-        cuts.add(refit)
-    return sorted(cuts)
+    refits = {
+        next(decided.row for decided in its if decided.model == its[-1].model)
+        for its in by_sleeve
+        if its and its[-1].model
+    }
+    for refit in sorted(refits):
+        cuts -= set(sorted(cuts, key=lambda row: abs(row - refit))[:1])
+    return sorted(cuts | refits)
+
+
+def _in(sleeve: str, detail: str) -> str:
+    return f"in sleeve {sleeve!r}, {detail}" if sleeve else detail
 
 
 class Step(NamedTuple):
@@ -169,15 +183,21 @@ class Step(NamedTuple):
         return dict(zip(self.weighted, self.weights.tolist(), strict=True)) | dict.fromkeys(self.kept, "keep")
 
 
-Steps = dict[date, Step]
+Steps = dict[tuple[date, str], Step]  # by day and sleeve; the account's own have no name
 
 
 @contextmanager
-def _isolated_user_code(reference: str) -> Iterator[None]:
+def _isolated_user_code(settings: AccountSettings) -> Iterator[None]:
     """What a user's code remembered of one input would make a leak look the same on the next."""
-    if reference in BUILT_IN:
+    with ExitStack() as stack:
+        for reference in dict.fromkeys(settings.references):
+            if reference not in BUILT_IN:
+                stack.enter_context(_isolated(reference))
         yield
-        return
+
+
+@contextmanager
+def _isolated(reference: str) -> Iterator[None]:
     forget_user_files()
     imported = set(sys.modules)
     kind = strategy_class(reference)
@@ -200,11 +220,12 @@ def _isolated_user_code(reference: str) -> Iterator[None]:
 
 def _fresh_replay(plan: Plan, market: Market, end: date | None, jobs: int | None) -> tuple[Journal, Steps]:
     """With no saved model or forecast, and no cache left in the user's code."""
-    with _isolated_user_code(plan.settings.strategy), TemporaryDirectory() as folder:
+    with _isolated_user_code(plan.settings), TemporaryDirectory() as folder:
         scratch = Workspace(Path(folder))
         fresh = Plan.stored(plan.with_settings(end=end).settings, scratch, market)
         journal = replay(fresh, jobs)
-        models = {decided.model.hash: decided.model for decided in journal.decisions if decided.model}
+        made = [(name, decided) for name in ("", *journal.sleeves) for decided in journal.decisions_of(name)]
+        models = {decided.model.hash: decided.model for _, decided in made if decided.model}
         forecasts = {key: stored_outputs(scratch, model, market) for key, model in models.items()}
 
     def step(decided: SizedTargets) -> Step:
@@ -218,29 +239,34 @@ def _fresh_replay(plan: Plan, market: Market, end: date | None, jobs: int | None
             securities[[] if targets.keep is None else targets.keep],
         )
 
-    return journal, {market.date(decided.row): step(decided) for decided in journal.decisions}
+    return journal, {(market.date(decided.row), name): step(decided) for name, decided in made}
 
 
 def first_difference(expected: Steps, found: Steps) -> Difference | None:
     """Its `symbol` is a security's id."""
-    for day in sorted({*expected, *found}):
-        if day not in expected or day not in found:
-            return Difference(day, None, "target", "one run decides on this day, and the other does not")
-        a, b = expected[day], found[day]
-        if a.forecast is not None and b.forecast is not None:
-            if a.forecast.shape != b.forecast.shape:
-                return Difference(day, None, "forecast", "the forecasts differ in shape")
-            differs = (a.forecast != b.forecast) & ~(np.isnan(a.forecast) & np.isnan(b.forecast))
-            if differs.any():
-                at = tuple(np.argwhere(differs)[0])
-                stage = "forecast" if a.fit == b.fit else "training"
-                detail = f"the forecast {a.forecast[at]:.8g} became {b.forecast[at]:.8g}"
-                return Difference(day, a.listed[at[0]], stage, detail)
-        if not all(map(np.array_equal, (a.weighted, a.weights, a.kept), (b.weighted, b.weights, b.kept))):
-            before, after = a.targets(), b.targets()
-            for security in sorted({*before, *after}):
-                if (was := before.get(security, 0)) != (now := after.get(security, 0)):
-                    return Difference(day, security, "target", f"the weight {was} became {now}")
+    for day, sleeve in sorted({*expected, *found}, key=lambda key: (key[0], not key[1], key[1])):
+        if differs := _difference(day, expected.get((day, sleeve)), found.get((day, sleeve))):
+            return differs._replace(detail=_in(sleeve, differs.detail))
+    return None
+
+
+def _difference(day: date, a: Step | None, b: Step | None) -> Difference | None:
+    if a is None or b is None:
+        return Difference(day, None, "target", "one run decides on this day, and the other does not")
+    if a.forecast is not None and b.forecast is not None:
+        if a.forecast.shape != b.forecast.shape:
+            return Difference(day, None, "forecast", "the forecasts differ in shape")
+        differs = (a.forecast != b.forecast) & ~(np.isnan(a.forecast) & np.isnan(b.forecast))
+        if differs.any():
+            at = tuple(np.argwhere(differs)[0])
+            stage = "forecast" if a.fit == b.fit else "training"
+            detail = f"the forecast {a.forecast[at]:.8g} became {b.forecast[at]:.8g}"
+            return Difference(day, a.listed[at[0]], stage, detail)
+    if not all(map(np.array_equal, (a.weighted, a.weights, a.kept), (b.weighted, b.weights, b.kept))):
+        before, after = a.targets(), b.targets()
+        for security in sorted({*before, *after}):
+            if (was := before.get(security, 0)) != (now := after.get(security, 0)):
+                return Difference(day, security, "target", f"the weight {was} became {now}")
     return None
 
 

@@ -25,6 +25,7 @@ from paperdesk.research.trials import run_trials
 from paperdesk.scheduler.plan import Plan
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.trials import count_trials
+from paperdesk.strategies.blend import spelt
 from paperdesk.strategies.registry import strategy_class
 from paperdesk.workspace import Workspace
 
@@ -152,7 +153,10 @@ def _values(plan: Plan, keys: Iterable[str]) -> dict[str, Any]:
 
 def _varied(base: AccountSettings, point: Mapping[str, Any]) -> AccountSettings:
     """A key is the strategy's setting if it has one of that name, else an account's option."""
-    fields = strategy_class(base.strategy).model_fields
+    fields = [*strategy_class(base.strategy).model_fields]
+    if base.strategy == "blend":  # which checks the settings of its sleeves itself
+        point = spelt(point)
+        fields += [key for key in point if "." in key]
     for key in point:
         if key not in fields and key not in _OPTIONS:
             raise unknown_name("setting or option to vary", key, [*fields, *_OPTIONS])

@@ -20,7 +20,6 @@ from paperdesk.signals.identity import digest, model_name, settings_of
 from paperdesk.signals.workers import Cluster, LostWorkerError, current_cluster, outcomes
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.trials import add_trial, finished_trial
-from paperdesk.strategies.registry import BUILT_IN
 
 
 class _Result(NamedTuple):
@@ -53,7 +52,7 @@ def run_trials(ledger: Ledger, plans: Sequence[Plan], jobs: int | None) -> list[
     reusable = [
         key
         for key, plan in zip(identities, plans, strict=True)
-        if plan.settings.strategy in BUILT_IN and not plan.settings.cost_model
+        if not plan.settings.runs_users_strategy and not plan.settings.cost_model
     ]
     finished = {key: Trial(*done) for key in reusable if (done := finished_trial(ledger, key))}
     pending = {key: plan for key, plan in zip(identities, plans, strict=True) if key not in finished}
@@ -79,11 +78,14 @@ def _results(plans: dict[str, Plan], jobs: int | None) -> Iterator[_Result]:
     plain, forecasting = [], []
     for identity, plan in plans.items():
         task = _Task(identity, {name: value for name, value in vars(plan).items() if name != "market"})
-        if (model := plan.model()) is None:
+        if not (models := plan.models()):
             plain.append(task)
             continue
-        span = plan.strategy.schedule, model.refit, plan.settings.start, plan.settings.end
-        shared = digest(model_name(model), settings_of(model), model.seeds, plan.settings.seed, *span)
+        fits = [
+            (model_name(model), settings_of(model), model.seeds, model.refit) for model in models.values()
+        ]
+        span = [part.strategy.schedule for part in plan.parts], plan.settings.start, plan.settings.end
+        shared = digest(fits, plan.settings.seed, *span)
         if shared not in failures:
             failures[shared] = _train(plan, jobs)
         if failures[shared]:
@@ -93,7 +95,7 @@ def _results(plans: dict[str, Plan], jobs: int | None) -> Iterator[_Result]:
     if not plans:
         return
     first = next(iter(plans.values()))
-    apart = jobs != 1 and first.settings.strategy not in BUILT_IN
+    apart = jobs != 1 and first.settings.runs_users_strategy
     first.market.panel("growth")  # once here, rather than for each task
     if first.settings.fill == "next-open":
         first.market.panel("open")
@@ -139,7 +141,8 @@ def _train(plan: Plan, jobs: int | None) -> str | None:
     except Exception as error:
         return describe_error(error)
     # An account would carry on with its last good model, but that is not the trial that was asked for.
-    return next(filter(None, map(handler.forecasts.failure, rows)), None) if handler.forecasts else None
+    models = [sleeve.forecasts for sleeve in handler.sleeves if sleeve.forecasts]
+    return next(filter(None, (model.failure(row) for model in models for row in rows)), None)
 
 
 def _run(task: _Task, market: Market) -> _Result:

@@ -105,16 +105,14 @@ class AccountRun:
         if may_wait and gates:
             return gates[0]
         prices = price_checksum(market, row, not self.account.last_day, self.account.fill)
-        watch = (
-            None if self._dry else watch_skill(ledger, self.account, handler, row, bool(journal.decisions))
-        )
+        watches = [] if self._dry else watch_skill(ledger, self.account, handler, row, journal)
         with ledger.transaction():
             recovery.write(journal)
             recovery.account = refresh_status(ledger, recovery.account)
             add_live_day(ledger, self.account, day, bool(caught_up), prices)
             self._record(handler, row)
             news = self._news(journal)
-            if watch:
+            for watch in watches:
                 watch.write(news)
             for kind, message in news.items():
                 if kind != "summary" or len(rows) == 1:

@@ -18,10 +18,11 @@ from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.outside.order_manager import cancel_open_orders
 from paperdesk.scheduler.plan import Plan
 from paperdesk.source import absolute_reference, file_of, forget_given_classes, leave_deployed_code
-from paperdesk.store.accounts import RUNNING, find_live, live_accounts, set_references
+from paperdesk.store.accounts import RUNNING, AccountRecord, find_live, live_accounts, set_references
 from paperdesk.store.changes import add_change, changes_of
-from paperdesk.store.copies import add_first_copies, code_files, fed_files
+from paperdesk.store.copies import add_first_copies, code_files, fed_files, strategy_references
 from paperdesk.store.ledger import Ledger
+from paperdesk.strategies.blend import TERMS, spelt
 from paperdesk.strategies.registry import strategy_class
 from paperdesk.workspace import Workspace
 
@@ -64,6 +65,7 @@ def set_from(
         raise InputError("Nothing to change. Give an option, such as --max-position 0.1 or --set top=5.")
     with Ledger.open(workspace) as ledger:
         account = find_live(ledger, name, RUNNING)
+        of_strategy = _of_sleeves(account, of_strategy, ("sleeve", "sleeves", "strategy"))
         asked = Change(0, "set", {**options, "settings": dict(of_strategy)}, day, None)
         wanted = settings_after(account, [*changes_by(ledger, account, day or date.min), asked])
         if options.get("cost_model"):
@@ -94,11 +96,15 @@ def update_code(
         account = find_live(ledger, name, RUNNING)
         before = settings_after(account, changes_by(ledger, account, date.min))
         watchdog.set_limits(before.time_limit, before.training_limit)
-        originals = _originals(name, before, strategy, broker)
+        of_strategy = _of_sleeves(account, of_strategy, ("sleeve", "sleeves"))
+        moved = {key: value for key, value in of_strategy.items() if key.endswith(".strategy")}
+        originals = _originals(
+            name, before.model_copy(update={"settings": before.settings | moved}), strategy, broker
+        )
         check_storable(originals)
         # Their files may have been edited since.
-        forget_given_classes(originals.strategy, originals.broker, originals.cost_model or "")
-        carried = _carried_settings(before, originals.strategy, workspace)
+        forget_given_classes(*originals.references, originals.broker, originals.cost_model or "")
+        carried = _carried_settings(before, originals, workspace)
         wanted = originals.model_copy(update={"settings": carried | dict(of_strategy)})
         checked = _checked(wanted, workspace)
         check_broker_allows(checked, workspace)
@@ -129,6 +135,20 @@ def update_code(
             add_change(ledger, account, "update", details)
             set_references(ledger, account, **references)
     return code | changed | dict.fromkeys(dropped, "dropped")
+
+
+def _of_sleeves(
+    account: AccountRecord, settings: Mapping[str, Any], fixed: tuple[str, ...]
+) -> Mapping[str, Any]:
+    """A blend's settings as they are stored."""
+    if account.strategy != "blend":
+        return settings
+    if any(key.rpartition(".")[2] in fixed for key in settings):
+        raise InputError(
+            "A blend's sleeves and their strategies cannot change. Change a share or a setting, as in "
+            "--set NAME.share=0, deploy a file with `paperdesk account update`, or create another account."
+        )
+    return spelt(settings)
 
 
 def _originals(
@@ -164,20 +184,27 @@ def _originals(
     return before.model_copy(update=references | {"copies": copies})
 
 
-def _carried_settings(before: AccountSettings, strategy: str, workspace: Workspace) -> dict[str, Any]:
-    """Those that the new class still has. One that was at the old class's default takes the new default."""
-    if not (file := file_of(strategy)) or not os.path.isfile(os.path.expanduser(file)):
-        return before.settings
-    defaults = {}
-    with suppress(InputError):  # the old code is lost
-        old = strategy_class(deployed_reference(before.strategy, before, workspace))
-        defaults = old.model_construct().model_dump(mode="json", warnings=False)
-    fields = strategy_class(strategy).model_fields
-    return {
-        key: value
-        for key, value in before.settings.items()
-        if key in fields and (fields[key].is_required() or key not in defaults or defaults[key] != value)
-    }
+def _carried_settings(
+    before: AccountSettings, after: AccountSettings, workspace: Workspace
+) -> dict[str, Any]:
+    """Those that each new class still has. One that was at the old class's default takes the new default."""
+    carried, references = dict(before.settings), strategy_references(dict(after))
+    for named_by, was in strategy_references(dict(before)).items():
+        now, prefix = references[named_by], named_by.removesuffix("strategy")
+        if not (file := file_of(now)) or not os.path.isfile(os.path.expanduser(file)):
+            continue
+        defaults = {}
+        with suppress(InputError):  # the old code is lost
+            old = strategy_class(deployed_reference(was, before, workspace))
+            defaults = old.model_construct().model_dump(mode="json", warnings=False)
+        fields = strategy_class(now).model_fields
+        for key, value in before.settings.items():
+            name = key.removeprefix(prefix)
+            if not key.startswith(prefix) or (prefix and name in TERMS):
+                continue
+            if name not in fields or (not fields[name].is_required() and defaults.get(name, ...) == value):
+                del carried[key]
+    return carried
 
 
 def _check_waiting_changes(changes: list[Change], dropped: list[str]) -> None:

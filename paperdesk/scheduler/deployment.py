@@ -17,7 +17,15 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
-from paperdesk.source import can_be_reloaded, file_of, find_class, given_class, leave_deployed_code
+from paperdesk.source import (
+    absolute_reference,
+    can_be_reloaded,
+    enter_code_of,
+    file_of,
+    find_class,
+    given_class,
+    leave_deployed_code,
+)
 from paperdesk.store.copies import (
     Copies,
     code_copy,
@@ -31,6 +39,7 @@ from paperdesk.store.copies import (
     texts_in,
 )
 from paperdesk.strategies.base import Context, Strategy
+from paperdesk.strategies.blend import Blend, key_of, parts_of, settings_of
 from paperdesk.strategies.file_strategies import FromFile
 from paperdesk.strategies.registry import configure, strategy_class
 from paperdesk.workspace import Workspace
@@ -44,6 +53,11 @@ class Idle(Strategy):
 
     def decide(self, view: MarketView, account: Context) -> None:
         return None
+
+
+def idle(settings: AccountSettings) -> Strategy:
+    """A blend keeps its sleeves, whose books go on."""
+    return Blend.of(settings.settings, lambda *_: Idle()) if settings.strategy == "blend" else Idle()
 
 
 def stored_form(settings: AccountSettings) -> dict[str, Any]:
@@ -66,13 +80,19 @@ def deployed_reference(reference: str, settings: AccountSettings, workspace: Wor
 
 def strategy_of(settings: AccountSettings, workspace: Workspace, folder: Path | None = None) -> Strategy:
     """From the account's copies, where it has any. See `kept_file` for `folder`."""
-    kind = strategy_class(deployed_reference(settings.strategy, settings, workspace))
-    places = {
-        text: str(kept_file(workspace, text, settings.copies[text], folder))
-        for text in texts_in(settings.settings)
-        if text in settings.copies
-    }
-    return configure(kind, replaced(settings.settings, places))
+
+    def build(reference: str, given: dict[str, Any]) -> Strategy:
+        kind = strategy_class(deployed_reference(reference, settings, workspace))
+        places = {
+            text: str(kept_file(workspace, text, settings.copies[text], folder))
+            for text in texts_in(given)
+            if text in settings.copies
+        }
+        return configure(kind, replaced(given, places))
+
+    if settings.strategy == "blend":
+        return Blend.of(settings.settings, build)
+    return build(settings.strategy, settings.settings)
 
 
 def cost_class_of(settings: AccountSettings, workspace: Workspace) -> type[Costs]:
@@ -89,9 +109,23 @@ def cost_class_of(settings: AccountSettings, workspace: Workspace) -> type[Costs
 
 def written_out(strategy: Strategy, settings: AccountSettings) -> dict[str, Any]:
     """All its settings, naming each file's original even where it reads a copy."""
-    given = settings.settings.items()
-    with_files = {key: value for key, value in given if any(t in settings.copies for t in texts_in(value))}
-    return strategy.model_dump(mode="json") | with_files
+
+    def of(strategy: Strategy, given: dict[str, Any]) -> dict[str, Any]:
+        kept = {
+            key: value for key, value in given.items() if any(t in settings.copies for t in texts_in(value))
+        }
+        return strategy.model_dump(mode="json") | kept
+
+    if not isinstance(strategy, Blend):
+        return of(strategy, settings.settings)
+    flat = strategy.model_dump(mode="json")
+    for name, its, reference, share, scales in parts_of(strategy):
+        terms = {"strategy": absolute_reference(reference, type(its)), "share": share, "scales": list(scales)}
+        given = {
+            key: value for key, value in settings_of(name, settings.settings).items() if key not in terms
+        }
+        flat |= {f"{key_of(name)}.{key}": value for key, value in (terms | of(its, given)).items()}
+    return flat
 
 
 def broker_of(settings: AccountSettings, workspace: Workspace) -> OutsideBroker:
@@ -100,8 +134,8 @@ def broker_of(settings: AccountSettings, workspace: Workspace) -> OutsideBroker:
 
 
 def check_storable(settings: AccountSettings) -> None:
-    references = {"strategy": settings.strategy, "broker": settings.broker, "cost model": settings.cost_model}
-    for noun, reference in references.items():
+    others = [("broker", settings.broker), ("cost model", settings.cost_model)]
+    for noun, reference in [*(("strategy", reference) for reference in settings.references), *others]:
         if fault := reference and _why_not_storable(reference):
             raise InputError(f"A live account stores its {noun}'s file, and runs that copy. {fault}")
 
@@ -138,8 +172,10 @@ def deploy(settings: AccountSettings, workspace: Workspace) -> AccountSettings:
         if is_outside(settings.broker):
             outside_class(deployed_reference(settings.broker, settings, workspace))
         cost_class_of(settings, workspace)
-        if file_of(settings.strategy):
-            strategy_of(settings, workspace).model()
+        if any(map(file_of, settings.references)):
+            for part in parts_of(strategy_of(settings, workspace)):
+                enter_code_of(type(part.strategy))
+                part.strategy.model()
         for script in _scripts_that_use(_HIDDEN_IMPORTS, settings, workspace):
             _load_apart(script)
     except Exception as error:  # a user's `model` may raise anything
@@ -206,10 +242,11 @@ def read_fed_files(settings: AccountSettings, workspace: Workspace) -> Copies:
 
 def check_read_as_kept(strategy: Strategy, settings: AccountSettings, workspace: Workspace) -> None:
     """Read the rows now, lest the user's program save the file again between its copy and its use."""
-    if isinstance(strategy, FromFile):
-        strategy.latest_day(0)
-        if changed := read_fed_files(settings, workspace):
-            raise PaperdeskError(f"{min(changed)} changed while it was being read. The next run tries again.")
+    fed = [part.strategy for part in parts_of(strategy) if isinstance(part.strategy, FromFile)]
+    for its in fed:
+        its.latest_day(0)
+    if fed and (changed := read_fed_files(settings, workspace)):
+        raise PaperdeskError(f"{min(changed)} changed while it was being read. The next run tries again.")
 
 
 def check_not_lost(settings: AccountSettings) -> None:
@@ -230,7 +267,23 @@ class LateRow(NamedTuple):
 def late_row(
     strategy: Strategy, before: AccountSettings, workspace: Workspace, market: Market, booked: range
 ) -> LateRow | None:
-    """The file's latest row for the booked days, if it was not there, or not like this, when it was due."""
+    """A file's latest row for the booked days, if it was not there, or not like this, when it was due."""
+    found = [
+        late
+        for place, part in enumerate(parts_of(strategy))
+        if (late := _late_row(part.strategy, place, before, workspace, market, booked))
+    ]
+    return LateRow(min(found).due, " ".join(late.message for late in found)) if found else None
+
+
+def _late_row(
+    strategy: Strategy,
+    place: int,
+    before: AccountSettings,
+    workspace: Workspace,
+    market: Market,
+    booked: range,
+) -> LateRow | None:
     if not (isinstance(strategy, FromFile) and booked):
         return None
     last = market.days[booked[-1]]
@@ -242,7 +295,7 @@ def late_row(
         return None
     with TemporaryDirectory() as folder:
         try:
-            earlier = strategy_of(before, workspace, Path(folder))
+            earlier = parts_of(strategy_of(before, workspace, Path(folder)))[place].strategy
             assert isinstance(earlier, FromFile)
             seen = (earlier.latest_day(last) or day) > day or strategy.same_rows(earlier, day)
         except PaperdeskError:  # what the earlier version held is not known, so nothing is traded on a guess

@@ -18,7 +18,8 @@ from paperdesk.signals.skill import Estimate, on_validation
 from paperdesk.signals.storage import UnusableModelError, describe, joint_checksum, load_fit, verified
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.signals.workers import LostWorkerError
-from paperdesk.source import inside_code_of
+from paperdesk.source import enter_code_of, inside_code_of
+from paperdesk.strategies.blend import Part
 from paperdesk.workspace import Workspace
 
 
@@ -44,7 +45,11 @@ class Forecasting:
         workspace: Workspace,
         state: ModelState | None = None,
         jobs: int | None = 1,
+        part: Part | None = None,
     ) -> None:
+        self._part = part
+        # A step that ends a worker is known by its name, so no two sleeves may share one.
+        self._whose = f" for sleeve {part.name!r}" if part and part.name else ""
         self._settings, self._workspace = settings, workspace
         self._market = market
         self._model = model
@@ -61,12 +66,13 @@ class Forecasting:
 
     def prepare(self, rows: Sequence[int]) -> None:
         """Train the models of those days and forecast them, ahead of the decisions."""
+        self._enter_code()
         rows = [row for row in rows if not self._without_training(row)]
         folds = [(cutoff, list(fold_rows)) for cutoff, fold_rows in groupby(rows, self._cutoff)]
         if not folds:
             return
         try:
-            with _training([cutoff for cutoff, _ in folds]):
+            with _training([cutoff for cutoff, _ in folds], self._whose):
                 self._walk.prepare(rows)
         except OSError:
             raise
@@ -83,11 +89,13 @@ class Forecasting:
 
     def forecast(self, row: int) -> tuple[SavedModel, Floats]:
         """The model in force on that day, and its forecast. Every fit that decides passes through here."""
+        self._enter_code()
         saved = self._in_force(row)
         if fault := look_ahead(saved, self._market.date(row)):
             raise PaperdeskError(f"{fault}. Choose another with `paperdesk model use`.")
         self._last_used = saved
-        with watchdog.limited(f"The forecast of {self._market.date(row)}", "loading"), self.code_of(saved):
+        step = f"The forecast of {self._market.date(row)}{self._whose}"
+        with watchdog.limited(step, "loading"), self.code_of(saved):
             return saved, self._walk_of(saved).forecast(saved, row)
 
     def chosen(self, row: int) -> RecordedModel | None:
@@ -118,6 +126,12 @@ class Forecasting:
         error = self._failures.get(self._cutoff(row))
         return None if error is None else f"Retraining failed: {describe_error(error).rstrip('.')}."
 
+    def fault_in(self, error: Exception) -> str | None:
+        """What to say of an error that it raised; None if the machine failed, and not the model."""
+        if isinstance(error, OSError) or (isinstance(error, LostWorkerError) and not watchdog.current):
+            return None
+        return f"Its model failed: {describe_error(error).rstrip('.')}."
+
     def adopt(self, recorded: RecordedModel) -> SavedModel:
         """The saved model, if its weights are still those that the account decided with."""
         if recorded in self._adopted:
@@ -130,12 +144,18 @@ class Forecasting:
         return self._adopted.setdefault(recorded, saved)
 
     def first_trainable(self, rows: Sequence[int]) -> int | None:
+        self._enter_code()
         return self._walk.folds.first_trainable(rows)
 
     def flush(self) -> None:
         self._walk.flush()
         if self._former_walk:
             self._former_walk.flush()
+
+    def _enter_code(self) -> None:
+        """Another sleeve's may have run since."""
+        if self._part and self._part.name:
+            enter_code_of(type(self._part.strategy))
 
     def _in_force(self, row: int) -> SavedModel:
         if recorded := self._without_training(row):
@@ -156,7 +176,7 @@ class Forecasting:
     def _retrained(self, row: int, cutoff: date) -> SavedModel | None:
         if cutoff not in self._failures:
             try:
-                with _training([cutoff]):
+                with _training([cutoff], self._whose):
                     return self._walk.model_for(row)
             except OSError:
                 raise
@@ -186,7 +206,7 @@ class Forecasting:
         return self._model.cutoff(self._market.date(row))
 
 
-def _training(cutoffs: Sequence[date]) -> AbstractContextManager[None]:
+def _training(cutoffs: Sequence[date], whose: str) -> AbstractContextManager[None]:
     """If this step ends a live account's worker, the next worker finds that it raises."""
     models = f"models of {cutoffs[0]} to {cutoffs[-1]}" if cutoffs[1:] else f"model of {cutoffs[0]}"
-    return watchdog.limited(f"Fitting the {models}", "training", len(cutoffs))
+    return watchdog.limited(f"Fitting the {models}{whose}", "training", len(cutoffs))

@@ -11,13 +11,13 @@ import numpy as np
 from paperdesk import watchdog
 from paperdesk.data.dataset import DataSet
 from paperdesk.engine.records import Change
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, listed, unknown_name
 from paperdesk.market.calendar import sessions
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.scheduler.changes import changes_by, settings_after
 from paperdesk.scheduler.deployment import read_fed_files
-from paperdesk.scheduler.model_state import choice, latest_choice
+from paperdesk.scheduler.model_state import choice, concerning, latest_choice
 from paperdesk.scheduler.plan import Plan
 from paperdesk.signals import transfer
 from paperdesk.signals.model import Model, SavedModel
@@ -28,6 +28,7 @@ from paperdesk.store.accounts import RUNNING, AccountRecord, find_live
 from paperdesk.store.changes import add_change, changes_of
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.models import add_model
+from paperdesk.store.sleeves import sleeve_names
 from paperdesk.workspace import Workspace
 
 
@@ -48,9 +49,12 @@ class _Target:
     model: Model
     first_day: date
     waits: bool  # for days that the fit has learnt from
+    sleeve: str
 
     @classmethod
-    def of(cls, ledger: Ledger, workspace: Workspace, name: str, learnt: date = date.min) -> "_Target":
+    def of(
+        cls, ledger: Ledger, workspace: Workspace, name: str, sleeve: str | None, learnt: date = date.min
+    ) -> "_Target":
         account = find_live(ledger, name, RUNNING)
         version = DataSet(workspace, account.data).version()
         booked = account.last_day or account.start - timedelta(1)
@@ -65,10 +69,12 @@ class _Target:
         watchdog.set_limits(settings.time_limit, settings.training_limit)
         copies = settings.copies | read_fed_files(settings, workspace)  # as the next run will read them
         plan = Plan.stored(settings.model_copy(update={"copies": copies}), workspace, market)
-        enter_code_of(type(plan.strategy))
-        if (model := plan.model()) is None:
-            raise InputError(f"The strategy of {name!r} has no model. Name an account whose strategy learns.")
-        return cls(account, changes, plan, model, first_day, learnt > booked)
+        models, sleeve = plan.models(), _sleeve_named(account, sleeve)
+        enter_code_of(next(type(part.strategy) for part in plan.parts if part.name == sleeve))
+        if sleeve not in models:
+            subject, other = (f"Sleeve {sleeve!r}", "a sleeve") if sleeve else ("The strategy", "an account")
+            raise InputError(f"{subject} of {name!r} has no model. Name {other} whose strategy learns.")
+        return cls(account, changes, plan, models[sleeve], first_day, learnt > booked, sleeve)
 
     def check(self, members: Sequence[transfer.Fit], subject: str) -> None:
         with watchdog.limited("The model's trial forecast", "loading"):
@@ -86,13 +92,27 @@ class _Target:
             add_model(ledger, fit)
             # Dated by the calendar, since a data set may hold a day on which the exchange was shut.
             start = fit.learnt_until + timedelta(1) if self.waits else None
-            add_change(ledger, account, "model", choice(action, fit, self.changes), start)
+            add_change(ledger, account, "model", choice(action, fit, self.changes, self.sleeve), start)
         return Chosen(fit, self.first_day)
 
 
-def retrain(workspace: Workspace, name: str, device: str | None, jobs: int | None) -> Chosen:
+def _sleeve_named(account: AccountRecord, sleeve: str | None) -> str:
+    names = sleeve_names(account)
+    if names == [""]:
+        if sleeve:
+            raise InputError(f"{account.name!r} is no blend, so it has no sleeves. Leave out --sleeve.")
+    elif not sleeve:
+        raise InputError(f"{account.name!r} is a blend. Say whose model with --sleeve: {listed(names)}.")
+    elif sleeve not in names:
+        raise unknown_name("sleeve", sleeve, names)
+    return sleeve or ""
+
+
+def retrain(
+    workspace: Workspace, name: str, device: str | None, jobs: int | None, sleeve: str | None = None
+) -> Chosen:
     with Ledger.open(workspace) as ledger:
-        target = _Target.of(ledger, workspace, name)
+        target = _Target.of(ledger, workspace, name, sleeve)
         if (last_day := target.account.last_day) is None:
             raise InputError(f"{name!r} has booked no day to learn up to. Run it first: `paperdesk run`.")
         settings, market = target.plan.settings, target.plan.market
@@ -104,7 +124,7 @@ def retrain(workspace: Workspace, name: str, device: str | None, jobs: int | Non
         return target.choose(ledger, "retrain", fit)
 
 
-def pin(workspace: Workspace, name: str, prefix: str) -> Chosen:
+def pin(workspace: Workspace, name: str, prefix: str, sleeve: str | None = None) -> Chosen:
     with Ledger.open(workspace) as ledger:
         find_live(ledger, name, RUNNING)
         try:
@@ -112,38 +132,41 @@ def pin(workspace: Workspace, name: str, prefix: str) -> Chosen:
             members = transfer.members_of(workspace, fit)
         except UnusableModelError as error:
             raise InputError(str(error)) from None
-        target = _Target.of(ledger, workspace, name, fit.learnt_until)
+        target = _Target.of(ledger, workspace, name, sleeve, fit.learnt_until)
         target.check(members, f"Model {fit.hash}")
         return target.choose(ledger, "use", fit)
 
 
-def unpin(workspace: Workspace, name: str) -> None:
+def unpin(workspace: Workspace, name: str, sleeve: str | None = None) -> None:
     with Ledger.open(workspace) as ledger, ledger.transaction():
         account = find_live(ledger, name, RUNNING)
-        asked = latest_choice(changes_of(ledger, account))
+        sleeve = _sleeve_named(account, sleeve)
+        asked = latest_choice(concerning(changes_of(ledger, account), sleeve))
         if asked is None or "hash" not in asked.details:
             raise InputError(f"{name!r} has no pinned model: it follows its scheduled refits already.")
-        add_change(ledger, account, "model", choice("unpin", None, []))
+        add_change(ledger, account, "model", choice("unpin", None, [], sleeve))
 
 
 def import_file(
-    workspace: Workspace, path: Path, name: str | None, cutoff: date | None
+    workspace: Workspace, path: Path, name: str | None, cutoff: date | None, sleeve: str | None = None
 ) -> tuple[list[SavedModel], Chosen | None]:
     """Store the file's models, oldest first, and pin the newest for that account. All is checked first."""
+    if sleeve and name is None:
+        raise InputError("--sleeve names a sleeve of an account. Give --account too, or leave it out.")
     with Ledger.open(workspace) as ledger:
         if transfer.is_archive(path):
             models = sorted(transfer.read_archive(path), key=lambda fits: fits[0].saved.learnt_until)
             if cutoff:
                 raise InputError(f"{path} states its models' cutoffs itself. Leave out --cutoff.")
             learnt = models[-1][0].saved.learnt_until
-            target = None if name is None else _Target.of(ledger, workspace, name, learnt)
+            target = None if name is None else _Target.of(ledger, workspace, name, sleeve, learnt)
         elif name is None or cutoff is None:
             raise InputError(
                 f"{path} was not written by `paperdesk model export`. For your own safetensors file, give "
                 "--account, whose model it is for, and --cutoff, the last day that the weights learnt from."
             )
         else:
-            target = _Target.of(ledger, workspace, name, cutoff)
+            target = _Target.of(ledger, workspace, name, sleeve, cutoff)
             view = MarketView(target.plan.market, len(target.plan.market.days) - 1)
             models = [[transfer.read_users_weights(path, target.model, cutoff, view)]]
             transfer.check_cutoff_is_new(workspace, models[0][0])

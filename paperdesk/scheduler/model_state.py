@@ -20,18 +20,24 @@ class Definition:
     strategy: type = field(compare=False)
 
 
-def choice(action: str, fit: SavedModel | None, known: Sequence[Change]) -> dict[str, Any]:
+def choice(action: str, fit: SavedModel | None, known: Sequence[Change], sleeve: str = "") -> dict[str, Any]:
     """The details of a change of kind "model". `known` are the changes whose model the fit suits."""
+    asked = {"action": action, **({"sleeve": sleeve} if sleeve else {})}
     if fit is None:
-        return {"action": action}
+        return asked
     suits = [change.id for change in known if change.kind in _REDEFINING]
     named = {"hash": fit.hash, "checksum": fit.checksum, "cutoff": str(fit.cutoff)}
-    return {"action": action, **named, "suits": suits}
+    return {**asked, **named, "suits": suits}
 
 
 def alters_model(change: Change) -> bool:
     """Whether a change of its kind can."""
     return change.kind in (*_REDEFINING, "model")
+
+
+def concerning(changes: Sequence[Change], sleeve: str) -> list[Change]:
+    """Without the fits that were chosen for other sleeves."""
+    return [c for c in changes if c.kind != "model" or c.details.get("sleeve", "") == sleeve]
 
 
 def latest_choice(changes: Sequence[Change]) -> Change | None:

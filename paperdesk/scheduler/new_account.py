@@ -18,13 +18,13 @@ from paperdesk.scheduler.deployment import check_storable, deploy, stored_form
 from paperdesk.scheduler.outside.reconciliation import first_link
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.survivorship import survivorship
-from paperdesk.source import absolute_reference, leave_deployed_code
+from paperdesk.source import absolute_reference, enter_code_of, leave_deployed_code
 from paperdesk.store.accounts import add_account, check_name
 from paperdesk.store.journal import write_incidents
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.tickets import save_link
+from paperdesk.strategies.blend import about_sleeve
 from paperdesk.strategies.ranking import Ranking
-from paperdesk.strategies.registry import BUILT_IN
 from paperdesk.workspace import Workspace
 
 _TRIAL_SECONDS = 5  # the trial decision only yields a hint
@@ -59,15 +59,17 @@ def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> 
 
 def _check_trainable(plan: Plan) -> None:
     """A first decision that falls within the data must have the history that its model needs."""
-    model, market = plan.model(), plan.market
-    due = market.decision_days(plan.strategy.schedule)
-    first = next((row for row in plan.rows() if due[row]), None)
-    if model and first is not None:
-        try:
-            with watchdog.limited("Building the model's training rows", "training"):
-                model.training_rows(MarketView(market, first).until(model.cutoff(market.date(first))))
-        except InputError as error:
-            raise InputError(f"{error} Give a later --start, or add earlier history.") from None
+    models, market = plan.models(), plan.market
+    for name, strategy, *_ in plan.parts:
+        due = market.decision_days(strategy.schedule)
+        first = next((row for row in plan.rows() if due[row]), None)
+        if (model := models.get(name)) and first is not None:
+            enter_code_of(type(strategy))
+            try:
+                with about_sleeve(name), watchdog.limited("Building the model's training rows", "training"):
+                    model.training_rows(MarketView(market, first).until(model.cutoff(market.date(first))))
+            except InputError as error:
+                raise InputError(f"{error} Give a later --start, or add earlier history.") from None
 
 
 def unaffordable(plan: Plan) -> pd.DataFrame:
@@ -86,14 +88,14 @@ def unaffordable(plan: Plan) -> pd.DataFrame:
 def _first_weights(plan: Plan, row: int) -> tuple[Ints, Floats]:
     """The first decision's, where that needs no training; else what any member would get."""
     strategy = plan.strategy
-    if strategy.model() is None:
+    if not plan.models():
         settings = plan.settings
         with suppress(PaperdeskError):  # the runner will report it
-            if settings.strategy in BUILT_IN:
+            if not settings.runs_users_strategy:
                 decided = _decided(plan, row)
             else:
                 trial = partial(_tried, settings, plan.workspace, row)
-                decided = isolation.in_worker(trial, settings.strategy)
+                decided = isolation.in_worker(trial, *settings.references)
             if decided:
                 return decided
     members = np.flatnonzero(MarketView(plan.market, row).universe)

@@ -23,8 +23,9 @@ from paperdesk.signals.folds import built_in_code
 from paperdesk.signals.identity import code_identity, digest, files_of
 from paperdesk.signals.input_files import content_hashes, files_named, read_at_import
 from paperdesk.signals.model import Model
-from paperdesk.source import absolute_reference
+from paperdesk.source import absolute_reference, enter_code_of
 from paperdesk.strategies.base import Strategy
+from paperdesk.strategies.blend import Part, about_sleeve, parts_of
 from paperdesk.strategies.calls import code_version
 from paperdesk.strategies.checks import check_strategy
 from paperdesk.strategies.registry import BUILT_IN
@@ -47,7 +48,13 @@ class Plan:
         """For a new account. Defaults are written out, so that an upgrade cannot move them."""
         plan = cls.stored(settings, workspace, market)
         market = plan.market
-        check_strategy(plan.strategy, market, market.date(min(plan.first_row, len(market.days) - 1)))
+        first_day = market.date(min(plan.first_row, len(market.days) - 1))
+        for name, strategy in (
+            {"": plan.strategy} | {part.name: part.strategy for part in plan.parts}
+        ).items():
+            with about_sleeve(name):
+                enter_code_of(type(strategy))
+                check_strategy(strategy, market, first_day)
         if settings.costs().per_share and not market.raw:
             raise InputError(
                 f"Data set {settings.data!r} holds adjusted prices, so its share counts, and any cost "
@@ -67,7 +74,7 @@ class Plan:
             settings=written_out(plan.strategy, settings),
             cost_model=settings.cost_model and absolute_reference(settings.cost_model, plan.cost_class),
             fill=fill,
-            label_fill=fill if plan.strategy.model() else None,
+            label_fill=fill if plan.models() else None,
             **_execution_defaults(settings, market),
         )
 
@@ -88,15 +95,17 @@ class Plan:
 
     def identity(self) -> str:
         """A hash of all that decides the result: settings, data, code and input files."""
-        model, files = self.model(), set(read_at_import.get(type(self.strategy).__module__, ()))
-        files |= files_named(dict(self.strategy)) if self.settings.strategy not in BUILT_IN else set()
-        files |= files_of(model) if model else set()
+        models, files, codes = self.models(), set[Any](), []
+        for (name, strategy, *_), reference in zip(self.parts, self.settings.references, strict=True):
+            files |= set(read_at_import.get(type(strategy).__module__, ()))
+            files |= files_named(dict(strategy)) if reference not in BUILT_IN else set()
+            files |= files_of(models[name]) if name in models else set()
+            codes += [code_identity(type(strategy)), getattr(models.get(name), "version", None)]
         return digest(
             self.settings.model_dump(mode="json", exclude={"device"}),
             self.market.source.fingerprint,
             code_version(self.strategy),
-            code_identity(type(self.strategy)),
-            getattr(model, "version", None),
+            *codes,
             built_in_code(),
             content_hashes(files),
             *([code_identity(cast(type, self.cost_class))] if self.settings.cost_model else []),
@@ -108,7 +117,21 @@ class Plan:
         return "next-close" if fill == "next-open" and not self.market.has_opens(first) else fill
 
     def model(self) -> Model | None:
+        """Of an ordinary account. A blend has `models`."""
         return self.settings.model(self.strategy)
+
+    @property
+    def parts(self) -> tuple[Part, ...]:
+        return parts_of(self.strategy)
+
+    def models(self) -> dict[str, Model]:
+        """By sleeve, of those that have one."""
+        found = {}
+        for part in self.parts:
+            enter_code_of(type(part.strategy))
+            if (model := self.settings.model(part.strategy)) is not None:
+                found[part.name] = model
+        return found
 
     def costs(self) -> Costs:
         return self.settings.costs(self.cost_class if self.settings.cost_model else Costs)
@@ -118,10 +141,20 @@ class Plan:
 
     def handler(self, checkpoint: Checkpoint | None = None, jobs: int | None = None) -> DayHandler:
         """The engine, with the workspace's models behind it."""
-        model, forecasts = self.model(), None
-        if model is not None:
-            state = checkpoint.model if checkpoint else None
-            forecasts = Forecasting(model, self.market, self.settings, self.workspace, state, jobs)
+        models, states = self.models(), checkpoint.models if checkpoint else {}
+        forecasts = {
+            part.name: Forecasting(
+                models[part.name],
+                self.market,
+                self.settings,
+                self.workspace,
+                states.get(part.name),
+                jobs,
+                part,
+            )
+            for part in self.parts
+            if part.name in models
+        }
         return DayHandler(
             self.market, self.strategy, self.settings, self.costs(), self.versions(), forecasts, checkpoint
         )

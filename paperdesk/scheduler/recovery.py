@@ -12,7 +12,7 @@ from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet
 from paperdesk.engine.handler import DayHandler, first_checkpoint
 from paperdesk.engine.limits import FILL_LIMITS
-from paperdesk.engine.records import Change, Checkpoint, Incident, Journal, ModelState
+from paperdesk.engine.records import Change, Checkpoint, Incident, Journal, ModelState, RecordedModel
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import PaperdeskError, listed
 from paperdesk.market.market import Market
@@ -25,11 +25,12 @@ from paperdesk.scheduler.deployment import (
     check_read_as_kept,
     cost_class_of,
     gone_files,
+    idle,
     late_row,
     read_fed_files,
     with_files_of,
 )
-from paperdesk.scheduler.model_state import Definition, model_state
+from paperdesk.scheduler.model_state import Definition, concerning, model_state
 from paperdesk.scheduler.plan import Plan
 from paperdesk.source import enter_code_of
 from paperdesk.store.accounts import AccountRecord, account_by_id
@@ -95,8 +96,10 @@ class Recovery:
         plan, notes = self._plan(market, row, applied, due)
         checkpoint = load_checkpoint(ledger, account, market) or first_checkpoint(plan.settings)
         taken = [replace(change, applied_on=market.date(row)) for change in due]
-        if not isinstance(plan.strategy, Idle):
-            checkpoint.model = self._model_state(plan, checkpoint, [*applied, *taken])
+        if not isinstance(plan.parts[0].strategy, Idle):
+            for name, *_ in plan.parts:
+                last = checkpoint.models.get(name, ModelState()).last
+                checkpoint.models[name] = self._model_state(plan, name, last, [*applied, *taken])
             enter_code_of(type(plan.strategy))
         state = checkpoint.state
         for change in due:
@@ -109,7 +112,7 @@ class Recovery:
                 handler.keeper.limited_from = market.row(change.applied_on) if change.applied_on else row
         for note in notes:
             handler.gates.note(note)
-        if due and (dropped := checkpoint.model.dropped):
+        if due and (dropped := listed([fits.dropped for fits in checkpoint.models.values() if fits.dropped])):
             message = f"The model has changed, so fit {dropped} no longer suits it. Scheduled refits resume."
             handler.gates.note(Incident(row, "unpinned", message))
         for change in due:
@@ -147,7 +150,7 @@ class Recovery:
             if decides:
                 raise
             version, cost_class = getattr(market.source, "number", 0), cost_class_of(settings, self.workspace)
-            return Plan(settings, Idle(), market, version, self.workspace, cost_class), []
+            return Plan(settings, idle(settings), market, version, self.workspace, cost_class), []
         notes = []
         if decides and not self.replays_in and (gone := gone_files(settings)):
             message = f"{listed(gone)} is gone, so the account uses the copy that it kept."
@@ -170,14 +173,18 @@ class Recovery:
             plan = self._last_plan = Plan.stored(settings, self.workspace, market, self.replays_in)
         return plan
 
-    def _model_state(self, plan: Plan, checkpoint: Checkpoint, changes: list[Change]) -> ModelState:
+    def _model_state(
+        self, plan: Plan, sleeve: str, last: RecordedModel | None, changes: list[Change]
+    ) -> ModelState:
         def defined_by(some: Sequence[Change]) -> Definition:
             settings = with_files_of(settings_after(self.account, some), plan.settings)
             then = plan if settings == plan.settings else self._plan_of(settings, plan.market)
-            return Definition(settings.seed, then.model(), type(then.strategy))
+            strategy = next(part.strategy for part in then.parts if part.name == sleeve)
+            enter_code_of(type(strategy))
+            return Definition(settings.seed, then.settings.model(strategy), type(strategy))
 
-        before = partial(fit_before, self.ledger, self.account)
-        return model_state(checkpoint.model.last, changes, defined_by, before)
+        before = partial(fit_before, self.ledger, self.account, sleeve=sleeve)
+        return model_state(last, concerning(changes, sleeve), defined_by, before)
 
     def _book_corrections(
         self, handler: DayHandler, checkpoint: Checkpoint, row: int, last_day: date
@@ -197,8 +204,13 @@ class Recovery:
         was, now = map(DataSet(self.workspace, account.data).version, (booked_on, handler.versions.data))
         if not only_adds_after(last_day, was, now, ("bars", "events")):
             old = self.markets(account.data, booked_on, last_day, account.trust_bars)
-            held, booked = partial(held_before, ledger, account), partial(events_on, ledger, account)
-            Corrections(handler.keeper, old, market, row, held, booked).book()
+            booked = partial(events_on, ledger, account)
+            for sleeve, keeper in {
+                "": handler.keeper,
+                **(handler.netting.keepers if handler.netting else {}),
+            }.items():
+                held = partial(held_before, ledger, account, sleeve=sleeve)
+                Corrections(keeper, old, market, row, held, booked).book()
         if late := book.activity.bookings[earlier:]:
             names = sorted({f"{market.tickers(row)[entry.column]} ({entry.kind})" for entry in late})
             handler.gates.note(Incident(row, "late", f"Booked today, for earlier days: {listed(names)}."))

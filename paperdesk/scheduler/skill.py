@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from paperdesk.engine.handler import DayHandler
+from paperdesk.engine.records import Journal
 from paperdesk.market.market import Market
 from paperdesk.scheduler.changes import changes_by
 from paperdesk.scheduler.failures import log_error
 from paperdesk.scheduler.forecasting import Forecasting
-from paperdesk.scheduler.model_state import alters_model
-from paperdesk.scheduler.model_status import fallen_notice, in_words, is_blank
+from paperdesk.scheduler.model_state import alters_model, concerning
+from paperdesk.scheduler.model_status import fallen_notice, in_words, is_blank, whose
 from paperdesk.signals import skill
 from paperdesk.signals.model import SavedModel, scores_in
 from paperdesk.signals.skill import Estimate
@@ -25,16 +26,20 @@ _MOST_PENDING = 260  # forecasts whose returns are still to come: a year's horiz
 
 
 def watch_skill(
-    ledger: Ledger, account: AccountRecord, handler: DayHandler, row: int, decided: bool
-) -> "SkillWatch | None":
-    """Once the day is processed, and before it is written. None where no model ranks stocks."""
-    forecasting = handler.forecasts
-    if not (isinstance(forecasting, Forecasting) and forecasting.model.cross_sectional):
-        return None
-    day = handler.market.date(row)
-    changes = changes_by(ledger, account, day)
-    changed_on = max((c.applied_on or day for c in changes if alters_model(c)), default=date.min)
-    return SkillWatch(SkillRows(ledger, account.id), forecasting, handler.market, row, decided, changed_on)
+    ledger: Ledger, account: AccountRecord, handler: DayHandler, row: int, journal: Journal
+) -> "list[SkillWatch]":
+    """Once the day is processed, and before it is written. One for each model that ranks stocks."""
+    day, watches = handler.market.date(row), []
+    for sleeve in handler.sleeves:
+        if isinstance(forecasting := sleeve.forecasts, Forecasting) and forecasting.model.cross_sectional:
+            changes = concerning(changes_by(ledger, account, day), sleeve.name)
+            changed_on = max((c.applied_on or day for c in changes if alters_model(c)), default=date.min)
+            rows, decided = (
+                SkillRows(ledger, account.id, sleeve.name),
+                bool(journal.decisions_of(sleeve.name)),
+            )
+            watches.append(SkillWatch(rows, forecasting, handler.market, row, decided, changed_on))
+    return watches
 
 
 class SkillWatch:
@@ -71,9 +76,11 @@ class SkillWatch:
         if self._skill:
             self._rows.save_skill(self._day, self._skill)
         if self._skill and self._skill["forecasts"]:
-            news["summary"] += f" The model's rank correlation is {in_words(self._skill)}."
+            news["summary"] += f" {whose(self._rows.sleeve)} rank correlation is {in_words(self._skill)}."
             if self._skill["fallen"] and not self._was_fallen:
-                news["skill"] = fallen_notice(self._skill)
+                news["skill"] = (
+                    f"{news.get('skill', '')} {fallen_notice(self._skill, self._rows.sleeve)}".lstrip()
+                )
 
     def _end(self, forecast: dict[str, Any]) -> tuple[int, int | None]:
         start = self._market.row(date.fromisoformat(forecast["date"]))

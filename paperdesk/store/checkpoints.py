@@ -1,6 +1,9 @@
 """Reading back the state that an account carries from one day to the next."""
 
+import json
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import fields
 from datetime import date
 from math import isnan
 from sqlite3 import Row
@@ -9,11 +12,20 @@ import numpy as np
 
 from paperdesk.accounting.records import PRESUMED, Opening, Orders, Positions, Presumed
 from paperdesk.dates import day_number
-from paperdesk.engine.records import Checkpoint, ModelState, RecordedModel, Renamed
+from paperdesk.engine.records import (
+    Checkpoint,
+    ModelState,
+    RecordedModel,
+    Renamed,
+    SleeveCheckpoint,
+    SleeveState,
+)
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.sleeves import rows_of, sleeve_names
+from paperdesk.strategies.blend import LONGEST_WINDOW
 
 
 def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> Checkpoint | None:
@@ -58,9 +70,7 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
     )
     day = ledger.execute("SELECT * FROM days WHERE account_id = :id AND date = :day", key).fetchone()
     latest = ledger.execute(
-        """SELECT date, on_margin, hash, cutoff, model_checksum FROM decisions
-           LEFT JOIN models ON hash = model_hash WHERE account_id = :id ORDER BY date DESC LIMIT 1""",
-        key,
+        "SELECT date, on_margin FROM decisions WHERE account_id = :id ORDER BY date DESC LIMIT 1", key
     ).fetchone()
     opening = Opening(
         cash=day["cash"],
@@ -77,20 +87,70 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
         next_order_id=(ledger.value("SELECT max(id) FROM orders WHERE account_id = :id", key) or 0) + 1,
         presumed=_presumed(ledger, key, market),
     )
-    if latest is None:
-        return Checkpoint(opening, account.state)
-    first = date.fromisoformat(ledger.value("SELECT min(date) FROM decisions WHERE account_id = :id", key))
-    model = latest["hash"] and RecordedModel(
-        date.fromisoformat(latest["cutoff"]), latest["hash"], latest["model_checksum"]
+    names = sleeve_names(account)
+    models = {name: ModelState(_last_fit(ledger, account, name)) for name in names}
+    sleeves = {name: _sleeve(ledger, account, name, market, column_of) for name in names if name}
+    first, last = _first_decision(ledger, account, ""), latest and date.fromisoformat(latest["date"])
+    return Checkpoint(opening, account.state, first, last, models, renamed, sleeves)
+
+
+def _first_decision(ledger: Ledger, account: AccountRecord, sleeve: str) -> date | None:
+    sql = f"SELECT min(date) FROM {rows_of('decisions', sleeve)} WHERE account_id = :id"
+    first = ledger.value(sql, {"id": account.id, "sleeve": sleeve})
+    return date.fromisoformat(first) if first else None
+
+
+def _last_fit(ledger: Ledger, account: AccountRecord, sleeve: str) -> RecordedModel | None:
+    latest = ledger.execute(
+        f"""SELECT cutoff, hash, model_checksum FROM {rows_of("decisions", sleeve)}
+            LEFT JOIN models ON hash = model_hash WHERE account_id = :id ORDER BY date DESC LIMIT 1""",
+        {"id": account.id, "sleeve": sleeve},
+    ).fetchone()
+    return RecordedModel(date.fromisoformat(latest[0]), *latest[1:]) if latest and latest["hash"] else None
+
+
+def _sleeve(
+    ledger: Ledger, account: AccountRecord, name: str, market: Market, column_of: Callable[[Row], int]
+) -> SleeveCheckpoint:
+    assert account.last_day
+    key, row = {"id": account.id, "sleeve": name, "day": str(account.last_day)}, market.row(account.last_day)
+    its = "WHERE account_id = :id AND sleeve = :sleeve"
+    shares, prices, pending = np.zeros((3, len(market.securities)))
+    for held in ledger.execute(f"SELECT * FROM sleeve_positions {its} AND date = :day", key):
+        column = column_of(held)
+        if held["quantity"] and (market.securities[column] != held["security"] or not prices[column]):
+            prices[column] = held["price"]  # after a rename, the new name has the later price
+        shares[column] += held["quantity"]
+        pending[column] += held["pending"]
+    day = ledger.execute(f"SELECT * FROM sleeve_days {its} AND date = :day", key).fetchone()
+    columns, ordered = np.flatnonzero(shares), np.flatnonzero(pending)
+    waiting = Orders(ordered, np.full(len(ordered), row), ordered, pending[ordered], pending[ordered])
+    opening = Opening(
+        cash=0.0,
+        day=day_number(account.last_day),
+        positions=Positions(row, columns, shares[columns], prices[columns]),
+        waiting=waiting if len(ordered) else None,
+        presumed=tuple(
+            Presumed(market.column_of[security], *rest)
+            for security, *rest in json.loads(day["presumed"] or "[]")
+            if security in market.column_of
+        ),
     )
-    last = date.fromisoformat(latest["date"])
-    return Checkpoint(opening, account.state, first, last, ModelState(model), renamed)
+    sql = f"SELECT day_return FROM sleeve_days {its} ORDER BY date DESC LIMIT {LONGEST_WINDOW}"
+    returns = [value for (value,) in ledger.execute(sql, key)][::-1]
+    state = SleeveState(*(day[field.name] for field in fields(SleeveState)))
+    return SleeveCheckpoint(opening, state, _first_decision(ledger, account, name), returns)
 
 
-def fit_before(ledger: Ledger, account: AccountRecord, day: date) -> tuple[date, str | None] | None:
+def fit_before(
+    ledger: Ledger, account: AccountRecord, day: date, sleeve: str = ""
+) -> tuple[date, str | None] | None:
     """The date of the last decision before that day, and the hash of its model."""
-    sql = "SELECT date, model_hash FROM decisions WHERE account_id = ? AND date < ? ORDER BY date DESC"
-    found = ledger.execute(f"{sql} LIMIT 1", [account.id, str(day)]).fetchone()
+    found = ledger.execute(
+        f"""SELECT date, model_hash FROM {rows_of("decisions", sleeve)}
+            WHERE account_id = :id AND date < :day ORDER BY date DESC LIMIT 1""",
+        {"id": account.id, "day": str(day), "sleeve": sleeve},
+    ).fetchone()
     return (date.fromisoformat(found[0]), found[1]) if found else None
 
 
@@ -129,13 +189,13 @@ def events_on(ledger: Ledger, account: AccountRecord, day: date) -> set[tuple[st
     return set(map(tuple, ledger.execute(sql, [account.id, str(day)])))
 
 
-def held_before(ledger: Ledger, account: AccountRecord, day: date) -> dict[str, float]:
+def held_before(ledger: Ledger, account: AccountRecord, day: date, sleeve: str = "") -> dict[str, float]:
     """Shares by security at the last close booked before that day."""
     return dict(
         ledger.execute(
-            """SELECT security, quantity FROM positions WHERE account_id = :id
+            f"""SELECT security, quantity FROM {rows_of("positions", sleeve)} WHERE account_id = :id
                AND date = (SELECT max(date) FROM days WHERE account_id = :id AND date < :day)""",
-            {"id": account.id, "day": str(day)},
+            {"id": account.id, "day": str(day), "sleeve": sleeve},
         ).fetchall()
     )
 

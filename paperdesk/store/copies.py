@@ -36,9 +36,20 @@ _LARGEST_BESIDE = 100_000_000  # bytes, of a file that code names
 _SHORTEST_PIECE, _LONGEST_PIECE, _BLOCK = 256, 8192, 1 << 20
 
 
+def strategy_references(settings: Mapping[str, Any]) -> dict[str, str]:
+    """The strategy that an account runs; for a blend, each sleeve's, by the setting that names it."""
+    if settings["strategy"] != "blend":
+        return {"": settings["strategy"]}
+    return {key: str(value) for key, value in settings["settings"].items() if key.endswith(".strategy")}
+
+
 def code_files(settings: Mapping[str, Any]) -> list[str]:
     """The users' files whose classes an account with those settings runs."""
-    references = [settings["strategy"], settings["broker"], settings.get("cost_model") or ""]
+    references = [
+        *strategy_references(settings).values(),
+        settings["broker"],
+        settings.get("cost_model") or "",
+    ]
     return list(dict.fromkeys(file for reference in references if (file := file_of(reference))))
 
 
@@ -88,7 +99,7 @@ def adopt_files(ledger: "Ledger", workspace: Workspace, account_id: int | None =
     for number, text in ledger.execute(accounts, [account_id]).fetchall():
         settings = json.loads(text)
         later = [json.loads(row[0] or "{}") for row in ledger.execute(changes, [number])]
-        ever = settings | {"settings": [settings["settings"], *later]}
+        ever = settings | {"settings": settings["settings"] | {"(later)": later}}
         with suppress(Exception):  # a file that cannot be read must not keep the ledger shut
             copies = missing_copies(workspace, ever, settings.get("copies", {}))
             add_first_copies(ledger, number, copies)

@@ -11,13 +11,14 @@ import numpy as np
 
 from paperdesk.accounting.records import Activity, Booking, DayResult, Fills, Outcome, Positions
 from paperdesk.arrays import Array, Floats, Ints, Texts
-from paperdesk.engine.records import Incident, Journal, SizedTargets
+from paperdesk.engine.records import Incident, Journal, SizedTargets, SleeveDay
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.store.accounts import AccountRecord, set_status
 from paperdesk.store.bulk import insert
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.models import add_model
+from paperdesk.store.sleeves import SLEEVE_AMOUNTS
 
 _BATCHES_AT_ONCE = 1000  # so that writing a long replay needs little more memory than the replay
 
@@ -45,6 +46,12 @@ def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> N
             write(batches[start : start + _BATCHES_AT_ONCE])  # type: ignore[arg-type]
     writer.events(activity.bookings)
     writer.days(activity.days)
+    for name, sleeve in journal.sleeves.items():
+        of_sleeve = _Writer(ledger, account.id, journal, name)
+        for start in range(0, len(sleeve.days), _BATCHES_AT_ONCE):
+            of_sleeve.sleeve_days(sleeve.days[start : start + _BATCHES_AT_ONCE])
+            if decisions := sleeve.decisions[start : start + _BATCHES_AT_ONCE]:
+                of_sleeve.decisions(decisions)
     writer.securities(activity)
     write_incidents(ledger, account, market, journal.incidents)
 
@@ -92,9 +99,12 @@ def _or_zero(values: Floats) -> Floats | float:
 
 
 class _Writer:
-    def __init__(self, ledger: Ledger, account_id: int, journal: Journal) -> None:
+    """With a sleeve's name, it writes to the sleeves' tables."""
+
+    def __init__(self, ledger: Ledger, account_id: int, journal: Journal, sleeve: str = "") -> None:
         self._ledger = ledger
         self._account_id = account_id
+        self._prefix, self._sleeve = ("sleeve_", {"sleeve": sleeve}) if sleeve else ("", {})
         self._journal = journal
         self._market = journal.market
         self._dates: Texts = self._market.iso_dates
@@ -231,6 +241,32 @@ class _Writer:
             **fields,
         )
 
+    def sleeve_days(self, days: list[SleeveDay]) -> None:
+        results, states = _by_field([day.result for day in days]), [asdict(day.state) for day in days]
+        presumed = [
+            [(self._market.securities[one.column], one.day, one.shares, one.value) for one in day.presumed]
+            for day in days
+        ]
+        self._insert(
+            "days",
+            date=self._dates[results["row"]],
+            **{name: results[name] for name in SLEEVE_AMOUNTS},
+            **{name: np.array([state[name] for state in states], object) for name in states[0]},
+            day_return=np.array([day.day_return for day in days], float),
+            held=np.array([day.held for day in days], object),
+            presumed=np.array([json.dumps(some) if some else None for some in presumed], object),
+        )
+        positions = [day.positions for day in days]
+        rows, columns = _rows(positions), _joined(positions, "columns")
+        order = self._key_order(rows, columns)
+        self._insert(
+            "positions",
+            **self._identities(rows[order], columns[order]),
+            quantity=_joined(positions, "quantity")[order],
+            price=_joined(positions, "price")[order],
+            pending=_joined(days, "pending")[order],
+        )
+
     def securities(self, activity: Activity) -> None:
         touched: tuple[Sequence[Any], ...] = (
             [o.orders for o in activity.outcomes],
@@ -261,4 +297,5 @@ class _Writer:
         return (rows * len(self._ranks) + self._ranks[columns]).argsort()
 
     def _insert(self, table: str, on_conflict: str = "", /, **columns: Any) -> None:
-        insert(self._ledger, table, {"account_id": self._account_id, **columns}, on_conflict)
+        keys = {"account_id": self._account_id, **self._sleeve}
+        insert(self._ledger, self._prefix + table, keys | columns, on_conflict)

@@ -19,7 +19,8 @@ def queue_alert(ledger: Ledger, account: AccountRecord, day: date, kind: str, me
 
 def failed_retraining(ledger: Ledger, account: AccountRecord) -> str | None:
     """Why the model that was due at the account's last decision could not be trained, if so."""
-    sql = """SELECT message FROM incidents WHERE account_id = :id AND kind = 'model'
-             AND date >= (SELECT max(date) FROM decisions WHERE account_id = :id) ORDER BY date DESC"""
+    sql = """SELECT message FROM incidents WHERE account_id = :id AND kind IN ('model', 'sleeve')
+             AND date >= coalesce((SELECT max(date) FROM decisions WHERE account_id = :id), '')
+             ORDER BY date DESC"""
     message: str | None = ledger.value(sql, {"id": account.id})
     return message

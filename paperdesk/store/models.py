@@ -24,6 +24,7 @@ class SkillRows:
 
     def __init__(self, ledger: Ledger, account_id: int, sleeve: str = "") -> None:
         self._ledger, self._key = ledger, {"account_id": account_id, "sleeve": sleeve}
+        self.sleeve = sleeve
 
     def forecasts(self, most: int) -> list[dict[str, Any]]:
         """The latest, oldest first."""

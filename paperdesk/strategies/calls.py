@@ -1,5 +1,6 @@
 """Calling a strategy so that it can neither keep state nor fail obscurely."""
 
+import hashlib
 import sys
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,6 +15,7 @@ from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.view import MarketView
 from paperdesk.source import enter_code_of, file_hash, last_line_in, source_hash
 from paperdesk.strategies.base import Context, Strategy, Targets
+from paperdesk.strategies.blend import parts_of
 
 _Answer = TypeVar("_Answer")
 
@@ -86,10 +88,13 @@ def _checked(targets: Targets, view: MarketView) -> Targets:
 
 
 def named_files(strategy: Strategy) -> list[Path]:
-    return [value for _, value in strategy if isinstance(value, Path) and value.is_file()]
+    values = (value for part in parts_of(strategy) for _, value in part.strategy)
+    return [value for value in values if isinstance(value, Path) and value.is_file()]
 
 
 def code_version(strategy: Strategy) -> str:
     """Paperdesk's version, a hash of the strategy's source, and one of each file that its settings name."""
-    source = source_hash(type(strategy)) or "unsaved"
+    source, *more = (source_hash(type(part.strategy)) or "unsaved" for part in parts_of(strategy))
+    if more:
+        source = hashlib.sha256("".join([source, *more]).encode()).hexdigest()[:16]
     return "+".join([__version__, source, *map(file_hash, named_files(strategy))])

@@ -20,6 +20,7 @@ _M = TypeVar("_M", bound="BaseModel")
 
 # Name -> module in this package and class. Each is imported only when it is used.
 BUILT_IN = {
+    "blend": "blend:Blend",
     "boosted-trees": "boosted_trees:BoostedTrees",
     "buy-and-hold": "baselines:BuyAndHold",
     "deep-pricing": "decile_spreads:DeepPricing",

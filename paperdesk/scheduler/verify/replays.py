@@ -15,8 +15,9 @@ import numpy as np
 from paperdesk.arrays import Floats, read_only
 from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet, Version
-from paperdesk.engine.handler import DayHandler, Forecasts
+from paperdesk.engine.handler import DayHandler
 from paperdesk.engine.records import Checkpoint, Incident, ModelState, RecordedModel
+from paperdesk.engine.sleeves import Sleeve
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.scheduler.changes import settings_after
@@ -34,7 +35,9 @@ from paperdesk.store.changes import add_change, changes_of
 from paperdesk.store.earlier_books import last_earlier_day
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.comparison import Books
+from paperdesk.store.sleeves import sleeve_names
 from paperdesk.strategies.base import Context, Targets
+from paperdesk.strategies.blend import Part
 from paperdesk.strategies.calls import named_files
 from paperdesk.workspace import Workspace
 
@@ -76,7 +79,9 @@ class History:
         self.spans = self._spans()
         self.code = self.books.by_day("decisions", "code_version")
         self.checksums = self.books.by_day("live_days", "prices")
-        self.models, self.stops = self.books.models(), self.books.stops()
+        self.stops, names = self.books.stops(), sleeve_names(account)
+        self.decisions = {name: self.books.models(name) for name in names}  # each one's model, by day
+        self.holds = {name: self.books.holds(name) for name in names}
         # The replays share these.
         self.findings = Findings()
         self.files = TemporaryDirectory()  # for the versions of fed files that are no longer the user's
@@ -86,11 +91,11 @@ class History:
     def market(self, span: Span) -> Market:
         return self.markets(self.account.data, span.version, span.last, self.account.trust_bars)
 
-    def targets(self, view: MarketView, market: Market) -> Targets | None:
-        """Those that the account recorded on the view's day."""
-        if view.date not in self.code:
+    def targets(self, view: MarketView, market: Market, sleeve: str = "") -> Targets | None:
+        """Those that the sleeve recorded on the view's day."""
+        if view.date not in self.decisions[sleeve]:
             return None
-        recorded = self.books.weights(view.date)
+        recorded = self.books.weights(view.date, sleeve)
         names, weights = list(recorded), np.array(list(recorded.values()), float)
         columns = np.array([market.column_of.get(name, view.width) for name in names], np.intp)
         known, kept = columns < view.width, np.isnan(weights)
@@ -115,11 +120,14 @@ class History:
 class RecordedModels(Forecasting):
     """Forecasts made afresh from each day's recorded model, and compared with the stored ones."""
 
-    def __init__(self, plan: Plan, model: Model, history: History, state: ModelState) -> None:
-        super().__init__(model, plan.market, plan.settings, plan.workspace, state)
+    def __init__(
+        self, plan: Plan, model: Model, history: History, state: ModelState | None, part: Part
+    ) -> None:
+        super().__init__(model, plan.market, plan.settings, plan.workspace, state, part=part)
         self._data_version = plan.data_version
         self._history = history
-        self._by_cutoff = {used.cutoff: used for used in reversed(history.models.values())}
+        self._used = history.decisions[part.name]
+        self._by_cutoff = {used.cutoff: used for used in reversed(self._used.values()) if used}
         self._checked: dict[RecordedModel, tuple[SavedModel | None, str | None]] = {}
         self._stored: dict[tuple[str, str], dict[int, Floats]] = {}  # by fit and data
 
@@ -131,6 +139,7 @@ class RecordedModels(Forecasting):
         recorded = self._model_of(row)
         if not (saved := recorded and self._saved(recorded, row)):
             return super().forecast(row)
+        self._enter_code()
         with self.code_of(saved):
             members = [self._fresh(self.maker_of(saved), member, row) for member in saved.members]
         return saved, members[0] if len(members) == 1 else read_only(np.mean(members, axis=0))
@@ -141,7 +150,7 @@ class RecordedModels(Forecasting):
     def _model_of(self, row: int) -> RecordedModel | None:
         """The fit that a person chose, else the day's, else that of another day with the same cutoff."""
         day, chosen = self._market.date(row), self.chosen(row)
-        used = self._history.models.get(day)
+        used = self._used.get(day)
         if chosen and used and used != chosen:
             self._history.findings.models[day] = f"model {chosen.hash} was chosen, but {used.hash} was used"
         return chosen or used or self._by_cutoff.get(self._cutoff(row))
@@ -243,8 +252,12 @@ class _Handler(DayHandler):
 
     def __init__(self, history: History, variant: Variant, plan: Plan, checkpoint: Checkpoint) -> None:
         self._history, self._variant = history, variant
-        model = plan.model()
-        self._recorded = None if model is None else RecordedModels(plan, model, history, checkpoint.model)
+        models, states = plan.models(), checkpoint.models
+        self._recorded = {
+            part.name: RecordedModels(plan, models[part.name], history, states.get(part.name), part)
+            for part in plan.parts
+            if part.name in models
+        }
         super().__init__(
             plan.market,
             plan.strategy,
@@ -289,25 +302,25 @@ class _Handler(DayHandler):
             changed = [part for n, part in enumerate(parts) if was[n : n + 1] != now[n : n + 1]]
             history.findings.code[day] = f"{' and '.join(changed) or 'a file'} changed afterwards"
 
-    def _act(self, row: int) -> None:
-        forced = self._is_forced(row)
-        self.forecasts = None if forced else self._recorded
-        super()._act(row)
-        self.forecasts = self._recorded
+    def _forecast(self, sleeve: Sleeve, row: int) -> tuple[SavedModel, Floats] | tuple[None, None]:
+        return (None, None) if self._is_forced(sleeve, row) else super()._forecast(sleeve, row)
 
-    def _ask(self, view: MarketView, context: Context) -> Targets | None:
-        if self._is_forced(view.row):
-            return self._history.targets(view, self.market)
-        return super()._ask(view, context)
+    def _ask(self, sleeve: Sleeve, view: MarketView, context: Context) -> Targets | None:
+        if self._is_forced(sleeve, view.row):
+            return self._history.targets(view, self.market, sleeve.name)
+        return super()._ask(sleeve, view, context)
 
-    def _unusable_forecast(self, forecasting: Forecasts, row: int) -> Incident | None:
-        if self._is_forced(row):
+    def _why_held(self, sleeve: Sleeve, row: int) -> str | None:
+        return self._history.holds[sleeve.name].get(self.market.date(row)) or super()._why_held(sleeve, row)
+
+    def _unusable_forecast(self, sleeve: Sleeve, row: int) -> Incident | None:
+        if sleeve.forecasts and self._is_forced(sleeve, row):
             message = self._history.stops.get(self.market.date(row), {}).get("forecast")
             return Incident(row, "forecast", message) if message else None
-        return super()._unusable_forecast(forecasting, row)
+        return super()._unusable_forecast(sleeve, row)
 
-    def _is_forced(self, row: int) -> bool:
+    def _is_forced(self, sleeve: Sleeve, row: int) -> bool:
         """Also where the recorded model can no longer be read."""
         if self.market.date(row) in self._variant.forced:
             return True
-        return self._recorded is not None and not self._recorded.is_readable(row)
+        return sleeve.name in self._recorded and not self._recorded[sleeve.name].is_readable(row)

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from paperdesk.store.queries.account import IN_RANGE, AccountRows
+from paperdesk.store.sleeves import SLEEVE_AMOUNTS
 
 # The part of a fill that trades the long side: a flip trades both.
 _LONG_SHARES = "(max(position, 0) - max(position - quantity, 0))"
@@ -25,6 +26,12 @@ def security_pnl(rows: AccountRows) -> pd.DataFrame:
     together = together.astype(dict.fromkeys(_AMOUNTS, float))
     together["side"] = together.pop("long").map({1: "long", 0: "short"})
     return together.groupby(["security", "side"], as_index=False).sum()
+
+
+def sleeve_days(rows: AccountRows) -> pd.DataFrame:
+    """A row for each day and sleeve of a blend."""
+    amounts = ", ".join(SLEEVE_AMOUNTS)
+    return rows.frame(f"SELECT date, sleeve, {amounts}, day_return, scale FROM sleeve_days WHERE {IN_RANGE}")
 
 
 def held_values(rows: AccountRows) -> pd.DataFrame:

@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 from paperdesk.engine.records import RecordedModel
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.sleeves import rows_of
 
+_OF_SLEEVE = "security || ' in ' || sleeve"
 # In the order of a day's events: the table, the columns after the date, and how a day's rows are sorted.
 _STAGES = {
     "event": ("events", "security, kind, quantity, cash", "security, id"),
@@ -19,8 +21,11 @@ _STAGES = {
     "balance": ("days", "'the account', equity, cash", "date"),
     "target": ("targets", "security, weight, shares", "security"),
     "order": ("orders", "security, quantity", "security, id"),
+    "sleeve's target": ("sleeve_targets", f"{_OF_SLEEVE}, weight, shares", _OF_SLEEVE),
+    "sleeve's position": ("sleeve_positions", f"{_OF_SLEEVE}, quantity, pending", _OF_SLEEVE),
+    "sleeve's day": ("sleeve_days", "sleeve, pnl, scale", "sleeve"),
 }
-_SAME_CLOSE = ("event", "target", "order", "fill", "position", "balance")
+_SAME_CLOSE = ("event", "target", "order", "fill", "position", "balance", *list(_STAGES)[-3:])
 _Row = tuple[Any, ...] | None
 
 
@@ -43,24 +48,34 @@ class Books:
 
     def by_day(self, table: str, column: str) -> dict[date, Any]:
         """One column of a table that has a row a day."""
-        return dict(self._dated(f"SELECT date, {column} FROM {table} WHERE account_id = ?"))
+        return dict(self._dated(f"SELECT date, {column} FROM {table} WHERE account_id = :id"))
 
-    def models(self) -> dict[date, RecordedModel]:
-        """The model that each decision used."""
-        sql = """SELECT date, coalesce(cutoff, date), model_hash, model_checksum FROM decisions
-                 LEFT JOIN models ON hash = model_hash WHERE account_id = ? AND model_hash NOT NULL"""
-        rows = self._dated(sql)
-        return {day: RecordedModel(date.fromisoformat(cutoff), *hashes) for day, cutoff, *hashes in rows}
+    def models(self, sleeve: str) -> dict[date, RecordedModel | None]:
+        """The model that each of the sleeve's decisions used."""
+        sql = f"""SELECT date, coalesce(cutoff, date), model_hash, model_checksum
+                  FROM {rows_of("decisions", sleeve)} LEFT JOIN models ON hash = model_hash
+                  WHERE account_id = :id"""
+        return {
+            day: RecordedModel(date.fromisoformat(cutoff), fit, checksum) if fit else None
+            for day, cutoff, fit, checksum in self._dated(sql, sleeve)
+        }
+
+    def holds(self, sleeve: str) -> dict[date, str]:
+        """Why a blend's sleeve could not decide, by day."""
+        sql = """SELECT date, held FROM sleeve_days
+                 WHERE account_id = :id AND sleeve = :sleeve AND held NOT NULL"""
+        return dict(self._dated(sql, sleeve))
 
     def stops(self) -> dict[date, dict[str, str]]:
         """The message of each incident that stopped a decision, by day and kind."""
-        rows = self._dated("SELECT date, kind, message FROM incidents WHERE account_id = ? AND stopped")
+        rows = self._dated("SELECT date, kind, message FROM incidents WHERE account_id = :id AND stopped")
         return {day: dict(row[1:] for row in of_day) for day, of_day in groupby(rows, itemgetter(0))}
 
-    def weights(self, day: date) -> dict[str, float | None]:
+    def weights(self, day: date, sleeve: str = "") -> dict[str, float | None]:
         """That day's targets by security. None means keep."""
-        sql = "SELECT security, weight FROM targets WHERE account_id = ? AND date = ?"
-        return dict(self._ledger.execute(sql, [self._account.id, str(day)]).fetchall())
+        sql = f"SELECT security, weight FROM {rows_of('targets', sleeve)} WHERE account_id = :id"
+        key = {"id": self._account.id, "day": str(day), "sleeve": sleeve}
+        return dict(self._ledger.execute(f"{sql} AND date = :day", key).fetchall())
 
     def pnl(self) -> float:
         """From the entries, not the daily totals, so that a wrong entry shows."""
@@ -84,16 +99,17 @@ class Books:
         for stage in _SAME_CLOSE if self._account.fill == "same-close" else _STAGES:
             rows = self._rows(stage)
             unequal = (pair for pair in zip_longest(rows, other._rows(stage)) if pair[0] != pair[1])
-            real = (pair for pair in unequal if stage != "target" or not _same_target(*pair))
+            real = (pair for pair in unequal if not stage.endswith("target") or not _same_target(*pair))
             if pair := next(real, None):
                 day, subject = key = min(row[:2] for row in pair if row)
                 ours, theirs = (row if row and row[:2] == key else None for row in pair)
-                of_weights = stage == "target" and not (ours and theirs and ours[2] == theirs[2])
+                of_weights = stage.endswith("target") and not (ours and theirs and ours[2] == theirs[2])
                 sides = _described(rows, ours, theirs), _described(rows, theirs, ours)
                 yield Difference(date.fromisoformat(day), of_weights, f"the {stage} of {subject}", *sides)
 
-    def _dated(self, sql: str) -> Iterator[Any]:
-        for day, *values in self._ledger.execute(f"{sql} ORDER BY date", [self._account.id]):
+    def _dated(self, sql: str, sleeve: str = "") -> Iterator[Any]:
+        key = {"id": self._account.id, "sleeve": sleeve}
+        for day, *values in self._ledger.execute(f"{sql} ORDER BY date", key):
             yield date.fromisoformat(day), *values
 
     def _rows(self, stage: str) -> Cursor:

@@ -28,13 +28,14 @@ def latest_pnl(ledger: Ledger) -> pd.Series:
 
 def list_models(ledger: Ledger, account: AccountRecord | None = None) -> pd.DataFrame:
     """The models that decisions have used; `settings` and `details` are JSON."""
-    used = "WHERE hash IN (SELECT model_hash FROM decisions WHERE account_id = ?)" if account else ""
+    used = """WHERE hash IN (SELECT model_hash FROM decisions WHERE account_id = :id
+              UNION SELECT model_hash FROM sleeve_decisions WHERE account_id = :id)"""
     return read_frame(
         ledger,
         f"""SELECT hash, name, cutoff, train_start, train_end, seed, device, seconds, trained_at,
                    settings, details
-            FROM models {used} ORDER BY name, cutoff, trained_at""",
-        [account.id] if account else [],
+            FROM models {used if account else ""} ORDER BY name, cutoff, trained_at""",
+        {"id": account.id} if account else {},
     )
 
 

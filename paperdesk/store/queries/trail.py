@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from paperdesk.store.queries.account import AccountRows, Row
+from paperdesk.store.sleeves import rows_of
 
 _ROWS = "account_id = :id AND security = :security"
 
@@ -14,6 +15,7 @@ class TrailRows:
 
     rows: AccountRows
     security: str
+    sleeve: str = ""  # of a blend, for its own decisions and targets
 
     def orders(self, day: str) -> list[Row]:
         """Those placed, waiting or ended on the day."""
@@ -45,8 +47,20 @@ class TrailRows:
     def decision(self, day: str) -> Row | None:
         """With its model's name and training window."""
         return self._first(
-            """SELECT decisions.*, name AS model, train_start, train_end
-               FROM decisions LEFT JOIN models ON hash = model_hash WHERE account_id = :id AND date = :day""",
+            f"""SELECT decisions.*, name AS model, train_start, train_end FROM {self._of("decisions")}
+                LEFT JOIN models ON hash = model_hash WHERE account_id = :id AND date = :day""",
+            day=day,
+        )
+
+    def sleeve_day(self, day: str) -> Row | None:
+        """The sleeve's state at that close, and its shares of the security, held and on order."""
+        return self._first(
+            f"""SELECT scale, exposure, held,
+                    (SELECT total(quantity + pending) FROM sleeve_positions
+                     WHERE {_ROWS} AND sleeve = :sleeve AND date = :day) AS shares,
+                    (SELECT max(date) FROM sleeve_decisions
+                     WHERE account_id = :id AND sleeve = :sleeve AND date <= :day) AS decided_on
+                FROM sleeve_days WHERE account_id = :id AND sleeve = :sleeve AND date = :day""",
             day=day,
         )
 
@@ -69,7 +83,7 @@ class TrailRows:
         return last["message"] if last else None
 
     def target(self, day: str) -> Row | None:
-        return self._first(f"SELECT * FROM targets WHERE {_ROWS} AND date = :day", day=day)
+        return self._first(f"SELECT * FROM {self._of('targets')} WHERE {_ROWS} AND date = :day", day=day)
 
     def position(self, day: str | None) -> float:
         held = self._first(f"SELECT quantity FROM positions WHERE {_ROWS} AND date = :day", day=day)
@@ -78,8 +92,11 @@ class TrailRows:
     def events(self, day: str) -> list[Row]:
         return self._all(f"SELECT * FROM events WHERE {_ROWS} AND date = :day ORDER BY id", day=day)
 
+    def _of(self, table: str) -> str:
+        return rows_of(table, self.sleeve)
+
     def _all(self, sql: str, **parameters: Any) -> list[Row]:
-        return self.rows.records(sql, security=self.security, **parameters)
+        return self.rows.records(sql, security=self.security, sleeve=self.sleeve, **parameters)
 
     def _first(self, sql: str, **parameters: Any) -> Row | None:
         return next(iter(self._all(sql, **parameters)), None)

@@ -1,0 +1,360 @@
+"""An account's sleeves, and for a blend their capital and the netting of their targets into one."""
+
+from bisect import bisect_left
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+from math import fsum, prod
+from statistics import stdev
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from paperdesk.accounting.book import Book
+from paperdesk.accounting.bookkeeper import BookKeeper, needs_margin
+from paperdesk.accounting.records import Opening, Positions, Rules
+from paperdesk.accounting.sleeve_books import SleeveBooks, SleeveKeeper, fitted
+from paperdesk.arrays import Bools, Floats, total
+from paperdesk.engine.records import (
+    AccountState,
+    SizedTargets,
+    SleeveCheckpoint,
+    SleeveDay,
+    SleeveJournal,
+    SleeveState,
+)
+from paperdesk.errors import InputError
+from paperdesk.market.market import Market
+from paperdesk.market.symbols import ALWAYS
+from paperdesk.signals.model import SavedModel
+from paperdesk.strategies.base import Caps, Strategy, Targets
+from paperdesk.strategies.blend import Blend, Part, parts_of
+
+_FEWEST_RETURNS = 20  # for a volatility, unless the window is shorter
+
+
+class Forecasts(Protocol):
+    """The model in force on each day, and what it forecasts."""
+
+    def prepare(self, rows: Sequence[int]) -> None:
+        """Train and forecast ahead for those days."""
+
+    def forecast(self, row: int) -> tuple[SavedModel, Floats]:
+        """Raises ModelTooOldError where no model may be used."""
+
+    def failure(self, row: int) -> str | None:
+        """Why that day's model could not be trained, if so."""
+
+    def fault_in(self, error: Exception) -> str | None:
+        """What to say of an error that it raised; None if the machine failed, and not the model."""
+
+    def first_trainable(self, rows: Sequence[int]) -> int | None: ...
+
+    def flush(self) -> None:
+        """Keep the forecasts made so far."""
+
+
+@dataclass(slots=True)
+class Sleeve:
+    """A strategy with its schedule and model. An ordinary account has one, without a name."""
+
+    name: str
+    strategy: Strategy
+    forecasts: Forecasts | None
+    is_due: Sequence[bool]  # by row
+    first_decision: date | None = None
+
+
+class Means(NamedTuple):
+    """What a sleeve decides with."""
+
+    book: Book
+    equity: float
+    cash: float
+    caps: Caps
+    owed_since: int | None
+
+
+Ask = Callable[[Sleeve, int, Means], tuple[Targets | None, SavedModel | None]]
+
+
+@dataclass(slots=True)
+class _Member:
+    """A sleeve of a blend."""
+
+    sleeve: Sleeve
+    part: Part
+    keeper: SleeveKeeper
+    state: SleeveState
+    returns: deque[float | None]  # a day each, the latest last
+    held: str | None = None  # why it cannot decide today
+    journal: SleeveJournal = field(default_factory=SleeveJournal)
+
+
+class Netted(NamedTuple):
+    """The sleeves' targets as the account's one."""
+
+    targets: Targets
+    shares: Floats  # wanted, of sleeves by securities
+    undecided: bool  # whether some sleeve's holdings stand from an earlier decision
+
+
+class Netting:
+    """A blend's part of each day. The handler calls it after the account's own book-keeper."""
+
+    def __init__(
+        self,
+        market: Market,
+        blend: Blend,
+        sleeves: Sequence[Sleeve],
+        account: BookKeeper,
+        rules: Rules,
+        caps: Caps,
+        state: AccountState,
+        checkpoints: Mapping[str, SleeveCheckpoint],
+    ) -> None:
+        self._market, self._account, self._rules, self._caps = market, account, rules, caps
+        self._state, self._members = state, []
+        for sleeve, part in zip(sleeves, parts_of(blend), strict=True):
+            saved = checkpoints.get(sleeve.name) or SleeveCheckpoint(Opening(0.0))
+            sleeve.first_decision = saved.first_decision
+            keeper = SleeveKeeper(market, account.stock_costs.costs, rules, saved.opening)
+            keeper.stock_costs = account.stock_costs
+            self._members.append(
+                _Member(sleeve, part, keeper, saved.state, deque(saved.returns, blend.window))
+            )
+        self.keepers = {member.sleeve.name: member.keeper for member in self._members}
+        self.books = SleeveBooks(market, account, list(self.keepers.values()), rules)
+        self._follows_volatility = blend.shares == "inverse-volatility"
+        self._estimates = market.decision_days(blend.schedule) if self._follows_volatility else None
+        schedules = [sleeve.is_due for sleeve in sleeves] + ([self._estimates] if self._estimates else [])
+        self.is_due: list[bool] = np.any(schedules, axis=0).tolist()
+        for member, scale in zip(self._members, self._scales(), strict=True):
+            if member.sleeve.name not in checkpoints:
+                member.state.scale = scale
+        self._wanted = np.zeros((0, 0))  # the sleeves' targets as last sized
+        self._is_resized = [member.state.scale for member in self._members] != self._scales()
+        self._capital = [member.state.scale * account.book.overnight[0] for member in self._members]
+
+    def open(self, row: int, fill_orders: bool) -> None:
+        if self._state.halted and not self._state.flattening:
+            for keeper in self.keepers.values():
+                keeper.book.waiting = None
+        self.books.open(row, fill_orders)
+
+    @property
+    def is_owed(self) -> bool:
+        """Whether a sleeve's decision was put off, or its share has been changed."""
+        return self._is_resized or any(member.state.owed_since is not None for member in self._members)
+
+    def is_idle(self, sleeve: Sleeve) -> bool:
+        """Whether it has no share, and so is never asked."""
+        part = self._member(sleeve).part
+        return not (part.share or part.scales)
+
+    def hold(self, sleeve: Sleeve, row: int, why: str) -> None:
+        """It keeps what it has, and decides on the first day that it can."""
+        member = self._member(sleeve)
+        member.held = why
+        if member.state.owed_since is None:
+            member.state.owed_since = self._market.days[row]
+
+    def means(self, sleeve: Sleeve) -> Means:
+        return self._means(self._member(sleeve))
+
+    def decide(self, row: int, ask: Ask, is_usable: Callable[[Sleeve, int], bool]) -> Netted | None:
+        """Overlays first, since they set the others' capital. None where no sleeve wants anything new."""
+        members, account = self._members, self._account
+        for member in members:
+            self._inherit_debt(member, row)
+            if member.part.scales:
+                self._ask(member, row, ask, is_usable)
+        if self._estimates and (self._estimates[row] or self._first_missed(self._estimates, row) is not None):
+            for member in members:
+                member.state.volatility = _volatility(member.returns)
+        wanted = self.books.held() + self.books.pending()
+        weights, weighted, touched = (
+            np.zeros(wanted.shape),
+            np.zeros(wanted.shape, bool),
+            np.zeros(wanted.shape[1], bool),
+        )
+        kept, unlisted, notes = np.zeros(len(touched), bool), dict[str, float](), dict[str, str]()
+        decided = 0
+        for n, (member, scale) in enumerate(zip(members, self._scales(), strict=True)):
+            if member.part.scales:
+                continue
+            touched |= self._resize(member, scale, wanted[n])
+            if (targets := self._ask(member, row, ask, is_usable)) is None:
+                continue
+            decided += 1
+            changes = (wanted[n] != 0) | (member.keeper.book.shares != 0)
+            if targets.keep is not None:
+                changes[targets.keep], kept[targets.keep] = False, True
+            changes[targets.columns] = weighted[n, targets.columns] = True
+            wanted[n, changes] = 0.0
+            wanted[n, targets.columns] = np.nan_to_num(member.journal.decisions[-1].shares)
+            weights[n, targets.columns] = scale * targets.weights
+            touched |= changes
+            for symbol, weight in (targets.unlisted or {}).items():
+                unlisted[symbol] = unlisted.get(symbol, 0.0) + scale * weight
+            for kind, note in (targets.notes or {}).items():
+                notes[kind] = f"{notes.get(kind, '')} Sleeve {member.sleeve.name!r}: {note}".lstrip()
+        self._is_resized = False
+        if not (decided or touched.any()):
+            return None
+        standing = np.where(weighted, 0.0, wanted)
+        columns = np.flatnonzero(touched & (weighted.any(axis=0) | standing.any(axis=0)))
+        values = np.nan_to_num(standing.sum(axis=0)[columns] * account.prices(row, columns))
+        net = weights.sum(axis=0)[columns] + values / account.book.equity
+        keep = np.flatnonzero(~touched & (kept | wanted.any(axis=0) | (account.book.shares != 0)))
+        targets = Targets(columns, net, keep if len(keep) else None, unlisted or None, notes or None)
+        return Netted(targets, wanted, decided < sum(not member.part.scales for member in members))
+
+    def size(self, row: int, netted: Netted, limited: Targets, kept: Floats | None) -> tuple[Floats, bool]:
+        """The account's target shares, and whether they need margin. A cut falls on the sleeves too."""
+        columns, wanted = limited.columns, netted.shares
+        asked = np.full(wanted.shape[1], np.nan)
+        asked[netted.targets.columns] = netted.targets.weights
+        shares = self._account.size(row, columns, limited.weights)
+        # The sum of the sleeves' shares, since sizing their summed weights would round otherwise.
+        whole = (asked[columns] == limited.weights) & ~np.isnan(shares)
+        shares[whole] = wanted.sum(axis=0)[columns[whole]]
+        wanted[:, columns] = fitted(wanted[:, columns], np.nan_to_num(shares), self._rules)
+        # Holdings that have drifted past their share since their decision are no reason to borrow.
+        invested = np.array([fsum(m.state.scale * (m.state.exposure or 0.0) for m in self._members)])
+        borrows = needs_margin(invested, None) and (netted.undecided or needs_margin(limited.weights, None))
+        self._wanted = wanted
+        return shares, borrows or needs_margin(np.minimum(limited.weights, 0.0), kept)
+
+    def order(self, row: int) -> None:
+        """Once the account has placed its orders for the targets last sized."""
+        self.books.order(row, self._wanted - self.books.held())
+
+    def flatten(self, row: int) -> None:
+        self.books.order(row, -self.books.held())
+
+    def end_day(self, row: int, fills_at_once: bool) -> None:
+        was_held = [keeper.book.overnight[0] != 0 for keeper in self.keepers.values()]
+        results = self.books.end_day(row, fills_at_once)
+        for member, result, capital, held in zip(
+            self._members, results, self._capital, was_held, strict=True
+        ):
+            book, pending = member.keeper.book, member.keeper.book.pending()
+            invested = capital > 0 and (held or result.long_value or result.short_value)
+            member.returns.append(day_return := result.pnl / capital if invested else None)
+            columns = np.flatnonzero((book.shares != 0) | (pending != 0))
+            positions = Positions(
+                row, columns, book.shares[columns], book.marks[columns] * (book.shares[columns] != 0)
+            )
+            presumed = tuple(map(replace, member.keeper.corporate.presumed))
+            member.journal.days.append(
+                SleeveDay(
+                    result,
+                    day_return,
+                    replace(member.state),
+                    member.held,
+                    positions,
+                    pending[columns],
+                    presumed,
+                )
+            )
+            member.held = None
+        self._capital = [member.state.scale * self._account.book.equity for member in self._members]
+
+    def take_journals(self) -> dict[str, SleeveJournal]:
+        journals = {member.sleeve.name: member.journal for member in self._members}
+        for member in self._members:
+            member.journal = SleeveJournal()
+        self.books.forget_activity()
+        return journals
+
+    def _member(self, sleeve: Sleeve) -> _Member:
+        return next(member for member in self._members if member.sleeve is sleeve)
+
+    def _scales(self) -> list[float]:
+        """Each sleeve's capital over the account's equity."""
+        members = self._members
+        shares = [member.part.share for member in members]
+        if self._follows_volatility:  # those whose volatility is known divide their shares among them
+            tilts = {n: shares[n] / m.state.volatility for n, m in enumerate(members) if m.state.volatility}
+            together, tilted = fsum(shares[n] for n in tilts), fsum(tilts.values())
+            shares = [
+                together * (tilts[n] / tilted) if tilts.get(n) else share for n, share in enumerate(shares)
+            ]
+        overlays = [(m.part.scales, m.state.exposure) for m in members if m.state.exposure is not None]
+        return [
+            share * prod(max(exposure, 0.0) for scaled, exposure in overlays if member.sleeve.name in scaled)
+            for member, share in zip(members, shares, strict=True)
+        ]
+
+    def _resize(self, member: _Member, scale: float, wanted: Floats) -> Bools:
+        """Bring what it holds to its new capital at once, whatever its schedule. Returns what changed."""
+        state, before = member.state, wanted.copy()
+        if scale != state.scale:
+            if state.scale:
+                wanted[:] = self._rules.round_down(wanted * (scale / state.scale))
+            else:
+                state.owed_since = ALWAYS
+            state.scale = scale
+        changed: Bools = wanted != before
+        return changed
+
+    def _ask(
+        self, member: _Member, row: int, ask: Ask, is_usable: Callable[[Sleeve, int], bool]
+    ) -> Targets | None:
+        sleeve, state = member.sleeve, member.state
+        if not (state.scale or member.part.scales):
+            state.owed_since = None
+            return None
+        if not (sleeve.is_due[row] or state.owed_since is not None) or not is_usable(sleeve, row):
+            return None
+        means = self._means(member)
+        targets, model = ask(sleeve, row, means)
+        state.owed_since = None
+        if targets is None:
+            return None
+        keep, book = targets.keep, means.book
+        if member.part.scales and keep is not None and len(keep):
+            raise InputError(
+                f"On {self._market.date(row)} overlay {sleeve.name!r} returned KEEP, but an overlay holds "
+                "nothing. Return weights, whose sum scales the others, or None to change nothing."
+            )
+        state.exposure = total(targets.weights)
+        sleeve.first_decision = sleeve.first_decision or self._market.date(row)
+        shares = self._rules.round_down(
+            targets.weights * means.equity / self._account.prices(row, targets.columns)
+        )
+        kept = None if keep is None else book.shares[keep] + book.pending()[keep]
+        on_margin = needs_margin(targets.weights, kept)
+        member.journal.decisions.append(
+            SizedTargets(row, targets, shares, kept, means.equity, on_margin, model)
+        )
+        return targets
+
+    def _means(self, member: _Member) -> Means:
+        """It sees the account's limits as shares of its own capital."""
+        book, caps, scale = member.keeper.book, self._caps, member.state.scale or 1.0
+        capital = scale * self._account.book.equity
+        net, position, order = (cap and cap / scale for cap in (caps.net, caps.position, caps.order))
+        caps = caps._replace(net=net, position=position, order=order)
+        return Means(
+            book, capital, capital - book.long_value - book.short_value, caps, member.state.owed_since
+        )
+
+    def _inherit_debt(self, member: _Member, row: int) -> None:
+        """What the account put off is owed by the sleeves that were due meanwhile."""
+        if (missed := self._first_missed(member.sleeve.is_due, row)) is not None:
+            owed = member.state.owed_since
+            member.state.owed_since = missed if owed is None else min(owed, missed)
+
+    def _first_missed(self, is_due: Sequence[bool], row: int) -> int | None:
+        since, days = self._state.owed_since, self._market.days
+        if since is None or since == ALWAYS:
+            return since
+        return next((days[n] for n in range(bisect_left(days, since), row) if is_due[n]), None)
+
+
+def _volatility(returns: deque[float | None]) -> float | None:
+    known = [day_return for day_return in returns if day_return is not None]
+    return stdev(known) or None if len(known) >= min(_FEWEST_RETURNS, returns.maxlen or 0) else None
