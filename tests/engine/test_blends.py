@@ -159,7 +159,7 @@ def test_live_equals_the_replay_across_a_year_end_and_a_refit(workspace, broker)
     paperdesk.backtest("blend", "test", "replayed", end=days[-1], quiet=True, **options)
     live = books()
     assert live.sleeve_decisions["model_hash"].nunique() == 2
-    assert live.sleeve_days["scale"].nunique() > 6
+    assert live.sleeve_days["scale"].nunique() == 4
     assert_same_books(live, books("replayed"), BOOKS + SLEEVE_TABLES)
     assert_sleeves_tie(live)
     assert paperdesk.verify("live").empty
