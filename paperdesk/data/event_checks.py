@@ -1,0 +1,78 @@
+"""Whether a symbol's splits and dividends agree with its prices. Imports and pulls use the same rule."""
+
+from collections.abc import Mapping
+from datetime import date
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+# Moves are logarithms of factors.
+_TELLING = np.log(1.2)  # a smaller event cannot be told from a week's move
+_WEEK = 5
+_LARGE_DIVIDEND, _LARGE_SPLIT = np.log(1.1), np.log(1.4)
+_NEARBY_DAYS, _SAME_SIZE = 14, 0.08
+_ADJUSTMENT_SLACK, _CENT = 0.02, 0.01
+
+
+class Contradiction(NamedTuple):
+    symbol: str
+    date: date
+    kind: Literal["split", "dividend", "repeated split", "adj_close"]
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.symbol} on {self.date}: {self.detail}"
+
+
+def contradictions(symbol: str, bars: pd.DataFrame | Mapping[str, Any]) -> list[Contradiction]:
+    """The days on which booking one symbol's events would give a false return, earliest first.
+
+    `bars` are as traded and in order of date, with `date, close, dividend, split` and perhaps `adj_close`.
+    A dividend is per share after that day's split. The events of a row without a close go to the next bar.
+    A "repeated split" is dated by the day on which the price jumps without an event.
+    """
+    close = np.asarray(bars["close"], float)
+    priced = close > 0
+    shares = np.cumprod(np.nan_to_num(np.asarray(bars["split"], float), nan=1.0))
+    cash = np.cumsum(np.nan_to_num(np.asarray(bars["dividend"], float)) * shares)[priced]
+    days, close, shares = np.asarray(bars["date"]).astype("M8[D]")[priced], close[priced], shares[priced]
+    before, after, split, dividend = (
+        close[:-1],
+        close[1:],
+        shares[1:] / shares[:-1],
+        np.diff(cash) / shares[1:],
+    )
+    move, splitting, paying = np.log(after / before), np.log(split), np.log1p(dividend / after)
+    total = move + splitting + paying
+    usual = _TELLING * np.sqrt(np.maximum(np.diff(days).astype(int) / _WEEK, 1))
+    found: dict[int, Contradiction] = {}
+
+    def note(row: int, kind: Any, detail: str) -> None:
+        change = f"the close goes from {before[row]:.6g} to {after[row]:.6g}"
+        found.setdefault(row, Contradiction(symbol, days[row + 1].item(), kind, f"{change}, {detail}"))
+
+    # The price is much nearer to where it would be without the split.
+    unshown = (abs(splitting) > _TELLING) & (abs(total) > np.maximum(usual, 1.5 * abs(total - splitting)))
+    for row in np.flatnonzero(unshown):
+        note(row, "split", f"so a split of {split[row]:.6g} would return {np.expm1(total[row]):+,.0%}")
+    for row in np.flatnonzero((paying > _LARGE_DIVIDEND) & (total > usual)):
+        note(
+            row, "dividend", f"so a dividend of {dividend[row]:.6g} would return {np.expm1(total[row]):+,.0%}"
+        )
+    for at in np.flatnonzero(abs(splitting) > _LARGE_SPLIT):
+        nearby = abs((days[1:] - days[at + 1]).astype(int)) <= _NEARBY_DAYS
+        for row in np.flatnonzero(nearby & (split == 1) & (abs(total + splitting[at]) < _SAME_SIZE)):
+            note(row, "repeated split", f"as if the split of {split[at]:.6g} on {days[at + 1]} were that day")
+    if "adj_close" in bars:
+        adjusted = np.asarray(bars["adj_close"], float)[priced]
+        adjusted = np.where(adjusted > 0, adjusted, np.nan)
+        stated, cents = np.diff(np.log(adjusted)), _CENT / np.minimum(adjusted, close)
+        # Some vendors add a dividend to the day's close, and others take it off the close before.
+        with np.errstate(invalid="ignore", divide="ignore"):
+            taken_off = np.log(after * split / (before - dividend * split))
+        apart = np.fmin(abs(stated - total), abs(stated - taken_off))
+        for row in np.flatnonzero(apart > _ADJUSTMENT_SLACK + np.maximum(cents[1:], cents[:-1])):
+            returns = f"{np.expm1(total[row]):+,.1%}, but adj_close returns {np.expm1(stated[row]):+,.1%}"
+            note(row, "adj_close", f"which with that day's events returns {returns}")
+    return [found[row] for row in sorted(found)]
