@@ -126,6 +126,9 @@ class Reader:
         exec(text, self.names)
 
     def toml(self, text):
+        if "[[sleeve]]" in text:  # the page's commands use it
+            Path("desk.toml").write_text(text)
+            return
         Path("options.toml").write_text(text)
         self.paperdesk("backtest", "reversal", "--config", "options.toml")
 

@@ -107,6 +107,8 @@ def export_account(account: AccountLike, out: str | os.PathLike[str], *, home: H
             "incidents": rows.incidents(),
             "models": rows.models(),
         }
+        if rows.account.strategy == "blend":
+            tables["strategies"] = breakdown([rows], "strategy", found.workspace)
     paths = [*history.values(), str(found.workspace.ledger)]
     for name in ("summary", "settings", "incidents", "models"):
         tables[name] = without_folders(tables[name], paths)

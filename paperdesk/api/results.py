@@ -58,7 +58,7 @@ def pnl(
     Parameters
     ----------
     by
-        Break the PnL down by 'day', 'month', 'year', 'symbol', 'sector', 'side' or 'factor'.
+        Break the PnL down by 'day', 'month', 'year', 'symbol', 'sector', 'side', 'factor' or 'strategy'.
     """
     with _chosen(account, all_live, start, end, home) as (workspace, chosen):
         return summarise(chosen, workspace, benchmark) if by is None else breakdown(chosen, by, workspace)

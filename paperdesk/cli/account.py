@@ -34,8 +34,16 @@ def create(
     """Open a live paper account. Without --start, its first day is the data's latest."""
     opened = paperdesk.create_account(account, strategy, data, **options).record.settings
     say(f"Created {account!r}, from {opened['start']}. `paperdesk run` trades it after each close.")
-    if (schedule := opened["settings"]["schedule"]) != "daily" and not opened["decide_now"]:
-        say(f"It decides {schedule}, so it may wait in cash. Created with --decide-now, it would not.")
+    settings = opened["settings"]
+    sleeves = {
+        f"Sleeve {key.partition('.')[0]!r}": settings[key] for key in settings if key.endswith(".schedule")
+    }
+    for subject, schedule in (sleeves or {"It": settings["schedule"]}).items():
+        if schedule != "daily" and not opened["decide_now"]:
+            say(
+                f"{subject} decides {schedule}, so it may wait in cash. Created with --decide-now, "
+                "it would not."
+            )
 
 
 @app.command("set")

@@ -138,9 +138,12 @@ class Netting:
         self._capital = [member.state.scale * account.book.overnight[0] for member in self._members]
 
     def open(self, row: int, fill_orders: bool) -> None:
-        if self._state.halted and not self._state.flattening:
-            for keeper in self.keepers.values():
+        state = self._state
+        for keeper in self.keepers.values():
+            if state.halted and not state.flattening:
                 keeper.book.waiting = None
+            elif state.closing:  # the account places those orders before the open
+                keeper.flatten(row)
         self.books.open(row, fill_orders)
 
     @property

@@ -29,6 +29,7 @@ from paperdesk.reports.pages.tables import label, number
 from paperdesk.reports.performance import COSTS, Performance
 from paperdesk.reports.settings import Settings, over_time, settings_in_force
 from paperdesk.reports.significance import factor_loadings, newey_west
+from paperdesk.reports.sleeves import strategy_pnl
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.queries.account import AccountRows
 from paperdesk.workspace import Home, Workspace
@@ -285,6 +286,10 @@ def _add_attribution(page: Document, rows: AccountRows, performance: Performance
     by_sector = sectors.set_index("sector")["pnl"].rename("PnL")
     if (held["sector"] != NO_SECTOR).any():
         page.figure("PnL by sector", charts.ranked_bars(by_sector))
+    if rows.account.strategy == "blend":
+        sleeves = strategy_pnl([rows])
+        shown = ["strategy", *amounts, *sleeves.loc[:, "share":]]
+        page.table("sleeves", "PnL by strategy", sleeves[shown], ["share"])
     page.table("sides", "PnL by side", sides[["side", *amounts]])
     symbols = symbols.iloc[:-1][["symbol", "traded", "pnl"]]  # the last row is interest's
     best, worst = symbols[symbols["pnl"] > 0], symbols[symbols["pnl"] < 0][::-1]

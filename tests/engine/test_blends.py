@@ -1,5 +1,6 @@
 """Several strategies in one account."""
 
+import shutil
 from datetime import date
 
 import numpy as np
@@ -312,3 +313,36 @@ def test_a_mistake_is_named(workspace, settings, message):
     store(workspace, random_closes(10, 4))
     with pytest.raises(InputError, match=message):
         paperdesk.backtest("blend", "test", settings=settings)
+
+
+def test_sleeves_take_a_rebasing_of_prices(workspace):
+    close = wide({"A": [10] * 8, "B": [20] * 8})
+    store(workspace, close[:4], fields={"open": close[:4]})
+    sides = {"up": {"A": 0.8, "B": 0.2}, "down": {"A": -0.2, "B": -0.2}}
+    sleeves = [sleeve(n, "weights", file=weights_file(workspace, close, {0: w})) for n, w in sides.items()]
+    options = {"start": close.index[0], "cash": 10_000, **FREE}
+    paperdesk.create_account("live", "blend", "test", settings={"sleeve": sleeves}, **options)
+    step(close.index[3])
+    store(workspace, close / 2, fields={"open": close / 2})
+    step(close.index[6])
+    assert holdings(books()) == {("up", "A"): 800, ("up", "B"): 100, ("down", "A"): -200, ("down", "B"): -100}
+    assert (by_strategy("live")["pnl"].abs() < 1e-9).all()
+
+
+def test_a_halt_stops_crosses_and_closing_empties_every_sleeve(workspace, tmp_path):
+    close = wide({"A": [10] * 9})
+    store(workspace, close, fields={"open": close})
+    (code := tmp_path / "short.py").write_text(KEEPER.format(-0.5))
+    sleeves = [sleeve("long", "buy-and-hold"), sleeve("short", code)]
+    paperdesk.create_account("live", "blend", "test", settings={"sleeve": sleeves}, start="2015", **FREE)
+    step(close.index[0])
+    paperdesk.halt("live")
+    step(close.index[2])
+    assert holdings(books()) == {}
+    paperdesk.resume("live")
+    step(close.index[4])
+    assert holdings(books()) == {("long", "A"): 50_000, ("short", "A"): -25_000}
+    shutil.rmtree(workspace.root / "code")  # an account that closes needs none
+    paperdesk.close_account("live")
+    step(close.index[7])
+    assert (books().account["status"], holdings(books())) == ("closed", {})

@@ -145,6 +145,12 @@ def test_a_file_made_from_later_returns_is_flagged(close, tmp_path, strategy, le
 
 
 SMALL = {
+    "blend": {
+        "sleeve": [
+            {"name": "a", "strategy": "takeuchi", "set": {"epochs": 2}},
+            {"name": "b", "strategy": "momentum"},
+        ]
+    },
     "sector-lstm": {"years": 1, "epochs": 1, "layers": 1, "covariates": True, "schedule": "weekly"},
     "takeuchi": {"epochs": 2},
     "deep-pricing": {"epochs": 2},

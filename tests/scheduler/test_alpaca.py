@@ -337,3 +337,18 @@ def test_only_the_paper_host_or_loopback_is_an_address(monkeypatch, url):
     monkeypatch.setenv("PAPERDESK_ALPACA_URL", url)
     with pytest.raises(InputError, match="paper accounts only"):
         alpaca.address()
+
+
+def test_a_blend_sends_only_its_net_orders(world, server, workspace, run):
+    store_world(world, workspace)
+    sides = {"one": {"A": 0.6, "B": 0.2}, "two": {"A": -0.2, "B": -0.2}}
+    files = {name: weights_file(workspace, world.bars["SPY"][2:], {0: own}) for name, own in sides.items()}
+    sleeves = [{"name": name, "strategy": "weights", "set": {"file": file}} for name, file in files.items()]
+    options = {"broker": "alpaca", "start": DAYS[0], "settings": {"sleeve": sleeves}}
+    paperdesk.create_account("live", "blend", "test", **options)
+    run(f"{DAYS[0]} 17:00", 1, 2)
+    parts = books().sleeve_positions.query(f"date == '{DAYS[2]}'").groupby("symbol")["quantity"]
+    assert parts.count().to_dict() == {"A": 2, "B": 2}
+    assert parts.sum().to_dict() == {"A": held(server)["A"], "B": 0}
+    assert list(held(server)) == ["A"]
+    assert "(odd shares)" not in paperdesk.pnl("live", by="strategy")["strategy"].tolist()

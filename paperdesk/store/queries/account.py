@@ -160,7 +160,10 @@ class AccountRows:
         return list_models(self.ledger, self.account)
 
     def has_models(self) -> bool:
-        return bool(self.value("SELECT 1 FROM decisions WHERE account_id = :id AND model_hash NOT NULL"))
+        used = "WHERE account_id = :id AND model_hash NOT NULL"
+        return bool(
+            self.value(f"SELECT 1 FROM decisions {used} UNION ALL SELECT 1 FROM sleeve_decisions {used}")
+        )
 
     def securities(self) -> pd.DataFrame:
         """The latest symbol and sector, by security."""
