@@ -150,6 +150,13 @@ class Decision(_Decision, table=True):
 class Target(_Target, table=True):
     __tablename__ = "targets"
 
+    # Its terms, where the strategy gave any. An infinite stop lifts the account's.
+    limit_price: float | None
+    at_close: bool | None
+    stop_loss: float | None
+    take_profit: float | None
+    trailing_stop: float | None
+
 
 class _OfSleeve(AccountTable):
     sleeve: str = Field(primary_key=True)
@@ -214,6 +221,7 @@ class Order(AccountTable, table=True):
     status: str
     reason: str | None
     closed_on: dt.date | None
+    level: float | None  # its limit price, or the level that set it off
 
 
 class Fill(Table, table=True):
@@ -258,6 +266,23 @@ class Position(AccountTable, table=True):
     quantity: float
     price: float
     borrow_rate: float | None  # annual, for the night that follows; only where it differs by stock
+
+
+class Holding(_OfSleeve, table=True):
+    """What a live account knows of each holding after its last day. An empty sleeve is the account."""
+
+    __tablename__ = "holdings"
+
+    security: str = Field(primary_key=True)
+    quantity: float  # zero, for the stops of one that is only on order
+    average_cost: float
+    entry_date: dt.date
+    paid_out: float  # a share, since it was bought
+    best_close: float | None  # while it has a trailing stop
+    # The strategy's stops for it
+    stop_loss: float | None
+    take_profit: float | None
+    trailing_stop: float | None
 
 
 class Day(AccountTable, table=True):
@@ -415,6 +440,7 @@ class Ticket(Table, table=True):
     filled: float = 0.0  # signed, as the quantity is
     price: float | None = None
     reason: str | None = None
+    limit_price: float | None = None
 
 
 class Trial(Table, table=True):

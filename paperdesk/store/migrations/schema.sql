@@ -146,6 +146,24 @@ CREATE TABLE health (
 	CONSTRAINT fk_health_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
 	CONSTRAINT pk_health PRIMARY KEY (account_id)
 );
+CREATE TABLE holdings (
+	account_id INTEGER NOT NULL, 
+	sleeve VARCHAR NOT NULL, 
+	security VARCHAR NOT NULL, 
+	quantity FLOAT NOT NULL, 
+	average_cost FLOAT NOT NULL, 
+	entry_date DATE NOT NULL, 
+	paid_out FLOAT NOT NULL, 
+	best_close FLOAT, 
+	stop_loss FLOAT, 
+	take_profit FLOAT, 
+	trailing_stop FLOAT, 
+	CONSTRAINT fk_holdings_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_holdings PRIMARY KEY (account_id, sleeve, security)
+)
+ WITHOUT ROWID
+
+;
 CREATE TABLE incidents (
 	account_id INTEGER NOT NULL, 
 	date DATE NOT NULL, 
@@ -238,7 +256,7 @@ CREATE TABLE orders (
 	kind VARCHAR NOT NULL, 
 	status VARCHAR NOT NULL, 
 	reason VARCHAR, 
-	closed_on DATE, 
+	closed_on DATE, level FLOAT, 
 	CONSTRAINT fk_orders_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
 	CONSTRAINT pk_orders PRIMARY KEY (account_id, id)
 )
@@ -351,7 +369,7 @@ CREATE TABLE targets (
 	date DATE NOT NULL, 
 	security VARCHAR NOT NULL, 
 	weight FLOAT, 
-	shares FLOAT, score FLOAT, expected_return FLOAT, held_weight FLOAT, leg_weight FLOAT, neutral_weight FLOAT, scaled_weight FLOAT, rule VARCHAR, 
+	shares FLOAT, score FLOAT, expected_return FLOAT, held_weight FLOAT, leg_weight FLOAT, neutral_weight FLOAT, scaled_weight FLOAT, rule VARCHAR, limit_price FLOAT, at_close BOOLEAN, stop_loss FLOAT, take_profit FLOAT, trailing_stop FLOAT, 
 	CONSTRAINT fk_targets_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
 	CONSTRAINT pk_targets PRIMARY KEY (account_id, date, security)
 )
@@ -369,7 +387,7 @@ CREATE TABLE tickets (
 	broker_id VARCHAR, 
 	filled FLOAT NOT NULL, 
 	price FLOAT, 
-	reason VARCHAR, 
+	reason VARCHAR, limit_price FLOAT, 
 	CONSTRAINT fk_tickets_account_id_order_id FOREIGN KEY(account_id, order_id) REFERENCES orders (account_id, id) ON DELETE CASCADE, 
 	CONSTRAINT pk_tickets PRIMARY KEY (account_id, order_id, leg)
 )
@@ -444,4 +462,4 @@ CREATE VIEW monthly_pnl AS
 CREATE VIEW open_orders AS 
         SELECT name AS account, fill != 'same-close' AS tradable, date, symbol, quantity, unfilled, orders.status, orders.id, security
         FROM accounts JOIN orders ON account_id = accounts.id WHERE closed_on IS NULL;
-INSERT INTO alembic_version VALUES ('0010');
+INSERT INTO alembic_version VALUES ('0011');
