@@ -10,7 +10,7 @@ from pydantic import model_validator
 
 from paperdesk.arrays import Floats
 from paperdesk.data.files.weights import read_characteristics
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.calendar import Schedule
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
@@ -102,6 +102,8 @@ class DeepPricing(DecileSpread):
     hidden: int = setting(PricingModel.hidden, "units in a layer", ge=2, le=512, multiple_of=2)
     dropout: float = setting(PricingModel.dropout, "before the last layer", ge=0, lt=1)
     macro: bool = setting(True, "also read products with the data set's macro series and factors")
+    use_fields: bool = setting(True, "also read the characteristics that the data set's fields allow")
+    require: str | None = setting(None, "a field: learn from and trade only the members that have it")
     characteristics: File | None = setting(None, "a file of your own: date, symbol, numbers")
     lag_months: int | None = setting(None, "until a value in that file is public", ge=0, le=120)
     date_order: DateOrder = None
@@ -122,7 +124,9 @@ class DeepPricing(DecileSpread):
 
     def model(self) -> Model:
         settings = self._model_settings("learner", "years", "history", "hidden", "dropout", "macro")
-        return PricingModel(**settings, from_user=self._from_user)
+        return PricingModel(
+            **settings, use_fields=self.use_fields, require=self.require, from_user=self._from_user
+        )
 
     def unused_settings(self, market: Market) -> dict[str, str]:
         found, reason = super().unused_settings(market), f"with learner={self.learner}"
@@ -139,6 +143,9 @@ class DeepPricing(DecileSpread):
 
     def _check_data(self, market: Market) -> None:
         super()._check_data(market)
+        if self.require is not None and self.require not in (fields := market.fields.first_known):
+            remedy = "Give require a field that `paperdesk data import` has added with --fields or --sec."
+            raise unknown_name("field", self.require, fields, remedy)
         if self._from_user and not self._from_user.symbols & market.known_tickers:
             raise InputError(
                 f"None of the symbols in {self.characteristics}, such as {min(self._from_user.symbols)}, "

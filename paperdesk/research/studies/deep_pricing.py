@@ -1,6 +1,9 @@
-"""Zhang's comparison of ten models, on a long and a short span, and as accounts that refit yearly."""
+"""Zhang's comparison of ten models, on a long and a short span, and as accounts that refit yearly.
 
-from collections.abc import Mapping
+With `compare=fields` it asks instead what the characteristics from fields add to those from prices.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -9,12 +12,15 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Days
+from paperdesk.errors import InputError, unknown_name
+from paperdesk.market.view import MarketView
 from paperdesk.reports.forecasts import Forecasts
 from paperdesk.reports.pages import charts
-from paperdesk.reports.significance import diebold_mariano
+from paperdesk.reports.significance import diebold_mariano, newey_west
 from paperdesk.research.studies import spreads
 from paperdesk.research.studies.framework import AS_PAPER, Findings, Run, by_row, by_year, side_by_side
 from paperdesk.research.studies.spreads import Spread, return_measures
+from paperdesk.signals.pricing.characteristics import supplied_fundamentals
 from paperdesk.signals.pricing.model import LEARNERS, PricingModel
 
 _MEMORY = ["rnn-attention", "gru", "lstm", "transformer"]
@@ -33,6 +39,12 @@ class _Accounts:
 
 
 def study(run: Run) -> Findings:
+    if (compare := run.take("compare", "models")) not in ("models", "fields"):
+        raise unknown_name("comparison", compare, ["models", "fields"])
+    run.refuse("schedule", "train_until", "learner")
+    if compare == "fields":
+        return _with_and_without_fields(run)
+    run.refuse("learners", remedy="add --set compare=fields")
     accounts = _run_accounts(run)
     ols = accounts.long["ols"][run.seed], accounts.short["ols"][run.seed], accounts.yearly["ols"]
     long, short, yearly = (f"{spread.returns.index[0]} to {spread.returns.index[-1]}" for spread in ols)
@@ -49,7 +61,6 @@ def study(run: Run) -> Findings:
 
 
 def _run_accounts(run: Run) -> _Accounts:
-    run.refuse("schedule", "train_until", "learner")
     seeds = run.take_seeds(1 if run.quick else 3)
     months = spreads.labelled_months(run)
     settings = ({"epochs": 1} if run.quick else {}) | run.settings
@@ -135,11 +146,9 @@ def _comparisons(page: Findings, accounts: _Accounts) -> None:
 
 def _portfolios(page: Findings, run: Run, accounts: _Accounts) -> None:
     page.heading("Portfolios")
-    legs, tables = {}, {}
+    legs = {}
     for name, seeds in accounts.long.items():
-        forecasts = [spread.forecasts for spread in seeds.values()]
-        tables[name] = pd.concat(map(decile_table, forecasts)).groupby("decile", sort=False).mean()
-        realised = pd.concat([each.by_decile() for each in forecasts]).groupby("month").mean()
+        realised = pd.concat(each.forecasts.by_decile() for each in seeds.values()).groupby("month").mean()
         legs[f"{name} long"], legs[f"{name} short"] = realised[10], realised[1]
     market = spreads.market_returns(accounts.long["ols"][run.seed])
     chart = charts.lines(np.log(spreads.growth(pd.DataFrame(legs | {market.name: market}))))
@@ -151,9 +160,104 @@ def _portfolios(page: Findings, run: Run, accounts: _Accounts) -> None:
     page.figure("Cumulative log return of each leg", chart, note)
     returns = pd.DataFrame({name: spread.returns for name, spread in accounts.yearly.items()})
     page.figure("Growth of 1 over bills, refitted yearly", charts.lines(spreads.growth(returns), log=True))
-    table = pd.concat(tables, names=["model"])
-    note = "Monthly excess returns, equally weighted, and the annual Sharpe ratio; means over seeds."
-    page.table("deciles", "Deciles on the long span", table, ["predicted", "realised", "deviation"], note)
+    _deciles(page, run, accounts.long, "on the long span", ["model"])
+
+
+def _deciles(
+    page: Findings, run: Run, models: Mapping[Any, Mapping[int, Spread]], span: str, keys: list[str]
+) -> None:
+    weightings = [("deciles", "equally weighted", False), ("deciles_by_value", "value-weighted", True)]
+    for name, weighting, by_value in weightings[: 1 + spreads.has_market_caps(run.market)]:
+        tables = {
+            model: pd.concat(decile_table(spread, by_value) for spread in seeds.values())
+            for model, seeds in models.items()
+        }
+        table = pd.concat(tables, names=keys).groupby([*keys, "decile"], sort=False).mean()
+        note = "Monthly excess returns before costs, and the annual Sharpe ratio; means over seeds."
+        page.table(name, f"Deciles {span}, {weighting}", table, ["predicted", "realised", "deviation"], note)
+
+
+def _with_and_without_fields(run: Run) -> Findings:
+    """Both sides learn from and trade the same stocks, since merely having filings may show survival."""
+    run.refuse("use_fields")
+    learners = list(dict.fromkeys(run.take("learners", ",".join(LEARNERS)).replace(",", " ").split() or [""]))
+    if unknown := [name for name in learners if name not in LEARNERS]:
+        raise unknown_name("learner", unknown[0], LEARNERS)
+    seeds = run.take_seeds(1 if run.quick else 3)
+    last = run.market.row(spreads.labelled_months(run)[-1].item())
+    if not supplied_fundamentals(MarketView(run.market, last)):
+        raise InputError(
+            f"compare=fields needs fields such as assets or market_cap, and {run.data!r} has none by "
+            f"{run.market.date(last)}. Add them with `paperdesk data import --sec PATH` or --fields FILE."
+        )
+    settings = {"require": "assets"} | ({"epochs": 1} if run.quick else {}) | run.settings
+    sides = {"prices": settings | {"use_fields": False}, "fields": settings}
+    models = {
+        (learner, side): {
+            seed: _spread(run, f"{side}-{seed}", learner, sides[side], seed=seed)
+            for seed in (seeds[:1] if learner == "ols" else seeds)
+        }
+        for learner in learners
+        for side in sides
+    }
+    first = models[learners[0], "fields"][run.seed]
+    page = Findings(
+        "Deep pricing with and without fields",
+        "Each model predicts next month's excess return twice: from prices alone, and with the "
+        "characteristics from fields too. Both learn from and trade the members that have a value of "
+        f"{settings['require']}, {first.forecasts.scores.count(axis=1).mean():.0f} in an average month. They "
+        f"refit each January, and are tested from {first.returns.index[0]} to {first.returns.index[-1]}.",
+    )
+    runs = {(*key, seed): spread for key, by_seed in models.items() for seed, spread in by_seed.items()}
+    table = by_row({key: model_measures(spread) for key, spread in runs.items()}, "model", "inputs", "seed")
+    means = table.groupby(["model", "inputs"], sort=False).mean()
+    note = "Means over seeds. Returns are the tradable decile spread's, over the bill rate and after costs."
+    page.table("headline", "With and without fields", means, _PERCENT, note)
+    gains = {
+        learner: field_gains(models[learner, "prices"], models[learner, "fields"]) for learner in learners
+    }
+    note = (
+        "The gain is the mean monthly difference, with its Newey-West error; for R2, its t is Diebold and "
+        "Mariano's. Here R2 counts each month alike, and spreads are yearly and before costs. The error "
+        "allows for the months drawn, not for the seeds."
+    )
+    percent = ["prices", "fields", "gain", "error"]
+    page.table("gains", "What the fields add", pd.concat(gains, names=["model"]), percent, note)
+    _deciles(page, run, models, "refitted yearly", ["model", "inputs"])
+    page.table("seeds", "Each seed", table, _PERCENT)
+    return page
+
+
+def field_gains(without: Mapping[int, Spread], with_fields: Mapping[int, Spread]) -> pd.DataFrame:
+    """A row a measure: its mean on each side, over the months and seeds, and a test of the difference."""
+    any_run = next(iter(without.values()))
+    error_of_zero = any_run.forecasts.returns.pow(2).mean(axis=1).mean()
+
+    def yearly_spread(spread: Spread, by_value: bool) -> pd.Series:
+        deciles = spread.deciles(spread.forecasts.returns, by_value)
+        return 12 * (deciles[10] - deciles[1])
+
+    monthly: dict[str, Callable[[Spread], pd.Series]] = {
+        "r2": lambda spread: 1 - _squared_errors(spread) / error_of_zero,
+        "rank_correlation": lambda spread: spread.forecasts.rank_correlation(),
+        "equal_weighted_spread": lambda spread: yearly_spread(spread, False),
+    }
+    if spreads.has_market_caps(any_run.market):
+        monthly["value_weighted_spread"] = lambda spread: yearly_spread(spread, True)
+    rows = {}
+    for name, measure in monthly.items():
+        prices, fields = (
+            pd.concat(map(measure, side.values())).groupby("month").mean() for side in (without, with_fields)
+        )
+        test = newey_west(fields - prices)
+        rows[name] = {"prices": prices.mean(), "fields": fields.mean(), "gain": test.estimate}
+        rows[name] |= {"error": test.estimate / test.statistic, "t": test.statistic, "p_value": test.p_value}
+    return by_row(rows, "measure")
+
+
+def _squared_errors(spread: Spread) -> pd.Series:
+    """Each month's mean."""
+    return (spread.forecasts.returns - spread.forecasts.scores).pow(2).mean(axis=1)
 
 
 def r_squared(scores: pd.DataFrame, returns: pd.DataFrame) -> float:
@@ -174,10 +278,10 @@ def model_measures(spread: Spread, months: pd.PeriodIndex | None = None) -> dict
 
 def pairwise_tests(models: Models) -> pd.DataFrame:
     """On each month's mean squared error, over its stocks and over the model's seeds."""
-    errors = {}
-    for name, seeds in models.items():
-        misses = pd.concat(spread.forecasts.returns - spread.forecasts.scores for spread in seeds.values())
-        errors[name] = misses.pow(2).mean(axis=1).groupby("month").mean()
+    errors = {
+        name: pd.concat(map(_squared_errors, seeds.values())).groupby("month").mean()
+        for name, seeds in models.items()
+    }
     names = list(errors)
     table = pd.DataFrame(np.nan, pd.Index(names[:-1], name="model"), names[1:])
     for row, column in combinations(names, 2):
@@ -185,10 +289,11 @@ def pairwise_tests(models: Models) -> pd.DataFrame:
     return table
 
 
-def decile_table(forecasts: Forecasts) -> pd.DataFrame:
+def decile_table(spread: Spread, by_value: bool) -> pd.DataFrame:
+    forecasts = spread.forecasts
     predicted, realised = (
         means.assign(spread=means[10] - means[1]).rename(columns=str)
-        for means in (forecasts.by_decile(forecasts.scores), forecasts.by_decile())
+        for means in (spread.deciles(forecasts.scores, by_value), spread.deciles(forecasts.returns, by_value))
     )
     table = pd.DataFrame(
         {"predicted": predicted.mean(), "realised": realised.mean(), "deviation": realised.std()}

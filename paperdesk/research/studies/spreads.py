@@ -19,6 +19,7 @@ from paperdesk.reports.account import Account
 from paperdesk.reports.forecasts import Forecasts, forecasts_of
 from paperdesk.reports.significance import newey_west
 from paperdesk.research.studies.framework import Run
+from paperdesk.strategies.construction import MARKET_CAP
 
 CONVENTIONS = (
     "Each leg is 100% of equity, and returns are monthly, over the bill rate. As paper: free fills at the "
@@ -49,15 +50,41 @@ class Spread:
     @cached_property
     def forecasts(self) -> Forecasts:
         """Beside returns over the bill rate that was known at the decision."""
-        by_date = forecasts_of(self.account, self.market)
-        decided = by_date.scores.index
-        bills = self.market.macro.risk_free(decided.to_numpy().astype("M8[D]")) / 12
+        scores, returns = self._by_date.scores, self._by_date.returns
+        bills = self.market.macro.risk_free(scores.index.to_numpy().astype("M8[D]")) / 12
+        return Forecasts(self._by_month(scores), self._by_month(returns.sub(bills, axis=0)))
+
+    def deciles(self, values: pd.DataFrame, by_value: bool = False) -> pd.DataFrame:
+        """Months by deciles of the forecasts: the mean of `values`, which are shaped like them.
+
+        `by_value` ranks only the stocks that had a market value at the decision, and weights them by it.
+        """
+        if not by_value:
+            return self.forecasts.by_decile(values)
+        caps = self._market_caps
+        valued = Forecasts(self.forecasts.scores.where(caps > 0), self.forecasts.returns.where(caps > 0))
+        return valued.by_decile(values * caps) / valued.by_decile(caps)
+
+    @cached_property
+    def _market_caps(self) -> pd.DataFrame:
+        scores = self._by_date.scores
+        caps = pd.DataFrame(np.nan, scores.index, scores.columns)
+        for line, day in enumerate(scores.index):
+            view = MarketView(self.market, self.market.row(day.date()), trusted=True)
+            caps.iloc[line, : view.width] = view.array(MARKET_CAP, 1)[0]
+        return self._by_month(caps)
+
+    @cached_property
+    def _by_date(self) -> Forecasts:
+        return forecasts_of(self.account, self.market)
+
+    def _by_month(self, by_date: pd.DataFrame) -> pd.DataFrame:
+        decided = by_date.index
         # A decision falls on a month's last session or, where the data lacks that, just after.
         months = (decided + pd.Timedelta(days=15)).to_period("M").rename("month")
         if self.market.about.frequency == "monthly":
             months = decided.to_period("M").rename("month") + 1
-        frames = (by_date.scores, by_date.returns.sub(bills, axis=0))
-        return Forecasts(*(frame.set_axis(months)[months.isin(self.returns.index)] for frame in frames))
+        return by_date.set_axis(months)[months.isin(self.returns.index)]
 
 
 def labelled_months(run: Run) -> Days:
@@ -71,6 +98,10 @@ def labelled_months(run: Run) -> Days:
             f"months{f' up to {run.end}. Move --end, or import' if run.end else '. Import'} more history."
         )
     return run.market.dates[ends]
+
+
+def has_market_caps(market: Market) -> bool:
+    return MARKET_CAP in market.fields.first_known
 
 
 def market_returns(spread: Spread) -> pd.Series:

@@ -1,4 +1,4 @@
-"""Deep pricing's inputs: Green, Hand and Zhang's price characteristics, a user's, and macro factors."""
+"""Deep pricing's inputs: Green, Hand and Zhang's characteristics, ranked; a user's; and macro factors."""
 
 import hashlib
 from collections.abc import Sequence
@@ -9,8 +9,11 @@ import pandas as pd
 
 from paperdesk.arrays import Array, Floats, Ints
 from paperdesk.market.view import MarketView
+from paperdesk.signals.features import FeatureSet
 from paperdesk.signals.inputs import days_months_ago, rows_by, values_at
 
+# Stored fits are found by these sixteen's exact values, and no feature gives the same: the market of `beta`,
+# for one, is the past of today's members.
 CHARACTERISTICS = (
     *("mom1m", "mom6m", "mom12m", "mom36m", "chmom", "indmom", "dolvol"),
     *("maxret", "retvol", "std_dolvol", "ill", "baspread", "beta", "betasq", "idiovol", "pricedelay"),
@@ -47,6 +50,22 @@ def _ranked(view: MarketView) -> Array:
     ranks = np.full((view.width, len(CHARACTERISTICS)), np.nan, np.float32)
     ranks[columns[seasoned]] = unit_ranks(values[seasoned])
     return ranks
+
+
+def supplied_fundamentals(view: MarketView) -> FeatureSet | None:
+    """The further characteristics whose fields are known by that day, if any."""
+    if not (fields := view.field_names):
+        return None
+    from paperdesk.signals.pricing.fundamentals import supplied_by
+
+    return supplied_by(frozenset(fields))
+
+
+def ranked_fundamentals(view: MarketView) -> Array:
+    """Members by `supplied_fundamentals`, ranked from -1 to 1, with 0 for a missing value."""
+    supplied = supplied_fundamentals(view)
+    assert supplied
+    return unit_ranks(supplied.today(view)[view.universe]).astype(np.float32)
 
 
 def unit_ranks(values: Floats) -> Floats:

@@ -22,6 +22,8 @@ from paperdesk.signals.pricing.characteristics import (
     current_factors,
     factor_values,
     ranked_characteristics,
+    ranked_fundamentals,
+    supplied_fundamentals,
 )
 from paperdesk.signals.training import Training, predictor, train
 
@@ -55,6 +57,10 @@ class PricingModel(MonthlyModel):
         Units in a layer, and the dropout before the last layer.
     macro : bool, default True
         Also read each characteristic's product with each macro factor of the data set.
+    use_fields : bool, default True
+        Also read the characteristics that the data set's fields allow, such as size and value.
+    require : str, optional
+        A field. Only members that have a value of it on the day are learnt from and scored.
     from_user : UserCharacteristics, optional
         More characteristics, from a table.
     train_until : date, optional
@@ -77,6 +83,8 @@ class PricingModel(MonthlyModel):
     hidden: int = 16
     dropout: float = 0.1
     macro: bool = True
+    use_fields: bool = field(default=True, metadata={"hashed": "if changed"})
+    require: str | None = field(default=None, metadata={"hashed": "if changed"})
     from_user: UserCharacteristics | None = field(default=None, metadata={"saved_as": "own"})
     training: Training = TRAINING
 
@@ -94,7 +102,8 @@ class PricingModel(MonthlyModel):
         """Each stock-month is stored once. An example is a `stock` and the first `month` of its window."""
         labelled = round(12 * self.years)
         ends = np.append(np.full(self.history, -1), view.month_ends())[-labelled - self.history :]
-        panel, scored = self._panel(view, ends[:-1])
+        names = self._names(view)
+        panel, scored = self._panel(view, ends[:-1], names)
         decisions = ends[self.history - 1 :]
         returns = returns_between(view, decisions[:-1], decisions[1:], self.label_fill)
         returns -= view.risk_free()[decisions[:-1], None] / 12
@@ -115,7 +124,7 @@ class PricingModel(MonthlyModel):
             "stock": stock,
             "month": month - month[0],
             "labels": excess[stocks[stock], month].astype(np.float32),
-            "characteristic_names": np.array(self._names)[used].astype(object),
+            "characteristic_names": np.array(names)[used].astype(object),
             "factor_names": np.array(factors, object),
         }
         last = decisions[month[-1] + 1] + fill_delay(self.label_fill)
@@ -154,42 +163,55 @@ class PricingModel(MonthlyModel):
         from paperdesk.signals.pricing.networks import products
 
         details = fitted.details
-        if lost := set(details["characteristics"]) - set(self._names):
-            raise InputError(f"The model in force was trained on {min(lost)}. Put that column back.")
-        used = [self._names.index(name) for name in details["characteristics"]]
+        names = details["characteristics"]
         predict = predictor(partial(self.network, tuple(details["shape"])), fitted.tensors)
         mean, deviation = fitted.tensors["label_scaler"]
 
         def forecast(view: MarketView) -> Floats:
+            if lost := set(names) - set(self._names(view)):
+                remedy = "Put that column back" if ":" in min(lost) else "Import the fields that it needs"
+                raise InputError(f"The model in force was trained on {min(lost)}. {remedy}.")
             rows = rows_by(view, days_months_ago(view, np.arange(self.history)[::-1]))
-            panel, scored = self._panel(view, rows)
+            panel, scored = self._panel(view, rows, names)
             stocks = np.flatnonzero(scored[:, -1])
             known = factor_values(view, details["factors"], rows)
             factors = _scaled_factors(known, fitted.tensors["factor_scaler"])
             scores = np.full(view.width, np.nan)
             if len(stocks):
-                outputs = predict(products(panel[stocks][..., used], factors))
+                outputs = predict(products(panel[stocks], factors))
                 scores[stocks] = outputs.reshape(-1) * deviation + mean
             return scores
 
         return forecast
 
-    @property
-    def _names(self) -> Sequence[str]:
-        return [*CHARACTERISTICS, *(self.from_user.names if self.from_user else ())]
+    def _names(self, view: MarketView) -> list[str]:
+        """The characteristics that can be had on that day."""
+        sources = (self.from_user, supplied_fundamentals(view) if self.use_fields else None)
+        return [*CHARACTERISTICS, *(name for source in sources if source for name in source.names)]
 
-    def _panel(self, view: MarketView, rows: Ints) -> tuple[Array, Bools]:
-        """Symbols by rows by characteristics, as ranked on each row or else 0; and where they were ranked."""
-        panel = np.zeros((view.width, len(rows), len(self._names)), np.float32)
-        scored = np.zeros(panel.shape[:2], bool)
+    def _panel(self, view: MarketView, rows: Ints, names: Sequence[str]) -> tuple[Array, Bools]:
+        """Symbols by rows by those names, as ranked on each row or else 0; and where they were ranked."""
+        panel = np.zeros((view.width, len(rows), len(names)), np.float32)
+        scored, place_of = np.zeros(panel.shape[:2], bool), {name: place for place, name in enumerate(names)}
         for month in np.flatnonzero(rows >= 0):
             then = view.until(view.dates[rows[month]].item())
+            if self.require and self.require not in then.field_names:
+                continue
             ranks = ranked_characteristics(then)
             stocks = np.flatnonzero(~np.isnan(ranks[:, 0]))
+            if self.require:
+                stocks = stocks[~np.isnan(then.array(self.require, 1)[0, stocks])]
             scored[stocks, month] = True
-            panel[stocks, month, : len(CHARACTERISTICS)] = ranks[stocks]
+            parts: list[tuple[Sequence[str], Array]] = [(CHARACTERISTICS, ranks[stocks])]
             if self.from_user and len(stocks):
-                panel[stocks, month, len(CHARACTERISTICS) :] = self.from_user.ranked(then, stocks)
+                parts.append((self.from_user.names, self.from_user.ranked(then, stocks)))
+            if (supplied := supplied_fundamentals(then)) and place_of.keys() & supplied.names:
+                among_members = np.flatnonzero(then.universe).searchsorted(stocks)
+                parts.append((supplied.names, then.remembered(ranked_fundamentals)[among_members]))
+            for given, values in parts:
+                wanted = [column for column, name in enumerate(given) if name in place_of]
+                places = np.array([place_of[given[column]] for column in wanted], np.intp)
+                panel[stocks[:, None], month, places] = values[:, wanted]
         return panel, scored
 
 
