@@ -35,6 +35,13 @@ def monthly_market(closes):
     return Market(Frames({"bars": bars(month_end_closes(closes))}, About("adjusted", "monthly")))
 
 
+def field_rows(frames, days_late=0):
+    """The fields table, from a frame of periods by symbols for each field."""
+    values = pd.concat({name: frame.stack().dropna() for name, frame in frames.items()})
+    rows = values.rename_axis(["field", "date", "symbol"]).reset_index(name="value")
+    return rows.assign(known=rows["date"] + pd.Timedelta(days=days_late))
+
+
 def decisions(market, year):
     """That year's month ends that have a next one."""
     ends = MarketView(market, len(market.dates) - 1).month_ends()[:-1]

@@ -5,6 +5,7 @@ import pytest
 import paperdesk
 from paperdesk.errors import InputError
 from paperdesk.signals.identity import settings_of
+from paperdesk.signals.storage import describe
 from paperdesk.strategies.base import Context
 from paperdesk.strategies.decile_spreads import DeepPricing, Takeuchi
 from tests.markets import market_of, random_closes, store
@@ -102,6 +103,27 @@ def test_a_live_account_keeps_its_fit_but_forecasts_from_the_edited_file(foresig
     assert set(live.decisions["model_hash"]) == set(replay.decisions["model_hash"])
     assert replay.headline()["total_return"] > 0.3 > -0.2 > live.headline()["total_return"]
     assert paperdesk.verify("live").empty
+
+
+def test_a_live_fit_keeps_its_inputs_when_filings_come_and_the_next_fit_reads_them(workspace, tmp_path):
+    closes = reverting_closes(5, 20)
+    store(workspace, closes)
+    options = {"settings": {"learner": "ols"}, "start": "2018-09-01"}
+    before = paperdesk.backtest("deep-pricing", "test", "before", end="2018-12-31", **options)
+    live = paperdesk.create_account("live", "deep-pricing", "test", **options)
+    paperdesk.run_once("2018-10-15")
+    assets = month_end_closes(closes).stack().rename_axis(["date", "symbol"]).reset_index(name="assets")
+    assets.to_csv(tmp_path / "assets.csv", index=False)
+    paperdesk.import_data(name="test", fields=tmp_path / "assets.csv", lag="0")
+    assert paperdesk.run_once("2018-12-31")["error"].isna().all()
+    assert set(live.decisions["model_hash"]) == set(before.decisions["model_hash"])
+    pd.testing.assert_frame_equal(live.fills, before.fills, check_exact=True)
+    assert paperdesk.run_once("2019-02-04")["error"].isna().all()
+    fits = [describe(workspace, fit) for fit in live.decisions["model_hash"].unique()]
+    assert ["agr" in fit.details["characteristics"] for fit in fits] == [False, True]
+    assert paperdesk.verify("live").empty
+    with pytest.raises(InputError, match="Did you mean 'assets'"):
+        paperdesk.backtest("deep-pricing", "test", "a", settings={"require": "asset"})
 
 
 def test_a_file_needs_a_stated_lag_and_known_symbols(foresight):

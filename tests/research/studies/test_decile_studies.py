@@ -3,9 +3,13 @@ import pandas as pd
 import pytest
 
 import paperdesk
+from paperdesk.data.dataset import DataSet
 from paperdesk.errors import InputError
+from paperdesk.market.market import Market
 from paperdesk.reports.forecasts import Forecasts
 from paperdesk.research.studies import deep_pricing
+from paperdesk.research.studies.framework import AS_PAPER
+from paperdesk.research.studies.spreads import Spread
 from paperdesk.research.studies.takeuchi import confusion
 from paperdesk.signals.pricing.model import LEARNERS
 from tests.markets import store
@@ -47,6 +51,49 @@ def test_the_deep_pricing_study_splits_by_time_and_its_accounts_earn_its_deciles
         "2016-11-30",
         "2021-05-28",
     ]
+
+
+def test_the_comparison_finds_what_fields_add_and_value_weighted_accounts_earn_its_deciles(workspace):
+    closes = reverting_closes(6, 24, reversal=0)
+    paperdesk.import_data(month_end_closes(closes).reset_index(), name="months")
+    asked = {"compare": "fields", "learners": "ols"}
+    with pytest.raises(InputError, match="needs fields such as"):
+        paperdesk.study("deep-pricing", "months", settings=asked)
+    filers = month_end_closes(closes).iloc[:, :20]
+    frames = {"cash": 1 + filers.pct_change().shift(-1), "assets": 0 * filers + 10}
+    frames["market_cap"] = filers * np.arange(1, 21) ** 2
+    table = pd.concat({name: frame.stack() for name, frame in frames.items()}, axis=1)
+    paperdesk.import_data(name="months", fields=table.rename_axis(["date", "symbol"]).reset_index(), lag="0")
+    found = paperdesk.study("deep-pricing", "months", settings=asked, jobs=1)
+    assert "a value of assets, 20 in an average month" in found.summary
+    gains = found.tables["gains"].set_index("measure")
+    assert (gains["t"] > 5).all()
+    assert gains.loc["rank_correlation", "prices"] < 0.2 < 0.9 < gains.loc["rank_correlation", "fields"]
+
+    settings = {"learner": "ols", "require": "assets", "weighting": "value", "long": 1, "short": 1}
+    account = paperdesk.backtest("deep-pricing", "months", "by-value", settings=settings, **AS_PAPER)
+    earned = Spread(account, Market(DataSet(workspace, "months").version())).returns.mean()
+    equal, by_value = (
+        found.tables[name].set_index(["inputs", "decile"]).loc[("fields", "spread"), "realised"]
+        for name in ("deciles", "deciles_by_value")
+    )
+    assert earned == pytest.approx(by_value, rel=1e-6)
+    assert earned != pytest.approx(equal, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"compare": "field"}, "Did you mean 'fields'"),
+        ({"learners": "ols"}, "add --set compare=fields"),
+        ({"compare": "fields", "learners": "ols,lstn"}, "Did you mean 'lstm'"),
+        ({"compare": "fields", "use_fields": False}, "chooses 'use_fields' itself"),
+    ],
+)
+def test_the_comparison_refuses_settings_that_it_cannot_follow(settings, message, workspace):
+    store(workspace, reverting_closes(1, 2))
+    with pytest.raises(InputError, match=message):
+        paperdesk.study("deep-pricing", "test", settings=settings)
 
 
 @pytest.mark.parametrize("name", ["takeuchi", "deep-pricing"])
