@@ -156,7 +156,7 @@ def test_a_split_changes_none(filings, trading):
         volume.loc[day:, symbol] *= 4
         shares.loc[day:, symbol] *= 4
     days = pd.to_datetime(["2017-11-20", "2018-05-21"])
-    events = pd.DataFrame({"date": days, "symbol": SYMBOLS[:2], "kind": "split", "ratio": 4.0})
+    events = pd.DataFrame({"date": days, "symbol": SYMBOLS[:2], "kind": "split", "value": 4.0})
     split = market_from(filings | {"shares": shares}, close, volume, events=events)
     unsplit = characteristics_on(market_from(filings, *trading))
     pd.testing.assert_frame_equal(characteristics_on(split), unsplit, rtol=1e-9, atol=0)
