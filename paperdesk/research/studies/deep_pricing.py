@@ -16,7 +16,7 @@ from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.view import MarketView
 from paperdesk.reports.forecasts import Forecasts
 from paperdesk.reports.pages import charts
-from paperdesk.reports.significance import diebold_mariano, newey_west
+from paperdesk.reports.significance import diebold_mariano, holm, newey_west
 from paperdesk.research.studies import spreads
 from paperdesk.research.studies.framework import AS_PAPER, Findings, Run, by_row, by_year, side_by_side
 from paperdesk.research.studies.spreads import Spread, return_measures
@@ -217,12 +217,13 @@ def _with_and_without_fields(run: Run) -> Findings:
         learner: field_gains(models[learner, "prices"], models[learner, "fields"]) for learner in learners
     }
     note = (
-        "The gain is the mean monthly difference, with its Newey-West error; for R2, its t is Diebold and "
-        "Mariano's. Here R2 counts each month alike, and spreads are yearly and before costs. The error "
-        "allows for the months drawn, not for the seeds."
+        "The gain is the mean of the monthly differences. Its Newey-West error allows for chance in the "
+        "months, but not in the seeds. Holm's p-value allows for the number of rows. Spreads are yearly, "
+        "and before costs."
     )
-    percent = ["prices", "fields", "gain", "error"]
-    page.table("gains", "What the fields add", pd.concat(gains, names=["model"]), percent, note)
+    tests = pd.concat(gains, names=["model"])
+    tests["p_holm"] = holm(tests["p_value"])
+    page.table("gains", "What the fields add", tests, ["prices", "fields", "gain", "error"], note)
     _deciles(page, run, models, "refitted yearly", ["model", "inputs"])
     page.table("seeds", "Each seed", table, _PERCENT)
     return page
@@ -231,14 +232,14 @@ def _with_and_without_fields(run: Run) -> Findings:
 def field_gains(without: Mapping[int, Spread], with_fields: Mapping[int, Spread]) -> pd.DataFrame:
     """A row a measure: its mean on each side, over the months and seeds, and a test of the difference."""
     any_run = next(iter(without.values()))
-    error_of_zero = any_run.forecasts.returns.pow(2).mean(axis=1).mean()
+    error_of_zero = any_run.forecasts.returns.pow(2).sum(axis=1).mean()
 
     def yearly_spread(spread: Spread, by_value: bool) -> pd.Series:
         deciles = spread.deciles(spread.forecasts.returns, by_value)
         return 12 * (deciles[10] - deciles[1])
 
     monthly: dict[str, Callable[[Spread], pd.Series]] = {
-        "r2": lambda spread: 1 - _squared_errors(spread) / error_of_zero,
+        "r2": lambda spread: 1 - _squared_errors(spread).sum(axis=1) / error_of_zero,
         "rank_correlation": lambda spread: spread.forecasts.rank_correlation(),
         "equal_weighted_spread": lambda spread: yearly_spread(spread, False),
     }
@@ -255,9 +256,8 @@ def field_gains(without: Mapping[int, Spread], with_fields: Mapping[int, Spread]
     return by_row(rows, "measure")
 
 
-def _squared_errors(spread: Spread) -> pd.Series:
-    """Each month's mean."""
-    return (spread.forecasts.returns - spread.forecasts.scores).pow(2).mean(axis=1)
+def _squared_errors(spread: Spread) -> pd.DataFrame:
+    return (spread.forecasts.returns - spread.forecasts.scores).pow(2)
 
 
 def r_squared(scores: pd.DataFrame, returns: pd.DataFrame) -> float:
@@ -279,7 +279,7 @@ def model_measures(spread: Spread, months: pd.PeriodIndex | None = None) -> dict
 def pairwise_tests(models: Models) -> pd.DataFrame:
     """On each month's mean squared error, over its stocks and over the model's seeds."""
     errors = {
-        name: pd.concat(map(_squared_errors, seeds.values())).groupby("month").mean()
+        name: pd.concat(map(_squared_errors, seeds.values())).mean(axis=1).groupby("month").mean()
         for name, seeds in models.items()
     }
     names = list(errors)

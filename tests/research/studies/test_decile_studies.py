@@ -68,6 +68,9 @@ def test_the_comparison_finds_what_fields_add_and_value_weighted_accounts_earn_i
     assert "a value of assets, 20 in an average month" in found.summary
     gains = found.tables["gains"].set_index("measure")
     assert (gains["t"] > 5).all()
+    assert gains.loc["r2", ["prices", "fields"]].tolist() == pytest.approx(
+        found.tables["headline"]["r2"].tolist()
+    )
     assert gains.loc["rank_correlation", "prices"] < 0.2 < 0.9 < gains.loc["rank_correlation", "fields"]
 
     settings = {"learner": "ols", "require": "assets", "weighting": "value", "long": 1, "short": 1}
