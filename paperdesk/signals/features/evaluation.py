@@ -302,6 +302,8 @@ class _Pass:
 
     def _field(self, rows: Ints, name: str, months_earlier: int) -> Floats:
         rows = np.maximum(rows, 0)  # lags and windows blank row -1
+        if months_earlier and rows[-1] - rows[0] > 10 * len(rows):  # spares the days between month ends
+            return np.vstack([self._field(row, name, months_earlier) for row in rows[:, None]])
         first, panel = self._market.block(name, int(rows[0]), int(rows[-1]) + 1, months_earlier)
         values: Floats = panel[rows - first].take(self.columns, axis=1)
         return values
