@@ -8,6 +8,7 @@ from .api.housekeeping import export_account as export_account
 from .api.housekeeping import rename_account as rename_account
 from .api.live import close_account as close_account
 from .api.live import create_account as create_account
+from .api.live import deposit as deposit
 from .api.live import dry_run as dry_run
 from .api.live import halt as halt
 from .api.live import resume as resume
@@ -17,6 +18,7 @@ from .api.live import set_account as set_account
 from .api.live import settle_account as settle_account
 from .api.live import update_account as update_account
 from .api.live import verify as verify
+from .api.live import withdraw as withdraw
 from .api.models import export_model as export_model
 from .api.models import import_model as import_model
 from .api.models import retrain_model as retrain_model

@@ -28,6 +28,9 @@ class Book:
     def __init__(self, width: int, broker: Broker, opening: Opening) -> None:
         self.broker = broker
         self.cash = opening.cash
+        self.reserved = 0.0  # for a withdrawal that waits, so that no purchase spends it
+        # As in a fund, cash flows buy and redeem units, so that only PnL moves equity over units.
+        self.units = opening.units
         self.shares = np.zeros(width)
         self.shown_shares = read_only(self.shares.view())  # for strategies
         self._nothing = read_only(np.zeros(width))
@@ -97,6 +100,12 @@ class Book:
             if which is not None:
                 self.wait(orders.take(~which))
 
+    def reorder(self, row: int, columns: Ints, quantity: Floats, reason: str) -> None:
+        """Order those quantities in place of what waits in those columns."""
+        if self.waiting:
+            self.withdraw(row, "replaced", reason, np.isin(self.waiting.columns, columns))
+        self.wait(self.new_orders(row, columns[quantity != 0], quantity[quantity != 0]))
+
     def fill(self, row: int, orders: Orders, quantity: Floats, quote: Floats, execution: Execution) -> None:
         columns, flows = orders.columns, self.flows
         price, fee = execution
@@ -134,6 +143,15 @@ class Book:
         self.flows.borrow += borrow
         self.broker.transfer(interest - borrow)
 
+    def move_cash(self, amount: float) -> None:
+        """A deposit, or if negative a withdrawal. The book must be valued."""
+        before = self.equity
+        self.cash += amount
+        self.flows.cash_flow += amount
+        self.broker.transfer(amount)
+        self.value()
+        self.units *= self.equity / before
+
     def end_day(self, row: int, borrow_rate: Floats | None = None) -> None:
         self.broker.reconcile(self.cash, self.shares)
         (equity_before, holdings_before), holdings = self.overnight, self.long_value + self.short_value
@@ -145,7 +163,7 @@ class Book:
                 self.cash,
                 self.long_value,
                 self.short_value,
-                self.equity - equity_before,
+                self.equity - equity_before - flows.cash_flow,
                 flows.price_pnl + holdings - holdings_before,
                 flows.dividends,
                 flows.interest,
@@ -154,6 +172,8 @@ class Book:
                 flows.borrow,
                 flows.traded,
                 flows.fills,
+                flows.cash_flow,
+                self.units,
             )
         )
         self.activity.positions.append(

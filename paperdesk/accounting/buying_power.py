@@ -91,7 +91,7 @@ def within_buying_power(
                 added += rules.max_gross * abs(sizes) * quote * costs.slippage(row, columns, sizes, quote)
             return total(added)
     else:
-        room = book.cash
+        room = book.cash - book.reserved
 
         def need(sizes: Floats) -> float:
             price = slipped(sizes, quote, costs.slippage(row, columns, sizes, quote))

@@ -112,6 +112,8 @@ class DayResult(NamedTuple):
     borrow: float
     traded: float
     fills: int
+    cash_flow: float  # deposits less withdrawals; with `pnl`, the change in equity
+    units: float
 
 
 @dataclass(slots=True)
@@ -126,6 +128,7 @@ class Flows:
     borrow: float = 0.0
     traded: float = 0.0
     fills: int = 0
+    cash_flow: float = 0.0
 
 
 @dataclass
@@ -161,3 +164,4 @@ class Opening:
     on_margin: bool = False
     next_order_id: int = 1
     presumed: tuple[Presumed, ...] = ()
+    units: float = 1.0

@@ -24,6 +24,7 @@ from paperdesk.engine.records import ChangeKind
 from paperdesk.errors import listed
 from paperdesk.progress import say
 from paperdesk.reports.account import Account, AccountLike, locate
+from paperdesk.scheduler.cash_flows import request_cash_flow
 from paperdesk.scheduler.clock import serve
 from paperdesk.scheduler.control import request, set_from, update_code
 from paperdesk.scheduler.new_account import open_account, unaffordable
@@ -106,6 +107,40 @@ def _request(kind: ChangeKind, account: AccountLike | None, home: Home, reason: 
     names = request(workspace, kind, name, reason or "on request")
     table = status(home=workspace)
     return table.loc[table["account"].isin(names), ["account", "status", "last_day"]].reset_index(drop=True)
+
+
+@documented
+def deposit(account: AccountLike, amount: float, *, home: Home = None) -> pd.Series:
+    """Add cash to a live account, at the close of the next day booked. It is invested, and is never PnL.
+
+    Returns the `cash_flow`, the net sum that is `waiting` to be booked, and the last `equity`.
+
+    >>> paperdesk.deposit("paper", 5_000)
+
+    Parameters
+    ----------
+    amount
+        A positive sum of money.
+    """
+    found = Account.of(account, home)
+    return pd.Series(request_cash_flow(found.workspace, found.name, "deposit", amount), dtype=object)
+
+
+@documented
+def withdraw(account: AccountLike, amount: float, *, home: Home = None) -> pd.Series:
+    """Take cash from a live account, at the close of the next day booked. Returns what `deposit` does.
+
+    What the account cannot spare then is paid once it has sold enough of every holding.
+
+    >>> paperdesk.withdraw("paper", 5_000)
+
+    Parameters
+    ----------
+    amount
+        A positive sum of money, less than the account's equity.
+    """
+    found = Account.of(account, home)
+    return pd.Series(request_cash_flow(found.workspace, found.name, "withdraw", amount), dtype=object)
 
 
 @with_options(SET_OPTIONS)

@@ -1,4 +1,4 @@
-"""`paperdesk account`: create, set, update, close, settle, rename, export and delete."""
+"""`paperdesk account`: create, set, update, deposit, withdraw, close, settle, rename, export and delete."""
 
 import sys
 from pathlib import Path
@@ -17,6 +17,8 @@ from paperdesk.errors import unknown_name
 from paperdesk.progress import say
 
 app = typer.Typer(name="account", help="Create and manage accounts.", no_args_is_help=True)
+Amount = Annotated[float, typer.Argument(help="A positive sum of money.", show_default=False)]
+_SIGNED = {"ignore_unknown_options": True}  # so that -500 is refused as an amount, and not as an option
 
 app.command("list", hidden=True)(accounts)  # as `data list` leads one to expect
 
@@ -90,6 +92,20 @@ def update(
     say(
         f"{account!r} runs this code from the next day booked. If its model has changed, it is refitted then."
     )
+
+
+@app.command(context_settings=_SIGNED)
+def deposit(account: AccountArgument, amount: Amount, form: FormatOption = Format.table) -> None:
+    """Add cash to a live account. It is never counted as PnL."""
+    show(paperdesk.deposit(account, amount), form)
+    say("The next day booked takes it in at the close, and invests it.")
+
+
+@app.command(context_settings=_SIGNED)
+def withdraw(account: AccountArgument, amount: Amount, form: FormatOption = Format.table) -> None:
+    """Take cash from a live account, which sells first if it must. It is never counted as PnL."""
+    show(paperdesk.withdraw(account, amount), form)
+    say("The next day booked pays it at the close. What it cannot spare then waits until it has sold enough.")
 
 
 @app.command()

@@ -88,8 +88,15 @@ def pnl(
         )
         return
     summary = paperdesk.pnl(benchmark=benchmark, **chosen)
-    days = paperdesk.pnl(by="day", **chosen) if form is Format.table else None
-    show_summary(summary, form, [] if days is None else chart(days.set_index("date")["equity"]))
+    drawn = []
+    if form is Format.table:
+        days = paperdesk.pnl(by="day", **chosen).set_index("date")
+        if days["cash_flow"].any():
+            growth = summary["starting_equity"] * (1 + days["return"]).cumprod()
+            drawn = ["Equity without deposits and withdrawals", *chart(growth)] if len(days) > 1 else []
+        else:
+            drawn = chart(days["equity"])
+    show_summary(summary, form, drawn)
 
 
 @app.command()

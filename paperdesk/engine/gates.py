@@ -132,12 +132,13 @@ class Gates:
             self.note(Incident(row, "bill_rate", message))
 
     def watch_losses(self, row: int, book: Book) -> None:
-        """Call it once the day is marked."""
-        limits, state, before = self._limits, self.state, book.overnight[0]
+        """Call it once the day is marked, and before its cash flows. It follows the value of a unit."""
+        limits, state = self._limits, self.state
         if state.halted:
             return
-        state.peak = max(state.peak, before, book.equity)
-        fall, loss = 1 - book.equity / state.peak, 1 - book.equity / before
+        before, now = book.overnight[0] / book.units, book.equity / book.units
+        state.peak = max(state.peak, before, now)
+        fall, loss = 1 - now / state.peak, 1 - now / before
         if limits.drawdown and fall > limits.drawdown:
             message = (
                 f"On {self._market.date(row)} equity was {fall:.2%} below its peak, past --max-drawdown "

@@ -12,8 +12,9 @@ from paperdesk.accounting.bookkeeper import BookKeeper, needs_margin
 from paperdesk.accounting.costs import Costs
 from paperdesk.accounting.outside_fills import OutsideKeeper
 from paperdesk.accounting.records import Opening
-from paperdesk.arrays import Floats
+from paperdesk.arrays import NO_COLUMNS, Floats
 from paperdesk.brokers.registry import is_outside, simulated_broker
+from paperdesk.engine.cash_flows import CashFlows
 from paperdesk.engine.doubts import Doubts
 from paperdesk.engine.gates import Gates, ModelTooOldError, forecast_fault
 from paperdesk.engine.orders import scaled_at_fill, waiting_orders
@@ -90,6 +91,9 @@ class DayHandler:
         self._fills_at_once = self.keeper.stock_costs.fills_at_once = settings.fill == "same-close"
         if limits.binds_fills:
             self.keeper.fill_limits = limits.at_fill
+        self._cash_flows = CashFlows(
+            market, self.keeper, rules, self._state, settings.contribution, limits.order, self.gates.note
+        )
         self._limits_losses = bool(limits.daily_loss or limits.drawdown)
 
     def prepare(self, rows: Sequence[int]) -> None:
@@ -124,10 +128,15 @@ class DayHandler:
         if not keeper.liquidated:
             if self._limits_losses:
                 self.gates.watch_losses(row, keeper.book)
+            moves_cash = self._cash_flows.book(row)
             if state.flattening or (state.closing and not state.halted):
                 self._flatten(row)
+            elif moves_cash:
+                self._act_with_cash_flows(row)
             elif (self.is_due[row] or self._owes()) and self._may_decide(row):
-                self._act(row)
+                self._act(row, self._fills_at_once)
+            if moves_cash:
+                self._cash_flows.end_day(row)
         if keeper.book.waiting and self._fills_at_once:
             self.gates.note(waiting_orders(self.market, keeper, row))
         if keeper.scaled_by < _WORTH_SAYING:
@@ -280,11 +289,32 @@ class DayHandler:
             return Incident(row, "forecast", f"The forecast for {self.market.date(row)} {fault}.")
         return None
 
-    def _act(self, row: int) -> None:
+    def _act_with_cash_flows(self, row: int) -> None:
+        """Decide if that is due, invest the deposits that it did not size, and sell for what is owed."""
+        flows, netting = self._cash_flows, self.netting
+        is_due = self.is_due[row] or self._owes()
+        if (is_due and not self._may_decide(row)) or self._state.halted or row in self.gates.stops:
+            return
+        if netting:  # first, since its sleeves do not all decide
+            netting.scale(row, flows.invest(row))
+        if decided := self._act(row, fills=False) if is_due else None:
+            flows.invest(row, NO_COLUMNS if decided.targets.keep is None else decided.targets.keep)
+        else:
+            flows.invest(row)
+        factor = flows.raise_cash(row)
+        if netting:
+            netting.scale(row, factor)
+        if self._fills_at_once:
+            self.keeper.fill_at_close(row)
+            flows.pay()
+
+    def _act(self, row: int, fills: bool) -> SizedTargets | None:
         decided, keeper = self.decide(row), self.keeper
         self._state.owed_since = None
         if decided is None:
-            return
+            return None
+        if not self._state.invests:
+            self._state.uninvested = 0.0  # the decision sized all of the equity
         targets, most = decided.targets, self._limits.order
         cut = keeper.order(row, targets.columns, decided.shares, targets.keep, decided.on_margin, most)
         if self.netting:
@@ -294,7 +324,7 @@ class DayHandler:
         if len(cut):
             names = listed(self.market.tickers(row)[cut].tolist())
             self.gates.note(Incident(row, "order_size", f"Cut to --max-order {most:g}: {names}."))
-        if self._fills_at_once:
+        if fills:
             keeper.fill_at_close(row)
         self._decisions.append(decided)
         if not self._has_decided:
@@ -302,6 +332,7 @@ class DayHandler:
             self.doubts.note_restarts(row)
             if not self.netting:
                 self.sleeves[0].first_decision = self.market.date(row)
+        return decided
 
     def _flatten(self, row: int) -> None:
         stop = self.gates.stops.get(row)

@@ -72,6 +72,9 @@ KINDS = {
     "order_size": Kind(alerts=False),
     "unfilled": Kind("On {days} the broker did not fill every order in full, first on {first}."),
     "unpinned": Kind(None),
+    # Deposits and withdrawals
+    "cash_flow": Kind(None),
+    "unpaid": Kind(),
     # The files that an account is fed
     "late_row": Kind(),
     "file_gone": Kind(None),

@@ -47,6 +47,9 @@ class AccountOptions:
     ] = None
     end: Annotated[date | None, Option("The last day, month or year.", fixed=True, type=DateLike)] = None
     cash: Annotated[float, Option("Starting cash.", fixed=True, gt=0, le=1e13)] = 1_000_000
+    contribution: Annotated[
+        str | None, Option("A regular deposit, as in 500/month, or a withdrawal, as in -2000/quarter.")
+    ] = None
     broker: Annotated[
         str,
         Option(
@@ -150,6 +153,7 @@ SET_OPTIONS = {name: replace(option, default=...) for name, option in OPTIONS.it
 
 
 class _Changeable(TypedDict, total=False):
+    contribution: str | None
     cost: str | None
     min_fee: float | None
     max_fee: float | None

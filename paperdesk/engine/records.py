@@ -13,7 +13,9 @@ from paperdesk.market.symbols import ALWAYS
 from paperdesk.signals.model import Model, SavedModel
 from paperdesk.strategies.base import Targets
 
-ChangeKind = Literal["set", "halt", "resume", "close", "settle", "model", "update", "files"]
+ChangeKind = Literal[
+    "set", "halt", "resume", "close", "settle", "model", "update", "files", "deposit", "withdraw"
+]
 
 
 class Versions(NamedTuple):
@@ -42,13 +44,19 @@ class AccountState:
     flattening: bool = False  # the halt also closes the positions
     closing: bool = False
     owed_since: int | None = None  # the day number of the first decision that was put off
-    peak: float = 0.0  # of equity, for the drawdown limit
+    peak: float = 0.0  # of equity over units, for the drawdown limit
+    asked: float = 0.0  # deposits less withdrawals, for the next close
+    withdrawing: float = 0.0  # what is still to pay, once holdings have been sold
+    uninvested: float = 0.0  # of deposits
+    invests: bool = False  # a deposit waits for a day on which the account may trade
 
     def take(self, change: Change) -> None:
         if change.kind in ("halt", "resume", "close", "settle"):
             self.halted = change.details["reason"] if change.kind == "halt" else None
             self.flattening = False
             self.closing |= change.kind == "close"
+        if change.kind in ("deposit", "withdraw"):
+            self.asked += change.details["amount"] * (1 if change.kind == "deposit" else -1)
         if change.kind == "settle":
             self.owe_target()
         if change.kind == "files" and (due := change.details.get("owed_since")) is not None:

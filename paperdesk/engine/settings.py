@@ -9,6 +9,7 @@ from paperdesk.accounting.costs import Costs, parse_cost
 from paperdesk.accounting.records import Rules
 from paperdesk.brokers.registry import broker_reference
 from paperdesk.dates import date_range
+from paperdesk.engine.cash_flows import parse_contribution
 from paperdesk.engine.limits import Limits
 from paperdesk.engine.options import OPTIONS, AccountOptions
 from paperdesk.market.tables import Frequency
@@ -55,6 +56,14 @@ class AccountSettings(AccountOptions, _Subject):
     @classmethod
     def _has_a_unit(cls, given: Any, about: ValidationInfo) -> str:
         parse_cost(str(given), per_share_allowed=about.field_name == "cost")
+        return str(given)
+
+    @field_validator("contribution", mode="before")
+    @classmethod
+    def _has_a_period(cls, given: Any) -> str | None:
+        if str(given).lower() in ("none", "0"):
+            return None
+        parse_contribution(str(given))
         return str(given)
 
     @field_validator("spread_field", "borrow_field", "cost_model", mode="before")

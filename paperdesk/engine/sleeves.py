@@ -234,6 +234,14 @@ class Netting:
         """Once the account has placed its orders for the targets last sized."""
         self.books.order(row, self._wanted - self.books.held())
 
+    def scale(self, row: int, factor: float) -> None:
+        """Once the account has ordered all its holdings resized by that factor, for a cash flow."""
+        if factor != 1:
+            pending = self.books.pending()
+            self.books.order(
+                row, pending + self._rules.round_down((self.books.held() + pending) * (factor - 1))
+            )
+
     def flatten(self, row: int) -> None:
         self.books.order(row, -self.books.held())
 

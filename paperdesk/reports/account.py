@@ -87,7 +87,7 @@ class Account:
 
     @property
     def returns(self) -> pd.Series:
-        """Net, by date. The first day's is on the starting cash."""
+        """Net and time-weighted, by date. The first day's is on the starting cash."""
         return self.performance.returns
 
     @property

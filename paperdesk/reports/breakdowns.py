@@ -1,4 +1,4 @@
-"""PnL by period and by holding. In each, `pnl` is net and sums to the change in equity."""
+"""PnL by period and by holding. In each, `pnl` is net and sums to the change in equity less cash flows."""
 
 from collections.abc import Sequence
 
@@ -29,7 +29,9 @@ def breakdown(accounts: Sequence[AccountRows], by: str, workspace: Workspace) ->
     performance = Performance.of(*accounts)
     if by == "day":
         days = performance.days[["equity", "cash", *FLOWS, "long_value", "short_value"]]
-        return days.assign(**{"return": performance.returns}).reset_index()
+        return days.assign(
+            **{"return": performance.returns, "cash_flow": performance.days["cash_flow"]}
+        ).reset_index()
     if by in _PERIOD_FORMATS:
         return by_period(performance, by)
     return group_holdings(holdings_pnl(accounts), by, float(performance.days["interest"].sum()))
@@ -39,7 +41,8 @@ def by_period(performance: Performance, by: str) -> pd.DataFrame:
     labels = performance.days.index.strftime(_PERIOD_FORMATS[by]).rename(by)
     periods = performance.days.groupby(labels)
     table = periods[["equity", "cash"]].last().join(periods[FLOWS].sum())
-    table["return"] = table["pnl"] / performance.opening_equity.groupby(labels).first()
+    table["return"] = performance.returns_by(labels)
+    table["cash_flow"] = periods["cash_flow"].sum()
     return table.reset_index()
 
 

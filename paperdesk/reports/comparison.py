@@ -20,6 +20,7 @@ _METRICS = [
     *("start", "end", "starting_equity", "final_equity", "total_return", "annual_return", "volatility"),
     *("sharpe", "sharpe_low", "sharpe_high", "gross_sharpe", "sortino", "max_drawdown", "hit_rate"),
     *("turnover", "gross_exposure", "net_exposure", "break_even_bps", "fills", "fees", "slippage", "borrow"),
+    "cash_flow",
 ]
 
 
@@ -31,6 +32,8 @@ def compare_accounts(accounts: Sequence[AccountRows]) -> pd.DataFrame:
     performances = [Performance.of(rows) for rows in accounts]
     labels = pd.DataFrame({"account": rows.account.name} | caveat_fields(rows) for rows in accounts)
     figures = pd.DataFrame(performance.figures() for performance in performances)[_METRICS]
+    if not figures["cash_flow"].any():
+        figures = figures.drop(columns="cash_flow")
     tests = _tests(accounts[0].account.name, performances)
     return pd.concat([labels, _differing_settings(accounts), figures, tests], axis=1)
 

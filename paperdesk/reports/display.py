@@ -26,7 +26,7 @@ _TWO_PLACES = ("sharpe", "gross_sharpe", "sortino", "beta", "loading_", "break_e
 _SECTIONS = {
     "Profit and loss": [
         *("starting_equity", "realised", "unrealised", "dividends", "interest", "gross_pnl"),
-        *("fees", "slippage", "borrow", "pnl", "final_equity"),
+        *("fees", "slippage", "borrow", "pnl", "cash_flow", "final_equity"),
     ],
     "Return and risk": [
         *("total_return", "annual_return", "gross_annual_return", "volatility", "sharpe", "sharpe_low"),
@@ -102,7 +102,8 @@ def under_a_year(record: pd.Series) -> bool:
 
 
 def summary_sections(summary: pd.Series) -> dict[str, list[list[str]]]:
-    return sections(summary.drop(ANNUAL_RETURNS if under_a_year(summary) else [], errors="ignore"), _SECTIONS)
+    left_out = ANNUAL_RETURNS * under_a_year(summary) + ["cash_flow"] * (not summary.get("cash_flow"))
+    return sections(summary.drop(left_out, errors="ignore"), _SECTIONS)
 
 
 def heading(summary: pd.Series) -> list[str]:

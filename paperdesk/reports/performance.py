@@ -14,14 +14,34 @@ from paperdesk.store.queries.account import AccountRows
 
 COSTS = ["fees", "slippage", "borrow"]
 FLOWS = ["pnl", *COSTS, "price_pnl", "dividends", "interest", "traded", "fills"]
+_RELATIVE = ["pnl", *COSTS, "traded"]  # the amounts that are also measured against equity
+
+
+def without_cash_flows(days: pd.DataFrame, cash: float, fills_at_once: bool) -> pd.DataFrame:
+    """Each day's PnL, costs and trading on the scale of its opening equity, over which they are returns.
+
+    The days are all of an account's. Cash moves at the close, so this changes only what
+    `same-close` orders trade and cost afterwards, when the account has another size.
+    """
+    amounts = days[_RELATIVE]
+    if not (fills_at_once and days["cash_flow"].any()):
+        return amounts
+    growth = days["units"] / days["units"].shift(fill_value=1.0)
+    pnl = days["equity"] / growth - days["equity"].shift(fill_value=cash)
+    # A withdrawal leaves after the sales that pay for it.
+    trading = {name: days[name] / growth.clip(lower=1) for name in ("fees", "slippage", "traded")}
+    return amounts.assign(pnl=pnl.where(days["cash_flow"] != 0, days["pnl"]), **trading)
 
 
 @dataclass(frozen=True)
 class Performance:
+    """Returns are time-weighted: deposits and withdrawals change none."""
+
     days: pd.DataFrame
     starting_equity: float
     periods_a_year: int
     day_before: pd.Timestamp | None = None  # the close that `starting_equity` is from
+    weighted: pd.DataFrame | None = None  # `without_cash_flows` of the days, if that may differ from them
 
     @classmethod
     def of(cls, *accounts: AccountRows) -> "Performance":
@@ -41,7 +61,9 @@ class Performance:
             periods = {max(1, round((len(dates) - 1) * 365.25 / (dates[-1] - dates[0]).days))}
         equity = sum(part.starting_equity for part in parts)
         day_before = max((part.day_before for part in parts if part.day_before), default=None)
-        return cls(days.astype({"fills": int}), equity, max(periods), day_before)
+        weighted = pd.concat([part._amounts.reindex(dates, fill_value=0.0) for part in parts])
+        days = days.astype({"fills": int})
+        return cls(days, equity, max(periods), day_before, weighted.groupby(level=0).sum())
 
     @classmethod
     def _of_one(cls, rows: AccountRows) -> "Performance":
@@ -50,14 +72,16 @@ class Performance:
         first, stop = days.index.slice_locs(
             rows.start and pd.Timestamp(rows.start), rows.end and pd.Timestamp(rows.end)
         )
+        weighted = without_cash_flows(days, account.cash, account.fill == "same-close").iloc[first:stop]
+        days = days.drop(columns="units")
         if not first:
-            return cls(days.iloc[:stop], account.cash, periods)
+            return cls(days.iloc[:stop], account.cash, periods, None, weighted)
         equity, day_before = float(days["equity"].iloc[first - 1]), days.index[first - 1]
-        return cls(days.iloc[first:stop], equity, periods, day_before)
+        return cls(days.iloc[first:stop], equity, periods, day_before, weighted)
 
     def _spread_over(self, dates: pd.DatetimeIndex) -> pd.DataFrame:
         days = self.days.drop(columns="data_version").reindex(dates)
-        levels = days.columns.difference(FLOWS)
+        levels = days.columns.difference([*FLOWS, "cash_flow"])
         days[levels] = days[levels].ffill()
         days = days.fillna({"equity": self.starting_equity, "cash": self.starting_equity}).fillna(0.0)
         return days.assign(bill_rate=days["bill_rate"] * days["equity"])
@@ -66,9 +90,19 @@ class Performance:
     def opening_equity(self) -> pd.Series:
         return self.days["equity"].shift(fill_value=self.starting_equity)
 
+    @property
+    def _amounts(self) -> pd.DataFrame:
+        return self.days[_RELATIVE] if self.weighted is None else self.weighted
+
     @cached_property
     def returns(self) -> pd.Series:
-        return (self.days["pnl"] / self.opening_equity).rename("return")
+        return (self._amounts["pnl"] / self.opening_equity).rename("return")
+
+    def returns_by(self, labels: pd.Index) -> pd.Series:
+        """Of each period. Where no cash moved, its PnL over its opening equity is the same, and exact."""
+        periods, compounded = self.days.groupby(labels), (1 + self.returns).groupby(labels).prod() - 1
+        plain = periods["pnl"].sum() / self.opening_equity.groupby(labels).first()
+        return plain.mask((self.days["cash_flow"] != 0).groupby(labels).any(), compounded)
 
     @cached_property
     def bill_returns(self) -> pd.Series:
@@ -86,12 +120,12 @@ class Performance:
     @cached_property
     def gross_returns(self) -> pd.Series:
         """Before fees, slippage and borrow."""
-        return (self.returns + self.days[COSTS].sum(axis=1) / self.opening_equity).rename("gross_return")
+        return (self.returns + self._amounts[COSTS].sum(axis=1) / self.opening_equity).rename("gross_return")
 
     @cached_property
     def turnover(self) -> pd.Series:
         """Purchases and sales together, over equity."""
-        return self.days["traded"] / self.opening_equity
+        return self._amounts["traded"] / self.opening_equity
 
     @cached_property
     def exposure(self) -> pd.DataFrame:
@@ -102,16 +136,18 @@ class Performance:
     def headline(self) -> dict[str, Any]:
         days = self.days
         final = float(days["equity"].iloc[-1]) if len(days) else self.starting_equity
+        cash_flow, growth = float(days["cash_flow"].sum()), final / self.starting_equity - 1
         return {
             "start": days.index[0].date() if len(days) else None,
             "end": days.index[-1].date() if len(days) else None,
             "starting_equity": self.starting_equity,
             "final_equity": final,
-            "pnl": final - self.starting_equity,
-            "total_return": final / self.starting_equity - 1,
+            "pnl": final - self.starting_equity - cash_flow,
+            "total_return": metrics.total_return(self.returns) if days["cash_flow"].any() else growth,
             **metrics.main_measures(self.returns, self.excess_returns, self.periods_a_year),
             "fills": int(days["fills"].sum()),
             **{name: float(days[name].sum()) for name in COSTS},
+            "cash_flow": cash_flow,
         }
 
     def figures(self) -> dict[str, Any]:
@@ -120,7 +156,9 @@ class Performance:
         sums = {name: float(days[name].sum()) for name in FLOWS}
         gross_excess = self.gross_returns - self.bill_returns
         turnover = self.turnover.mean()
-        before_trading_costs = excess + (days["fees"] + days["slippage"]) / self.opening_equity
+        before_trading_costs = (
+            excess + (self._amounts["fees"] + self._amounts["slippage"]) / self.opening_equity
+        )
         long, short = self.exposure["long"], self.exposure["short"]
         low, high = metrics.sharpe_interval(excess, periods)
         return self.headline() | {

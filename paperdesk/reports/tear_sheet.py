@@ -153,8 +153,9 @@ def _tiles(performance: Performance, unit: str) -> list[Tile]:
     key = "annual_return" if annual else "total_return"
     gross = figures["gross_annual_return"] if annual else metrics.total_return(performance.gross_returns)
     longest = f"longest: {figures['longest_drawdown']:,} {unit}"
+    moved = f", {figures['cash_flow']:+,.0f} in cash flows" if figures["cash_flow"] else ""
     return [
-        Tile("Equity", f"{figures['final_equity']:,.0f}", f"from {figures['starting_equity']:,.0f}"),
+        Tile("Equity", f"{figures['final_equity']:,.0f}", f"from {figures['starting_equity']:,.0f}{moved}"),
         Tile(label(key), number(figures[key], ".2%"), f"{number(gross, '.2%')} before costs"),
         Tile("Volatility", number(figures["volatility"], ".2%"), "a year"),
         Tile("Sharpe ratio", number(figures["sharpe"], ".2f"), f"95%: {interval}"),
@@ -186,7 +187,8 @@ def _add_returns(page: Document, performance: Performance, data: CachedData | No
     """`name` is the benchmark's."""
     benchmark = data.benchmark(performance, name) if data else None
     equity = charts.equity(performance, benchmark)
-    page.figure("Equity, on a log scale" if equity.layout.yaxis.type == "log" else "Equity", equity)
+    title = "Equity without deposits and withdrawals" if performance.days["cash_flow"].any() else "Equity"
+    page.figure(f"{title}, on a log scale" if equity.layout.yaxis.type == "log" else title, equity)
     _risk(page, performance)
     _months(page, performance)
     if data and benchmark is not None:
@@ -295,7 +297,8 @@ def _add_attribution(page: Document, rows: AccountRows, performance: Performance
     best, worst = symbols[symbols["pnl"] > 0], symbols[symbols["pnl"] < 0][::-1]
     page.table("best", "Largest gains", best.head(_EXTREMES), half=True)
     page.table("worst", "Largest losses", worst.head(_EXTREMES), half=True)
-    years = by_period(performance, "year")[["year", "return", *amounts, "equity"]]
+    moved = ["cash_flow"] if performance.days["cash_flow"].any() else []
+    years = by_period(performance, "year")[["year", "return", *amounts, *moved, "equity"]]
     page.table("years", "PnL by year", years, ["return"])
 
 

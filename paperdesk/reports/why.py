@@ -202,8 +202,11 @@ class _Day:
         trail["adjustments"] = "; ".join(filter(None, adjustments)) or None
         if "decision_date" in trail:
             origin: str | None = f"The decision of {first['date']}: {_target_text(trail)}"
-        else:  # a halt or a closing sells without one
-            origin = self.ledger.interruption(first["date"]) if order["kind"] == "trade" else None
+        elif order["kind"] == "trade":  # a cash flow, a halt or a closing trades without one
+            moved = self.rows.on(first["date"]).incidents().query("kind == 'cash_flow'")["message"]
+            origin = " ".join(filter(None, [self.ledger.interruption(first["date"]), *moved]))
+        else:
+            origin = None
         return trail | {"answer": f"{_order_text(order, trail, self.day)} {origin or ''}".rstrip()}
 
     def _decision(self, day: str) -> Row:

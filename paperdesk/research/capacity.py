@@ -14,6 +14,7 @@ from paperdesk.reports import metrics
 from paperdesk.reports.caveats import NOT_TRADABLE, across_runs, replay_caveats
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
+from paperdesk.reports.performance import without_cash_flows
 from paperdesk.research.replays import ReturnBasis, check_revisions, equity_of, returns_of
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
@@ -28,6 +29,7 @@ _WITHOUT_SIZE: dict[str, Any] = {
     "max_volume": None,
     "fractional": True,
     "min_fee": 0,
+    "contribution": None,
 }
 _PERCENT = ["annual_return", "volatility", "max_drawdown", "return_kept", "slippage", "gross_exposure"]
 
@@ -62,15 +64,20 @@ class _Sizes:
         self.dates = self.dates.union(equity.index)
         days = pd.DataFrame(journal.activity.days)
         opening = days["equity"].shift(fill_value=cash)
+        amounts = without_cash_flows(days, cash, self._plan.settings.fill == "same-close")
+        # The holdings at the close, on the scale of the account before that day's cash flow.
+        gross = (days["long_value"] - days["short_value"]) * (
+            days["units"].shift(fill_value=1) / days["units"]
+        )
         # An account that is liquidated earns nothing for the rest of the time.
         returns = returns_of(equity, cash).reindex(self.dates, fill_value=0.0)
         if not capital:
             self.could_be_luck = not metrics.sharpe_interval(self._basis.excess(returns), periods)[0] > 0
         return self._basis.measures(returns) | {
-            "slippage": (days["slippage"] / opening).mean() * periods,
-            "turnover": (days["traded"] / opening).mean() * periods,
-            "gross_exposure": ((days["long_value"] - days["short_value"]) / opening).mean(),
-            "mean_equity": round(equity.mean()) if capital else nan,
+            "slippage": (amounts["slippage"] / opening).mean() * periods,
+            "turnover": (amounts["traded"] / opening).mean() * periods,
+            "gross_exposure": (gross / opening).mean(),
+            "mean_equity": round(days["equity"].mean()) if capital else nan,
         }
 
     def kept(self, capital: float) -> float:

@@ -18,8 +18,10 @@ def check_revisions(plan: Plan) -> None:
 
 
 def equity_of(journal: Journal) -> pd.Series:
+    """What the starting cash grew to: deposits and withdrawals are left out."""
     days = journal.activity.days
-    return pd.Series([day.equity for day in days], journal.market.dates[[day.row for day in days]])
+    values = [day.equity / day.units for day in days]
+    return pd.Series(values, journal.market.dates[[day.row for day in days]])
 
 
 def returns_of(equity: pd.Series, cash: float) -> pd.Series:

@@ -56,6 +56,7 @@ def check_broker_allows(settings: AccountSettings, workspace: Workspace) -> None
         "--spread-field": settings.spread_field,
         "--cost-model": settings.cost_model,
         "--end": settings.end,
+        "--contribution": settings.contribution,
     }
     if given := [option for option, used in unsupported.items() if used]:
         raise InputError(

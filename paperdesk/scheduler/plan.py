@@ -9,6 +9,7 @@ from paperdesk.accounting.costs import Costs
 from paperdesk.accounting.stock_costs import StockCosts
 from paperdesk.brokers.registry import is_outside, outside_class
 from paperdesk.data.dataset import DataSet
+from paperdesk.engine.cash_flows import check_contribution
 from paperdesk.engine.gates import universe_end
 from paperdesk.engine.handler import DayHandler
 from paperdesk.engine.incidents import Incident
@@ -66,6 +67,7 @@ class Plan:
             raise InputError(
                 f"Data set {settings.data!r} has no volume, so --max-volume would cap nothing. Leave it out."
             )
+        check_contribution(settings.contribution, market)
         last_row = len(market.days) - 1
         StockCosts(plan.costs(), market).check(min(plan.first_row, last_row))
         fill = plan.possible_fill()

@@ -74,6 +74,7 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
     ).fetchone()
     opening = Opening(
         cash=day["cash"],
+        units=day["units"],
         day=day_number(account.last_day),
         overnight=(day["equity"], day["long_value"] + day["short_value"]),
         positions=Positions(

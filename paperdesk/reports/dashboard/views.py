@@ -103,8 +103,8 @@ def latest_day(rows: AccountRows) -> Document:
     if day is None:
         page.note(NO_DAY)
         return page
-    close = rows.on(str(day)).days().iloc[0]
-    gain = close["pnl"] / (close["equity"] - close["pnl"])
+    performance = Performance.of(rows.on(str(day)))
+    close, gain = performance.days.iloc[0], performance.returns.iloc[0]
     page.tiles = [
         Tile("Equity", f"{close['equity']:,.0f}", f"at the close of {day}"),
         Tile("Day's PnL", number(close["pnl"], "+,.0f"), number(gain, "+.2%")),

@@ -73,7 +73,7 @@ class AccountRows:
     def days(self) -> pd.DataFrame:
         days = self.frame(
             f"""SELECT date, equity, cash, pnl, fees, slippage, borrow, price_pnl, dividends, interest,
-                       long_value, short_value, traded, fills, bill_rate, data_version
+                       long_value, short_value, traded, fills, bill_rate, data_version, cash_flow, units
                 FROM days WHERE {IN_RANGE} ORDER BY date"""
         ).set_index("date")
         return days if len(days) else days.astype(float)

@@ -18,7 +18,7 @@ _STAGES = {
     "event": ("events", "security, kind, quantity, cash", "security, id"),
     "fill": ("fills", "security, quantity, price, fee", "security, id"),
     "position": ("positions", "security, quantity, price", "security"),
-    "balance": ("days", "'the account', equity, cash", "date"),
+    "balance": ("days", "'the account', equity, cash, cash_flow, units", "date"),
     "target": ("targets", "security, weight, shares", "security"),
     "order": ("orders", "security, quantity", "security, id"),
     "sleeve's target": ("sleeve_targets", f"{_OF_SLEEVE}, weight, shares", _OF_SLEEVE),

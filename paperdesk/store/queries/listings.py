@@ -15,7 +15,7 @@ def list_accounts(ledger: Ledger) -> pd.DataFrame:
         ledger,
         """SELECT name, kind, status, strategy, data, broker, fill, fill != 'same-close' AS tradable, start,
                   last_day, coalesce(equity, accounts.cash) AS equity,
-                  coalesce(equity / accounts.cash - 1, 0.0) AS total_return, reason
+                  coalesce(equity / units / accounts.cash - 1, 0.0) AS total_return, reason
            FROM accounts LEFT JOIN days ON account_id = id AND date = last_day ORDER BY id""",
     ).astype({"tradable": bool})
 
