@@ -27,6 +27,7 @@ _SCHEDULES: dict[str, Schedule] = {
 }
 _SPELLINGS = _SCHEDULES | {schedule: schedule for schedule in _SCHEDULES.values()}
 _LARGEST = 1e13  # as for the starting cash
+_HALF_A_CENT = 0.005
 _SPARE = 0.02  # of a withdrawal is sold on top of it, since prices move before the sales fill
 _CLEAR_OF_A_CALL = 0.9  # of the leverage at which a margin call comes
 
@@ -51,8 +52,8 @@ def parse_contribution(text: str) -> Contribution:
         return Contribution(float(amount), _SPELLINGS[period])
     except (ValueError, KeyError):
         raise InputError(
-            f"{text!r} is no contribution. Give an amount and a period ({', '.join(_SCHEDULES)}), as in "
-            "500/month, or -2000/quarter for withdrawals."
+            f"Give an amount and a period ({', '.join(_SCHEDULES)}), as in 500/month, or -2000/quarter "
+            "for withdrawals"
         ) from None
 
 
@@ -118,7 +119,8 @@ class CashFlows:
         paid = min(state.withdrawing, spare)
         if paid > 0 and state.withdrawing < book.equity and not self._keeper.liquidated:
             book.move_cash(-paid)
-            state.withdrawing -= paid
+            left = state.withdrawing - paid
+            state.withdrawing = left if left >= _HALF_A_CENT else 0.0  # not worth a sale
             state.uninvested = max(state.uninvested - paid, 0.0)
         book.reserved = state.withdrawing
 

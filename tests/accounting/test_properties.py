@@ -1,4 +1,4 @@
-"""Random markets, events and weights: the books tie, the brokers agree, and a restart changes nothing."""
+"""Random markets, events, weights and cash flows: the books tie, the brokers agree, and restarts match."""
 
 import numpy as np
 import pandas as pd
@@ -62,6 +62,7 @@ def random_account(workspace, seed):
         "delist_after": 4,
         "trust_bars": True,  # a split goes missing with its bar
         "impact": 0 if seed % 4 in (0, 3) else 1,
+        "contribution": (None, "30000/week", "-9000/week", "-700/day", "-60000/month")[seed % 5],
     }
     return close, weights, options
 
@@ -80,7 +81,7 @@ def test_the_books_tie_and_the_brokers_agree(workspace, seed):
 
     # Cash and holdings, rebuilt from the fills and events alone.
     flows = by_day(booked["cash"], booked) - by_day(fills["quantity"] * fills["price"] + fills["fee"], fills)
-    same(days["cash"], 100_000 + (flows + days["interest"] - days["borrow"]).cumsum())
+    same(days["cash"], 100_000 + (flows + days["interest"] - days["borrow"] + days["cash_flow"]).cumsum())
     positions = books.positions
     same(days["equity"], days["cash"] + by_day(positions["quantity"] * positions["price"], positions))
     changes = pd.concat([fills, booked]).pivot_table("quantity", "date", "security", "sum").astype(float)
@@ -88,7 +89,12 @@ def test_the_books_tie_and_the_brokers_agree(workspace, seed):
     rebuilt = changes.reindex(days.index).fillna(0).cumsum()
     same(rebuilt, held.reindex_like(rebuilt).fillna(0))
     lines = days.eval("price_pnl + dividends + interest - fees - slippage - borrow")
-    same(np.diff(days["equity"], prepend=100_000), lines)
+    same(np.diff(days["equity"], prepend=100_000), lines + days["cash_flow"])
+    same(days["pnl"], lines)
+    assert days["cash_flow"].any() == bool(options["contribution"])
+    if options["fill"] != "same-close":  # nothing then happens after the cash has moved
+        growth = (1 + lines / days["equity"].shift(fill_value=100_000)).cumprod()
+        same(days["equity"] / days["units"], 100_000 * growth)
     filled = fills.groupby("order_id")["quantity"].sum().reindex(orders["id"], fill_value=0)
     same(orders["quantity"] - orders["unfilled"], filled)
     assert orders["id"].tolist() == list(range(1, len(orders) + 1))

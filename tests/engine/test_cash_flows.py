@@ -6,7 +6,6 @@ from contextlib import closing
 import numpy as np
 import pandas as pd
 import pytest
-from pytest import approx
 
 import paperdesk
 from paperdesk.errors import InputError
@@ -44,21 +43,21 @@ def test_a_contribution_is_invested_and_is_no_return(workspace, broker):
     books = trade(workspace, close, {0: {"A": 1}}, contribution="22000/month", broker=broker)
     account = paperdesk.account(books.name)
     assert account.fills["quantity"].tolist() == [100, 200]
-    assert account.equity.tolist() == approx([10_000, 10_000, 33_000, 33_000, 29_700])
-    assert account.returns.tolist() == approx([0, 0, 0.1, 0, -0.1])
+    assert account.equity.tolist() == pytest.approx([10_000, 10_000, 33_000, 33_000, 29_700])
+    assert account.returns.tolist() == pytest.approx([0, 0, 0.1, 0, -0.1])
     summary = account.summary()
     expected = {"pnl": -2_300, "cash_flow": 22_000, "total_return": -0.01, "max_drawdown": -0.1}
-    assert summary[list(expected)].to_dict() == approx(expected)
+    assert summary[list(expected)].to_dict() == pytest.approx(expected)
     for by in ("day", "month", "year", "symbol", "sector", "side", "factor", "strategy"):
-        assert account.pnl(by)["pnl"].sum() == approx(-2_300)
-    assert account.pnl("month")["return"].tolist() == approx([0.1, -0.1])
-    assert account.pnl("year")[["return", "cash_flow"]].iloc[0].tolist() == approx([-0.01, 22_000])
-    assert account.between("2015-02").summary()["total_return"] == approx(-0.1)
-    assert paperdesk.accounts()["total_return"].item() == approx(-0.01)
-    assert view(workspace, "daily_pnl", books.name)["return"].tolist() == approx([0, 0, 0.1, 0, -0.1])
-    assert view(workspace, "monthly_pnl", books.name)["return"].tolist() == approx([0.1, -0.1])
+        assert account.pnl(by)["pnl"].sum() == pytest.approx(-2_300)
+    assert account.pnl("month")["return"].tolist() == pytest.approx([0.1, -0.1])
+    assert account.pnl("year")[["return", "cash_flow"]].iloc[0].tolist() == pytest.approx([-0.01, 22_000])
+    assert account.between("2015-02").summary()["total_return"] == pytest.approx(-0.1)
+    assert paperdesk.accounts()["total_return"].item() == pytest.approx(-0.01)
+    assert view(workspace, "daily_pnl", books.name)["return"].tolist() == pytest.approx([0, 0, 0.1, 0, -0.1])
+    assert view(workspace, "monthly_pnl", books.name)["return"].tolist() == pytest.approx([0.1, -0.1])
     totals = view(workspace, "account_totals", books.name).iloc[0]
-    assert totals[["final_equity", "pnl", "total_return"]].tolist() == approx([29_700, -2_300, -0.01])
+    assert totals[["final_equity", "pnl", "total_return"]].tolist() == pytest.approx([29_700, -2_300, -0.01])
     assert "for a deposit" in account.why("A", close.index[3])["answer"].iloc[0]
 
 
@@ -68,15 +67,15 @@ def test_a_cash_account_sells_before_it_pays(workspace, broker):
     books = trade(workspace, close, {0: {"A": 0.6, "B": 0.3}}, contribution="-4000/month", broker=broker)
     # The 1,000 in cash goes at once. 3,060 of the 9,000 held is 20.4 and 102 shares, so one more of A.
     assert books.fills["quantity"].tolist() == [60, 300, -21, -102]
-    assert books.days["cash_flow"].tolist() == approx([0, 0, -1_000, -3_000, 0])
-    assert books.days["cash"].tolist() == approx([10_000, 1_000, 0, 120, 120])
-    assert paperdesk.account(books.name).returns.tolist() == approx([0, 0, 0, 0, 390 / 6_000])
+    assert books.days["cash_flow"].tolist() == pytest.approx([0, 0, -1_000, -3_000, 0])
+    assert books.days["cash"].tolist() == pytest.approx([10_000, 1_000, 0, 120, 120])
+    assert paperdesk.account(books.name).returns.tolist() == pytest.approx([0, 0, 0, 0, 390 / 6_000])
 
 
 def test_a_gap_down_delays_the_rest_and_never_borrows(workspace):
     close = market(workspace, A=[100, 100, 100, 80, 80, 80])
     days = trade(workspace, close, {0: {"A": 1}}, contribution="-5000/month").days
-    assert days["cash_flow"].tolist() == approx([0, 0, 0, -4_080, -920, 0])  # 51 shares at 80, then 12
+    assert days["cash_flow"].tolist() == pytest.approx([0, 0, 0, -4_080, -920, 0])  # 51 shares at 80, then 12
     assert days["cash"].min() == 0
 
 
@@ -84,16 +83,16 @@ def test_same_close_fees_count_against_the_larger_account(workspace):
     close = market(workspace, A=[100] * 4)
     options = {"fill": "same-close", "cost": "10bps", "contribution": "990000/month"}
     account = paperdesk.account(trade(workspace, close, {2: {"A": 0.5}}, **options).name)
-    assert account.days["pnl"].sum() == approx(-500)
-    assert account.returns.tolist() == approx([0, 0, -0.0005, 0])
-    assert account.performance.gross_returns.tolist() == approx([0, 0, 0, 0], abs=1e-12)
-    assert view(workspace, "daily_pnl", account.name)["return"].tolist() == approx([0, 0, -0.0005, 0])
+    assert account.days["pnl"].sum() == pytest.approx(-500)
+    assert account.returns.tolist() == pytest.approx([0, 0, -0.0005, 0])
+    assert account.performance.gross_returns.tolist() == pytest.approx([0, 0, 0, 0], abs=1e-12)
+    assert view(workspace, "daily_pnl", account.name)["return"].tolist() == pytest.approx([0, 0, -0.0005, 0])
 
 
 def test_on_margin_a_withdrawal_stays_within_the_gross_cap(workspace):
     close = market(workspace, A=[100] * 5, B=[100] * 5)
     days = trade(workspace, close, {0: {"A": 0.8, "B": -0.8}}, contribution="-7000/month").days
-    assert days["cash_flow"].tolist() == approx([0, 0, -2_000, -5_000, 0])
+    assert days["cash_flow"].tolist() == pytest.approx([0, 0, -2_000, -5_000, 0])
     assert (days.eval("(long_value - short_value) / equity") <= 2).all()
 
 
@@ -127,7 +126,7 @@ def test_a_live_account_books_them_once_as_a_backtest_does(workspace, broker):
     paperdesk.halt("live")
     paperdesk.withdraw("live", 9_900)
     run_to(close, 5)
-    assert account.equity.iloc[-1] == approx(29_700)
+    assert account.equity.iloc[-1] == pytest.approx(29_700)
     assert len(account.orders) == 2
     with pytest.raises(InputError, match=r"has 19,800\.00"):
         paperdesk.withdraw("live", 19_800)
@@ -140,10 +139,12 @@ def test_several_accounts_together_weigh_each_by_its_opening_equity(workspace):
     live(workspace, close, {0: {}}, "idle")
     run_to(close, 4)
     returns = [0, 0, 1_000 / 20_000, 0, -3_300 / 43_000]
-    assert paperdesk.pnl(all_live=True, by="day")["return"].tolist() == approx(returns)
+    assert paperdesk.pnl(all_live=True, by="day")["return"].tolist() == pytest.approx(returns)
     summary = paperdesk.pnl(all_live=True)
-    assert summary[["pnl", "total_return"]].tolist() == approx([-2_300, np.prod(np.add(returns, 1)) - 1])
-    assert paperdesk.compare("live", "idle")["total_return"].tolist() == approx([-0.01, 0])
+    assert summary[["pnl", "total_return"]].tolist() == pytest.approx(
+        [-2_300, np.prod(np.add(returns, 1)) - 1]
+    )
+    assert paperdesk.compare("live", "idle")["total_return"].tolist() == pytest.approx([-0.01, 0])
 
 
 def test_research_sees_the_same_returns_as_pnl(workspace):
@@ -152,9 +153,9 @@ def test_research_sees_the_same_returns_as_pnl(workspace):
     expected = paperdesk.backtest("equal-weight", "test", slippage="1bps", **options).summary()
     assert abs(expected["annual_return"]) < 1
     ladder = paperdesk.ladder("equal-weight", "test", **options).tables["ladder"]
-    assert ladder["annual_return"].iloc[-1] == approx(expected["annual_return"])
+    assert ladder["annual_return"].iloc[-1] == pytest.approx(expected["annual_return"])
     sweep = paperdesk.sweep("equal-weight", "test", grid={"slippage": ["1bps", "9bps"]}, jobs=1, **options)
-    assert sweep.trials["annual_return"].iloc[0] == approx(expected["annual_return"])
+    assert sweep.trials["annual_return"].iloc[0] == pytest.approx(expected["annual_return"])
 
 
 @pytest.mark.parametrize("contribution", ["300000/month", "-100000/month"])
@@ -166,12 +167,12 @@ def test_a_blend_with_cash_flows_still_sums(workspace, contribution):
     ]
     account = paperdesk.backtest("blend", "test", settings={"sleeve": sleeves}, contribution=contribution)
     flows = account.days["cash_flow"].sum()
-    assert flows == approx(3 * float(contribution.split("/")[0]))
-    assert account.pnl("strategy")["pnl"].sum() == approx(account.equity.iloc[-1] - 1e6 - flows)
+    assert flows == pytest.approx(3 * float(contribution.split("/")[0]))
+    assert account.pnl("strategy")["pnl"].sum() == pytest.approx(account.equity.iloc[-1] - 1e6 - flows)
     held = Books(account.name, workspace).sleeve_positions.query("date == date.max()")
     values = held.eval("quantity * price").groupby(held["sleeve"]).sum()
-    assert values.sum() == approx(account.days["long_value"].iloc[-1])
-    assert values["held"] / account.equity.iloc[-1] == approx(0.6, abs=0.03)
+    assert values.sum() == pytest.approx(account.days["long_value"].iloc[-1])
+    assert values["held"] / account.equity.iloc[-1] == pytest.approx(0.6, abs=0.03)
 
 
 def test_bad_input_is_refused_and_changes_nothing(workspace):
