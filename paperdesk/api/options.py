@@ -73,6 +73,8 @@ def account_settings(
     checked = AccountSettings.of({**options, "strategy": reference, "data": ""})
     if reference == "blend":
         settings = flattened(settings, _named)
+    elif "sleeve" in settings and "sleeve" not in strategy_class(reference).model_fields:
+        raise InputError(f"[[sleeve]] tables describe a blend. Give `blend` in place of {reference}.")
     for key, value in list(settings.items()):
         if key.rpartition(".")[2] == "file" and isinstance(value, pd.DataFrame | pd.Series):
             settings |= {key: _stored_values(value, workspace), f"{key.removesuffix('file')}decimal": "."}

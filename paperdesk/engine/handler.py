@@ -229,6 +229,8 @@ class DayHandler:
         try:
             if (targets := self._ask(sleeve, view, context)) is not None:
                 _check_finite(targets, view)
+                if self.netting:  # a small share would hide it in the netted targets
+                    self._limits.refuse_absurd(targets, view.date)
         except InputError:
             with about_sleeve(sleeve.name):
                 raise

@@ -18,9 +18,14 @@ def queue_alert(ledger: Ledger, account: AccountRecord, day: date, kind: str, me
 
 
 def failed_retraining(ledger: Ledger, account: AccountRecord) -> str | None:
-    """Why the model that was due at the account's last decision could not be trained, if so."""
+    """Why the model that was due at a sleeve's last decision could not be trained, if so."""
     sql = """SELECT message FROM incidents WHERE account_id = :id AND kind IN ('model', 'sleeve')
-             AND date >= coalesce((SELECT max(date) FROM decisions WHERE account_id = :id), '')
+             AND (date >= coalesce((SELECT max(date) FROM decisions WHERE account_id = :id), '')
+                  OR kind = 'model' AND date IN (
+                      SELECT (SELECT max(date) FROM sleeve_decisions
+                              WHERE account_id = :id AND sleeve = value) FROM json_each(symbols))
+                  AND NOT EXISTS (SELECT 1 FROM changes WHERE account_id = :id AND kind = 'set'
+                                  AND applied_on > incidents.date))
              ORDER BY date DESC"""
     message: str | None = ledger.value(sql, {"id": account.id})
     return message

@@ -67,6 +67,10 @@ class Blend(Strategy):
     @classmethod
     def of(cls, settings: Mapping[str, Any], build: Callable[[str, dict[str, Any]], Strategy]) -> "Blend":
         """`build` makes a strategy from its reference and its settings."""
+        for key in {key for key in settings if "." not in key} - cls.model_fields.keys():
+            raise unknown_name(
+                "setting of a blend", key, cls.model_fields, f"For a sleeve's, give NAME.{key}."
+            )
         blend = validated(cls, {k: v for k, v in settings.items() if "." not in k}, "setting", " of a blend")
         if not 0 < len(blend.sleeves) <= _MOST_SLEEVES:
             raise InputError(f"A blend needs from 1 to {_MOST_SLEEVES} sleeves. {_HOW}")

@@ -196,6 +196,16 @@ def test_a_failed_model_holds_its_own_sleeve_only(workspace):
     assert paperdesk.verify("live").empty
 
 
+def test_a_slow_sleeves_failed_refit_stays_in_the_status(workspace):
+    days = rough_market(workspace).index[20:39]
+    settings = {"sleeve": desk(fails_from=date(2018, 12, 31), schedule="weekly")}
+    paperdesk.create_account("live", "blend", "test", settings=settings, start=days[0])
+    paperdesk.run_once("2019-01-08")
+    status = paperdesk.status().iloc[0]
+    assert status["trouble"].startswith("Sleeve 'learnt': Retraining failed")
+    assert status["model_age"] == (date(2019, 1, 8) - date(2018, 11, 30)).days
+
+
 def test_a_model_that_never_fits_holds_its_sleeve_in_a_backtest(workspace):
     rough_market(workspace)
     account = blend(*desk(fails_from=date(2000, 1, 1)), start="2018-12-20", end="2019-01-04")
@@ -306,6 +316,7 @@ A, B = sleeve("a", "reversal", 0.5), sleeve("b", "momentum", 0.5)
         ({"sleeve": [A, B | {"scales": ["a"]}]}, "overlay holds nothing"),
         ({"sleeve": [A, sleeve("b", "momentum", scales=["c"])]}, "no sleeve to scale named 'c'"),
         ({"sleeve": [A, B], "c.share": 1}, "no sleeve named 'c'"),
+        ({"sleeve": [A, B], "top": 1}, "give NAME.top"),
         ({"sleeve": [A, B], "window": 30}, "no effect with shares=fixed"),
     ],
 )

@@ -40,12 +40,19 @@ def list_models(ledger: Ledger, account: AccountRecord | None = None) -> pd.Data
 
 
 def list_health(ledger: Ledger, name: str | None = None) -> list[dict[str, Any]]:
-    """Every live account, or that one, with its health and its model's cutoff, as `status` needs them."""
+    """Every live account, or that one, with its health and its model's cutoff, as `status` needs them.
+
+    A blend's cutoff is that of its oldest model.
+    """
     rows = ledger.execute(
         """SELECT name, status, reason, last_day, created_at, coalesce(equity, accounts.cash) AS equity,
                   health.*,
-                  (SELECT cutoff FROM decisions LEFT JOIN models ON hash = model_hash
-                   WHERE decisions.account_id = id ORDER BY date DESC LIMIT 1) AS cutoff
+                  coalesce(
+                      (SELECT cutoff FROM decisions LEFT JOIN models ON hash = model_hash
+                       WHERE decisions.account_id = id ORDER BY date DESC LIMIT 1),
+                      (SELECT min((SELECT cutoff FROM sleeve_decisions LEFT JOIN models ON hash = model_hash
+                                   WHERE account_id = id AND sleeve = value ORDER BY date DESC LIMIT 1))
+                       FROM (SELECT value FROM json_each(accounts.settings, '$.settings.sleeves')))) AS cutoff
            FROM accounts LEFT JOIN health ON health.account_id = id
            LEFT JOIN days ON days.account_id = id AND date = last_day
            WHERE kind = 'live' AND name = coalesce(?, name) ORDER BY id""",
