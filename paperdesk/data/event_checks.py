@@ -30,7 +30,7 @@ def contradictions(symbol: str, bars: pd.DataFrame | Mapping[str, Any]) -> list[
 
     `bars` are as traded and in order of date, with `date, close, dividend, split` and perhaps `adj_close`.
     A dividend is per share after that day's split. The events of a row without a close go to the next bar.
-    A "repeated split" is dated by the day on which the price jumps without an event.
+    A "repeated split" is dated by the day on which the price makes the extra jump.
     """
     close = np.asarray(bars["close"], float)
     priced = close > 0
@@ -62,8 +62,8 @@ def contradictions(symbol: str, bars: pd.DataFrame | Mapping[str, Any]) -> list[
         )
     for at in np.flatnonzero(abs(splitting) > _LARGE_SPLIT):
         nearby = abs((days[1:] - days[at + 1]).astype(int)) <= _NEARBY_DAYS
-        for row in np.flatnonzero(nearby & (split == 1) & (abs(total + splitting[at]) < _SAME_SIZE)):
-            note(row, "repeated split", f"as if the split of {split[at]:.6g} on {days[at + 1]} were that day")
+        for row in np.flatnonzero(nearby & (abs(total + splitting[at]) < _SAME_SIZE)):
+            note(row, "repeated split", f"which counts the split of {split[at]:.6g} on {days[at + 1]} twice")
     if "adj_close" in bars:
         adjusted = np.asarray(bars["adj_close"], float)[priced]
         adjusted = np.where(adjusted > 0, adjusted, np.nan)

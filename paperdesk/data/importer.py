@@ -20,15 +20,18 @@ from paperdesk.data.files.macro import read_macro
 from paperdesk.data.files.prices import read_prices
 from paperdesk.data.files.reference_data import read_events, read_sectors, read_spells_or_lists
 from paperdesk.data.files.sheet import ReadOptions
+from paperdesk.data.files.tidy import keep_rows
 from paperdesk.data.filings import market_cap_notice, merge_splits, read_filings
 from paperdesk.data.merge.bars import merge_bars
 from paperdesk.data.merge.changes import Changes, merge_macro, merge_membership, merge_rows
+from paperdesk.data.merge.contradictions import across_files, described, within_file
 from paperdesk.data.merge.fields import merge_fields, merge_universe
-from paperdesk.data.merge.unfinished import SavedPrices, finished_bars
+from paperdesk.data.merge.unfinished import SavedPrices, finished_bars, refuse_future
 from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import exchange
 from paperdesk.market.market import Market
+from paperdesk.market.tables import KEYS, current_rows, joined
 from paperdesk.progress import track
 from paperdesk.workspace import Home, Workspace
 
@@ -55,6 +58,7 @@ def import_data(
     calendar: str | None = None,
     basis: str | None = None,
     replace: bool = False,
+    skip_bad: bool = False,
     columns: Mapping[str, str] | None = None,
     header: Sequence[str] = (),
     date_order: str | None = None,
@@ -102,8 +106,10 @@ def import_data(
         What the prices are. By default the file's splits and dividends decide.
     replace : bool
         First drop the stored symbols, series and tables that this import covers.
+    skip_bad : bool
+        Leave out the price files and symbols that have a problem, with a notice, and import the rest.
     columns : mapping, optional
-        Our name for each column that is not recognised, as in {"Kurs": "close"}.
+        Our name for each column that is not recognised, as in {"Kurs": "close"}, or "skip" to leave it out.
     header : list of str
         The column names of a file that has no header.
     date_order, decimal : str, optional
@@ -122,7 +128,7 @@ def import_data(
     >>> paperdesk.import_data("prices/", name="us", membership="members.csv")
     """
     dataset = DataSet(Workspace.at(home), name)
-    shared = partial(ReadOptions, columns or {}, header, date_order, decimal, encoding)
+    shared = partial(ReadOptions, columns or {}, header, date_order, decimal, encoding, names_met=set())
     for_prices = shared(sheet=sheet, symbol=symbol, basis=basis, wide=wide, to_daily=to_daily)
     for_others = shared(sheet=None if prices else sheet)
     delay, life = Span.parse(lag, "--lag"), Span.parse(expires, "--expires")
@@ -137,15 +143,20 @@ def import_data(
             "There is nothing to import. Give price files, or --membership, --sectors, --macro, --events, "
             "--fields or --sec."
         )
-    files, notices = _read_prices(price_files, for_prices, delay, life)
     readers = read_events, read_spells_or_lists, read_sectors, read_macro, read_splits
     event_rows, members, sector_rows, editions, split_rows = (
         [read(source, for_others) for source in sources]
         for read, sources in zip(readers, tables[:-1], strict=True)
     )
+    settled = _settled_days(dataset, event_rows)
+    files, notices, problems = _read_prices(price_files, for_prices, delay, life, settled)
+    if problems and not files:
+        raise _refusal(problems)
     field_rows = [read_fields(source, for_others, delay, life) for source in tables[-1]]
     field_rows += [file.prices.fields for file in files if file.prices.fields]
     notices += _field_notices(field_rows, lag, expires)
+    if unmet := [name for name in columns or () if name.strip().lower() not in for_prices.names_met]:
+        notices.append(f"--column changed nothing for {listed(unmet)}, as no file has such a column.")
     field_rows = [file for file in field_rows if len(file.rows)]
     with dataset.locked():
         version = dataset.latest()
@@ -154,12 +165,21 @@ def import_data(
         bars = finished_bars(files, exchange_name, datetime.now(UTC), notices)
         changes = Changes(version, version.about, notices=notices)
         implied_events = merge_bars(changes, bars, replace) if bars else []
+        if problems := problems + changes.problems:
+            # With --replace, the stored bars of a symbol that the merge has left out would be lost.
+            skippable = len(price_files) + len(bars and bars[0].bars["symbol"].categories) > 2
+            skippable &= not (replace and changes.problems)
+            if not (skip_bad and skippable):
+                raise _refusal(problems, " To import the rest, add --skip-bad." * skippable)
+            notices += [f"Left out: {problem}" for problem in problems]
         _keep_calendar(changes, calendar)
         if changes.about.basis == "adjusted":
             _refuse_booked_twice(event_rows)
         elif any(((rows["kind"] == "jump") & (rows["value"] != 1)).any() for rows in event_rows):
             raise InputError("The prices are raw, so a jump's value can only be 1. Enter a split instead.")
         merge_rows(changes, "events", event_rows, replace, implied_events)
+        if changes.about.basis == "raw" and changes:
+            _refuse_contradictions(changes)
         merge_membership(changes, members, replace)
         merge_rows(changes, "sectors", sector_rows, replace)
         merge_macro(changes, editions + [file.macro for file in bars if file.macro is not None], replace)
@@ -181,6 +201,25 @@ def import_data(
         notices += market_cap_notice(version)
     counts = {"new_rows": changes.new_rows, "revised_rows": changes.revised_rows}
     return pd.Series({**describe(version), **counts, "notices": notices}, dtype=object)
+
+
+def _refusal(problems: Sequence[str], remedy: str = "") -> InputError:
+    if len(problems) == 1:
+        return InputError(problems[0] + remedy)
+    lines = "".join(f"\n- {problem}" for problem in problems)
+    return InputError(f"The prices have {len(problems)} problems, so nothing was imported.{remedy}{lines}")
+
+
+def _settled_days(dataset: DataSet, given: Sequence[pd.DataFrame]) -> set[tuple[str, date]]:
+    events = joined("events", [current_rows(dataset.latest(), "events"), *given])
+    return set(zip(events["symbol"], events["date"].dt.date, strict=True))
+
+
+def _refuse_contradictions(changes: Changes) -> None:
+    kept = changes.overwrite.get("events", current_rows(changes.version, "events"))
+    events = joined("events", [kept, changes.append.get("events", kept[:0])])
+    if found := list(across_files(changes, events.drop_duplicates(KEYS["events"], keep="last"))):
+        raise _refusal([described(faults) for faults in found])
 
 
 def _field_notices(files: Sequence[FieldRows], lag: str | int | None, expires: str | None) -> list[str]:
@@ -230,27 +269,41 @@ def _event_notices(version: Version) -> list[str]:
 
 
 def _read_prices(
-    sources: Sequence[Source], options: ReadOptions, lag: Span | None, expires: Span | None
-) -> tuple[list[SavedPrices], list[str]]:
-    """The files' prices, and notices about them."""
-    read, empty, notices = [], [], []
+    sources: Sequence[Source],
+    options: ReadOptions,
+    lag: Span | None,
+    expires: Span | None,
+    settled: Collection[tuple[str, date]],
+) -> tuple[list[SavedPrices], list[str], list[str]]:
+    """The sound prices, notices about them, and why any file or symbol is not among them."""
+    read, empty, notices, problems = [], [], [], []
     for source in track(sources, "Reading prices", len(sources)) if sources else ():
+        origin = f"{source}: " if isinstance(source, Path) else ""
         try:
             prices = read_prices(source, options, lag, expires)
+            refuse_future(prices, datetime.now(UTC))
+        except NoRows as error:
+            empty.append(error)
+            continue
+        except InputError as error:
+            problems.append(str(error) if origin[:-2] in str(error) else f"{origin}{error}")
+            continue
+        if found := list(within_file(prices, settled)):
+            problems += [origin + described(faults) for faults in found]
+            keep_rows(prices.bars, ~prices.bars["symbol"].isin([faults[0].symbol for faults in found]))
+        if len(prices.bars["date"]):
             saved_at = (
                 datetime.fromtimestamp(source.stat().st_mtime, UTC) if isinstance(source, Path) else None
             )
             read.append(SavedPrices(prices, saved_at))
-        except NoRows as error:
-            empty.append(error)
-    if empty and not read:
+    if empty and not (read or problems):
         raise empty[0]
     if empty:
         notices.append(f"Files skipped for want of prices: {len(empty)}. The first: {empty[0]}")
     one_unnamed_file = len(sources) == 1 and isinstance(sources[0], Path) and not options.symbol
-    if one_unnamed_file and len(symbols := read[0].prices.bars["symbol"].categories) == 1:
+    if one_unnamed_file and read and len(symbols := read[0].prices.bars["symbol"].categories) == 1:
         notices.append(f"The prices are filed under the symbol {symbols[0]}; --symbol names another.")
-    return read, notices
+    return read, notices, problems
 
 
 def _each(sources: "Sources | Sequence[Sources]", taken: Collection[Path] = ()) -> Iterator[Source]:

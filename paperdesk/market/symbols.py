@@ -12,6 +12,7 @@ import pandas as pd
 from paperdesk.arrays import Ints
 
 _SHARE_CLASS = re.compile(r"([A-Z]+)[-/ ]([A-Z])")
+_FREED_ON = re.compile(r"@\d{4}-\d\d-\d\d$")
 ALWAYS, NEVER = -(10**9), 10**9  # as day numbers
 
 
@@ -66,7 +67,7 @@ class Tickers:
 
     @staticmethod
     def first_ticker(security: str) -> str:
-        return security.partition("@")[0]
+        return _FREED_ON.sub("", security)
 
     def _free(self, ticker: str, day: int) -> None:
         if not any(spell.start == day for spell in self.changed.get(ticker, ())):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -34,6 +34,9 @@ _THREE_NUMBERS = re.compile(r"(\d{1,4}) ?([-/. 年]) ?(\d{1,2}) ?(?:\2|月) ?(\d
 _YEAR_MONTH = re.compile(r"(\d{4})[-/m]?(\d\d)|(\d{4})[-/m](\d)")
 _MONTH_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
 _WITH_MONTH_NAME = re.compile(r"(?:(\d{1,4})[-/. ]*)?([^\W\d_]{3,9})[-/., ]*(?:(\d\d?)[-/., ]+)?(\d{1,4})")
+_UNIX_TIME = re.compile(r"-\d{5,19}|\d{5,19}(\.0+)?|\d\.\d+e\+\d\d")
+# Each unit, and the fewest seconds that are taken for it: 202401311600 is no count of milliseconds.
+_PER_SECOND = {1: 1e8, 1e3: 3e8, 1e6: 3e8, 1e9: 3e8}
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 _FIRST_YEAR, _LAST_YEAR = 1700, 2200
 _ENDLESS_YEAR = "9999"  # how databases write "no end"
@@ -105,7 +108,7 @@ class _Spelling(NamedTuple):
 
 
 def is_date(text: str) -> bool:
-    return _spelling(text) is not None
+    return _spelling(text) is not None or _unix_times([text]) is not None
 
 
 def parse_stamps(column: pa.ChunkedArray, order: str | None) -> Days:
@@ -145,6 +148,9 @@ def _parse_texts(column: pa.ChunkedArray, order: str | None) -> Days:
     given = np.flatnonzero(
         [text.lower() not in MISSING and _ENDLESS_YEAR not in (text[:4], text[-4:]) for text in texts]
     )
+    if (times := _unix_times([texts[index] for index in given])) is not None:
+        stamps[given] = times
+        return stamps[codes]
     spellings = [_spelling(texts[index]) for index in given]
 
     def refusal(position: int, complaint: str) -> BadCell:
@@ -174,6 +180,16 @@ def _parse_texts(column: pa.ChunkedArray, order: str | None) -> Days:
             )
     stamps[given] = days + numbers[:, 3].astype("timedelta64[s]")
     return stamps[codes]
+
+
+def _unix_times(texts: list[str]) -> Days | None:
+    """The whole column shows the unit, since a time near 1970 is small in any."""
+    if not texts or not all(map(_UNIX_TIME.fullmatch, texts)):
+        return None
+    numbers = np.array(texts, float)
+    size = np.median(abs(numbers)) if numbers.min() > 0 else max(abs(numbers).max(), 1e8)
+    units = (per for per, least in _PER_SECOND.items() if least <= size / per < 5e9)
+    return (numbers // per).astype("M8[s]") if (per := next(units, None)) else None
 
 
 def _without_racing_years(readings: dict[str, Days], numbers: Ints) -> dict[str, Days]:
@@ -228,12 +244,9 @@ def _spelling(cell: str) -> _Spelling | None:
         return _Spelling(year, month, _MONTH_END) if _FIRST_YEAR <= year < _LAST_YEAR else None
     if re.fullmatch(r"(?:1[789]|2[01])\d{6}", text):
         return _Spelling(int(text[:4]), int(text[4:6]), int(text[6:]), seconds)
-    if re.fullmatch(r"[1-6]\d{4}(?:\.\d+)?", text):
-        moment = _EXCEL_EPOCH + timedelta(days=float(text))
-    elif re.fullmatch(r"[12]?\d{9}(?:\d{3})?", text):
-        moment = datetime.fromtimestamp(int(text) // (1000 if len(text) > 10 else 1), UTC)
-    else:
+    if not re.fullmatch(r"[1-6]\d{4}(?:\.\d+)?", text):
         return None
+    moment = _EXCEL_EPOCH + timedelta(days=float(text))
     return _Spelling(*moment.timetuple()[:3], moment.hour * 3600 + moment.minute * 60 + moment.second)
 
 
@@ -269,6 +282,11 @@ def proved_mark(columns: Iterable[pa.ChunkedArray]) -> str | None:
         proofs["."] += pc.sum(pc.and_not(point, comma)).as_py() or 0
         proofs[","] += pc.sum(pc.and_not(comma, point)).as_py() or 0
     return max(proofs, key=proofs.__getitem__) if any(proofs.values()) else None
+
+
+def has_dotted_thousands(cells: pa.ChunkedArray) -> bool:
+    whole = pc.all(pc.match_substring_regex(cells, r"^\d{1,3}(\.\d{3})*$")).as_py()
+    return bool(whole) and _any(pc.match_substring_regex(cells, r"\..*\."))
 
 
 def parse_numbers(cells: pa.ChunkedArray, mark: str | None, *, ratios: bool = False) -> Floats:

@@ -8,7 +8,7 @@ from functools import lru_cache
 _NAMES = {
     "date": """date dates tradedate tradingdate tradingday datetime timestamp observationdate dlycaldt
         mthcaldt caldt datadate yyyymmdd yyyymm exdate effectivedate decisiondate rebalancedate asofdate asof
-        pricedate datum fecha data day month""",
+        pricedate windowstart datum fecha data day month""",
     "time": "time",
     "symbol": """symbol ticker tickersymbol stocksymbol symbols tickers sym tic tsymbol code ric stock
         instrument asset security name""",
@@ -20,6 +20,7 @@ _NAMES = {
         price dernier cloture schluss schlusskurs zuletzt cierre ultimo fechamento zamkniecie""",
     "adj_close": """adjclose adjustedclose adjcloseprice adjustedcloseprice closeadj closeadjusted adjusted
         adjprice adjustedprice""",
+    "traded_close": "closeunadj unadjclose unadjustedclose closeunadjusted",
     "volume": "volume vol pxvolume dlyvol mthvol cshtrd sharestraded volumen wolumen",
     "dividend": "dividend dividends dividendamount divcash exdividend cashdividend",
     "split": "split splits stocksplits splitcoefficient splitfactor splitratio",
@@ -28,6 +29,8 @@ _NAMES = {
     "total_return": "ret dlyret mthret",
     "delisting_return": "dlret delret",
     "delisting_code": "dlstcd",
+    "delisting_flag": "dlydelflg mthdelflg",
+    "asset_class": "assetclass",
     "share_factor": "ajexdi",
     "return_factor": "trfd",
     "side": "side direction",

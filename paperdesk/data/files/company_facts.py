@@ -22,7 +22,7 @@ from paperdesk.market.symbols import canonical
 
 TickersByCik = Mapping[int, Sequence[str]]
 _DOCUMENTS = (".json", ".json.gz")
-_MOST_BYTES = 500 * 10**6  # of one company, unpacked: the largest have about 10 MB
+_MOST_BYTES = 100 * 10**6  # of one company, unpacked: the largest have about 10 MB
 _COLUMNS = ["symbol", "field", "date", "filed", "value"]
 
 
@@ -43,6 +43,7 @@ def _understood(origin: str, what: str) -> Iterator[None]:
         LookupError,
         TypeError,
         AttributeError,
+        RecursionError,
     ) as error:
         raise InputError(
             f"{origin} cannot be read as {what} ({type(error).__name__}). Download it again from sec.gov."

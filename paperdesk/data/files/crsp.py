@@ -10,6 +10,9 @@ from paperdesk.data.files.tidy import in_key_order
 from paperdesk.market.symbols import canonical
 
 _RETURNS = ("total_return", "delisting_return")
+_NUMBERS = ("open", "high", "low", "close", "volume", *_RETURNS, "delisting_code")
+_LABELS = ("symbol", "share_class", "delisting_flag")
+COLUMNS = ("permno", *_NUMBERS, *_LABELS)
 _FIRST_DELISTING_CODE = 200
 
 
@@ -28,21 +31,35 @@ def bars_and_events(
     for name in _RETURNS:
         if (position := sheet.find(name)) is not None:
             sheet, _ = sheet.blanked(position, r"\.?[a-z]")  # a letter says why a return is missing
-    numbers = sheet.named_numbers(["open", "high", "low", "close", "volume", *_RETURNS, "delisting_code"])
+    numbers = sheet.named_numbers(_NUMBERS)
     permnos = sheet.symbols(sheet.need("permno")) if symbols is None else symbols
     rows = pd.DataFrame({"date": dates, "permno": permnos, **numbers})
     prices = ["open", "high", "low", "close"]
     rows[prices] = rows[prices].abs().replace(0, np.nan)  # a minus marks the midpoint of the quotes
     rows[list(_RETURNS)] = rows[list(_RETURNS)].where(lambda returns: returns >= -1)  # -66, -99 and the like
     rows["volume"] = rows["volume"].where(rows["volume"] >= 0)
-    for name in ("symbol", "share_class"):
-        position = sheet.find(name) if symbols is None else None
+    for name in _LABELS:
+        position = sheet.find(name) if symbols is None or name == "delisting_flag" else None
         rows[name] = "" if position is None else sheet.labels(position, canonical).astype("str")
     rows = in_key_order(rows, ["permno", "date"], sheet.origin)
     rows["symbol"] = _tickers(rows)
+    _carry_unpriced_returns(rows)
     bars = rows[rows["close"].notna()]
     bars = bars.assign(symbol=bars["symbol"].astype("category"), adj_close=compounded(bars, bars["permno"]))
     return bars, _events(rows)
+
+
+def _carry_unpriced_returns(rows: pd.DataFrame) -> None:
+    """The return of a row without a price goes to the next bar or, after the last, to the delisting."""
+    priced = rows["close"].notna()
+    if not (loose := ~priced & rows["total_return"].notna()).any():
+        return
+    bars_left = priced[::-1].groupby(rows["permno"]).cumsum()[::-1]
+    growth = (1 + rows["total_return"]).groupby([rows["permno"], bars_left]).cumprod()
+    rows["total_return"] = growth - 1
+    final = rows["permno"][loose & (bars_left == 0)].drop_duplicates(keep="last")
+    stated = rows["delisting_return"].notna().groupby(rows["permno"]).transform("any")
+    rows.loc[final.index[~stated[final.index]], "delisting_return"] = rows["total_return"]
 
 
 def compounded(bars: pd.DataFrame, security: pd.Series) -> pd.Series:
@@ -76,6 +93,7 @@ def _events(rows: pd.DataFrame) -> pd.DataFrame:
     renames = rows[["date"]].assign(symbol=before, kind="rename", other=rows["symbol"])
     code = rows["delisting_code"]
     ended = (code >= _FIRST_DELISTING_CODE) | (code.isna() & rows["delisting_return"].notna())
+    ended |= ~rows["delisting_flag"].isin(["", "N"]) & ~rows["permno"].duplicated(keep="last")
     delistings = rows[ended][["date", "symbol"]].assign(kind="delist", value=rows["delisting_return"][ended])
     # A ticker that passes to another security ends the first, though the export may not say so.
     spans = rows.groupby(["symbol", "permno"])["date"].agg(["min", "max"]).reset_index().sort_values("min")

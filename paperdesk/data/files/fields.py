@@ -21,7 +21,7 @@ from paperdesk.market.tables import BAR_FIELDS, KEYS, PRICE_FIELDS
 _SPAN = re.compile(r"(\d{1,5}) *(d|days?|w|weeks?|m|mo|months?|y|years?)")
 _DAYS_AND_MONTHS = {"d": (1, 0), "w": (7, 0), "m": (0, 1), "y": (0, 12)}
 _MOST_YEARS = 100
-_PRICE_COLUMNS = ("symbol", "time", "share_factor", "return_factor")
+_PRICE_COLUMNS = ("symbol", "time", "traded_close", "share_factor", "return_factor")
 _IDENTIFIERS = {"permno", "lpermno", "permco", "gvkey", "cik", "cusip", "id"}
 
 
@@ -117,6 +117,10 @@ def read_fields(
     return FieldRows(stacked_fields(keys, columns, sheet.origin), bool(unknown.all()), skipped)
 
 
+def no_fields(skipped: Sequence[str], lagged: bool = False) -> FieldRows:
+    return FieldRows(pd.DataFrame({"field": pd.Categorical([])}), lagged, skipped)
+
+
 def extra_columns(sheet: Sheet, date: int, bars: Bars, lag: Span | None, expires: Span | None) -> FieldRows:
     """Those of a long price file. `bars` has a row for each of the sheet's; without a lag it is not read."""
     taken = [sheet.find(ours) for ours in (*BAR_FIELDS, *_PRICE_COLUMNS)]
@@ -124,7 +128,7 @@ def extra_columns(sheet: Sheet, date: int, bars: Bars, lag: Span | None, expires
     used = [at for at in numeric if lag is not None and field_name(sheet.names[at]) not in PRICE_FIELDS]
     skipped = [sheet.names[at] for at in numeric if at not in used]
     if lag is None or not used:
-        return FieldRows(pd.DataFrame({"field": pd.Categorical([])}), True, skipped)
+        return no_fields(skipped, lagged=True)
     dates, symbols, columns = days_of(bars["date"]), bars["symbol"], named_columns(sheet, used)
     if only := sheet.options.symbol:
         wanted = (symbols == canonical(only)) | (len(symbols.categories) == 1)

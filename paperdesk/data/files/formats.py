@@ -9,10 +9,10 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import NoReturn, TypeAlias
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from pyarrow import parquet
 
 from paperdesk.data.files.cells import ENCODING_REMEDY, NoRows, cell_text, is_date
 from paperdesk.data.files.column_names import our_name
-from paperdesk.data.files.sheet import ReadOptions, Sheet
+from paperdesk.data.files.sheet import SKIP, ReadOptions, Sheet
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.tables import BAR_FIELDS
 
@@ -32,6 +32,11 @@ Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
 SUFFIXES = (".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".xlsx", ".xlsm", ".json")
 MOST_ROWS = 200_000_000
 MOST_BYTES = 20 * 10**9
+MOST_COLUMNS = 50_000
+MOST_LINE_LENGTH = 2 * 10**6
+MOST_JSON_BYTES, MOST_JSON_DEPTH = 100 * 10**6, 20
+MOST_LOOSE_CELLS = 50_000_000  # of a workbook or of text with uneven rows, where each is a Python object
+FREELY_UNPACKED, MOST_PACKING = 20 * 10**6, 50  # beyond those bytes, a file may unpack to 50 times its size
 
 _DELIMITERS = "\t;|,"
 LEVELS = " | "  # joins the two rows of a header that gives a field and a symbol to each column
@@ -41,6 +46,7 @@ _NUMBER = re.compile(r"[-+$]?[\d.,]*\d%?")
 _FOOTNOTE = re.compile(r"(?i)\w[\w ]*:( |$)|[©*#]|(copyright|generated|exported|downloaded) ")
 _TOTAL = re.compile(r"(?i)(grand )?(totals?|sum|average):?")
 _MOST_FOOTER_ROWS = 10
+_ONLY_BRACKETS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff"), bytes(set(range(256)) - set(b"[{]}"))
 Rows = Sequence[Sequence[str]]
 
 
@@ -54,13 +60,12 @@ class Header:
 def open_sheet(source: Source, options: ReadOptions | None = None) -> Sheet:
     options = options or ReadOptions()
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source, "The DataFrame", options)
+        return _without_skipped(_from_frame(source, "The DataFrame", options))
     path = Path(source).expanduser()
     if not path.is_file():
         problem = "is a folder" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {problem}. Give the path of a file.")
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"{path} is over the limit of {MOST_BYTES // 10**9} GB a file. Split it.")
+    _limit(path, path.stat().st_size, MOST_BYTES, "bytes a file")
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".numbers", ".zip"):
         raise InputError(f"{path} is a {suffix} file. Unpack or save it as CSV, .xlsx or Parquet.")
@@ -69,6 +74,8 @@ def open_sheet(source: Source, options: ReadOptions | None = None) -> Sheet:
         sheet = read.get(suffix, read_delimited)(path, options)
     except InputError:
         raise
+    except MemoryError:
+        raise InputError(f"{path} does not fit in memory. Split it, and import the parts in turn.") from None
     except (OSError, ValueError, KeyError, csv.Error, BadZipFile, pa.ArrowException) as error:
         raise InputError(
             f"{path} cannot be read ({error}). Check that it is a whole {suffix} file."
@@ -76,10 +83,34 @@ def open_sheet(source: Source, options: ReadOptions | None = None) -> Sheet:
     stem = path.name
     while (extension := Path(stem).suffix).lower() in SUFFIXES:
         stem = stem.removesuffix(extension)
-    return replace(sheet, stem=stem)
+    return _without_skipped(replace(sheet, stem=stem))
+
+
+def _limit(origin: object, size: int, most: int, unit: str) -> None:
+    if size > most:
+        raise InputError(f"{origin} is over the limit of {most:,} {unit}. Check the file, or split it.")
+
+
+def _limit_unpacked(path: Path, sizes: Iterable[int]) -> None:
+    most = min(FREELY_UNPACKED + MOST_PACKING * path.stat().st_size, MOST_BYTES)
+    for size in accumulate(sizes):
+        _limit(path, size, most, "unpacked bytes for a file of its size")
+
+
+def _without_skipped(sheet: Sheet) -> Sheet:
+    def is_kept(name: str) -> bool:
+        return SKIP not in (name, *map(sheet.options.mapped, [name, *name.split(LEVELS)]))
+
+    sheet.options.names_met.update(
+        part.lower() for name in sheet.names for part in (name, *name.split(LEVELS))
+    )
+    if not (kept := [at for at, name in enumerate(sheet.names) if is_kept(name)]):
+        raise sheet.error("has only columns that are skipped. Skip fewer.")
+    return sheet.select(kept)
 
 
 def _from_frame(frame: pd.DataFrame, origin: str, options: ReadOptions) -> Sheet:
+    _limit(origin, frame.shape[1], MOST_COLUMNS, "columns")
     index = frame.index
     levels = [] if isinstance(index, pd.RangeIndex) and not index.name else range(index.nlevels)
     named = [(index.names[level], index.get_level_values(level)) for level in levels]
@@ -95,8 +126,9 @@ def _from_frame(frame: pd.DataFrame, origin: str, options: ReadOptions) -> Sheet
 
 
 def _parquet(path: Path, options: ReadOptions) -> Sheet:
-    if parquet.read_metadata(path).num_rows > MOST_ROWS:
-        raise InputError(f"{path} is over the limit of {MOST_ROWS:,} rows. Import fewer symbols or years.")
+    shape = parquet.read_metadata(path)
+    _limit(path, shape.num_rows, MOST_ROWS, "rows")
+    _limit(path, shape.num_columns, MOST_COLUMNS, "columns")
     texts = [field.name for field in parquet.read_schema(path) if _is_text(field.type)]
     table = parquet.ParquetFile(path, read_dictionary=texts, pre_buffer=False).read()
     # pandas writes its index last.
@@ -106,7 +138,10 @@ def _parquet(path: Path, options: ReadOptions) -> Sheet:
 
 
 def _json(path: Path, options: ReadOptions) -> Sheet:
-    return _from_frame(pd.DataFrame(json.loads(path.read_bytes())), str(path), options)
+    _limit(path, path.stat().st_size, MOST_JSON_BYTES, "bytes of JSON")
+    brackets = np.frombuffer((content := path.read_bytes()).translate(*_ONLY_BRACKETS), np.int8)
+    _limit(path, brackets.cumsum(dtype=np.int32).max(initial=0), MOST_JSON_DEPTH, "levels of nesting")
+    return _from_frame(pd.DataFrame(json.loads(content)), str(path), options)
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -123,34 +158,53 @@ def _typed(origin: str, names: list[str], columns: list[pa.ChunkedArray], option
 def _workbook(path: Path, options: ReadOptions) -> Sheet:
     import openpyxl
 
+    with ZipFile(path) as archive:
+        _limit_unpacked(path, (member.file_size for member in archive.infolist()))
     with warnings.catch_warnings(action="ignore"), path.open("rb") as file:  # of styles that we do not read
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         if options.sheet and options.sheet not in book.sheetnames:
             raise unknown_name(f"sheet in {path}", options.sheet, book.sheetnames)
         page = book[options.sheet] if options.sheet else book.worksheets[0]
         page.reset_dimensions()
-        rows = [["" if cell is None else str(cell).strip() for cell in row] for row in page.values]
-    width = max(map(len, rows), default=0)
+        rows, width = [], 0
+        for row in page.values:
+            rows.append(["" if cell is None else str(cell).strip() for cell in row])
+            _limit(path, len(rows) * (width := max(width, len(row))), MOST_LOOSE_CELLS, "cells in a workbook")
     rows = [row + [""] * (width - len(row)) for row in rows]
     header = find_header(rows[:HEAD_ROWS], options) or refuse_headless(path, rows)
     numbered = list(enumerate(rows, 1))[header.first_data_row :]
-    return data_rows(sheet_of_rows(path, header, numbered, options))
+    title = "\n".join(map(" ".join, rows[: header.first_data_row]))
+    return replace(data_rows(sheet_of_rows(path, header, numbered, options)), title=title)
 
 
 def read_delimited(path: Path, options: ReadOptions) -> Sheet:
     head = _lines(path, options, HEAD_ROWS)
     if any("\0" in line for line in head):
         raise InputError(f"{path} is not {options.encoding} text. {ENCODING_REMEDY}")
+    _limit(
+        path,
+        max((line.count(mark) + 1 for line in head for mark in _DELIMITERS), default=0),
+        MOST_COLUMNS,
+        "columns",
+    )
     delimiter, header = _delimiter_and_header(path, head, options)
+    if path.suffix.lower() == ".gz":
+        with pa.input_stream(path) as stream:
+            _limit_unpacked(path, map(len, iter(lambda: stream.read(2**22), b"")))
     if (sheet := _regular(path, delimiter, header, options)) is None:
         sheet = _ragged(path, delimiter, header, options)
-    return replace(data_rows(sheet), usual_mark=None if delimiter == ";" else ".")
+    title = "\n".join(map(" ".join, _split(head[: header.first_data_row], delimiter)))
+    return replace(data_rows(sheet), title=title, usual_mark=None if delimiter == ";" else ".")
 
 
 def _lines(path: Path, options: ReadOptions, count: int | None = None) -> list[str]:
     # Stray bytes in a title, or in a column that we do not use, are harmless. Used cells are checked.
     with io.TextIOWrapper(pa.input_stream(path), options.encoding, errors="replace") as file:
-        return [line.removeprefix("\ufeff") for line in islice(file, count)]
+        lines = []
+        for line in islice(iter(lambda: file.readline(MOST_LINE_LENGTH + 1), ""), count):
+            _limit(path, len(line), MOST_LINE_LENGTH, "characters a line")
+            lines.append(line.removeprefix("\ufeff"))
+    return lines
 
 
 def _split(lines: Iterable[str], delimiter: str) -> Iterator[list[str]]:
@@ -208,6 +262,7 @@ def _make_contiguous(columns: list[pa.ChunkedArray]) -> None:
 
 def _ragged(path: Path, delimiter: str, header: Header, options: ReadOptions) -> Sheet:
     lines = _lines(path, options)[header.first_data_row :]
+    _limit(path, len(lines) * len(header.names), MOST_LOOSE_CELLS, "cells where rows differ in length")
     rows = list(enumerate(_split(lines, delimiter), header.first_data_row + 1))
     if len(rows) > 2 and not lines[-1].endswith("\n"):
         (line, last), widths = rows[-1], {len(row) for _, row in rows[:-1] if row}

@@ -10,10 +10,11 @@ import pyarrow as pa
 from paperdesk.data.files import crsp, macro
 from paperdesk.data.files.cells import NoRows, days_of
 from paperdesk.data.files.column_names import our_name, simplified
-from paperdesk.data.files.fields import FieldRows, Span, extra_columns
+from paperdesk.data.files.fields import FieldRows, Span, extra_columns, no_fields, numeric_columns
 from paperdesk.data.files.formats import LEVELS, Source, open_sheet
 from paperdesk.data.files.sheet import ReadOptions, Sheet
 from paperdesk.data.files.tidy import Bars, bars_of, blank, in_order, keep_rows, stacked
+from paperdesk.errors import listed
 from paperdesk.market.symbols import canonical
 from paperdesk.market.tables import BAR_FIELDS, BATCH_ROWS
 
@@ -25,14 +26,21 @@ _FIELD_AND_SYMBOL = (
     re.compile(r"(?i)(.+?)[._ ]((?:adj[a-z]*[._ ]*)?[a-z]+)"),
     re.compile(r"(?i)((?:adj[a-z]*[._ ]*)?[a-z]+)[._ ](.+)"),
 )
-_TICKER = re.compile(r"\^?(?:[A-Z0-9&]{1,12}|(?i:[a-z0-9]{1,5}))(?:[-.=/ ](?i:[a-z]{1,4})){0,2}")
+_TICKER = re.compile(
+    r"\^?(?:[A-Z0-9&]{1,12}|(?i:[a-z0-9]{1,5}))(?:[-.=/ ](?i:[a-z]{1,4})){0,2}(?i: equity| index)?"
+)
+# Files' names that hold a ticker in a known place.
+_FILE_NAMES = (
+    r".*?(?:^|_)([a-z-]+)_us_[dm]",  # Stooq
+    r"[A-Z_]+_([A-Z0-9.!]+), \d*[DWM]?(?:_\w+)?",  # TradingView
+    r"([A-Z0-9&-]+\.[A-Z]{1,3})",  # Yahoo, outside America
+)
 _NOT_A_TICKER = re.compile(
     "data|prices?|stocks?|bars|daily|quotes?|close|table|file|input|test|export|chart|hist|csv|ohlcv?|eod"
     "|raw|adj|usd|eur|nyse|nasdaq|crsp|yahoo|stooq|new|old|more|part\\d*"
 )
 _TELLING_SPLIT = np.log(1.2)  # a smaller one cannot be told from a day's move
 _ROUNDING = 1e-3
-_SPLIT_MEANING = "Give new shares for each old one, on the day of the split only: 2 for a two-for-one."
 
 
 @dataclass(frozen=True)
@@ -60,18 +68,28 @@ def read_prices(
         raise sheet.error("holds macro series, not prices. Import it with --macro.")
     if not len(sheet):
         raise NoRows(f"{sheet.origin} has no rows below its header. Save it again.")
-    date = sheet.date_column()
     if crsp.is_crsp(sheet):
+        date = sheet.date_column()
         symbols = symbols_of_rows(sheet) if sheet.find("permno") is None else None
         bars, events = crsp.bars_and_events(sheet, sheet.dates(date), symbols)
-        return Prices(_finished(bars_of(bars), sheet), "adjusted", events)
-    by_symbol = columns_by_symbol(sheet, date)
-    bars = _side_by_side(sheet, date, by_symbol) if by_symbol else _long(sheet, date)
-    fields = None if by_symbol else extra_columns(sheet, date, bars, lag, expires)
+        unused = numeric_columns(sheet, sheet.other_columns(date, *map(sheet.find, crsp.COLUMNS)))
+        skipped = no_fields([sheet.names[at] for at in unused])
+        return Prices(_finished(bars_of(bars), sheet), "adjusted", events, fields=skipped)
+    blocks = sheet.blocks()
+    if blocks and all(block.find("close") is None for block in blocks):
+        parts = [_side_by_side(block, 0, columns_by_symbol(block, 0)) for block in blocks]
+        bars = {name: np.concatenate([part[name] for part, _ in parts]) for name in parts[0][0]}
+        bars["symbol"] = pd.Categorical(bars["symbol"])
+        fields = no_fields([name for _, part in parts for name in part.skipped])
+    elif by_symbol := columns_by_symbol(sheet, date := sheet.date_column()):
+        bars, fields = _side_by_side(sheet, date, by_symbol)
+    else:
+        bars = _long(sheet, date)
+        fields = extra_columns(sheet, date, bars, lag, expires)
     sheet = replace(sheet, columns=[])  # cells that are text take as much memory as the bars
     if len(sheet) > BATCH_ROWS:
         pa.default_memory_pool().release_unused()
-    bars = _finished(_one_bar_a_day(_priced(bars), sheet), sheet)
+    bars = _finished(_one_bar_a_day(_priced(bars, sheet), sheet), sheet)
     if sheet.options.basis == "split-adjusted" and np.isnan(bars["split"]).all():
         raise sheet.error(
             "has no split column, so its splits cannot be undone. Add one, or leave out --basis."
@@ -81,10 +99,8 @@ def read_prices(
 
 def _long(sheet: Sheet, date: int) -> Bars:
     stamps = sheet.stamps(date)
-    fields = sheet.named_numbers(BAR_FIELDS, ratios=["split"])
-    for name in ("close", "dividend", "split"):
-        if (position := sheet.find(name)) is not None:
-            sheet.refuse(fields[name] < 0, position, "is negative. Correct it, or leave it blank.")
+    fields = sheet.named_numbers([*BAR_FIELDS, "traded_close"], ratios=["split"])
+    traded = fields.pop("traded_close")
     if (time := sheet.find("time")) is not None and time != date:
         # As 093000 or 09:30. It only orders a day's bars, so ranks serve.
         times = sheet.labels(time, lambda text: text.zfill(8 if text.count(":") == 2 else 6))
@@ -94,25 +110,39 @@ def _long(sheet: Sheet, date: int) -> Bars:
         shares, returns = sheet.named_numbers(["share_factor", "return_factor"]).values()
         reinvested = pd.Series(returns).groupby(symbols).ffill().fillna(1).to_numpy()
         fields["adj_close"] = fields["close"] / np.where(shares > 0, shares, np.nan) * reinvested
+    if sheet.find("traded_close") is not None:  # Sharadar, whose other columns are adjusted for splits
+        rows = pd.DataFrame({"date": stamps, "symbol": symbols, **fields}).sort_values("date", kind="stable")
+        factor = (pd.Series(traded) / rows["close"]).where(lambda factor: factor > 0)[rows.index]
+        factor = factor.groupby(rows["symbol"]).ffill().groupby(rows["symbol"]).bfill().fillna(1).sort_index()
+        if sheet.find("adj_close") is None:
+            shares = (1 + rows["dividend"] / rows["close"]).fillna(1).groupby(rows["symbol"]).cumprod()
+            shares /= shares.groupby(rows["symbol"]).transform("last")
+            fields["adj_close"] = (rows["close"] * shares).sort_index().to_numpy()
+        fields |= {name: fields[name] * factor.to_numpy() for name in ("open", "high", "low", "dividend")}
+        fields["volume"] = fields["volume"] / factor.to_numpy()
+        fields["close"] = np.where(traded > 0, traded, fields["close"] * factor.to_numpy())
     return {"date": stamps, "symbol": symbols, **fields}
 
 
-def _side_by_side(sheet: Sheet, date: int, positions: dict[tuple[str, str], int]) -> Bars:
+def _side_by_side(sheet: Sheet, date: int, positions: dict[tuple[str, str], int]) -> tuple[Bars, FieldRows]:
     columns = dict(zip(positions, sheet.numbers(positions.values()), strict=True))
-    for key, values in columns.items():
-        if key[0] == "close":
-            sheet.refuse(
-                values < 0, positions[key], "is negative, so not a price. Correct it, or leave it blank."
-            )
+    unused = sorted(set(sheet.other_columns(date)) - set(positions.values()))
     symbols = list(dict.fromkeys(symbol for _, symbol in positions))
     given, absent = {field for field, _ in positions}, blank(len(sheet))
     fields = {field: [columns.get((field, symbol), absent) for symbol in symbols] for field in given}
     bars = stacked(sheet.stamps(date), symbols, fields)
-    return {name: bars.get(name, blank(len(bars["date"]))) for name in ("date", "symbol", *BAR_FIELDS)}
+    bars = {name: bars.get(name, blank(len(bars["date"]))) for name in ("date", "symbol", *BAR_FIELDS)}
+    return bars, no_fields([sheet.names[at] for at in unused])
 
 
-def _priced(bars: Bars) -> Bars:
+def _priced(bars: Bars, sheet: Sheet) -> Bars:
     """The rows with a price or an event. Vendors write 0 for a price that they lack."""
+    for name in ("close", "adj_close", "dividend", "split"):
+        if len(rows := np.flatnonzero(bars[name] < 0)):
+            firsts = rows[np.unique(bars["symbol"].codes[rows], return_index=True)[1]]
+            where = [f"{bars['symbol'][at]} on {bars['date'][at].astype('M8[D]')}" for at in firsts]
+            remedy = "Correct it, or leave the column out with --column NAME=skip."
+            raise sheet.error(f"contradicts itself: {name} is negative for {listed(where)}. {remedy}")
     for name in ("open", "high", "low", "close", "adj_close"):
         if (unpriced := bars[name] <= 0).any():
             bars[name] = np.where(unpriced, np.nan, bars[name])
@@ -195,9 +225,10 @@ def _names_one_company(sheet: Sheet, position: int) -> bool:
 
 def _symbol_in(stem: str) -> str | None:
     """The ticker in a file's name: AAPL, brk-b, BRK_B, aapl_us_d or "AAPL Historical Data"."""
-    if stooq := re.search(r"(?:^|_)([a-z-]+)_us_[dm]$", stem):
-        return stooq[1]
     stem = re.sub(r" ?\(\d+\)$|(?<=[A-Za-z])[-_ ](?:19|20)\d\d$", "", stem)
+    for pattern in _FILE_NAMES:
+        if found := re.fullmatch(pattern, stem):
+            return found[1]
     stem = re.sub(r"^([A-Z]+)_([A-Z])$|^([A-Za-z]+)[_ ]([ABab])(?=$|_)", r"\1\3.\2\4", stem)
     if re.fullmatch(r"[a-z]+\d+|[a-z]+\.[a-z]{1,2}", stem) and not _NOT_A_TICKER.match(stem):
         return stem
@@ -253,7 +284,7 @@ def basis_of(bars: Bars, sheet: Sheet) -> str:
     if not (has_dividends or has_splits):
         return "adjusted"
     from_yahoo = any("stocksplits" in simplified(name) for name in sheet.names)
-    if from_yahoo and not has_adjusted:
+    if from_yahoo and not has_adjusted and "adj_close" not in map(our_name, sheet.options.columns):
         return "adjusted"  # yfinance's default takes dividends out of Close, and lists them all the same
     if has_adjusted and not (has_dividends and has_splits):
         return "adjusted"
@@ -265,21 +296,17 @@ def basis_of(bars: Bars, sheet: Sheet) -> str:
         if (adjustment.max() - adjustment.min() > _ROUNDING + 0.02 / lowest).any():
             return "adjusted"
     if len(rows) > max(5, len(close) // 5):
-        raise sheet.error(f"has a split on most days. {_SPLIT_MEANING}")
+        raise sheet.error(
+            "has a split on most days. Give new shares for each old one, on the split's day only."
+        )
     rows = rows[(rows > 0) & (symbols.codes[rows] == symbols.codes[rows - 1])]
-    splits, moves = np.log(ratios[rows]), np.log(close[rows] / close[rows - 1])
+    splits, paid = np.log(ratios[rows]), np.nan_to_num(bars["dividend"][rows])
+    moves = np.log((close[rows] + paid) / close[rows - 1])
     if has_adjusted:  # without the day's own move, even a small split shows
         moves -= np.log(adj_close[rows] / adj_close[rows - 1])
     telling = (abs(splits) > (0.04 if has_adjusted else _TELLING_SPLIT)) & ~np.isnan(moves)
     if not telling.any():
         return "split-adjusted" if from_yahoo else "raw"
-    splits, moves = splits[telling], moves[telling]
-    if np.mean(abs(moves - splits) < abs(moves) / 2) > 0.5:
-        raise sheet.error(f"has splits that go the other way from its prices. {_SPLIT_MEANING}")
-    shown = np.mean(abs(moves + splits) < abs(moves))
-    if 0.25 < shown < 0.75:
-        raise sheet.error(
-            "has prices that jump at some of its splits and not at others. "
-            "Say which they are with --basis raw or --basis split-adjusted."
-        )
+    # Most splits decide. The import then refuses any that disagrees with its price.
+    shown = np.mean((abs(moves + splits) < abs(moves))[telling])
     return "raw" if shown > 0.5 else "split-adjusted"

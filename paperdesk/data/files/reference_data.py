@@ -1,9 +1,11 @@
 """Files of index membership, sectors and corporate events."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from paperdesk.data.files.column_names import simplified
 from paperdesk.data.files.formats import Source, open_sheet
@@ -25,6 +27,8 @@ _EVENT_NEEDS = {
     "takeover": "cash a share in the value column, or the buyer in other and its shares a share in ratio",
 }
 _STILL_A_MEMBER = "present|current|now|today|ongoing|active"
+_AS_OF = re.compile(r"(?im)\bas of:? +(.*\d)")
+_BETWEEN_SYMBOLS = re.compile(r"""[][{}'",;|\n]+|^\(|\)$""")  # also as Python and JSON write a list
 _NOT_A_MEMBER = re.compile(r"(remov|delet|drop)\w*|out|no|false|0|-1")
 
 
@@ -36,10 +40,13 @@ def read_membership(source: Source, options: ReadOptions | None = None) -> pd.Da
 
 def read_spells_or_lists(source: Source, options: ReadOptions | None = None) -> pd.DataFrame:
     """Spells, or `date, symbol` where the file lists all members on each of its dates."""
-    sheet = open_sheet(source, options)
+    sheet = _stocks(open_sheet(source, options))
     symbol, start, end = sheet.need_symbols(), sheet.find("start"), sheet.find("end")
     if start is None and end is None and (date := sheet.find("date")) is not None:
         return _lists(sheet, date, symbol)
+    if start is None and end is None and (as_of := _AS_OF.search(sheet.title)):
+        dates = pa.chunked_array([[as_of[1]] * len(sheet)], pa.string())
+        return _lists(replace(sheet, names=["as of", "symbol"], columns=[dates, sheet.columns[symbol]]), 0, 1)
     if end is not None:
         sheet, _ = sheet.blanked(end, _STILL_A_MEMBER)
     elif any(sheet.holds_dates(at) for at in sheet.other_columns(symbol, sheet.need("start"))):
@@ -49,6 +56,14 @@ def read_spells_or_lists(source: Source, options: ReadOptions | None = None) -> 
     sheet.refuse(ends < starts, start, "is after the end of its spell. Correct one of the dates.")
     spells = pd.DataFrame({"symbol": sheet.symbols(symbol).astype("str"), "start": starts, "end": ends})
     return in_key_order(spells[starts != ends], ["symbol", "start"], sheet.origin)
+
+
+def _stocks(sheet: Sheet) -> Sheet:
+    """A fund's holdings, as iShares lists them, also have cash, futures and unlisted rights."""
+    if (kind := sheet.find("asset_class")) is None or not _AS_OF.search(sheet.title):
+        return sheet
+    listed = ~sheet.labels(sheet.need_symbols()).isin(["", "-", "--"])
+    return sheet.where(listed & (sheet.labels(kind, str.lower) == "equity"))
 
 
 def _lists(sheet: Sheet, date: int, symbol: int) -> pd.DataFrame:
@@ -61,13 +76,13 @@ def _lists(sheet: Sheet, date: int, symbol: int) -> pd.DataFrame:
             "Give symbol, start and end for each spell, or only date and symbol for each date's members."
         )
     lists = pd.DataFrame({"date": sheet.dates(date), "symbol": sheet.labels(symbol).astype("str")})
-    members = lists.assign(symbol=lists["symbol"].str.split(",")).explode("symbol")
+    members = lists.assign(symbol=lists["symbol"].str.split(_BETWEEN_SYMBOLS)).explode("symbol")
     return members.assign(symbol=members["symbol"].astype("category").map(canonical).astype("str"))
 
 
 def read_sectors(source: Source, options: ReadOptions | None = None) -> pd.DataFrame:
     """`symbol, sector, start`. `start` is NaT where the sector has always held."""
-    sheet = open_sheet(source, options)
+    sheet = _stocks(open_sheet(source, options))
     symbol, sector, start = sheet.need_symbols(), sheet.need("sector"), sheet.find("start")
     if start is None or "added" in simplified(sheet.names[start]):  # when it joined an index, not a sector
         start = sheet.find("date")

@@ -1,10 +1,12 @@
 """A user's table before it is understood: named columns of cells, and the options for reading them."""
 
 import codecs
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,7 @@ from paperdesk.data.files.cells import (
     days_of,
     distinct_texts,
     has_a_number,
+    has_dotted_thousands,
     is_date,
     parse_numbers,
     parse_stamps,
@@ -35,6 +38,8 @@ from paperdesk.market.symbols import canonical
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 BASES = ("raw", "split-adjusted", "adjusted")
 _INDEX_NAMES = ("", "index", "indexlevel0", "unnamed0", "level0")
+_DATE_AGAIN = re.compile(r"(dates?|unnamed)?\d*")
+SKIP = "skip"
 _SAMPLE_ROWS = 1000
 
 
@@ -52,6 +57,7 @@ class ReadOptions:
     basis: str | None = None
     wide: bool = False
     to_daily: bool = False
+    names_met: set[str] = field(default_factory=set, compare=False, repr=False)  # of the columns read so far
 
     def mapped(self, name: str) -> str | None:
         """Our name for a column, if the user has given one."""
@@ -62,7 +68,7 @@ class ReadOptions:
         for kind, value, choices in [
             ("date order", self.date_order, DATE_ORDERS),
             ("price basis", self.basis, BASES),
-            *(("column", ours, tuple(ALIASES)) for ours in self.columns.values()),
+            *(("column", ours, (*ALIASES, SKIP)) for ours in self.columns.values()),
         ]:
             if value is not None and value not in choices:
                 raise unknown_name(kind, value, choices)
@@ -82,6 +88,7 @@ class Sheet:
     options: ReadOptions
     lines: Sequence[int] | Ints  # each row's line in a text file, or its number in any other source
     stem: str = ""  # the file's name without its extensions
+    title: str = ""  # the rows above the header
     usual_mark: str | None = "."  # the decimal mark where no cell proves one; semicolons leave it open
 
     def __len__(self) -> int:
@@ -101,6 +108,24 @@ class Sheet:
         mask = pa.array(rows)
         columns = [column.filter(mask) for column in self.columns]
         return replace(self, columns=columns, lines=np.asarray(self.lines)[rows])
+
+    def select(self, positions: Sequence[int]) -> "Sheet":
+        names, columns = [self.names[at] for at in positions], [self.columns[at] for at in positions]
+        return replace(self, names=names, columns=columns)
+
+    def blocks(self) -> list["Sheet"]:
+        """The tables that stand side by side, each with dates of its own, as Bloomberg's do. Often none."""
+        headed = (at for at, name in enumerate(self.names) if at and _DATE_AGAIN.fullmatch(simplified(name)))
+        starts = [0, *(at for at in headed if is_date(self._first(at)) and at < len(self.names) - 1)]
+        if len(starts) == 1 or starts[1] == 1 or not is_date(self._first(0)):
+            return []
+        if (
+            self._first(0).isdigit() != self._first(starts[1]).isdigit()
+            or our_name(self.names[0]) == "permno"
+        ):
+            return []
+        blocks = [self.select(range(*ends)) for ends in pairwise([*starts, len(self.names)])]
+        return [b.where(np.any([cells.is_valid().to_numpy() for cells in b.columns], axis=0)) for b in blocks]
 
     def find(self, ours: str) -> int | None:
         """The position of the column that we call `ours`."""
@@ -128,6 +153,8 @@ class Sheet:
 
     def date_column(self) -> int:
         """A saved index of dates, else the column named as dates are, else an early one that holds them."""
+        if (blocks := self.blocks()) and not all(b.columns[0].equals(blocks[0].columns[0]) for b in blocks):
+            raise self.error("has several columns of dates, which differ. Save each table in its own file.")
         named = [position for ours in ("date", "time") if (position := self.find(ours)) is not None]
         if named and not (self.is_index(0) and self.holds_dates(0)):
             return named[0]
@@ -206,13 +233,19 @@ class Sheet:
         mark = self.options.decimal
         if (mark or self.usual_mark) != "." or any(values is None for values in parsed.values()):
             cells = {at: cleaned(columns[at]) for at in parsed if at in texts or parsed[at] is None}
-            mark = proved_mark(cells.values()) or mark
-            if not mark and not any(pc.any(pc.match_substring(c, ",")).as_py() for c in cells.values()):
+            # Some sites write volumes as 1.311.194 beside prices with a decimal point.
+            dotted = [at for at in cells if has_dotted_thousands(cells[at])]
+            mark = proved_mark(cells[at] for at in cells if at not in dotted) or mark
+            if not mark and any(pc.any(pc.match_substring(c, ",")).as_py() for c in cells.values()):
+                mark = "," if dotted else None
+            elif not (mark or dotted):
                 mark = self.usual_mark
-            for position in cells:
-                if mark != "." or parsed[position] is None:
-                    with self._reading(position):
-                        parsed[position] = parse_numbers(cells[position], mark, ratios=position in ratios)
+            for at in cells:
+                if mark != "." or parsed[at] is None:
+                    with self._reading(at):
+                        parsed[at] = parse_numbers(
+                            cells[at], "," if at in dotted else mark, ratios=at in ratios
+                        )
         finished = {position: values for position, values in parsed.items() if values is not None}
         for position, values in finished.items():
             self.refuse(np.isinf(values), position, "is not a finite number. Correct it, or leave it blank.")

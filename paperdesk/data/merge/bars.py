@@ -39,7 +39,7 @@ class _Spliced(NamedTuple):
 
 
 def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> list[pd.DataFrame]:
-    """Returns the events that came with the prices."""
+    """Returns the events that came with the prices. A symbol that has a problem is left out."""
     version = changes.version
     replaced = {symbol for file in files if replacing for symbol in file.bars["symbol"].unique()}
     notes = {key: version.notes.get(key, {}) for key in ("chained", "permnos")}
@@ -60,13 +60,13 @@ def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> li
     for prices in _with_single_days_joined(files):
         for symbol, run in runs_on_basis(prices, basis):
             runs[symbol].append(run)
-    frequency = _frequency(about.frequency if about else None, runs)
-    if frequency == "monthly":
+    frequency = _frequency(about.frequency if about else None, runs, changes.problems)
+    if frequency == "monthly" and runs:
         runs = _on_shared_dates(runs, np.flatnonzero(bars_by_day) - _DAY_RANGE)
 
     events: list[pd.DataFrame] = []
     changed, revised, noticed = {}, 0, defaultdict(list)
-    for symbol, spliced in sorted(_splice(stored, runs, basis == "raw", scales).items()):
+    for symbol, spliced in sorted(_splice(stored, runs, basis == "raw", scales, changes.problems).items()):
         changed[symbol] = _priced(symbol, spliced.bars, events) if basis == "raw" else spliced.bars
         scales[symbol] = spliced.scale
         revised += spliced.revised
@@ -77,13 +77,21 @@ def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> li
 
     bars_by_day += _counted(run.days for run in changed.values())
     days = np.flatnonzero(bars_by_day)
+    if not len(days):
+        return []
     calendar = calendar_of(days - _DAY_RANGE, bars_by_day[days]) if frequency == "daily" else "XNYS"
     changes.about = About(basis, frequency, calendar)
     if changes:
         chained = {symbol: list(astuple(scale)) for symbol, scale in scales.items() if scale != Scale()}
         latest = {"chained": chained, "permnos": permnos}
         changes.notes |= {key: value for key, value in latest.items() if value != notes[key]}
-    return [*events, *(prices.events for prices in files if prices.events is not None)]
+    left_out = (
+        {symbol for file in files for symbol in file.bars["symbol"].unique()} - changed.keys()
+        if changes.problems
+        else set()
+    )
+    given = (prices.events for prices in files if prices.events is not None)
+    return [*events, *(rows[~rows["symbol"].isin(left_out)] for rows in given)]
 
 
 def _rewrite_stored(changes: Changes, files: Sequence[Prices], replaced: set[str]) -> None:
@@ -121,7 +129,11 @@ def _counted(batches: Iterable[Ints]) -> Ints:
 
 
 def _splice(
-    stored: StoredBars, runs: Mapping[str, Sequence[Run]], raw: bool, scales: Mapping[str, Scale]
+    stored: StoredBars,
+    runs: dict[str, list[Run]],
+    raw: bool,
+    scales: Mapping[str, Scale],
+    problems: list[str],
 ) -> dict[str, _Spliced]:
     """To each symbol's recent bars; to its whole history only where the splice reaches back that far."""
     spans = stored.spans[stored.spans.index.isin(runs)]
@@ -133,8 +145,13 @@ def _splice(
         held = {symbol: run for symbol, run, _ in runs_of(bars_of(stored.since(starts)))}
         for symbol in left:
             history = History(symbol, raw, held.get(symbol), scales.get(symbol, Scale()))
-            for run in sorted(runs[symbol], key=lambda run: (run.days[0], run.days[-1])):
-                history.add(run)
+            try:
+                for run in sorted(runs[symbol], key=lambda run: (run.days[0], run.days[-1])):
+                    history.add(run)
+            except InputError as error:
+                problems.append(str(error))
+                del runs[symbol]
+                continue
             bars, revised = history.changes()
             edge = held[symbol].days[0] if symbol in held else None
             if edge is None or edge == oldest[symbol] or (edge < begins[symbol] and edge not in bars.days):
@@ -172,20 +189,26 @@ def _with_single_days_joined(files: Sequence[Prices]) -> list[Prices]:
     return joined
 
 
-def _frequency(stored: Frequency | None, runs: Mapping[str, Sequence[Run]]) -> Frequency:
+def _frequency(stored: Frequency | None, runs: dict[str, list[Run]], problems: list[str]) -> Frequency:
+    """The stored bars', or else most symbols'. The other symbols are taken out of `runs`."""
     found: dict[Frequency, list[str]] = defaultdict(list)
-    for symbol, parts in runs.items():
+    for symbol, parts in list(runs.items()):
         days = parts[0].days if len(parts) == 1 else np.unique(np.concatenate([run.days for run in parts]))
-        if frequency := frequency_of(symbol, days):
-            found[frequency].append(symbol)
-    if stored:
-        found[stored].insert(0, "the data set")
-    if len(found) > 1:
-        raise InputError(
-            f"Bars are daily for {found['daily'][0]} but monthly for {found['monthly'][0]}. "
+        try:
+            if frequency := frequency_of(symbol, days):
+                found[frequency].append(symbol)
+        except InputError as error:
+            problems.append(str(error))
+            del runs[symbol]
+    usual = stored or max(found, key=lambda frequency: len(found[frequency]), default="daily")
+    for other in found.keys() - {usual}:
+        problems.append(
+            f"Bars are {other} for {listed(found[other])}, but the others are {usual}. "
             "Import them into separate data sets."
         )
-    return next(iter(found), "daily")
+        for symbol in found[other]:
+            del runs[symbol]
+    return usual
 
 
 def _priced(symbol: str, run: Run, events: list[pd.DataFrame]) -> Run:

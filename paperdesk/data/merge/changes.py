@@ -28,6 +28,7 @@ class Changes:
     new_rows: int = 0
     revised_rows: int = 0
     notices: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)  # why symbols were left out
 
     def __bool__(self) -> bool:
         return bool(self.append or self.overwrite or self.notes)

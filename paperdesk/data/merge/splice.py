@@ -19,6 +19,7 @@ _ANCHOR_BARS = 5
 _ADJOINING_DAYS = 35
 _TELLING_JUMP = np.log(1.2)
 _SUSPECT_JUMP = np.log(1.45)
+_PLAIN_SPLIT = np.log(1.9)
 
 
 @dataclass(frozen=True)
@@ -188,6 +189,12 @@ class History:
             return held, run
         if backfill:
             return held, run.times(product, volume=1 / product)
+        # Without an overlap, only a large split that matches the jump is told from a day's move.
+        if not len(ours) and not (abs(np.log(product)) > _PLAIN_SPLIT and abs(jump / product - 1) < 0.1):
+            raise InputError(
+                f"{self.symbol}'s stored prices may be adjusted for a split that only the new file lists. "
+                "Give a file that overlaps them by a day, which will show it."
+            )
         self.notices.append("earlier prices were adjusted for a split, and are now as traded")
         return held.times(product, volume=1 / product), run
 
@@ -198,9 +205,8 @@ class History:
             return _steady_ratio(held[name][ours], run[name][theirs])
 
         price = 1.0 if self.raw else ratio("close")
-        same_open = np.allclose(held["open"][ours], run["open"][theirs], rtol=_NOISE, atol=0)
-        if len(ours) == 1 and price != 1 and (len(run.days) == 1 or same_open):
-            return Scale()  # a corrected close
+        if not self.raw and not _proves(held.take(ours), run.take(theirs), price):
+            return self._unproved_scale(held, run, ours, theirs)
         volume = 1.0 if price == 1 else ratio("volume")
         scale = Scale(price, ratio("adj_close"), volume)
         # A new base moves the oldest bars too. If only the latest have moved, they were wrong.
@@ -214,6 +220,23 @@ class History:
                 "the vendor has re-based adjusted prices, so they were chained onto the stored level"
             )
         return scale
+
+    def _unproved_scale(self, held: Run, run: Run, ours: Ints, theirs: Ints) -> Scale:
+        """The file's bars correct the stored ones, such as a close that was saved at midday."""
+        old, new = held["close"][ours[0]], run["close"][theirs[0]]
+        scale = min(Scale(), self.scale, key=lambda scale: abs(np.log(new * scale.price / old)))
+        if len(ours) < len(run.days) and abs(np.log(new * scale.price / old)) > _TELLING_JUMP:
+            raise InputError(
+                f"{self.symbol}'s close on {held.days[ours[0]].astype('M8[D]')} was {old:.6g} and is "
+                f"now {new:.6g}. That may be a correction or a split. Give a file that starts a week earlier."
+            )
+        adjustment = held["adj_close"][ours[0]] / old / (run["adj_close"][theirs[0]] / new)
+        rebased = len(ours) < len(run.days) or run.first_return is not None
+        if len(ours) < len(run.days):
+            self.notices.append(
+                "the last stored close was corrected; if the vendor has re-based, overlap a week"
+            )
+        return replace(scale, adj_close=_unless_one(scale.price * adjustment)) if rebased else scale
 
     def _led_up_to(self, held: Run, run: Run, ours: Ints, theirs: Ints, rounding: float) -> Run:
         """Where the run mends an old seam, the bars before it follow, or the false return would only move."""
@@ -290,6 +313,21 @@ class History:
 def _overlap(held: Run, run: Run) -> tuple[Ints, Ints]:
     """Where the days that both have are in each."""
     return np.intersect1d(held.days, run.days, assume_unique=True, return_indices=True)[1:]
+
+
+def _proves(old: Run, new: Run, factor: float) -> bool:
+    """Whether one factor joins two different prices, or the closes of three days, or a close is as it was."""
+    before, after = (
+        np.array([run[name][-_ANCHOR_BARS:] for name in ("close", "open")]) for run in (old, new)
+    )
+    tolerance = 2 * _NOISE + _rounding(before[0]) + _rounding(after[0])
+    agree = np.abs(before / after / factor - 1) <= tolerance
+    closes = agree[0].sum()
+    return bool(
+        len(old.days) > _ANCHOR_BARS
+        or closes >= (1 if factor == 1 else 3)
+        or (closes and len(set(before[agree])) > 1)
+    )
 
 
 def _mends_a_jump(held: Run, run: Run, ours: Ints, theirs: Ints) -> bool:

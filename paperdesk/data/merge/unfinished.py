@@ -26,15 +26,11 @@ class SavedPrices(NamedTuple):
 def finished_bars(
     files: Sequence[SavedPrices], calendar: str | None, now: datetime, notices: list[str]
 ) -> list[Prices]:
-    """The files' prices, less their unfinished bars.
-
-    A bar dated in the future is refused. Without a calendar, the dates decide.
-    """
+    """The files' prices, less their unfinished bars. Without a calendar, the dates decide."""
     finished, symbols, first_days = [], set(), []
     for prices, saved_at in files:
         days = prices.bars["date"]
         last = days.max().item()
-        _refuse_future(prices, (now.astimezone(UTC) + _DATE_LINE).date())
         unfinished = np.zeros(len(days), bool)
         if last >= now.date() - 2 * _DAY:
             calendar = calendar or _calendar(files)
@@ -74,8 +70,8 @@ def _last_finished(calendar: str, moment: datetime) -> tuple[date, date]:
     return max(last_closed_session(calendar, moment), today - _DAY), today
 
 
-def _refuse_future(prices: Prices, today: date) -> None:
-    days = prices.bars["date"]
+def refuse_future(prices: Prices, now: datetime) -> None:
+    days, today = prices.bars["date"], (now.astimezone(UTC) + _DATE_LINE).date()
     if (last := days.max()) <= np.datetime64(today):
         return
     symbol = prices.bars["symbol"][days.argmax()]

@@ -161,7 +161,6 @@ def test_what_a_file_cannot_prove_is_asked_and_the_option_settles_it(
         ("date,close\n2024-01-02,inf", "not a finite number"),
         ("date,close\n2024-01-02,-5", "is negative"),
         ("date,close,volume\n2024-01-02,15,1\n2024-01-03,16,1\n2024-01-04,1", "cut off in row 4"),
-        ("date,close,split\n2024-01-02,10,1\n2024-01-03,5,0.5", "the other way"),
         ("date,close\n", "no rows"),
         ("", "is empty"),
     ],

@@ -1,0 +1,69 @@
+"""Finds the splits and dividends of an import that its prices contradict."""
+
+from collections.abc import Collection, Iterator
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from paperdesk.data.event_checks import Contradiction, contradictions
+from paperdesk.data.files.prices import Prices
+from paperdesk.data.merge.changes import Changes
+from paperdesk.data.merge.splice import runs_of
+from paperdesk.data.stored_bars import StoredBars
+from paperdesk.market.symbols import day_numbers
+
+_LEAD_DAYS = 45
+
+
+def described(faults: list[Contradiction]) -> str:
+    """One symbol's."""
+    more = f" It has {len(faults)} such days, up to {faults[-1].date}." * (len(faults) > 1)
+    remedy = "Correct the row. If the move is real, give --events a row of kind jump and value 1."
+    if faults[0].kind == "adj_close":
+        remedy = (
+            "To believe adj_close, give --basis adjusted. To believe the events, give --column NAME=skip."
+        )
+    return f"{faults[0]}.{more} {remedy}"
+
+
+def within_file(prices: Prices, settled: Collection[tuple[str, date]]) -> Iterator[list[Contradiction]]:
+    """By symbol. On a `settled` day a row of the events table overrules the file."""
+    for symbol, run, _ in runs_of(prices.bars) if prices.basis != "adjusted" else ():
+        if not (np.isnan(run["split"]).all() and np.isnan(run["dividend"]).all()):
+            traded = run.as_traded() if prices.basis == "split-adjusted" else run
+            found = contradictions(symbol, {"date": run.days, **traded.fields})
+            if found := [fault for fault in found if fault[:2] not in settled]:
+                yield found
+
+
+def across_files(changes: Changes, events: pd.DataFrame) -> Iterator[list[Contradiction]]:
+    """By symbol, where new bars meet stored ones or the events table, which is given as it will be."""
+    added = changes.append.get("bars")
+    sources = [StoredBars(changes.overwrite.get("bars", changes.version))]
+    sources += [StoredBars(added)] if isinstance(added, pa.Table) else []
+    news = pd.concat(
+        [pd.DataFrame(table.get("events", events[:0])) for table in (changes.append, changes.overwrite)]
+    )
+    firsts = [news[news["kind"].isin(["split", "dividend"])].set_index("symbol")["date"]]
+    if sources[1:]:
+        spans = sources[1].spans
+        firsts.append(spans["first"][spans.index.isin({*sources[0].spans.index, *events["symbol"]})])
+    first = pd.concat([dates.astype("M8[s]") for dates in firsts]).groupby(level=0).min()
+    starts = dict(zip(first.index, day_numbers(first) - _LEAD_DAYS, strict=True))
+    fields = ["close", "dividend", "split"]
+    parts = [
+        bars.since({s: starts[s] for s in bars.spans.index if s in starts}, fields=fields) for bars in sources
+    ]
+    rows = pd.concat(parts).astype({"symbol": "str"}).drop_duplicates(["symbol", "date"], keep="last")
+    booked = events[events["kind"].isin(fields) & events["symbol"].isin(starts)]
+    booked = booked.pivot(index=["symbol", "date"], columns="kind", values="value")
+    rows = booked.combine_first(rows.set_index(["symbol", "date"])[fields]).sort_index().reset_index()
+    settled = events[events["kind"].isin(["jump", "spinoff"])]
+    believed = set(zip(settled["symbol"], settled["date"].dt.date, strict=True))
+    eventful = rows["symbol"][(rows["dividend"] > 0) | (rows["split"].fillna(1) != 1)]
+    for symbol, bars in rows[rows["symbol"].isin(eventful)].groupby("symbol"):
+        found = contradictions(str(symbol), bars)
+        if found := [f for f in found if f.date >= first[f.symbol].date() and f[:2] not in believed]:
+            yield found
