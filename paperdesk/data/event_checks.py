@@ -46,9 +46,9 @@ def contradictions(symbol: str, bars: pd.DataFrame | Mapping[str, Any]) -> list[
     move, splitting, paying = np.log(after / before), np.log(split), np.log1p(dividend / after)
     total = move + splitting + paying
     usual = _TELLING * np.sqrt(np.maximum(np.diff(days).astype(int) / _WEEK, 1))
-    found: dict[int, Contradiction] = {}
+    found: dict[np.intp, Contradiction] = {}
 
-    def note(row: int, kind: Any, detail: str) -> None:
+    def note(row: np.intp, kind: Any, detail: str) -> None:
         change = f"the close goes from {before[row]:.6g} to {after[row]:.6g}"
         found.setdefault(row, Contradiction(symbol, days[row + 1].item(), kind, f"{change}, {detail}"))
 

@@ -35,7 +35,7 @@ def stored(*columns, table="bars"):
 def held():
     """What 10,000 becomes."""
     paperdesk.backtest("buy-and-hold", "d", "held", cash=10_000, fill="same-close")
-    return paperdesk.pnl("held")["equity"]
+    return 10_000 + paperdesk.pnl("held", by="day")["pnl"].sum()
 
 
 def test_a_dividend_and_a_reverse_split_on_one_day(saved):
