@@ -51,8 +51,12 @@ def import_command(
     replace: Annotated[
         bool, Option("--replace", help="Replace the symbols, series and tables given, instead of adding.")
     ] = False,
+    skip_bad: Annotated[
+        bool, Option("--skip-bad", help="Leave out price files and symbols with problems; import the rest.")
+    ] = False,
     column: Annotated[
-        list[str] | None, Option(help="Map a column, as in Kurs=close; repeatable.", rich_help_panel=_READING)
+        list[str] | None,
+        Option(help="Kurs=close maps a column; Kurs=skip drops it.", rich_help_panel=_READING),
     ] = None,
     header: Annotated[
         str | None, Option(help="Names for a file without a header: date,close.", rich_help_panel=_READING)
@@ -90,6 +94,7 @@ def import_command(
         calendar=calendar,
         basis=basis,
         replace=replace,
+        skip_bad=skip_bad,
         columns=dict(map(_mapping, column or ())),
         header=header.replace(";", ",").split(",") if header else (),
         date_order=date_order,

@@ -17,7 +17,7 @@ from paperdesk.market.calendar import FIRST_MODERN_YEAR, period_numbers, session
 from paperdesk.market.corporate_actions import ENDINGS
 from paperdesk.market.market import Market
 from paperdesk.market.screening import Verdict
-from paperdesk.market.symbols import ALWAYS, day_numbers
+from paperdesk.market.symbols import ALWAYS, Tickers, day_numbers
 from paperdesk.market.tables import current_rows
 from paperdesk.workspace import Home, Workspace
 
@@ -249,7 +249,7 @@ class _Security:
     def gaps_and_strays(self) -> Iterator[Finding]:
         far = np.diff(self.market.dates[self.rows]).astype(int) >= _STRAY_DAYS
         islands = np.split(self.rows, np.flatnonzero(far) + 1)
-        several = len(islands) > 1 or "@" in self.symbol  # @ marks bars after a delisting
+        several = len(islands) > 1 or Tickers.first_ticker(self.symbol) != self.symbol  # after a delisting
         short = [island for island in islands if several and len(island) <= _STRAY_BARS]
         strays = [island for island in short if island[-1] < len(self.market.dates) - 1]
         for island in strays:
