@@ -11,6 +11,9 @@ import paperdesk
 from paperdesk.errors import InputError
 from tests.markets import random_closes, store, wide
 from tests.replays import FREE, Books, trade, weights_file
+from tests.scheduler.desks import store_world
+from tests.standins import World
+from tests.standins.trading import serving_trades
 
 BROKERS = pytest.mark.parametrize("broker", ["paper", "backtrader"])
 START = "2015-01-28"  # row 2 is the last session of January
@@ -187,3 +190,48 @@ def test_bad_input_is_refused_and_changes_nothing(workspace):
             trade(workspace, close, {0: {"A": 1}}, contribution=text)
     with pytest.raises(InputError, match="is a backtest"):
         paperdesk.deposit(trade(workspace, close, {0: {"A": 1}}).name, 5)
+
+
+def test_account_set_starts_and_ends_a_contribution(workspace):
+    close = market(workspace, A=[100] * 6)
+    account = live(workspace, close, {0: {}})
+    for row, contribution in ((1, "100/day"), (3, "none")):
+        run_to(close, row)
+        paperdesk.set_account("live", contribution=contribution)
+    run_to(close, 5)
+    assert account.days["cash_flow"].tolist() == [0, 0, 100, 100, 0, 0]
+    assert paperdesk.verify("live").empty
+
+
+def test_deposits_too_small_for_a_share_add_up(workspace):
+    close = market(workspace, A=[100] * 8)
+    books = trade(workspace, close, {0: {"A": 1}}, contribution="45/day", fill="same-close")
+    assert books.positions["quantity"].tolist() == [100, 100, 100, 101, 101, 102, 102, 103]
+
+
+def test_an_account_at_an_outside_broker_refuses_them(workspace, monkeypatch):
+    world = World(["A"], "2021-02-25", "2021-03-05", now="2021-03-01 17:00")
+    with serving_trades(world, monkeypatch):
+        store_world(world, workspace)
+        with pytest.raises(InputError, match="--contribution"):
+            paperdesk.create_account("live", "equal-weight", "test", broker="alpaca", contribution="5/day")
+        paperdesk.create_account("live", "equal-weight", "test", broker="alpaca")
+        with pytest.raises(InputError, match="--contribution"):
+            paperdesk.set_account("live", contribution="5/day")
+        with pytest.raises(InputError, match="outside broker"):
+            paperdesk.withdraw("live", 5)
+
+
+@pytest.mark.parametrize("contribution", ["3000/week", "-9000/week"])
+def test_a_live_blend_of_one_sleeve_moves_cash_as_its_strategy_does(workspace, contribution):
+    close = random_closes(25, 5)
+    store(workspace, close, basis="raw", fields={"open": close * 1.01})
+    options = {"contribution": contribution, "cash": 100_000, "start": close.index[0], "decide_now": True}
+    monthly = {"schedule": "monthly"}
+    alone = paperdesk.backtest("equal-weight", "test", settings=monthly, **options)
+    sleeves = [{"name": "all", "strategy": "equal-weight", "share": 1, "set": monthly}]
+    blend = paperdesk.create_account("live", "blend", "test", settings={"sleeve": sleeves}, **options)
+    for row in (4, 5, 6, 10, 19, 24):
+        run_to(close, row)
+    pd.testing.assert_frame_equal(blend.days, alone.days, check_exact=True)
+    assert paperdesk.verify("live").empty
