@@ -150,7 +150,7 @@ class Account:
             return explain(rows, self.workspace, symbol, to_date(date))
 
     def pnl(self, by: str = "day") -> pd.DataFrame:
-        """By day, month, year, symbol, sector, side, factor or strategy. `pnl` sums to equity's change."""
+        """By day, month, year, symbol, sector, side, factor or strategy. `pnl` leaves cash flows out."""
         return self._ask(lambda rows: breakdown([rows], by, self.workspace))
 
     def plot(self, benchmark: str | None = None) -> "Figure":

@@ -52,5 +52,5 @@ def _sleeve_days(rows: AccountRows, named: bool) -> tuple[list[str], pd.DataFram
     name = name.rpartition(":")[2] if file_of(name) else name
     days = rows.days().reset_index()
     pnl = days["pnl"] - days["interest"]
-    returns = pnl / (days["equity"] - days["pnl"])
+    returns = pnl / (days["equity"] - days["pnl"] - days["cash_flow"])
     return [name], days[["date", *SLEEVE_AMOUNTS]].assign(sleeve=name, pnl=pnl, scale=1.0, day_return=returns)
