@@ -132,7 +132,7 @@ def expand(
 
 
 @app.command()
-@with_options({name: OPTIONS[name] for name in ("start", "end", "seed", "device")})
+@with_options({name: OPTIONS[name] for name in ("start", "end", "trust_bars", "seed", "device")})
 def study(
     name: Annotated[
         str, typer.Argument(help=f"One of {', '.join(STUDIES)}.", autocompletion=lambda: list(STUDIES))

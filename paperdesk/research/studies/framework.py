@@ -77,6 +77,7 @@ class Run:
     seed: int = 0
     device: str = "auto"
     jobs: int | None = None
+    trust_bars: bool = False
     accounts: dict[str, Account] = field(default_factory=dict)  # by label, as they are run
     _markets: dict[str, Market] = field(default_factory=dict)
 
@@ -112,7 +113,7 @@ class Run:
         `options` are `paperdesk.backtest`'s, and override the run's data, start, end, seed and device. The
         run's `settings` are not applied: merge them in where they belong.
         """
-        given = {key: getattr(self, key) for key in ("data", "start", "end", "seed", "device")}
+        given = {key: getattr(self, key) for key in ("data", "start", "end", "trust_bars", "seed", "device")}
         asked = AccountSettings.of(given | options | {"strategy": strategy, "settings": dict(settings or {})})
         # A study gives its settings to every contender, and each takes those that it has a use for.
         market = self.market_of(asked.data)
@@ -136,7 +137,7 @@ class Run:
 
     def market_of(self, data: str) -> Market:
         if data not in self._markets:
-            self._markets[data] = Market(DataSet(self.workspace, data).version())
+            self._markets[data] = Market(DataSet(self.workspace, data).version(), None, self.trust_bars)
         return self._markets[data]
 
 
@@ -150,6 +151,7 @@ def study(
     start: DateLike = None,
     end: DateLike = None,
     settings: Mapping[str, Any] | None = None,
+    trust_bars: bool = False,
     seed: int | None = None,
     device: str | None = None,
     jobs: int | None = None,
@@ -172,15 +174,17 @@ def study(
         The first and last day traded. By default the study chooses them.
     settings
         The strategy's settings and the study's, such as `{"seeds": 3}`.
+    trust_bars
+        Take every bar as it is, with no check for doubtful ones.
     seed, device
         Training's seed, by default 0, and where it runs: auto, cpu, cuda or mps.
     """
     if name not in STUDIES:
         raise unknown_name("study", name, STUDIES)
     options = {"data": data, "start": start, "end": end, "seed": seed, "device": device}
-    asked = AccountSettings.of(options | {"strategy": name})
+    asked = AccountSettings.of(options | {"strategy": name, "trust_bars": trust_bars})
     workspace = Workspace.at(home)
-    chosen = asked.model_dump(include={"start", "end", "seed", "device"})
+    chosen = asked.model_dump(include={"start", "end", "trust_bars", "seed", "device"})
     run = Run(name, data, workspace, quick, settings=dict(settings or {}), jobs=jobs, **chosen)
     span = f"{run.market.date(0)} to {run.market.date(-1)}"
     folder = Path(out or workspace.root / "studies" / f"{name}-{data}{'-quick' * quick}").expanduser()
@@ -190,7 +194,8 @@ def study(
     page: Findings = importlib.import_module(f"{__package__}.{name.replace('-', '_')}").study(run)
     words = [word for key, value in options.items() if value is not None for word in (f"--{key}", str(value))]
     words += [word for key, value in (settings or {}).items() for word in ("--set", f"{key}={value}")]
-    page.facts["Command"] = shlex.join(["paperdesk", "study", name, *words, *["--quick"] * quick])
+    words += ["--trust-bars"] * run.trust_bars + ["--quick"] * quick
+    page.facts["Command"] = shlex.join(["paperdesk", "study", name, *words])
     page.facts["Data"] = f"{data}, {span}"
     _add_caveats(page, run)
     for table, frame in page.tables.items():

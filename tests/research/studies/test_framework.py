@@ -56,6 +56,13 @@ def test_a_study_prints_its_tables_and_writes_them_beside_a_page(cli, tmp_path):
     assert "A quick run" in page
 
 
+def test_trust_bars_reaches_every_account(cli, workspace, tmp_path):
+    done = cli("study", "toy", "--data", "test", "--trust-bars", "--out", tmp_path, "--format", "json")
+    names = [row["account"] for row in json.loads(done.stdout)["accounts"]]
+    assert [paperdesk.Account(name, workspace).record.trust_bars for name in names] == [True, True]
+    assert "--data test --trust-bars" in (tmp_path / "index.html").read_text("utf-8")
+
+
 def test_json_holds_every_table(cli):
     tables = json.loads(cli("study", "toy", "--data", "test", "--format", "json").stdout)
     assert list(tables) == ["headline", "names", "accounts"]
@@ -97,7 +104,7 @@ def test_a_liquidated_account_is_named(workspace):
     closes.iloc[19:, 0] *= 1.5  # the best return, so it is sold short
     closes.iloc[20:, 0] *= 100
     store(workspace, closes, "squeeze")
-    warnings = paperdesk.study("toy", "squeeze", settings={"lookback": 1}).warnings
+    warnings = paperdesk.study("toy", "squeeze", settings={"lookback": 1}, trust_bars=True).warnings
     assert warnings[0].startswith("The account of paper was liquidated on 2015-02-02")
 
 
