@@ -42,7 +42,8 @@ def main(home: Path, peer_runs: int) -> None:
         timed("signal", [*command, "--format=csv"], home, 3),
         timed("signal, of a scores file", [*PAPERDESK, "signal", scores, *options, "--format=csv"], home, 2),
     ]
-    whole = timed("signal, every table", command, home, 1)
+    printed = [timed("signal, in the terminal", command, home, 3)]
+    printed.append(timed("signal --all", [*command, "--all"], home, 1))
     peer = [PAPERDESK[0], "-m", "benchmarks.peers.with_alphalens", prices]
     theirs, output = timed("Alphalens", peer, home, peer_runs)
     expected = pd.DataFrame(json.loads(output))
@@ -52,7 +53,7 @@ def main(home: Path, peer_runs: int) -> None:
     )
     if not gap < 1e-9:
         raise SystemExit(f"The results differ by up to {gap}.")
-    rows = [*(row for row, _ in [*runs, whole]), theirs]
+    rows = [*(row for row, _ in [*runs, *printed]), theirs]
     print_table(
         [row | {f"{key} ratio": theirs[key] / row[key] for key in ("seconds", "cpu")} for row in rows]
     )

@@ -12,6 +12,7 @@ from paperdesk.cli.arguments import DataOption, JobsOption, strategy_names
 from paperdesk.cli.options import with_options
 from paperdesk.cli.output import Format, FormatOption, print_lines, records, show, show_document
 from paperdesk.engine.options import SIGNAL_OPTIONS
+from paperdesk.errors import InputError
 from paperdesk.progress import say
 
 app = typer.Typer()
@@ -51,12 +52,17 @@ def signal(
     table: Annotated[
         Table | None, typer.Option(help="Print this table alone (default for CSV: summary).")
     ] = None,
+    every_table: Annotated[
+        bool, typer.Option("--all", help="Also print decay, sectors and known factors, which take longer.")
+    ] = False,
     out: Annotated[Path | None, typer.Option(help="Also write an HTML page with charts.")] = None,
     jobs: JobsOption = None,
     form: FormatOption = Format.table,
     **options: Any,
 ) -> None:
     """Measure how well scores rank later returns, without an account."""
+    if every_table and (table or form is Format.csv):
+        raise InputError("--table and --format csv print one table. Leave them out, or leave out --all.")
     found = paperdesk.signal(
         strategy,
         data,
@@ -78,7 +84,7 @@ def signal(
     else:
         from paperdesk.research.signal_analysis.page import signal_document
 
-        page = signal_document(found)
+        page = signal_document(found, brief=not (every_table or out))
         print_lines([page.title, "; ".join(f"{name}: {fact}" for name, fact in page.facts.items())])
         show_document(page, form)
     if out:

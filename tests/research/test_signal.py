@@ -300,6 +300,11 @@ def test_the_terminal_json_and_the_page_carry_the_caveat(us, cli, tmp_path):
     assert all(
         title in done.stdout for title in ("By horizon", "By year", "Energy", "known factors", "Decay")
     )
+    assert cli(*words, "--all").stdout == done.stdout
+    brief = cli(*words)
+    assert "Quantile returns" in brief.stdout
+    assert "Decay" not in brief.stdout
+    assert "add --all" in brief.stdout + brief.stderr
     assert "Not tradable" in (html := page.read_text())
     assert "&lt;b&gt;Banks" in html
     assert "<b>Banks" not in html

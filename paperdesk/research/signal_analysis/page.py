@@ -7,7 +7,8 @@ from paperdesk.reports.pages.document import Document
 from paperdesk.research.signal_analysis.analysis import SignalAnalysis
 
 
-def signal_document(found: SignalAnalysis, with_charts: bool = False) -> Document:
+def signal_document(found: SignalAnalysis, with_charts: bool = False, brief: bool = False) -> Document:
+    """`brief` leaves out the tables that take most of the time: decay, sectors and known factors."""
     page = Document(
         f"Signal: {found.title}", "How well the scores rank the returns that follow, before costs."
     )
@@ -44,8 +45,12 @@ def signal_document(found: SignalAnalysis, with_charts: bool = False) -> Documen
         "Over each horizon, less the mean of the day's scored members. Quantile 1 has the lowest scores.",
     )
     page.table("turnover", "Turnover", found.turnover, ["bottom", "top"], half=True)
-    page.table("decay", "Decay with delay", found.decay.drop(columns=["p_value", "days"]), half=True)
+    if not brief:
+        page.table("decay", "Decay with delay", found.decay.drop(columns=["p_value", "days"]), half=True)
     page.table("by_year", "By year", across(found.by_year, "year", "rank_ic", "t"))
+    if brief:
+        page.note("For decay, sectors and known factors, add --all, --table NAME or --out FILE.html.")
+        return page
     if len(found.by_sector):
         page.table("by_sector", "Within each sector", across(found.by_sector, "sector", "rank_ic", "t"))
     if len(factors := found.known_factors):
