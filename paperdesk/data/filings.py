@@ -1,6 +1,7 @@
 """What filings and splits add to a data set, given the prices that it holds."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from paperdesk.data.merge.changes import Changes, merge_rows
 from paperdesk.data.merge.splice import Scale
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.errors import InputError, counted, listed
+from paperdesk.market.market_cap import DIVIDENDS_IN_CLOSES
 from paperdesk.market.symbols import Tickers, day_numbers
 from paperdesk.market.tables import KEYS, current_rows, joined
 
@@ -93,6 +95,7 @@ def merge_splits(
     changes: Changes, given: Sequence[pd.DataFrame], replacing: bool, files: Sequence[Prices]
 ) -> None:
     """Splits that adjusted prices hide. Each is stored with whether the closes were divided by it."""
+    _note_dividends_in_closes(changes, replacing, files)
     implied = splits_in(files) if changes.about.basis == "adjusted" else []
     if not (given or implied):
         return
@@ -133,9 +136,19 @@ def merge_splits(
         )
 
 
+def _note_dividends_in_closes(changes: Changes, replacing: bool, files: Sequence[Prices]) -> None:
+    symbols = set(changes.version.about.dividends_in_closes)
+    for file in sorted(files, key=lambda file: file.dividends_in_closes):
+        if file.dividends_in_closes:
+            symbols |= set(file.bars["symbol"].unique())
+        elif replacing and symbols:
+            symbols -= set(file.bars["symbol"].unique())
+    changes.about = replace(changes.about, dividends_in_closes=sorted(symbols))
+
+
 def _in_closes(splits: pd.DataFrame, closes: Mapping[str, pd.DataFrame]) -> pd.Series:
     """A close that falls against the adjusted close is as traded. Other splits go by those that show."""
-    shown = pd.Series(np.nan, splits.index)
+    shown, unadjusted = pd.Series(np.nan, splits.index), []
     for split in splits.itertuples():
         if (bars := closes.get(split.symbol)) is not None:
             bars = bars.sort_values("date") if not bars["date"].is_monotonic_increasing else bars
@@ -144,12 +157,22 @@ def _in_closes(splits: pd.DataFrame, closes: Mapping[str, pd.DataFrame]) -> pd.S
                 fall, size = np.log(before / after), np.log(split.ratio)
                 if abs(size) > np.log(1.15):
                     shown[split.Index] = float(abs(fall) < abs(fall - size))
+                move = np.log(bars["adj_close"].iat[row] / bars["adj_close"].iat[row - 1])
+                if abs(size) > np.log(1.4) and abs(move + size) < abs(size) / 4:
+                    unadjusted.append(f"{split.symbol} {split.date:%Y-%m-%d}")
+    if 2 * len(unadjusted) > shown.count():
+        raise InputError(
+            f"The prices jump at their splits ({listed(unadjusted)}), so they are not adjusted. Import them "
+            "with --basis raw, and give the splits with --events."
+        )
     usual = shown.groupby(splits["symbol"]).transform("median").fillna(shown.median()).fillna(1)
     return shown.fillna(usual) >= 0.5
 
 
 def market_cap_notice(version: Version) -> list[str]:
     """For an import that brought share counts."""
+    if symbols := version.about.dividends_in_closes:
+        return [f"market_cap is left out for {listed(list(symbols))}: {DIVIDENDS_IN_CLOSES}"]
     if version.about.basis == "raw" or version.segments.get("splits"):
         return []
     return [

@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from paperdesk.arrays import Array, Floats, read_only
+from paperdesk.arrays import Array, Bools, Floats, read_only
 from paperdesk.errors import InputError, unknown_name
-from paperdesk.market.market_cap import Splits
+from paperdesk.market.market_cap import DIVIDENDS_IN_CLOSES, Splits
 from paperdesk.market.panels import Grid
 from paperdesk.market.statements import Statements, Timeline, months_later
 from paperdesk.market.symbols import NEVER, Tickers, day_numbers
@@ -66,7 +66,7 @@ class Fields:
             for found in days.group_by("field").aggregate([("known", "min")]).to_pylist():
                 first[found["field"]] = min(found["known_min"], first.get(found["field"], NEVER))
         if "shares" in first and self._splits:
-            first |= {name: min(first["shares"], first.get(name, NEVER)) for name in _FROM_SHARES}
+            first |= {name: min(first["shares"], first.get(name, NEVER)) for name in self.derived}
         return dict(sorted(first.items()))
 
     def block(self, name: str, first: int, stop: int, months_earlier: int = 0) -> Block:
@@ -108,7 +108,13 @@ class Fields:
         """The fields that follow from `shares`, prices and splits. One that is stored takes their place."""
         if not (len(self._source.read_field("shares")) and self._splits):
             return []
-        return [name for name in _FROM_SHARES if not len(self._source.read_field(name))]
+        names = _FROM_SHARES[1:] if self._holds_dividends.all() else _FROM_SHARES
+        return [name for name in names if not len(self._source.read_field(name))]
+
+    @cached_property
+    def _holds_dividends(self) -> Bools:
+        """The columns whose closes would tell of later dividends."""
+        return np.isin(self._grid.securities, list(self._source.about.dividends_in_closes))
 
     @cached_property
     def _splits(self) -> Splits | None:
@@ -129,7 +135,7 @@ class Fields:
         if self._source.about.basis == "raw":
             return believed
         closes = self._grid.panel("close")
-        closes[np.isnan(believed)] = np.nan
+        closes[np.isnan(believed) | self._holds_dividends] = np.nan
         return closes
 
     def _adjusted_shares(self, _: str) -> Statements:
@@ -157,6 +163,8 @@ class Fields:
         rows = self._source.read_field(name)
         if not len(rows):
             remedy = "`paperdesk data import --fields FILE` adds others."
+            if name == "market_cap" and self._holds_dividends.all():
+                raise InputError(f"There is no market_cap: {DIVIDENDS_IN_CLOSES}")
             if name in _FROM_SHARES and "shares" in self.first_known:
                 remedy = "`paperdesk data import --splits FILE` adds them."
                 raise InputError(

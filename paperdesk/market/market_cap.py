@@ -9,6 +9,10 @@ import pandas as pd
 from paperdesk.arrays import Array, Floats
 from paperdesk.market.statements import Statements, keys_of
 
+DIVIDENDS_IN_CLOSES = (
+    "the closes are adjusted for later dividends. Import prices that have both close and adj_close "
+    "(auto_adjust=False in yfinance), with --replace."
+)
 _NEW_CLASS = 1.5e-3  # a vendor prices a split into a new class of shares, so Alphabet's is 1.998
 _ANNOUNCED_DAYS = 45
 _ROUNDING = 2e-4

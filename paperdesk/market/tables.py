@@ -77,6 +77,8 @@ class About:
     basis: Basis = "adjusted"
     frequency: Frequency = "daily"
     calendar: str = "XNYS"
+    # Symbols whose closes give no market value. It changes only with the bars, so no fingerprint needs it.
+    dividends_in_closes: Sequence[str] = field(default=(), repr=False, compare=False)
 
 
 class Source(Protocol):

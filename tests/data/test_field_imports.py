@@ -183,3 +183,45 @@ def test_a_backdated_import_does_not_rewrite_what_a_live_account_knew(workspace,
     [cause] = paperdesk.verify("live").itertuples()
     assert (cause.cause, cause.as_known) == ("revised data", False)
     assert cause.detail.startswith("The x of S000 on 2015-03-02")
+
+
+@pytest.mark.parametrize(
+    ("time", "first"), [("", 3), (" 07:30", 3), (" 16:05", 4), ("T21:30:00Z", 4), (" 5:30 PM", 4)]
+)
+def test_news_after_the_close_counts_from_the_next_day(workspace, load, time, first):
+    load(f"symbol,date,known,x\nS000,2015-01-31,2015-02-03{time},1\n")
+    load(f"symbol,date,y\nS000,2015-02-03{time},1\n", lag=0)
+    rates = pd.DataFrame({"series": ["z"], "date": "2015-01-31", "value": 1, "known": f"2015-02-03{time}"})
+    paperdesk.import_data(name="test", macro=rates)
+    days = [view_of(workspace).history(name)["S000"].first_valid_index() for name in "xy"]
+    assert [*days, *paperdesk.export_data("test", "macro")["known"]] == [pd.Timestamp(2015, 2, first)] * 3
+
+
+TRADED = bars(CLOSE)[["date", "symbol", "close"]]
+PAYING = TRADED["close"] * np.where(TRADED["date"] < CLOSE.index[90], 0.95, 1)
+SHARES = pd.DataFrame({"symbol": CLOSE.columns, "date": "2014-12-31", "known": "2014-12-31", "shares": 1e6})
+SPLIT = pd.DataFrame({"date": [CLOSE.index[60]], "symbol": "S001", "ratio": 2})
+
+
+@pytest.mark.parametrize(
+    "columns", [{"adj_close": PAYING}, {"close": PAYING, "Dividends": 0.01, "Stock Splits": 0}]
+)
+def test_closes_that_hold_later_dividends_give_no_market_cap(workspace, columns):
+    prices = TRADED.drop(columns="close").assign(**columns)
+    done = paperdesk.import_data(prices, name="test", fields=SHARES, splits=SPLIT)
+    assert "adjusted for later dividends" in done["notices"][-1]
+    assert list(view_of(workspace).field_names) == ["shares", "split_adjusted_shares"]
+    with pytest.raises(InputError, match="both close and adj_close"):
+        view_of(workspace).array("market_cap")
+    paperdesk.import_data(
+        TRADED.assign(adj_close=PAYING).query("symbol == 'S000'"), name="test", replace=True
+    )
+    caps = view_of(workspace).history("market_cap")
+    np.testing.assert_allclose(caps.pop("S000"), CLOSE["S000"] * 1e6)
+    assert caps.isna().all(axis=None)
+
+
+def test_splits_that_the_prices_still_show_are_refused():
+    halved = (TRADED["symbol"] == "S001") & (TRADED["date"] >= CLOSE.index[60])
+    with pytest.raises(InputError, match=r"jump at their splits \(S001"):
+        paperdesk.import_data(TRADED.assign(close=TRADED["close"] / (1 + halved)), name="test", splits=SPLIT)

@@ -142,6 +142,12 @@ def days_of(stamps: Days) -> Days:
     return days
 
 
+def first_close_after(stamps: Days) -> Days:
+    """The first day whose close surely follows each stamp. From noon on, the exchange may have closed."""
+    days: Days = (stamps + np.timedelta64(12, "h")).astype("datetime64[D]")
+    return days
+
+
 def _parse_texts(column: pa.ChunkedArray, order: str | None) -> Days:
     texts, codes = distinct_texts(column)
     stamps = np.full(len(texts), "NaT", "datetime64[s]")

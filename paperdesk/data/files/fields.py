@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Array, Days, Floats
-from paperdesk.data.files.cells import days_of
+from paperdesk.data.files.cells import days_of, first_close_after
 from paperdesk.data.files.column_names import simplified
 from paperdesk.data.files.formats import Source, open_sheet
 from paperdesk.data.files.sheet import ReadOptions, Sheet
@@ -86,15 +86,16 @@ def read_fields(
         )
     ends_at = names.index("expires") if "expires" in names else None
     others = sheet.other_columns(symbol, date, known_at, ends_at)
-    dates, known, ends = sheet.optional_dates(date, known_at, ends_at)
+    stamps = sheet.optional_stamps(date, known_at, ends_at)
+    dates, known, ends = (column.astype("M8[D]") for column in stamps)
     sheet.refuse(np.isnat(dates), date, "is not a date. Fill it in, or remove the row.")
     if known_at is not None:
         sheet.refuse(
             known < dates, known_at, "is before the date that the value is for. Correct one of them."
         )
-    unknown = np.isnat(known)
+    unknown, known = np.isnat(known), first_close_after(stamps[1])
     if lag is not None:
-        known = np.where(unknown, lag.after(dates), known)
+        known = np.where(unknown, np.maximum(lag.after(dates), first_close_after(stamps[0])), known)
     keys = {"symbol": sheet.symbols(symbol), "date": dates, "known": known}
     keys["expires"] = ends if expires is None else expires.after(known)
     if "field" in names and "value" in names:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from paperdesk.arrays import Days, Floats
 from paperdesk.data import macro_series as series
-from paperdesk.data.files.cells import is_date
+from paperdesk.data.files.cells import first_close_after, is_date
 from paperdesk.data.files.column_names import simplified
 from paperdesk.data.files.formats import Source, open_sheet
 from paperdesk.data.files.sheet import ReadOptions, Sheet
@@ -85,7 +85,7 @@ def _long(sheet: Sheet) -> list[pd.DataFrame]:
     names = sheet.labels(sheet.need("series"), series.series_name)
     dates, [values] = sheet.dates(sheet.date_column()), sheet.numbers([sheet.need("value")])
     if (known_at := sheet.find("known")) is not None:
-        known = sheet.dates(known_at)
+        known = first_close_after(sheet.stamps(known_at))
         rows = pd.DataFrame({"series": names.astype("str"), "date": dates, "value": values, "known": known})
         return [rows.dropna()]
     parts = []

@@ -56,6 +56,7 @@ class Prices:
     events: pd.DataFrame | None = None  # delistings and renames, as `read_events` gives them
     macro: pd.DataFrame | None = None  # the series that came with a Welch-Goyal index
     fields: FieldRows | None = None  # from a long file's other columns
+    dividends_in_closes: bool = False  # the file shows that its closes are adjusted for dividends too
 
 
 def read_prices(
@@ -89,12 +90,19 @@ def read_prices(
     sheet = replace(sheet, columns=[])  # cells that are text take as much memory as the bars
     if len(sheet) > BATCH_ROWS:
         pa.default_memory_pool().release_unused()
+    auto_adjusted = _is_yahoo(sheet) and np.isnan(bars["adj_close"]).all() and (bars["dividend"] > 0).any()
+    total_return = auto_adjusted or np.isnan(bars["close"]).all()
     bars = _finished(_one_bar_a_day(_priced(bars, sheet), sheet), sheet)
     if sheet.options.basis == "split-adjusted" and np.isnan(bars["split"]).all():
         raise sheet.error(
             "has no split column, so its splits cannot be undone. Add one, or leave out --basis."
         )
-    return Prices(bars, sheet.options.basis or basis_of(bars, sheet), fields=fields)
+    basis = sheet.options.basis or basis_of(bars, sheet)
+    return Prices(bars, basis, fields=fields, dividends_in_closes=bool(total_return) and basis == "adjusted")
+
+
+def _is_yahoo(sheet: Sheet) -> bool:
+    return any("stocksplits" in simplified(name) for name in sheet.names)
 
 
 def _long(sheet: Sheet, date: int) -> Bars:
@@ -283,7 +291,7 @@ def basis_of(bars: Bars, sheet: Sheet) -> str:
     )
     if not (has_dividends or has_splits):
         return "adjusted"
-    from_yahoo = any("stocksplits" in simplified(name) for name in sheet.names)
+    from_yahoo = _is_yahoo(sheet)
     if from_yahoo and not has_adjusted and "adj_close" not in map(our_name, sheet.options.columns):
         return "adjusted"  # yfinance's default takes dividends out of Close, and lists them all the same
     if has_adjusted and not (has_dividends and has_splits):

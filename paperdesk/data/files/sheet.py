@@ -214,7 +214,10 @@ class Sheet:
         return days_of(self.stamps(position))
 
     def optional_dates(self, *positions: int | None) -> list[Days]:
-        """Columns of dates that may be blank or absent. Any of them can prove the day and month order."""
+        return [stamps.astype("datetime64[D]") for stamps in self.optional_stamps(*positions)]
+
+    def optional_stamps(self, *positions: int | None) -> list[Days]:
+        """Columns of times that may be blank or absent. Any of them can prove the day and month order."""
         absent = pa.nulls(len(self), pa.string())
         texts = [absent if at is None else self.columns[at].cast(pa.string()) for at in positions]
         chunks = [chunk for text in texts for chunk in pa.chunked_array(text).chunks]
@@ -223,7 +226,7 @@ class Sheet:
         except BadCell as bad:
             which, row = divmod(bad.row, len(self))
             raise self._bad_cell(row, positions[which] or 0, bad.complaint) from None
-        return np.split(stamps.astype("datetime64[D]"), len(positions))
+        return np.split(stamps, len(positions))
 
     def numbers(self, positions: Iterable[int], *, ratios: Iterable[int | None] = ()) -> list[Floats]:
         """Columns as floats, NaN where blank. Any of them can prove the decimal mark for all."""
