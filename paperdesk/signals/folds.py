@@ -19,6 +19,7 @@ from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.class_options import check_values
 from paperdesk.signals.devices import explaining_full_gpu
+from paperdesk.signals.features.evaluation import keep_every_day
 from paperdesk.signals.identity import digest, fold_key, model_name, settings_of, users_code
 from paperdesk.signals.input_files import files_opened
 from paperdesk.signals.model import Fitted, Forecaster, Model, TrainingRows
@@ -117,6 +118,7 @@ class Folds:
                 f"Training needs prices up to {cutoff}, but the data starts on {self._market.date(0)}."
             )
         check_values(self._model)
+        keep_every_day(self._market)
         is_users = bool(users_code(self._model))
         with files_opened(is_users) as opened:
             rows = self._model.training_rows(MarketView(self._market, row, trusted=not is_users))

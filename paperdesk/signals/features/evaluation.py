@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, reduce
+from math import prod
 from os import SEEK_END
 from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -80,8 +81,7 @@ class FeatureSet:
     def today(self, view: MarketView) -> Array:
         """A model's inputs: float32, and NaN outside the day's universe. Shape (view.width, features)."""
         market = _market_of(view)
-        if (kept := _kept.get(market)) is None:
-            kept = _kept[market] = _Days()
+        kept = _days_of(market)
         if (self.key, view.row) not in kept:
             self._compute_ahead(market, view.row, kept)
         values: Array = _kernel("lines", *kept[self.key, view.row], view.universe)
@@ -123,7 +123,7 @@ class FeatureSet:
         rows = rows[: _rows_at_once(market.listed[row])]
         rows = rows[[(self.key, later) not in kept for later in rows.tolist()]]
         computing = _Pass(self, market, rows, np.asarray(_universe(market, rows).any(0)))
-        block = np.empty((len(rows), len(self.features), len(computing.columns)), np.float32)
+        block = kept.blank_block((len(rows), len(self.features), len(computing.columns)))
         for number, values in computing.results():
             block[:, number] = values
         kept.add([(self.key, later) for later in rows.tolist()], block, computing.columns)
@@ -151,10 +151,16 @@ def evaluate(feature: Feature, view: MarketView, bars: int | None = None) -> Flo
 
 
 class _Days:
-    """The days that were computed, by set and row. Years of them go to a temporary file, to spare memory."""
+    """The days that were computed, by set and row. Years of them go to a temporary file, to spare memory.
+
+    Writing them takes half as long as computing them, so the file starts only once days are read again.
+    """
 
     def __init__(self) -> None:
         self._latest: dict[_Key, tuple[Array, Ints]] = {}
+        self._dropped: set[_Key] = set()
+        self._buffer = np.empty(0, np.float32)
+        self.read_again = False
         self._start_file()
 
     def _start_file(self) -> None:
@@ -175,10 +181,22 @@ class _Days:
         self._file.readinto(values.reshape(-1).data)
         return values, columns
 
+    def blank_block(self, shape: tuple[int, ...]) -> Array:
+        """In the latest block's place, since new memory is slow to touch."""
+        self._latest, size = {}, prod(shape)
+        if len(self._buffer) < size:
+            self._buffer = np.empty(size + size // 8, np.float32)
+        return self._buffer[:size].reshape(shape)
+
     def add(self, keys: list[_Key], block: Array, columns: Ints) -> None:
         self._latest = {key: (values, columns) for key, values in zip(keys, block, strict=True)}
+        self.read_again |= not self._dropped.isdisjoint(keys)
         with suppress(OSError):  # a full disk only costs time
-            if (end := self._file.seek(0, SEEK_END)) + block.nbytes <= _MOST_BYTES_KEPT:
+            end = self._file.seek(0, SEEK_END)
+            if end + block.nbytes > _MOST_BYTES_IN_MEMORY and not self.read_again:
+                self._dropped.update(keys)
+                return
+            if end + block.nbytes <= _MOST_BYTES_KEPT:
                 self._file.write(block.reshape(-1).data)
                 self._file.flush()
                 for number, key in enumerate(keys):
@@ -190,6 +208,17 @@ class _Days:
 
 
 _kept: WeakKeyDictionary[Market, _Days] = WeakKeyDictionary()
+
+
+def _days_of(market: Market) -> _Days:
+    if market not in _kept:
+        _kept[market] = _Days()
+    return _kept[market]
+
+
+def keep_every_day(market: Market) -> None:
+    """Before work that will read the same days' features again, as folds do."""
+    _days_of(market).read_again = True
 
 
 def _market_of(view: MarketView) -> Market:
@@ -214,9 +243,10 @@ def _universe(market: Market, rows: Ints) -> Bools:
 
 
 class _Windows(NamedTuple):
-    """Result row i is made from `rows[bounds[i]:bounds[i + 1]]`, oldest first."""
+    """Result row i is made from `rows[places[bounds[i]:bounds[i + 1]]]`, oldest first. `rows` rise."""
 
     rows: Ints
+    places: Ints
     bounds: Ints
 
 
@@ -233,11 +263,15 @@ class _Pass:
         demands: dict[Feature, dict[int, Ints]] = {step: {} for step in features.steps}
         for feature in features.features:
             demands[feature][id(rows)] = rows
+        shared: dict[tuple[object, bytes], _Windows] = {}
         for step in reversed(features.steps):
             rows = self._rows[step] = reduce(_union, demands[step].values())
             if step.operation in ("lag", "window"):
-                self._reads[step] = self._windows(step, rows)
-                rows = np.unique(self._reads[step].rows)
+                key = step.options if step.operation == "lag" else step.options[1], rows.tobytes()
+                if key not in shared:
+                    read, bounds = self._windows(step, rows)
+                    shared[key] = _Windows(*np.unique(read, return_inverse=True), bounds)
+                self._reads[step], rows = shared[key], shared[key].rows
             elif step.operation == "across":
                 needed |= _universe(market, rows[rows >= 0]).any(0)
             for part in step.inputs:
@@ -287,8 +321,7 @@ class _Pass:
             return np.repeat(rows[:, None].astype(float), len(self.columns), axis=1)
         if operation == "across":
             return self._across(self._panel(step.inputs[0], rows), rows, *options)
-        reads = self._reads[step]
-        distinct, places = np.unique(reads.rows, return_inverse=True)
+        distinct, places, bounds = self._reads[step]
         panels = [self._panel(part, distinct) for part in step.inputs]
         if distinct[0] < 0:
             panels = [np.where(distinct[:, None] < 0, np.nan, panel) for panel in panels]
@@ -298,7 +331,7 @@ class _Pass:
         if kernel == "regression":
             panels = [np.stack([*panels[1:], panels[0]])]
         panels = list(map(np.ascontiguousarray, panels))
-        return _kernel(kernel, *panels, places, reads.bounds, window.min_periods, *others)
+        return _kernel(kernel, *panels, places, bounds, window.min_periods, *others)
 
     def _field(self, rows: Ints, name: str, months_earlier: int) -> Floats:
         rows = np.maximum(rows, 0)  # lags and windows blank row -1
@@ -322,17 +355,17 @@ class _Pass:
         result[days, places] = pd.Series(values[days, places]).groupby(groups).transform(name, *options)
         return result
 
-    def _windows(self, step: Feature, rows: Ints) -> _Windows:
+    def _windows(self, step: Feature, rows: Ints) -> tuple[Ints, Ints]:
         if step.operation == "lag":
             unit, length = step.options
-            return _Windows(self._earlier(rows, unit, np.array([length]))[:, 0], np.arange(len(rows) + 1))
+            return self._earlier(rows, unit, np.array([length]))[:, 0], np.arange(len(rows) + 1)
         window: Window = step.options[1]
         if window.unit != "span":
             earlier = self._earlier(rows, window.unit, np.arange(window.length)[::-1] * window.step)
-            return _Windows(earlier.ravel(), np.arange(len(rows) + 1) * window.length)
+            return earlier.ravel(), np.arange(len(rows) + 1) * window.length
         sizes = np.maximum(rows - self._earlier(rows, "month", np.array([window.length]))[:, 0], 1)
         ends = sizes.cumsum()
-        return _Windows(np.arange(ends[-1]) + np.repeat(rows + 1 - ends, sizes), np.append(0, ends))
+        return np.arange(ends[-1]) + np.repeat(rows + 1 - ends, sizes), np.append(0, ends)
 
     def _earlier(self, rows: Ints, unit: str, lengths: Ints) -> Ints:
         """The row so many units before each row. Shape (rows, lengths)."""
@@ -364,4 +397,4 @@ def _union(first: Ints, second: Ints) -> Ints:
 
 def _slice_if_even(places: Ints) -> slice | Ints:
     """A slice copies nothing."""
-    return slice(places[0], places[-1] + 1) if (np.diff(places) == 1).all() else places
+    return slice(places[0], places[-1] + 1) if (places[1:] - places[:-1] == 1).all() else places

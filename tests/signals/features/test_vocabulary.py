@@ -179,15 +179,19 @@ def test_a_days_values_depend_on_no_later_data_and_not_on_where_the_computation_
         assert_array_equal(replayed[row][live.universe], members.astype(np.float32))
 
 
-@pytest.mark.parametrize(("most", "passes"), [(1 << 30, 6), (5000, 12)])
-def test_days_are_computed_once_and_read_back_alike(market, monkeypatch, most, passes):
+@pytest.mark.parametrize(
+    ("most", "folds", "passes"), [(1 << 30, True, 6), (1 << 30, False, 12), (5000, True, 18)]
+)
+def test_days_are_computed_once_and_read_back_alike(market, monkeypatch, most, folds, passes):
     monkeypatch.setattr(evaluation, "_CELLS_AT_ONCE", 1)
     monkeypatch.setattr(evaluation, "_MOST_BYTES_IN_MEMORY", 100)
     monkeypatch.setattr(evaluation, "_MOST_BYTES_KEPT", most)
     monkeypatch.setattr(evaluation, "_Pass", counted := Mock(wraps=evaluation._Pass))
     features, fresh = FeatureSet([CLOSE.rolling(3).mean(), VOLUME]), Market(market.source)
-    first, again = ([features.today(MarketView(fresh, row)).tobytes() for row in range(330)] for _ in "12")
-    assert first == again
+    if folds:
+        evaluation.keep_every_day(fresh)
+    runs = [[features.today(MarketView(fresh, row)).tobytes() for row in range(330)] for _ in range(3)]
+    assert runs[0] == runs[1] == runs[2]
     assert counted.call_count == passes
 
 
