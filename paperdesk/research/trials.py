@@ -82,7 +82,8 @@ def _results(plans: dict[str, Plan], jobs: int | None) -> Iterator[_Result]:
             plain.append(task)
             continue
         fits = [
-            (model_name(model), settings_of(model), model.seeds, model.refit) for model in models.values()
+            (model_name(model), settings_of(model), model.seeds, model._option("refit"))
+            for model in models.values()
         ]
         span = [part.strategy.schedule for part in plan.parts], plan.settings.start, plan.settings.end
         shared = digest(fits, plan.settings.seed, *span)

@@ -1,17 +1,14 @@
 """Refusing what a subclass of a model or strategy sets in vain: an unknown value, or a misspelt name."""
 
-import sys
-from collections.abc import Iterator
 from dataclasses import fields
 from difflib import get_close_matches
 from functools import cache
-from inspect import CO_NEWLOCALS, get_annotations, isfunction
-from types import CodeType
+from inspect import get_annotations, isfunction
 from typing import ClassVar, Literal, get_args, get_origin
 
 from paperdesk.errors import InputError
-from paperdesk.signals.identity import is_users
-from paperdesk.signals.model import Model
+from paperdesk.signals.model import YIELDING, Model
+from paperdesk.users_names import is_users, names_read, taken_names, users_classes
 
 # Where each belongs. On another class they would do nothing.
 _PLACES = dict.fromkeys(("period", "task", "horizon", "least_years"), "a NetworkModel or an EstimatorModel")
@@ -22,6 +19,8 @@ def check_values(model: Model) -> None:
     """Each option that is declared as a choice, or as a built-in switch, must be one of its values."""
     for kind in type(model).__mro__:
         for name, choices in _choices(kind).items():
+            if name in taken_names(type(model), YIELDING) and not is_users(kind):
+                continue
             if (value := getattr(model, name, choices[0])) not in choices:
                 raise InputError(
                     f"{type(model).__name__} has {name} = {value!r}. "
@@ -50,7 +49,7 @@ def check_declared(model: Model) -> None:
     for kind in type(model).__mro__:
         declared = get_annotations(kind) if "__dataclass_fields__" in vars(kind) else {}
         for field in fields(model):
-            if field.name in vars(kind) and field.name not in declared:
+            if field.name in vars(kind).keys() - declared.keys() - taken_names(type(model), YIELDING):
                 raise InputError(
                     f"{kind.__name__} sets {field.name!r}, but not as a field, so it has no effect. "
                     "Annotate its type, and put @dataclass(frozen=True, kw_only=True) on the class."
@@ -61,14 +60,15 @@ def check_declared(model: Model) -> None:
 def check_names(kind: type) -> None:
     """A name that no code of the user's reads, and that resembles one which Paperdesk does, is a slip."""
     bases = [base for base in kind.__mro__ if not is_users(base)]
-    users = [base for base in kind.__mro__ if is_users(base) and not any(issubclass(b, base) for b in bases)]
+    users, read = users_classes(kind), names_read(kind)
     known, given = set().union(*map(_public_names, bases)), set().union(*map(_public_names, users))
     for name in sorted(given & known - {"features"}):  # which may be a list of expressions
         if any(isfunction(vars(base).get(name)) for base in bases) and not _is_method(users, name):
             raise InputError(
                 f"{kind.__name__} gives {name!r} a value, but it is a method. Write `def {name}`."
             )
-    read = {name for user in users for name in _names_read(user)}
+    if decorated := getattr(kind, "__pydantic_decorators__", None):  # validators, which pydantic calls
+        read = read.union(*(getattr(decorated, group.name) for group in fields(decorated)))
     passed_on = read & {"model_dump", "asdict", "vars"}
     for name in sorted(given - known - read):
         if passed_on and any(name in get_annotations(user) for user in users):
@@ -92,28 +92,3 @@ def _public_names(kind: type) -> set[str]:
 def _is_method(kinds: list[type], name: str) -> bool:
     found = next((getattr(kind, name) for kind in kinds if name in vars(kind)), False)
     return found is None or callable(found)
-
-
-def _names_read(kind: type) -> Iterator[str]:
-    """The attributes and strings in the code of a class, and of the functions and classes beside it."""
-    beside = vars(sys.modules[kind.__module__]).values() if kind.__module__ in sys.modules else ()
-    local = [kind, *(part for part in beside if getattr(part, "__module__", None) == kind.__module__)]
-    for part in local:
-        for name, member in list(vars(part).items()) if isinstance(part, type) else [("", part)]:
-            code = getattr(member, "fget", None) or getattr(member, "func", member)
-            code = getattr(getattr(code, "__wrapped__", code), "__code__", None)
-            generated = name.startswith("__") and getattr(code, "co_filename", "") == "<string>"
-            if not generated and name != "__repr__":  # a dataclass's own methods read every field
-                yield from _names_in(code)
-
-
-def _names_in(constant: object) -> Iterator[str]:
-    if isinstance(constant, CodeType):
-        parts = (*constant.co_names, *constant.co_consts)
-        is_class_body = not constant.co_flags & CO_NEWLOCALS  # whose names are defined there, not read
-        constant = tuple(part for part in parts if isinstance(part, CodeType) or not is_class_body)
-    if isinstance(constant, str):
-        yield constant
-    elif isinstance(constant, tuple | frozenset):
-        for part in constant:
-            yield from _names_in(part)

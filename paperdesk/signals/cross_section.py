@@ -79,12 +79,12 @@ class CrossSectionalModel(Model):
         return 1
 
     def training_rows(self, view: MarketView) -> TrainingRows:
-        if not isinstance(self.horizon, int | np.integer) or self.horizon < 1:
-            raise InputError(f"The horizon is {self.horizon!r}. Give a whole number of periods, 1 or more.")
+        if not isinstance(horizon := self._option("horizon"), int | np.integer) or horizon < 1:
+            raise InputError(f"The horizon is {horizon!r}. Give a whole number of periods, 1 or more.")
         first, keeps_nan = window_start(view, self.years, self.least_years), self.keeps_nan()
         decisions = view.month_ends() if self.period == "monthly" else np.arange(view.row + 1)
         decisions = decisions[max(0, decisions.searchsorted(first) - 1) :]
-        starts, ends = decisions[: -self.horizon], decisions[self.horizon :]
+        starts, ends = decisions[:-horizon], decisions[horizon:]
         stride = self._stride(view, starts)
         starts, ends = starts[::-stride][::-1], ends[::-stride][::-1]
         forward = returns_between(view, starts, ends, self.label_fill)
@@ -212,8 +212,8 @@ class NetworkModel(CrossSectionalModel):
         inputs, labels = rows.arrays["inputs"], rows.arrays["labels"]
         held_out = len(labels) - self.validation_rows(rows.arrays["periods"])
         split = held_out
-        if self.horizon > 1:
-            split = rows_before_overlap(rows.arrays["periods"], held_out, self.horizon)
+        if (horizon := self._option("horizon")) > 1:
+            split = rows_before_overlap(rows.arrays["periods"], held_out, horizon)
         scaler = {}
         if self.standardise:
             axes = tuple(range(inputs.ndim - 1))

@@ -13,6 +13,7 @@ import numpy as np
 from paperdesk.signals.input_files import files_named, read_at_import
 from paperdesk.signals.model import Model, SavedModel, TrainingRows
 from paperdesk.source import source_hash
+from paperdesk.users_names import is_users as is_users
 
 CODE = "model_code"  # among a fit's details: `code_of` the model that made it
 
@@ -34,7 +35,7 @@ def settings_of(model: Model) -> dict[str, Any]:
     settings = {}
     for field in fields(model):
         value, hashed = getattr(model, field.name), field.metadata.get("hashed")
-        if hashed is None or (hashed == "if changed" and value != field.default):
+        if hashed is None or (hashed == "if changed" and model._option(field.name) != field.default):
             settings[field.metadata.get("saved_as", field.name)] = value
     del settings["seeds"]
     if features := getattr(model, "_feature_set", None):
@@ -97,10 +98,6 @@ def _described(value: Any) -> object:
 
         return joblib.hash(value.detach().cpu().numpy() if hasattr(value, "detach") else value)
     return str(value)
-
-
-def is_users(code: Any) -> bool:
-    return bool(code.__module__.partition(".")[0] != "paperdesk")
 
 
 @cache

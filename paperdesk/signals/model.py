@@ -4,18 +4,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
-from inspect import get_annotations
+from inspect import get_annotations, getattr_static
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 from paperdesk.arrays import Array, Floats
 from paperdesk.errors import InputError
 from paperdesk.signals.labels import Fill, Label
+from paperdesk.users_names import taken_names
 
 if TYPE_CHECKING:
     from paperdesk.market.view import MarketView
 
 Refit = Literal["yearly", "quarterly", "monthly"]
 REFIT_MONTHS = {"yearly": 12, "quarterly": 3, "monthly": 1}
+YIELDING = ("refit", "horizon")  # a user's model may have these names for something else
 
 SKOPS = "skops"  # a fit whose one tensor has this name is the bytes of a skops file
 
@@ -42,6 +44,19 @@ Forecaster = Callable[["MarketView"], Floats]
 def scores_in(forecast: Floats) -> Floats:
     """Of several outputs a security, the first is its score."""
     return forecast if forecast.ndim == 1 else forecast[:, 0]
+
+
+class _ClassAttribute:
+    """A user's constant, method or property, which the inherited field of the same name must not hide."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def __get__(self, model: object, kind: type) -> Any:
+        return self._value.__get__(model, kind) if hasattr(self._value, "__get__") else self._value
+
+    def __set__(self, model: object, value: object) -> None:
+        """The dataclass's `__init__` sets the field's default."""
 
 
 @dataclass(frozen=True)
@@ -92,11 +107,21 @@ class Model(ABC):
                     f"{cls.__name__} cannot take {name!r}, which is not a field. "
                     "Put @dataclass(frozen=True, kw_only=True) on the class."
                 )
+        for name in taken_names(cls, YIELDING) & cls.__dataclass_fields__.keys():
+            value = getattr_static(cls, name, None)
+            if "hashed" in cls.__dataclass_fields__[name].metadata and not isinstance(value, _ClassAttribute):
+                setattr(cls, name, _ClassAttribute(value))
         return super().__new__(cls)
+
+    def _option(self, name: str) -> Any:
+        """A setting as Paperdesk uses it: the default, where the user's code means another thing by it."""
+        if name in taken_names(type(self), YIELDING):
+            return {"refit": "yearly", "horizon": 1}[name]
+        return getattr(self, name, 1)  # only some models have a horizon
 
     def cutoff(self, decision: date) -> date:
         """The last day that the model in force for that decision learns from: the last period's end."""
-        month = decision.month - (decision.month - 1) % REFIT_MONTHS[self.refit]
+        month = decision.month - (decision.month - 1) % REFIT_MONTHS[self._option("refit")]
         return date(decision.year, month, 1) - timedelta(1)
 
     @abstractmethod

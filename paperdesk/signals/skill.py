@@ -31,7 +31,7 @@ class Estimate(NamedTuple):
 
 def label_end(model: Model, market: Market, row: int, today: int) -> int | None:
     """The row of the decision that ends the return forecast at that row, if it has been filled by `today`."""
-    horizon: int = getattr(model, "horizon", 1)
+    horizon: int = model._option("horizon")
     end = row + horizon * (_DAYS_A_MONTH if _is_monthly(model) else 1)
     if _is_monthly(model) and market.closes_month[row]:
         later = np.flatnonzero(market.closes_month[row + 1 : today + 1])

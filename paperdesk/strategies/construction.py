@@ -1,10 +1,12 @@
 """The settings that turn scores into a book, and what the rules and the optimiser share."""
 
+from functools import cache, lru_cache
+from operator import attrgetter
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, BeforeValidator, ConfigDict, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError, model_validator
 
 from paperdesk.arrays import NO_COLUMNS, Bools, Floats
 from paperdesk.errors import InputError
@@ -13,8 +15,10 @@ from paperdesk.market.view import MarketView
 from paperdesk.strategies.base import Context, Targets
 from paperdesk.strategies.risk import RiskModel, risk_model
 from paperdesk.strategies.settings import Fraction, KeepInLeg, setting, unused
+from paperdesk.users_names import taken_names
 
 MARKET_CAP = "market_cap"
+_OF_EVERY_RANKING = ("top", "fraction", "long", "short", "keep")
 _OF_RULES = ("top", "fraction", "exit_rank", "exit_fraction", "no_trade_band")
 _OF_OPTIMISER = (
     *("ic", "holding_bars", "risk_aversion", "benchmark", "tracking_error"),
@@ -24,10 +28,59 @@ _OF_OPTIMISER = (
 
 def _name_list(given: Any) -> tuple[str, ...]:
     names = given.split(",") if isinstance(given, str) else given
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise ValueError("Give names, as in beta,sector")
     return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
 
 
-class Construction(BaseModel):
+class ConstructionSettings(BaseModel):
+    """The fields of `Construction`, for a strategy to inherit. It has no other name that could clash."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    top: int = setting(10, "names in each leg", ge=1)
+    fraction: Fraction = None
+    long: float = setting(0.5, "the long leg's share of equity", ge=0)
+    short: float = setting(0.5, "the short leg's share of equity", ge=0)
+    keep: KeepInLeg = False
+    weighting: Literal["equal", "score", "inverse-vol", "value", "optimal"] = setting(
+        "equal", "equal, score, inverse-vol, value or optimal"
+    )
+    exit_rank: int | None = setting(None, "a holding stays until it ranks below this", ge=1)
+    exit_fraction: float | None = setting(None, "the same, with fraction", gt=0, le=1)
+    no_trade_band: float = setting(0.0, "leave a holding that is so near its target weight", ge=0, lt=1)
+    neutral: Annotated[tuple[str, ...], BeforeValidator(_name_list)] = setting(
+        (), "beta, sector or fields, separated by commas"
+    )
+    target_vol: float | None = setting(None, "annual volatility, in place of long and short", gt=0, lt=1)
+    ic: float = setting(0.02, "optimal: the scores' assumed correlation with returns", gt=0, le=1)
+    holding_bars: int | None = setting(None, "optimal: bars in which a trade must earn its cost", ge=1)
+    risk_aversion: float = setting(10.0, "optimal: without a target for risk", ge=0.1, le=1e6)
+    benchmark: str | None = setting(None, "optimal: the members weighted equal, by value or by a field")
+    tracking_error: float | None = setting(None, "optimal: annual, against the benchmark", gt=0, lt=1)
+    max_turnover: float | None = setting(None, "optimal: buys plus sells a decision, over equity", gt=0)
+    max_participation: float | None = setting(None, "optimal: a trade over a bar's volume", gt=0, le=1)
+    max_exposure: float | None = setting(None, "optimal: to beta, each sector and each style", ge=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_benchmark_means_long_only(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            values = {name: field.default for name, field in cls.model_fields.items()} | given
+            values = {name: values.get(name) for name in _used_names(cls)}
+            against_benchmark = values.get("benchmark") or values.get("tracking_error")
+            if values.get("weighting") == "optimal" and against_benchmark:
+                plain = {name: size for name, size in (("long", 1.0), ("short", 0.0)) if values[name] == 0.5}
+                return plain | given
+        return given
+
+    @model_validator(mode="after")
+    def _settings_agree(self) -> "ConstructionSettings":
+        construction_of(self)._check_agreement()
+        return self
+
+
+class Construction(ConstructionSettings):
     """How scores become target weights. Every `Ranking` has these settings, and `construct` takes them.
 
     Weights and limits are fractions of equity, and volatilities are annual.
@@ -74,44 +127,15 @@ class Construction(BaseModel):
     >>> Construction(top=25, neutral="beta,sector", target_vol=0.1)
     """
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-
-    top: int = setting(10, "names in each leg", ge=1)
-    fraction: Fraction = None
-    long: float = setting(0.5, "the long leg's share of equity", ge=0)
-    short: float = setting(0.5, "the short leg's share of equity", ge=0)
-    keep: KeepInLeg = False
-    weighting: Literal["equal", "score", "inverse-vol", "value", "optimal"] = setting(
-        "equal", "equal, score, inverse-vol, value or optimal"
-    )
-    exit_rank: int | None = setting(None, "a holding stays until it ranks below this", ge=1)
-    exit_fraction: float | None = setting(None, "the same, with fraction", gt=0, le=1)
-    no_trade_band: float = setting(0.0, "leave a holding that is so near its target weight", ge=0, lt=1)
-    neutral: Annotated[tuple[str, ...], BeforeValidator(_name_list)] = setting(
-        (), "beta, sector or fields, separated by commas"
-    )
-    target_vol: float | None = setting(None, "annual volatility, in place of long and short", gt=0, lt=1)
-    ic: float = setting(0.02, "optimal: the scores' assumed correlation with returns", gt=0, le=1)
-    holding_bars: int | None = setting(None, "optimal: bars in which a trade must earn its cost", ge=1)
-    risk_aversion: float = setting(10.0, "optimal: without a target for risk", ge=0.1, le=1e6)
-    benchmark: str | None = setting(None, "optimal: the members weighted equal, by value or by a field")
-    tracking_error: float | None = setting(None, "optimal: annual, against the benchmark", gt=0, lt=1)
-    max_turnover: float | None = setting(None, "optimal: buys plus sells a decision, over equity", gt=0)
-    max_participation: float | None = setting(None, "optimal: a trade over a bar's volume", gt=0, le=1)
-    max_exposure: float | None = setting(None, "optimal: to beta, each sector and each style", ge=0)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _a_benchmark_means_long_only(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            values = {name: field.default for name, field in cls.model_fields.items()} | given
-            if values["weighting"] == "optimal" and (values["benchmark"] or values["tracking_error"]):
-                plain = {name: size for name, size in (("long", 1.0), ("short", 0.0)) if values[name] == 0.5}
-                return plain | given
-        return given
-
     @model_validator(mode="after")
-    def _settings_agree(self) -> "Construction":
+    def _none_is_unused(self) -> "Construction":
+        """A strategy's are checked with the rest of its settings."""
+        for name, reason in self.unused_construction().items():
+            if getattr(self, name) != Construction.model_fields[name].default:
+                raise ValueError(f"{name} has no effect {reason}. Leave it out")
+        return self
+
+    def _check_agreement(self) -> None:
         if self.exit_rank and self.fraction is None and self.exit_rank <= self.top:
             raise ValueError(f"exit_rank must be more than top, which is {self.top}")
         if self.exit_fraction and self.fraction and self.exit_fraction <= self.fraction:
@@ -128,11 +152,6 @@ class Construction(BaseModel):
             raise ValueError(
                 "neutral=sector offsets each sector's longs and shorts, so long must equal short"
             )
-        if type(self) is Construction:  # a strategy's are checked with the rest of its settings
-            for name, reason in self.unused_construction().items():
-                if getattr(self, name) != Construction.model_fields[name].default:
-                    raise ValueError(f"{name} has no effect {reason}. Leave it out")
-        return self
 
     @property
     def benchmark_name(self) -> str | None:
@@ -201,6 +220,60 @@ class Construction(BaseModel):
                 known = {"neutral": "beta, sector", "benchmark": "equal, value"}.get(asked.partition("=")[0])
                 choices = f" It takes {known} or a field." if known else ""
                 raise InputError(f"{asked} needs the field {field}.{choices} {error}") from error
+
+
+# A user's class may have these names for something else.
+YIELDING = tuple(name for name in Construction.model_fields if name not in _OF_EVERY_RANKING)
+
+
+def construction_of(settings: ConstructionSettings) -> Construction:
+    """A strategy's settings of construction, without those whose names its own code has taken."""
+    if isinstance(settings, Construction):
+        return settings
+    names = _used_names(type(settings))
+    values = attrgetter(*names)(settings)
+    try:
+        return _construction(names, values)
+    except TypeError:  # a list, which cannot be a key
+        return _construction.__wrapped__(names, values)
+
+
+@lru_cache(64)
+def _construction(names: tuple[str, ...], values: tuple[Any, ...]) -> Construction:
+    """A field that a subclass declares again has lost its limits and its parser, so they are applied here."""
+    given = dict(zip(names, values, strict=True))
+    return Construction.model_construct(**given | {n: _parsed(n, given[n]) for n in names if n in YIELDING})
+
+
+def _parsed(name: str, value: object) -> Any:
+    field = Construction.model_fields[name]
+    if value is None or value is field.default:
+        return field.default
+    try:
+        return TypeAdapter(field.rebuild_annotation()).validate_python(value)
+    except ValidationError as error:
+        reason = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise ValueError(f"Setting {name!r} is {value!r}: {reason}") from None
+
+
+@cache
+def _used_names(kind: type[ConstructionSettings]) -> tuple[str, ...]:
+    left_out = taken_names(kind, YIELDING) | unfit_defaults(kind).keys()
+    return tuple(name for name in Construction.model_fields if name not in left_out)
+
+
+def unfit_defaults(kind: type[ConstructionSettings]) -> dict[str, str]:
+    """What is wrong with each default that a user's class gives to a setting of construction."""
+    faults = {}
+    for name in sorted(set(YIELDING) - taken_names(kind, YIELDING)):
+        try:
+            if (field := kind.model_fields.get(name)) is None:  # a class variable
+                _parsed(name, getattr(kind, name))
+            elif not field.is_required():
+                _parsed(name, field.get_default(call_default_factory=True))
+        except ValueError as error:
+            faults[name] = str(error)
+    return faults
 
 
 class NoBookError(Exception):

@@ -1,6 +1,8 @@
 """Strategies that buy the best scores and sell the worst."""
 
 from abc import abstractmethod
+from inspect import getattr_static
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -11,17 +13,25 @@ from paperdesk.market.calendar import Schedule
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.strategies.base import Context, Decision, Strategy, Targets
-from paperdesk.strategies.construction import Construction, NoBookError, NotYetKnownError, unchanged
+from paperdesk.strategies.construction import (
+    YIELDING,
+    ConstructionSettings,
+    NoBookError,
+    NotYetKnownError,
+    construction_of,
+    unchanged,
+)
 from paperdesk.strategies.legs import equal_legs, legs_by_rules
 from paperdesk.strategies.optimal_book import optimal_book
 from paperdesk.strategies.settings import LabelChoice, RefitPace
+from paperdesk.users_names import taken_names
 
 
 def construct(
     scores: Floats | pd.Series,
     view: MarketView,
     account: Context,
-    settings: Construction,
+    settings: ConstructionSettings,
     schedule: Schedule = "daily",
 ) -> Targets | None:
     """The book that a `Ranking` would make of these scores, for `decide` to return. None if it is too early.
@@ -54,6 +64,7 @@ def construct(
             f"On {view.date} the scores have shape {np.shape(scores)}. "
             f"Give one for each of the view's {view.width} columns, with NaN for none."
         )
+    settings = construction_of(settings)
     has_rules = (
         settings.weighting != "equal" or settings.resizes or settings.exit_rank or settings.exit_fraction
     )
@@ -68,7 +79,7 @@ def construct(
         return None if too_early else unchanged(account, str(error))
 
 
-class Ranking(Construction, Strategy):
+class Ranking(ConstructionSettings, Strategy):
     """Buys the members with the best scores and sells the worst. A subclass gives `scores`.
 
     By default it holds ten names in each leg, at equal weights. It has all the settings of `Construction`.
@@ -85,12 +96,25 @@ class Ranking(Construction, Strategy):
     ...         return -view.array("returns", 1)[0]
     """
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Pydantic would make a method or a property the default of the inherited field of its name."""
+        super().__init_subclass__(**options)
+        for name in (*YIELDING, "refit", "label"):
+            if name not in cls.__annotations__ and hasattr(getattr_static(cls, name, None), "__get__"):
+                cls.__annotations__[name] = ClassVar[Any]
+
     @abstractmethod
     def scores(self, view: MarketView, account: Context) -> Floats | None:
         """One a column of the view, higher is better, NaN for none; or None for no decision."""
 
     def unused_settings(self, market: Market) -> dict[str, str]:
-        return self.unused_construction()
+        taken = taken_names(type(self), YIELDING)
+        hidden = f", for which {type(self).__name__} must rename its own `weighting`" * ("weighting" in taken)
+        return {
+            name: reason + hidden * ("weighting" in reason)
+            for name, reason in construction_of(self).unused_construction().items()
+            if name not in taken
+        }
 
     def max_gross(self) -> float:
         # Kept names drift, so a book near the cap needs room above it.

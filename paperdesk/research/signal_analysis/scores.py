@@ -20,8 +20,10 @@ from paperdesk.signals.labels import Fill
 from paperdesk.source import file_of, load_user_file, names_a_file
 from paperdesk.strategies.base import Context, Strategy
 from paperdesk.strategies.calls import call_scores
+from paperdesk.strategies.construction import YIELDING
 from paperdesk.strategies.ranking import Ranking
 from paperdesk.strategies.registry import BUILT_IN, strategy_class, validated
+from paperdesk.users_names import taken_names
 from paperdesk.workspace import Workspace
 
 FIELD = "field:"  # before a field's name, where a built-in strategy has it too
@@ -143,8 +145,9 @@ def _of_members(plan: Plan, rows: list[int], values: Floats, warnings: list[str]
 
 
 def _portfolio_settings(ranking: Strategy) -> list[str]:
-    fields = type(ranking).model_fields
-    names = [name for name in Ranking.model_fields if getattr(ranking, name) != fields[name].default]
+    fields = (kind := type(ranking)).model_fields
+    names = [name for name in Ranking.model_fields if name in fields.keys() - taken_names(kind, YIELDING)]
+    names = [name for name in names if getattr(ranking, name) != fields[name].default]
     if names := [name for name in names if name != "schedule"]:
         return [f"No portfolio is built, so these settings play no part in it: {listed(names)}."]
     return []
