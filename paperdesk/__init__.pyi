@@ -79,6 +79,7 @@ from .signals.workers import cluster as cluster
 from .strategies.base import KEEP as KEEP
 from .strategies.base import Context as Context
 from .strategies.base import Strategy as Strategy
+from .strategies.base import Target as Target
 from .strategies.base import Targets as Targets
 from .strategies.construction import Construction as Construction
 from .strategies.ranking import ModelRanking as ModelRanking

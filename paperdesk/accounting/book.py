@@ -5,6 +5,7 @@ from math import fsum, isnan
 
 import numpy as np
 
+from paperdesk.accounting.holdings import HoldingLog, move_of
 from paperdesk.accounting.records import (
     Activity,
     Booking,
@@ -33,11 +34,12 @@ class Book:
         self.units = opening.units
         self.shares = np.zeros(width)
         self.shown_shares = read_only(self.shares.view())  # for strategies
-        self._nothing = read_only(np.zeros(width))
+        self.nothing = read_only(np.zeros(width))
         self.marks = np.zeros(width)  # the last price of whatever is held
         self.waiting = opening.waiting
         self.on_margin = opening.on_margin
         self.activity = Activity()
+        self.log = HoldingLog(width, opening)
         self.flows = Flows()
         self._next_order_id = opening.next_order_id
 
@@ -72,7 +74,7 @@ class Book:
     def pending(self) -> Floats:
         """Shares in waiting orders; read-only."""
         if not self.waiting:
-            return self._nothing
+            return self.nothing
         shares = np.zeros(len(self.shares))
         shares[self.waiting.columns] = self.waiting.unfilled
         return read_only(shares)
@@ -102,9 +104,10 @@ class Book:
 
     def reorder(self, row: int, columns: Ints, quantity: Floats, reason: str) -> None:
         """Order those quantities in place of what waits in those columns."""
+        earlier = self.waiting
         if self.waiting:
             self.withdraw(row, "replaced", reason, np.isin(self.waiting.columns, columns))
-        self.wait(self.new_orders(row, columns[quantity != 0], quantity[quantity != 0]))
+        self.wait(self.new_orders(row, columns[quantity != 0], quantity[quantity != 0]).on_terms_of(earlier))
 
     def fill(self, row: int, orders: Orders, quantity: Floats, quote: Floats, execution: Execution) -> None:
         columns, flows = orders.columns, self.flows
@@ -123,7 +126,9 @@ class Book:
         self.shares[columns] = position
         self.marks[columns] = quote
         self.held = (self.shares != 0).nonzero()[0]
-        self.activity.fills.append(Fills(row, orders.ids, columns, quantity, price, fee, quote, position))
+        fills = Fills(row, orders.ids, columns, quantity, price, fee, quote, position)
+        self.activity.fills.append(fills)
+        self.log.moves.append(fills)
 
     def enter(self, booking: Booking) -> None:
         self.cash += booking.cash
@@ -136,6 +141,8 @@ class Book:
             self.held = self.shares.nonzero()[0]
         self.broker.transfer(booking.cash, booking.column, booking.quantity)
         self.activity.bookings.append(booking)
+        if move := move_of(booking, float(self.shares[booking.column])):
+            self.log.moves.append(move)
 
     def accrue(self, interest: float, borrow: float) -> None:
         self.cash += interest - borrow

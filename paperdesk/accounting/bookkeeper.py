@@ -10,7 +10,8 @@ from paperdesk.accounting.book import Book
 from paperdesk.accounting.buying_power import VolumeCap, gross_factor, within_buying_power
 from paperdesk.accounting.corporate_actions import CorporateActions
 from paperdesk.accounting.costs import DAYS_A_YEAR, Costs
-from paperdesk.accounting.records import Opening, Orders, Rules
+from paperdesk.accounting.records import Kind, Opening, Orders, Rules, Terms
+from paperdesk.accounting.resting_orders import RestingOrders
 from paperdesk.accounting.stock_costs import StockCosts
 from paperdesk.arrays import NO_COLUMNS, Floats, Ints, total
 from paperdesk.brokers.port import Broker
@@ -38,6 +39,7 @@ class BookKeeper:
         self.stock_costs = StockCosts(costs, market)
         self._rules = rules
         self.corporate = CorporateActions(self.book, rules, market, opening.presumed)
+        self.resting = RestingOrders(self.book, market, self._execute)
         self._bill_rates: list[float] = market.macro.risk_free(market.dates).tolist()
         self._end_rows = np.full(len(market.securities), len(market.days))
         self._end_rows[list(market.end_rows)] = list(market.end_rows.values())
@@ -52,7 +54,9 @@ class BookKeeper:
             self._accruals = (interest, self._borrow_a_year(row - 1) * days / DAYS_A_YEAR)
         if actions := self._market.actions.concerning(row, book.shares):
             self.corporate.at_open(row, actions)
-        if fill_orders and book.waiting:
+        if self.resting.has_stops or (book.waiting and book.waiting.kinds is not None):
+            self.resting.trade(row, fill_orders)
+        elif fill_orders and book.waiting:
             opens = self._market.panel("open")[row]
             book.mark(opens)
             book.value()
@@ -88,7 +92,14 @@ class BookKeeper:
         return prices
 
     def order(
-        self, row: int, columns: Ints, shares: Floats, keep: Ints | None, on_margin: bool, most: float | None
+        self,
+        row: int,
+        columns: Ints,
+        shares: Floats,
+        keep: Ints | None,
+        on_margin: bool,
+        most: float | None,
+        terms: Terms | None = None,
     ) -> Ints:
         """Replace whatever still waits with one net order a security, of at most that share of equity.
 
@@ -100,6 +111,7 @@ class BookKeeper:
         wanted -= book.shares
         if keep is not None:
             wanted[keep] = book.pending()[keep]
+        earlier = book.waiting
         book.withdraw(row, "replaced", "a later decision came before it had filled")
         book.on_margin = on_margin
         trading = (abs(wanted) > _DUST).nonzero()[0]
@@ -110,19 +122,32 @@ class BookKeeper:
             cut = trading[over]
             wanted[cut] = np.sign(wanted[cut]) * largest[over]
             trading = trading[wanted[trading] != 0]
-        book.wait(book.new_orders(row, trading, wanted[trading]))
+        orders = book.new_orders(row, trading, wanted[trading])
+        if keep is not None and earlier and earlier.kinds is not None:
+            orders = orders.on_terms_of(earlier.take(np.isin(earlier.columns, keep)))
+        if terms:
+            kinds = np.where(np.isnan(terms.limit_price), terms.at_close * Kind.CLOSE, Kind.LIMIT)
+            orders = orders.with_terms(
+                terms.columns[kinds > 0], kinds[kinds > 0], terms.limit_price[kinds > 0]
+            )
+        book.wait(orders)
         return cut
 
     def flatten(self, row: int) -> None:
         """Order every holding closed, unless that is what already waits."""
         book = self.book
-        if (book.shares + book.pending()).any():
+        if (book.shares + book.pending()).any() or (book.waiting and book.waiting.are(Kind.LIMIT).any()):
             book.withdraw(row, "cancelled", "the account is closing its positions")
             book.wait(book.new_orders(row, book.held, -book.shares[book.held]))
 
     def fill_at_close(self, row: int) -> None:
-        if self.book.waiting:
-            self._execute(row, self._market.close[row])
+        """Limit orders wait for the next session."""
+        if orders := self.book.waiting:
+            closes = self._market.close[row]
+            if orders.kinds is not None:
+                closes = closes.copy()
+                closes[orders.columns[orders.are(Kind.LIMIT)]] = np.nan
+            self._execute(row, closes)
             self.book.value()
             self._check_margin(row)
 
@@ -195,14 +220,18 @@ class BookKeeper:
             return False
         wanted = self._rules.round_down((book.shares + book.pending()) * factor) - book.shares
         reason = f"the gross exposure cap of {self._rules.max_gross:.0%} scaled the target at the fill"
+        earlier = book.waiting
         book.withdraw(row, "replaced", reason)
         trading = (abs(wanted) > _DUST).nonzero()[0]
-        book.wait(book.new_orders(row, trading, wanted[trading]))
+        book.wait(book.new_orders(row, trading, wanted[trading]).on_terms_of(earlier))
         self.scaled_by *= factor
         return True
 
     def _match(self, row: int, orders: Orders, quantity: Floats, quote: Floats) -> None:
         slippage = self.stock_costs.slippage(row, orders.columns, quantity, quote)
+        if orders.levels is not None:  # no fill is worse than its limit
+            room = np.where(orders.are_stops(), np.nan, abs(orders.levels / quote - 1))
+            slippage = np.fmin(slippage, room)
         execution = self.book.broker.match(self._market.days[row], orders.columns, quantity, quote, slippage)
         self.book.fill(row, orders, quantity, quote, execution)
 

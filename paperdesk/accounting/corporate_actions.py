@@ -2,13 +2,14 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from dataclasses import replace
 from fractions import Fraction
 from math import isnan, trunc
 
 import numpy as np
 
 from paperdesk.accounting.book import Book
-from paperdesk.accounting.records import PRESUMED, Booking, OrderKind, Presumed, Rules
+from paperdesk.accounting.records import PRESUMED, Booking, OrderKind, Presumed, Rescaling, Rules
 from paperdesk.arrays import Floats
 from paperdesk.brokers.port import Execution
 from paperdesk.market.corporate_actions import (
@@ -161,14 +162,16 @@ class CorporateActions:
         after, fraction = self._whole(held, ratio)
         if held:
             book.marks[column] /= float(ratio)
+            book.log.moves.append(Rescaling(column, float(ratio)))
             in_lieu = fraction * float(book.marks[column])
             book.enter(Booking(row, column, "split", after - held, in_lieu, held, name))
-        if book.waiting and (affected := book.waiting.columns == column).any():
+        if (orders := book.waiting) and (affected := orders.columns == column).any():
             # Scaling the target rather than the order leaves no odd share behind an exit.
-            target, _ = self._whole(held + float(book.waiting.unfilled[affected][0]), ratio)
+            target, _ = self._whole(held + float(orders.unfilled[affected][0]), ratio)
             book.withdraw(row, "replaced", f"adjusted for {name}", affected)
             if quantity := target - float(book.shares[column]):
-                book.wait(book.new_orders(row, np.array([column]), np.array([quantity])))
+                orders = replace(orders, levels=orders.terms()[1] / float(ratio))
+                book.wait(book.new_orders(row, np.array([column]), np.array([quantity])).on_terms_of(orders))
 
     def split_late(
         self, row: int, column: int, held: float, ratio: Fraction, price: float, name: str
@@ -176,6 +179,8 @@ class CorporateActions:
         """Credit what `held` shares gained from a split whose prices are already in the books."""
         after, fraction = self._whole(held, ratio)
         self._book.marks[column] = price
+        if (now := float(self._book.shares[column])) * (now + after - held) > 0:
+            self._book.log.moves.append(Rescaling(column, (now + after + fraction - held) / now))
         self._book.enter(Booking(row, column, "split", after - held, fraction * price, held, name))
 
     def spin_off(self, row: int, action: Action, held: float, closes: Floats) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from paperdesk.accounting.bookkeeper import BookKeeper
 from paperdesk.accounting.costs import Costs
-from paperdesk.accounting.records import Opening, Orders, Rules, Status
+from paperdesk.accounting.records import Kind, Opening, Orders, Rules, Status
 from paperdesk.brokers.paper import PaperBroker
 from paperdesk.brokers.port import Execution
 from paperdesk.market.market import Market
@@ -46,6 +46,8 @@ class OutsideKeeper(BookKeeper):
         for batch in np.split(fills, np.flatnonzero(np.diff(fills[:, 0]) == 0) + 1) if len(fills) else ():
             which, quantity, price = batch[:, 0].astype(np.intp), batch[:, 1], batch[:, 2]
             opens = self._market.panel("open")[row, sent.columns[which]]
+            if sent.levels is not None:  # a limit that the open was not inside filled at a price of its own
+                opens[sent.are(Kind.LIMIT)[which] & ~(quantity * (sent.levels[which] - opens) > 0)] = np.nan
             execution = Execution(price, self._costs.fee(quantity, price))
             self.book.fill(
                 row, sent.take(which), quantity, np.where(np.isnan(opens), price, opens), execution

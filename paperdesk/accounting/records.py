@@ -1,6 +1,7 @@
 """The values that pass between the book-keeper, the brokers and the ledger. Arrays run in parallel."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +11,55 @@ from paperdesk.arrays import Bools, Floats, Ints
 Status = Literal["open", "filled", "shrunk", "rejected", "replaced", "cancelled", "expired"]
 OrderKind = Literal["trade", "delisting", "takeover", "liquidation"]
 PRESUMED = "so it is presumed delisted"  # ends the reason of such an order, by which a restart finds it
+
+
+class Kind(IntEnum):
+    """How an order that is a trade fills. The ledger has the name, in lower case."""
+
+    TRADE = 0  # as the account's --fill says
+    LIMIT = 1
+    CLOSE = 2
+    TAKE_PROFIT = 3
+    STOP_LOSS = 4
+    TRAILING_STOP = 5
+
+
+DECIDED_KINDS = ("trade", "limit", "close")  # of the orders that a decision places
+
+
+class Stops(NamedTuple):
+    """Fractions of a holding's average price or, for the last, of its best close."""
+
+    stop_loss: float | None = None
+    take_profit: float | None = None
+    trailing_stop: float | None = None
+
+
+class Terms(NamedTuple):
+    """What a decision says of some of its targets, beyond their weights. NaN says nothing."""
+
+    columns: Ints
+    limit_price: Floats
+    at_close: Bools
+    stops: Floats  # a row for each of `Stops`; infinity lifts the account's
+
+    @property
+    def has_stops(self) -> bool:
+        return not np.isnan(self.stops).all()
+
+    def table(self) -> Floats:
+        """A row for each of `TERMS`."""
+        return np.vstack([self.limit_price, np.where(self.at_close, 1.0, np.nan), self.stops])
+
+    @classmethod
+    def of_table(cls, columns: Ints, table: Floats) -> "Terms | None":
+        said = ~np.isnan(table).all(axis=0)
+        return (
+            cls(columns[said], table[0, said], table[1, said] == 1, table[2:, said]) if said.any() else None
+        )
+
+
+TERMS = ("limit_price", "at_close", *Stops._fields)
 
 
 @dataclass(frozen=True)
@@ -32,9 +82,44 @@ class Orders:
     quantity: Floats  # negative for a sale
     unfilled: Floats
     kind: OrderKind = "trade"
+    # Both None, where all are plain trades.
+    kinds: Ints | None = None
+    levels: Floats | None = None  # a limit price, or the level that set a stop off
+
+    def are(self, kind: Kind) -> Bools:
+        found: Bools = (
+            np.full(len(self.ids), kind == Kind.TRADE) if self.kinds is None else self.kinds == kind
+        )
+        return found
+
+    def are_stops(self) -> Bools:
+        return self.are(Kind.STOP_LOSS) | self.are(Kind.TRAILING_STOP)
+
+    def terms(self) -> tuple[Ints, Floats]:
+        """The kinds and the levels, spelled out."""
+        if self.kinds is None or self.levels is None:
+            return np.zeros(len(self.ids), np.intp), np.full(len(self.ids), np.nan)
+        return self.kinds, self.levels
+
+    def with_terms(self, columns: Ints, kinds: Ints, levels: Floats) -> "Orders":
+        """Those for the orders in these columns."""
+        _, ours, theirs = np.intersect1d(self.columns, columns, return_indices=True)
+        if not kinds[theirs].any():
+            return self
+        now_kinds, now_levels = self.terms()[0].copy(), self.terms()[1].copy()
+        now_kinds[ours], now_levels[ours] = kinds[theirs], levels[theirs]
+        return replace(self, kinds=now_kinds, levels=now_levels)
+
+    def on_terms_of(self, earlier: "Orders | None") -> "Orders":
+        """For orders that stand in for others. Terms hold for one side only."""
+        if earlier is None or earlier.kinds is None:
+            return self
+        _, ours, theirs = np.intersect1d(self.columns, earlier.columns, return_indices=True)
+        alike = earlier.take(theirs[self.unfilled[ours] * earlier.unfilled[theirs] > 0])
+        return self.with_terms(alike.columns, *alike.terms())
 
     def take(self, which: Bools | Ints) -> "Orders":
-        return Orders(
+        taken = Orders(
             self.ids[which],
             self.rows[which],
             self.columns[which],
@@ -42,6 +127,9 @@ class Orders:
             self.unfilled[which],
             self.kind,
         )
+        if self.kinds is not None and self.levels is not None and (kinds := self.kinds[which]).any():
+            taken.kinds, taken.levels = kinds, self.levels[which]
+        return taken
 
     def joined(self, other: "Orders") -> "Orders":
         both = Orders(
@@ -51,6 +139,9 @@ class Orders:
             np.append(self.quantity, other.quantity),
             np.append(self.unfilled, other.unfilled),
         )
+        if self.kinds is not None or other.kinds is not None:
+            (kinds, levels), (more_kinds, more_levels) = self.terms(), other.terms()
+            both.kinds, both.levels = np.append(kinds, more_kinds), np.append(levels, more_levels)
         return both.take(both.columns.argsort())
 
 
@@ -85,6 +176,31 @@ class Booking(NamedTuple):
     position: float  # the holding that it concerns; its sign tells the side
     note: str
     former: str = ""  # the security to book it under, where the market no longer has that one
+
+
+class Rescaling(NamedTuple):
+    """Each share of a holding became so many."""
+
+    column: int
+    ratio: float
+
+
+Move = Fills | Booking | Rescaling
+
+
+class Holdings(NamedTuple):
+    """What is known of each holding besides its shares, with an entry a column of the market."""
+
+    average_cost: Floats  # a share, before costs
+    entry_rows: Ints
+    paid_out: Floats  # a share, in dividends and spin-offs since it was bought
+    best_close: Floats  # NaN without a trailing stop
+    stops: Floats  # those that the strategy set, as in `Terms`
+
+    @classmethod
+    def blank(cls, width: int) -> "Holdings":
+        unknown = np.full((1 + len(Stops._fields), width), np.nan)
+        return cls(np.zeros(width), np.zeros(width, np.intp), np.zeros(width), unknown[0], unknown[1:])
 
 
 class Positions(NamedTuple):
@@ -165,3 +281,5 @@ class Opening:
     next_order_id: int = 1
     presumed: tuple[Presumed, ...] = ()
     units: float = 1.0
+    holdings: Holdings | None = None
+    moves: tuple[Move, ...] = ()  # the history of the holdings of which the ledger has no other record

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
+from math import ceil, floor
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -135,7 +136,7 @@ class Alpaca(OutsideBroker):
         }
         limited = request.type == "limit"
         order = (
-            LimitOrderRequest(**terms, limit_price=request.limit_price)
+            LimitOrderRequest(**terms, limit_price=_on_tick(request))
             if limited
             else MarketOrderRequest(**terms)
         )
@@ -194,6 +195,14 @@ class Alpaca(OutsideBroker):
 
     def _ask(self, method: Callable[..., Any], *arguments: Any) -> Any:
         return self._retrier(lambda: _answer(method, *arguments))
+
+
+def _on_tick(request: OrderRequest) -> float:
+    """Whole cents, or hundredths of one below $1, and never a worse price than was asked for."""
+    assert request.limit_price
+    ticks = 100 if request.limit_price >= 1 else 10_000
+    exact = round(request.limit_price * ticks, 6)
+    return (floor(exact) if request.quantity > 0 else ceil(exact)) / ticks
 
 
 def _order(order: Json) -> BrokerOrder:

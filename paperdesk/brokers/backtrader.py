@@ -2,6 +2,9 @@
 
 Each auction is one flat bar, and every order a market order placed just before it. That avoids
 cheat-on-close and `Order.Close`, which clamp or drop slippage and fill on stale bars.
+
+Stops and limits are first put to a second broker, which keeps no books, as backtrader's own `Stop` and
+`Limit` orders on the day's bar. That decides whether each fills, and at what price.
 """
 
 from collections import defaultdict
@@ -12,7 +15,7 @@ import backtrader as bt
 import numpy as np
 
 from paperdesk.arrays import Floats, Ints, total
-from paperdesk.brokers.port import Execution, ReconciliationError, TradingCosts
+from paperdesk.brokers.port import Bars, Execution, ReconciliationError, TradingCosts
 
 _EPOCH = date(1970, 1, 1).toordinal()
 _HALF_A_CENT = 0.005
@@ -90,6 +93,19 @@ class _Engine(bt.brokers.BackBroker):  # type: ignore[misc]
         """Feeds are only current for what trades, and the book-keeper values the holdings."""
 
 
+class _Quoter(_Engine):
+    """Runs an order through backtrader's matching, and notes its price in place of booking it."""
+
+    def price(self, feed: _Feed, is_buy: bool, kind: int, level: float) -> float:
+        self._price = np.nan
+        order = _Order(is_buy, data=feed, size=1, price=level, exectype=kind)  # type: ignore[call-arg]
+        bt.brokers.BackBroker._try_exec(self, order)
+        return self._price
+
+    def _execute(self, order: Any, ago: int | None = None, price: float = np.nan, **_: Any) -> None:
+        self._price = price
+
+
 class BacktraderBroker:
     def __init__(self, costs: TradingCosts) -> None:
         self._clock = _Clock()
@@ -101,6 +117,7 @@ class BacktraderBroker:
         self._engine.commission.costs = costs
         self._engine.start()
         self._engine.cash = 0.0
+        self._quoter = _Quoter()
 
     def match(
         self, day: int, columns: Ints, quantity: Floats, quote: Floats, slippage: float | Floats = 0.0
@@ -132,6 +149,24 @@ class BacktraderBroker:
             raise ReconciliationError(f"Backtrader left an order {unfilled[0].getstatusname()}.")
         executed = [order.executed.exbits[0] for order in orders]
         return Execution(np.array([bit.price for bit in executed]), np.array([bit.comm for bit in executed]))
+
+    def stop_prices(self, day: int, sides: Floats, levels: Floats, bars: Bars) -> Floats:
+        return self._prices(day, bt.Order.Stop, sides, levels, bars)
+
+    def limit_prices(self, day: int, sides: Floats, levels: Floats, bars: Bars) -> Floats:
+        # Backtrader fills a limit that is only touched, so it is given the next float beyond.
+        beyond = np.nextafter(levels, -sides * np.inf)
+        prices = self._prices(day, bt.Order.Limit, sides, beyond, bars)
+        return np.where(prices == beyond, levels, prices)
+
+    def _prices(self, day: int, kind: int, sides: Floats, levels: Floats, bars: Bars) -> Floats:
+        self._clock.set(day, 9)
+        feed, prices = _Feed(self._clock), np.full(len(sides), np.nan)
+        for n in np.flatnonzero((levels > 0) & ~np.isnan(bars.open)).tolist():
+            feed.open, feed.high, feed.low = ([float(field[n])] for field in bars)
+            feed.close = feed.open
+            prices[n] = self._quoter.price(feed, bool(sides[n] > 0), kind, float(levels[n]))
+        return prices
 
     def transfer(self, cash: float, column: int | None = None, shares: float = 0.0) -> None:
         self._engine.cash += cash

@@ -3,7 +3,7 @@
 import numpy as np
 
 from paperdesk.arrays import Floats, Ints
-from paperdesk.brokers.port import Execution, TradingCosts
+from paperdesk.brokers.port import Bars, Execution, TradingCosts
 
 
 def slipped(quantity: Floats, quote: Floats, slippage: float | Floats) -> Floats:
@@ -23,6 +23,15 @@ class PaperBroker:
     ) -> Execution:
         price = slipped(quantity, quote, slippage)
         return Execution(price, self._costs.fee(quantity, price))
+
+    def stop_prices(self, day: int, sides: Floats, levels: Floats, bars: Bars) -> Floats:
+        # With the sign of its side, a worse price is a higher one.
+        worst, signed = np.maximum(sides * bars.high, sides * bars.low), sides * levels
+        return np.where(worst >= signed, sides * np.maximum(sides * bars.open, signed), np.nan)
+
+    def limit_prices(self, day: int, sides: Floats, levels: Floats, bars: Bars) -> Floats:
+        best, signed = np.minimum(sides * bars.high, sides * bars.low), sides * levels
+        return np.where(best < signed, sides * np.minimum(sides * bars.open, signed), np.nan)
 
     def transfer(self, cash: float, column: int | None = None, shares: float = 0.0) -> None:
         pass

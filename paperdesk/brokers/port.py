@@ -28,6 +28,18 @@ class Execution(NamedTuple):
     fee: Floats
 
 
+class Bars(NamedTuple):
+    """One entry an order. NaN where there is no bar."""
+
+    open: Floats
+    high: Floats
+    low: Floats
+
+    @classmethod
+    def flat(cls, prices: Floats) -> "Bars":
+        return cls(prices, prices, prices)
+
+
 class TradingCosts(Protocol):
     """What a simulated broker charges."""
 
@@ -39,6 +51,12 @@ class Broker(Protocol):
         self, day: int, columns: Ints, quantity: Floats, quote: Floats, slippage: float | Floats = 0.0
     ) -> Execution:
         """Fill market orders, whole, at the quoted prices moved against them by those fractions."""
+
+    def stop_prices(self, day: int, sides: Floats, levels: Floats, bars: Bars) -> Floats:
+        """Where stop orders to buy (1) or sell (-1) would fill in those bars, before slippage; else NaN."""
+
+    def limit_prices(self, day: int, sides: Floats, levels: Floats, bars: Bars) -> Floats:
+        """Likewise for limit orders, whose price must be traded through. A level of NaN is no order."""
 
     def transfer(self, cash: float, column: int | None = None, shares: float = 0.0) -> None:
         """Take in a change that is not a trade: a deposit, a dividend, a split."""

@@ -8,16 +8,18 @@ from math import inf, isfinite
 import numpy as np
 
 from paperdesk import watchdog
+from paperdesk.accounting.book import Book
 from paperdesk.accounting.bookkeeper import BookKeeper, needs_margin
 from paperdesk.accounting.costs import Costs
 from paperdesk.accounting.outside_fills import OutsideKeeper
 from paperdesk.accounting.records import Opening
 from paperdesk.arrays import NO_COLUMNS, Floats
+from paperdesk.brokers.port import OutsideBroker
 from paperdesk.brokers.registry import is_outside, simulated_broker
 from paperdesk.engine.cash_flows import CashFlows
 from paperdesk.engine.doubts import Doubts
 from paperdesk.engine.gates import Gates, ModelTooOldError, forecast_fault
-from paperdesk.engine.orders import scaled_at_fill, waiting_orders
+from paperdesk.engine.orders import check_terms, doubtful_ranges, scaled_at_fill, waiting_orders
 from paperdesk.engine.records import AccountState, Checkpoint, Incident, Journal, SizedTargets, Versions
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.engine.sleeves import Forecasts, Means, Netting, Sleeve
@@ -61,6 +63,8 @@ class DayHandler:
                 market, simulated_broker(settings.broker, costs), costs, rules, checkpoint.opening
             )
         )
+        self.venue: Callable[[], type[OutsideBroker] | None] = lambda: None  # loads an outside broker's class
+        self.keeper.resting.set_stops(settings.stops())
         self._limits = limits = settings.limits(rules.max_gross)
         self._caps = Caps(limits.gross, limits.net, limits.position, limits.order, settings.max_volume)
         self.gates = Gates(market, limits, checkpoint.state, checkpoint.opening.day is None)
@@ -114,7 +118,11 @@ class DayHandler:
         keeper, state, netting = self.keeper, self._state, self.netting
         if in_doubt := row in self.doubts.rows:
             self.doubts.begin(row)
+        keeper.resting.halted = state.halted is not None
         keeper.open(row, self._fills_at_open)
+        if doubted := keeper.resting.doubted:
+            self.gates.note(doubtful_ranges(self.market, doubted, row))
+            doubted.clear()
         if netting:
             netting.open(row, self._fills_at_open)
         keeper.close(row)
@@ -122,7 +130,7 @@ class DayHandler:
             netting.books.close(row)
         self.gates.watch_data(row, keeper.corporate, keeper.book)
         if keeper.book.waiting and not self._fills_at_once:
-            self.gates.note(waiting_orders(self.market, keeper, row))
+            self._note_waiting(row)
         if check:
             check(self, row)
         if not keeper.liquidated:
@@ -138,7 +146,7 @@ class DayHandler:
             if moves_cash:
                 self._cash_flows.end_day(row)
         if keeper.book.waiting and self._fills_at_once:
-            self.gates.note(waiting_orders(self.market, keeper, row))
+            self._note_waiting(row)
         if keeper.scaled_by < _WORTH_SAYING:
             self.gates.note(scaled_at_fill(self.market, keeper, row))
         if in_doubt:
@@ -157,7 +165,9 @@ class DayHandler:
             targets, model = self._answer(self.sleeves[0], row, self._means(self.sleeves[0]))
         if targets is None:
             return None
-        shares, pending = book.shares, book.pending()
+        if targets.terms:
+            check_terms(targets.terms, self.market, row, self.venue())
+        asked, shares, pending = targets, book.shares, book.pending()
         limited: dict[str, str] = {}
         kept_gross = 0.0
         if (keep := targets.keep) is not None:
@@ -173,7 +183,7 @@ class DayHandler:
         else:
             sized = self.keeper.size(row, targets.columns, targets.weights)
             on_margin = needs_margin(targets.weights, kept)
-        return SizedTargets(row, targets, sized, kept, book.equity, on_margin, model, limited)
+        return SizedTargets(row, targets, sized, kept, book.equity, on_margin, model, limited, asked)
 
     def first_deciding_row(self, rows: Sequence[int]) -> int | None:
         """Where every sleeve first has enough history to act."""
@@ -207,6 +217,15 @@ class DayHandler:
             self.netting.take_journals() if self.netting else {},
         )
 
+    def books(self) -> dict[str, Book]:
+        """By sleeve. The account's has no name."""
+        keepers = {"": self.keeper, **(self.netting.keepers if self.netting else {})}
+        return {name: keeper.book for name, keeper in keepers.items()}
+
+    def _note_waiting(self, row: int) -> None:
+        if incident := waiting_orders(self.market, self.keeper, row):
+            self.gates.note(incident)
+
     def _owes(self) -> bool:
         return self._state.owed_since is not None or (self.netting is not None and self.netting.is_owed)
 
@@ -225,7 +244,7 @@ class DayHandler:
         # With its decision undone and nothing held, it starts over, and buy-and-hold buys.
         first = None if owed_since == ALWAYS and not len(book.held) else sleeve.first_decision
         seed, costs = self.settings.seed, self.keeper.stock_costs
-        context = Context(view, equity, cash, shares, pending, forecast, first, seed, costs, caps)
+        context = Context(view, equity, cash, shares, pending, forecast, first, seed, costs, caps, book)
         try:
             if (targets := self._ask(sleeve, view, context)) is not None:
                 _check_finite(targets, view)
@@ -318,7 +337,11 @@ class DayHandler:
         if not self._state.invests:
             self._state.uninvested = 0.0  # the decision sized all of the equity
         targets, most = decided.targets, self._limits.order
-        cut = keeper.order(row, targets.columns, decided.shares, targets.keep, decided.on_margin, most)
+        cut = keeper.order(
+            row, targets.columns, decided.shares, targets.keep, decided.on_margin, most, targets.terms
+        )
+        if (asked := decided.asked) and (asked.terms or keeper.resting.has_stops):
+            keeper.resting.take_stops(asked.columns[asked.weights != 0], asked.terms)
         if self.netting:
             self.netting.order(row)
         for kind, message in decided.limited.items():

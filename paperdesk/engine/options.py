@@ -13,6 +13,7 @@ from paperdesk.dates import DateLike
 FillTiming = Literal["next-open", "next-close", "same-close"]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 _EXECUTION, _COSTS, _LIMITS = "Execution", "Costs", "Limits"
+_STOPS = "Stops"
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,18 @@ class AccountOptions:
         float | None,
         Option("Close out and halt after falling this fraction from the peak.", _LIMITS, gt=0, lt=1),
     ] = None
+    stop_loss: Annotated[
+        float | None,
+        Option("Close a holding that loses this fraction of its average price.", _STOPS, gt=0, lt=1),
+    ] = None
+    take_profit: Annotated[
+        float | None,
+        Option("Close a holding that gains this fraction of its average price.", _STOPS, gt=0, le=100),
+    ] = None
+    trailing_stop: Annotated[
+        float | None,
+        Option("Close a holding that gives back this fraction of its best close.", _STOPS, gt=0, lt=1),
+    ] = None
     model_grace: Annotated[int, Option("Days that a model serves on after a failed retrain.", ge=0)] = 90
     decide_now: Annotated[bool, Option("Decide on the first day, whatever the schedule.", fixed=True)] = False
     profile: Annotated[
@@ -173,6 +186,9 @@ class _Changeable(TypedDict, total=False):
     max_order: float | None
     max_daily_loss: float | None
     max_drawdown: float | None
+    stop_loss: float | None
+    take_profit: float | None
+    trailing_stop: float | None
     model_grace: int | None
     seed: int | None
     device: Device | None

@@ -142,6 +142,7 @@ class SizedTargets(NamedTuple):
     on_margin: bool
     model: SavedModel | None
     limited: Mapping[str, str] = {}  # how limits cut the targets, by kind of incident
+    asked: Targets | None = None  # before they did
 
 
 class SleeveDay(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from paperdesk.accounting.costs import Costs, parse_cost
-from paperdesk.accounting.records import Rules
+from paperdesk.accounting.records import Rules, Stops
 from paperdesk.brokers.registry import broker_reference
 from paperdesk.dates import date_range
 from paperdesk.engine.cash_flows import parse_contribution
@@ -99,6 +99,13 @@ class AccountSettings(AccountOptions, _Subject):
     def limits(self, max_gross: float) -> Limits:
         losses = (self.max_daily_loss, self.max_drawdown)
         return Limits(max_gross, self.max_net, self.max_position, self.max_order, *losses)
+
+    def stops(self) -> Stops:
+        return Stops(self.stop_loss, self.take_profit, self.trailing_stop)
+
+    def stop_options(self) -> list[str]:
+        """Those that are set, as a command spells them."""
+        return [f"--{name.replace('_', '-')}" for name, given in self.stops()._asdict().items() if given]
 
     def rules(self, strategy: Strategy, frequency: Frequency) -> Rules:
         max_gross = self.max_gross or strategy.max_gross()

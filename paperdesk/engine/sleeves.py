@@ -13,7 +13,7 @@ import numpy as np
 
 from paperdesk.accounting.book import Book
 from paperdesk.accounting.bookkeeper import BookKeeper, needs_margin
-from paperdesk.accounting.records import Opening, Positions, Rules
+from paperdesk.accounting.records import Opening, Positions, Rules, Terms
 from paperdesk.accounting.sleeve_books import SleeveBooks, SleeveKeeper, fitted
 from paperdesk.arrays import Bools, Floats, total
 from paperdesk.engine.records import (
@@ -183,7 +183,7 @@ class Netting:
             np.zeros(wanted.shape[1], bool),
         )
         kept, unlisted, notes = np.zeros(len(touched), bool), dict[str, float](), dict[str, str]()
-        decided = 0
+        decided, with_terms = 0, dict[int, Terms]()
         for n, (member, scale) in enumerate(zip(members, self._scales(), strict=True)):
             if member.part.scales:
                 continue
@@ -191,6 +191,8 @@ class Netting:
             if (targets := self._ask(member, row, ask, is_usable)) is None:
                 continue
             decided += 1
+            if targets.terms:
+                with_terms[n] = targets.terms
             changes = (wanted[n] != 0) | (member.keeper.book.shares != 0)
             if targets.keep is not None:
                 changes[targets.keep], kept[targets.keep] = False, True
@@ -212,6 +214,8 @@ class Netting:
         net = weights.sum(axis=0)[columns] + values / account.book.equity
         keep = np.flatnonzero(~touched & (kept | wanted.any(axis=0) | (account.book.shares != 0)))
         targets = Targets(columns, net, keep if len(keep) else None, unlisted or None, notes or None)
+        if with_terms:
+            targets.terms = self._netted_terms(row, with_terms, wanted)
         return Netted(targets, wanted, decided < sum(not member.part.scales for member in members))
 
     def size(self, row: int, netted: Netted, limited: Targets, kept: Floats | None) -> tuple[Floats, bool]:
@@ -280,6 +284,28 @@ class Netting:
         self.books.forget_activity()
         return journals
 
+    def _netted_terms(self, row: int, with_terms: Mapping[int, Terms], wanted: Floats) -> Terms | None:
+        """The account has one order and one holding a security, so terms hold only where one sleeve acts."""
+        trades = wanted != self.books.held()
+        columns, tables = [], []
+        for n, terms in with_terms.items():
+            acts = trades[n, terms.columns]
+            shared = acts & (trades[:, terms.columns].sum(axis=0) > 1)
+            stopped = ~np.isnan(terms.stops).all(axis=0)
+            if (refused := stopped if stopped.any() else shared).any():
+                symbol = self._market.tickers(row)[terms.columns[refused][0]]
+                what = (
+                    "a stop, but a blend's stops apply to its net holdings. Set them on the account."
+                    if stopped.any()
+                    else "a limit or an order for the close, which cannot be netted with another sleeve's "
+                    "order in it. Give a plain weight, or run the strategy in an account of its own."
+                )
+                name = self._members[n].sleeve.name
+                raise InputError(f"On {self._market.date(row)} sleeve {name!r} gave {symbol} {what}")
+            columns.append(terms.columns[acts])
+            tables.append(terms.table()[:, acts])
+        return Terms.of_table(np.concatenate(columns), np.hstack(tables))
+
     def _member(self, sleeve: Sleeve) -> _Member:
         return next(member for member in self._members if member.sleeve is sleeve)
 
@@ -330,6 +356,10 @@ class Netting:
             raise InputError(
                 f"On {self._market.date(row)} overlay {sleeve.name!r} returned KEEP, but an overlay holds "
                 "nothing. Return weights, whose sum scales the others, or None to change nothing."
+            )
+        if member.part.scales and targets.terms:
+            raise InputError(
+                f"Overlay {sleeve.name!r} holds nothing, so it takes no `Target`. Return weights."
             )
         state.exposure = total(targets.weights)
         sleeve.first_decision = sleeve.first_decision or self._market.date(row)

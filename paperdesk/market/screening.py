@@ -268,6 +268,28 @@ def _doubtful_opens(reported: Reported, returns: Floats, close: Array, high: Arr
     return np.column_stack(lines)[outside | far]
 
 
+def believable_range(
+    opens: Floats, high: Floats, low: Floats, close: Floats, trusted: bool, frequency: Frequency
+) -> tuple[Floats, Floats, Bools]:
+    """The highs and lows that may set an order off, and which bars had a doubtful one.
+
+    One that is missing or doubtful gives way to the open or the close. It is doubtful if it lies a large move
+    beyond both, or if the range misses them. Without an open, only the close counts.
+    """
+    top, bottom = np.fmax(opens, close), np.fmin(opens, close)
+    bad_high = bad_low = np.isnan(opens)
+    doubtful = np.zeros(len(close), bool)
+    if not trusted:
+        misses = (high * _OPEN_OUTSIDE < top) | (low > bottom * _OPEN_OUTSIDE)
+        spikes, dips = misses | (high > top * LARGE[frequency]), misses | (low * LARGE[frequency] < bottom)
+        bad_high, bad_low, doubtful = bad_high | spikes, bad_low | dips, spikes | dips
+    return (
+        np.where(bad_high, top, np.fmax(high, top)),
+        np.where(bad_low, bottom, np.fmin(low, bottom)),
+        doubtful,
+    )
+
+
 class _Past(NamedTuple):
     large: float  # the least move that is doubted
     volume: float

@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
+from paperdesk.accounting.records import DECIDED_KINDS, TERMS, Stops
 from paperdesk.arrays import Floats
 from paperdesk.data.dataset import DataSet
 from paperdesk.dates import day_number
@@ -37,8 +38,17 @@ _WEIGHT_STEPS = {"leg_weight": "in its leg", "neutral_weight": "once neutral", "
 # The columns of a trail, by step, from the fill back to the code.
 STEPS = {
     "Fill": ["filled", "price", "fee", "position", "events"],
-    "Order": ["order_id", "order_date", "order_quantity", "order_kind", "order_status", "order_reason"],
+    "Order": [
+        "order_id",
+        "order_date",
+        "order_quantity",
+        "order_kind",
+        "order_level",
+        "order_status",
+        "order_reason",
+    ],
     "Target": ["decision_date", "equity", "target_weight", "target_shares", "keep", "adjustments"],
+    "Terms": [*TERMS],
     "Construction": ["rule", *_WEIGHT_STEPS, "expected_return", "held_weight"],
     "Score": ["score", "rank", "ranked", "score_source", "in_universe", "has_bar"],
     "Model": ["model", "model_hash", "train_start", "train_end"],
@@ -46,7 +56,8 @@ STEPS = {
 }
 _COLUMNS = ["account", "symbol", "date", "answer", "warning", *chain(*STEPS.values()), "construction"]
 _FROM_DECISION = ("equity", "construction", *STEPS["Model"], "data_version", "code_version")
-_FROM_TARGET = ("score", "rule", *_WEIGHT_STEPS, "expected_return", "held_weight")
+_STOPS = {"stop_loss": "stop-loss", "take_profit": "take-profit", "trailing_stop": "trailing stop"}
+_FROM_TARGET = (*TERMS, "score", "rule", *_WEIGHT_STEPS, "expected_return", "held_weight")
 
 
 @dataclass(frozen=True)
@@ -193,7 +204,7 @@ class _Day:
         first = order
         while earlier := self.ledger.replaced_by_split(first):
             first = earlier
-        trail = self._decision(first["date"]) if order["kind"] == "trade" else {}
+        trail = self._decision(first["date"]) if order["kind"] in DECIDED_KINDS else {}
         trail |= {column: order[column.removeprefix("order_")] for column in STEPS["Order"]}
         trail |= self.ledger.filled(order["id"], self.day)
         adjustments = [trail.get("adjustments"), None if first is order else first["reason"]]
@@ -202,6 +213,9 @@ class _Day:
         trail["adjustments"] = "; ".join(filter(None, adjustments)) or None
         if "decision_date" in trail:
             origin: str | None = f"The decision of {first['date']}: {_target_text(trail)}"
+        elif order["kind"] in _STOPS:
+            name, level = _STOPS[order["kind"]], order["level"]
+            origin = f"The price reached the holding's {name} level, {level:,.4f}, by {first['date']}."
         elif order["kind"] == "trade":  # a cash flow, a halt or a closing trades without one
             moved = self.rows.on(first["date"]).incidents().query("kind == 'cash_flow'")["message"]
             origin = " ".join(filter(None, [self.ledger.interruption(first["date"]), *moved]))
@@ -273,6 +287,8 @@ def _order_text(order: Row, trail: Row, day: str) -> str:
             return f"{done}{reason}."
         return f"{done}, of an order for {_shares(abs(order['quantity']))} that {ended}."
     what = f"An order to {'buy' if order['quantity'] > 0 else 'sell'} {_shares(abs(order['quantity']))}"
+    if order["kind"] == "limit":
+        what += f" at a limit of {order['level']:,.4f}"
     if closed == day:
         return f"{what} {ended}."
     if order["date"] == day:
@@ -294,6 +310,13 @@ def _target_text(trail: Row) -> str:
     else:
         target = f"a weight of {weight:.2%}, or {_shares(shares)}"
     sleeves = f" {trail['sleeves']}" if "sleeves" in trail else ""
+    if "limit_price" in trail:
+        target += f", at a limit of {trail['limit_price']:,.4f}"
+    if "at_close" in trail:
+        target += ", for the close"
+    for stop in filter(trail.__contains__, Stops._fields):
+        size = f"a {_STOPS[stop]} of {trail[stop]:.2%}" if np.isfinite(trail[stop]) else f"no {_STOPS[stop]}"
+        target += f", with {size}"
     return f"{target}.{_score_text(trail)}{_construction_text(trail)}{sleeves}"
 
 

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from paperdesk.accounting.records import TERMS, Terms
 from paperdesk.arrays import Floats, Ints, Texts
 from paperdesk.data.dataset import Replaced
 from paperdesk.dates import day_number
@@ -178,6 +179,7 @@ class Step(NamedTuple):
     weighted: Texts
     weights: Floats
     kept: Texts
+    terms: Mapping[tuple[str, str], float]  # by security and name
 
     def targets(self) -> dict[str, float | str]:
         return dict(zip(self.weighted, self.weights.tolist(), strict=True)) | dict.fromkeys(self.kept, "keep")
@@ -237,9 +239,16 @@ def _fresh_replay(plan: Plan, market: Market, end: date | None, jobs: int | None
             securities[targets.columns],
             targets.weights,
             securities[[] if targets.keep is None else targets.keep],
+            _named_terms(targets.terms, securities) if targets.terms else {},
         )
 
     return journal, {(market.date(decided.row), name): step(decided) for name, decided in made}
+
+
+def _named_terms(terms: Terms, securities: Texts) -> dict[tuple[str, str], float]:
+    table = terms.table()
+    given = np.argwhere(~np.isnan(table))
+    return {(securities[terms.columns[n]], TERMS[term]): float(table[term, n]) for term, n in given}
 
 
 def first_difference(expected: Steps, found: Steps) -> Difference | None:
@@ -267,6 +276,11 @@ def _difference(day: date, a: Step | None, b: Step | None) -> Difference | None:
         for security in sorted({*before, *after}):
             if (was := before.get(security, 0)) != (now := after.get(security, 0)):
                 return Difference(day, security, "target", f"the weight {was} became {now}")
+    for key in sorted({*a.terms, *b.terms}):
+        if a.terms.get(key) != b.terms.get(key):
+            return Difference(
+                day, key[0], "target", f"the {key[1]} {a.terms.get(key)} became {b.terms.get(key)}"
+            )
     return None
 
 

@@ -47,6 +47,11 @@ def check_broker_allows(settings: AccountSettings, workspace: Workspace) -> None
     broker = outside_class(deployed_reference(settings.broker, settings, workspace))
     if "market" not in broker.supports.order_types:
         raise InputError(f"Paperdesk sends market orders, which {broker.name} does not support.")
+    if stops := settings.stop_options():
+        raise InputError(
+            f"Paperdesk sends {broker.name} no stop orders. "
+            f"Leave out {' and '.join(stops)}, or use --broker paper."
+        )
     unsupported = {
         "--fill": settings.fill != "next-open",
         "--fractional": settings.fractional and not broker.supports.fractional,

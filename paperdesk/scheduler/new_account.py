@@ -10,6 +10,7 @@ import pandas as pd
 from paperdesk import isolation, watchdog
 from paperdesk.arrays import Floats, Ints
 from paperdesk.brokers.registry import is_outside, outside_class
+from paperdesk.engine.orders import UnsupportedOrderError
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.view import MarketView
@@ -44,6 +45,7 @@ def open_account(workspace: Workspace, name: str, settings: AccountSettings) -> 
         check_broker_allows(plan.settings, workspace)
         _check_trainable(plan)
         if is_outside(settings.broker):
+            _check_order_types(plan)
             broker = absolute_reference(settings.broker, outside_class(settings.broker))
             link, cash = first_link(ledger, plan, "cash" in settings.model_fields_set)
             plan = plan.with_settings(cash=cash, broker=broker)
@@ -70,6 +72,17 @@ def _check_trainable(plan: Plan) -> None:
                     model.training_rows(MarketView(market, first).until(model.cutoff(market.date(first))))
             except InputError as error:
                 raise InputError(f"{error} Give a later --start, or add earlier history.") from None
+
+
+def _check_order_types(plan: Plan) -> None:
+    """Those of a first decision, where that needs no training. Any others are refused on their day."""
+    settings, row = plan.settings, min(plan.first_row, len(plan.market.days) - 1)
+    if settings.runs_users_strategy and not plan.models():
+        try:
+            isolation.in_worker(partial(_tried, settings, plan.workspace, row), *settings.references)
+        except PaperdeskError as error:  # the runner will report any other
+            if isinstance(error, UnsupportedOrderError):
+                raise
 
 
 def unaffordable(plan: Plan) -> pd.DataFrame:

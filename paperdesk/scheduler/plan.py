@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from paperdesk.accounting.costs import Costs
+from paperdesk.accounting.resting_orders import check_ranges
 from paperdesk.accounting.stock_costs import StockCosts
 from paperdesk.brokers.registry import is_outside, outside_class
 from paperdesk.data.dataset import DataSet
@@ -18,7 +19,7 @@ from paperdesk.engine.records import Checkpoint, Versions
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
-from paperdesk.scheduler.deployment import cost_class_of, strategy_of, written_out
+from paperdesk.scheduler.deployment import cost_class_of, deployed_reference, strategy_of, written_out
 from paperdesk.scheduler.forecasting import Forecasting
 from paperdesk.signals.folds import built_in_code
 from paperdesk.signals.identity import code_identity, digest, files_of
@@ -70,6 +71,9 @@ class Plan:
         check_contribution(settings.contribution, market)
         last_row = len(market.days) - 1
         StockCosts(plan.costs(), market).check(min(plan.first_row, last_row))
+        if (stops := settings.stop_options()) and not is_outside(settings.broker):
+            first = min(plan.first_row, last_row)
+            check_ranges(market, range(first, max(plan.rows().stop, first + 1)), stops[0])
         fill = plan.possible_fill()
         return plan.with_settings(
             strategy=absolute_reference(settings.strategy, type(plan.strategy)),
@@ -157,9 +161,12 @@ class Plan:
             for part in self.parts
             if part.name in models
         }
-        return DayHandler(
+        handler = DayHandler(
             self.market, self.strategy, self.settings, self.costs(), self.versions(), forecasts, checkpoint
         )
+        if is_outside(broker := self.settings.broker):
+            handler.venue = lambda: outside_class(deployed_reference(broker, self.settings, self.workspace))
+        return handler
 
     def with_settings(self, **changes: Any) -> "Plan":
         return replace(self, settings=self.settings.model_copy(update=changes))

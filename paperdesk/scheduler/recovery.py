@@ -37,6 +37,7 @@ from paperdesk.store.accounts import AccountRecord, account_by_id
 from paperdesk.store.changes import add_change, changes_of, count_changes, mark_applied
 from paperdesk.store.checkpoints import events_on, fit_before, held_before, last_data_version, load_checkpoint
 from paperdesk.store.copies import adopt_files, code_files
+from paperdesk.store.holdings import save_holdings
 from paperdesk.store.journal import write_journal
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
@@ -82,7 +83,9 @@ class Recovery:
 
     def write(self, journal: Journal) -> None:
         """Write the days, and the changes that they took in. Call it inside a transaction."""
+        assert self.handler
         write_journal(self.ledger, self.account, journal)
+        save_holdings(self.ledger, self.account, journal.market, self.handler.books())
         for change_id, day in self._taken.items():
             mark_applied(self.ledger, self.account, change_id, day)
         if self._fed:

@@ -10,7 +10,7 @@ from sqlite3 import Row
 
 import numpy as np
 
-from paperdesk.accounting.records import PRESUMED, Opening, Orders, Positions, Presumed
+from paperdesk.accounting.records import PRESUMED, Kind, Opening, Orders, Positions, Presumed
 from paperdesk.dates import day_number
 from paperdesk.engine.records import (
     Checkpoint,
@@ -23,6 +23,7 @@ from paperdesk.engine.records import (
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.store.accounts import AccountRecord
+from paperdesk.store.holdings import with_holdings
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.sleeves import rows_of, sleeve_names
 from paperdesk.strategies.blend import LONGEST_WINDOW
@@ -67,6 +68,8 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
         np.array(list(map(column_of, waiting)), np.intp),
         np.array([order["quantity"] for order in waiting]),
         np.array([order["unfilled"] for order in waiting]),
+        kinds=np.array([Kind[order["kind"].upper()] for order in waiting], np.intp),
+        levels=np.array([order["level"] for order in waiting], float),
     )
     day = ledger.execute("SELECT * FROM days WHERE account_id = :id AND date = :day", key).fetchone()
     latest = ledger.execute(
@@ -88,6 +91,7 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
         next_order_id=(ledger.value("SELECT max(id) FROM orders WHERE account_id = :id", key) or 0) + 1,
         presumed=_presumed(ledger, key, market),
     )
+    opening = with_holdings(opening, ledger, account, market, column_of)
     names = sleeve_names(account)
     models = {name: ModelState(_last_fit(ledger, account, name)) for name in names}
     sleeves = {name: _sleeve(ledger, account, name, market, column_of) for name in names if name}
@@ -137,6 +141,7 @@ def _sleeve(
             if security in market.column_of
         ),
     )
+    opening = with_holdings(opening, ledger, account, market, column_of, name)
     sql = f"SELECT day_return FROM sleeve_days {its} ORDER BY date DESC LIMIT {LONGEST_WINDOW}"
     returns = [value for (value,) in ledger.execute(sql, key)][::-1]
     state = SleeveState(*(day[field.name] for field in fields(SleeveState)))

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from paperdesk.accounting.records import Activity, Booking, DayResult, Fills, Outcome, Positions
+from paperdesk.accounting.records import TERMS, Activity, Booking, DayResult, Fills, Kind, Outcome, Positions
 from paperdesk.arrays import Array, Floats, Ints, Texts
 from paperdesk.engine.records import Incident, Journal, SizedTargets, SleeveDay
 from paperdesk.errors import PaperdeskError
@@ -19,6 +19,7 @@ from paperdesk.store.bulk import insert
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.models import add_model
 from paperdesk.store.sleeves import SLEEVE_AMOUNTS
+from paperdesk.strategies.base import Trail
 
 _BATCHES_AT_ONCE = 1000  # so that writing a long replay needs little more memory than the replay
 
@@ -157,9 +158,15 @@ class _Writer:
                 )
 
     def _steps(self, decisions: list[SizedTargets], rows: Ints, columns: Ints) -> dict[str, Array]:
-        """What construction noted of each target. `rows` must rise."""
+        """What construction noted of each target, and its terms. `rows` must rise."""
         steps: dict[str, Array] = {}
-        for row, trail in ((d.row, d.targets.trail) for d in decisions):
+        trails = [(d.row, d.targets.trail) for d in decisions]
+        for d in decisions:
+            if (terms := d.targets.terms) and not self._sleeve:
+                rising = terms.columns.argsort()
+                table = dict(zip(TERMS, terms.table()[:, rising], strict=True))
+                trails.append((d.row, Trail("", terms.columns[rising], table)))
+        for row, trail in trails:
             if trail and len(trail.columns):
                 day = np.arange(*rows.searchsorted([row, row + 1]))
                 places = trail.columns.searchsorted(columns[day]) % len(trail.columns)
@@ -175,15 +182,20 @@ class _Writer:
         sizes = _sizes(batches)
         unfilled = _joined(batches, "unfilled")
         unfilled[np.repeat([outcome.status == "filled" for outcome in outcomes], sizes)] = 0
+        terms = {"kind": _each([batch.kind for batch in batches], sizes)}
+        if any(batch.kinds is not None for batch in batches):
+            kinds, levels = map(np.concatenate, zip(*(batch.terms() for batch in batches), strict=True))
+            names = np.array([kind.name.lower() for kind in Kind], object)
+            terms = {"kind": np.where(kinds > 0, names[kinds], terms["kind"]), "level": levels}
         self._insert(
             "orders",
-            """ON CONFLICT DO UPDATE SET (unfilled, status, reason, closed_on) =
-               (excluded.unfilled, excluded.status, excluded.reason, excluded.closed_on)""",
+            """ON CONFLICT DO UPDATE SET (unfilled, status, reason, closed_on, level) =
+               (excluded.unfilled, excluded.status, excluded.reason, excluded.closed_on, excluded.level)""",
             id=_joined(batches, "ids"),
             **self._identities(_joined(batches, "rows"), _joined(batches, "columns")),
             quantity=_joined(batches, "quantity"),
             unfilled=_or_zero(unfilled),
-            kind=_each([batch.kind for batch in batches], sizes),
+            **terms,
             status=_each([outcome.status for outcome in outcomes], sizes),
             # NaN is stored as NULL, and is several times quicker to pass than None.
             reason=_each([outcome.reason or np.nan for outcome in outcomes], sizes),

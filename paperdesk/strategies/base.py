@@ -2,18 +2,22 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from datetime import date
 from enum import Enum
 from inspect import currentframe
+from math import inf, nan
+from numbers import Real
 from traceback import walk_stack
-from typing import NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 from warnings import warn
 
 import numpy as np
 import pandas as pd
 from pydantic import BaseModel, ConfigDict, Field
 
+from paperdesk.accounting.book import Book
+from paperdesk.accounting.records import Holdings, Stops, Terms
 from paperdesk.accounting.stock_costs import CostRates, StockCosts
 from paperdesk.arrays import Array, Bools, Floats, Ints
 from paperdesk.errors import InputError
@@ -29,6 +33,56 @@ class Keep(Enum):
 
 
 KEEP = Keep.KEEP
+
+
+_Stop: TypeAlias = float | Literal[False] | None
+
+
+@dataclass(frozen=True)
+class Target:
+    """A weight with the terms of its order, or with stops for its holding. Return it in a weight's place.
+
+    A stop that is None is the account's, and False lifts the account's. They hold until the symbol gets
+    other stops or a weight that is not zero, so a plain `KEEP` leaves them.
+
+    Args:
+        weight: A fraction of equity, or `KEEP`. Shares are sized at the day's close, as for any weight.
+        limit: The worst price to trade at. The order rests through the next session, and then expires.
+        at_close: Fill at the next close, in an account that fills at the open.
+        stop_loss: Close the holding once it has lost this fraction of its average price.
+        take_profit: Close it once it has gained this fraction of its average price.
+        trailing_stop: Close it once it has given back this fraction of its best close.
+
+    Example:
+        >>> decision = {"AAPL": Target(0.1, limit=182.5, stop_loss=0.08), "KO": Target(0, at_close=True)}
+    """
+
+    weight: float | Keep
+    _: KW_ONLY
+    limit: float | None = None
+    at_close: bool = False
+    stop_loss: _Stop = None
+    take_profit: _Stop = None
+    trailing_stop: _Stop = None
+
+    def _terms(self, about: str) -> list[float]:
+        """As a column of `Terms.table`."""
+        limited = self.limit is not None
+        if (limited and self.at_close) or (self.weight is KEEP and (limited or self.at_close)):
+            raise InputError(f"{about} more than one of KEEP, a limit and at_close. Choose one.")
+        if limited and not _is_within(self.limit, inf):
+            raise InputError(f"{about} a limit of {self.limit}. Give a price above zero, or leave it out.")
+        terms = [self.limit or nan, 1.0 if self.at_close else nan]
+        for name in Stops._fields:
+            value, most = getattr(self, name), inf if name == "take_profit" else 1
+            if not (value is None or value is False or _is_within(value, most)):
+                raise InputError(f"{about} a {name} of {value}. Write 0.1 for 10%, or False for none.")
+            terms.append(nan if value is None else value or inf)
+        return terms
+
+
+def _is_within(value: object, most: float) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) < most
 
 
 class Trail(NamedTuple):
@@ -62,12 +116,19 @@ class Targets:
     unlisted: Mapping[str, float] | None = None  # weights for tickers that have no prices yet
     notes: Mapping[str, str] | None = None  # what the account's owner should know, by kind of incident
     trail: Trail | None = None
+    terms: Terms | None = None  # limit prices and stops, from `Target`s
 
     @classmethod
-    def of(cls, weights: "Mapping[str, float | Keep] | pd.Series", view: MarketView) -> "Targets":
-        named = {canonical(str(symbol)): weight for symbol, weight in weights.items()}
+    def of(cls, weights: "Mapping[str, float | Keep | Target] | pd.Series", view: MarketView) -> "Targets":
+        named: dict[str, Any] = {canonical(str(symbol)): weight for symbol, weight in weights.items()}
         if len(named) < len(weights):
             raise InputError(f"On {view.date} the strategy named a symbol twice. Give each one weight.")
+        if detailed := {symbol: target for symbol, target in named.items() if type(target) is Target}:
+            about = f"On {view.date} the strategy gave"
+            table = np.array([target._terms(f"{about} {symbol}") for symbol, target in detailed.items()]).T
+            columns = view.columns(list(detailed))
+            plain = cls.of(named | {symbol: target.weight for symbol, target in detailed.items()}, view)
+            return replace(plain, terms=Terms.of_table(columns[columns >= 0], table[:, columns >= 0]))
         kept = np.array([weight is KEEP for weight in named.values()], bool)
         values = np.array([0.0 if weight is KEEP else weight for weight in named.values()], float)
         return cls.named(view, list(named), values, kept)
@@ -84,7 +145,7 @@ class Targets:
         return cls(columns[listed & ~kept], weights[listed & ~kept], columns[listed & kept], unlisted)
 
 
-Decision: TypeAlias = "Targets | Mapping[str, float | Keep] | pd.Series | None"
+Decision: TypeAlias = "Targets | Mapping[str, float | Keep | Target] | pd.Series | None"
 
 
 @dataclass(slots=True)
@@ -101,6 +162,7 @@ class Context:
     account_seed: int
     _stock_costs: StockCosts | None = None
     caps: Caps = _DEFAULT_CAPS
+    _book: Book | None = None
 
     @property
     def costs(self) -> CostRates:
@@ -123,6 +185,29 @@ class Context:
     def holdings(self) -> pd.Series:
         """Shares held, by symbol."""
         return self._by_symbol(self.shares)
+
+    @property
+    def weights(self) -> pd.Series:
+        """Each holding's value over equity, by symbol; negative for a short."""
+        marks = self._book.marks[: self.view.width] if self._book else np.nan
+        return self._of_holdings(self.shares * marks / self.equity)
+
+    @property
+    def average_cost(self) -> pd.Series:
+        """The average price of each holding's shares, before costs, by symbol. It follows splits."""
+        return self._of_holdings(self._known().average_cost)
+
+    @property
+    def entry_date(self) -> pd.Series:
+        """The day on which each holding was opened, or went over to its side, by symbol."""
+        return self._of_holdings(self.view.dates[self._known().entry_rows].astype("M8[us]"))
+
+    def _known(self) -> Holdings:
+        return self._book.log.current() if self._book else Holdings.blank(self.view.width)
+
+    def _of_holdings(self, values: Array) -> pd.Series:
+        held = np.flatnonzero(self.shares)
+        return pd.Series(values[held], self.view.symbols[held])
 
     @property
     def open_orders(self) -> pd.Series:
@@ -154,7 +239,7 @@ class Strategy(BaseModel):
 
     @abstractmethod
     def decide(self, view: MarketView, account: Context) -> Decision:
-        """Target weights (or KEEP) by symbol, or None to change nothing."""
+        """Target weights (or KEEP, or a `Target`) by symbol, or None to change nothing."""
 
     def model(self) -> Model | None:
         """The model whose forecast `decide` receives."""

@@ -1,5 +1,7 @@
 """Random markets, events, weights and cash flows: the books tie, the brokers agree, and restarts match."""
 
+from datetime import date
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +10,12 @@ import paperdesk
 from paperdesk.accounting.costs import Costs
 from paperdesk.brokers.backtrader import BacktraderBroker
 from paperdesk.brokers.port import ReconciliationError
+from paperdesk.data.dataset import DataSet
+from paperdesk.market.market import Market
+from tests.accounting.scripts import create, follow
 from tests.markets import random_closes, store
 from tests.replays import Books, events, trade, weights_file
+from tests.scheduler.desks import assert_same_books, step
 
 DAYS, STOCKS = 40, 7
 
@@ -38,6 +44,9 @@ def random_account(workspace, seed):
         "split": split,
         "dividend": close * 0.01 * (rng.random(close.shape) < 0.05),
     }
+    reach = 1 + abs(np.random.default_rng([seed, 1]).normal(0, 0.02, (2, *close.shape)))
+    fields["high"] = np.fmax(fields["open"], close) * reach[0]
+    fields["low"] = np.fmin(fields["open"], close) / reach[1]
     day = pd.Timestamp("2014-12-31")
     rate = pd.DataFrame({"series": ["dtb3"], "date": day, "known": day, "value": 0.04})
     store(workspace, close, basis="raw", fields=fields, events=table, macro=rate)
@@ -67,10 +76,29 @@ def random_account(workspace, seed):
     return close, weights, options
 
 
-@pytest.mark.parametrize("seed", range(24))
+def with_order_types(close, weights, options, seed):
+    """The same account, with limits, orders for the close, and stops of its own and by symbol."""
+    rng, prices = np.random.default_rng([seed, 2]), close.ffill().bfill()
+
+    def stops(chance):
+        names = ("stop_loss", "take_profit", "trailing_stop")
+        return {name: rng.uniform(0.01, 0.08) for name in names if rng.random() < chance}
+
+    def target(row, symbol, weight):
+        terms = [{}, {"limit": prices[symbol].iloc[row] * rng.normal(1, 0.03)}, {"at_close": True}]
+        return {"weight": weight} | terms[0 if weight == "keep" else rng.integers(3)] | stops(0.15)
+
+    script = {row: {s: target(row, s, w) for s, w in named.items()} for row, named in weights.items()}
+    return script, options | stops(0.5)
+
+
+@pytest.mark.parametrize("seed", range(40))
 def test_the_books_tie_and_the_brokers_agree(workspace, seed):
     close, weights, options = random_account(workspace, seed)
-    books = trade(workspace, close, weights, **options)
+    run = trade if seed < 24 else follow
+    if run is follow:
+        weights, options = with_order_types(close, weights, options, seed)
+    books = run(workspace, close, weights, **options)
     days, fills, orders, booked = books.days.set_index("date"), books.fills, books.orders, books.events
 
     def by_day(amounts, rows):
@@ -102,9 +130,35 @@ def test_the_books_tie_and_the_brokers_agree(workspace, seed):
     if not books.decisions["on_margin"].any():
         assert days["cash"].min() >= 0
 
-    other = trade(workspace, close, weights, broker="backtrader", **options)
+    if run is follow:
+        assert_within_bars_and_limits(workspace, books)
+
+    other = run(workspace, close, weights, broker="backtrader", **options)
     pd.testing.assert_frame_equal(books.fills, other.fills, rtol=0, atol=1e-4)
     np.testing.assert_allclose(days["equity"], other.days["equity"], rtol=0, atol=0.005)
+
+
+def assert_within_bars_and_limits(workspace, books):
+    fills = books.fills.join(books.orders.set_index("id")[["kind", "level"]], on="order_id")
+    assert {"limit", "close"} < set(fills["kind"])
+    limited = fills[fills["kind"].isin(["limit", "take_profit"])]
+    assert (np.sign(limited["quantity"]) * (limited["price"] - limited["level"]) < 1e-9).all()
+    assert (fills[fills["kind"].isin(["stop_loss", "trailing_stop"])].eval("position * quantity") <= 0).all()
+    market = Market(DataSet(workspace, "test").version(), trust_bars=True)
+    for fill in fills.dropna(subset="level").itertuples():
+        at = market.row(date.fromisoformat(fill.date)), market.column_of[fill.security]
+        quote = fill.price - fill.slippage / fill.quantity
+        assert market.panel("low")[at] - 1e-9 <= quote <= market.panel("high")[at] + 1e-9
+
+
+@pytest.mark.parametrize("seed", range(200, 205))
+def test_restarting_every_day_loses_no_limit_or_stop(workspace, seed):
+    close, weights, options = random_account(workspace, seed)
+    script, options = with_order_types(close, weights, options, seed)
+    replayed, live = follow(workspace, close, script, **options), create(workspace, close, script, **options)
+    step(*close.index)
+    assert_same_books(live, replayed)
+    assert paperdesk.verify("live").empty
 
 
 @pytest.mark.parametrize("seed", range(100, 106))

@@ -56,14 +56,16 @@ class OutsideAccountRun(AccountRun):
         assert isinstance(keeper, OutsideKeeper)
         if not self._dry:
             manager.end("its session had passed before it could be sent")
-        if any(ticket.status in ("unsent", "cancelled", "lost") for ticket in manager.tickets):
+        lapsed = {ticket.order_id for ticket in manager.tickets if manager.has_lapsed(ticket)}
+        undone = {t.order_id for t in manager.tickets if t.status in ("unsent", "cancelled", "lost")}
+        if undone - lapsed:
             gates.state.owe_target()
         keeper.reports = manager.reports()
         symbols = {ticket.order_id: ticket.symbol for ticket in manager.tickets}
         if short := [
             f"{symbols[order_id]} ({report.reason})"
             for order_id, report in keeper.reports.items()
-            if report.status not in ("filled", "shrunk")
+            if report.status not in ("filled", "shrunk") and order_id not in lapsed
         ]:
             gates.note(Incident(row, "unfilled", f"Not filled in full: {listed(short)}."))
         day = market.date(row)

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from itertools import groupby
-from math import copysign
+from math import copysign, isnan
 from time import sleep, time
 
 import numpy as np
@@ -151,11 +151,18 @@ class OrderManager:
             if self._stopped() or time() > deadline:
                 return
             request = OrderRequest(ticket.client_id, ticket.symbol, round(ticket.quantity, 9))
+            if ticket.limit_price:
+                request = request._replace(type="limit", limit_price=ticket.limit_price)
             try:
                 _update(ticket, self.broker.submit(request))
             except OrderRefusedError as error:
                 ticket.status, ticket.reason = "rejected", f"{self.broker.name} refused it: {error}"
             self._save([ticket])
+
+    def has_lapsed(self, ticket: Ticket) -> bool:
+        """Whether it is a limit order that had its session. One that is open at the close gets cancelled."""
+        lapsed = ticket.status == "expired" or (ticket.status == "cancelled" and not self._stopped())
+        return lapsed and ticket.limit_price is not None
 
     def _stopped(self) -> bool:
         """Whether a person has halted or closed the account since its orders were made.
@@ -189,7 +196,8 @@ class OrderManager:
         """Of the waiting orders. Where the broker takes no flip, that is an exit and then an entry."""
         if not (orders := book.waiting):
             return
-        for order_id, column, quantity in zip(orders.ids, orders.columns, orders.unfilled, strict=True):
+        parts = orders.ids, orders.columns, orders.unfilled, orders.terms()[1]
+        for order_id, column, quantity, limit in zip(*parts, strict=True):
             symbol, leaving = symbols[column], _reduction(quantity, book.shares[column])
             if self.broker.supports.flips and leaving != quantity:
                 leaving = 0.0
@@ -202,6 +210,7 @@ class OrderManager:
                         client_id=f"{self.prefix}{day:%Y%m%d}-{symbol}-{leg}",
                         symbol=symbol,
                         quantity=float(shares),
+                        limit_price=None if isnan(limit) else float(limit),
                     )
 
     def size_entries(self, opening: Opening, plan: Plan) -> list[Ticket]:
@@ -256,6 +265,8 @@ class OrderManager:
             if short := next((leg for leg in legs if leg.filled != leg.quantity or not leg.filled), None):
                 reason = short.reason if short.status == "lost" or not short.broker_id else None
                 status = _ENDED.get(short.status, "cancelled")
+                if self.has_lapsed(short):
+                    status, reason = "expired", f"its limit was not met at {self.broker.name}"
                 reports[order_id] = Report(fills, status, reason or f"{short.status} at {self.broker.name}")
             else:
                 reports[order_id] = Report(fills, "shrunk" if legs[-1].reason else "filled", legs[-1].reason)

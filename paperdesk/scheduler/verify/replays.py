@@ -12,6 +12,7 @@ from uuid import uuid4
 
 import numpy as np
 
+from paperdesk.accounting.records import TERMS, Terms
 from paperdesk.arrays import Floats, read_only
 from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet, Version
@@ -100,7 +101,11 @@ class History:
         columns = np.array([market.column_of.get(name, view.width) for name in names], np.intp)
         known, kept = columns < view.width, np.isnan(weights)
         unlisted = {names[n]: float(weights[n]) for n in np.flatnonzero(~known & ~kept)}
-        return Targets(columns[known & ~kept], weights[known & ~kept], columns[known & kept], unlisted)
+        terms, none = self.books.terms(view.date), [None] * len(TERMS)
+        table = np.array([terms.get(name, none) for name in names], float).reshape(-1, len(TERMS))
+        targets = Targets(columns[known & ~kept], weights[known & ~kept], columns[known & kept], unlisted)
+        targets.terms = Terms.of_table(columns[known], table[known].T)
+        return targets
 
     def _spans(self) -> list[Span]:
         """A version that only adds later days stands in for the one before, so that daily pulls load once."""

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from paperdesk.accounting.records import Status
+from paperdesk.accounting.records import DECIDED_KINDS, Status
 from paperdesk.engine.incidents import YEARLY, Incident
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.symbols import canonical
@@ -89,7 +89,7 @@ class AccountRows:
         if status not in (None, *get_args(Status)):
             raise unknown_name("status", str(status), get_args(Status))
         columns = """date, symbol, quantity, quantity - unfilled AS filled, status, reason, kind, closed_on,
-                     id, security"""
+                     id, security, level"""
         chosen = f"orders WHERE {CHOSEN} AND (:status IS NULL OR status = :status)"
         return self._by_id(columns, chosen, "id", last, symbol=symbol, status=status)
 
@@ -244,6 +244,6 @@ def _with_fills(rows: AccountRows, orders: str, **parameters: Any) -> pd.DataFra
 
 def last_day_trades(rows: AccountRows) -> list[Row]:
     """The orders that the decision of the account's last booked day placed."""
-    sql = """SELECT date, symbol, quantity FROM orders
-             WHERE account_id = :id AND date = :day AND kind = 'trade' ORDER BY id"""
+    sql = f"""SELECT date, symbol, quantity FROM orders
+             WHERE account_id = :id AND date = :day AND kind IN {DECIDED_KINDS} ORDER BY id"""
     return rows.records(sql, day=str(rows.account.last_day))

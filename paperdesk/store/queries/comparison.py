@@ -7,6 +7,7 @@ from operator import attrgetter, itemgetter
 from sqlite3 import Cursor
 from typing import Any, NamedTuple
 
+from paperdesk.accounting.records import TERMS
 from paperdesk.engine.records import RecordedModel
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.ledger import Ledger
@@ -19,8 +20,8 @@ _STAGES = {
     "fill": ("fills", "security, quantity, price, fee", "security, id"),
     "position": ("positions", "security, quantity, price", "security"),
     "balance": ("days", "'the account', equity, cash, cash_flow, units", "date"),
-    "target": ("targets", "security, weight, shares", "security"),
-    "order": ("orders", "security, quantity", "security, id"),
+    "target": ("targets", f"security, weight, shares, {', '.join(TERMS)}", "security"),
+    "order": ("orders", "security, quantity, kind, level", "security, id"),
     "sleeve's target": ("sleeve_targets", f"{_OF_SLEEVE}, weight, shares", _OF_SLEEVE),
     "sleeve's position": ("sleeve_positions", f"{_OF_SLEEVE}, quantity, pending", _OF_SLEEVE),
     "sleeve's day": ("sleeve_days", "sleeve, pnl, scale", "sleeve"),
@@ -77,6 +78,13 @@ class Books:
         key = {"id": self._account.id, "day": str(day), "sleeve": sleeve}
         return dict(self._ledger.execute(f"{sql} AND date = :day", key).fetchall())
 
+    def terms(self, day: date) -> dict[str, list[float | None]]:
+        """Those of the account's targets that day, by security, in the order of `TERMS`."""
+        sql = f"SELECT security, {', '.join(TERMS)} FROM targets WHERE account_id = ? AND date = ?"
+        return {
+            security: terms for security, *terms in self._ledger.execute(sql, [self._account.id, str(day)])
+        }
+
     def pnl(self) -> float:
         """From the entries, not the daily totals, so that a wrong entry shows."""
         pnl: float = self._ledger.value(
@@ -103,7 +111,9 @@ class Books:
             if pair := next(real, None):
                 day, subject = key = min(row[:2] for row in pair if row)
                 ours, theirs = (row if row and row[:2] == key else None for row in pair)
-                of_weights = stage.endswith("target") and not (ours and theirs and ours[2] == theirs[2])
+                of_weights = stage.endswith("target") and not (
+                    ours and theirs and (ours[2], ours[4:]) == (theirs[2], theirs[4:])
+                )
                 sides = _described(rows, ours, theirs), _described(rows, theirs, ours)
                 yield Difference(date.fromisoformat(day), of_weights, f"the {stage} of {subject}", *sides)
 
@@ -126,7 +136,7 @@ def _same_target(ours: _Row, theirs: _Row) -> bool:
     """A solver's last digits may depend on the machine. The shares must still be equal."""
     if not ours or not theirs or None in (ours[2], theirs[2]):
         return False
-    return (ours[:2], ours[3]) == (theirs[:2], theirs[3]) and bool(abs(ours[2] - theirs[2]) < 1e-12)
+    return (ours[:2], ours[3:]) == (theirs[:2], theirs[3:]) and bool(abs(ours[2] - theirs[2]) < 1e-12)
 
 
 def _described(rows: Cursor, row: _Row, other: _Row) -> str:
