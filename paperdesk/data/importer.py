@@ -17,7 +17,7 @@ from paperdesk.data.files.cells import NoRows
 from paperdesk.data.files.fields import FieldRows, Span, read_fields, read_splits
 from paperdesk.data.files.formats import SUFFIXES, Source
 from paperdesk.data.files.macro import read_macro
-from paperdesk.data.files.prices import read_prices
+from paperdesk.data.files.prices import Prices, read_prices
 from paperdesk.data.files.reference_data import read_events, read_sectors, read_spells_or_lists
 from paperdesk.data.files.sheet import ReadOptions
 from paperdesk.data.files.tidy import keep_rows
@@ -167,8 +167,8 @@ def import_data(
         implied_events = merge_bars(changes, bars, replace) if bars else []
         if problems := problems + changes.problems:
             # With --replace, the stored bars of a symbol that the merge has left out would be lost.
-            skippable = len(price_files) + len(bars and bars[0].bars["symbol"].categories) > 2
-            skippable &= not (replace and changes.problems)
+            skippable = not (replace and changes.problems)
+            skippable &= bool(changes) or not changes.problems or (len(bars) > 1 and version.number > 0)
             if not (skip_bad and skippable):
                 raise _refusal(problems, " To import the rest, add --skip-bad." * skippable)
             notices += [f"Left out: {problem}" for problem in problems]
@@ -179,7 +179,7 @@ def import_data(
             raise InputError("The prices are raw, so a jump's value can only be 1. Enter a split instead.")
         merge_rows(changes, "events", event_rows, replace, implied_events)
         if changes.about.basis == "raw" and changes:
-            _refuse_contradictions(changes)
+            _refuse_contradictions(changes, bars)
         merge_membership(changes, members, replace)
         merge_rows(changes, "sectors", sector_rows, replace)
         merge_macro(changes, editions + [file.macro for file in bars if file.macro is not None], replace)
@@ -215,10 +215,10 @@ def _settled_days(dataset: DataSet, given: Sequence[pd.DataFrame]) -> set[tuple[
     return set(zip(events["symbol"], events["date"].dt.date, strict=True))
 
 
-def _refuse_contradictions(changes: Changes) -> None:
+def _refuse_contradictions(changes: Changes, files: Sequence[Prices]) -> None:
     kept = changes.overwrite.get("events", current_rows(changes.version, "events"))
     events = joined("events", [kept, changes.append.get("events", kept[:0])])
-    if found := list(across_files(changes, events.drop_duplicates(KEYS["events"], keep="last"))):
+    if found := list(across_files(changes, files, events.drop_duplicates(KEYS["events"], keep="last"))):
         raise _refusal([described(faults) for faults in found])
 
 

@@ -34,7 +34,7 @@ def stored(*columns, table="bars"):
 
 def held():
     """What 10,000 becomes."""
-    paperdesk.backtest("buy-and-hold", "d", "held", cash=10_000, fill="same-close")
+    paperdesk.backtest("buy-and-hold", "d", "held", cash=10_000, fill="same-close", cost="0", fractional=True)
     return 10_000 + paperdesk.pnl("held", by="day")["pnl"].sum()
 
 
@@ -82,6 +82,22 @@ def test_an_event_is_checked_against_the_prices_of_other_files(saved):
         import_data(saved(f"{EVENTS} / 2023-03-03,50,0,1"), name="d")
 
 
+def test_a_folder_with_a_file_for_each_day_is_checked_as_a_whole(saved):
+    saved(f"symbol,{EVENTS} / AA,2023-03-01,50,0,1 / BB,2023-03-01,5,0,1", "1.csv")
+    last = saved(f"symbol,{EVENTS} / AA,2023-03-02,50,0,4 / BB,2023-03-02,5,0,1", "2.csv")
+    with pytest.raises(InputError, match=r"AA on 2023-03-02.*\+300%"):
+        import_data(last.parent, name="d")
+
+
+def test_an_adjusted_file_among_raw_ones_can_be_left_out(saved, cli):
+    import_data(saved(f"{EVENTS} / 2023-03-01,5,0,1"), name="d")
+    saved(f"{EVENTS} / 2023-03-02,5,0,1")
+    command = "data", "import", saved("date,close / 2023-03-02,6", "BB.csv").parent, "--name", "d"
+    assert "--skip-bad" in cli(*command).stderr
+    assert cli(*command, "--skip-bad").returncode == 0
+    assert stored("symbol") == ["AA", "AA"]
+
+
 @pytest.mark.parametrize("kind", ["split", "jump"])
 def test_the_events_table_cancels_or_confirms_a_doubted_event(saved, kind):
     events = saved(f"date,symbol,kind,value / 2023-03-02,AA,{kind},1", "e.csv")
@@ -120,6 +136,22 @@ def test_each_symbol_keeps_its_own_dates(saved, header):
     assert export_data("d")["symbol"].str[:2].tolist() == ["AA", "AA", "BB"]
     with pytest.raises(InputError, match="several columns of dates"):
         read_values(path)
+
+
+def test_a_second_column_of_dates_is_never_passed_over(saved):
+    import_data(saved(",Date,AA,Date.1,BB / 0,2023-03-01,10,2023-03-03,50"), name="d")
+    assert stored("date", "symbol") == ["2023-03-01,AA", "2023-03-03,BB"]
+    with pytest.raises(InputError, match="several columns of dates"):
+        import_data(saved("AA,Date,BB,Date.1 / 10,2023-03-01,50,2023-03-03"), name="d")
+    for header in ("Date,AA,Seen,BB", "Date,PX_LAST,Date,PX_VOLUME"):
+        with pytest.raises(InputError, match="several columns of dates"):
+            import_data(saved(f"{header} / 2023-03-01,10,2023-03-03,50"), name="d")
+
+
+@pytest.mark.parametrize("permno", ["10001.0", '"10,001"', "10 001", "10.001"])
+def test_a_permno_that_a_spreadsheet_has_formatted(saved, permno):
+    import_data(saved(f"PERMNO,date,PRC,RET / {permno},20230301,5,0"), name="d")
+    assert stored("symbol") == ["10001"]
 
 
 @pytest.mark.parametrize(

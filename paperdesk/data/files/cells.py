@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from paperdesk.arrays import Bools, Days, Floats, Ints
+from paperdesk.arrays import Days, Floats, Ints
 from paperdesk.data.macro_series import month_ends
 from paperdesk.errors import InputError
 
@@ -30,20 +30,19 @@ _CLOCK = re.compile(
 )
 _WEEKDAY = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
 _ORDINAL = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b")
-_THREE_NUMBERS = re.compile(r"(\d{1,4}) ?([-/. 年]) ?(\d{1,2}) ?(?:\2|月) ?(\d{1,4})[.日]?")
-_YEAR_MONTH = re.compile(r"(\d{4})[-/m]?(\d\d)|(\d{4})[-/m](\d)")
-_MONTH_YEAR = re.compile(r"(\d\d?)[-/](\d{4})")
-_WITH_MONTH_NAME = re.compile(r"(?:(\d{1,4})[-/. ]*)?([^\W\d_]{3,9})[-/., ]*(?:(\d\d?)[-/., ]+)?(\d{1,4})")
+_COMPACT = re.compile(r"((?:1[789]|2[01])\d\d)m?(\d\d|(?<=m)\d)(\d\d)?(?:\.0)?")
+_NUMBERS = re.compile(r"\d{1,4} ?([-/. 年]) ?\d\d? ?(?:\1|月) ?\d{1,4}[.日]?|\d{4}[-/]\d\d?|\d\d?[-/]\d{4}")
+_WORDS = re.compile(r"(?:\d{1,4}[-/. ]*)?[^\W\d_]{3,9}[-/., ]*(?:\d\d?[-/., ]+)?\d{1,4}")
+# A date's parts, as Y for a full year, n for a short number and b for a month's name, and what each means.
+_SHAPES = {"Ynn": "ymd", "Ybn": "ymd", "nbY": "dmy", "nbn": "dmy", "bnY": "mdy", "bnn": "mdy"}
+_SHAPES |= {"Yn": "ym", "nY": "my", "bY": "my", "bn": "my", "nnY": "?", "nnn": "?"}
 _UNIX_TIME = re.compile(r"-\d{5,19}|\d{5,19}(\.0+)?|\d\.\d+e\+\d\d")
 # Each unit, and the fewest seconds that are taken for it: 202401311600 is no count of milliseconds.
 _PER_SECOND = {1: 1e8, 1e3: 3e8, 1e6: 3e8, 1e9: 3e8}
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 _FIRST_YEAR, _LAST_YEAR = 1700, 2200
 _ENDLESS_YEAR = "9999"  # how databases write "no end"
-_MONTH_END = -1
-_DAY = 86_400
-_FIELDS = {"ymd": (0, 1, 2), "dmy": (2, 1, 0), "mdy": (2, 0, 1)}  # where the year, month and day stand
-_ORDER_WORDS = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_ORDERS = {"ymd": "year first", "dmy": "day first", "mdy": "month first"}
 _CURRENCY = r"(?:us|[acr]|hk)?\$|[€£¥₹]|usd|eur|gbp|chf|jpy|cad|aud"
 _SPACING = r"[\s\x{a0}\x{2009}\x{202f}'\x{2019}]"
 # A suffix becomes an exponent, so that 5% is exactly the float that 0.05 is.
@@ -95,16 +94,6 @@ def cell_text(column: pa.ChunkedArray, row: int) -> str:
 def _unwrapped(text: str) -> str:
     wrapped = _KEPT_AS_TEXT.fullmatch(text)
     return wrapped[1] or wrapped[2] or "" if wrapped else text
-
-
-class _Spelling(NamedTuple):
-    """Three numbers as written; year, month and day unless `unordered`."""
-
-    first: int
-    second: int
-    third: int
-    seconds: int = 0
-    unordered: bool = False
 
 
 def is_date(text: str) -> bool:
@@ -166,25 +155,26 @@ def _parse_texts(column: pa.ChunkedArray, order: str | None) -> Days:
         raise refusal(spellings.index(None), "is not a date. Write dates as 2024-01-31.")
     if not spellings:
         return stamps[codes]
-    numbers = np.array(spellings, dtype=np.intp)
-    readings = {name: _read_as(numbers, name) for name in ([order] if order else _FIELDS)}
+    parts = pd.DataFrame(spellings, columns=["order", 0, 1, 2, "seconds"])
+    readings = {name: _read_as(parts, name) for name in ([order] if order else _ORDERS)}
     possible = {name: days for name, days in readings.items() if not np.isnat(days).any()}
     if not possible:
         name, days = min(readings.items(), key=lambda reading: np.isnat(reading[1]).sum())
         position = int(np.isnat(days).argmax())
-        reading = f" when read {_ORDER_WORDS[name]}" if numbers[position, 4] else ""
+        reading = f" when read {_ORDERS[name]}" if parts["order"][position] == "?" else ""
         raise refusal(position, f"is not a date{reading}. Write all dates in one way, such as 2024-01-31.")
-    (name, days), *rivals = _without_racing_years(possible, numbers).items()
-    for rival, rival_days in rivals:
-        if (days != rival_days).any():
-            position = int((days != rival_days).argmax())
-            raise refusal(
-                position,
-                f"is ambiguous: {days[position]} if {_ORDER_WORDS[name]}, {rival_days[position]} if "
-                f"{_ORDER_WORDS[rival]}. Say which with --date-order {name} or --date-order {rival}, "
-                "or write dates as 2024-01-31.",
+    # In 13-01-23, 16-01-23, 17-01-23 the number that changes from row to row is not the year.
+    first, third = np.count_nonzero(np.diff(parts[[0, 2]], axis=0), axis=0)
+    racing = {"ymd": first > 3 * third + 2} | dict.fromkeys(["dmy", "mdy"], third > 3 * first + 2)
+    name, *rivals = [n for n in ("dmy", "mdy", "ymd") if n in possible and not racing[n]] or possible
+    for rival in rivals:
+        if len(apart := np.flatnonzero(possible[name] != possible[rival])):
+            ways = ", ".join(f"{possible[way][apart[0]]} if {_ORDERS[way]}" for way in (name, rival))
+            remedy = (
+                f"Say which with --date-order {name} or --date-order {rival}, or write dates as 2024-01-31."
             )
-    stamps[given] = days + numbers[:, 3].astype("timedelta64[s]")
+            raise refusal(apart[0], f"is ambiguous: {ways}. {remedy}")
+    stamps[given] = possible[name] + parts["seconds"].to_numpy("m8[s]")
     return stamps[codes]
 
 
@@ -198,62 +188,40 @@ def _unix_times(texts: list[str]) -> Days | None:
     return (numbers // per).astype("M8[s]") if (per := next(units, None)) else None
 
 
-def _without_racing_years(readings: dict[str, Days], numbers: Ints) -> dict[str, Days]:
-    """In 13-01-23, 16-01-23, 17-01-23 the number that changes from row to row is not the year."""
-    first_changes, _, third_changes = np.count_nonzero(np.diff(numbers[:, :3], axis=0), axis=0)
-    year_last = {name: days for name, days in readings.items() if name != "ymd"}
-    if "ymd" not in readings or not year_last:
-        return readings
-    if first_changes > 3 * third_changes + 2:
-        return year_last
-    if third_changes > 3 * first_changes + 2:
-        return {"ymd": readings["ymd"]}
-    return {**year_last, "ymd": readings["ymd"]}
-
-
-def _read_as(numbers: Ints, order: str) -> Days:
+def _read_as(parts: pd.DataFrame, order: str) -> Days:
     """The days that the numbers spell in this order; NaT where they spell none."""
-    unordered: Bools = numbers[:, 4].astype(bool)
-    year, month, day = np.where(unordered[:, None], numbers[:, _FIELDS[order]], numbers[:, :3]).T
+    numbers = parts[[0, 1, 2]].to_numpy()
+    year, month, day = np.where(parts[["order"]] == "?", numbers[:, list(map(order.index, "ymd"))], numbers).T
     latest = date.today().year + 1
     year = np.where(year < 100, latest - (latest - year) % 100, year)
-    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-    last = month_ends(months)
-    days = np.where(day == _MONTH_END, last, months.astype("datetime64[D]") + (day - 1))
-    valid = (year >= _FIRST_YEAR) & (year < _LAST_YEAR) & (month >= 1) & (month <= 12) & (day != 0)
-    return np.where(valid & (days <= last), days, np.datetime64("NaT"))
+    months = ((year - 1970) * 12 + month - 1).astype("M8[M]")
+    days = np.where(day < 0, month_ends(months), months.astype("M8[D]") + (day - 1))
+    valid = (year >= _FIRST_YEAR) & (year < _LAST_YEAR) & (month >= 1) & (month <= 12)
+    return np.where(valid & (days.astype("M8[M]") == months), days, np.datetime64("NaT"))
 
 
 @lru_cache(maxsize=65_536)
-def _spelling(cell: str) -> _Spelling | None:
-    text = _ORDINAL.sub("", _WEEKDAY.sub("", " ".join(cell.lower().split())))
-    seconds = 0
+def _spelling(cell: str) -> tuple[str, int, int, int, int] | None:
+    """Its order; the year, month and day (-1 if none), or the numbers as written if that is "?"; seconds."""
+    text, seconds = _ORDINAL.sub("", _WEEKDAY.sub("", " ".join(cell.lower().split()))), 0
     if clock := _CLOCK.search(text):
         hour = int(clock[1]) % 12 + 12 * (clock[4] == "pm") if clock[4] else int(clock[1])
-        seconds = (hour * 3600 + int(clock[2]) * 60 + int(clock[3] or 0)) % _DAY
-        text = text[: clock.start()]
-    if found := _THREE_NUMBERS.fullmatch(text):
-        return _Spelling(int(found[1]), int(found[3]), int(found[4]), seconds, len(found[1]) <= 2)
-    if found := _WITH_MONTH_NAME.fullmatch(text):
-        before, name, after, year = found.groups()
-        month = _MONTHS.get(name[:4]) or _MONTHS.get(name[:3])
-        if not month or (before and after):
-            return None
-        if before and len(before) == 4:
-            return _Spelling(int(before), month, int(year), seconds)
-        return _Spelling(int(year), month, int(before or after or _MONTH_END), seconds)
-    if found := _MONTH_YEAR.fullmatch(text):
-        return _Spelling(int(found[2]), int(found[1]), _MONTH_END)
-    text = text.removesuffix(".0")
-    if found := _YEAR_MONTH.fullmatch(text):
-        year, month = (int(number) for number in found.groups() if number)
-        return _Spelling(year, month, _MONTH_END) if _FIRST_YEAR <= year < _LAST_YEAR else None
-    if re.fullmatch(r"(?:1[789]|2[01])\d{6}", text):
-        return _Spelling(int(text[:4]), int(text[4:6]), int(text[6:]), seconds)
-    if not re.fullmatch(r"[1-6]\d{4}(?:\.\d+)?", text):
+        text, seconds = text[: clock.start()], hour % 24 * 3600 + int(clock[2]) * 60 + int(clock[3] or 0)
+    if compact := _COMPACT.fullmatch(text):
+        text = "-".join(filter(None, compact.groups()))
+    elif re.fullmatch(r"[1-6]\d{4}(?:\.\d+)?", text):
+        return _spelling(str(_EXCEL_EPOCH + timedelta(days=float(text))))
+    words = (
+        re.findall(r"\d+|[^\W\d_]{3,}", text) if _NUMBERS.fullmatch(text) or _WORDS.fullmatch(text) else []
+    )
+    order = _SHAPES.get("".join("b" if word.isalpha() else "Y" if word[2:] else "n" for word in words))
+    numbers = [
+        int(word) if word.isdecimal() else _MONTHS.get(word[:4], _MONTHS.get(word[:3], -1)) for word in words
+    ]
+    if not order or -1 in numbers:
         return None
-    moment = _EXCEL_EPOCH + timedelta(days=float(text))
-    return _Spelling(*moment.timetuple()[:3], moment.hour * 3600 + moment.minute * 60 + moment.second)
+    named = dict(zip(order.replace("?", "ymd"), numbers, strict=True))
+    return order, named["y"], named["m"], named.get("d", -1), seconds
 
 
 def plain_numbers(column: pa.ChunkedArray) -> Floats | None:

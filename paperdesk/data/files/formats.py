@@ -86,15 +86,15 @@ def open_sheet(source: Source, options: ReadOptions | None = None) -> Sheet:
     return _without_skipped(replace(sheet, stem=stem))
 
 
-def _limit(origin: object, size: int, most: int, unit: str) -> None:
+def _limit(origin: object, size: int, most: int, unit: str, remedy: str = "split it") -> None:
     if size > most:
-        raise InputError(f"{origin} is over the limit of {most:,} {unit}. Check the file, or split it.")
+        raise InputError(f"{origin} is over the limit of {most:,} {unit}. Check the file, or {remedy}.")
 
 
 def _limit_unpacked(path: Path, sizes: Iterable[int]) -> None:
     most = min(FREELY_UNPACKED + MOST_PACKING * path.stat().st_size, MOST_BYTES)
     for size in accumulate(sizes):
-        _limit(path, size, most, "unpacked bytes for a file of its size")
+        _limit(path, size, most, "unpacked bytes for a file of its size", "save it as plain CSV")
 
 
 def _without_skipped(sheet: Sheet) -> Sheet:

@@ -39,6 +39,7 @@ _NOT_A_TICKER = re.compile(
     "data|prices?|stocks?|bars|daily|quotes?|close|table|file|input|test|export|chart|hist|csv|ohlcv?|eod"
     "|raw|adj|usd|eur|nyse|nasdaq|crsp|yahoo|stooq|new|old|more|part\\d*"
 )
+_VENDORS_COLUMNS = ("traded_close", "share_factor", "return_factor")
 _TELLING_SPLIT = np.log(1.2)  # a smaller one cannot be told from a day's move
 _ROUNDING = 1e-3
 
@@ -76,8 +77,8 @@ def read_prices(
         unused = numeric_columns(sheet, sheet.other_columns(date, *map(sheet.find, crsp.COLUMNS)))
         skipped = no_fields([sheet.names[at] for at in unused])
         return Prices(_finished(bars_of(bars), sheet), "adjusted", events, fields=skipped)
-    blocks = sheet.blocks()
-    if blocks and all(block.find("close") is None for block in blocks):
+    blocks = [block for block in sheet.blocks if block.is_headed_as_dates(0) and block.find("close") is None]
+    if blocks and sum(len(block.names) for block in blocks) >= len(sheet.names) - sheet.is_index(0):
         parts = [_side_by_side(block, 0, columns_by_symbol(block, 0)) for block in blocks]
         bars = {name: np.concatenate([part[name] for part, _ in parts]) for name in parts[0][0]}
         bars["symbol"] = pd.Categorical(bars["symbol"])
@@ -107,29 +108,35 @@ def _is_yahoo(sheet: Sheet) -> bool:
 
 def _long(sheet: Sheet, date: int) -> Bars:
     stamps = sheet.stamps(date)
-    fields = sheet.named_numbers([*BAR_FIELDS, "traded_close"], ratios=["split"])
-    traded = fields.pop("traded_close")
+    vendors = [name for name in _VENDORS_COLUMNS if sheet.find(name) is not None]
+    fields = sheet.named_numbers([*BAR_FIELDS, *(_VENDORS_COLUMNS if vendors else ())], ratios=["split"])
     if (time := sheet.find("time")) is not None and time != date:
         # As 093000 or 09:30. It only orders a day's bars, so ranks serve.
         times = sheet.labels(time, lambda text: text.zfill(8 if text.count(":") == 2 else 6))
         stamps = stamps + times.codes.astype("m8[s]")
-    symbols = symbols_of_rows(sheet)
-    if sheet.find("share_factor") is not None and sheet.find("adj_close") is None:  # Compustat
-        shares, returns = sheet.named_numbers(["share_factor", "return_factor"]).values()
-        reinvested = pd.Series(returns).groupby(symbols).ffill().fillna(1).to_numpy()
-        fields["adj_close"] = fields["close"] / np.where(shares > 0, shares, np.nan) * reinvested
-    if sheet.find("traded_close") is not None:  # Sharadar, whose other columns are adjusted for splits
-        rows = pd.DataFrame({"date": stamps, "symbol": symbols, **fields}).sort_values("date", kind="stable")
-        factor = (pd.Series(traded) / rows["close"]).where(lambda factor: factor > 0)[rows.index]
-        factor = factor.groupby(rows["symbol"]).ffill().groupby(rows["symbol"]).bfill().fillna(1).sort_index()
-        if sheet.find("adj_close") is None:
-            shares = (1 + rows["dividend"] / rows["close"]).fillna(1).groupby(rows["symbol"]).cumprod()
-            shares /= shares.groupby(rows["symbol"]).transform("last")
-            fields["adj_close"] = (rows["close"] * shares).sort_index().to_numpy()
-        fields |= {name: fields[name] * factor.to_numpy() for name in ("open", "high", "low", "dividend")}
-        fields["volume"] = fields["volume"] / factor.to_numpy()
-        fields["close"] = np.where(traded > 0, traded, fields["close"] * factor.to_numpy())
-    return {"date": stamps, "symbol": symbols, **fields}
+    bars = {"date": stamps, "symbol": symbols_of_rows(sheet), **fields}
+    if not vendors:
+        return bars
+    rows = pd.DataFrame(bars).sort_values("date", kind="stable")
+    rows = (_sharadar if "traded_close" in vendors else _compustat)(rows).sort_index()
+    return bars_of(rows) | {"date": stamps}
+
+
+def _compustat(rows: pd.DataFrame) -> pd.DataFrame:
+    reinvested = rows.groupby("symbol")["return_factor"].ffill().fillna(1)
+    adjusted = rows["close"] / rows["share_factor"].where(rows["share_factor"] > 0) * reinvested
+    return rows.assign(adj_close=adjusted) if rows["adj_close"].isna().all() else rows
+
+
+def _sharadar(rows: pd.DataFrame) -> pd.DataFrame:
+    """Every column but `traded_close` is adjusted for splits, which are not listed."""
+    symbols, traded = rows["symbol"], rows["traded_close"].where(rows["traded_close"] > 0)
+    if rows["adj_close"].isna().all():
+        shares = (1 + rows["dividend"] / rows["close"]).fillna(1).groupby(symbols).cumprod()
+        rows["adj_close"] = rows["close"] * shares / shares.groupby(symbols).transform("last")
+    factor = (traded / rows["close"]).groupby(symbols).ffill().groupby(symbols).bfill().fillna(1)
+    scaled = {name: rows[name] * factor for name in ("open", "high", "low", "dividend")}
+    return rows.assign(**scaled, close=traded.fillna(rows["close"] * factor), volume=rows["volume"] / factor)
 
 
 def _side_by_side(sheet: Sheet, date: int, positions: dict[tuple[str, str], int]) -> tuple[Bars, FieldRows]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 
 import numpy as np
@@ -38,7 +38,7 @@ from paperdesk.market.symbols import canonical
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 BASES = ("raw", "split-adjusted", "adjusted")
 _INDEX_NAMES = ("", "index", "indexlevel0", "unnamed0", "level0")
-_DATE_AGAIN = re.compile(r"(dates?|unnamed)?\d*")
+_NUMBER_FORMAT = re.compile(r"[.,]0{1,2}$|\W")
 SKIP = "skip"
 _SAMPLE_ROWS = 1000
 
@@ -113,19 +113,26 @@ class Sheet:
         names, columns = [self.names[at] for at in positions], [self.columns[at] for at in positions]
         return replace(self, names=names, columns=columns)
 
+    @cached_property
     def blocks(self) -> list["Sheet"]:
         """The tables that stand side by side, each with dates of its own, as Bloomberg's do. Often none."""
-        headed = (at for at, name in enumerate(self.names) if at and _DATE_AGAIN.fullmatch(simplified(name)))
-        starts = [0, *(at for at in headed if is_date(self._first(at)) and at < len(self.names) - 1)]
-        if len(starts) == 1 or starts[1] == 1 or not is_date(self._first(0)):
+        if self._positions.keys() & {"permno", "series", "known"} or self.symbol_column() is not None:
             return []
-        if (
-            self._first(0).isdigit() != self._first(starts[1]).isdigit()
-            or our_name(self.names[0]) == "permno"
-        ):
-            return []
-        blocks = [self.select(range(*ends)) for ends in pairwise([*starts, len(self.names)])]
+        has_closes = self._positions.keys() & {"close", "adj_close"}
+        dated = [
+            at
+            for at, name in enumerate(self.names)
+            if (self.is_headed_as_dates(at) and is_date(self._first(at)))
+            or (not (at and (has_closes or name.isupper())) and self.holds_dates(at))
+        ]
+        last = len(self.names) - 1
+        starts = [at for at in dated if at + 1 not in dated and (at < last or self.is_headed_as_dates(at))]
+        blocks = [self.select(range(*ends)) for ends in pairwise([*starts, last + 1]) if starts[1:]]
         return [b.where(np.any([cells.is_valid().to_numpy() for cells in b.columns], axis=0)) for b in blocks]
+
+    def is_headed_as_dates(self, position: int) -> bool:
+        name = simplified(self.names[position]).rstrip("0123456789")
+        return name in ("", "unnamed", "datum", "dates", "date") and not self.names[position].isdigit()
 
     def find(self, ours: str) -> int | None:
         """The position of the column that we call `ours`."""
@@ -153,7 +160,7 @@ class Sheet:
 
     def date_column(self) -> int:
         """A saved index of dates, else the column named as dates are, else an early one that holds them."""
-        if (blocks := self.blocks()) and not all(b.columns[0].equals(blocks[0].columns[0]) for b in blocks):
+        if not all(block.columns[0].equals(self.blocks[0].columns[0]) for block in self.blocks):
             raise self.error("has several columns of dates, which differ. Save each table in its own file.")
         named = [position for ours in ("date", "time") if (position := self.find(ours)) is not None]
         if named and not (self.is_index(0) and self.holds_dates(0)):
@@ -271,7 +278,8 @@ class Sheet:
         return pd.Categorical.from_codes(places.astype(np.int32)[codes], pd.Index(names, dtype="str"))
 
     def symbols(self, position: int) -> pd.Categorical:
-        symbols = self.labels(position, canonical)
+        is_number = our_name(self.names[position]) == "permno"  # which a spreadsheet shows as 10,001
+        symbols = self.labels(position, partial(_NUMBER_FORMAT.sub, "") if is_number else canonical)
         unfit = np.array([not name or not name.isprintable() for name in symbols.categories], bool)
         if unfit.any():
             self.refuse(unfit[symbols.codes], position, "is not a symbol. Correct it, or remove the row.")

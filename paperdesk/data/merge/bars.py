@@ -55,11 +55,12 @@ def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> li
     if bars_by_day.sum() + sum(len(prices.bars["date"]) for prices in files) > MOST_ROWS:
         raise InputError(f"A data set holds at most {MOST_ROWS:,} bars. Import fewer symbols or years.")
     about = version.about if bars_by_day.any() else None
-    basis = _basis(about.basis if about else None, files, changes.notices)
+    basis, files = _basis(about.basis if about else None, files, changes)
     runs: dict[str, list[Run]] = defaultdict(list)
     for prices in _with_single_days_joined(files):
         for symbol, run in runs_on_basis(prices, basis):
             runs[symbol].append(run)
+    offered = set(runs)
     frequency = _frequency(about.frequency if about else None, runs, changes.problems)
     if frequency == "monthly" and runs:
         runs = _on_shared_dates(runs, np.flatnonzero(bars_by_day) - _DAY_RANGE)
@@ -85,13 +86,8 @@ def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> li
         chained = {symbol: list(astuple(scale)) for symbol, scale in scales.items() if scale != Scale()}
         latest = {"chained": chained, "permnos": permnos}
         changes.notes |= {key: value for key, value in latest.items() if value != notes[key]}
-    left_out = (
-        {symbol for file in files for symbol in file.bars["symbol"].unique()} - changed.keys()
-        if changes.problems
-        else set()
-    )
     given = (prices.events for prices in files if prices.events is not None)
-    return [*events, *(rows[~rows["symbol"].isin(left_out)] for rows in given)]
+    return [*events, *(rows[~rows["symbol"].isin(offered - changed.keys())] for rows in given)]
 
 
 def _rewrite_stored(changes: Changes, files: Sequence[Prices], replaced: set[str]) -> None:
@@ -160,18 +156,22 @@ def _splice(
     return found
 
 
-def _basis(stored: Basis | None, files: Sequence[Prices], notices: list[str]) -> Basis:
+def _basis(stored: Basis | None, files: list[Prices], changes: Changes) -> tuple[Basis, list[Prices]]:
+    """The data set's, and the files that can join it."""
     adjusted = [prices for prices in files if prices.basis == "adjusted"]
     if stored == "raw" and adjusted:
-        raise InputError(
+        changes.problems.append(
             f"The data set holds raw prices with their splits and dividends, but the prices of "
-            f"{adjusted[0].bars['symbol'][0]} are adjusted, or lack those events. Import all the "
-            "files into a new data set, which will be adjusted, or give --basis raw if they are as traded."
+            f"{listed([file.bars['symbol'][0] for file in adjusted])} are adjusted, or lack those events. "
+            "Import all the files into a new data set, or give --basis raw if they are as traded."
         )
+        files = [prices for prices in files if prices.basis != "adjusted"]
     basis: Basis = stored or ("adjusted" if adjusted else "raw")
     if basis == "adjusted" and len(adjusted) < len(files):
-        notices.append("Raw prices were turned into adjusted ones, as the rest of the data set's are.")
-    return basis
+        changes.notices.append(
+            "Raw prices were turned into adjusted ones, as the rest of the data set's are."
+        )
+    return basis, files
 
 
 def _with_single_days_joined(files: Sequence[Prices]) -> list[Prices]:

@@ -1,6 +1,7 @@
 """Finds the splits and dividends of an import that its prices contradict."""
 
-from collections.abc import Collection, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
 from datetime import date
 
 import numpy as np
@@ -38,8 +39,10 @@ def within_file(prices: Prices, settled: Collection[tuple[str, date]]) -> Iterat
                 yield found
 
 
-def across_files(changes: Changes, events: pd.DataFrame) -> Iterator[list[Contradiction]]:
-    """By symbol, where new bars meet stored ones or the events table, which is given as it will be."""
+def across_files(
+    changes: Changes, files: Sequence[Prices], events: pd.DataFrame
+) -> Iterator[list[Contradiction]]:
+    """By symbol, where a file meets another, the stored bars or the events table, given as it will be."""
     added = changes.append.get("bars")
     sources = [StoredBars(changes.overwrite.get("bars", changes.version))]
     sources += [StoredBars(added)] if isinstance(added, pa.Table) else []
@@ -49,7 +52,11 @@ def across_files(changes: Changes, events: pd.DataFrame) -> Iterator[list[Contra
     firsts = [news[news["kind"].isin(["split", "dividend"])].set_index("symbol")["date"]]
     if sources[1:]:
         spans = sources[1].spans
-        firsts.append(spans["first"][spans.index.isin({*sources[0].spans.index, *events["symbol"]})])
+        parts_of = Counter(symbol for file in files for symbol in file.bars["symbol"].categories)
+        in_parts = (symbol for symbol, count in parts_of.items() if count > 1)
+        firsts.append(
+            spans["first"][spans.index.isin({*sources[0].spans.index, *events["symbol"], *in_parts})]
+        )
     first = pd.concat([dates.astype("M8[s]") for dates in firsts]).groupby(level=0).min()
     starts = dict(zip(first.index, day_numbers(first) - _LEAD_DAYS, strict=True))
     fields = ["close", "dividend", "split"]
