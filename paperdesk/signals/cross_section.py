@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 import numpy as np
 
 from paperdesk.arrays import Array, Bools, Floats, Ints
-from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.errors import InputError, PaperdeskError, listed
 from paperdesk.market.view import MarketView
 from paperdesk.signals.features import FeatureSet
 from paperdesk.signals.inputs import window_start
@@ -111,13 +111,25 @@ class CrossSectionalModel(Model):
                 periods.append(np.full(usable.sum(), view.dates[row].astype(np.int32)))
                 last = end + fill_delay(self.label_fill)
         if len(periods) < 2:
-            raise InputError(f"Up to {view.date} too few members have features and a return to learn from.")
+            raise InputError(
+                f"Up to {view.date} too few members have features and a return to learn from."
+                + self._why_no_rows(view, len(starts))
+            )
         arrays = {
             "inputs": inputs[:count],
             "labels": np.concatenate(labels),
             "periods": np.concatenate(periods),
         }
         return TrainingRows(periods[0][0].astype("M8[D]").item(), view.dates[last].item(), arrays)
+
+    def _why_no_rows(self, view: MarketView, decisions: int) -> str:
+        if decisions < 2 and self.horizon > 1:
+            return f" The horizon, {self.horizon}, is as long as the training window."
+        if declared := self._feature_set:
+            blank = np.isnan(declared(view)).all(axis=0)
+            if names := [name for name, is_blank in zip(declared.names, blank, strict=True) if is_blank]:
+                return f" No member has a value of {listed(names)} on that day."
+        return ""
 
     def forecaster(self, fitted: Fitted) -> Forecaster:
         score, keeps_nan = self.scorer(fitted), fitted.details.get(_KEEPS_NAN, False)

@@ -213,6 +213,8 @@ def test_closes_that_hold_later_dividends_give_no_market_cap(workspace, columns)
     assert list(view_of(workspace).field_names) == ["shares", "split_adjusted_shares"]
     with pytest.raises(InputError, match="both close and adj_close"):
         view_of(workspace).array("market_cap")
+    with pytest.raises(InputError, match="cannot rank every stock"):
+        paperdesk.import_data(name="test", universe="top 2 by market_cap")
     paperdesk.import_data(
         TRADED.assign(adj_close=PAYING).query("symbol == 'S000'"), name="test", replace=True
     )

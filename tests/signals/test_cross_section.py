@@ -11,12 +11,14 @@ from sklearn.preprocessing import StandardScaler
 from torch import nn
 
 from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.features import FeatureSet, field
+from paperdesk.market.view import MarketView
 from paperdesk.signals.cross_section import EstimatorModel, NetworkModel
 from paperdesk.signals.labels import above_median
 from paperdesk.signals.model import SKOPS, Fitted
 from paperdesk.signals.training import Training
 from paperdesk.signals.walk_forward import WalkForward
-from tests.markets import market_of
+from tests.markets import market_of, random_closes
 from tests.signals.planted import forecasts, planted_closes, rows_from, skill, view_on
 
 QUICK = Training(epochs=5, learning_rate=0.05)
@@ -111,3 +113,15 @@ def test_a_saved_estimator_with_a_foreign_type_is_not_loaded():
     estimator.extra_ = Fraction
     with pytest.raises(PaperdeskError, match="not safe to load"):
         Linear().scorer(Fitted({SKOPS: np.frombuffer(skops.io.dumps(estimator), np.uint8)}, {}))
+
+
+@pytest.mark.parametrize(("horizon", "cause"), [(1, "a value of slow on"), (400, "The horizon, 400,")])
+def test_a_model_without_rows_says_why(horizon, cause):
+    class Slow(EstimatorModel):
+        features = FeatureSet({"quick": field("returns"), "slow": field("returns").lag(900)})
+
+        def estimator(self):
+            return LogisticRegression()
+
+    with pytest.raises(InputError, match=cause):
+        Slow(years=1, horizon=horizon).training_rows(MarketView(market_of(random_closes(300, 6)), 299))

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from paperdesk.data.files.fields import FieldRows
 from paperdesk.data.merge.changes import Changes
 from paperdesk.errors import InputError, counted, listed, unknown_name
+from paperdesk.market.market_cap import DIVIDENDS_IN_CLOSES
 from paperdesk.market.tables import SCHEMAS, TableName, to_arrow
 from paperdesk.market.universe import TRADED, Rule
 
@@ -126,6 +127,8 @@ def merge_universe(changes: Changes, text: str) -> None:
             continue
         names = {name for part in _column(changes, "fields", "field") for name in part.unique().to_pylist()}
         has_splits = changes.about.basis == "raw" or any(map(len, _column(changes, "splits", "ratio")))
+        if by == "market_cap" and by not in names and changes.about.dividends_in_closes:
+            raise InputError(f"market_cap cannot rank every stock: {DIVIDENDS_IN_CLOSES}")
         if by not in (names := names | ({"market_cap"} if "shares" in names and has_splits else set())):
             raise unknown_name("field to rank by", by, [TRADED, *names])
 
