@@ -103,10 +103,11 @@ class Book:
                 self.wait(orders.take(~which))
 
     def reorder(self, row: int, columns: Ints, quantity: Floats, reason: str) -> None:
-        """Order those quantities in place of what waits in those columns."""
-        earlier = self.waiting
-        if self.waiting:
-            self.withdraw(row, "replaced", reason, np.isin(self.waiting.columns, columns))
+        """Order those quantities in place of what waits in those columns, on its terms if on its side."""
+        if earlier := self.waiting:
+            same_side = columns[quantity * self.pending()[columns] > 0]
+            self.withdraw(row, "replaced", reason, np.isin(earlier.columns, columns))
+            earlier = earlier.take(np.isin(earlier.columns, same_side))
         self.wait(self.new_orders(row, columns[quantity != 0], quantity[quantity != 0]).on_terms_of(earlier))
 
     def fill(self, row: int, orders: Orders, quantity: Floats, quote: Floats, execution: Execution) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from paperdesk.accounting.bookkeeper import BookKeeper
-from paperdesk.accounting.records import Rules
+from paperdesk.accounting.records import Kind, Rules
 from paperdesk.arrays import Floats, Ints, total
 from paperdesk.engine.records import AccountState, Incident
 from paperdesk.errors import InputError
@@ -152,6 +152,7 @@ class CashFlows:
         keeper, book, owed = self._keeper, self._keeper.book, self._state.withdrawing
         if not owed:
             return 1.0
+        self._drop_limit_exits(row)
         columns, target, prices = self._targets(row)
         gross, leverage = total(abs(target) * prices), self._leverage()
         if gross <= leverage * (book.equity - owed) or not gross:
@@ -177,6 +178,20 @@ class CashFlows:
             message = f"On {self._market.date(row)} the account {' and '.join(news)}."
             self._note(Incident(row, "cash_flow", message, amount=flow))
         self._is_new, self._traded_for = False, None
+
+    def _drop_limit_exits(self, row: int) -> None:
+        """They may never fill, so they give way to plain sales if a withdrawal would depend on them."""
+        book = self._keeper.book
+        if not (orders := book.waiting):
+            return
+        exits = orders.are(Kind.LIMIT) & (orders.unfilled * book.shares[orders.columns] < 0)
+        if exits.any():
+            held = book.shares + book.pending()
+            held[orders.columns[exits]] = book.shares[orders.columns[exits]]
+            columns = np.flatnonzero(held)
+            gross = total(np.nan_to_num(abs(held[columns]) * self._keeper.prices(row, columns)))
+            if gross > self._leverage() * (book.equity - self._state.withdrawing):
+                book.withdraw(row, "replaced", "a withdrawal needed a sale without a limit", exits)
 
     def _leverage(self) -> float:
         """The gross exposure over equity that a withdrawal may leave."""

@@ -9,6 +9,7 @@ import pytest
 
 import paperdesk
 from paperdesk.errors import InputError
+from tests.accounting.scripts import follow
 from tests.markets import random_closes, store, wide
 from tests.replays import FREE, Books, trade, weights_file
 from tests.scheduler.desks import store_world
@@ -235,3 +236,14 @@ def test_a_live_blend_of_one_sleeve_moves_cash_as_its_strategy_does(workspace, c
         run_to(close, row)
     pd.testing.assert_frame_equal(blend.days, alone.days, check_exact=True)
     assert paperdesk.verify("live").empty
+
+
+@pytest.mark.parametrize("target", [{"weight": 0, "limit": 150}, {"weight": 1, "limit": 50}])
+def test_a_limit_out_of_reach_holds_up_no_withdrawal(workspace, target):
+    close = wide({"A": [100] * 5}, START)
+    store(workspace, close, basis="raw", fields={"open": close, "high": close + 1, "low": close - 1})
+    script = {0: {"A": 0.9}} | {row: {"A": target} for row in (2, 3, 4)}
+    books = follow(workspace, close, script, contribution="-3000/month")
+    assert books.days["cash_flow"].tolist() == [0, 0, -1_000, -2_000, 0]
+    assert books.fills["quantity"].tolist() == [90, -21]
+    assert books.orders.set_index("id").loc[books.fills["order_id"], "kind"].tolist() == ["trade"] * 2
