@@ -14,13 +14,13 @@ class Scripted(Strategy):
 
 
 class Limiting(Strategy):
-    """Swaps sides each day. Its limits run from generous, through close, to out of reach."""
+    """Swaps sides each day. Its first limit is generous, and its second out of reach."""
 
     def decide(self, view, account):
         sign, close = (-1) ** view.row, view.array("close", 1)[0]
         return {
             symbol: Target(0.2 * sign, limit=round(close[n] * (1 + sign * away), 2))
-            for n, (symbol, away) in enumerate(zip(view.symbols, (0.1, 0.0, -0.002, -0.1), strict=False))
+            for n, (symbol, away) in enumerate(zip(view.symbols, (0.1, -0.1), strict=False))
         }
 
 

@@ -26,14 +26,15 @@ _VOLATILE = {"models": ("trained_at", "seconds"), "tickets": ("broker_id",)}
 
 
 @contextmanager
-def desk(broker, monkeypatch, folder):
+def desk(broker, monkeypatch, folder, strategy=TINY):
     """An account on pulled data, up to the morning of 1 March. Yields the world and Alpaca."""
     monkeypatch.setattr(isolation, "finished", finished_here)  # so that one process takes every step
     world = World(list("ABCD"), "2021-01-20", "2021-04-15", now=MOMENTS[0], seed=3)
     world.dividend("A", "2021-03-01", 1.0)
     with serving(world, monkeypatch, folder), serving_trades(world, monkeypatch) as trading:
         paperdesk.pull_data("test", symbols=list("ABCD"), source="alpaca", start="2021-01-20", now=world.now)
-        paperdesk.create_account("live", TINY, "test", broker=broker, cash=50_000, settings={"top": 1})
+        settings = {"top": 1} if strategy == TINY else {}
+        paperdesk.create_account("live", strategy, "test", broker=broker, cash=50_000, settings=settings)
         for moment in MOMENTS[:4]:
             run(world.go_to(moment))
         yield world, trading
@@ -102,7 +103,7 @@ def outcome(workspace, trading):
             names = [own[1] for own in ledger.execute(f"PRAGMA table_info({table})")]
             kept = [name for name in names if name not in _VOLATILE.get(table, ())]
             rows[table] = ledger.execute(f"SELECT {', '.join(kept)} FROM {table}").fetchall()
-    fields = ("client_order_id", "side", "qty", "status", "filled_qty")
+    fields = ("client_order_id", "side", "qty", "status", "filled_qty", "limit_price")
     return rows | {"at Alpaca": [[order[name] for name in fields] for order in trading.account.orders]}
 
 

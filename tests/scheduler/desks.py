@@ -44,5 +44,7 @@ def assert_books_tie(own):
 def store_world(world, workspace):
     """The whole of a world, as a raw data set that needs no pulling."""
     bars = pd.concat(world.bars, axis=1, sort=True).drop(columns="SPY", level=0)
-    fields = {name: bars.xs(name, axis=1, level=1) for name in ("close", "open", "split", "dividend")}
+    fields = {
+        name: bars.xs(name, axis=1, level=1) for name in ("close", "open", "high", "low", "split", "dividend")
+    }
     store(workspace, fields.pop("close"), basis="raw", fields=fields)

@@ -10,6 +10,7 @@ import pytest
 import paperdesk
 from paperdesk import InputError
 from paperdesk.brokers import alpaca
+from tests.accounting import scripts
 from tests.replays import weights_file
 from tests.scheduler.desks import assert_books_tie, books, store_world
 from tests.standins import World
@@ -93,6 +94,38 @@ def test_a_flip_closes_before_it_opens_and_ends_where_the_paper_broker_does(worl
     omitted = books().days.eval("dividends - fees - borrow").sum()
     assert books().days["dividends"].sum() == 1.5 * books().events["position"].item() < 0
     assert books().days["cash"].iloc[-1] == pytest.approx(server.account.cash + omitted)
+
+
+def test_limit_orders_rest_for_a_day_and_end_as_at_the_paper_broker(world, server, workspace, run):
+    store_world(world, workspace)
+    bars = {symbol: world.bars[symbol].loc[DAYS[1]] for symbol in "ABC"}
+    limits = {"A": bars["A"]["open"] + 1.006, "B": bars["B"]["high"] - 0.05, "C": bars["C"]["low"] - 1}
+    weights = {"A": 0.2, "B": -0.2, "C": 0.2}
+    script = {2: {symbol: {"weight": weights[symbol], "limit": limits[symbol]} for symbol in limits}}
+    close = world.bars["SPY"][2:]
+    scripts.create(workspace, close, script, broker="alpaca", cash=100_000)
+    run(0, f"{DAYS[1]} 09:31")
+    assert [order["status"] for order in server.account.orders] == ["filled", "new", "new"]
+    run(f"{DAYS[1]} 17:00", 2)
+    assert books().orders["status"].tolist() == ["filled", "filled", "expired"]
+    assert (len(books().decisions), "unfilled" in set(books().incidents["kind"])) == (1, False)
+    paper = scripts.follow(workspace, close, script, cash=100_000, end=DAYS[2])
+    pd.testing.assert_frame_equal(books().fills, paper.fills)
+    assert held(server) == ours()
+
+
+def test_stops_and_orders_for_the_close_are_refused_at_creation(world, server, workspace, create):
+    with pytest.raises(InputError, match=r"no stop orders\. Leave out --trailing-stop"):
+        create(trailing_stop=0.1)
+    for terms in ({"stop_loss": 0.1}, {"at_close": True}):
+        with pytest.raises(InputError, match="for A on 2021-03-01 cannot be sent"):
+            scripts.create(
+                workspace, world.bars["SPY"][2:], {2: {"A": {"weight": 0.1, **terms}}}, broker="alpaca"
+            )
+    assert paperdesk.accounts().empty
+    create()
+    with pytest.raises(InputError, match="no stop orders"):
+        paperdesk.set_account("live", stop_loss=0.1)
 
 
 @pytest.mark.parametrize("fault", [429, "late 504", "late drop", "drop", "html", "late html", 500])

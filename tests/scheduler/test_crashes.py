@@ -13,6 +13,7 @@ import pytest
 import paperdesk
 from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
+from tests.accounting.scripts import LIMITING
 from tests.markets import random_closes, store
 from tests.replays import Books
 from tests.scheduler import crashes
@@ -22,21 +23,36 @@ CLOSE = random_closes(60, 8)
 DAYS = CLOSE.index[22:]
 
 
+def kill_at_every_step(moments, world, trading, workspace):
+    """Returns how many steps there were."""
+    kills = 0
+    for moment in moments:
+        now, before = world.go_to(moment), crashes.Checkpoint(workspace, trading)
+        crashes.run(now)
+        undisturbed = crashes.outcome(workspace, trading)
+        for fatal in count():
+            before.restore()
+            if not crashes.was_killed(crashes.start_child(now, fatal)):
+                break
+            kills += 1
+            crashes.run(now)
+            assert crashes.outcome(workspace, trading) == undisturbed, f"step {fatal} at {moment}"
+    return kills
+
+
+def test_no_kill_loses_or_repeats_a_resting_limit_order(monkeypatch, tmp_path, workspace):
+    with crashes.desk("alpaca", monkeypatch, tmp_path, LIMITING) as (world, trading):
+        assert "new" in {order["status"] for order in trading.account.orders}  # one rests this morning
+        assert kill_at_every_step(crashes.MOMENTS[4:5], world, trading, workspace) >= 16
+    assert all(order["limit_price"] for order in trading.account.orders)
+    assert {"filled", "expired", "accepted"} <= {order["status"] for order in trading.account.orders}
+
+
 @pytest.mark.parametrize("broker", ["paper", "alpaca"])
 def test_a_kill_at_every_step_of_a_day_changes_nothing(broker, monkeypatch, tmp_path, workspace):
-    kills = 0
     with crashes.desk(broker, monkeypatch, tmp_path) as (world, trading):
-        for moment in crashes.MOMENTS[4:6]:  # pull, retrain, decide and send exits; then send entries
-            now, before = world.go_to(moment), crashes.Checkpoint(workspace, trading)
-            crashes.run(now)
-            undisturbed = crashes.outcome(workspace, trading)
-            for fatal in count():
-                before.restore()
-                if not crashes.was_killed(crashes.start_child(now, fatal)):
-                    break
-                kills += 1
-                crashes.run(now)
-                assert crashes.outcome(workspace, trading) == undisturbed, f"step {fatal} at {moment}"
+        # Pull, retrain, decide and send exits; then send entries.
+        kills = kill_at_every_step(crashes.MOMENTS[4:6], world, trading, workspace)
     assert kills >= (36 if broker == "alpaca" else 18)
     assert books().decisions["model_hash"].nunique() == 2
     if broker == "alpaca":

@@ -167,6 +167,8 @@ class Trading:
             float(order["qty"]) for order in active if order["symbol"] == symbol
         ) > abs(held):
             return _no(403, "insufficient qty available for order")
+        if (limit := float(body.get("limit_price") or 0)) != round(limit, 2 if limit >= 1 else 4):
+            return _no(422, "sub-penny increment does not fulfill minimum pricing criteria")
         if symbol in self.refusing or (symbol in self.unshortable and sign < 0 and held <= 0):
             return _no(422, f"asset {symbol} is not tradable")
         if held * sign >= 0 and size * self._price(symbol) > self._buying_power(active):
@@ -198,24 +200,33 @@ class Trading:
         return 2 * (self.account.cash + sum(values)) - sum(map(abs, values)) - promised
 
     def _advance(self):
-        """Orders fill at their session's opening price, and what is left expires at its close."""
-        account, now = self.account, self.world.now
-        for order in (order for order in account.orders if order["status"] in ACTIVE):
-            day, symbol = pd.Timestamp(order["session"]), order["symbol"]
+        """Orders fill at their session's opening price, and what is left expires at its close.
+
+        A limit that the open is outside rests, and has filled by the close if the price went through it.
+        """
+        now = self.world.now
+        for order in (order for order in self.account.orders if order["status"] in ACTIVE):
+            day, bars = pd.Timestamp(order["session"]), self.world.bars[order["symbol"]]
             opens, closes = self._hours[day]
+            sign, limit = 1 if order["side"] == "buy" else -1, float(order["limit_price"] or "nan")
             if now >= opens and order["status"] == "accepted":
-                bars, order["status"] = self.world.bars[symbol], "new"
-                if day in bars.index and (size := int(float(order["qty"]) * self.partial.get(symbol, 1))):
-                    price, signed = float(bars.loc[day, "open"]), size if order["side"] == "buy" else -size
-                    if order.get("limit_price") and (price - float(order["limit_price"])) * signed > 0:
-                        order["status"] = "new" if now < closes else "expired"
-                        continue
-                    account.positions[symbol] = account.positions.get(symbol, 0) + signed
-                    account.cash -= signed * price
-                    order |= {"filled_qty": str(size), "filled_avg_price": str(price)}
-                    order["status"] = "filled" if size == float(order["qty"]) else "partially_filled"
+                order["status"] = "new"
+                if day in bars.index and not (bars.loc[day, "open"] - limit) * sign > 0:
+                    self._fill(order, sign, float(bars.loc[day, "open"]))
+            if now >= closes and order["status"] == "new" and day in bars.index:
+                best = bars.loc[day, "low" if sign > 0 else "high"]
+                if (best - limit) * sign < 0:
+                    self._fill(order, sign, limit)
             if now >= closes and order["status"] in ACTIVE:
                 order["status"] = "expired"
+
+    def _fill(self, order, sign, price):
+        account, symbol = self.account, order["symbol"]
+        if size := int(float(order["qty"]) * self.partial.get(symbol, 1)):
+            account.positions[symbol] = account.positions.get(symbol, 0) + sign * size
+            account.cash -= sign * size * price
+            order |= {"filled_qty": str(size), "filled_avg_price": str(price)}
+            order["status"] = "filled" if size == float(order["qty"]) else "partially_filled"
 
 
 def _no(status, message):
