@@ -12,13 +12,14 @@ from paperdesk.arrays import NO_COLUMNS, Bools, Floats
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
-from paperdesk.strategies.base import Context, Targets
+from paperdesk.strategies.base import Context, Targets, Trail
 from paperdesk.strategies.risk import RiskModel, risk_model
 from paperdesk.strategies.settings import Fraction, KeepInLeg, setting, unused
 from paperdesk.users_names import taken_names
 
 MARKET_CAP = "market_cap"
 _OF_EVERY_RANKING = ("top", "fraction", "long", "short", "keep")
+_LEVELS = ("open", "high", "low", "close", "volume")
 _OF_RULES = ("top", "fraction", "exit_rank", "exit_fraction", "no_trade_band")
 _OF_OPTIMISER = (
     *("ic", "holding_bars", "risk_aversion", "benchmark", "tracking_error"),
@@ -27,7 +28,7 @@ _OF_OPTIMISER = (
 
 
 def _name_list(given: Any) -> tuple[str, ...]:
-    names = given.split(",") if isinstance(given, str) else given
+    names = given.split(",") if isinstance(given, str) else () if given is None else given
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
         raise ValueError("Give names, as in beta,sector")
     return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
@@ -214,6 +215,11 @@ class Construction(ConstructionSettings):
         if (name := self.benchmark_name) and name != "equal":
             fields[MARKET_CAP if name == "value" else name] = f"benchmark={name}"
         for field, asked in fields.items():
+            if field in _LEVELS and not market.raw:
+                raise InputError(
+                    f"{asked} would look ahead, since on adjusted prices its level holds later splits. "
+                    "Use dollar_volume, an imported field, or raw prices."
+                )
             try:
                 market.block(field, last, last + 1)
             except InputError as error:
@@ -288,7 +294,8 @@ def unchanged(account: Context, why: str) -> Targets:
     """Keep every holding and open order, and say why."""
     held = ((account.shares != 0) | (account.pending != 0)).nonzero()[0]
     note = f"On {account.view.date} {why} The holdings were left as they were."
-    return Targets(NO_COLUMNS, np.empty(0), held, notes={"construction": note})
+    trail = Trail(note, NO_COLUMNS, {})
+    return Targets(NO_COLUMNS, np.empty(0), held, notes={"construction": note}, trail=trail)
 
 
 def known_risk(view: MarketView) -> RiskModel:

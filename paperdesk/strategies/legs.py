@@ -129,7 +129,11 @@ def _sides(
 ) -> tuple[Floats, Array]:
     """1 for a long and -1 for a short. Holdings within the exit rank stay, and the best fill the rest."""
     sides, rules = np.zeros(view.width), np.full(view.width, np.nan, object)
-    exit_rank = _leg_size(settings, len(ranked), settings.exit_rank or count, settings.exit_fraction)
+    exit_rank = settings.exit_rank or count
+    if settings.exit_fraction:
+        exit_rank = int(len(ranked) * settings.exit_fraction + 1e-9)
+    # A holding that ranks among the other leg's entries changes sides.
+    exit_rank = min(exit_rank, len(ranked) - count * bool(settings.long and settings.short))
     worst, best = _ends(ranked, merits[ranked], max(count, exit_rank), view)
     for side, size, leg in ((1, settings.long, best), (-1, settings.short, worst)):
         if size:
@@ -193,6 +197,8 @@ def _scale(
     room = {f"--max-gross {caps.gross:g}": caps.gross / abs(weights).sum()}
     if caps.position:  # cutting the largest alone would undo the neutrality or the volatility
         room[f"--max-position {caps.position:g}"] = caps.position / abs(weights).max()
+    if caps.net is not None and (net := abs(weights.sum())) > _NO_WEIGHT:
+        room[f"--max-net {caps.net:g}"] = caps.net / net
     limit = min(room, key=room.__getitem__)
     scale = min(wanted, room[limit])
     reached = f", to a predicted volatility of {scale * volatility:.1%}" if volatility else ""

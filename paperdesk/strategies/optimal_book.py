@@ -48,6 +48,11 @@ def optimal_book(
             f"On {view.date} the optimal book had {risk}, short of {day.target:.1%}: at ic={settings.ic:g}, "
             f"no more was worth its costs within the limits.{reached}"
         )
+    elif not gross and not traded and not notes:
+        notes["off_target"] = (
+            f"On {view.date} the optimal book held nothing: at ic={settings.ic:g}, "
+            "no position was worth its costs within the limits."
+        )
     summary = (
         f"The optimiser chose {np.count_nonzero(weights)} names with {gross:.1%} gross and {risk}, "
         f"by trading {traded:.1%} of equity.{reached}"
@@ -132,6 +137,10 @@ class _Day:
         limits = ("--max-position", "neutral", "max_exposure", "the target for risk")
         at_fault = [name for name in limits if solve(self.problem(("trading", name))).status == "solved"]
         remedy = f"Loosen {' or '.join(at_fault)}" if at_fault else "Loosen several, or score more stocks"
+        if unscored := float(problem.benchmark[~self.scored].sum()):
+            remedy += (
+                f". Members with {unscored / self.net:.0%} of the benchmark had no score, and so no weight"
+            )
         raise NoBookError(
             f"the limits were infeasible: no book with {self.net:.0%} net met them all. {remedy}."
         )

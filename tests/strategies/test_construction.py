@@ -67,6 +67,33 @@ def test_a_holding_stays_until_it_passes_the_exit_rank(ranks):
     assert set(np.flatnonzero(weights < 0)) == set(ORDER[[0, 1, 4]])
 
 
+@pytest.mark.parametrize("ranks", [{"top": 3, "exit_rank": 1000}, {"fraction": 0.05, "exit_fraction": 1}])
+def test_an_exit_rank_may_lie_beyond_the_middle(ranks):
+    held = np.zeros(STOCKS)
+    held[ORDER[[2, 3]]] = 0.1
+    weights = book(held, **ranks)
+    assert set(np.flatnonzero(weights > 0)) == set(ORDER[[-1, -2, 3]])
+    assert set(np.flatnonzero(weights < 0)) == set(ORDER[:3])
+
+
+def test_a_target_volatility_stays_within_the_net_cap():
+    weights, targets = decided(short=0, target_vol=0.3, caps=Caps(net=0.4))
+    assert weights.sum() == pytest.approx(0.4)
+    assert f"{RISK.volatility(weights):.1%}, which is all that --max-net 0.4" in targets.trail.summary
+
+
+def test_an_empty_or_impossible_book_is_explained():
+    assert "held nothing" in decided(costs=Costs(rate=0.01), **OPTIMAL)[1].notes["off_target"]
+    half = np.where(np.arange(STOCKS) % 2, SCORES, np.nan)
+    targets = decided(scores=half, **OPTIMAL, tracking_error=0.001)[1]
+    assert "50% of the benchmark had no score" in targets.notes["construction"]
+    assert "infeasible" in targets.trail.summary
+
+
+def test_an_empty_neutral_is_none():
+    assert book(neutral=None).tolist() == book().tolist()
+
+
 def test_the_band_skips_small_resizes_but_no_entry_or_exit():
     held = np.zeros(STOCKS)
     held[ORDER[[-1, -2, 30]]] = 0.24, 0.15, 0.001
@@ -184,6 +211,8 @@ def data(workspace):
         ({"exit_rank": 50, "fraction": 0.1}, "give exit_fraction"),
         ({"neutral": "beta", "short": 0}, "a long and a short leg"),
         ({"neutral": "sectr"}, "It takes beta, sector or a field"),
+        ({"neutral": "close"}, "would look ahead"),
+        (OPTIMAL | {"benchmark": "volume"}, "would look ahead"),
         ({"weighting": "value"}, "needs the field market_cap"),
     ],
 )
