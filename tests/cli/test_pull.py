@@ -23,7 +23,8 @@ def serve(monkeypatch, tmp_path):
 def test_pull_check_diff_and_accept(cli, serve):
     with serve(World(["AAA", "BBB"], end="2021-03-31")) as world:
         first = cli("data", "pull", "--name", "us", "--symbols", "AAA", "BBB,NOPE", "--source", "alpaca")
-        assert (first.returncode, first.stderr) == (0, "Pulled 'us': 2 ok, 1 failed.\n")
+        assert (first.returncode, first.stderr.splitlines()[-1]) == (1, "Pulled 'us': 2 ok, 1 failed.")
+        assert "The pull is incomplete: NOPE failed" in first.stderr
         world.rescale("AAA", 3, "2021-03-22", "2021-03-22")
         assert "data accept us" in cli("data", "pull", "--name", "us").stderr
         changes = pd.read_csv(io.StringIO(cli("data", "diff", "us", "--format", "csv").stdout))

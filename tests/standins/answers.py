@@ -13,11 +13,17 @@ KEYS = {"APCA-API-KEY-ID": "stand-in-key", "APCA-API-SECRET-KEY": "stand-in-secr
 
 def yahoo(world, ticker, query):
     """Split-adjusted float32 prices, under Yahoo's spelling only."""
-    bars = world.shown("yahoo", "" if "." in ticker else ticker.replace("-", "."))
+    bars = world.shown("yahoo", "" if ticker.endswith((".A", ".B")) else ticker.replace("-", "."))
     if bars.empty:
         error = {"code": "Not Found", "description": "No data found, symbol may be delisted"}
         return 404, {"chart": {"result": None, "error": error}}
     later = bars["split"].prod() / bars["split"].cumprod()
+    if ticker in world.unapplied:
+        later[:] = 1
+    gains = {
+        int((pd.Timestamp(f"{day} 9:30", tz=NEW_YORK)).timestamp()): x
+        for day, x in world.gains[ticker].items()
+    }
     bars[PRICES] = bars[PRICES].div(later, axis=0).astype("float32")
     bars["dividend"], bars["volume"] = (bars["dividend"] / later).round(6), (bars["volume"] * later).round()
     bars.index = (bars.index + pd.Timedelta("9h30min")).tz_localize(NEW_YORK).as_unit("s").astype("int64")
@@ -34,10 +40,12 @@ def yahoo(world, ticker, query):
             "instrumentType": "EQUITY",
             "exchangeTimezoneName": NEW_YORK,
             "validRanges": ["1d", "max"],
-        },
+        }
+        | world.meta[ticker],
         "timestamp": bars.index.tolist(),
         "events": {
             "dividends": {str(t): {"date": t, "amount": cash} for t, cash in paid.items()},
+            "capitalGains": {str(t): {"date": t, "amount": cash} for t, cash in gains.items()},
             "splits": {str(t): {"date": t, "numerator": new, "denominator": 1} for t, new in splits.items()},
         },
         "indicators": {"quote": [quote if len(bars) else {}], "adjclose": [{"adjclose": quote["close"]}]},
@@ -107,7 +115,12 @@ def fred(world, name, query):
 
 
 def members(world):
-    rows = [f'{symbol},"{symbol}, Inc.",{sector},1999-01-04' for symbol, sector in world.members.items()]
+    if "members" in world.files:
+        return 200, world.files["members"]
+    rows = [
+        f'{symbol},"{symbol}, Inc.",{sector},{world.added.get(symbol, "")}'
+        for symbol, sector in world.members.items()
+    ]
     return 200, "\n".join(["Symbol,Security,GICS Sector,Date added", *rows, ""])
 
 

@@ -43,11 +43,16 @@ def answer(world, path, query, headers):
     else:
         return 404, b"{}"
     world.requests.append((source, name, query))
+    if source == "yahoo" and world.is_limited():
+        return 429, b"Too Many Requests"
     fault = world.fault(source, name.split(","))
     if fault == "hang":
         return None, b""
     if fault == "garbage":
         return 200, b"<html><body>Please enable cookies</body></html>"
+    if source == "yahoo" and fault in (500, 502):
+        error = {"code": "Internal Server Error", "description": "Please try again"}
+        return fault, json.dumps({"chart": {"result": None, "error": error}}).encode()
     if fault:
         return fault, b"Something went wrong"
     if source not in ("yahoo", "alpaca") and world.fault(source, [name], only_empty=True):

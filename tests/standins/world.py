@@ -29,6 +29,9 @@ class World:
     `history` holds the published spells; `fred[id]` a series' values, in FRED's units and dates; `files`
     the bytes of any other path; `actions[group]` more of Alpaca's corporate actions. `requests` lists the
     (source, name, query) of every request. Change any of them as time passes.
+
+    `added` is the list's "Date added". For Yahoo, `meta[symbol]` overrides what a chart says of itself,
+    `gains[symbol][day]` is a capital gain, and `unapplied` holds the symbols whose splits are only listed.
     """
 
     def __init__(self, members, start="2021-01-04", end="2021-12-31", now=None, seed=0):
@@ -42,6 +45,10 @@ class World:
             self.list(symbol)
         self.members = dict(zip(members, cycle(SECTORS)))
         self.history = [(symbol, f"{start:%F}", "") for symbol in members]
+        self.added = dict.fromkeys(members, f"{start:%F}")
+        self.meta, self.gains, self.unapplied = defaultdict(dict), defaultdict(dict), set()
+        self.budget, self.refusals = inf, 0
+        self._spent = self._refused = 0
         months = pd.date_range(start - pd.DateOffset(years=2), end, freq="MS")
         self.fred = {"DTB3": pd.Series(self._random.uniform(1.9, 2.1, len(self.days)).round(2), self.days)}
         for name, level in {"TB3MS": 2, "GS10": 3, "AAA": 4, "BAA": 5, "CPIAUCNS": 250}.items():
@@ -95,6 +102,23 @@ class World:
         self.halt(symbol, day)
         merger = {"acquiree_symbol": symbol, "rate": cash, "effective_date": day, "process_date": day}
         self.actions["cash_mergers"].append(merger)
+
+    def rename(self, old, new):
+        """From now on, vendors know the whole history under the new ticker only."""
+        self.bars[new] = self.bars.pop(old)
+        if old in self.members:
+            self.members[new], self.added[new] = self.members.pop(old), self.added.pop(old, "")
+
+    def limit_yahoo(self, budget, refusals):
+        """After each `budget` of requests, so many are refused."""
+        self.budget, self.refusals, self._spent, self._refused = budget, refusals, 0, 0
+
+    def is_limited(self):
+        if self._spent >= self.budget and self._refused >= self.refusals:
+            self._spent = self._refused = 0
+        limited = self._spent >= self.budget
+        self._spent, self._refused = self._spent + (not limited), self._refused + limited
+        return limited
 
     def close_market(self, day):
         """A closure that no calendar knows."""

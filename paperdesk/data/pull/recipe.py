@@ -43,6 +43,7 @@ class Recipe:
     through: str = ""  # the last session for which the member list and every series answered
     filings_through: str = ""  # likewise for filings
     absent: list[str] = field(default_factory=list)  # past members that the vendor lacks
+    currency: str = ""  # of the prices
     kept: dict[str, str] = field(default_factory=dict)  # by symbol, the last day whose revisions are declined
 
     @classmethod

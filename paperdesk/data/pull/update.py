@@ -1,8 +1,10 @@
 """One pull, on request or by the scheduler: members, bars and macro series, published as one version."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from datetime import date, datetime, timedelta
+from functools import partial
 from textwrap import shorten
 
 import pandas as pd
@@ -11,28 +13,39 @@ from paperdesk.data.dataset import DataSet, Version
 from paperdesk.data.files.formats import Source
 from paperdesk.data.files.reference_data import read_membership
 from paperdesk.data.merge.changes import macro_news
+from paperdesk.data.pull.events import checked_deals
 from paperdesk.data.pull.fundamentals import new_filings
-from paperdesk.data.pull.prices import PriceRequest, Wanted, members_from, vendor_of
+from paperdesk.data.pull.members import (
+    THINNEST_MEMBER,
+    first_spells,
+    members_from,
+    membership_changes,
+    other_companies,
+    sector_changes,
+)
+from paperdesk.data.pull.prices import OVERLAP, PriceRequest, Wanted, vendor_of
 from paperdesk.data.pull.recipe import Recipe
+from paperdesk.data.pull.renames import proven_renames, under_newest_tickers
 from paperdesk.data.pull.revisions import counts, keep_waiting, waiting_bars
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.data.vendors import published
-from paperdesk.data.vendors.network import SourceError
-from paperdesk.data.vendors.prices import NO_BARS
+from paperdesk.data.vendors.network import Retrier, SourceError
+from paperdesk.data.vendors.prices import NO_BARS, Reply, Resumable
 from paperdesk.data.vendors.sec import Edgar
 from paperdesk.dates import to_date, utc_time
 from paperdesk.docstrings import documented
-from paperdesk.errors import InputError, PaperdeskError, counted
+from paperdesk.errors import InputError, PaperdeskError, counted, listed
 from paperdesk.market.calendar import exchange, last_closed_session
-from paperdesk.market.symbols import Tickers, canonical
+from paperdesk.market.symbols import ALWAYS, Tickers, canonical
 from paperdesk.market.tables import KEYS, About, TableName, among, current_rows, joined
+from paperdesk.progress import say
 from paperdesk.workspace import Home, Workspace
 
 _SETTLING = timedelta(minutes=20)  # after the close, until vendors' bars are final and free to ask for
 _MACRO_OVERLAP = pd.Timedelta(days=800)
 _DAY = pd.Timedelta(days=1)
-_LIKELY_CUT_OFF = 0.8  # of the members before
-_FEW = 5
+_REUSED = "the ticker now names another security"
+_LATE_RENAME = pd.Timedelta(days=120)  # how long a list may go on showing the old ticker
 
 
 @dataclass(frozen=True)
@@ -82,7 +95,8 @@ def pull_data(
 ) -> pd.DataFrame:
     """Create a data set from outside sources, or bring it up to date. Options add to earlier pulls'.
 
-    Returns a row for each symbol, series and member list. One that fails is a row, not an error.
+    Returns a row for each symbol, series and member list. One that fails is a row, not an error, and
+    the pull says that it is incomplete. It waits out a rate limit, and resumes if it was interrupted.
 
     Parameters
     ----------
@@ -151,8 +165,16 @@ def pull_data(
             recipe = replace(recipe, absent=[])
         pull = Pull(dataset, recipe, _about(version, recipe, calendar), now)
         if spells is not None:
+            if pull.about.calendar == "XNYS":
+                spells = under_newest_tickers(spells, pull.seen)
             pull.add("membership", spells[~among(spells, current_rows(version, "membership"), list(spells))])
-        return pull.everything(whole).table()
+        pulled = pull.everything(whole)
+    if failed := list(pulled.failed):
+        say(
+            f"The pull is incomplete: {listed(failed)} failed ({pulled.failed[failed[0]]}). The rest is "
+            f"stored. Run `paperdesk data pull --name {name}` to ask again; --forget drops a symbol or a series."
+        )
+    return pulled.table()
 
 
 def refresh(dataset: DataSet, now: datetime, held: Collection[str] = ()) -> Pulled:
@@ -210,11 +232,14 @@ class Pull:
         self.through = pd.Timestamp(finished_session(about.calendar, now))
         # A stored day may have had its decision, which nothing learned now can have informed.
         self.undecided = self.stored.last_days.max() + _DAY if len(self.stored.last_days) else None
-        today = pd.Timestamp(now.astimezone(exchange(about.calendar, now.year - 1, now.year + 1).tz).date())
+        self.time_zone = exchange(about.calendar, now.year - 1, now.year + 1).tz
+        today = pd.Timestamp(now.astimezone(self.time_zone).date())
         self.seen = max(today, self.undecided or today)
         self.new: dict[TableName, pd.DataFrame] = {}
         self.outcomes: dict[str, Outcome] = {}
         self.waiting = waiting_bars(dataset)
+        self.unfinished: set[str] = set()
+        self.answers = dataset.folder.with_name(f".{dataset.name}.pull")
 
     def add(self, table: TableName, rows: pd.DataFrame) -> None:
         rows = joined(table, [self.new.get(table, rows[:0]), rows])
@@ -224,9 +249,11 @@ class Pull:
         self._listings()
         if self.recipe.has_prices:
             wanted = self._wanted()
-            self._prices(wanted, wanted.needed | wanted.optional, whole)
+            self._prices(wanted, wanted.needed | wanted.optional, whole, on_request=True)
         self._filings()
-        return self._publish()
+        pulled = self._publish()
+        Resumable.forget(self.answers)
+        return pulled
 
     def what_is_missing(self) -> Pulled:
         first_try = self.recipe.through < f"{self.through:%F}"
@@ -236,7 +263,7 @@ class Pull:
             wanted, last_days = self._wanted(), self.stored.last_days
             behind = (wanted.needed | wanted.optional) - set(last_days.index[last_days >= self.through])
             if behind and (first_try or behind & wanted.needed):
-                self._prices(wanted, behind, whole=False)
+                self._prices(wanted, behind, whole=False, on_request=False)
         if self.recipe.filings_through < f"{self.through:%F}":
             self._filings()
         return self._publish()
@@ -274,16 +301,21 @@ class Pull:
     def _members(self, universe: str) -> None:
         spells, sectors = self._rows("membership"), self._rows("sectors")
         try:
-            listed = published.sp500_members()
-            history = published.sp500_history() if spells.empty else spells[:0]
-            changes = membership_changes(joined("membership", [spells, history]), listed["symbol"], self.seen)
+            members = published.sp500_members()
+            history = (
+                first_spells(published.sp500_history(), members, self.seen) if spells.empty else spells[:0]
+            )
+            undecided = None if spells.empty else self.undecided or self.seen
+            changes = membership_changes(
+                joined("membership", [spells, history]), members, self.seen, undecided
+            )
         except SourceError as error:
             if spells.empty:
                 raise PaperdeskError(f"{error}. Nothing was stored; try again later.") from None
             self.outcomes[universe] = Outcome("members", "failed", detail=str(error))
             return
         self.add("membership", joined("membership", [history, changes]))
-        self.add("sectors", sector_changes(sectors, listed, None if sectors.empty else self.seen))
+        self.add("sectors", sector_changes(sectors, members, None if sectors.empty else self.seen))
         moves = changes.groupby(changes["end"].isna().map({True: "joined", False: "left"}))["symbol"]
         detail = "; ".join(f"{verb}: {shorten(', '.join(symbols), 50)}" for verb, symbols in moves)
         self.outcomes[universe] = Outcome("members", added=len(history) + len(changes), detail=detail)
@@ -311,37 +343,128 @@ class Pull:
         spells, events = self._rows("membership"), self._rows("events")
         return Wanted.of(self.recipe, spells, events, self.stored.last_days, self.held, self.through)
 
-    def _prices(self, wanted: Wanted, symbols: set[str], whole: bool) -> None:
+    def _prices(self, wanted: Wanted, symbols: set[str], whole: bool, on_request: bool) -> None:
+        """The scheduler does not wait out a rate limit: other accounts are due, and it soon tries again."""
+        vendor = vendor_of(self.recipe, str(self.time_zone), Retrier(patient=on_request))
         request = PriceRequest(
-            vendor_of(self.recipe), self.recipe, self.stored, wanted.starts, self.through.date()
+            Resumable(vendor, self.answers) if on_request else vendor,
+            self.recipe,
+            self.stored,
+            wanted.starts,
+            self.through.date(),
+            partial(self._screened, wanted.needed),
         )
         waiting = set(self.waiting["symbol"].unique())
         symbols |= waiting
-        # What is needed goes first, in case the vendor stops answering.
-        ordered = sorted(symbols, key=lambda symbol: (symbol not in wanted.needed, symbol))
+        # What is needed goes first, and what is furthest behind, in case the vendor stops answering.
+        last_days = self.stored.last_days.to_dict()
+        ordered = sorted(
+            symbols, key=lambda s: (s not in wanted.needed, last_days.get(s, pd.Timestamp.min), s)
+        )
         self._ask(request, ordered, symbols if whole else waiting)
         now_wanted = self._wanted()  # events just learned can end a symbol, or name another
-        if named := now_wanted.optional - wanted.optional - wanted.needed:
+        if named := (now_wanted.needed | now_wanted.optional) - wanted.optional - wanted.needed:
             self._ask(replace(request, starts=now_wanted.starts), sorted(named), ())
+        self._check_deals()
         self._mark_missing_bars(now_wanted)
+
+    def _screened(self, needed: Collection[str], reply: Reply, whole: Collection[str]) -> Reply:
+        """Without the series of other companies that took a member's ticker, or in another currency."""
+        bars, spells, failed, notes = (
+            reply.bars,
+            self._rows("membership"),
+            dict(reply.failed),
+            dict(reply.notes),
+        )
+        first_day = pd.concat([self.stored.spans["first"], bars["date"].nsmallest(1)]).min()
+        thinnest = THINNEST_MEMBER if self.recipe.universe else None
+        past = spells[spells["symbol"].isin(whole) & (spells["end"] <= self.through)]
+        others = other_companies(bars, past, reply.listings, first_day, thinnest)
+        ends = {}
+        for symbol, (end, why) in others.items():
+            if symbol in needed or (spells.loc[spells["symbol"] == symbol, "start"] >= end).any():
+                ends[symbol] = end
+                if (bars.loc[bars["symbol"] == symbol, "date"] < end).any():
+                    notes[symbol] = f"left out the bars before {end:%F}: {why}"
+            else:
+                failed[symbol] = f"{_REUSED}: {why}"
+        priced = {s: listing.currency for s, listing in reply.listings.items() if listing.is_money}
+        if priced and not self.recipe.currency:
+            tally = Counter(priced.values())
+            currency = (
+                "USD" if "USD" in tally and self.about.calendar == "XNYS" else tally.most_common()[0][0]
+            )
+            self.recipe = replace(self.recipe, currency=currency)
+        for symbol, currency in priced.items():
+            if currency != self.recipe.currency:
+                why = f"it is quoted in {currency}, and the data set in {self.recipe.currency}"
+                failed[symbol] = why if symbol in needed else f"{_REUSED}: {why}"
+        if not (ends or failed.keys() - reply.failed.keys()):
+            return reply
+
+        def kept(rows: pd.DataFrame) -> pd.DataFrame:
+            too_early = rows["date"] < pd.to_datetime(rows["symbol"].map(ends))
+            return rows[~(too_early | rows["symbol"].isin(failed))]
+
+        return replace(reply, bars=kept(bars), events=kept(reply.events), failed=failed, notes=notes)
+
+    def _renames(self, reply: Reply) -> pd.DataFrame:
+        """Those after a stored symbol's last bar that the vendor reports, or that prices prove."""
+        last_days, events = self.stored.last_days, self._rows("events")
+        told = reply.events[reply.events["kind"] == "rename"]
+        told = told[told["date"] > last_days.reindex(told["symbol"]).to_numpy()]
+        spells = self._rows("membership")
+        left = set(spells["symbol"]) - set(members_from(spells, self.seen)["symbol"])
+        newest = reply.bars.groupby("symbol")["date"].max().reindex(last_days.index)
+        recent = last_days[last_days > self.through - _LATE_RENAME].index
+        ended = events[events["kind"].isin(["rename", "delist", "takeover"])]
+        ended = ended[ended["date"] >= last_days.reindex(ended["symbol"]).to_numpy()]
+        stopped = {s for s in recent if s in left or not newest[s] > last_days[s]} - {
+            *ended["symbol"],
+            *told["symbol"],
+        }
+        known = {*last_days.index[last_days >= last_days.max() - OVERLAP], *stopped}
+        newcomers = reply.bars[~reply.bars["symbol"].isin(known)] if stopped else reply.bars[:0]
+        return joined("events", [told, proven_renames(self.stored, stopped, newcomers)])
 
     def _ask(self, request: PriceRequest, symbols: list[str], whole: Collection[str]) -> None:
         reply, found = request.ask(symbols, whole)
-        large = found.large
-        waits = found.rows["symbol"].isin(large)
-        self.add("bars", found.rows[~waits])
+        large, rows, notes = found.large, found.rows, dict(reply.notes)
+        renames = self._renames(reply)
+        for day, old, new in renames[["date", "symbol", "other"]].itertuples(index=False):
+            # One company's days must not be stored under both tickers.
+            is_early = rows["date"] < day
+            rows = rows[~((rows["symbol"] == old) & ~is_early) & ~((rows["symbol"] == new) & is_early)]
+            large -= {old}
+            notes |= dict.fromkeys([old, new], f"{old} is {new} from {day:%F}")
+        waits = rows["symbol"].isin(found.large)
+        self.add("bars", rows[~waits])
         unanswered = ~self.waiting["symbol"].isin(set(symbols) - reply.failed.keys())
-        self.waiting = joined("bars", [self.waiting[unanswered], found.rows[waits]])
+        self.waiting = joined("bars", [self.waiting[unanswered], rows[rows["symbol"].isin(large)]])
+        events = joined("events", [reply.events[reply.events["kind"] != "rename"], renames])
         # A stored event may be the user's correction.
-        self.add("events", reply.events[~among(reply.events, self._rows("events"), KEYS["events"])])
+        self.add("events", events[~among(events, self._rows("events"), KEYS["events"])])
+        self.unfinished.update(reply.unfinished)
 
-        tally = counts(found.rows).to_dict("index")
+        tally = counts(rows).to_dict("index")
         last_days = self.stored.last_days.to_dict() | reply.bars.groupby("symbol")["date"].max().to_dict()
         for symbol in symbols:
-            status = "failed" if symbol in reply.failed else "waiting" if symbol in large else "ok"
-            last, detail = last_days.get(symbol), reply.failed.get(symbol, "")
+            failure = None if symbol in set(renames["symbol"]) else reply.failed.get(symbol)
+            status = "failed" if failure else "waiting" if symbol in large else "ok"
+            last, detail = last_days.get(symbol), failure or notes.get(symbol, "")
             tallied = tally.get(symbol, {})
             self.outcomes[symbol] = Outcome("symbol", status, last=last, detail=detail, **tallied)
+
+    def _check_deals(self) -> None:
+        """Last, since a spin-off's worth is known only once the new company is priced."""
+        if (events := self.new["events"]).empty:
+            return
+        symbols, new = {*events["symbol"], *events["other"].dropna()}, self.new["bars"]
+        stored = self.stored.since(dict.fromkeys(symbols & set(self.stored.last_days.index), ALWAYS))
+        bars = joined("bars", [stored.astype({"symbol": "str"}), new[new["symbol"].isin(symbols)]])
+        self.new["events"], notes = checked_deals(events, bars.drop_duplicates(KEYS["bars"], keep="last"))
+        for symbol, note in notes.items():
+            self.outcomes[symbol] = replace(self.outcomes[symbol], detail=note)
 
     def _mark_missing_bars(self, wanted: Wanted) -> None:
         """A missing bar is a failure only for a symbol that should have one."""
@@ -355,7 +478,10 @@ class Pull:
                 if outcome.status == "ok" and outcome.last < self.through:
                     detail = f"the vendor has no bar for {self.through:%F}"
                     self.outcomes[symbol] = replace(outcome, status="failed", detail=detail)
-            elif outcome.detail == NO_BARS:
+                    if symbol in self.unfinished:
+                        detail = f"its bar for {self.through:%F} is still empty, and comes with the next pull"
+                        self.outcomes[symbol] = replace(outcome, detail=detail)
+            elif outcome.detail.startswith((NO_BARS, _REUSED)):
                 self.outcomes[symbol] = replace(outcome, status="absent")
                 if symbol not in self.stored.last_days:
                     absent.add(symbol)
@@ -366,6 +492,7 @@ class Pull:
         if not self.version.number and ("bars" if self.recipe.has_prices else "macro") not in new:
             failed = Pulled(self.version, self.outcomes).failed
             reasons = [f"{name}: {reason}" for name, reason in failed.items()]
+            Resumable.forget(self.answers)
             raise PaperdeskError(f"Nothing could be pulled, so nothing was stored. {'; '.join(reasons[:3])}.")
         # Before publishing, so that a crash cannot show a day without the revision that came with it.
         if "bars" in self.new:
@@ -376,23 +503,6 @@ class Pull:
             notes = self.recipe.notes | ({"calendar": self.about.calendar} if self.recipe.has_prices else {})
             version = self.dataset.publish(self.dataset.stage(append=new, about=self.about, notes=notes))
         return Pulled(version, self.outcomes)
-
-
-def membership_changes(spells: pd.DataFrame, listed: pd.Series, seen: pd.Timestamp) -> pd.DataFrame:
-    """The rows that end leavers' spells, and start entrants', on the day seen."""
-    members = members_from(spells, seen)
-    if len(listed) < min(len(members) * _LIKELY_CUT_OFF, len(members) - _FEW):
-        raise SourceError(f"the list has {len(listed)} members against {len(members)}, so it looks cut off")
-    leavers = members[~members["symbol"].isin(listed)].assign(end=seen)
-    entrants = pd.DataFrame({"symbol": listed[~listed.isin(members["symbol"])], "start": seen})
-    return joined("membership", [leavers, entrants])
-
-
-def sector_changes(stored: pd.DataFrame, listed: pd.DataFrame, seen: pd.Timestamp | None) -> pd.DataFrame:
-    """Without `seen`, today's sectors stand for all of history."""
-    listed = listed.dropna(subset="sector")
-    known = listed["symbol"].map(stored.groupby("symbol")["sector"].last())
-    return joined("sectors", [listed[listed["sector"] != known].assign(start=seen)])
 
 
 def not_before(undecided: pd.Timestamp | None, fresh: pd.DataFrame, stored: pd.DataFrame) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import requests
 from alpaca.common.exceptions import APIError
@@ -26,10 +27,10 @@ Records = Mapping[str, Sequence[Mapping[str, Any]]]
 class Alpaca:
     batch_size = 100
 
-    def __init__(self, profile: str | None) -> None:
+    def __init__(self, profile: str | None, retrier: network.Retrier) -> None:
         self._client = connect(StockHistoricalDataClient, network.address("ALPACA_DATA"), profile)
         self._profile = profile
-        self._retried = network.Retrier()
+        self._retried = retrier
 
     def ask(self, symbols: Sequence[str], start: date, through: date) -> Reply:
         query = {"symbols": ",".join(symbols), "start": start.isoformat()}
@@ -40,8 +41,11 @@ class Alpaca:
             bars = self._all_pages("v2", "/stocks/bars", "bars", query | span | kind)
             span = {"end": (through + _EX_DATE_TO_PROCESSING).isoformat(), "limit": 1000}
             actions = self._all_pages("v1", "/corporate-actions", "corporate_actions", query | span)
-            paid, events = (_since(rows(actions), symbols, start) for rows in (_payouts, _events))
-            return Reply(joined("bars", [_bars(bars), paid]), joined("events", [events]))
+            prices = _bars(bars)
+            paid, events = (
+                _since(rows, symbols, start) for rows in (_payouts(actions, prices), _events(actions))
+            )
+            return Reply(joined("bars", [prices, paid]), joined("events", [events]))
         except (AttributeError, KeyError, TypeError, ValueError, ZeroDivisionError) as error:
             raise network.SourceError(f"Alpaca's answer cannot be read ({error!r})") from None
 
@@ -86,19 +90,33 @@ def _since(rows: Iterator[dict[str, Any]], symbols: Sequence[str], start: date) 
     )
 
 
-def _payouts(actions: Records) -> Iterator[dict[str, Any]]:
+def _stock_dividend(rate: float, closes: pd.Series, day: str) -> float:
+    """Alpaca gives either the new shares for each one held (0.05) or the whole ratio (1.05)."""
+    if rate < 1:
+        return 1 + rate
+    before, after = closes[closes.index < day], closes[closes.index >= day]
+    fall = before.iloc[-1] / after.iloc[0] if len(before) and len(after) else rate
+    return min(rate, 1 + rate, key=lambda ratio: abs(np.log(ratio / fall)))
+
+
+def _payouts(actions: Records, bars: pd.DataFrame) -> Iterator[dict[str, Any]]:
     def row(action: Mapping[str, Any], **amount: float) -> dict[str, Any]:
         return {"date": action["ex_date"], "symbol": canonical(action["symbol"]), **amount}
 
     for split in (*actions["forward_splits"], *actions["reverse_splits"]):
         yield row(split, split=split["new_rate"] / split["old_rate"])
     for dividend in actions["stock_dividends"]:
-        yield row(dividend, split=1 + dividend["rate"])
+        closes = bars[bars["symbol"] == canonical(dividend["symbol"])].set_index("date")["close"]
+        yield row(dividend, split=_stock_dividend(dividend["rate"], closes, dividend["ex_date"]))
     for dividend in actions["cash_dividends"]:
         yield row(dividend, dividend=dividend["rate"])
 
 
 def _events(actions: Records) -> Iterator[dict[str, Any]]:
+    for change in actions["name_changes"]:
+        old, new = canonical(change["old_symbol"]), canonical(change["new_symbol"])
+        if old != new:
+            yield {"date": change["process_date"], "symbol": old, "kind": "rename", "other": new}
     for spinoff in actions["spin_offs"]:
         yield {
             "date": spinoff["ex_date"],

@@ -28,6 +28,8 @@ ADDRESSES = {
 }
 _ATTEMPTS = 5
 _LONGEST_WAIT = 65.0  # rate limits count by the minute
+# Under a rate limit that names no wait: 77 minutes in all, by default, since Yahoo's may count by the hour.
+_PATIENT_ATTEMPTS, _LONGEST_PATIENT_WAIT = 14, 450  # the wait is in first waits
 _FAILURES_BEFORE_NO_RETRIES = 3
 _FAILURES_BEFORE_GIVING_UP = 20
 
@@ -48,12 +50,20 @@ class UnavailableError(SourceError):
         self.wait = wait
 
 
+class RateLimitError(UnavailableError):
+    """Too many requests were made. It passes, but perhaps not soon."""
+
+
 def address(source: str) -> str:
     return (os.environ.get(f"PAPERDESK_{source}_URL") or ADDRESSES[source]).rstrip("/")
 
 
 def timeout_seconds() -> float:
     return _seconds("PAPERDESK_TIMEOUT_SECONDS", 30.0)
+
+
+def first_wait_seconds() -> float:
+    return _seconds("PAPERDESK_RETRY_SECONDS", 2.0)
 
 
 def _seconds(setting: str, default: float) -> float:
@@ -77,7 +87,7 @@ def status_error(source: str, response: requests.Response) -> SourceError:
     message = f"{source} answered {status} {response.reason}"
     if status == 429:
         until_reset = _number(headers.get("X-RateLimit-Reset")) - time.time()
-        return UnavailableError(message, max(_number(headers.get("Retry-After")), until_reset))
+        return RateLimitError(message, max(_number(headers.get("Retry-After")), until_reset))
     if status >= 500 or status == 408:
         return UnavailableError(message)
     return RejectedError(message) if status in (400, 404, 422) else SourceError(message)
@@ -89,19 +99,21 @@ def connection_error(source: str, error: Exception) -> UnavailableError:
 
 
 class Retrier:
-    """Retries with back-off. Failures in a row wear it out, so that an outage costs minutes, not hours."""
+    """Retries with back-off. Failures in a row wear it out, so that an outage costs minutes, not hours.
 
-    def __init__(self) -> None:
-        self._first_wait = _seconds("PAPERDESK_RETRY_SECONDS", 2.0)
+    A `patient` one waits out a rate limit. With `once`, nothing is asked twice.
+    """
+
+    def __init__(self, patient: bool = False, once: bool = False) -> None:
+        self._first_wait, self._patient, self._once = first_wait_seconds(), patient, once
         self._failures: list[UnavailableError] = []
 
     def __call__(self, request: Callable[[], _T]) -> _T:
-        if len(self._failures) >= _FAILURES_BEFORE_GIVING_UP:
+        if len(self._failures) >= _FAILURES_BEFORE_GIVING_UP or any(map(self._waits_out, self._failures)):
             raise UnavailableError(f"not asked, after many failures in a row: {self._failures[-1]}")
-        attempts = _ATTEMPTS if len(self._failures) < _FAILURES_BEFORE_NO_RETRIES else 1
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(UnavailableError),
-            stop=tenacity.stop_after_attempt(attempts),
+            stop=lambda call: call.attempt_number >= self._attempts(_error_of(call)),
             wait=self._wait,
             before_sleep=lambda call: say(f"{_error_of(call)}; trying again in {call.upcoming_sleep:.0f} s."),
             reraise=True,
@@ -114,9 +126,19 @@ class Retrier:
         self._failures.clear()
         return answer
 
+    def _waits_out(self, error: UnavailableError) -> bool:
+        return self._patient and isinstance(error, RateLimitError)
+
+    def _attempts(self, error: UnavailableError) -> int:
+        if self._waits_out(error):
+            return _PATIENT_ATTEMPTS
+        return 1 if self._once or len(self._failures) >= _FAILURES_BEFORE_NO_RETRIES else _ATTEMPTS
+
     def _wait(self, state: tenacity.RetryCallState) -> float:
-        backed_off = self._first_wait * 2.0 ** (state.attempt_number - 1)
-        return min(max(backed_off, _error_of(state).wait), _LONGEST_WAIT)
+        error, backed_off = _error_of(state), self._first_wait * 2.0 ** (state.attempt_number - 1)
+        if self._waits_out(error):
+            return max(min(backed_off, self._first_wait * _LONGEST_PATIENT_WAIT), min(error.wait, 3600))
+        return min(max(backed_off, error.wait), _LONGEST_WAIT)
 
 
 def _error_of(state: tenacity.RetryCallState) -> UnavailableError:

@@ -1,21 +1,40 @@
 """What every vendor of prices has in common: batches, failures by symbol, and only finished bars."""
 
-from collections import defaultdict
+import hashlib
+import json
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from datetime import date
-from itertools import islice
-from typing import Protocol
+from itertools import groupby, islice
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from paperdesk.data.vendors.network import RejectedError, SourceError
-from paperdesk.market.tables import joined
+from paperdesk.market.tables import joined, to_arrow
 from paperdesk.progress import track
+from paperdesk.workspace import atomic_path
 
 NO_BARS = "the vendor has no bars for it"
 _REPLIES_TIDIED_AT_ONCE = 100  # tidying copies the rows several times
+
+
+class Listing(NamedTuple):
+    """What a vendor says of a ticker; empty where it does not."""
+
+    currency: str
+    kind: str  # such as EQUITY, ETF or INDEX
+
+    @property
+    def is_money(self) -> bool:
+        """Whether its prices are amounts of a known currency, as an index's level is not."""
+        return bool(self.currency) and self.kind not in ("INDEX", "CURRENCY")
 
 
 @dataclass(frozen=True)
@@ -25,6 +44,20 @@ class Reply:
     bars: pd.DataFrame = field(default_factory=pd.DataFrame)
     events: pd.DataFrame = field(default_factory=pd.DataFrame)
     failed: Mapping[str, str] = field(default_factory=dict)
+    listings: Mapping[str, Listing] = field(default_factory=dict)
+    notes: Mapping[str, str] = field(default_factory=dict)  # what was mended
+    unfinished: Sequence[str] = ()  # the last session has a row, but no prices yet
+
+    @classmethod
+    def of(cls, parts: Sequence["Reply"]) -> "Reply":
+        return cls(
+            joined("bars", [part.bars for part in parts]),
+            joined("events", [part.events for part in parts]),
+            {symbol: why for part in parts for symbol, why in part.failed.items()},
+            {symbol: listing for part in parts for symbol, listing in part.listings.items()},
+            {symbol: note for part in parts for symbol, note in part.notes.items()},
+            [symbol for part in parts for symbol in part.unfinished],
+        )
 
 
 class Vendor(Protocol):
@@ -34,14 +67,39 @@ class Vendor(Protocol):
         """A row without a close carries a split or dividend of a day without a bar."""
 
 
+class Resumable:
+    """A vendor whose answers are kept in a folder, so that a pull that is killed need not ask again."""
+
+    def __init__(self, vendor: Vendor, folder: Path) -> None:
+        self._vendor, self._folder, self.batch_size = vendor, folder, vendor.batch_size
+
+    def ask(self, symbols: Sequence[str], start: date, through: date) -> Reply:
+        question = repr((type(self._vendor).__name__, list(symbols), start, through))
+        path = self._folder / f"{hashlib.sha256(question.encode()).hexdigest()[:32]}.parquet"
+        with suppress(OSError, pa.ArrowInvalid):
+            table = pq.ParquetFile(path).read()
+            events, listings, notes, unfinished = json.loads(table.schema.metadata[b"reply"])
+            listings = {symbol: Listing(*listing) for symbol, listing in listings.items()}
+            bars = table.to_pandas(date_as_object=False)
+            return Reply(bars, pd.DataFrame(events), {}, listings, notes, unfinished)
+        reply = self._vendor.ask(symbols, start, through)
+        rest = [reply.events.to_dict("records"), reply.listings, reply.notes, reply.unfinished]
+        table = to_arrow("bars", reply.bars).replace_schema_metadata({"reply": json.dumps(rest, default=str)})
+        with atomic_path(path) as scratch:
+            pq.write_table(table, scratch)
+        return reply
+
+    @staticmethod
+    def forget(folder: Path) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def fetch(vendor: Vendor, starts: Mapping[str, date], through: date) -> Reply:
-    """Each symbol's bars from its start. No symbol's failure reaches another."""
-    by_start = defaultdict(list)
-    for symbol, start in starts.items():
-        by_start[start].append(symbol)
+    """Each symbol's bars from its start, asked for in that order. No symbol's failure reaches another."""
+    runs = [(list(symbols), start) for start, symbols in groupby(starts, starts.__getitem__)]
     batches = [
         (symbols[first : first + vendor.batch_size], start)
-        for start, symbols in by_start.items()
+        for symbols, start in runs
         for first in range(0, len(symbols), vendor.batch_size)
     ]
     replies = (
@@ -49,17 +107,15 @@ def fetch(vendor: Vendor, starts: Mapping[str, date], through: date) -> Reply:
         for symbols, start in track(batches, "Pulling prices", len(batches))
         for reply in _ask(vendor, symbols, start, through)
     )
-    last = pd.Timestamp(through)
-    bars, events = [], []
-    reasons: dict[str, str] = {}
+    last, parts = pd.Timestamp(through), []
     while some := list(islice(replies, _REPLIES_TIDIED_AT_ONCE)):
-        rows = joined("bars", [reply.bars for reply in some])
-        bars.append(_events_on_bars(rows[rows["date"] <= last]))
-        events += [reply.events for reply in some]
-        reasons.update(failure for reply in some for failure in reply.failed.items())
-    all_bars, all_events = joined("bars", bars), joined("events", events)
-    failed = dict.fromkeys(sorted(starts.keys() - set(all_bars["symbol"].unique())), NO_BARS) | reasons
-    return Reply(all_bars, all_events[all_events["date"] <= last], failed)
+        part = Reply.of(some)
+        parts.append(replace(part, bars=_events_on_bars(part.bars[part.bars["date"] <= last])))
+    whole = Reply.of(parts)
+    missing = dict.fromkeys(sorted(starts.keys() - set(whole.bars["symbol"].unique())), NO_BARS)
+    return replace(
+        whole, events=whole.events[whole.events["date"] <= last], failed={**missing, **whole.failed}
+    )
 
 
 def _ask(vendor: Vendor, symbols: Sequence[str], start: date, through: date) -> Iterator[Reply]:

@@ -23,12 +23,15 @@ WELCH_GOYAL = "welch-goyal"
 
 
 def sp500_members() -> pd.DataFrame:
-    """Today's members: `symbol, sector`."""
+    """Today's members: `symbol, sector, added`. The last is empty where the list has no such day."""
     name = "The list of S&P 500 members"
     with _as_file(name, download(name, address("SP500_MEMBERS"))) as path:
         sheet = open_sheet(path)
         symbols = sheet.symbols(sheet.need_symbols()).astype("str")  # with those that lack a sector
-        members = pd.DataFrame({"symbol": symbols}).drop_duplicates()
+        table = pd.read_csv(path, dtype=str, usecols=lambda column: column.strip().lower() == "date added")
+        days = table.iloc[:, 0].str[:10] if len(table.columns) and len(table) == len(symbols) else None
+        members = pd.DataFrame({"symbol": list(symbols), "added": days}).drop_duplicates("symbol")
+        members["added"] = pd.to_datetime(members["added"], format="%Y-%m-%d", errors="coerce")
         return members.merge(read_sectors(path)[["symbol", "sector"]], how="left")
 
 

@@ -117,7 +117,7 @@ def test_passing_faults_are_retried_with_back_off(world, us, source, answer, mon
     waits.clear()
     world.fail(source, answer=answer, times=2)
     assert not refresh(us, world.go_to("2021-06-02 17:00")).failed
-    assert waits[:2] == [2, 4]
+    assert [wait for wait in waits if wait > 1][:2] == [2, 4]  # the shorter ones keep the pace
 
 
 def test_an_outage_is_given_up_on_and_stores_nothing(world, us):
