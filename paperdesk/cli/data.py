@@ -227,9 +227,7 @@ def pull_command(
     say(f"Pulled {name!r}: {statuses or 'nothing to ask for'}.")
     if (result["status"] == "waiting").any():
         say(f"A large revision waits. See `paperdesk data diff {name}`, then `paperdesk data accept {name}`.")
-    due = result[result["status"] != "absent"]
-    failed, is_symbol = due["status"] == "failed", due["kind"] == "symbol"
-    if failed[~is_symbol].any() or failed[is_symbol].mean() > 0.5:
+    if (result["status"] == "failed").any():
         raise typer.Exit(1)
 
 
