@@ -69,7 +69,8 @@ def test_a_new_rename_is_followed_and_a_holder_keeps_its_shares(world, us, sourc
     assert not refresh(us, world.go_to("2021-06-04 17:00"), held=["AAA"]).failed
     done = paperdesk.run_once(now=world.go_to("2021-06-07 17:00")).iloc[0]
 
-    assert done["days"] == 3 and pd.isna(done["trouble"])
+    assert done["days"] == 3
+    assert pd.isna(done["trouble"])
     market = Market(us.version())
     assert len(market.securities) == 4
     closes = market.close[:, market.column_of["AAA"]]

@@ -32,7 +32,8 @@ def test_yahoo_is_asked_once_a_symbol_at_a_pace_members_and_missing_symbols_firs
     world.fail("yahoo", "SPY", "empty", times=1)
     pull(world, universe="sp500")
     assert [name for name, _ in world.asked("yahoo")] == ["AAA", "BBB", "BRK.B", "SPY", "A"]
-    assert waits and max(waits) <= 0.25
+    assert waits
+    assert max(waits) <= 0.25
     world.requests.clear()
     pull(world)
     assert [name for name, _ in world.asked("yahoo")] == ["SPY", "AAA", "BBB", "BRK.B", "A"]
