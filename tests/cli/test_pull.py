@@ -31,7 +31,7 @@ def test_pull_check_diff_and_accept(cli, serve):
         assert set(changes["date"]) == {"2021-03-22"}
         assert cli("data", "check", "us").stderr == "Findings: none.\n"
         assert json.loads(cli("data", "accept", "us", "--format", "json").stdout)[0]["revised"] == 1
-        assert cli("data", "check", "--name", "us").stderr == "Findings: jump 2.\n"
+        assert cli("data", "check", "--name", "us").stderr == "Findings: held back 1, jump 2.\n"
         assert cli("data", "accept", "us").returncode == 2
         world.fail("alpaca")
         assert cli("data", "pull", "--name", "us").returncode == 1

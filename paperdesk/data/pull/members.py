@@ -81,7 +81,7 @@ def other_companies(
     `bars` are whole histories, and no symbol's begins before `first_day`. With `thinnest`, every member
     was a stock that traded at least that many dollars a day.
     """
-    ended = spells[spells["end"] > first_day].sort_values("end")
+    ended = spells.sort_values("end")
     places = bars.groupby("symbol").indices
     found = {}
     for symbol, start, end in ended[["symbol", "start", "end"]].itertuples(index=False):
@@ -89,6 +89,8 @@ def other_companies(
             continue
         series, start = bars.iloc[places[symbol]], first_day if pd.isna(start) else max(start, first_day)
         first, last = series["date"].min(), series["date"].max()
+        if end <= first_day and first <= first_day + _MONTH:
+            continue  # the vendor's history does not reach the spell
         inside = series[series["date"].between(start, end, inclusive="left")]
         traded = (inside["close"] * inside["volume"]).median()
         kind = listings.get(symbol, Listing("", "")).kind

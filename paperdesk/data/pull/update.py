@@ -171,8 +171,9 @@ def pull_data(
         pulled = pull.everything(whole)
     if failed := list(pulled.failed):
         say(
-            f"The pull is incomplete: {listed(failed)} failed ({pulled.failed[failed[0]]}). The rest is "
-            f"stored. Run `paperdesk data pull --name {name}` to ask again; --forget drops a symbol or a series."
+            f"The pull is incomplete: {listed(failed)} failed ({pulled.failed[failed[0]]}). "
+            f"The rest is stored. Run `paperdesk data pull --name {name}` to ask again; "
+            "--forget drops a symbol or a series."
         )
     return pulled.table()
 

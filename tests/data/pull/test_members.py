@@ -22,12 +22,14 @@ def test_a_reused_ticker_is_not_stored_as_the_old_member(world, us, source):
         world.list(symbol)
         world.bars[symbol].loc[:"2021-03-31", "volume"] = 1e6 if symbol == "TRUE" else 20.0
     world.history += [(s, "2020-01-02", "2021-03-01") for s in ("LATER", "JUST", "SHELL", "TRUE", "AGAIN")]
+    world.list("LONG", "2021-04-15")
+    world.history.append(("LONG", "2002-01-02", "2012-01-03"))
     world.history.append(("AGAIN", "2021-05-03", ""))
     world.members["AGAIN"] = "Energy"
 
     result = pull(world, universe="sp500", source=source)
 
-    assert result.index[result["status"] == "absent"].tolist() == ["JUST", "LATER", "SHELL"]
+    assert result.index[result["status"] == "absent"].tolist() == ["JUST", "LATER", "LONG", "SHELL"]
     assert "another security" in result.loc["SHELL", "detail"]
     pull(world, full=True)
     assert set(rows(us, "bars")["symbol"]) == {*world.members, "SPY", "TRUE"}
