@@ -180,7 +180,11 @@ class _Day:
             traded = np.fmax(dollars, 0).sum(axis=0)[self.columns]
             bars = (dollars == dollars).sum(axis=0)[self.columns]
             allowed = share * traded / np.maximum(bars, 1) / self.account.equity
-            largest = np.minimum(largest, np.where(traded > 0, allowed, inf))
+            # As at the fill, only a security that has never had any volume trades freely.
+            free = traded == 0
+            if not free.all() and (dry := free & ~self.halted).any():
+                free[dry] = ~(view.array("volume")[:, self.columns[dry]] > 0).any(axis=0)
+            largest = np.minimum(largest, np.where(free, inf, allowed))
         return largest
 
     def _bounds(self, without: tuple[str, ...]) -> tuple[Floats, Floats, float]:

@@ -164,6 +164,15 @@ def test_a_halted_holding_is_kept_and_hedged():
     assert weights.sum() - 0.2 == pytest.approx(-0.2 * CLOSE.iloc[-2, 7] / CLOSE.iloc[-1, 7])
 
 
+def test_the_optimiser_counts_on_no_fill_in_a_stock_whose_volume_has_dried_up():
+    volume = VOLUME["volume"].copy()
+    volume.iloc[-30:, ORDER[-1]] = volume.iloc[:, ORDER[0]] = 0
+    view = MarketView(market_of(CLOSE, fields={"volume": volume}), 299)
+    capped, free = (book(view=view, caps=Caps(volume=cap), **OPTIMAL) for cap in (0.1, None))
+    assert capped[ORDER[-1]] == 0 < free[ORDER[-1]]
+    assert capped[ORDER[0]] < 0  # it never had volume, so the cap does not apply
+
+
 def test_a_turnover_limit_builds_the_book_over_several_decisions():
     weights = NONE
     for day in range(9):
