@@ -126,7 +126,7 @@ class CrossSectionalModel(Model):
         if decisions < 2 and self.horizon > 1:
             return f" The horizon, {self.horizon}, is as long as the training window."
         if declared := self._feature_set:
-            blank = np.isnan(declared(view)).all(axis=0)
+            blank = np.asarray(np.isnan(declared(view)).all(axis=0))
             if names := [name for name, is_blank in zip(declared.names, blank, strict=True) if is_blank]:
                 return f" No member has a value of {listed(names)} on that day."
         return ""
