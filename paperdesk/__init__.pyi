@@ -1,6 +1,7 @@
 from . import features as features
 from .accounting.costs import Costs as Costs
 from .api.backtests import backtest as backtest
+from .api.doctor import doctor as doctor
 from .api.housekeeping import backup as backup
 from .api.housekeeping import delete_account as delete_account
 from .api.housekeeping import delete_data as delete_data

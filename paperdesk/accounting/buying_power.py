@@ -13,6 +13,7 @@ from paperdesk.brokers.paper import slipped
 from paperdesk.market.market import Market
 
 _BISECTIONS = 40
+_USABLE_POWER = 0.99  # entries are sized at the last close, and a broker values them at its quotes
 
 
 class VolumeCap:
@@ -100,7 +101,7 @@ def within_buying_power(
     needed = need(quantity)
     if needed <= room:
         return quantity, None
-    reductions = np.where(quantity * held < 0, np.sign(quantity) * np.minimum(abs(quantity), abs(held)), 0.0)
+    reductions = _reductions(quantity, held)
     entries = quantity - reductions
     if not entries.any():
         return quantity, None
@@ -117,6 +118,21 @@ def within_buying_power(
     return scaled(
         factor
     ), f"{limit} allowed {np.floor(factor * 1e4) / 1e4:.2%} of the entries at the fill price"
+
+
+def within_brokers_power(
+    quantity: Floats, held: Floats, quote: Floats, power: float, short_markup: float, rules: Rules
+) -> Floats:
+    """Entries all shrink by one factor to an outside broker's buying power. Reductions need none."""
+    reductions = _reductions(quantity, held)
+    entries = quantity - reductions
+    needed = total(abs(entries) * quote * np.where(entries < 0, 1 + short_markup, 1.0))
+    room = max(power, 0.0) * _USABLE_POWER
+    return quantity if needed <= room else reductions + rules.round_down(entries * room / needed)
+
+
+def _reductions(quantity: Floats, held: Floats) -> Floats:
+    return np.where(quantity * held < 0, np.sign(quantity) * np.minimum(abs(quantity), abs(held)), 0.0)
 
 
 def _largest(fits: Callable[[float], bool], high: float) -> float:

@@ -48,6 +48,7 @@ _NEW_YORK = ZoneInfo("America/New_York")
 _ORDERS_A_PAGE, _ACTIVITIES_A_PAGE = 500, 100
 # What Alpaca may add to or take from cash by itself. The ledger models these, so they are only explained.
 _ROUTINE = "FEE,CFEE,DIV,DIVNRA,DIVFEE,DIVFT,INT,PTC,PTR"
+_PENDING_FEES = ("pending_reg_taf_fees", "accrued_fees")
 
 Json = dict[str, Any]
 
@@ -72,7 +73,7 @@ def address() -> str:
 
 class Alpaca(OutsideBroker):
     name = "Alpaca"
-    supports = Capabilities(order_types=("market", "limit"))  # it has no fractional shorts
+    supports = Capabilities(order_types=("market", "limit"), short_markup=0.03)  # it has no fractional shorts
 
     def __init__(self, profile: str | None = None) -> None:
         super().__init__(profile)
@@ -80,14 +81,34 @@ class Alpaca(OutsideBroker):
         self._retrier = Retrier()
 
     def account(self) -> BrokerAccount:
+        account = self._account()
+        return BrokerAccount(
+            account["id"],
+            float(account["cash"]),
+            is_paper=True,  # see `address`
+            buying_power=_buying_power(account),
+            pending_fees=sum(abs(float(account.get(field) or 0)) for field in _PENDING_FEES),
+        )
+
+    def assumptions(self) -> dict[str, bool]:
+        """What trading here relies on, and whether it holds. It only reads."""
+        account, asset = self._account(), self._ask(self._client.get_asset, "SPY")
+        return {
+            "the account is active": account["status"] == "ACTIVE" and not account.get("trading_blocked"),
+            "it reports its buying power": _buying_power(account) is not None,
+            "it reports its pending fees": any(field in account for field in _PENDING_FEES),
+            "an asset says whether it can be shorted": {"tradable", "shortable", "borrow_status"}
+            <= set(asset),
+        }
+
+    def _account(self) -> Json:
         try:
-            account = self._ask(self._client.get_account)
+            return dict(self._ask(self._client.get_account))
         except _RefusedError as error:
             raise InputError(
                 f"Alpaca refused the keys in {' and '.join(key_variables(self.profile))} ({error.status}). "
                 "Use a paper account's; resetting one replaces them."
             ) from None
-        return BrokerAccount(account["id"], float(account["cash"]), is_paper=True)  # see `address`
 
     def now(self) -> datetime:
         return datetime.fromisoformat(self._ask(self._client.get_clock)["timestamp"])
@@ -203,6 +224,12 @@ def _on_tick(request: OrderRequest) -> float:
     ticks = 100 if request.limit_price >= 1 else 10_000
     exact = round(request.limit_price * ticks, 6)
     return (floor(exact) if request.quantity > 0 else ceil(exact)) / ticks
+
+
+def _buying_power(account: Json) -> float | None:
+    """The overnight limit is the lower, where there are two."""
+    limits = (account.get(field) for field in ("buying_power", "regt_buying_power"))
+    return min((float(limit) for limit in limits if limit is not None), default=None)
 
 
 def _order(order: Json) -> BrokerOrder:

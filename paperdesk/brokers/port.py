@@ -76,6 +76,7 @@ class Capabilities(NamedTuple):
     fractional: bool = False  # parts of a share, long and short
     flips: bool = False  # one order that takes a position through zero
     calendar: str = "XNYS"  # its exchange, as exchange_calendars names it
+    short_markup: float = 0.0  # an order to sell short takes up this much more buying power than its value
 
 
 class OrderRequest(NamedTuple):
@@ -104,6 +105,8 @@ class BrokerAccount(NamedTuple):
     id: str  # unique among all brokers' accounts, and no secret
     cash: float
     is_paper: bool  # Paperdesk refuses any other
+    buying_power: float | None = None  # for new entries, if the broker has a limit of its own
+    pending_fees: float = 0.0  # may have left the cash, and are not yet among the postings
 
 
 class Session(NamedTuple):

@@ -35,7 +35,7 @@ _PANELS = {
         "models",
     ),
     "Is it real?": ("signal", "audit", "sweep", "expand", "ladder", "capacity", "study"),
-    "Paper trading": ("account", "model", "run", "status", "halt", "resume", "verify", "backup"),
+    "Paper trading": ("account", "model", "run", "status", "halt", "resume", "verify", "backup", "doctor"),
 }
 
 
@@ -91,7 +91,19 @@ def _fail(message: str, status: int) -> NoReturn:
 
 
 # Each module has an `app`. An unnamed one adds commands; a named one is a group.
-MODULES = ("demo", "data", "backtest", "results", "signal", "research", "risk", "account", "model", "live")
+MODULES = (
+    "demo",
+    "data",
+    "backtest",
+    "results",
+    "signal",
+    "research",
+    "risk",
+    "account",
+    "model",
+    "live",
+    "doctor",
+)
 
 app = typer.Typer(
     cls=Overview,

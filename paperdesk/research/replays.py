@@ -6,13 +6,13 @@ from paperdesk.engine.records import Journal
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.reports import metrics
-from paperdesk.scheduler.data_feed import waiting_revision
+from paperdesk.scheduler.data_feed import waiting_days, waiting_revision
 from paperdesk.scheduler.plan import Plan
 
 
 def check_revisions(plan: Plan) -> None:
     """Refuse one that waits: it stops decisions on the data set, but not on a copy or on a cluster."""
-    revision = waiting_revision(plan.workspace, plan.market)
+    revision = waiting_revision(waiting_days(plan.workspace, plan.market.source), plan.market, plan.strategy)
     if revision and revision.row < plan.rows().stop:
         raise InputError(f"{revision.message} Or set --end before {plan.market.date(revision.row)}.")
 

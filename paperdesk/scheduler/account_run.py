@@ -10,21 +10,24 @@ from paperdesk.engine.handler import DayHandler
 from paperdesk.engine.incidents import KINDS
 from paperdesk.engine.records import Incident, Journal
 from paperdesk.market.market import Market
-from paperdesk.scheduler.changes import settings_after
+from paperdesk.scheduler.changes import current_settings, settings_after
 from paperdesk.scheduler.data_feed import (
+    HeldBack,
     Snapshot,
     awaited_bars,
     held_back,
     price_checksum,
     reaches,
     staleness,
+    waiting_days,
 )
-from paperdesk.scheduler.plan import rows_between
+from paperdesk.scheduler.plan import Plan, rows_between
 from paperdesk.scheduler.recovery import Recovery
 from paperdesk.scheduler.skill import watch_skill
 from paperdesk.store.accounts import RUNNING, AccountRecord, set_status
 from paperdesk.store.changes import refresh_status
 from paperdesk.store.live_days import add_live_day, failed_retraining, queue_alert
+from paperdesk.store.tickets import last_positions
 
 MAY_PASS = ("stale", "coverage")  # without a person, when the vendor catches up
 
@@ -63,7 +66,7 @@ class AccountRun:
             last_bar = market.date(-1)
         ends = settings.end is not None and reaches(version.about, last_bar, settings.end)
         stale = None if ends or account.start > data.due else staleness(version, last_bar, data.due)
-        revision = held_back(self._recovery.workspace, version)
+        revision = self._waiting_revision(data)
         if market:
             rows = rows_between(market, settings, account.last_day)
             stop = min(rows.stop, revision.first_row(market)) if revision else rows.stop
@@ -89,6 +92,14 @@ class AccountRun:
             return Trouble("stale", stale)
         failure = failed_retraining(self._ledger, self.account)
         return Trouble("retraining", failure) if failure else None
+
+    def _waiting_revision(self, data: Snapshot) -> HeldBack | None:
+        account, version, workspace = self.account, data.version, self._recovery.workspace
+        if not (waiting := waiting_days(workspace, version)):
+            return None
+        market = self._recovery.markets(version.name, version.number, data.until, account.trust_bars)
+        strategy = Plan.stored(current_settings(self._ledger, account), workspace, market).strategy
+        return held_back(waiting, market, strategy, last_positions(self._ledger, account))
 
     def _book_day(self, market: Market, rows: range, may_wait: bool, caught_up: bool) -> Incident | None:
         """The first of the rows. With `may_wait`, a shut gate leaves it unbooked for the next try."""

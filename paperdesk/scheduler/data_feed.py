@@ -2,7 +2,7 @@
 
 import shutil
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 from functools import lru_cache
@@ -24,10 +24,11 @@ from paperdesk.market.cache import SharedArrays
 from paperdesk.market.calendar import last_closed_session, sessions
 from paperdesk.market.coverage import missing_sessions
 from paperdesk.market.market import Market
-from paperdesk.market.tables import SCHEMAS, About, TableName
+from paperdesk.market.tables import SCHEMAS, About, Source, TableName, current_rows
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.listings import held_symbols
+from paperdesk.strategies.base import Strategy
 from paperdesk.workspace import Workspace
 
 Markets = Callable[[str, int, date, bool], Market]  # by data set, version, last day and `trust_bars`
@@ -93,29 +94,57 @@ class HeldBack(NamedTuple):
         return int(market.dates.searchsorted(np.datetime64(self.first_day)))
 
 
-def waiting_revision(workspace: Workspace, market: Market) -> Incident | None:
-    """The incident with which a revision that is not yet accepted stops a replay."""
-    waiting = held_back(workspace, market.source) if isinstance(market.source, Version) else None
-    return waiting and Incident(waiting.first_row(market), "revision", waiting.message)
-
-
-def held_back(workspace: Workspace, version: Version) -> HeldBack | None:
-    """The bars that a large revision, not yet accepted, holds back."""
-    if "pull" not in version.notes:
-        return None
+def waiting_days(workspace: Workspace, source: Source) -> dict[str, date]:
+    """For each ticker whose large revision is not yet accepted, the first day that this holds back."""
+    if not (isinstance(source, Version) and "pull" in source.notes):
+        return {}
     from paperdesk.data.pull.revisions import waiting_bars  # loads the vendors' libraries
 
-    dataset = DataSet(workspace, version.name)
-    if (waiting := waiting_bars(dataset)).empty:
+    if (waiting := waiting_bars(DataSet(workspace, source.name))).empty:
+        return {}
+    stored = StoredBars(source).last_days
+    newer = waiting["date"].where(waiting["date"] > stored.reindex(waiting["symbol"]).to_numpy())
+    return dict(newer.groupby(waiting["symbol"]).min().fillna(stored.max()).dt.date)
+
+
+def held_back(
+    waiting: Mapping[str, date], market: Market, strategy: Strategy, held: Collection[str]
+) -> HeldBack | None:
+    """What those revisions hold back from an account that runs the strategy and holds these securities.
+
+    It uses what it holds, and the symbols that its strategy names, or else any but former members.
+    """
+    version, today = market.source, market.days[-1]
+    if not (waiting and isinstance(version, Version)):
         return None
-    symbols = sorted(waiting["symbol"].unique())
-    stored = StoredBars(version).last_days
-    newer = waiting["date"][waiting["date"] > stored.reindex(waiting["symbol"]).to_numpy()]
+    only = strategy._only_symbols()
+    named = {market.column(ticker, today) for ticker in only} | set(map(market.column_of.get, only))
+    named.discard(None)
+    columns = named | {market.column_of[security] for security in held if security in market.column_of}
+    spells = current_rows(version, "membership")
+
+    def is_used(ticker: str, day: date) -> bool:
+        if market.column(ticker, today) in columns:
+            return True
+        ends = spells.loc[spells["symbol"] == ticker, "end"]
+        has_left = len(ends) and (ends <= np.datetime64(day)).all()
+        return not named and (not has_left or ticker in version.notes["pull"]["symbols"])
+
+    if not (used := {ticker: day for ticker, day in waiting.items() if is_used(ticker, day)}):
+        return None
     message = (
-        f"A large revision of {listed(symbols)} waits. See it with `paperdesk data diff {dataset.name}`, "
-        f"then run `paperdesk data accept {dataset.name}`."
+        f"A large revision of {listed(sorted(used))} waits. See it with "
+        f"`paperdesk data diff {version.name}`, then run `paperdesk data accept {version.name}`."
     )
-    return HeldBack((newer.min() if len(newer) else stored.max()).date(), message)
+    return HeldBack(min(used.values()), message)
+
+
+def waiting_revision(
+    waiting: Mapping[str, date], market: Market, strategy: Strategy, held: Collection[str] = ()
+) -> Incident | None:
+    """The incident with which a revision that is not yet accepted stops a replay."""
+    found = held_back(waiting, market, strategy, held)
+    return found and Incident(found.first_row(market), "revision", found.message)
 
 
 def awaited_bars(

@@ -3,13 +3,15 @@
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
+import numpy as np
+
 from paperdesk.brokers.registry import is_outside
 from paperdesk.engine.records import Journal
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.progress import track
-from paperdesk.scheduler.data_feed import waiting_revision
+from paperdesk.scheduler.data_feed import waiting_days, waiting_revision
 from paperdesk.scheduler.deployment import for_backtest, stored_form
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.survivorship import survivorship
@@ -45,14 +47,21 @@ def replay(plan: Plan, jobs: int | None = None) -> Journal:
                 f"{span}, and the strategy makes no decision in that time. It may need more history."
             )
         rows = range(first, rows.stop)
-    if revision := waiting_revision(plan.workspace, market):
-        handler.gates.stop_on(revision._replace(row=row) for row in range(revision.row, rows.stop))
+    waiting = waiting_days(plan.workspace, market.source)
+    # Whether a revision matters depends on what is held by then.
+    revised = {
+        max(int(market.dates.searchsorted(np.datetime64(day))), rows.start) for day in waiting.values()
+    }
     handler.doubts.last_row = rows[-1]
     if isinstance(plan.strategy, ModelRanking):
         is_due = market.decision_days(plan.strategy.schedule)
         handler.doubts.refuse_ranking([row for row in rows if is_due[row]])
     handler.prepare(rows)
     for row in track(rows, "Replaying", len(rows)):
+        if row in revised:
+            held = [market.securities[column] for column in np.flatnonzero(handler.keeper.book.shares)]
+            if revision := waiting_revision(waiting, market, plan.strategy, held):
+                handler.gates.stop_on(revision._replace(row=day) for day in range(revision.row, rows.stop))
         handler.process(row)
         if handler.keeper.liquidated:
             break

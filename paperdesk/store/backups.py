@@ -19,7 +19,7 @@ from paperdesk.store.ledger import Ledger
 from paperdesk.workspace import Workspace
 
 _UNFINISHED = "unfinished-paperdesk-backup-"
-_LEFT_OUT = (".cache", "__pycache__", ".*.part", ".*.lock")
+_LEFT_OUT = (".cache", "__pycache__", ".*.part", ".*.lock", ".*.pull")
 _DESCRIPTIONS = ("datasets/*/versions/*.json", "models/*/model.json")
 _NEVER_READ_BACK = ("fills", "targets")
 
@@ -78,7 +78,7 @@ def _files(folder: Path) -> Iterator[Path]:
 
 def _check(copy: Workspace) -> None:
     with Ledger.open(copy) as ledger:
-        if ledger.value("PRAGMA quick_check(1)") != "ok":
+        if not ledger.is_intact():
             raise PaperdeskError(f"The ledger {copy.ledger} is damaged. Restore an earlier backup.")
     for folder in copy.datasets.glob("[!.]*/versions"):
         DataSet(copy, folder.parent.name).check_files()

@@ -99,6 +99,9 @@ class Ledger:
         """Whether this connection could be made only for `reading`."""
         return bool(self.value("PRAGMA locking_mode") == "exclusive")
 
+    def is_intact(self) -> bool:
+        return bool(self.value("PRAGMA quick_check(1)") == "ok")
+
     def copy_to(self, path: Path) -> None:
         """One state of the ledger, whatever is being written."""
         with atomic_path(path) as scratch, closing(sqlite3.connect(scratch)) as copy:
@@ -175,6 +178,11 @@ def account_names(workspace: Workspace) -> list[str]:
     with suppress(sqlite3.Error), closing(sqlite3.connect(address, timeout=0.2, uri=True)) as connection:
         return [name for (name,) in connection.execute("SELECT name FROM accounts ORDER BY name")]
     return []
+
+
+def ledger_was_made(workspace: Workspace) -> bool:
+    """Also where it has been lost since."""
+    return workspace.ledger.exists() or (workspace.root / _USED).exists()
 
 
 def needs_upgrade(workspace: Workspace) -> bool:

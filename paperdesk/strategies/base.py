@@ -258,6 +258,10 @@ class Strategy(BaseModel):
     def _check_data(self, market: Market) -> None:
         """The built-in strategies' `check`. It sees the whole data set, since a symbol may list later."""
 
+    def _only_symbols(self) -> tuple[str, ...]:
+        """The tickers that a built-in strategy confines itself to; none if it may use any."""
+        return ()
+
     def unused_settings(self, market: Market) -> dict[str, str]:
         """The settings that would change nothing, each with the reason. Giving one is an error."""
         return {}

@@ -20,6 +20,9 @@ class EqualWeight(Strategy):
 
     symbols: Symbols = setting((), "hold these, separated by commas, instead of the members")
 
+    def _only_symbols(self) -> tuple[str, ...]:
+        return self.symbols
+
     def _check_data(self, market: Market) -> None:
         check_symbols(self.symbols, market)
 

@@ -43,6 +43,9 @@ class Fixed(Strategy):
     weights: Annotated[dict[str, float], BeforeValidator(_weights_by_symbol)] = Field(description=_EXAMPLE)
     band: float = setting(0, "trade only if a weight is this far from its target, as in 0.05", ge=0, lt=1)
 
+    def _only_symbols(self) -> tuple[str, ...]:
+        return tuple(self.weights)
+
     def _check_data(self, market: Market) -> None:
         check_symbols(tuple(self.weights), market)
 

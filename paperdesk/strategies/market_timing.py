@@ -102,6 +102,9 @@ class MarketTiming(Strategy):
     def max_gross(self) -> float:
         return float(BOUNDS[self.bounds][1])
 
+    def _only_symbols(self) -> tuple[str, ...]:
+        return (canonical(self.symbol) or "SPY",)
+
     def _check_data(self, market: Market) -> None:
         view, model = MarketView(market, len(market.dates) - 1), self.model()
         fund_column(view, model.symbol)

@@ -71,6 +71,9 @@ class NeuralPortfolio(Strategy):
             found |= unused(f"with risk={self.risk} and allocator=max-sharpe", "history")
         return found
 
+    def _only_symbols(self) -> tuple[str, ...]:
+        return self.symbols
+
     def _check_data(self, market: Market) -> None:
         check_daily("neural-portfolio", market)
         check_symbols(self.symbols, market)

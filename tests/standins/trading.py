@@ -30,6 +30,7 @@ class Account:
     positions: dict = field(default_factory=dict)
     orders: list = field(default_factory=list)
     activities: list = field(default_factory=list)
+    pending_fees: float = 0.0
 
 
 class Trading:
@@ -56,6 +57,12 @@ class Trading:
         self.account.cash += amount
         entry = {"activity_type": kind, "date": f"{self.world.today:%F}", "net_amount": str(amount)}
         self.account.activities.append({"id": f"{self.world.today:%Y%m%d}::{uuid4()}", **entry})
+
+    def accrue(self, fee):
+        """Post the last fee, which has already left the cash, and take a new one that is not posted yet."""
+        self.account.cash += self.account.pending_fees - fee
+        self.charge("FEE", -self.account.pending_fees)
+        self.account.pending_fees = fee
 
     def trade_in_the_app(self, symbol, quantity):
         side = "buy" if quantity > 0 else "sell"
@@ -107,7 +114,14 @@ class Trading:
         return 200, getattr(self, f"_get_{last}")(query)
 
     def _get_account(self, _):
-        return {"id": self.account.id, "status": "ACTIVE", "cash": f"{self.account.cash:.2f}"}
+        active = [order for order in self.account.orders if order["status"] in ACTIVE]
+        return {
+            "id": self.account.id,
+            "status": "ACTIVE",
+            "cash": f"{self.account.cash:.2f}",
+            "buying_power": f"{max(self._buying_power(active), 0):.2f}",
+            "pending_reg_taf_fees": f"{self.account.pending_fees:.2f}",
+        }
 
     def _get_clock(self, _):
         return {
@@ -171,7 +185,7 @@ class Trading:
             return _no(422, "sub-penny increment does not fulfill minimum pricing criteria")
         if symbol in self.refusing or (symbol in self.unshortable and sign < 0 and held <= 0):
             return _no(422, f"asset {symbol} is not tradable")
-        if held * sign >= 0 and size * self._price(symbol) > self._buying_power(active):
+        if held * sign >= 0 and self._power_used(body) > self._buying_power(active):
             return _no(403, "insufficient buying power")
         now = self.world.now
         day = next(
@@ -188,6 +202,9 @@ class Trading:
     def _price(self, symbol):
         return float(self.world.bars[symbol]["open"].asof(self.world.today))
 
+    def _power_used(self, order):
+        return float(order["qty"]) * self._price(order["symbol"]) * (1.03 if order["side"] == "sell" else 1)
+
     def _buying_power(self, active):
         held = self.account.positions
         values = [shares * self._price(symbol) for symbol, shares in held.items() if shares]
@@ -196,7 +213,7 @@ class Trading:
             for order in active
             if held.get(order["symbol"], 0) * (1 if order["side"] == "buy" else -1) >= 0
         ]
-        promised = sum(float(order["qty"]) * self._price(order["symbol"]) for order in entries)
+        promised = sum(map(self._power_used, entries))
         return 2 * (self.account.cash + sum(values)) - sum(map(abs, values)) - promised
 
     def _advance(self):

@@ -10,7 +10,7 @@ from time import sleep, time
 import numpy as np
 
 from paperdesk.accounting.book import Book
-from paperdesk.accounting.buying_power import within_buying_power
+from paperdesk.accounting.buying_power import within_brokers_power, within_buying_power
 from paperdesk.accounting.outside_fills import Report
 from paperdesk.accounting.records import Opening, Status
 from paperdesk.accounting.stock_costs import StockCosts
@@ -250,6 +250,13 @@ class OrderManager:
             np.array(sizes),
             closes[columns],
         )
+        if len(going) and (power := self.broker.account().buying_power) is not None:
+            markup = self.broker.supports.short_markup
+            fitting = within_brokers_power(
+                allowed, book.shares[columns], closes[columns], power, markup, rules
+            )
+            if (fitting != allowed).any():
+                allowed, shortfall = fitting, f"{self.broker.name} had only {power:,.0f} of buying power"
         for entry, quantity in zip(going, allowed.tolist(), strict=True):
             entry.reason = entry.reason or (shortfall if quantity != entry.quantity else None)
             if quantity:

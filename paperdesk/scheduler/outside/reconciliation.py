@@ -92,7 +92,14 @@ def compare(manager: OrderManager, ours: Mapping[str, float]) -> Comparison:
     tolerance = _CASH_TOLERANCE + sum(_A_FILL + _A_SHARE * abs(ticket.filled) for ticket in manager.tickets)
     if abs(gap) > tolerance:
         paid = broker.cash_postings((link.agreed_at - _LATE_POSTING).date())
-        gap -= sum(amount for activity, amount in paid.items() if activity not in link.activities)
+        posted = [amount for activity, amount in paid.items() if activity not in link.activities]
+        # A fee can leave the cash a day before it is posted. So a pending one may be in this gap, and a
+        # posted one may have been in the last.
+        least, most = sum(posted) - broker.account().pending_fees, sum(max(amount, 0) for amount in posted)
+        if least - tolerance <= gap <= most + tolerance:
+            gap = 0.0
+        else:
+            gap -= sum(posted)
 
     def foreign(orders: Sequence[BrokerOrder]) -> list[BrokerOrder]:
         return [order for order in orders if not order.client_id.startswith(manager.prefix)]

@@ -1,11 +1,13 @@
 import pandas as pd
 import pytest
 
+import paperdesk
 from paperdesk.data.pull.revisions import accept_data, diff_data, waiting_bars
 from paperdesk.data.pull.update import refresh
 from paperdesk.errors import InputError
 from paperdesk.market.tables import current_rows
 from tests.data.pull.reading import assert_as_traded, pull, rows, waiting_after_refresh
+from tests.scheduler.desks import books
 
 
 @pytest.fixture
@@ -99,3 +101,36 @@ def test_bars_that_the_vendor_drops_are_kept(world, us, pulled):
     assert len(rows(us, "bars", "AAA").dropna(subset="open")) == len(rows(us, "bars", "BBB"))
     assert diff_data("us").empty
     assert diff_data("us", 1).empty
+
+
+@pytest.mark.parametrize(
+    ("revised", "stopped"), [("GONE", []), ("LEFT", ["holder"]), ("BBB", ["all", "holder"])]
+)
+def test_a_revision_stops_only_the_accounts_that_use_the_symbol(world, us, revised, stopped):
+    for symbol in ("GONE", "LEFT", *(f"S{n}" for n in range(20))):
+        world.list(symbol)
+        world.members[symbol] = "Energy"
+    del world.members["GONE"]
+    world.history.append(("GONE", "2010-01-04", "2012-01-03"))
+    pull(world, universe="sp500", source="alpaca")
+    accounts = {
+        "all": ("equal-weight", {}),
+        "holder": ("buy-and-hold", {}),
+        "named": ("fixed", {"weights": {"AAA": 1}, "schedule": "daily"}),
+    }
+    for name, (strategy, settings) in accounts.items():
+        paperdesk.create_account(name, strategy, "us", settings=settings)
+    paperdesk.run_once(now=world.now, jobs=1)
+    paperdesk.run_once(now=world.go_to("2021-06-02 17:00"), jobs=1)
+    del world.members["LEFT"]
+    paperdesk.run_once(now=world.go_to("2021-06-04 17:00"), jobs=1)
+    paperdesk.run_once(now=world.go_to("2021-06-07 17:00"), jobs=1)
+    world.rescale(revised, 1.03)
+
+    done = paperdesk.run_once(now=world.go_to("2021-06-09 17:00"), jobs=1).set_index("account")
+
+    assert done["days"].to_dict() == {name: 0 if name in stopped else 2 for name in accounts}
+    assert done.index[done["trouble"].notna()].tolist() == stopped
+    for name, (strategy, settings) in accounts.items():
+        paperdesk.backtest(strategy, "us", f"{name}-replay", settings=settings, start="2021-06-01")
+        assert ("revision" in set(books(f"{name}-replay").incidents["kind"])) == (name in stopped)
