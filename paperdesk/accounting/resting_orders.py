@@ -51,6 +51,8 @@ class RestingOrders:
         self.halted = False  # no stop is set off
         self.doubted: list[int] = []  # the columns in which a doubtful high or low was ignored today
         self._defaults = np.full((len(Stops._fields), 1), np.nan)
+        self._by_symbol = False  # whether the strategy has set any
+        self._trails = False  # whether the account has a trailing stop
         self._opens = self._closes = np.empty(0)
         self._spun_off: list[int] = []
 
@@ -58,14 +60,17 @@ class RestingOrders:
         """The account's, for every holding whose strategy has not set others."""
         self._defaults = np.array(stops, float)[:, None]
         holdings = self._book.log.current()
-        self.has_stops = any(stops) or not np.isnan(holdings.stops).all()
-        if not self.has_stops:
+        self._by_symbol = not np.isnan(holdings.stops).all()
+        self.has_stops = any(stops) or self._by_symbol
+        self._trails = bool(stops.trailing_stop)
+        if not (self._trails or self._by_symbol):
             holdings.best_close[:] = np.nan
 
     def take_stops(self, weighted: Ints, terms: Terms | None) -> None:
         """Of a decision. A new weight drops the symbol's own stops, unless it comes with some."""
-        if self.has_stops or (terms and terms.has_stops):
-            self.has_stops, stops = True, self._book.log.current().stops
+        if self._by_symbol or (terms and terms.has_stops):
+            self.has_stops = self._by_symbol = True
+            stops = self._book.log.current().stops
             stops[:, weighted] = np.nan
             if terms:
                 given = ~np.isnan(terms.stops).all(axis=0)
@@ -77,7 +82,7 @@ class RestingOrders:
         self._opens, self._closes, self.doubted = market.panel("open")[row], market.close[row], []
         self._follow_actions(row)
         watches = self.has_stops and not self.halted
-        if self.has_stops:
+        if self._trails or self._by_symbol:
             self._follow_closes()
         book.mark(self._opens)
         if watches and len(book.held):
@@ -109,7 +114,7 @@ class RestingOrders:
     def _follow_closes(self) -> None:
         """The marks are still last night's, on today's basis."""
         book, holdings = self._book, self._book.log.current()
-        if len(book.held) < len(book.shares):
+        if self._by_symbol:
             holdings.stops[:, (book.shares == 0) & (book.pending() == 0)] = np.nan
         held = book.held
         side = np.sign(book.shares[held])
@@ -117,6 +122,9 @@ class RestingOrders:
         holdings.best_close[held] = np.where(np.isnan(self._fractions(held)[2]), np.nan, best)
 
     def _fractions(self, columns: Ints) -> Floats:
+        """A row for each of `Stops`. One column serves all, where the strategy has set none."""
+        if not self._by_symbol:
+            return self._defaults
         given = self._book.log.current().stops[:, columns]
         fractions = np.where(np.isnan(given), self._defaults, given)
         fractions[np.isinf(fractions)] = np.nan

@@ -124,7 +124,7 @@ class AccountOptions:
     ] = None
     take_profit: Annotated[
         float | None,
-        Option("Close a holding that gains this fraction of its average price.", _STOPS, gt=0, le=100),
+        Option("Close a holding that gains this fraction of its average price.", _STOPS, gt=0, lt=5),
     ] = None
     trailing_stop: Annotated[
         float | None,

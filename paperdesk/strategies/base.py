@@ -74,7 +74,7 @@ class Target:
             raise InputError(f"{about} a limit of {self.limit}. Give a price above zero, or leave it out.")
         terms = [self.limit or nan, 1.0 if self.at_close else nan]
         for name in Stops._fields:
-            value, most = getattr(self, name), inf if name == "take_profit" else 1
+            value, most = getattr(self, name), 5 if name == "take_profit" else 1
             if not (value is None or value is False or _is_within(value, most)):
                 raise InputError(f"{about} a {name} of {value}. Write 0.1 for 10%, or False for none.")
             terms.append(nan if value is None else value or inf)
