@@ -12,7 +12,7 @@ from benchmarks.peers.reference import PRICES, STOP_LOSS, TAKE_PROFIT, load_weig
 from benchmarks.replay import OPTIONS, REPEATS
 from benchmarks.timing import PAPERDESK, PEERS_PYTHON, Run, compile_package, print_table, run_process
 
-# vectorbt drops a signal on a day on which the stop is hit, and takes a profit on a touch.
+# vectorbt makes one order a bar, so it drops a signal on a day on which a stop is hit.
 TOLERANCE = 0.03
 
 

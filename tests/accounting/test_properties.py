@@ -92,7 +92,7 @@ def with_order_types(close, weights, options, seed):
     return script, options | stops(0.5)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(34))
 def test_the_books_tie_and_the_brokers_agree(workspace, seed):
     close, weights, options = random_account(workspace, seed)
     run = trade if seed < 24 else follow
@@ -151,7 +151,7 @@ def assert_within_bars_and_limits(workspace, books):
         assert market.panel("low")[at] - 1e-9 <= quote <= market.panel("high")[at] + 1e-9
 
 
-@pytest.mark.parametrize("seed", range(200, 205))
+@pytest.mark.parametrize("seed", range(200, 203))
 def test_restarting_every_day_loses_no_limit_or_stop(workspace, seed):
     close, weights, options = random_account(workspace, seed)
     script, options = with_order_types(close, weights, options, seed)

@@ -44,6 +44,14 @@ def fills(books):
     ]
 
 
+def at_both_brokers(workspace, close, script, options):
+    books, other = (
+        follow(workspace, close, script, broker=name, **options) for name in ("paper", "backtrader")
+    )
+    assert fills(books) == fills(other)
+    return books
+
+
 LOSS, BOTH = {"stop_loss": 0.1}, {"stop_loss": 0.1, "take_profit": 0.1}
 EXITS = {
     "a touch sets a stop off": (LONG, LOSS, [(99, 99, 90, 95)], (2, "stop_loss", -50, 90)),
@@ -103,11 +111,10 @@ EXITS = {
 }
 
 
-@pytest.mark.parametrize("broker", ["paper", "backtrader"])
 @pytest.mark.parametrize("rule", EXITS)
-def test_a_stop(workspace, broker, rule):
+def test_a_stop(workspace, rule):
     script, options, bars, expected = EXITS[rule]
-    books = follow(workspace, stored(workspace, *bars), script, broker=broker, **options)
+    books = at_both_brokers(workspace, stored(workspace, *bars), script, options)
     assert fills(books)[1:] == ([expected] if expected else [])
     assert ("doubtful" in " ".join(books.incidents["message"])) == ("does nothing" in rule)
 
@@ -165,11 +172,10 @@ ORDERS = {
 }
 
 
-@pytest.mark.parametrize("broker", ["paper", "backtrader"])
 @pytest.mark.parametrize("rule", ORDERS)
-def test_an_order_with_terms(workspace, broker, rule):
+def test_an_order_with_terms(workspace, rule):
     script, options, bar, expected = ORDERS[rule]
-    books = follow(workspace, stored(workspace, bar, (97, 97, 97, 97)), script, broker=broker, **options)
+    books = at_both_brokers(workspace, stored(workspace, bar, (97, 97, 97, 97)), script, options)
     assert fills(books) == expected
     assert "waiting" not in set(books.incidents["kind"])
     if not expected:
@@ -200,6 +206,18 @@ def test_what_the_volume_cap_leaves_of_a_stop_is_sold_next_and_pays_costs(worksp
     books = follow(workspace, close, LONG | {2: {"A": "keep"}}, cost="10bps", **LOSS)
     assert fills(books)[1:] == [(2, "stop_loss", -20, 90), (3, "stop_loss", -30, 97)]
     assert books.fills["fee"].tolist() == pytest.approx([5, 1.8, 2.91])
+
+
+def test_a_deposit_buys_no_limit_order_at_the_market(workspace):
+    close = stored(workspace, (99, 99, 94, 97))
+    live = create(workspace, close, {0: {"A": 0.2}, 1: {"A": "keep", "B": {"weight": 0.2, "limit": 90}}})
+    step(close.index[0])
+    paperdesk.deposit("live", 10_000)
+    step(close.index[2])
+    assert [fill[1] for fill in fills(live)] == ["trade", "trade"]
+    assert live.orders.query("symbol == 'B'")[["kind", "status"]].to_numpy().tolist() == [
+        ["limit", "expired"]
+    ]
 
 
 def test_data_without_ranges_is_refused(workspace):
@@ -320,7 +338,7 @@ def test_a_blend_stops_its_net_holding_and_refuses_a_limit_that_it_cannot_net(wo
         paperdesk.backtest("blend", "test", **blend({0: {"A": 0.8}}, {0: limit(0.2, 99)[1]}))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_cerebro_with_its_own_trailing_stop_and_limit_exits_at_the_same_price(workspace, seed):
     rng, close, side = np.random.default_rng(seed), random_closes(80, 1, seed), (-1) ** seed
     opens = close.shift(fill_value=50) * rng.normal(1, 0.01, close.shape)

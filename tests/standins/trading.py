@@ -225,7 +225,7 @@ class Trading:
         for order in (order for order in self.account.orders if order["status"] in ACTIVE):
             day, bars = pd.Timestamp(order["session"]), self.world.bars[order["symbol"]]
             opens, closes = self._hours[day]
-            sign, limit = 1 if order["side"] == "buy" else -1, float(order["limit_price"] or "nan")
+            sign, limit = 1 if order["side"] == "buy" else -1, float(order.get("limit_price") or "nan")
             if now >= opens and order["status"] == "accepted":
                 order["status"] = "new"
                 if day in bars.index and not (bars.loc[day, "open"] - limit) * sign > 0:
