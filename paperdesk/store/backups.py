@@ -40,7 +40,8 @@ def back_up(workspace: Workspace, out: Path | None = None) -> Path:
     ]
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists already. Name a new folder.")
-    if any(out.is_relative_to(folder.resolve()) for folder in folders):
+    reserved = (*folders, workspace.datasets, workspace.models, workspace.forecasts)  # made yet or not
+    if any(out.is_relative_to(folder.resolve()) for folder in reserved):
         raise InputError(f"{out} is inside what is being copied. Name another folder.")
     with _unfinished(out.parent) as copy:
         with Ledger.open(workspace, reading=True) as ledger:

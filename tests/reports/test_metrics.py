@@ -91,7 +91,7 @@ def test_at_the_break_even_cost_the_mean_return_is_zero(workspace):
 
 def test_ruin_is_reported_as_such(workspace):
     store(workspace, wide({"A": [10, 11, 40, 41]}))
-    summary = trade({0: {"A": -1.0}}).summary()
+    summary = trade({0: {"A": -1.0}}, trust_bars=True).summary()
     figures = summary[["final_equity", "total_return", "annual_return", "max_drawdown"]]
     assert figures.tolist() == pytest.approx([-20_000, -3, -1, -3])
     assert summary["status"] == "liquidated"

@@ -159,6 +159,14 @@ SMALL = {
 }
 
 
+REQUIRED = {
+    "fixed": {"weights": {"S000": 0.6, "S001": 0.4}},
+    "blend": {
+        "sleeve": [{"name": name, "strategy": name, "share": 0.5} for name in ("reversal", "momentum")]
+    },
+}
+
+
 @pytest.mark.parametrize("strategy", sorted(set(BUILT_IN) - {"scores", "weights"}))
 def test_every_built_in_passes(workspace, strategy):
     years = 13 if strategy in SMALL else 3
@@ -188,8 +196,9 @@ def test_every_built_in_passes(workspace, strategy):
         }
     )
     store(workspace, close, fields=fields, sectors=sectors, macro=pd.concat(macro))
+    settings = (SMALL | REQUIRED).get(strategy)
     found = paperdesk.audit(
-        strategy, "test", settings=SMALL.get(strategy), start="2015-03-01", end="2015-12-20", cuts=1, jobs=1
+        strategy, "test", settings=settings, start="2015-03-01", end="2015-12-20", cuts=1, jobs=1
     )
     assert found.checks["result"].tolist()[:3] == ["same"] * 3
     assert found.passed

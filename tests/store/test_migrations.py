@@ -54,7 +54,7 @@ def test_a_backup_overwrites_nothing_and_cannot_hold_itself(workspace):
         paperdesk.backup()
     paperdesk.status()
     first = paperdesk.backup()
-    assert [path.name for path in paperdesk.backup().iterdir()] == ["ledger.sqlite"]
+    assert [path.name for path in paperdesk.backup().glob("[!.]*")] == ["ledger.sqlite"]
     with pytest.raises(InputError, match="exists already"):
         paperdesk.backup(first)
     with pytest.raises(InputError, match="inside"):

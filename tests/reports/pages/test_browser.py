@@ -89,6 +89,8 @@ def test_on_a_phone_the_dashboard_leads_from_an_account_to_why_and_refreshes(bro
         first = page.locator("#orders tbody tr").first
         quantity = first.locator("td").nth(2).inner_text()
         first.get_by_role("link").click()
-        expect(page.locator("main")).to_contain_text(f"Bought {quantity} shares", timeout=PATIENCE)
+        expect(page.locator("main")).to_contain_text("Bought", timeout=PATIENCE)
+        bought = re.search(r"Bought (\S+) shares", page.locator("main").inner_text())[1]
+        assert f"{float(bought.replace(',', '')):,.2f}" == quantity  # the blotter rounds fractions of shares
         expect(page.locator("main")).to_contain_text("Model hash")
         drawn(page)
