@@ -12,14 +12,16 @@ import numpy as np
 from paperdesk.accounting.bookkeeper import BookKeeper
 from paperdesk.accounting.costs import Costs
 from paperdesk.accounting.outside_fills import OutsideKeeper
-from paperdesk.accounting.records import DayResult, Fills, Opening, Orders, Rules
-from paperdesk.arrays import Floats, Ints
+from paperdesk.accounting.records import DayResult, Fills, Kind, Opening, Orders, Rules
+from paperdesk.arrays import NO_COLUMNS, Floats, Ints
 from paperdesk.brokers.paper import PaperBroker
 from paperdesk.brokers.port import Execution
 from paperdesk.market.market import Market
 
 _DUST = 5e-7  # of a share
 _CLOSE_OUTS = ("delisting", "takeover")
+# Columns, what the account filled, the quotes, an outside broker's prices, and which of them a stop closed.
+_Batch = tuple[Ints, Floats, Floats, Floats | None, Ints]
 
 
 def fitted(parts: Floats, totals: Floats, rules: Rules, claims: Floats | None = None) -> Floats:
@@ -99,6 +101,7 @@ class SleeveBooks:
     ) -> None:
         self._market, self._account, self._keepers, self._rules = market, account, keepers, rules
         self._fills = self._outcomes = 0  # how many of the account's have been seen
+        self._stop_ids: set[int] = set()  # of the latest orders that a stop or a take-profit placed
 
     def held(self) -> Floats:
         """Shares, of sleeves by securities."""
@@ -122,9 +125,16 @@ class SleeveBooks:
             keeper.close(row)
         self._tie_holdings(row)
 
-    def order(self, row: int, pending: Floats) -> None:
-        """Make these the sleeves' open orders, as far as the account's own allow."""
-        pending = fitted(pending, self._account.book.pending(), self._rules, self.held())
+    def order(self, row: int, pending: Floats, limited: Ints = NO_COLUMNS) -> None:
+        """Make these the sleeves' open orders, as far as the account's own allow.
+
+        Nothing crosses in the `limited` columns, since the auction's price may be beyond the limit.
+        """
+        net = self._account.book.pending()
+        if len(limited):
+            pending = pending.copy()
+            pending[:, limited] *= pending[:, limited] * net[limited] > 0
+        pending = fitted(pending, net, self._rules, self.held())
         for keeper, wanted in zip(self._keepers, pending, strict=True):
             keeper.replace_orders(row, wanted)
 
@@ -142,6 +152,11 @@ class SleeveBooks:
         fills, outcomes = activity.fills[self._fills :], activity.outcomes[self._outcomes :]
         self._fills, self._outcomes = len(activity.fills), len(activity.outcomes)
         ended = {int(outcome.orders.ids[0]) for outcome in outcomes if outcome.orders.kind in _CLOSE_OUTS}
+        self._stop_ids = {
+            order_id
+            for orders in (outcome.orders for outcome in outcomes if outcome.orders.kinds is not None)
+            for order_id in orders.ids[orders.are_stops() | orders.are(Kind.TAKE_PROFIT)].tolist()
+        }
         trades = [batch for batch in fills if batch.order_ids[0] not in ended]
         return trades, [(int(b.columns[0]), float(b.quote[0])) for b in fills if b.order_ids[0] in ended]
 
@@ -150,7 +165,7 @@ class SleeveBooks:
         if not (trades or any(keeper.book.waiting for keeper in self._keepers)):
             return
         pending = self.pending()
-        for columns, filled, quote, price in self._batches(trades, pending, prices):
+        for columns, filled, quote, price, stopped in self._batches(trades, pending, prices):
             held, wanted = self.held()[:, columns], pending[:, columns]
             net = wanted.sum(axis=0)
             ordered = filled.clip(np.minimum(net, 0), np.maximum(net, 0))
@@ -159,6 +174,9 @@ class SleeveBooks:
             # What no sleeve ordered, such as a stop or a liquidation, falls to those that hold it.
             after = fitted(held + quantity, held.sum(axis=0) + filled, self._rules, held)
             quantity = np.where(after == held + quantity, quantity, after - held)
+            if len(stopped):  # every sleeve is out, or a kept holding would come back when a short is covered
+                quantity[:, stopped], targets = -held[:, stopped], (held + wanted)[:, stopped]
+                pending[:, columns[stopped]] = targets * (targets.sum(axis=0) * filled[stopped] > 0)  # a flip
             for keeper, part in zip(self._keepers, quantity, strict=True):
                 if len(some := np.flatnonzero(part)):
                     keeper.take(
@@ -166,17 +184,24 @@ class SleeveBooks:
                     )
         self.order(row, pending)
 
-    def _batches(
-        self, trades: list[Fills], pending: Floats, prices: Floats | None
-    ) -> Iterator[tuple[Ints, Floats, Floats, Floats | None]]:
-        """Columns, what the account filled, the quotes and an outside broker's prices; then the crosses."""
+    def _batches(self, trades: list[Fills], pending: Floats, prices: Floats | None) -> Iterator[_Batch]:
+        """The account's trades, and then the crosses."""
+
+        def crosses(among: Ints) -> Iterator[_Batch]:
+            if prices is not None:
+                wanted = pending[:, among]
+                opposed = (wanted.max(axis=0) > 0) & (wanted.min(axis=0) < 0) & ~np.isnan(prices[among])
+                if len(columns := among[opposed]):
+                    yield columns, np.zeros(len(columns)), prices[columns], None, NO_COLUMNS
+
         is_outside = isinstance(self._account, OutsideKeeper)
         for batch in trades:
-            yield batch.columns, batch.quantity, batch.quote, batch.price if is_outside else None
-        if prices is not None:
-            opposed = (pending.max(axis=0) > 0) & (pending.min(axis=0) < 0) & ~np.isnan(prices)
-            if len(columns := np.flatnonzero(opposed)):
-                yield columns, np.zeros(len(columns)), prices[columns], None
+            stopped = NO_COLUMNS
+            if self._stop_ids:
+                stopped = np.flatnonzero(np.isin(batch.order_ids, [*self._stop_ids]) & (batch.position == 0))
+                yield from crosses(batch.columns[stopped])  # the opening auction came before the stop
+            yield batch.columns, batch.quantity, batch.quote, batch.price if is_outside else None, stopped
+        yield from crosses(np.arange(pending.shape[1]))
 
     def _tie_holdings(self, row: int) -> None:
         """Each book rounds a split by itself, and a settlement changes only the account's."""

@@ -134,9 +134,11 @@ class CashFlows:
             return 1.0
         deposit, state.uninvested, state.invests = state.uninvested, 0.0, False
         columns, target, prices = self._targets(row, only)
-        if not (len(columns) and 0 < deposit < book.equity):
+        if not 0 < deposit < book.equity:
             return 1.0
         growth = deposit / (book.equity - deposit)
+        if not len(columns):  # a blend's sleeves may still hold opposite sides
+            return 1 + growth
         more = self._order(row, columns, self._rules.round_down(target * growth), "a deposit")
         if only is None:  # what bought no whole share joins the next deposit
             state.uninvested = deposit * (

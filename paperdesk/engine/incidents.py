@@ -70,6 +70,7 @@ KINDS = {
     "scaled_at_fill": Kind(alerts=False),
     "waiting": Kind("{message}{worst_of}", alerts=False, least=0.02),
     "order_size": Kind(alerts=False),
+    "terms": Kind(alerts=False),
     "unfilled": Kind("On {days} the broker did not fill every order in full, first on {first}."),
     "unpinned": Kind(None),
     # Deposits and withdrawals

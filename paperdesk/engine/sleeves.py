@@ -15,7 +15,7 @@ from paperdesk.accounting.book import Book
 from paperdesk.accounting.bookkeeper import BookKeeper, needs_margin
 from paperdesk.accounting.records import Opening, Positions, Rules, Terms
 from paperdesk.accounting.sleeve_books import SleeveBooks, SleeveKeeper, fitted
-from paperdesk.arrays import Bools, Floats, total
+from paperdesk.arrays import NO_COLUMNS, Bools, Floats, total
 from paperdesk.engine.records import (
     AccountState,
     SizedTargets,
@@ -24,7 +24,7 @@ from paperdesk.engine.records import (
     SleeveJournal,
     SleeveState,
 )
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, listed
 from paperdesk.market.market import Market
 from paperdesk.market.symbols import ALWAYS
 from paperdesk.signals.model import SavedModel
@@ -134,6 +134,7 @@ class Netting:
             if member.sleeve.name not in checkpoints:
                 member.state.scale = scale
         self._wanted = np.zeros((0, 0))  # the sleeves' targets as last sized
+        self._limited = NO_COLUMNS  # the columns to which a sleeve gave a limit today
         self._is_resized = [member.state.scale for member in self._members] != self._scales()
         self._capital = [member.state.scale * account.book.overnight[0] for member in self._members]
 
@@ -183,11 +184,12 @@ class Netting:
             np.zeros(wanted.shape[1], bool),
         )
         kept, unlisted, notes = np.zeros(len(touched), bool), dict[str, float](), dict[str, str]()
-        decided, with_terms = 0, dict[int, Terms]()
+        decided, with_terms, before = 0, dict[int, Terms](), wanted.copy()
         for n, (member, scale) in enumerate(zip(members, self._scales(), strict=True)):
             if member.part.scales:
                 continue
             touched |= self._resize(member, scale, wanted[n])
+            before[n] = wanted[n]
             if (targets := self._ask(member, row, ask, is_usable)) is None:
                 continue
             decided += 1
@@ -208,14 +210,17 @@ class Netting:
         self._is_resized = False
         if not (decided or touched.any()):
             return None
+        terms, lapsed = self._netted_terms(row, with_terms, wanted, before, notes)
+        wanted[lapsed], weights[lapsed], weighted[lapsed] = before[lapsed], 0.0, False
         standing = np.where(weighted, 0.0, wanted)
         columns = np.flatnonzero(touched & (weighted.any(axis=0) | standing.any(axis=0)))
         values = np.nan_to_num(standing.sum(axis=0)[columns] * account.prices(row, columns))
         net = weights.sum(axis=0)[columns] + values / account.book.equity
         keep = np.flatnonzero(~touched & (kept | wanted.any(axis=0) | (account.book.shares != 0)))
         targets = Targets(columns, net, keep if len(keep) else None, unlisted or None, notes or None)
-        if with_terms:
-            targets.terms = self._netted_terms(row, with_terms, wanted)
+        targets.terms = terms
+        if terms:
+            self._limited = terms.columns[~np.isnan(terms.limit_price)]
         return Netted(targets, wanted, decided < sum(not member.part.scales for member in members))
 
     def size(self, row: int, netted: Netted, limited: Targets, kept: Floats | None) -> tuple[Floats, bool]:
@@ -236,22 +241,21 @@ class Netting:
 
     def order(self, row: int) -> None:
         """Once the account has placed its orders for the targets last sized."""
-        self.books.order(row, self._wanted - self.books.held())
+        self.books.order(row, self._wanted - self.books.held(), self._limited)
 
     def scale(self, row: int, factor: float) -> None:
         """Once the account has ordered all its holdings resized by that factor, for a cash flow."""
         if factor != 1:
             pending = self.books.pending()
-            self.books.order(
-                row, pending + self._rules.round_down((self.books.held() + pending) * (factor - 1))
-            )
+            more = self._rules.round_down((self.books.held() + pending) * (factor - 1))
+            self.books.order(row, pending + more, self._limited)
 
     def flatten(self, row: int) -> None:
         self.books.order(row, -self.books.held())
 
     def end_day(self, row: int, fills_at_once: bool) -> None:
         was_held = [keeper.book.overnight[0] != 0 for keeper in self.keepers.values()]
-        results = self.books.end_day(row, fills_at_once)
+        results, self._limited = self.books.end_day(row, fills_at_once), NO_COLUMNS
         for member, result, capital, held in zip(
             self._members, results, self._capital, was_held, strict=True
         ):
@@ -284,27 +288,49 @@ class Netting:
         self.books.forget_activity()
         return journals
 
-    def _netted_terms(self, row: int, with_terms: Mapping[int, Terms], wanted: Floats) -> Terms | None:
-        """The account has one order and one holding a security, so terms hold only where one sleeve acts."""
-        trades = wanted != self.books.held()
-        columns, tables = [], []
+    def _netted_terms(
+        self, row: int, with_terms: Mapping[int, Terms], wanted: Floats, before: Floats, notes: dict[str, str]
+    ) -> tuple[Terms | None, Bools]:
+        """The account has one order a security, so terms hold only where the sleeves that act agree on them.
+
+        They give way to an order that no sleeve decided today, as for a deposit. Also returns the limit
+        orders that lapse for that reason, of sleeves by securities.
+        """
+        lapsed = np.zeros(wanted.shape, bool)
+        if not with_terms:
+            return None, lapsed
+        sides, chosen = np.sign(wanted - self.books.held()), wanted != before
+        limits, at_close = np.zeros(wanted.shape), np.zeros(wanted.shape, bool)
         for n, terms in with_terms.items():
-            acts = trades[n, terms.columns]
-            shared = acts & (trades[:, terms.columns].sum(axis=0) > 1)
+            limits[n, terms.columns] = np.nan_to_num(terms.limit_price)
+            at_close[n, terms.columns] = terms.at_close
+        columns, tables, tickers = [], [], self._market.tickers(row)
+        for n, terms in with_terms.items():
+            its, name = terms.columns, self._members[n].sleeve.name
+            acts = sides[n, its] != 0
+            differs = np.any([table[:, its] != table[n, its] for table in (sides, limits, at_close)], axis=0)
+            clashes = differs & acts & (sides[:, its] != 0)
             stopped = ~np.isnan(terms.stops).all(axis=0)
-            if (refused := stopped if stopped.any() else shared).any():
-                symbol = self._market.tickers(row)[terms.columns[refused][0]]
+            if (refused := stopped if stopped.any() else (clashes & chosen[:, its]).any(axis=0)).any():
                 what = (
                     "a stop, but a blend's stops apply to its net holdings. Set them on the account."
                     if stopped.any()
                     else "a limit or an order for the close, which cannot be netted with another sleeve's "
                     "order in it. Give a plain weight, or run the strategy in an account of its own."
                 )
-                name = self._members[n].sleeve.name
+                symbol = tickers[its[refused][0]]
                 raise InputError(f"On {self._market.date(row)} sleeve {name!r} gave {symbol} {what}")
-            columns.append(terms.columns[acts])
-            tables.append(terms.table()[:, acts])
-        return Terms.of_table(np.concatenate(columns), np.hstack(tables))
+            if (yields := clashes.any(axis=0)).any():
+                lapsed[n, its] = yields & (limits[n, its] != 0)
+                notes["terms"] = (
+                    f"{notes.get('terms', '')} Sleeve {name!r}: another sleeve was being resized, or had an "
+                    f"order waiting, in {listed(tickers[its[yields]].tolist())}. There, a limit order lapsed "
+                    "and an order for the close became an ordinary one."
+                ).lstrip()
+            columns.append(its[acts & ~yields])
+            tables.append(terms.table()[:, acts & ~yields])
+        distinct, first = np.unique(np.concatenate(columns), return_index=True)
+        return Terms.of_table(distinct, np.hstack(tables)[:, first]), lapsed
 
     def _member(self, sleeve: Sleeve) -> _Member:
         return next(member for member in self._members if member.sleeve is sleeve)

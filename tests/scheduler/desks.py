@@ -37,7 +37,7 @@ def assert_books_tie(own):
     days = own.days
     parts = days.eval("price_pnl + dividends + interest - fees - slippage - borrow")
     assert abs(parts - days["pnl"]).max() < 1e-6
-    assert abs(days["equity"].iloc[-1] - own.account["cash"] - days["pnl"].sum()) < 1e-6
+    assert abs(days["equity"].iloc[-1] - own.account["cash"] - days.eval("pnl + cash_flow").sum()) < 1e-6
     assert abs(paperdesk.pnl(own.name, by="symbol")["pnl"].sum() - days["pnl"].sum()) < 1e-6
 
 
