@@ -168,6 +168,8 @@ def flattened(
                 raise InputError("Write its settings as a table, as in `set = { top = 5 }`.")
             for key in TERMS.intersection(given):
                 raise InputError(f"{key!r} belongs beside `name`, not in `set`.")
+            if "scales" in table and not _names(table["scales"]):
+                raise InputError("Its `scales` is empty. Name the sleeves that it scales, or leave that out.")
             reference, given = resolve(table["strategy"], dict(given))
         terms = {key: table[key] for key in ("share", "scales") if key in table} | {"strategy": reference}
         flat["sleeves"].append(name)

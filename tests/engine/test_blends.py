@@ -315,6 +315,7 @@ A, B = sleeve("a", "reversal", 0.5), sleeve("b", "momentum", 0.5)
         ({"sleeve": [A, sleeve("b", "momentum")]}, "'b' has no share"),
         ({"sleeve": [A, B | {"scales": ["a"]}]}, "overlay holds nothing"),
         ({"sleeve": [A, sleeve("b", "momentum", scales=["c"])]}, "no sleeve to scale named 'c'"),
+        ({"sleeve": [A, B | {"scales": []}]}, "Sleeve 'b': Its `scales` is empty"),
         ({"sleeve": [A, B], "c.share": 1}, "no sleeve named 'c'"),
         ({"sleeve": [A, B], "top": 1}, "give NAME.top"),
         ({"sleeve": [A, B], "window": 30}, "no effect with shares=fixed"),
