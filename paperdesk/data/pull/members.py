@@ -26,9 +26,13 @@ def first_spells(history: pd.DataFrame, listed: pd.DataFrame, today: pd.Timestam
     added = pd.to_datetime(spells["symbol"].map(listed.set_index("symbol")["added"])).where(
         spells["end"].isna()
     )
-    # A much later day is that of a merger. A much earlier one is believed if an old ticker left just then.
-    ends = spells["end"].dropna()
-    replaced = spells["start"].map(lambda start: (abs(ends - start) <= _WEEK).any()).astype(bool)
+    # A much later day is that of a merger. A much earlier one is believed where it is that of an old ticker,
+    # whose spell ended as this one began.
+    old_start = added.clip(lower=spells["start"].min()).to_numpy()[:, None]
+    same_start = abs(old_start - spells["start"].to_numpy()) <= _SAME_EVENT
+    replaced = (same_start & (abs(spells[["start"]].to_numpy() - spells["end"].to_numpy()) <= _WEEK)).any(
+        axis=1
+    )
     believed = (abs(added - spells["start"]) <= _SAME_EVENT) | (replaced & (added < spells["start"]))
     left_before = pd.to_datetime(spells["symbol"].map(spells.groupby("symbol")["end"].max()))
     return without_overlaps(

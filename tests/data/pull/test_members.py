@@ -105,6 +105,17 @@ def test_alpacas_new_name_changes_are_followed_but_not_an_earlier_holders(world,
     assert sorted(view(us, "2021-06-03").symbols) == ["BBB", "NEW"]
 
 
+def test_the_lists_day_reveals_a_rename_that_no_table_knows(world, us):
+    world.history = [
+        ("WAS", "2005-03-01", "2021-03-01"),
+        ("AAA", "2021-03-01", ""),
+        ("BBB", "2021-03-01", ""),
+    ]
+    world.added |= {"AAA": "2005-03-01", "BBB": "2015-01-02"}
+    pull(world, universe="sp500", source="alpaca")
+    assert (spells(us, "AAA"), spells(us, "BBB")) == ([["2005-03-01", ""]], [["2021-03-01", ""]])
+
+
 def test_a_first_pull_dates_members_by_the_list(world, us):
     for symbol in ("NEW", "EARLY"):
         world.list(symbol)
