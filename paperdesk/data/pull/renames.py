@@ -34,10 +34,16 @@ _ROUNDING = 1e-3
 def under_newest_tickers(
     spells: pd.DataFrame, today: pd.Timestamp, listed: Collection[str] = ()
 ) -> pd.DataFrame:
-    """The spells, with past renames followed. `listed` are today's members, whose tickers are in use."""
+    """The spells, with past renames followed. `listed` are today's members, for the S&P 500's spells.
+
+    In any other list a ticker may mean another company, so a spell moves only if it ends at the rename.
+    """
     for day, old, new in PAST_RENAMES:
         moving = (spells["symbol"] == old) & ~(spells["start"] >= day)
-        if day > today or not moving.any() or (old in listed and new not in listed):
+        if not listed:
+            moving &= abs(spells["end"] - day) <= _COMPARED
+        list_lags = old in listed and not (spells["symbol"] == new).any() and new not in listed
+        if day > today or list_lags or not moving.any():
             continue
         moved = spells[moving].assign(symbol=new)
         # Where the new ticker has spells of its own from then on, an old one that goes on is another company.

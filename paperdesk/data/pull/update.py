@@ -45,6 +45,7 @@ _SETTLING = timedelta(minutes=20)  # after the close, until vendors' bars are fi
 _MACRO_OVERLAP = pd.Timedelta(days=800)
 _DAY = pd.Timedelta(days=1)
 _REUSED = "the ticker now names another security"
+_NOTES_SHOWN = 10
 _LATE_RENAME = pd.Timedelta(days=120)  # how long a list may go on showing the old ticker
 
 
@@ -368,6 +369,14 @@ class Pull:
             self._ask(replace(request, starts=now_wanted.starts), sorted(named), ())
         self._check_deals()
         self._mark_missing_bars(now_wanted)
+        stored = {
+            s: found for s, found in self.outcomes.items() if (found.kind, found.status) == ("symbol", "ok")
+        }
+        notes = [f"{symbol}: {outcome.detail}." for symbol, outcome in stored.items() if outcome.detail]
+        for note in notes[:_NOTES_SHOWN]:
+            say(note)
+        if notes[_NOTES_SHOWN:]:
+            say(f"The result's `detail` has {len(notes) - _NOTES_SHOWN} more such notes.")
 
     def _screened(self, needed: Collection[str], reply: Reply, whole: Collection[str]) -> Reply:
         """Without the series of other companies that took a member's ticker, or in another currency."""

@@ -82,6 +82,32 @@ def test_a_new_rename_is_followed_and_a_holder_keeps_its_shares(world, us, sourc
     assert paperdesk.verify("live").empty
 
 
+def test_a_users_spell_moves_only_if_it_ends_at_the_rename(world, us):
+    given = [("UTX", "2010-01-04", "2020-04-03"), ("RTX", "2020-04-03", None), ("IR", "2018-01-02", None)]
+    for symbol in ("RTX", "IR"):
+        world.list(symbol)
+    assert list(pull(world, membership=pd.DataFrame(given, columns=["symbol", "start", "end"])).index) == [
+        "IR",
+        "RTX",
+    ]
+    assert (spells(us, "RTX"), spells(us, "IR")) == ([["2010-01-04", ""]], [["2018-01-02", ""]])
+
+
+def test_a_company_can_take_its_old_ticker_back(world, us):
+    pull(world, universe="sp500")
+    for old, new, day in [("AAA", "NEW", "2021-06-03"), ("NEW", "AAA", "2021-08-02")]:
+        refresh(us, world.go_to(pd.Timestamp(f"{day} 17:00") - pd.Timedelta(days=1)), held=["AAA"])
+        world.rename(old, new)
+        assert not refresh(us, world.go_to(f"{day} 17:00"), held=["AAA"]).failed
+    assert not refresh(us, world.go_to("2021-08-04 17:00"), held=["AAA"]).failed
+    market = Market(us.version())
+    assert len(market.securities) == 4
+    assert market.close[:, market.column_of["AAA"]] == pytest.approx(
+        world.bars["AAA"]["close"][:"2021-08-04"].to_numpy()
+    )
+    assert known(us, "2021-08-04")[0] == world.members
+
+
 def test_a_replacement_is_no_rename(world, us):
     pull(world, universe="sp500")
     world.list("NEW")

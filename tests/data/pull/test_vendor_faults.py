@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from paperdesk.data.pull.update import refresh
+from paperdesk.data.pull.update import Pull, refresh
 from paperdesk.data.vendors import network
 from paperdesk.market.market import Market
 from tests.data.pull.reading import assert_as_traded, pull, rows
@@ -184,6 +184,20 @@ def test_an_event_that_the_price_never_shows_is_left_out(world, us, source, fiel
     assert pull(world).loc["AAA", ["status", "revised"]].tolist() == ["ok", 0]
     world.bars["AAA"] = truth
     assert_as_traded(us, world, "AAA", "2021-06-01")
+
+
+def test_alpacas_kept_answers_keep_their_events(world, us, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    world.take_over("BBB", "2021-04-01", 130.0)
+    with monkeypatch.context() as patch:
+        patch.setattr(Pull, "_publish", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            pull(world, symbols=["AAA", "BBB"], source="alpaca")
+    world.fail("alpaca")
+    assert set(pull(world, symbols=["AAA", "BBB"], source="alpaca")["status"]) == {"ok"}
+    assert rows(us, "events")[["date", "value"]].to_numpy().tolist() == [[pd.Timestamp("2021-04-01"), 130.0]]
 
 
 def test_a_misdated_split_moves_to_its_day(world, us):
