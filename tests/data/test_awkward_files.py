@@ -70,6 +70,19 @@ def test_a_file_that_contradicts_itself_is_refused(saved, rows, basis, said):
     assert list_data().empty
 
 
+def test_prices_that_move_part_of_the_way_at_a_split_need_a_basis(saved):
+    prices = saved(f"{EVENTS} / 2023-03-01,100,0,1 / 2023-03-02,90.5,0,1.25")
+    with pytest.raises(InputError, match=r"AA goes from 100 to 90.5 .* 2023-03-02\. Give --basis raw"):
+        import_data(prices, name="d")
+    import_data(prices, name="d", basis="raw")
+    assert stored("close") == ["100.0", "90.5"]
+
+
+def test_a_refusal_says_when_its_closes_are_not_the_files(saved):
+    with pytest.raises(InputError, match=r"from 50 to 50.*splits undone.*new shares for each old one"):
+        import_data(saved(f"{EVENTS} / 2023-03-01,100,0,1 / 2023-03-02,50,0,0.5"), name="d")
+
+
 def test_an_event_is_checked_against_the_prices_of_other_files(saved):
     import_data(saved(f"{EVENTS} / 2023-03-01,50,0,1 / 2023-03-02,50,0,1"), name="d")
     with pytest.raises(InputError, match=r"AA on 2023-03-03.*\+300%"):

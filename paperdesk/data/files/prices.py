@@ -324,4 +324,14 @@ def basis_of(bars: Bars, sheet: Sheet) -> str:
         return "split-adjusted" if from_yahoo else "raw"
     # Most splits decide. The import then refuses any that disagrees with its price.
     shown = np.mean((abs(moves + splits) < abs(moves))[telling])
-    return "raw" if shown > 0.5 else "split-adjusted"
+    if shown > 0.5:
+        return "raw"
+    # Undoing splits rewrites every earlier price, so a move a third of the way to the split is no proof.
+    if not has_adjusted and (moves[telling] / splits[telling] < -1 / 3).all():
+        at = rows[telling][0]
+        raise sheet.error(
+            f"does not show whether its prices are adjusted for splits: {symbols[at]} goes from "
+            f"{close[at - 1]:.6g} to {close[at]:.6g} at its split of {ratios[at]:.6g} on {bars['date'][at]}. "
+            "Give --basis raw or --basis split-adjusted."
+        )
+    return "split-adjusted"

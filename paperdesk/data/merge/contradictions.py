@@ -16,6 +16,7 @@ from paperdesk.data.stored_bars import StoredBars
 from paperdesk.market.symbols import day_numbers
 
 _LEAD_DAYS = 45
+_UNDONE = ". These closes have the splits undone, since the file counts as split-adjusted (see --basis)"
 
 
 def described(faults: list[Contradiction]) -> str:
@@ -24,8 +25,11 @@ def described(faults: list[Contradiction]) -> str:
     remedy = "Correct the row. If the move is real, give --events a row of kind jump and value 1."
     if faults[0].kind == "adj_close":
         remedy = (
-            "To believe adj_close, give --basis adjusted. To believe the events, give --column NAME=skip."
+            "To believe the events, leave adj_close out with --column NAME=skip. To believe adj_close, give "
+            "--basis adjusted, but not for a fund from Yahoo, whose adj_close may count capital gains twice."
         )
+    elif faults[0].kind == "split":
+        remedy = f"A split is new shares for each old one. {remedy}"
     return f"{faults[0]}.{more} {remedy}"
 
 
@@ -35,6 +39,8 @@ def within_file(prices: Prices, settled: Collection[tuple[str, date]]) -> Iterat
         if not (np.isnan(run["split"]).all() and np.isnan(run["dividend"]).all()):
             traded = run.as_traded() if prices.basis == "split-adjusted" else run
             found = contradictions(symbol, {"date": run.days, **traded.fields})
+            if prices.basis == "split-adjusted" and (run["split"] != 1).any():
+                found = [fault._replace(detail=fault.detail + _UNDONE) for fault in found]
             if found := [fault for fault in found if fault[:2] not in settled]:
                 yield found
 

@@ -123,7 +123,8 @@ def _apply_missed_splits(bars: pd.DataFrame) -> list[str]:
         size, priced = np.log(split.split), bars[bars["close"] > 0]
         near = abs(priced["date"] - split.date) <= _NEARBY * int(abs(size) > _LARGE_SPLIT)
         misfit = abs(np.log(priced["close"]).diff() + size)[near]
-        if misfit.min() < max(_SAME_SIZE, abs(size) / 4):
+        # A spin-off's small factor often comes with a real fall of half its size.
+        if misfit.min() < np.clip(_SAME_SIZE, abs(size) / 4, abs(size) / 3):
             factor = pd.Series(np.where(bars.index < misfit.idxmin(), 1 / split.split, 1.0))
             _rescale(bars, factor, factor)
             notes.append(f"applied the split of {split.date:%F}, which Yahoo had only listed")

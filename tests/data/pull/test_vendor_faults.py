@@ -110,6 +110,14 @@ def test_a_capital_gain_is_counted_once(world, us, dividend, gain, paid):
     assert rows(us, "bars")["dividend"].sum() == pytest.approx(paid)
 
 
+def test_a_real_fall_on_the_day_of_a_small_split_is_kept(world, us):
+    world.bars["AAA"][PRICES] = 100.0
+    world.split("AAA", "2021-05-20", 1.21)
+    world.rescale("AAA", 0.89, "2021-05-20")
+    pull(world, symbols=["AAA"])
+    assert returns(us).loc["2021-05-20", "AAA"] == pytest.approx(-0.11, abs=1e-3)
+
+
 @pytest.mark.parametrize("ratio", [5, 1.25, 0.1])
 def test_a_split_that_yahoo_only_listed_is_applied(world, us, ratio):
     world.dividend("AAA", "2021-05-10", 0.5)
