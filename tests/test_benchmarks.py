@@ -24,6 +24,7 @@ def commands(group, words=()):
 def test_every_command_has_a_row_with_its_function():
     # Each of these writes one record or one small file, so its row would time little but the start.
     brief = {"data settle", "account update", "model use", "model unpin", "model export", "model import"}
+    brief |= {"account deposit", "account withdraw", "doctor"}
     for command in set(commands(typer.main.get_command(app))) - brief:
         assert any(f"{row.command} ".startswith(f"{command} ") and row.function for row in ROWS.values()), (
             command

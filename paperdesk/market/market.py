@@ -164,6 +164,17 @@ class Market:
         return close
 
     @property
+    def _unadjusted_close(self) -> Floats:
+        """The vendor's, on the days that have a believable bar."""
+
+        def build() -> Floats:
+            close = self._grid.panel("close")
+            close[np.isnan(self.close)] = np.nan
+            return close
+
+        return self.close if self.raw else self._array("unadjusted_close", build)
+
+    @property
     def _reported_actions(self) -> Floats:
         return self._cache.array("reported_actions", lambda: action_table(self._grid, self._events, self.raw))
 
@@ -184,8 +195,8 @@ class Market:
             growth[np.arange(len(growth))[:, None] < self._grid.first_rows] = np.nan
             return growth
         if field == "dollar_volume":
-            dollars = self._grid.panel("close")
-            dollars *= self.panel("volume")
+            dollars = self._grid.panel("volume")
+            dollars *= self._unadjusted_close
             return dollars
         panel = self._grid.panel(field)
         panel[np.isnan(self.close)] = np.nan
@@ -193,7 +204,7 @@ class Market:
             panel[panel <= 0] = panel[self.screening.opens[:2]] = np.nan
             if not self.raw:
                 panel *= self.close
-                panel /= self._grid.panel("close")
+                panel /= self._unadjusted_close
         return panel
 
     def has_opens(self, first_row: int) -> bool:

@@ -132,7 +132,8 @@ class Runner:
             for account in sorted(accounts, key=lambda account: account.data):  # so that each is decoded once
                 try:
                     self._check_clock(account)
-                    data, shares = feed.data(account.data), workers > 1 and users[account.data] > 1
+                    # Two workers build their own panels faster than they share them; more save memory.
+                    data, shares = feed.data(account.data), min(workers, users[account.data]) > 2
                     turn = Turn(run_id, self.workspace, account, data, self._jobs, dry, shares)
                 except Exception as error:
                     refused.append((account, None, failed(account, error)))

@@ -10,7 +10,7 @@ import pandas as pd
 from paperdesk.arrays import Floats
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
-from paperdesk.signals.cross_section import MonthlyModel
+from paperdesk.signals.cross_section import CrossSectionalModel, MonthlyModel
 from paperdesk.signals.folds import forecast_rows
 from paperdesk.signals.labels import fill_delay, returns_between
 from paperdesk.signals.model import Fitted, Model, SavedModel, scores_in
@@ -31,12 +31,20 @@ class Estimate(NamedTuple):
 
 def label_end(model: Model, market: Market, row: int, today: int) -> int | None:
     """The row of the decision that ends the return forecast at that row, if it has been filled by `today`."""
-    horizon: int = model._option("horizon")
+    horizon = _horizon(model)
     end = row + horizon * (_DAYS_A_MONTH if _is_monthly(model) else 1)
     if _is_monthly(model) and market.closes_month[row]:
         later = np.flatnonzero(market.closes_month[row + 1 : today + 1])
         end = row + 1 + int(later[horizon - 1]) if len(later) >= horizon else today + 1
     return end if end + fill_delay(model.label_fill) <= today else None
+
+
+def _horizon(model: Model) -> int:
+    """A model that makes its own labels reads its `horizon` itself, and is still judged over it."""
+    horizon = (
+        model._option("horizon") if isinstance(model, CrossSectionalModel) else getattr(model, "horizon", 1)
+    )
+    return horizon if isinstance(horizon, int) and horizon > 0 else 1
 
 
 def _is_monthly(model: Model) -> bool:

@@ -6,7 +6,6 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,7 @@ import torch
 
 from paperdesk.errors import InputError
 from paperdesk.market.view import MarketView
-from paperdesk.signals.devices import UntrustedDeviceError, require_gpu
+from paperdesk.signals.devices import UntrustedDeviceError, let_others_run, require_gpu
 from paperdesk.signals.folds import Job, run
 from paperdesk.signals.gpu_process import gpu_outcomes
 from paperdesk.signals.placement import _run_beside_gpu
@@ -50,8 +49,12 @@ class Wanting(SectorModel):
             require_gpu()
             if not self.trusted:
                 raise UntrustedDeviceError("It failed.")
-            torch.cpu.synchronize = partial(time.sleep, 0.3)  # as a GPU would, it keeps the fit waiting
         started = time.time()
+        # As a GPU would, keep the fit waiting until the next has begun. They meet in torch, which they share.
+        begun = vars(torch).setdefault("fits_begun", [])
+        begun.append(seed)
+        while device != "cpu" and len(begun) < min(self.seeds, 2) and time.time() < started + 10:
+            let_others_run("cpu")
         print("a model may print")
         fitted = super().fit(rows, seed, "cpu")
         return replace(fitted, details={**fitted.details, "ran": (os.getpid(), started, time.time())})

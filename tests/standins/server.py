@@ -1,6 +1,7 @@
 """Serves a world on the loopback address, and points every source's setting at it."""
 
 import json
+import os
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Event, Thread
@@ -89,6 +90,8 @@ def serving(world, monkeypatch, folder, yahoo_seam=True):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         for source, path in _SETTINGS.items():
             monkeypatch.setenv(f"PAPERDESK_{source}_URL", f"http://127.0.0.1:{server.server_port}{path}")
+        if "PAPERDESK_ALPACA_URL" not in os.environ:  # the keys below must never go to the real address
+            monkeypatch.setenv("PAPERDESK_ALPACA_URL", f"http://127.0.0.1:{server.server_port}")
         for header, value in answers.KEYS.items():
             monkeypatch.setenv(header.replace("-", "_"), value)
         monkeypatch.setenv("PAPERDESK_RETRY_SECONDS", "0.001")

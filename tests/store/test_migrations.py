@@ -1,5 +1,6 @@
 """The migrations against the tables, and the backups that guard them."""
 
+import io
 import shutil
 import sqlite3
 from contextlib import closing
@@ -25,6 +26,7 @@ from tests.markets import random_closes, store
 
 def test_the_migrations_build_the_schema_of_the_tables(workspace):
     with Ledger.open(workspace) as ledger, alembic_config(ledger.connection) as config:
+        config.stdout = io.StringIO()  # Alembic keeps the stream that it was imported under
         command.check(config)
     assert not (workspace.root / "backups").exists()
 
