@@ -38,7 +38,8 @@ def simulation_seconds(home: Path) -> float:
     from paperdesk.scheduler.replay import replay
     from paperdesk.workspace import Workspace
 
-    plan = Plan.new(account_settings("weights", "us", {"file": WEIGHTS}, OPTIONS), Workspace(home))
+    options = OPTIONS | {"fractional": False, "max_volume": None, "trust_bars": True}
+    plan = Plan.new(account_settings("weights", "us", {"file": WEIGHTS}, options), Workspace(home))
     return best_seconds(lambda: replay(plan))
 
 
