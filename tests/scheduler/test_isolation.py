@@ -169,17 +169,17 @@ def test_an_exit_in_a_model_never_ends_a_command_as_a_success(workspace, cli, tm
     assert (done.returncode, "called sys.exit()" in done.stderr) == (1, True)
 
 
-def test_workers_build_each_panel_once_between_them(workspace, monkeypatch):
+def test_three_workers_build_each_panel_once_between_them(workspace, monkeypatch):
     monkeypatch.setattr(dataset, "FEWEST_BARS_CACHED", 0)
     store(workspace, CLOSE)
-    for name in ("live", "other"):
+    for name in ("live", "other", "third"):
         create(name, "reversal", settings={"top": 2})
     built, build = [], Market._build
     monkeypatch.setattr(Market, "_build", lambda market, field: built.append(field) or build(market, field))
     monkeypatch.setattr(turns, "_markets", turns._markets.__wrapped__)  # as if each had a worker of its own
     for day in DAYS[:3]:
         built.clear()
-        paperdesk.run_once(day, jobs=2)
+        paperdesk.run_once(day, jobs=3)
         assert len(built) == len(set(built)) > 1
     assert not list(workspace.datasets.glob("test/.cache/run"))
     assert_same_books(books("other"), books())
