@@ -6,8 +6,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 import paperdesk
+from paperdesk.reports.dashboard.layout import address
 from paperdesk.reports.dashboard.server import dashboard
-from paperdesk.reports.dashboard.views import address
 from paperdesk.store.accounts import find_account, set_status
 from paperdesk.store.ledger import Ledger
 from tests.reports.pages.accounts import DROP, FORMULA, HOSTILE, LINK, SCRIPT
