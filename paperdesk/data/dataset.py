@@ -3,11 +3,11 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 from uuid import uuid4
 
 import pandas as pd
@@ -63,6 +63,9 @@ def _parquet_batches(file: ParquetFile, columns: Sequence[str]) -> Iterator[pa.R
 class Segment:
     file: str
     rows: int
+
+
+Rows: TypeAlias = "pd.DataFrame | pa.Table | Segment"
 
 
 @dataclass(frozen=True)
@@ -167,6 +170,7 @@ class DataSet:
         self.workspace = workspace
         self.name = name
         self.folder = workspace.datasets / name
+        self._written: set[Segment] = set()
 
     def latest_number(self) -> int:
         """0 where the data set does not exist."""
@@ -201,10 +205,24 @@ class DataSet:
         self.workspace.datasets.mkdir(parents=True, exist_ok=True)
         return FileLock(self.workspace.datasets / f".{self.name}.lock")
 
+    @contextmanager
+    def drafting(self) -> Iterator[None]:
+        """Hold the lock, and afterwards remove the segments that were written but not published."""
+        with self.locked():
+            self._written.clear()
+            try:
+                yield
+            finally:
+                for segment in self._written.difference(*self.latest().segments.values()):
+                    (self.folder / "segments" / segment.file).unlink()
+                with suppress(OSError):  # they stay unless they are empty
+                    (self.folder / "segments").rmdir()
+                    self.folder.rmdir()
+
     def stage(
         self,
-        append: Mapping[TableName, pd.DataFrame | pa.Table] | None = None,
-        overwrite: Mapping[TableName, pd.DataFrame | pa.Table] | None = None,
+        append: Mapping[TableName, Rows] | None = None,
+        overwrite: Mapping[TableName, Rows] | None = None,
         about: About | None = None,
         notes: Mapping[str, Any] | None = None,
     ) -> Version:
@@ -212,11 +230,10 @@ class DataSet:
         previous = self.latest()
         segments = {table: list(files) for table, files in previous.segments.items()}
         for table, rows in (overwrite or {}).items():
-            segments[table] = [self._write(table, rows)] if len(rows) else []
+            segments[table] = self._segments(table, rows)
         for table, rows in (append or {}).items():
-            if len(rows):
-                grown = [*segments.get(table, ()), self._write(table, rows)]
-                segments[table] = self._compacted(previous, table, grown)
+            if added := self._segments(table, rows):
+                segments[table] = self._compacted(previous, table, [*segments.get(table, ()), *added])
         return replace(
             previous,
             number=previous.number + 1,
@@ -236,17 +253,25 @@ class DataSet:
     def _manifest(self, number: int) -> Path:
         return self.folder / "versions" / f"{number}.json"
 
-    def _write(self, table: TableName, rows: pd.DataFrame | pa.Table) -> Segment:
-        arrow = rows if isinstance(rows, pa.Table) else to_arrow(table, rows)
-        segment = Segment(f"{table}-{uuid4().hex}.parquet", len(arrow))
-        path = self.folder / "segments" / segment.file
-        with atomic_path(path) as scratch, _parquet_writer(table, scratch) as file:
-            size = (
-                BATCH_ROWS if table == "fields" else _GROUP_ROWS
-            )  # small, since one field is read at a time
-            for first in range(0, len(arrow), size):  # coded symbols are spelled out a group at a time
-                file.write_table(arrow.slice(first, size).cast(SCHEMAS[table]))
+    def write(self, table: TableName, parts: Iterable[pa.Table]) -> Segment:
+        """A segment for `stage`, written a part at a time."""
+        name, rows = f"{table}-{uuid4().hex}.parquet", 0
+        size = BATCH_ROWS if table == "fields" else _GROUP_ROWS  # small, since one field is read at a time
+        with atomic_path(self.folder / "segments" / name) as scratch, _parquet_writer(table, scratch) as file:
+            for part in parts:
+                for first in range(0, len(part), size):  # coded symbols are spelled out a group at a time
+                    file.write_table(part.slice(first, size).cast(SCHEMAS[table]))
+                rows += len(part)
+        self._written.add(segment := Segment(name, rows))
         return segment
+
+    def _segments(self, table: TableName, rows: Rows) -> list[Segment]:
+        """One that holds the rows, if there are any."""
+        if isinstance(rows, Segment):
+            return [rows] if rows.rows else []
+        if not len(rows):
+            return []
+        return [self.write(table, [rows if isinstance(rows, pa.Table) else to_arrow(table, rows)])]
 
     def _compacted(self, reader: Version, table: TableName, segments: list[Segment]) -> list[Segment]:
         """Join the small recent segments, so that years of daily pulls do not slow a read."""
@@ -254,7 +279,7 @@ class DataSet:
             return segments
         sizes = [segment.rows for segment in segments]
         first = next((i for i, size in enumerate(sizes) if size <= sum(sizes[i + 1 :])), len(sizes) - 2)
-        return [*segments[:first], self._write(table, reader.part(table, segments[first:]).read(table))]
+        return [*segments[:first], self.write(table, [reader.part(table, segments[first:]).read(table)])]
 
 
 @dataclass(frozen=True)
