@@ -1,19 +1,22 @@
 """What the dashboard's pages share: addresses, tabs, forms and the frame around a document."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
 import pandas as pd
-from fastapi import Depends, Request
+from fastapi import Depends, Request, Response
+from fastapi.responses import HTMLResponse
 
+from paperdesk.dates import date_range
+from paperdesk.errors import InputError
 from paperdesk.reports.caveats import warnings_about
 from paperdesk.reports.display import PERCENT
 from paperdesk.reports.pages.document import Document, Figure, render
 from paperdesk.reports.pages.tables import label
 from paperdesk.reports.tear_sheet import account_description
-from paperdesk.store.queries.account import AccountRows
+from paperdesk.store.queries.account import AccountRows, read_account
 from paperdesk.workspace import Workspace
 
 _TABS = ("returns", "latest", "backtest", "trading", "attribution", "model", "blotter", "why", "settings")
@@ -37,11 +40,17 @@ def html(document: Document, **more: Any) -> str:
 def with_tabs(
     rows: AccountRows, tab: str, document: Document, fields: Sequence[Field] = (), **more: Any
 ) -> str:
+    """The range of `rows` goes into the form, unless `fields` has one, and into every tab's address."""
     account = rows.account
     absent = {"model": not rows.has_models(), "backtest": account.kind != "live"}
-    tabs = {name: address(name, account.name) for name in _TABS if not absent.get(name)}
-    fields = [Field("name", account.name, "hidden"), *fields] if fields else []
+    tabs = {name: link(rows, name) for name in _TABS if not absent.get(name)}
+    span = [] if any(field.name == "start" for field in fields) else range_fields(rows.start, rows.end)
+    fields = [Field("name", account.name, "hidden"), *fields, *span]
     return html(document, tabs=tabs, tab=tab, fields=fields, **more)
+
+
+def range_fields(start: object, end: object) -> list[Field]:
+    return [Field("start", start, "date"), Field("end", end, "date")]
 
 
 def _workspace(request: Request) -> Workspace:
@@ -50,6 +59,36 @@ def _workspace(request: Request) -> Workspace:
 
 
 Served = Annotated[Workspace, Depends(_workspace)]
+
+
+@dataclass(frozen=True)
+class AccountQuery:
+    """What the address of every tab holds: an account's name and a range of days."""
+
+    home: Served
+    name: str
+    start: str = ""
+    end: str = ""
+
+    def answer(self, tab: str, build: Callable[[AccountRows], str], fields: Sequence[Field] = ()) -> Response:
+        """What `build` makes of the range. Bad input gets its message above the form, as it was filled in."""
+        with read_account(self.home, self.name) as rows:
+            try:
+                start, end = date_range(self.start or None, self.end or None)
+                rows = replace(rows, start=start, end=end)
+                return HTMLResponse(build(rows))
+            except InputError as error:
+                page = Document(self.name, f"{account_description(rows.account)}.", warnings=[str(error)])
+                typed = [*fields, *range_fields(rows.start or self.start, rows.end or self.end)]
+                return HTMLResponse(with_tabs(rows, tab, page, typed), 400)
+
+
+Asked = Annotated[AccountQuery, Depends()]
+
+
+def link(rows: AccountRows, tab: str, /, **query: object) -> str:
+    """To another page about the same account and range."""
+    return address(tab, rows.account.name, **{"start": rows.start, "end": rows.end} | query)
 
 
 def address(tab: str, account: str, /, **query: object) -> str:

@@ -3,19 +3,22 @@
 import socket
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from typing import get_origin
 
 import uvicorn
 from fastapi import Depends, FastAPI, Request, Response
+from fastapi.dependencies.utils import get_flat_params
 from fastapi.exceptions import RequestValidationError
 from fastapi.middleware.trustedhost import TrustedHostMiddleware
+from fastapi.params import Query
 from fastapi.responses import HTMLResponse
 from starlette.exceptions import HTTPException
 
 from paperdesk.docstrings import documented
-from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.progress import say
 from paperdesk.reports.dashboard import backtest, blotter, morning, sheet, why
-from paperdesk.reports.dashboard.layout import html
+from paperdesk.reports.dashboard.layout import AccountQuery, html
 from paperdesk.reports.pages.document import ASSETS, Document, asset
 from paperdesk.store.accounts import all_accounts
 from paperdesk.store.ledger import needs_upgrade
@@ -38,8 +41,9 @@ def dashboard(workspace: Workspace, allow_hosts: Sequence[str] = ()) -> FastAPI:
         raise InputError(f"Give --allow-host one plain name or address, not {wild[0]!r}.")
     app = FastAPI(openapi_url=None)
     app.state.workspace = workspace
+    checks = [Depends(lambda: _check_ledger(workspace)), Depends(_check_query)]
     for pages in _PAGES:
-        app.include_router(pages.router, dependencies=[Depends(lambda: _check_ledger(workspace))])
+        app.include_router(pages.router, dependencies=checks)
     app.get("/static/{name}")(_static)
     for failure in (PaperdeskError, RequestValidationError, HTTPException):
         app.exception_handler(failure)(_error_page)
@@ -86,7 +90,7 @@ def _warm_up(workspace: Workspace) -> None:
         with snapshot(workspace) as ledger:
             newest = all_accounts(ledger)[-1:]
         for account in newest:
-            sheet.sheet_section(workspace, "returns", account.name)
+            sheet.sheet_section(AccountQuery(workspace, account.name), "returns")
 
 
 def _check_ledger(workspace: Workspace) -> None:
@@ -95,6 +99,19 @@ def _check_ledger(workspace: Workspace) -> None:
         raise HTTPException(200, "There is no account yet. Make some with `paperdesk demo`.")
     if needs_upgrade(workspace):
         raise PaperdeskError("The ledger is from an older Paperdesk. Run `paperdesk accounts` to upgrade it.")
+
+
+def _check_query(request: Request) -> None:
+    """FastAPI would ignore a parameter that the page does not take, and all but the last of a repeat."""
+    declared = get_flat_params(request.scope["route"].dependant)
+    taken = {one.alias: one.field_info.annotation for one in declared if isinstance(one.field_info, Query)}
+    for name in request.query_params:
+        if not taken:
+            raise InputError(f"This page takes no parameters. Remove {name!r} from the address.")
+        if name not in taken:
+            raise unknown_name("parameter of this page", name, taken)
+        if len(request.query_params.getlist(name)) > 1 and get_origin(taken[name]) is not list:
+            raise InputError(f"The address gives {name!r} more than once. Give it once.")
 
 
 def _static(name: str) -> Response:
