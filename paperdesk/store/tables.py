@@ -466,3 +466,19 @@ class TrialDay(Table, table=True):
     trial_id: int = Field(primary_key=True, foreign_key="trials.id")
     date: dt.date = Field(primary_key=True)
     equity: float
+
+
+class Sweep(Table, table=True):
+    """What a sweep found when it last ran. Its trials may belong to other sweeps too."""
+
+    __tablename__ = "sweeps"
+
+    id: int = Field(primary_key=True)
+    identity: str = Field(unique=True)  # of its trials and its benchmark
+    strategy: str
+    data: str
+    ran_at: str
+    varied: str  # JSON: the names of the settings
+    verdict: str  # JSON
+    notes: str  # JSON
+    trials: str  # JSON: a record for each, best first

@@ -364,6 +364,19 @@ CREATE TABLE sleeve_targets (
  WITHOUT ROWID
 
 ;
+CREATE TABLE sweeps (
+	id INTEGER NOT NULL, 
+	identity VARCHAR NOT NULL, 
+	strategy VARCHAR NOT NULL, 
+	data VARCHAR NOT NULL, 
+	ran_at VARCHAR NOT NULL, 
+	varied VARCHAR NOT NULL, 
+	verdict VARCHAR NOT NULL, 
+	notes VARCHAR NOT NULL, 
+	trials VARCHAR NOT NULL, 
+	CONSTRAINT pk_sweeps PRIMARY KEY (id), 
+	CONSTRAINT uq_sweeps_identity UNIQUE (identity)
+);
 CREATE TABLE targets (
 	account_id INTEGER NOT NULL, 
 	date DATE NOT NULL, 
@@ -462,4 +475,4 @@ CREATE VIEW monthly_pnl AS
 CREATE VIEW open_orders AS 
         SELECT name AS account, fill != 'same-close' AS tradable, date, symbol, quantity, unfilled, orders.status, orders.id, security
         FROM accounts JOIN orders ON account_id = accounts.id WHERE closed_on IS NULL;
-INSERT INTO alembic_version VALUES ('0011');
+INSERT INTO alembic_version VALUES ('0012');
