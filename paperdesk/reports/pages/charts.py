@@ -11,6 +11,7 @@ from paperdesk.reports.performance import Performance
 
 Data: TypeAlias = pd.DataFrame | pd.Series
 GAIN, LOSS, MUTED = "#2563a8", "#c8553d", "#98a2b0"
+_NO_ZOOM = {"fixedrange": True}  # for charts of categories, which are read whole
 _FEW_POINTS = 15  # a line of fewer gets markers, or a single day would not show
 _LOG_SCALE_FROM = 5  # the highest equity over the lowest
 
@@ -27,8 +28,9 @@ def bars(data: Data, *, percent: bool = False, x: str = "") -> go.Figure:
     style: dict[str, Any] = {"type": "bar"}
     if isinstance(data, pd.Series):
         style["marker"] = _by_sign(data)
-    across = {"title": x} if isinstance(data.index, pd.DatetimeIndex) else {"title": x, "type": "category"}
-    return _figure(data, style, across, {}, percent)
+    if isinstance(data.index, pd.DatetimeIndex):
+        return _figure(data, style, {"title": x}, {}, percent)
+    return _figure(data, style, {"title": x, "type": "category"} | _NO_ZOOM, _NO_ZOOM, percent)
 
 
 def equity(performance: Performance, benchmark: pd.Series | None) -> go.Figure:
@@ -57,8 +59,8 @@ def ranked_bars(values: pd.Series) -> go.Figure:
     trace = {"type": "bar", "orientation": "h", "marker": _by_sign(values)}
     trace |= {"x": values.to_numpy(float), "y": list(map(str, values.index))}
     layout = {
-        "xaxis": {"showgrid": True, "hoverformat": ",.2f"},
-        "yaxis": {"type": "category", "autorange": "reversed", "showgrid": False},
+        "xaxis": {"showgrid": True, "hoverformat": ",.2f"} | _NO_ZOOM,
+        "yaxis": {"type": "category", "autorange": "reversed", "showgrid": False} | _NO_ZOOM,
         "hovermode": "closest",
         "height": 70 + 24 * len(values),
     }
@@ -78,16 +80,17 @@ def heat_map(frame: pd.DataFrame, *, percent: bool = False) -> go.Figure:
         "y": list(map(str, frame.index)),
         "text": [["" if np.isnan(value) else form.format(value) for value in row] for row in values],
         "texttemplate": "%{text}",
+        "textfont": {"color": "#1b2433"},
         "hovertemplate": "%{y}, %{x}: %{text}<extra></extra>",
         "hoverongaps": False,
-        "colorscale": [[0, "#e08a76"], [0.5, "#f7f8fa"], [1, "#6fa0d6"]],
+        "colorscale": [[0, "#e49784"], [0.5, "#f7f8fa"], [1, "#7eaadb"]],
         "zmin": -limit,
         "zmax": limit,
         "showscale": False,
         "xgap": 2,
         "ygap": 2,
     }
-    axis = {"type": "category", "showgrid": False, "showline": False, "ticks": ""}
+    axis = {"type": "category", "showgrid": False, "showline": False, "ticks": ""} | _NO_ZOOM
     layout = {
         "xaxis": axis | {"side": "top"},
         "yaxis": axis | {"autorange": "reversed"},

@@ -1,7 +1,7 @@
 """A page as a list of tables, figures and notes, and how it becomes HTML with all its text escaped."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from hashlib import sha256
 from html import escape
@@ -14,6 +14,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from paperdesk import __version__
+from paperdesk.errors import InputError
 from paperdesk.reports.pages.tables import Table, cells, is_numeric, label
 from paperdesk.workspace import atomic_path
 
@@ -56,7 +57,9 @@ class Document:
     warnings: list[str] = field(default_factory=list)
     tiles: list[Tile] = field(default_factory=list)
     parts: list[Table | Figure | Record | Heading | str] = field(default_factory=list)
+    conclusion: str = ""
     path: Path | None = None  # once it is written
+    _whole: dict[str, pd.DataFrame] = field(default_factory=dict)  # the tables as they were before `hide`
 
     def table(
         self,
@@ -68,6 +71,8 @@ class Document:
         *,
         half: bool = False,
         links: Mapping[str, Sequence[str]] | None = None,
+        headings: Mapping[str, str] | None = None,
+        marked: str | None = None,
     ) -> None:
         """`name` names its CSV file. An index that has a name, or is not a row count, becomes columns.
 
@@ -75,7 +80,21 @@ class Document:
         """
         counted = frame.index.names == [None] and pd.api.types.is_integer_dtype(frame.index)
         frame = frame.reset_index(drop=counted).rename(columns=str).rename_axis(columns=None)
-        self.parts.append(Table(name, title, frame, percent, note, half, links or {}))
+        self.parts.append(Table(name, title, frame, percent, note, half, links or {}, headings or {}, marked))
+
+    def hide(self, name: str, fields: Collection[str] | None = None) -> None:
+        """Keep a table, or those of its columns and measures, from people. `tables` still has it whole."""
+        self._whole = self.tables
+        at, table = next(
+            (at, p) for at, p in enumerate(self.parts) if isinstance(p, Table) and p.name == name
+        )
+        if fields is None:
+            del self.parts[at]
+            return
+        frame = table.frame.drop(columns=list(fields), errors="ignore")
+        self.parts[at] = replace(
+            table, frame=frame[~frame["measure"].isin(fields)] if "measure" in frame else frame
+        )
 
     def figure(self, title: str, figure: Any, note: str = "", *, half: bool = False) -> None:
         """Any Plotly figure, best without a title, size or colours of its own."""
@@ -89,15 +108,24 @@ class Document:
 
     @property
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {part.name: part.frame for part in self.parts if isinstance(part, Table)}
+        shown = {part.name: part.frame for part in self.parts if isinstance(part, Table)}
+        return self._whole | {name: frame for name, frame in shown.items() if name not in self._whole}
 
     def write(self, path: Path) -> None:
         """One HTML file that needs no network."""
-
+        path = page_path(path)
         html = render("file.html", document=self)
         with atomic_path(path) as scratch:
             scratch.write_text(html, "utf-8")
         self.path = path
+
+
+def page_path(out: str | Path) -> Path:
+    """Where a page may go. Call it before the work, so that a slip costs neither time nor a file."""
+    path = Path(out).expanduser()
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise InputError(f"A page cannot be written to {path}. Give --out a file name that ends in .html.")
+    return path
 
 
 ASSETS = {

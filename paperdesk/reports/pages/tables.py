@@ -14,6 +14,7 @@ _INITIALS = re.compile(r"(cer|cnn|eh|gru|ic|id|ir|lstm|mae|mlp|mse|mspe|nn|ols|q
 _UNGROUPED = ("year", "decade", "seed", "id", "order", "order_id", "fold", "decile")
 _STATISTICS = {"t": ".2f", "p_value": ".3f"}  # whatever the unit of their row
 _MOST_DECIMALS = 6
+_DUST = 1e-7  # what rounding leaves of a difference, which must not set a column's decimals
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Table:
     note: str = ""
     half: bool = False
     links: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by column, an address a row
+    headings: Mapping[str, str] = field(default_factory=dict)  # on a page, for columns whose names mislead
+    marked: str | None = None  # the first cell of a row that stands out
 
 
 def label(name: str) -> str:
@@ -80,7 +83,7 @@ def _is_number(value: Any) -> bool:
 
 def _decimals(values: Any) -> int:
     """Enough for two digits of three values in four, and at least two; none for whole numbers."""
-    sizes = [abs(value) for value in values if _is_number(value) and value]
+    sizes = [abs(value) for value in values if _is_number(value) and abs(value) > _DUST]
     if all(size % 1 == 0 for size in sizes):
         return 0
     return min(_MOST_DECIMALS, max(2, 1 - math.floor(math.log10(np.quantile(sizes, 0.25, method="lower")))))

@@ -2,10 +2,12 @@ import shutil
 
 import pytest
 from fastapi.testclient import TestClient
+from playwright.sync_api import sync_playwright
 
 from paperdesk.reports.dashboard.server import dashboard
 from paperdesk.workspace import Workspace
 from tests.reports.pages.accounts import build
+from tests.reports.pages.browsing import CHROMIUM
 
 
 @pytest.fixture(scope="session")
@@ -25,3 +27,9 @@ def desk_copy(desk, workspace):
 @pytest.fixture
 def client(desk):
     return TestClient(dashboard(desk), base_url="http://127.0.0.1")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)

@@ -1,61 +1,17 @@
 """The pages in a real browser."""
 
 import re
-import shutil
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import paperdesk
-from tests.reports.pages.accounts import FORMULA, LINK, SCRIPT
+from tests.reports.pages.accounts import FORMULA
+from tests.reports.pages.browsing import PATIENCE, drawn, needs_chromium, watched
 
-CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
-PATIENCE = 60_000  # milliseconds
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@contextmanager
-def watched(browser, origin, width):
-    """Fails on any console message, script error, dialog, or request that leaves the origin."""
-    page, faults = browser.new_page(viewport={"width": width, "height": 800}), []
-    page.set_default_timeout(PATIENCE)
-    page.on("console", lambda message: faults.append(message.text))
-    page.on("pageerror", faults.append)
-    page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))
-    yield page
-    page.close()
-    assert faults == []
-
-
-def drawn(page):
-    """How many charts the page has, once all are drawn and nothing sticks out sideways."""
-    page.wait_for_load_state()
-    expect(page.locator(".chart:not(:has(.main-svg .cartesianlayer .trace, .main-svg .hm))")).to_have_count(
-        0, timeout=PATIENCE
-    )
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-    return page.locator(".chart").count()
-
-
-def test_the_report_draws_everything_without_a_network(browser, desk, tmp_path):
-    file = tmp_path / "report.html"
-    paperdesk.report(SCRIPT, file, home=desk)
-    with watched(browser, file.as_uri(), 1200) as page:
-        page.goto(file.as_uri())
-        assert drawn(page) == 12
-        assert page.locator("h1").inner_text() == SCRIPT
-        assert LINK in page.get_by_label("PnL by sector").locator(".ytick").all_text_contents()
-        assert page.locator("main a, main img").count() == 0
+pytestmark = needs_chromium
 
 
 @pytest.fixture
