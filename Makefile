@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint check-install bench
+.PHONY: install demo test lint docs check-install bench
 
 install: .venv/installed
 
@@ -16,6 +16,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: install
+	$(BIN)/python -m docs.api_reference
 
 # Two clean installs of the last commit, from a wheel and from a git address. Each downloads every library.
 check-install:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HEADING = "\n\nParameters\n----------\n"
-_COMMON = {
+COMMON = {
     "account": "The account's name, or an `Account`, which brings its workspace and, for results, its days.",
     "strategy": "A built-in strategy's name, 'file.py', 'file.py:Class', or a `Strategy` class or instance. "
     "Or weights, as fractions of equity: a DataFrame of dates by symbols, a long one, or a Series by (date, "
@@ -36,7 +36,7 @@ def documented(function: Function, more: Mapping[str, str] | None = None) -> Fun
     written, gap, later_sections = rest.partition("\n\n")
     entries = {
         name: f"{name}\n{textwrap.indent(textwrap.fill(text, 96), '    ')}"
-        for name, text in (_COMMON | dict(more or {})).items()
+        for name, text in (COMMON | dict(more or {})).items()
     }
     for entry, names in re.findall(r"^((\S[^:\n]*).*(?:\n .*)*)", written, re.M):
         entries |= dict.fromkeys(re.findall(r"\w+", names), entry)

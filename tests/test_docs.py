@@ -142,6 +142,9 @@ class Reader:
         for words in re.findall(r"^ExecStart=\S*paperdesk (.*)", text, re.M):
             check_command(words.split())
 
+    def pycon(self, text):
+        """A docstring's example, which tests/api/test_signatures.py checks."""
+
     def text(self, text):
         """Output, shown to be read."""
 
