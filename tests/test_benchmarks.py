@@ -2,7 +2,6 @@
 
 import json
 import sys
-from dataclasses import replace
 
 import typer
 
@@ -22,9 +21,12 @@ def commands(group, words=()):
 
 
 def test_every_command_has_a_row_with_its_function():
-    # Each of these writes one record or one small file, so its row would time little but the start.
-    brief = {"data settle", "account update", "model use", "model unpin", "model export", "model import"}
-    brief |= {"account deposit", "account withdraw", "doctor"}
+    # Each of these reads or writes a few records, so its row would time little but the start.
+    brief = {"strategies", "accounts", "models", "status", "halt", "resume"}
+    brief |= {f"data {verb}" for verb in ("list", "delete", "diff", "accept", "settle")}
+    brief |= {f"model {verb}" for verb in ("use", "unpin", "export", "import")}
+    brief |= {f"account {verb}" for verb in ("create", "set", "update", "rename", "close", "settle")}
+    brief |= {"account deposit", "account withdraw"}
     for command in set(commands(typer.main.get_command(app))) - brief:
         assert any(f"{row.command} ".startswith(f"{command} ") and row.function for row in ROWS.values()), (
             command
@@ -36,7 +38,7 @@ def test_the_table_shows_times_failures_and_gaps_and_resumes(tmp_path, capsys, m
     absent = Baseline("absent", Call("no_such_peer", "None"))
     wrong = Baseline("wrong", Call("math", "pi", "result"), "len(result)")
     monkeypatch.setitem(ROWS, "broken", Row("broken", "", "pnl nobody", "pnl('nobody')", baseline=absent))
-    monkeypatch.setitem(ROWS, "data-list", replace(ROWS["data-list"], after="", baseline=wrong))
+    monkeypatch.setitem(ROWS, "data-list", Row("data-list", "", "data list", "list_data()", baseline=wrong))
     words = ["--size", "tiny", "--folder", str(tmp_path), "--only", "data-import-csv"]
 
     assert main([*words, "data-list", "broken"])

@@ -27,6 +27,8 @@ def read(path: str) -> Any:
         bars = pyarrow.csv.read_csv(file, pyarrow.csv.ReadOptions(use_threads=False))
         return bars.append_column("symbol", pa.repeat(file.stem, len(bars)))
 
+    if path.endswith(".csv"):
+        return pyarrow.csv.read_csv(path)
     if not (files := sorted(Path(path).glob("*.csv"))):
         return pq.ParquetDataset(path).read()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -54,6 +56,13 @@ def printed(rows: Any) -> int:
 
     pyarrow.csv.write_csv(pa.table(rows), sys.stdout.buffer)
     return len(rows)
+
+
+def unzip(path: str) -> int:
+    from zipfile import ZipFile
+
+    with ZipFile(path) as archive:
+        return sum(len(json.loads(archive.read(name))["facts"]) for name in archive.namelist())
 
 
 def jumps(path: str) -> int:

@@ -1,6 +1,8 @@
 """A seeded, made-up market, as the files that a user would bring."""
 
+import json
 from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import exchange_calendars
 import numpy as np
@@ -11,12 +13,15 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from benchmarks.table.sizes import LAST_DAY, Size, symbols
+from benchmarks.table.sizes import LAST_DAY, SLEEVES, Size, symbols
 
 _SECTORS, _STOCKS_A_FILE, _CSV_DAYS = 11, 250, 3 * 252
 _LEVELS = {"index": 1000, "d12": 20, "e12": 50, "bm": 0.3, "ntis": 0.01, "svar": 0.002, "infl": 0.002}
 _LEVELS |= {"tbl": 0.02, "lty": 0.04, "aaa": 0.05, "baa": 0.06, "rfree": 0.002}
 _RETURNS = ("ltr", "corpr", "crsp_spvw", "crsp_spvwx", "mkt_rf", "smb", "hml", "rmw", "cma")
+_FIELDS = ("sales", "earnings", "book_value", "debt", "surprise")
+_FLOWS = ("Revenues", "NetIncomeLoss", "OperatingIncomeLoss", "IncomeTaxExpenseBenefit")
+_BALANCES = ("Assets", "Liabilities", "StockholdersEquity", "InventoryNet")
 
 
 class MadeUp:
@@ -105,6 +110,35 @@ class MadeUp:
         macro = pd.DataFrame(series, months).melt(var_name="series", ignore_index=False)
         macro.to_csv(folder / "macro.csv")
 
+    def write_fields(self, folder: Path) -> None:
+        quarters = pd.date_range(self.days[0], periods=4 * self.size.years - 1, freq="QE")
+        rows = pd.MultiIndex.from_product([symbols(self.size.stocks), quarters], names=["symbol", "date"])
+        values = self.random.lognormal(20, 1, (len(rows), len(_FIELDS))).round()
+        fields = pd.DataFrame(values, rows, _FIELDS).reset_index()
+        fields.assign(known=fields["date"] + pd.Timedelta(days=40)).to_csv(folder / "fields.csv", index=False)
+
+    def write_filings(self, folder: Path) -> None:
+        """A 10-Q for each quarter of the last 15 years, as the SEC's company facts."""
+        quarters = pd.period_range(end=LAST_DAY, periods=4 * min(15, self.size.years), freq="Q")[:-1]
+        days = quarters.start_time, quarters.end_time, quarters.end_time + pd.Timedelta(days=40)
+        periods = list(zip(*(dates.strftime("%F") for dates in days), strict=True))
+
+        def facts(tag: str) -> list[dict[str, object]]:
+            values = self.random.integers(10**9, 2 * 10**9, len(periods)).tolist()
+            return [
+                ({"start": start} if tag in _FLOWS else {})
+                | {"end": end, "val": value, "filed": filed, "form": "10-Q"}
+                for (start, end, filed), value in zip(periods, values, strict=True)
+            ]
+
+        tickers = dict(enumerate(symbols(self.size.stocks), 1))
+        with ZipFile(folder / "facts.zip", "w", ZIP_DEFLATED, compresslevel=1) as archive:
+            for cik in tickers:
+                tags = {tag: {"units": {"USD": facts(tag)}} for tag in _FLOWS + _BALANCES}
+                archive.writestr(f"CIK{cik:010}.json", json.dumps({"cik": cik, "facts": {"us-gaap": tags}}))
+        listed = {cik: {"cik_str": cik, "ticker": ticker} for cik, ticker in tickers.items()}
+        (folder / "tickers.json").write_text(json.dumps(listed))
+
     def write_weights(self, folder: Path, name: str, days: int) -> None:
         """Half long, half short, reset daily. A tenth of the book is never sold; the rest turns over."""
         stocks, top = self.size.stocks, self.size.holdings // 2
@@ -130,3 +164,7 @@ def write(folder: str, size: Size, seed: int) -> None:
     market.write_macro(Path(folder))
     market.write_weights(Path(folder), "weights.csv", len(market.days))
     market.write_weights(Path(folder), "quarter.csv", 62)
+    market.write_fields(Path(folder))
+    market.write_filings(Path(folder))
+    tables = (f'[[sleeve]]\nname = "{one["name"]}"\nstrategy = "{one["strategy"]}"\n' for one in SLEEVES)
+    Path(folder, "desk.toml").write_text("\n".join(tables))

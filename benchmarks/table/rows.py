@@ -1,8 +1,12 @@
-"""The rows. Each job is on the 30-year data set `us` unless it says otherwise."""
+"""The rows. Each job is on the 30-year data set `us` unless it says otherwise.
+
+A command that only reads or writes a few records has no row, since it would time little but Python's start.
+"""
 
 from collections.abc import Mapping
 
 from benchmarks.table.row import TORCH, Baseline, Call, Row, SetUp
+from benchmarks.table.sizes import SLEEVES
 
 _BARE, _ENGINES = "benchmarks.table.bare", "benchmarks.table.engines"
 _LOOPS, _SET_UPS = "benchmarks.table.loops", "benchmarks.table.setups"
@@ -75,8 +79,6 @@ def _breakdown(by: str, query: str, same_rows: bool = True) -> Row:
 
 # fmt: off
 _STARTING = [
-    Row("help", "`--help`", "--help", "", usual_only=True),
-    Row("strategies", "The list", "strategies", "list_strategies()", usual_only=True),
     Row("demo", "20 real stocks", "demo", "run_demo()", baseline=TORCH, usual_only=True),
 ]
 _DATA = [
@@ -90,13 +92,23 @@ _DATA = [
     Row("data-import-day", "One more day",
         "data import $files/day.parquet --name us", "import_data('$files/day.parquet', name='us')",
         "data-import", _bare("floor: pyarrow", "store(read('$files/day.parquet'), '$out')")),
+    Row("data-import-fields", "30 years of five quarterly fields",
+        "data import --name us --fields $files/fields.csv",
+        "import_data(name='us', fields='$files/fields.csv')",
+        "data-import", _bare("floor: pyarrow", "store(read('$files/fields.csv'), '$out')")),
+    Row("data-import-sec", "15 years of eight tags in the SEC's zip",
+        "data import --name us --sec $files/facts.zip --sec-tickers $files/tickers.json",
+        "import_data(name='us', sec='$files/facts.zip', sec_tickers='$files/tickers.json')",
+        "data-import", _bare("floor: zipfile, json", "unzip('$files/facts.zip')")),
     Row("data-export", "30 years, to Parquet", "data export us --out $out.parquet", "export_data('us')",
         "data-import", _bare("pandas", "frame('$files/bars')", "store(result, '$out')", "len(result)")),
     Row("data-export-csv", "3 years, as CSV", "data export us --format csv", "export_data('us')",
         "data-import-csv",
         _bare("pandas, pyarrow", "frame('$files/recent.parquet')", "printed(result)", "len(result)")),
-    Row("data-list", "One data set", "data list", "list_data()", "data-import"),
-    Row("data-delete", "30 years", "data delete us --yes", "delete_data('us', confirm=True)", "data-import"),
+    Row("data-export-fields", "Those fields, as CSV", "data export us --table fields --format csv",
+        "export_data('us', 'fields')", "data-import-fields",
+        _bare("pandas, pyarrow", "read('$files/fields.csv').to_pandas().melt(['symbol', 'date', 'known'])",
+              "printed(result)", "len(result)")),
     Row("data-check", "30 years", "data check us", "check_data('us')",
         "data-import", _bare("floor: one check in NumPy", "jumps('$files/bars')")),
     Row("data-pull", "30 days of every stock, from Alpaca's stand-in",
@@ -107,8 +119,6 @@ _DATA = [
     Row("data-pull-yahoo", "30 days of a tenth of them, from Yahoo's stand-in",
         "data pull --name us --symbols $held", "pull_data('us', symbols='$held'.split(','))",
         baseline=_bare("floor: urllib", "from_yahoo('$held')"), stand_in="vendors($holdings, $seed)"),
-    Row("data-diff", "A month, a tenth of the stocks revised", "data diff us", "diff_data('us')", "revision"),
-    Row("data-accept", "That revision", "data accept us", "accept_data('us')", "revision"),
 ]
 _BACKTESTS = [
     Row("backtest-weights", "30 years",
@@ -119,6 +129,18 @@ _BACKTESTS = [
     Row("backtest-first", "The same, as the first use of the data",
         *_backtest("reversal", _TOP, start=_YEARS, **_PAPERS_TERMS),
         "data-import", _vectorbt(f"reversal_in_vectorbt('$files', {_YEARS!r}, $top)")),
+    Row("backtest-defaults", "The same again, with the default rules",
+        *_backtest("reversal", _TOP, start=_YEARS), "used"),
+    Row("backtest-stops", "The same, with stops and market impact",
+        *_backtest("reversal", _TOP, start=_YEARS, stop_loss=0.05, take_profit=0.1, impact=1), "used"),
+    Row("backtest-neutral", "A year, neutral to beta and sectors at 10% volatility",
+        *_backtest("reversal", _TOP | {"neutral": "beta,sector", "target_vol": 0.1}, start=_YEAR), "used"),
+    Row("backtest-optimal", "A year, by the optimiser",
+        *_backtest("reversal", {"weighting": "optimal"}, start=_YEAR, impact=1), "used"),
+    Row("backtest-blend", "3 years of `reversal`, `momentum` and `equal-weight`",
+        f"backtest blend --config $files/desk.toml --data us --name main --start {_YEARS} --cash 1e9",
+        f"backtest('blend', 'us', 'main', settings={{'sleeve': {SLEEVES}}}, start={_YEARS!r}, cash=1e9)",
+        "used"),
     Row("backtest-backtrader", "3 months of weights",
         *_backtest("weights", {"file": "$files/quarter.csv"}, start="2023-10-02", broker="backtrader",
                    **_PAPERS_TERMS),
@@ -129,6 +151,9 @@ _BACKTESTS = [
         "used", _loop("sector_lstm($stocks, 1)", usual_only=True)),
     Row("backtest-forest", "The same, with ten trees",
         *_backtest("sector-lstm", _FOREST, start=_MONTH, end="2023-12-07"), "used"),
+    Row("backtest-boosted-trees", "A week, after ten trees on 1 year",
+        *_backtest("boosted-trees", _TOP | {"trees": 10, "years": 1}, start=_MONTH, end="2023-12-07"),
+        "used"),
     Row("backtest-takeuchi", "A year, after an epoch on 12",
         *_backtest("takeuchi", {"epochs": 1}, start=_YEAR),
         "used", _loop("takeuchi($stocks, 12)")),
@@ -141,21 +166,9 @@ _BACKTESTS = [
         *_backtest("neural-portfolio", {"symbols": "$few", "epochs": 1}, start=_MONTH), "used", TORCH),
 ]
 _LIVE = [
-    Row("account-create", "`reversal`",
-        "account create live reversal --data us --set top=$top --start 2023-10-02 --cash 1e9",
-        "create_account('live', 'reversal', 'us', settings={'top': $top}, start='2023-10-02', cash=1e9)",
-        "used"),
-    Row("run-catch-up", "Its first 3 months", "run --as-of 2023-12-28", "run_once('2023-12-28')",
-        "account-create"),
+    Row("run-catch-up", "The first 3 months of `reversal`", "run --as-of 2023-12-28",
+        "run_once('2023-12-28')", "new-account"),
     Row("verify", "Those months", "verify live", "verify('live')", "run-catch-up"),
-    Row("status", "One account", "status", "status()", "run-catch-up"),
-    Row("halt", "One account", "halt live", "halt('live')", "run-catch-up"),
-    Row("resume", "One account", "resume live", "resume('live')", "halt"),
-    Row("account-set", "One limit", "account set live --max-order 0.5", "set_account('live', max_order=0.5)",
-        "run-catch-up"),
-    Row("account-close", "One account", "account close live", "close_account('live')", "run-catch-up"),
-    Row("account-settle", "At Alpaca's stand-in", "account settle live", "settle_account('live')",
-        stand_in="difference($holdings, $seed)"),
     Row("run-first-year", "A sector-LSTM day, in a new account",
         "run --as-of $last_day --account young", "run_once('$last_day', account='young')", "live", TORCH),
     Row("run-tenth-year", "The same, in its tenth year",
@@ -165,7 +178,6 @@ _LIVE = [
         "live", TORCH),
     Row("model-retrain", "That model, an epoch on 1 year", "model retrain young", "retrain_model('young')",
         "live", TORCH),
-    Row("run", "The scheduler's start and stop", "run", "run()", "used", usual_only=True, pages=()),
 ]
 _DAYS = "FROM daily_pnl WHERE account = 'main'"
 _SIX = "empyrical's six figures"
@@ -174,16 +186,12 @@ _LISTING = f"SELECT * FROM {{}} WHERE account_id = MAIN AND date >= '{_YEARS}'"
 _INSPECTING = [
     _inspection("pnl", "30 years", "pnl main", "pnl('main')",
                 _bare(_SIX, "with_empyrical('main')", "result[1]", "result['total_return']")),
-    _inspection("pnl-small", "30 years of SPY alone, in the same ledger", "pnl fund-0", "pnl('fund-0')",
-                _bare(_SIX, "with_empyrical('fund-0')", "result[0]", "result['sharpe']")),
     _breakdown("day", f"SELECT * {_DAYS}"),
-    _breakdown("month", "SELECT * FROM monthly_pnl WHERE account = 'main'"),
-    _breakdown("year", f"SELECT total(pnl), total(fees) {_DAYS} GROUP BY substr(date, 1, 4)"),
     _breakdown("symbol", f"{_CASH_FLOWS} security", same_rows=False),
     _breakdown("sector", f"{_CASH_FLOWS} security", same_rows=False),
     _breakdown("side", f"{_CASH_FLOWS} position > 0", same_rows=False),
-    _inspection("pnl-factors", "30 years", "pnl main --factors", "factors('main')",
-                _sql(f"SELECT * {_DAYS}", same_rows=False)),
+    Row("pnl-by-strategy", "3 years of a blend", "pnl main --by strategy", "pnl('main', by='strategy')",
+        "backtest-blend", reads_only=True),
     _inspection("fills", "3 of the 30 years, as CSV", f"fills main --start {_YEARS} --format csv",
                 f"fills('main', start={_YEARS!r})", _sql(_LISTING.format("fills"))),
     _inspection("orders", "3 of the 30 years, as CSV", f"orders main --start {_YEARS} --format csv",
@@ -196,9 +204,6 @@ _INSPECTING = [
                      "WHERE name = 'modelled'")),
     _inspection("risk", "After 30 years", "risk main --format csv", "risk('main').holdings",
                 _sql("SELECT * FROM latest_positions WHERE account = 'main'", same_rows=False)),
-    _inspection("accounts", "8 or 53 accounts", "accounts", "accounts()",
-                _sql("SELECT * FROM account_totals")),
-    _inspection("models", "One account's", "models", "models()", _sql("SELECT * FROM models")),
     _inspection("why", "One fill in 30 years", "why main S0000 2023-06-01",
                 "why('main', 'S0000', '2023-06-01')",
                 _sql("SELECT * FROM targets WHERE account_id = MAIN AND date = '2023-06-01'",
@@ -217,10 +222,9 @@ _MANAGING = [
     Row("account-export", "3 years, as CSV", "account export main --out $out",
         "export_account('main', '$out')",
         "backtest-reversal", _bare("sqlite3, pandas, pyarrow", "export('$out')")),
-    Row("account-rename", "3 years", "account rename main other", "rename_account('main', 'other')",
-        "backtest-reversal"),
     Row("account-delete", "3 years", "account delete main", "delete_account('main')",
         "backtest-reversal", _bare("sqlite3", "delete()")),
+    Row("doctor", "That account and the data", "doctor", "doctor()", "backtest-reversal", reads_only=True),
     Row("backup", "That account and the data", "backup --out $out", "backup('$out')",
         "backtest-reversal", _bare("floor: copying the folder", "copy('$out')")),
 ]
@@ -250,7 +254,7 @@ SET_UPS = {
     "used": SetUp("data-import", WARM),
     "ledger": SetUp("backtest-weights", Call(_SET_UPS, "more_accounts('$files', $top, $accounts)")),
     "live": SetUp("backtest-sector-lstm", Call(_SET_UPS, f"young_and_old('$files', {_LSTM})")),
-    "revision": SetUp("", Call("benchmarks.table.standins", "revision($stocks, $seed)")),
+    "new-account": SetUp("used", Call(_SET_UPS, "new_account($top)")),
 }
 # Workspaces whose newest data nothing has used yet. In the others, a backtest has cached its panels.
-COLD = ("data-import", "data-import-csv", "revision", "live")
+COLD = ("data-import", "data-import-csv", "data-import-fields", "live")

@@ -37,6 +37,10 @@ def warm() -> None:
     paperdesk.delete_account("warming")
 
 
+def new_account(top: int) -> None:
+    paperdesk.create_account("live", "reversal", "us", settings={"top": top}, start="2023-10-02", cash=1e9)
+
+
 def more_accounts(files: str, top: int, funds: int) -> None:
     """Beside the 30-year `main`: `modelled`, `live`, and `funds` more that only hold SPY throughout."""
     paperdesk.backtest(Modelled(top=top), "us", "modelled", start="2023-01-01", cash=1e9, jobs=1)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 LAST_DAY, DAY_BEFORE = "2023-12-29", "2023-12-28"
+SLEEVES = [{"name": name, "strategy": name} for name in ("reversal", "momentum", "equal-weight")]
 
 
 @dataclass(frozen=True)
