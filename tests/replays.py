@@ -29,7 +29,9 @@ class Books:
                 return read("SELECT * FROM accounts WHERE name = ?").iloc[0]
             rows = read(f"SELECT t.* FROM {table} t JOIN accounts a ON a.id = account_id WHERE name = ?")
         order = [key for key in ("id", "date", "security") if key in rows]
-        return rows.drop(columns="account_id").sort_values(order, ignore_index=True)
+        # `ordered_on` says only where an order is stored, and `orders` is the same either way.
+        rows = rows.drop(columns=["account_id", "ordered_on"], errors="ignore")
+        return rows.sort_values(order, ignore_index=True)
 
 
 def weights_file(workspace, close, weights):

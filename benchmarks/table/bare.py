@@ -83,7 +83,7 @@ def query(sql: str) -> Any:
 
 def delete() -> None:
     with closing(sqlite3.connect(HOME / "ledger.sqlite")) as ledger, ledger:
-        for table in ("fills", "orders", "targets", "positions", "events", "decisions", "days"):
+        for table in ("fills", "stored_orders", "targets", "positions", "events", "decisions", "days"):
             ledger.execute(f"DELETE FROM {table} WHERE account_id = {_MAIN}")
 
 

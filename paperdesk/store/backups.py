@@ -116,7 +116,7 @@ def scratch_ledger(workspace: Workspace, account: AccountRecord | None = None) -
         with scratch.transaction(write=False):
             schema = connection.execute(
                 """SELECT type, name, sql FROM real.sqlite_master
-                   WHERE type IN ('table', 'index') AND name NOT LIKE 'sqlite%'"""
+                   WHERE type IN ('table', 'index', 'view') AND name NOT LIKE 'sqlite%'"""
             ).fetchall()
             for kind, name, sql in schema:
                 connection.execute(sql)

@@ -64,7 +64,7 @@ def mark_applied(ledger: Ledger, account: AccountRecord, change_id: int, day: da
 def is_invested(ledger: Ledger, account: AccountRecord) -> bool:
     """Whether it has positions or open orders."""
     sql = """SELECT EXISTS (SELECT 1 FROM positions WHERE account_id = :id AND date = :day)
-             OR EXISTS (SELECT 1 FROM orders WHERE account_id = :id AND closed_on IS NULL)"""
+             OR EXISTS (SELECT 1 FROM stored_orders WHERE account_id = :id AND closed_on IS NULL)"""
     return bool(ledger.value(sql, {"id": account.id, "day": str(account.last_day)}))
 
 

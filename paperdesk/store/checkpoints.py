@@ -28,6 +28,8 @@ from paperdesk.store.ledger import Ledger
 from paperdesk.store.sleeves import rows_of, sleeve_names
 from paperdesk.strategies.blend import LONGEST_WINDOW
 
+_LAST_ORDER = "SELECT id FROM orders WHERE account_id = :id ORDER BY id DESC LIMIT 1"
+
 
 def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> Checkpoint | None:
     """The books and the last decision as the last booked day left them; None before the first day."""
@@ -60,7 +62,8 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
         shares[column] += held["quantity"]
 
     waiting = ledger.execute(
-        "SELECT * FROM orders INDEXED BY ix_orders_open WHERE account_id = :id AND closed_on IS NULL", key
+        "SELECT * FROM stored_orders INDEXED BY ix_orders_open WHERE account_id = :id AND closed_on IS NULL",
+        key,
     ).fetchall()
     orders = Orders(
         np.array([order["id"] for order in waiting], np.intp),
@@ -88,7 +91,7 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
         ),
         waiting=orders.take(orders.columns.argsort()) if waiting else None,
         on_margin=bool(latest and latest["on_margin"]),
-        next_order_id=(ledger.value("SELECT max(id) FROM orders WHERE account_id = :id", key) or 0) + 1,
+        next_order_id=(ledger.value(_LAST_ORDER, key) or 0) + 1,
         presumed=_presumed(ledger, key, market),
     )
     opening = with_holdings(opening, ledger, account, market, column_of)
@@ -164,7 +167,7 @@ def _presumed(ledger: Ledger, key: dict[str, object], market: Market) -> tuple[P
     """The holdings that were presumed delisted in the last year, and whose difference is still to take."""
     entries = ledger.execute(
         """SELECT orders.date, 1 AS turn, orders.security, 'closed' AS kind, -fills.quantity AS shares, price
-           FROM orders JOIN fills ON fills.account_id = :id AND order_id = orders.id
+           FROM stored_orders AS orders JOIN fills ON fills.account_id = :id AND order_id = orders.id
            WHERE orders.account_id = :id AND orders.kind = 'delisting' AND reason LIKE :reason
                AND orders.date >= date(:day, '-1 year')
            UNION ALL

@@ -22,7 +22,8 @@ _DAILY = {
 }
 _TODAY = "account_id = :id AND date = :day"
 _OPEN_ORDERS = (
-    "SELECT id, quantity FROM orders INDEXED BY ix_orders_open WHERE account_id = :id AND closed_on IS NULL",
+    """SELECT id, quantity FROM stored_orders INDEXED BY ix_orders_open
+       WHERE account_id = :id AND closed_on IS NULL""",
     "SELECT id, quantity FROM booked_orders JOIN booked_spans USING (id) WHERE day = :day AND open",
 )
 
@@ -101,11 +102,11 @@ class EarlierBooks:
         self._make_final(
             f"AND security IN (SELECT security FROM events WHERE {_TODAY} AND kind = 'difference')", key
         )
-        for table in (*_DAILY, "orders"):
+        for table in (*_DAILY, "stored_orders"):
             scratch.execute(f"DELETE FROM {table} WHERE {_TODAY}", key)
         scratch.execute(
-            """INSERT INTO orders (account_id, id, date, security, symbol, quantity, unfilled, kind, status,
-                                   reason, closed_on)
+            """INSERT INTO stored_orders (account_id, id, date, security, symbol, quantity, unfilled, kind,
+                                          status, reason, closed_on)
                SELECT :id, id, date, security, symbol, quantity,
                       iif(open, quantity - (SELECT total(quantity) FROM booked_fills
                                             WHERE order_id = booked_orders.id AND date <= :day), unfilled),
@@ -135,8 +136,8 @@ class EarlierBooks:
         self._make_final("", {"id": self._id})
 
     def _make_final(self, condition: str, key: dict[str, object]) -> None:
-        sql = f"UPDATE orders SET reason = NULL WHERE account_id = :id AND kind = 'delisting' {condition}"
-        self._bare_scratch.execute(sql, key)
+        sql = "UPDATE stored_orders SET reason = NULL WHERE account_id = :id AND kind = 'delisting'"
+        self._bare_scratch.execute(f"{sql} {condition}", key)
 
     def _columns(self, table: str) -> list[str]:
         names = self._ledger.execute("SELECT name FROM pragma_table_info(?)", [table])
@@ -156,9 +157,11 @@ class EarlierBooks:
                     f"booked_{table}", f"SELECT * FROM {table} WHERE account_id = :id AND date <= :last"
                 )
                 scratch.execute(f"CREATE INDEX booked_{table}_by_date ON booked_{table} (date)")
-            for table in ("events", "fills", "orders"):
+            for table in ("events", "fills", "stored_orders"):
                 scratch.execute(f"CREATE INDEX {table}_by_date ON {table} (account_id, date)")
-            scratch.execute("CREATE INDEX delistings ON orders (account_id, date) WHERE kind = 'delisting'")
+            scratch.execute(
+                "CREATE INDEX delistings ON stored_orders (account_id, date) WHERE kind = 'delisting'"
+            )
             scratch.execute("CREATE INDEX booked_orders_by_id ON booked_orders (id)")
             scratch.execute("CREATE INDEX booked_fills_by_order ON booked_fills (order_id, date)")
             # Each order on each day of its life.

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from functools import partial
 from itertools import chain
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from paperdesk.store.sleeves import SLEEVE_AMOUNTS
 from paperdesk.strategies.base import Trail
 
 _BATCHES_AT_ONCE = 1000  # so that writing a long replay needs little more memory than the replay
+_NONE_PLACED = np.array([-1])
 
 
 def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> None:
@@ -37,10 +39,13 @@ def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> N
     if journal.liquidated:
         set_status(ledger, account, "liquidated", journal.liquidated)
     writer = _Writer(ledger, account.id, journal)
+    outcomes, placed = activity.outcomes, _NONE_PLACED
+    if account.kind == "backtest" and not account.last_day:  # a live account's orders are referred to later
+        outcomes, placed = _without_plain_orders(market, activity)
     for write, batches in (
         (writer.decisions, journal.decisions),
-        (writer.orders, activity.outcomes),
-        (writer.fills, activity.fills),
+        (writer.orders, outcomes),
+        (partial(writer.fills, placed=placed), activity.fills),
         (writer.positions, activity.positions),
     ):
         for start in range(0, len(batches), _BATCHES_AT_ONCE):
@@ -72,6 +77,34 @@ def write_incidents(
         }
         keys = {"account_id": account.id, "date": market.iso_dates[list(rows)]}
         insert(ledger, "incidents", keys | {name: np.array(row, object) for name, row in columns.items()})
+
+
+def _without_plain_orders(market: Market, activity: Activity) -> tuple[list[Outcome], Ints]:
+    """Leave out the plain trades that filled at one go, since their fills describe them in full.
+
+    Also returns, by order id, the row on which each of those was placed, and -1 for any other order.
+    """
+    plain: list[Outcome] = []
+    others: list[Outcome] = []
+    for outcome in activity.outcomes:
+        _, orders, status, reason = outcome
+        is_plain = status == "filled" and not reason and orders.kind == "trade" and orders.kinds is None
+        (plain if is_plain else others).append(outcome)
+    if not plain:
+        return others, _NONE_PLACED
+    batches = [outcome.orders for outcome in plain]
+    ids, rows, sizes = _joined(batches, "ids"), _joined(batches, "rows"), _sizes(batches)
+    fill_counts = np.bincount(_joined(activity.fills, "order_ids"))
+    whole = fill_counts[ids] == 1
+    if not market.tickers_are_ids:  # an order keeps the ticker that it was placed under
+        columns, filled_on = _joined(batches, "columns"), np.repeat([outcome.row for outcome in plain], sizes)
+        whole &= market.tickers_at(rows, columns) == market.tickers_at(filled_on, columns)
+    placed = np.full(len(fill_counts), -1)
+    placed[ids] = np.where(whole, rows, -1)
+    for number in np.unique(np.cumsum(sizes).searchsorted(np.flatnonzero(~whole), "right")):
+        orders = batches[number]
+        others.append(plain[number]._replace(orders=orders.take(placed[orders.ids] < 0)))
+    return sorted(others, key=attrgetter("row")), placed
 
 
 def _joined(batches: Sequence[Any], field: str) -> Array:
@@ -188,7 +221,7 @@ class _Writer:
             names = np.array([kind.name.lower() for kind in Kind], object)
             terms = {"kind": np.where(kinds > 0, names[kinds], terms["kind"]), "level": levels}
         self._insert(
-            "orders",
+            "stored_orders",
             """ON CONFLICT DO UPDATE SET (unfilled, status, reason, closed_on, level) =
                (excluded.unfilled, excluded.status, excluded.reason, excluded.closed_on, excluded.level)""",
             id=_joined(batches, "ids"),
@@ -202,19 +235,24 @@ class _Writer:
             closed_on=_each([np.nan if o.status == "open" else self._dates[o.row] for o in outcomes], sizes),
         )
 
-    def fills(self, fills: list[Fills]) -> None:
-        quantity, price = _joined(fills, "quantity"), _joined(fills, "price")
+    def fills(self, fills: list[Fills], placed: Ints) -> None:
+        """`placed` is from `_without_plain_orders`."""
+        order_ids, quantity, price = (_joined(fills, name) for name in ("order_ids", "quantity", "price"))
         earlier, self._fills = self._fills, self._fills + len(price)
+        rows, order_rows = _rows(fills), placed.take(order_ids, mode="clip")
+        identities = self._identities(rows, _joined(fills, "columns"))
+        same_day = np.array_equal(rows, order_rows)
         self._insert(
             "fills",
-            order_id=_joined(fills, "order_ids"),
+            order_id=order_ids,
             id=np.arange(len(price)) + earlier + 1,
-            **self._identities(_rows(fills), _joined(fills, "columns")),
+            **identities,
             quantity=quantity,
             price=price,
             fee=_joined(fills, "fee"),
             slippage=_or_zero(quantity * (price - _joined(fills, "quote"))),
             position=_joined(fills, "position"),
+            ordered_on=identities["date"] if same_day else np.append(self._dates, np.nan)[order_rows],
         )
 
     def events(self, bookings: list[Booking]) -> None:

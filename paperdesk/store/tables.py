@@ -55,11 +55,6 @@ def _account_key() -> Any:
     return Field(primary_key=True, foreign_key="accounts.id", ondelete="CASCADE")
 
 
-def _order_key() -> ForeignKeyConstraint:
-    columns = ["account_id", "order_id"]
-    return ForeignKeyConstraint(columns, ["orders.account_id", "orders.id"], ondelete="CASCADE")
-
-
 class AccountTable(Table):
     """Rows that belong to an account, and are deleted with it."""
 
@@ -208,7 +203,9 @@ class SleeveDay(_OfSleeve, table=True):
 
 
 class Order(AccountTable, table=True):
-    __tablename__ = "orders"
+    """An order that no fill describes in full. The view `orders` has these and all the others."""
+
+    __tablename__ = "stored_orders"
     __table_args__ = Index("ix_orders_open", "account_id", sqlite_where=text("closed_on IS NULL")), _CLUSTERED
 
     id: int = Field(primary_key=True)
@@ -224,11 +221,9 @@ class Order(AccountTable, table=True):
     level: float | None  # its limit price, or the level that set it off
 
 
-class Fill(Table, table=True):
+class Fill(AccountTable, table=True):
     __tablename__ = "fills"
-    __table_args__ = (_order_key(), _CLUSTERED)
 
-    account_id: int = Field(primary_key=True)
     order_id: int = Field(primary_key=True)
     id: int = Field(primary_key=True)  # rises with time
     date: dt.date
@@ -239,6 +234,7 @@ class Fill(Table, table=True):
     fee: float
     slippage: float
     position: float  # shares held afterwards
+    ordered_on: dt.date | None  # only where this fill is all of a plain order, which then has no other row
 
 
 class Event(AccountTable, table=True):
@@ -427,7 +423,12 @@ class Ticket(Table, table=True):
     """An order as an outside broker gets it. A flip is two: an exit, then an entry."""
 
     __tablename__ = "tickets"
-    __table_args__ = (_order_key(), _CLUSTERED)
+    __table_args__ = (
+        ForeignKeyConstraint(
+            ["account_id", "order_id"], ["stored_orders.account_id", "stored_orders.id"], ondelete="CASCADE"
+        ),
+        _CLUSTERED,
+    )
 
     account_id: int = Field(primary_key=True)
     order_id: int = Field(primary_key=True)

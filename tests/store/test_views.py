@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import paperdesk
+from paperdesk.store import journal
+from tests.markets import random_closes, store
 from tests.reports.books import busy_account
 
 
@@ -29,3 +31,32 @@ def test_the_views_agree_with_the_commands(workspace):
         assert len(from_sql)
         assert from_sql[columns].to_numpy(float) == pytest.approx(from_python[columns].to_numpy(float))
     assert tradable == {"busy": 1, "other": 0}
+
+
+@pytest.mark.parametrize("fill", ["next-open", "same-close"])
+def test_a_fill_that_stands_for_its_order_gives_the_row_that_the_order_would_have(
+    workspace, monkeypatch, fill
+):
+    closes = random_closes(60, 12, seed=1)
+    closes.iloc[20:23, 3] = closes.iloc[30:, 5] = None
+    store(workspace, closes, fields={"open": closes.shift(), "volume": closes * 0 + 4000})
+    options = {"settings": {"top": 3}, "fill": fill, "cash": 300_000, "max_volume": 0.1}
+    paperdesk.backtest("reversal", "test", "short", **options)
+    monkeypatch.setattr(
+        journal, "_without_plain_orders", lambda _, done: (done.outcomes, journal._NONE_PLACED)
+    )
+    paperdesk.backtest("reversal", "test", "full", **options)
+    with closing(sqlite3.connect(workspace.ledger)) as connection:
+
+        def rows(source, whose):
+            return [row[1:] for row in connection.execute(f"SELECT * FROM {source} WHERE {whose}")]
+
+        stored, every = rows("stored_orders", "account_id = 1"), rows("stored_orders", "account_id = 2")
+        assert rows("orders", "account_id = 1 ORDER BY id") == every
+        assert rows("blotter", "account = 'short'") == rows("blotter", "account = 'full'")
+        last = "SELECT * FROM orders WHERE account_id = 1 AND id < 99 ORDER BY id DESC LIMIT 1"
+        plan = " ".join(step[-1] for step in connection.execute(f"EXPLAIN QUERY PLAN {last}"))
+    assert len(stored) < len(every)
+    assert {"filled", "replaced"} <= {order[7] for order in stored}  # some filled over several days
+    assert plan.count("USING PRIMARY KEY") == 2
+    assert "TEMP B-TREE" not in plan

@@ -1,4 +1,60 @@
 -- Written by `python -m paperdesk.store.migrating`.
+CREATE TABLE "fills" (
+	account_id INTEGER NOT NULL, 
+	order_id INTEGER NOT NULL, 
+	id INTEGER NOT NULL, 
+	date DATE NOT NULL, 
+	security VARCHAR NOT NULL, 
+	symbol VARCHAR NOT NULL, 
+	quantity FLOAT NOT NULL, 
+	price FLOAT NOT NULL, 
+	fee FLOAT NOT NULL, 
+	slippage FLOAT NOT NULL, 
+	position FLOAT NOT NULL, 
+	ordered_on DATE, 
+	CONSTRAINT fk_fills_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_fills PRIMARY KEY (account_id, order_id, id)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE "stored_orders" (
+	account_id INTEGER NOT NULL, 
+	id INTEGER NOT NULL, 
+	date DATE NOT NULL, 
+	security VARCHAR NOT NULL, 
+	symbol VARCHAR NOT NULL, 
+	quantity FLOAT NOT NULL, 
+	unfilled FLOAT NOT NULL, 
+	kind VARCHAR NOT NULL, 
+	status VARCHAR NOT NULL, 
+	reason VARCHAR, 
+	closed_on DATE, level FLOAT, 
+	CONSTRAINT fk_orders_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_orders PRIMARY KEY (account_id, id)
+)
+ WITHOUT ROWID
+
+;
+CREATE TABLE "tickets" (
+	account_id INTEGER NOT NULL, 
+	order_id INTEGER NOT NULL, 
+	leg VARCHAR NOT NULL, 
+	client_id VARCHAR NOT NULL, 
+	symbol VARCHAR NOT NULL, 
+	quantity FLOAT NOT NULL, 
+	status VARCHAR NOT NULL, 
+	broker_id VARCHAR, 
+	filled FLOAT NOT NULL, 
+	price FLOAT, 
+	reason VARCHAR, 
+	limit_price FLOAT, 
+	CONSTRAINT fk_tickets_account_id_order_id FOREIGN KEY(account_id, order_id) REFERENCES stored_orders (account_id, id) ON DELETE CASCADE, 
+	CONSTRAINT pk_tickets PRIMARY KEY (account_id, order_id, leg)
+)
+ WITHOUT ROWID
+
+;
 CREATE TABLE accounts (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	name VARCHAR NOT NULL, 
@@ -116,24 +172,6 @@ CREATE TABLE events (
  WITHOUT ROWID
 
 ;
-CREATE TABLE fills (
-	account_id INTEGER NOT NULL, 
-	order_id INTEGER NOT NULL, 
-	id INTEGER NOT NULL, 
-	date DATE NOT NULL, 
-	security VARCHAR NOT NULL, 
-	symbol VARCHAR NOT NULL, 
-	quantity FLOAT NOT NULL, 
-	price FLOAT NOT NULL, 
-	fee FLOAT NOT NULL, 
-	slippage FLOAT NOT NULL, 
-	position FLOAT NOT NULL, 
-	CONSTRAINT fk_fills_account_id_order_id FOREIGN KEY(account_id, order_id) REFERENCES orders (account_id, id) ON DELETE CASCADE, 
-	CONSTRAINT pk_fills PRIMARY KEY (account_id, order_id, id)
-)
- WITHOUT ROWID
-
-;
 CREATE TABLE health (
 	account_id INTEGER NOT NULL, 
 	checked_at VARCHAR NOT NULL, 
@@ -245,24 +283,6 @@ CREATE TABLE models (
 	device VARCHAR NOT NULL, 
 	CONSTRAINT pk_models PRIMARY KEY (hash)
 );
-CREATE TABLE orders (
-	account_id INTEGER NOT NULL, 
-	id INTEGER NOT NULL, 
-	date DATE NOT NULL, 
-	security VARCHAR NOT NULL, 
-	symbol VARCHAR NOT NULL, 
-	quantity FLOAT NOT NULL, 
-	unfilled FLOAT NOT NULL, 
-	kind VARCHAR NOT NULL, 
-	status VARCHAR NOT NULL, 
-	reason VARCHAR, 
-	closed_on DATE, level FLOAT, 
-	CONSTRAINT fk_orders_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
-	CONSTRAINT pk_orders PRIMARY KEY (account_id, id)
-)
- WITHOUT ROWID
-
-;
 CREATE TABLE positions (
 	account_id INTEGER NOT NULL, 
 	date DATE NOT NULL, 
@@ -389,24 +409,6 @@ CREATE TABLE targets (
  WITHOUT ROWID
 
 ;
-CREATE TABLE tickets (
-	account_id INTEGER NOT NULL, 
-	order_id INTEGER NOT NULL, 
-	leg VARCHAR NOT NULL, 
-	client_id VARCHAR NOT NULL, 
-	symbol VARCHAR NOT NULL, 
-	quantity FLOAT NOT NULL, 
-	status VARCHAR NOT NULL, 
-	broker_id VARCHAR, 
-	filled FLOAT NOT NULL, 
-	price FLOAT, 
-	reason VARCHAR, limit_price FLOAT, 
-	CONSTRAINT fk_tickets_account_id_order_id FOREIGN KEY(account_id, order_id) REFERENCES orders (account_id, id) ON DELETE CASCADE, 
-	CONSTRAINT pk_tickets PRIMARY KEY (account_id, order_id, leg)
-)
- WITHOUT ROWID
-
-;
 CREATE TABLE trial_days (
 	trial_id INTEGER NOT NULL, 
 	date DATE NOT NULL, 
@@ -429,7 +431,7 @@ CREATE TABLE trials (
 	CONSTRAINT pk_trials PRIMARY KEY (id), 
 	CONSTRAINT uq_trials_identity UNIQUE (identity)
 );
-CREATE INDEX ix_orders_open ON orders (account_id) WHERE closed_on IS NULL;
+CREATE INDEX ix_orders_open ON "stored_orders" (account_id) WHERE closed_on IS NULL;
 CREATE VIEW account_totals AS 
         SELECT name AS account, fill != 'same-close' AS tradable, kind, status, strategy, data, start, last_day, accounts.cash AS starting_equity,
                accounts.cash + total(pnl) + total(cash_flow) AS final_equity, total(pnl) AS pnl,
@@ -442,10 +444,11 @@ CREATE VIEW account_totals AS
         FROM accounts LEFT JOIN days ON account_id = id GROUP BY name;
 CREATE VIEW blotter AS 
         SELECT name AS account, fill != 'same-close' AS tradable, fills.date, fills.symbol, fills.quantity, fills.price, fee, slippage,
-               fills.quantity * fills.price AS value, position, order_id, orders.date AS ordered_on,
-               orders.kind, orders.reason, fills.security
+               fills.quantity * fills.price AS value, position, order_id,
+               coalesce(ordered_on, stored.date) AS ordered_on, coalesce(stored.kind, 'trade') AS kind,
+               stored.reason, fills.security
         FROM accounts JOIN fills ON fills.account_id = accounts.id
-        JOIN orders ON orders.account_id = accounts.id AND orders.id = order_id;
+        LEFT JOIN stored_orders stored ON stored.account_id = accounts.id AND stored.id = order_id;
 CREATE VIEW daily_pnl AS 
         SELECT name AS account, fill != 'same-close' AS tradable, date, equity, days.cash, pnl,
                iif(cash_flow, equity / units / coalesce((SELECT other.equity / other.units FROM days other
@@ -473,6 +476,14 @@ CREATE VIEW monthly_pnl AS
                total(traded) AS traded, sum(fills) AS fills, total(cash_flow) AS cash_flow
         FROM accounts JOIN days ON account_id = id GROUP BY name, month;
 CREATE VIEW open_orders AS 
-        SELECT name AS account, fill != 'same-close' AS tradable, date, symbol, quantity, unfilled, orders.status, orders.id, security
-        FROM accounts JOIN orders ON account_id = accounts.id WHERE closed_on IS NULL;
-INSERT INTO alembic_version VALUES ('0012');
+        SELECT name AS account, fill != 'same-close' AS tradable, date, symbol, quantity, unfilled, stored.status, stored.id, security
+        FROM accounts JOIN stored_orders stored ON account_id = accounts.id WHERE closed_on IS NULL;
+CREATE VIEW orders AS 
+        SELECT account_id, id, date, security, symbol, quantity, unfilled, kind, status, reason, closed_on,
+               level
+        FROM stored_orders
+        UNION ALL
+        SELECT account_id, order_id, ordered_on, security, symbol, quantity, CAST(0 AS REAL),
+               CAST('trade' AS TEXT), CAST('filled' AS TEXT), CAST(NULL AS TEXT), date, CAST(NULL AS REAL)
+        FROM fills WHERE ordered_on NOT NULL;
+INSERT INTO alembic_version VALUES ('0013');

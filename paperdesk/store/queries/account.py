@@ -221,7 +221,7 @@ def latest_orders(rows: AccountRows) -> pd.DataFrame:
     return _with_fills(
         rows,
         # Identifiers rise with time, so the bound on them spares reading the account's whole past.
-        """SELECT * FROM orders INDEXED BY ix_orders_open WHERE account_id = :id AND closed_on IS NULL
+        """SELECT * FROM stored_orders INDEXED BY ix_orders_open WHERE account_id = :id AND closed_on IS NULL
            UNION ALL
            SELECT * FROM orders WHERE account_id = :id AND closed_on >= :day AND id > coalesce(
                (SELECT id FROM orders WHERE account_id = :id AND date < date(:day, '-100 days')
