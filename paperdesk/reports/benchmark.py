@@ -28,14 +28,25 @@ def benchmark_returns(data: Version, performance: Performance, name: str | None 
     if name is None:
         defaults = (_growth(data, default) for default in (DEFAULT_SYMBOL, MARKET))
         aligned = (on_dates(growth, performance, data) for growth in defaults if growth is not None)
-        return next((returns for returns in aligned if returns.notna().any()), None)
+        return next((returns for returns in aligned if shares_days(returns)), None)
     if (growth := _growth(data, name)) is None:
         missing = f"{data.about.frequency} Fama-French factors" if name == MARKET else f"prices for {name!r}"
         raise InputError(
             f"Data set {data.name!r} has no {missing}. Name one of its symbols, or {EQUAL_WEIGHT}, as the "
             "benchmark, or add the data with `paperdesk data import`."
         )
-    return on_dates(growth, performance, data)
+    returns, dates = on_dates(growth, performance, data), performance.days.index
+    if len(dates) and not shares_days(returns):
+        raise InputError(
+            f"The benchmark {growth.name} has no return from {dates[0]:%F} to {dates[-1]:%F}: its data "
+            f"runs from {growth.index[0]:%F} to {growth.index[-1]:%F}. Name another, or import those days."
+        )
+    return returns
+
+
+def shares_days(returns: pd.Series) -> bool:
+    """An account's first day does not count, since every benchmark's return is 0 on it."""
+    return bool(returns.iloc[int(len(returns) > 1) :].notna().any())
 
 
 def factor_sample(data: Version, performance: Performance) -> tuple[pd.Series, pd.DataFrame, int] | None:

@@ -1,6 +1,7 @@
 """Figures as text for people: in a terminal or a notebook."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from datetime import date
 from html import escape
 from typing import Any
 
@@ -97,8 +98,13 @@ def sections(record: pd.Series, layout: dict[str, list[str]]) -> dict[str, list[
     return {title: rows for title, rows in filled.items() if rows}
 
 
+def spans_a_year(dates: Sequence[date] | pd.Index) -> bool:
+    """Whether a return over those days is shown to people as an annual one, by every page and command."""
+    return len(dates) > 0 and (dates[-1] - dates[0]).days >= _TWELVE_MONTHLY_BARS
+
+
 def under_a_year(record: pd.Series) -> bool:
-    return bool(pd.notna(record["end"]) and (record["end"] - record["start"]).days < _TWELVE_MONTHLY_BARS)
+    return bool(pd.notna(record["end"])) and not spans_a_year([record["start"], record["end"]])
 
 
 def summary_sections(summary: pd.Series) -> dict[str, list[list[str]]]:

@@ -17,6 +17,7 @@ from paperdesk.reports.significance import centred_ranks, row_correlation
 from paperdesk.signals.model import scores_in
 from paperdesk.signals.storage import describe
 from paperdesk.store.queries.account import AccountRows
+from paperdesk.strategies.blend import key_of
 from paperdesk.workspace import Workspace
 
 
@@ -65,12 +66,14 @@ def forecasts_of(account: Account, market: Market | None = None) -> Forecasts:
     return Forecasts(scores.sort_index(), returns.sort_index())
 
 
-def forecasts_by_fit(account: AccountRows, workspace: Workspace, market: Market) -> Iterator[Forecasts]:
+def forecasts_by_fit(
+    account: AccountRows, workspace: Workspace, market: Market, sleeve: str = ""
+) -> Iterator[Forecasts]:
     """`forecasts_of` in parts, so that years of daily forecasts need not be in memory together."""
-    dataset, due = DataSet(workspace, account.account.data), _scheduled_rows(account, market)
+    dataset, due = DataSet(workspace, account.account.data), _scheduled_rows(account, market, sleeve)
     dates = pd.DatetimeIndex(market.dates, name="date")
     securities = pd.Index(market.securities, name="security")
-    decisions = account.decisions()
+    decisions = account.decisions(sleeve)
     decisions = decisions[decisions["date"].isin(dates[: due.max(initial=0)])]  # the next one is known
     for model, served in decisions.groupby("model_hash"):
         fit = describe(workspace, model)
@@ -90,9 +93,11 @@ def forecasts_by_fit(account: AccountRows, workspace: Workspace, market: Market)
         yield Forecasts(*frames)
 
 
-def _scheduled_rows(account: AccountRows, market: Market) -> Ints:
+def _scheduled_rows(account: AccountRows, market: Market, sleeve: str) -> Ints:
     scheduled = np.zeros(len(market.dates), bool)
+    key = f"{key_of(sleeve)}.schedule" if sleeve else "schedule"
     for day, settings in settings_in_force(account).items():
         first = market.dates.searchsorted(np.datetime64(day))
-        scheduled[first:] = market.decision_days(settings["settings"]["schedule"])[first:]
+        if schedule := settings["settings"].get(key):  # a sleeve may have been added later
+            scheduled[first:] = market.decision_days(schedule)[first:]
     return np.flatnonzero(scheduled)

@@ -13,6 +13,7 @@ from paperdesk.store.sleeves import SLEEVE_AMOUNTS, sleeve_names
 NETTING, INTEREST, ODD_SHARES = "(netting)", "(interest)", "(odd shares)"
 _HOLDING = ["price_pnl", "dividends"]
 _CENT = 0.005
+_DUST = 1e-4  # what rounding leaves between two sums of the same money
 
 
 def strategy_pnl(accounts: Sequence[AccountRows]) -> pd.DataFrame:
@@ -25,6 +26,7 @@ def strategy_pnl(accounts: Sequence[AccountRows]) -> pd.DataFrame:
     )
     table = daily.groupby("sleeve")[SLEEVE_AMOUNTS].sum().reindex(names, fill_value=0.0)
     rest = days[SLEEVE_AMOUNTS].sum() - table.sum()
+    rest = rest.mask(rest.abs() < _DUST, 0.0)
     if any(rows.account.strategy == "blend" for rows in accounts):
         odd = rest[_HOLDING]
         if abs(odd).max() >= _CENT:
@@ -39,6 +41,14 @@ def strategy_pnl(accounts: Sequence[AccountRows]) -> pd.DataFrame:
     returns = daily.pivot(index="date", columns="sleeve", values="day_return").reindex(columns=names)
     correlations = returns.dropna(axis=1, how="all").corr().add_prefix("corr_")
     return table.join(correlations).rename_axis(index="strategy", columns=None).reset_index()
+
+
+def cumulative_pnl(rows: AccountRows) -> pd.DataFrame:
+    """Dates by sleeves."""
+    names, days = _sleeve_days(rows, named=False)
+    return (
+        days.pivot(index="date", columns="sleeve", values="pnl").reindex(columns=names).fillna(0.0).cumsum()
+    )
 
 
 def _sleeve_days(rows: AccountRows, named: bool) -> tuple[list[str], pd.DataFrame]:

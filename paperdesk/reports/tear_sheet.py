@@ -1,46 +1,40 @@
 """An account's tear sheet: whole in a file, or a section a page on the dashboard."""
 
 import calendar
-import json
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable
 from math import sqrt
 from pathlib import Path, PurePath
 from urllib.parse import quote
 
 import pandas as pd
 
-from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import Version
 from paperdesk.dates import DateLike
 from paperdesk.docstrings import documented
-from paperdesk.errors import InputError, PaperdeskError
+from paperdesk.errors import PaperdeskError
 from paperdesk.reports import metrics
 from paperdesk.reports.account import Account, AccountLike
-from paperdesk.reports.benchmark import factor_sample
+from paperdesk.reports.benchmark import factor_sample, shares_days
 from paperdesk.reports.breakdowns import NO_SECTOR, by_period, group_holdings, holdings_pnl
 from paperdesk.reports.caveats import unrecorded_survivorship, warnings_about
 from paperdesk.reports.data_cache import CachedData, load_data
-from paperdesk.reports.display import PERCENT
-from paperdesk.reports.forecasts import Forecasts, forecasts_by_fit
+from paperdesk.reports.display import PERCENT, spans_a_year
+from paperdesk.reports.model_section import add_models
 from paperdesk.reports.pages import charts
-from paperdesk.reports.pages.document import Document, Record, Tile
+from paperdesk.reports.pages.document import Document, Tile, page_path
+from paperdesk.reports.pages.settings import hide_folders, settings_records, trading_terms
 from paperdesk.reports.pages.tables import label, number
 from paperdesk.reports.performance import COSTS, Performance
-from paperdesk.reports.settings import Settings, over_time, settings_in_force
-from paperdesk.reports.significance import factor_loadings, newey_west
-from paperdesk.reports.sleeves import strategy_pnl
+from paperdesk.reports.risk import account_risk
+from paperdesk.reports.settings import over_time, settings_in_force
+from paperdesk.reports.significance import factor_loadings
+from paperdesk.reports.sleeves import cumulative_pnl, strategy_pnl
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.queries.account import AccountRows
 from paperdesk.workspace import Home, Workspace
 
-SECTIONS = ("returns", "trading", "attribution", "model", "settings")
+SECTIONS = ("returns", "trading", "attribution", "risk", "model", "settings")
 NO_DAY = "The account has had no trading day yet."
-_FILLS = {
-    "next-open": "at the open after the decision",
-    "next-close": "at the close after the decision",
-    "same-close": "at the decision's own close",
-}
 _FACTORS = {
     "alpha": "Fama-French alpha",
     "mkt_rf": "Market",
@@ -51,8 +45,6 @@ _FACTORS = {
     "mom": "Momentum",
 }
 _EXTREMES = 10
-_FEWEST_RANKED = 3
-_MANY_DECISIONS = 120
 
 
 def tear_sheet(
@@ -63,9 +55,10 @@ def tear_sheet(
     page = _head(rows, performance, data)
     builders: dict[str, Callable[[Document], None]] = {
         "returns": lambda section: _add_returns(section, performance, data, benchmark),
-        "trading": lambda section: _add_trading(section, performance),
+        "trading": lambda section: _add_trading(section, rows, performance),
         "attribution": lambda section: _add_attribution(section, rows, performance),
-        "model": lambda section: _add_model(section, rows, workspace, data),
+        "risk": lambda section: _add_risk(section, rows, workspace),
+        "model": lambda section: add_models(section, rows, workspace, data.market if data else None),
         "settings": lambda section: _add_settings(section, rows),
     }
     for name in [only] if only else SECTIONS:
@@ -102,12 +95,10 @@ def report(
         A symbol, "market" or "equal-weight". The default is the first of SPY and those two that has data.
     """
     chosen = Account.of(account, home, start, end)
-    default = chosen.workspace.root / "reports" / f"{quote(chosen.name, safe='')[:200]}.html"
-    path = Path(out).expanduser() if out else default
-    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
-        raise InputError(f"A report cannot be written to {path}. Give --out a file name that ends in .html.")
+    path = page_path(out or chosen.workspace.root / "reports" / f"{quote(chosen.name, safe='')[:200]}.html")
     with chosen.read() as rows:
         page = tear_sheet(rows, chosen.workspace, benchmark=benchmark)
+        hide_folders(page, *settings_in_force(rows).values())
     page.write(path)
     return page
 
@@ -125,11 +116,8 @@ def account_description(account: AccountRecord) -> str:
 def _head(rows: AccountRows, performance: Performance, data: CachedData | None) -> Document:
     account, dates = rows.account, performance.days.index
     span = f", {dates[0].date()} to {dates[-1].date()}" if len(dates) else f", from {account.start}"
-    facts = {
-        "Fills": f"{account.fill}, {_FILLS[account.fill]}",
-        **over_time({day: _costs(settings) for day, settings in settings_in_force(rows).items()}),
-        "Broker": account.broker,
-    }
+    facts = over_time({day: trading_terms(settings) for day, settings in settings_in_force(rows).items()})
+    facts["Broker"] = PurePath(account.broker).name
     page = Document(account.name, f"{account_description(account)}{span}.", facts, warnings_about(rows))
     if data:
         facts["Prices"] = "raw, with their events" if data.market.raw else "adjusted for dividends"
@@ -149,7 +137,7 @@ def _tiles(performance: Performance, unit: str) -> list[Tile]:
     figures = performance.figures()
     interval = " to ".join(number(figures[f"sharpe_{end}"], ".2f") for end in ("low", "high"))
     # A few weeks' return, compounded to a year, would only mislead.
-    annual = figures["periods"] >= figures["periods_a_year"]
+    annual = spans_a_year(performance.days.index)
     key = "annual_return" if annual else "total_return"
     gross = figures["gross_annual_return"] if annual else metrics.total_return(performance.gross_returns)
     longest = f"longest: {figures['longest_drawdown']:,} {unit}"
@@ -164,39 +152,22 @@ def _tiles(performance: Performance, unit: str) -> list[Tile]:
     ]
 
 
-def _costs(settings: Settings) -> dict[str, str]:
-    outside, slippage = is_outside(settings["broker"]), [settings["slippage"]]
-    slippage += [f"half the field {settings['spread_field']}"] if settings.get("spread_field") else []
-    slippage += [f"impact of {settings['impact']:g}"] if settings.get("impact") else []
-    borrow, lending = f"{settings['borrow']:.2%} a year", settings.get("borrow_field")
-    return {
-        "Fees": _fees(settings["cost"], settings["min_fee"], settings["max_fee"]),
-        "Slippage": "The broker's prices against the day's open" if outside else " + ".join(slippage),
-        "Borrow": f"The field {lending}, else {borrow}" if lending else borrow,
-    } | ({"Cost model": settings["cost_model"]} if settings.get("cost_model") else {})
-
-
-def _fees(cost: str, least: float, most: float | None) -> str:
-    terms = [cost if cost == "0" or "share" in cost else f"{cost} a half turn"]
-    terms += [f"at least {least:,.2f} a fill"] if least else []
-    terms += [f"at most {most:.2%} of its value"] if most else []
-    return ", ".join(terms)
-
-
 def _add_returns(page: Document, performance: Performance, data: CachedData | None, name: str | None) -> None:
     """`name` is the benchmark's."""
     benchmark = data.benchmark(performance, name) if data else None
+    if benchmark is not None and not shares_days(benchmark):
+        benchmark = None
     equity = charts.equity(performance, benchmark)
     title = "Equity without deposits and withdrawals" if performance.days["cash_flow"].any() else "Equity"
     page.figure(f"{title}, on a log scale" if equity.layout.yaxis.type == "log" else title, equity)
-    _risk(page, performance)
+    _drawdown_and_sharpe(page, performance)
     _months(page, performance)
     if data and benchmark is not None:
         _measures(page, performance, benchmark)
         _loadings(page, performance, benchmark, data.version)
 
 
-def _risk(page: Document, performance: Performance) -> None:
+def _drawdown_and_sharpe(page: Document, performance: Performance) -> None:
     fall = charts.lines(metrics.drawdown(performance.returns), percent=True)
     line = {"color": charts.LOSS, "width": 1}
     fall.update_traces(fill="tozeroy", fillcolor="rgba(200, 85, 61, 0.18)", line=line)
@@ -221,12 +192,13 @@ def _months(page: Document, performance: Performance) -> None:
 
 def _measures(page: Document, performance: Performance, benchmark: pd.Series) -> None:
     shared, periods = benchmark.notna(), performance.periods_a_year
+    annual = spans_a_year(benchmark.index[shared])
 
     def measures(returns: pd.Series) -> dict[str, float]:
         returns, excess = returns[shared], (returns - performance.bill_returns)[shared]
         return {
             "total_return": metrics.total_return(returns),
-            **({"annual_return": metrics.annual_return(returns, periods)} if len(returns) >= periods else {}),
+            **({"annual_return": metrics.annual_return(returns, periods)} if annual else {}),
             "volatility": metrics.volatility(returns, periods),
             "sharpe": metrics.sharpe(excess, periods),
             "sortino": metrics.sortino(excess, periods),
@@ -248,10 +220,12 @@ def _loadings(page: Document, performance: Performance, benchmark: pd.Series, da
         table = pd.concat([table, factor_loadings(*sample).rename(index=_FACTORS)])
     table = table[["estimate", "error", "t"]].dropna().rename_axis("measure")
     note = "Alphas are annual. Errors allow for autocorrelation (Newey-West)." if len(table) else ""
+    if len(table) and not spans_a_year(performance.days.index):
+        note += " Under a year of results, an annual alpha says little."
     page.table("loadings", "Alpha and beta", table, ["alpha", _FACTORS["alpha"]], note, half=True)
 
 
-def _add_trading(page: Document, performance: Performance) -> None:
+def _add_trading(page: Document, rows: AccountRows, performance: Performance) -> None:
     days = performance.days
     held = performance.exposure.rename(columns=str.capitalize)
     exposure = charts.lines(held.assign(Net=held["Long"] + held["Short"]), percent=True)
@@ -268,14 +242,44 @@ def _add_trading(page: Document, performance: Performance) -> None:
 
     costs = charts.lines(days[COSTS].cumsum().rename(columns=str.capitalize))
     page.figure("Costs, cumulative", costs.update_yaxes(hoverformat=",.2f"), half=True)
-    gains, paid = days[["price_pnl", "dividends", "interest"]].sum(), -days[COSTS].sum()
+    _gross_to_net(page, performance)
+    if len(resting := rows.resting_orders()):
+        note = "A stop counts once it is set off, and a limit order whether or not it filled."
+        page.table(
+            "stops", "Stops and limit orders", resting.assign(kind=resting["kind"].map(label)), note=note
+        )
+
+
+def _gross_to_net(page: Document, performance: Performance) -> None:
+    """Costs are positive, as in `pnl` and in every other table."""
+    days = performance.days
+    gains, paid = days[["price_pnl", "dividends", "interest"]].sum(), days[COSTS].sum().add_prefix("less_")
     amounts = pd.Series({**gains, "gross_pnl": gains.sum(), **paid, "net_pnl": days["pnl"].sum()})
     table = pd.DataFrame({"line": amounts.index.map(label), "amount": amounts.to_numpy()})
     table["of_starting_equity"] = table["amount"] / performance.starting_equity
-    break_even = performance.figures()["break_even_bps"]
-    note = f"Trading costs of {break_even:.1f} bps a half turn would leave only the bill rate."
-    note = note if break_even > 0 else ""
-    page.table("costs", "From gross to net", table, ["of_starting_equity"], note, half=True)
+    notes = []
+    compounded = number(metrics.total_return(performance.gross_returns), ".2%")
+    if compounded != number(gains.sum() / performance.starting_equity, ".2%"):
+        notes.append(
+            f"Gross PnL is the money made on the equity that the account had. The total return before costs, "
+            f"{compounded}, compounds each day as if no money had left or entered the account, so the two "
+            "differ, and can differ in sign."
+        )
+    if (break_even := performance.figures()["break_even_bps"]) > 0:
+        notes.append(f"Trading costs of {break_even:.1f} bps a half turn would leave only the bill rate.")
+    elif break_even <= 0:
+        notes.append(
+            f"The break-even cost is {break_even:.1f} bps a half turn: it trails bills even at no cost."
+        )
+    page.table(
+        "costs",
+        "From gross to net",
+        table,
+        ["of_starting_equity"],
+        " ".join(notes),
+        half=True,
+        marked="Net PnL",
+    )
 
 
 def _add_attribution(page: Document, rows: AccountRows, performance: Performance) -> None:
@@ -289,9 +293,7 @@ def _add_attribution(page: Document, rows: AccountRows, performance: Performance
     if (held["sector"] != NO_SECTOR).any():
         page.figure("PnL by sector", charts.ranked_bars(by_sector))
     if rows.account.strategy == "blend":
-        sleeves = strategy_pnl([rows])
-        shown = ["strategy", *amounts, *sleeves.loc[:, "share":]]
-        page.table("sleeves", "PnL by strategy", sleeves[shown], ["share"])
+        _sleeves(page, rows, amounts)
     page.table("sides", "PnL by side", sides[["side", *amounts]])
     symbols = symbols.iloc[:-1][["symbol", "traded", "pnl"]]  # the last row is interest's
     best, worst = symbols[symbols["pnl"] > 0], symbols[symbols["pnl"] < 0][::-1]
@@ -302,72 +304,50 @@ def _add_attribution(page: Document, rows: AccountRows, performance: Performance
     page.table("years", "PnL by year", years, ["return"])
 
 
-def _add_model(page: Document, rows: AccountRows, workspace: Workspace, data: CachedData | None) -> None:
-    if (models := rows.models()).empty:
-        return
-    if data:
-        try:
-            _skill(page, partial(forecasts_by_fit, rows, workspace, data.market))
-        except PaperdeskError as error:
-            page.note(f"The forecasts cannot be shown. {error}")
-    _training(page, models)
-
-
-def _skill(page: Document, forecasts: Callable[[], Iterator[Forecasts]]) -> None:
-    measured = [(fit.scores.count(axis=1), fit.by_decile(), fit.rank_correlation()) for fit in forecasts()]
-    if not measured:
-        return
-    counts, groups, correlation = (pd.concat(parts).sort_index() for parts in zip(*measured, strict=True))
-    ranked, name = int(counts.median()), "decile"
-    if ranked < _FEWEST_RANKED:
-        return
-    if ranked < 10:
-        groups, name = pd.concat(fit.by_decile(groups=ranked) for fit in forecasts()), "rank"
-    means = groups.mean().rename("Mean return")
-    note = "From each decision's close to the next's, before costs. 1 has the lowest scores."
-    page.figure(f"Return by {name} of the forecast", charts.bars(means, percent=True), note, half=True)
-
-    mean = newey_west(correlation)
+def _sleeves(page: Document, rows: AccountRows, amounts: list[str]) -> None:
+    sleeves = strategy_pnl([rows])
     note = (
-        f"Of forecasts with the returns that followed. Mean {number(mean.estimate, '.4f')}, "
-        f"Newey-West t {number(mean.statistic, '.1f')}."
+        "A sleeve bears the costs that it would have paid alone. What netting their orders and holdings "
+        "saved is a negative cost. Share is the sleeve's mean share of equity."
     )
-    if len(correlation) > _MANY_DECISIONS:
-        monthly = correlation.resample("MS").mean()
-        curves = pd.DataFrame({"Month": monthly, "Twelve months": monthly.rolling(12).mean()})
-        figure = charts.lines(curves).update_traces(line={"color": "#b7cde8", "width": 1}, selector=0)
-        figure.update_traces(line={"color": charts.GAIN, "width": 2}, selector=1)
-    else:
-        figure = charts.bars(correlation)
-    page.figure("Rank correlation", figure, note, half=True)
+    page.table(
+        "sleeves",
+        "PnL by sleeve",
+        sleeves[["strategy", "share", *amounts]],
+        ["share"],
+        note,
+        headings={"strategy": "Sleeve"},
+    )
+    correlations = sleeves.set_index("strategy").filter(regex="^corr_").dropna(how="all")
+    several = len(correlations) > 1
+    earned = charts.lines(cumulative_pnl(rows)).update_yaxes(hoverformat=",.0f")
+    page.figure("PnL by sleeve, cumulative", earned, half=several)
+    if several:
+        chart = charts.heat_map(correlations.rename(columns=lambda name: name.removeprefix("corr_")).round(2))
+        page.figure("Correlation of the sleeves' returns", chart, half=True)
 
 
-def _training(page: Document, models: pd.DataFrame) -> None:
-    models = models.sort_values("cutoff")
-    details = models["details"].map(json.loads).set_axis(models["cutoff"].dt.strftime("%Y-%m-%d"))
-    curves = {}
-    for key, title in (("train_loss", "Training loss"), ("validation_loss", "Validation loss")):
-        if fits := {day: pd.Series(fit[key], dtype=float) for day, fit in details.items() if fit.get(key)}:
-            curves[title] = pd.DataFrame(fits)
-    for title, losses in curves.items():
-        figure = charts.fading_lines(losses.set_axis(losses.index + 1), x="Epoch")
-        figure.update_xaxes(dtick=1 if len(losses) < 10 else None)  # no half epochs
-        page.figure(title, figure, "A line for each fit; the darker, the later.", half=len(curves) > 1)
-    shown = models[["train_start", "train_end", "name", "seed", "device", "seconds", "hash"]]
-    page.table("models", "Fits", shown.rename(columns={"name": "model"}))
+def _add_risk(page: Document, rows: AccountRows, workspace: Workspace) -> None:
+    try:
+        summary, factors, holdings = account_risk(rows, workspace)
+    except PaperdeskError:  # too little history for a risk model, or no equity left
+        return
+    if holdings.empty:
+        return
+    shown = summary.drop(["account", "date", "equity", "participation"]).dropna()
+    percent = [name for name in shown.index if name.endswith(("exposure", "volatility"))]
+    note = (
+        "Volatilities are annual, and predicted by the risk model. Days to liquidate are for the slowest "
+        f"holding, at {summary['participation']:.0%} of its daily volume."
+    )
+    title = f"The book at the close of {summary['date']}"
+    page.table("risk", title, shown.rename_axis("measure").to_frame("value"), percent, note, half=True)
+    largest = holdings.head(_EXTREMES)[["symbol", "weight", "volatility", "risk_share"]]
+    page.table("risk_holdings", "Largest contributors to risk", largest, list(largest), half=True)
+    shares = factors.set_index("factor")["risk_share"].dropna()
+    chart = charts.ranked_bars(shares[shares != 0].sort_values(ascending=False), percent=True)
+    page.figure("Risk by factor", chart, "Shares of the book's predicted variance, which sum to 100%.")
 
 
 def _add_settings(page: Document, rows: AccountRows) -> None:
-    history = settings_in_force(rows).items()
-    strategy = over_time({day: _setting_texts(settings["settings"]) for day, settings in history})
-    options = over_time({day: _setting_texts(settings | {"settings": None}) for day, settings in history})
-    page.parts += [Record("Strategy", strategy), Record("Account", options)]
-
-
-def _setting_texts(settings: Settings) -> dict[str, str]:
-    texts = {
-        key: f"{value:,.15g}" if isinstance(value, float) else str(value)
-        for key, value in settings.items()
-        if value is not None
-    }
-    return {key: Path(text).name if Path(text).is_absolute() else text for key, text in texts.items()}
+    page.parts += settings_records(settings_in_force(rows))

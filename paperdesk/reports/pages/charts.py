@@ -12,6 +12,7 @@ from paperdesk.reports.performance import Performance
 Data: TypeAlias = pd.DataFrame | pd.Series
 GAIN, LOSS, MUTED = "#2563a8", "#c8553d", "#98a2b0"
 _NO_ZOOM = {"fixedrange": True}  # for charts of categories, which are read whole
+_PERCENT_FORMS = {"tickformat": ",.6~%", "hoverformat": ",.2%"}
 _FEW_POINTS = 15  # a line of fewer gets markers, or a single day would not show
 _LOG_SCALE_FROM = 5  # the highest equity over the lowest
 
@@ -54,12 +55,13 @@ def fading_lines(frame: pd.DataFrame, *, x: str = "") -> go.Figure:
     return figure
 
 
-def ranked_bars(values: pd.Series) -> go.Figure:
+def ranked_bars(values: pd.Series, *, percent: bool = False) -> go.Figure:
     """Bars that lie on their sides, so that long labels can be read."""
     trace = {"type": "bar", "orientation": "h", "marker": _by_sign(values)}
     trace |= {"x": values.to_numpy(float), "y": list(map(str, values.index))}
+    forms = _PERCENT_FORMS if percent else {"hoverformat": ",.2f"}
     layout = {
-        "xaxis": {"showgrid": True, "hoverformat": ",.2f"} | _NO_ZOOM,
+        "xaxis": {"showgrid": True} | forms | _NO_ZOOM,
         "yaxis": {"type": "category", "autorange": "reversed", "showgrid": False} | _NO_ZOOM,
         "hovermode": "closest",
         "height": 70 + 24 * len(values),
@@ -114,7 +116,7 @@ def _figure(
         style | {"name": str(name), "x": across, "y": column.to_numpy(float, na_value=np.nan)}
         for name, column in frame.items()
     ]
-    forms = {"tickformat": ",.6~%", "hoverformat": ",.2%"} if percent else {"hoverformat": ",.4~r"}
+    forms = _PERCENT_FORMS if percent else {"hoverformat": ",.4~r"}
     # An empty title would still take its room.
     x, y = ({key: value for key, value in axis.items() if value} for axis in (x, y | forms))
     return _themeless(traces, {"xaxis": x, "yaxis": y})

@@ -17,6 +17,7 @@ from paperdesk.store.accounts import AccountRecord, all_accounts, find_account
 from paperdesk.store.bulk import read_frame
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.listings import list_models
+from paperdesk.store.sleeves import rows_of
 from paperdesk.workspace import Workspace
 
 Row = dict[str, Any]
@@ -121,11 +122,31 @@ class AccountRows:
                 WHERE {IN_RANGE} ORDER BY date, security"""
         ).astype({"weight": float, "shares": float})
 
-    def decisions(self) -> pd.DataFrame:
+    def decisions(self, sleeve: str = "") -> pd.DataFrame:
         return self.frame(
             f"""SELECT date, equity, on_margin, model_hash, data_version, code_version
-                FROM decisions WHERE {IN_RANGE} ORDER BY date"""
+                FROM {rows_of("decisions", sleeve)} WHERE {IN_RANGE} ORDER BY date""",
+            sleeve=sleeve,
         ).astype({"on_margin": bool})
+
+    def model_skill(self, sleeve: str = "") -> pd.DataFrame:
+        """As a live account measured it at each close."""
+        return self.frame(
+            f"""SELECT date, forecasts, rank_ic, rank_ic_error, validation_ic, validation_ic_error, fallen
+                FROM model_skill WHERE {IN_RANGE} AND sleeve = :sleeve ORDER BY date""",
+            sleeve=sleeve,
+        )
+
+    def resting_orders(self) -> pd.DataFrame:
+        """By kind of stop or limit: how many orders, how many of them filled at all, and for how much."""
+        return self.frame(
+            f"""SELECT kind, count(*) AS orders, count(traded) AS filled, total(traded) AS traded FROM (
+                    SELECT kind, (SELECT sum(abs(quantity) * price) FROM fills
+                                  WHERE account_id = :id AND order_id = orders.id) AS traded
+                    FROM orders WHERE {IN_RANGE}
+                         AND kind IN ('stop_loss', 'take_profit', 'trailing_stop', 'limit')
+                ) GROUP BY kind ORDER BY kind"""
+        )
 
     def events(self) -> pd.DataFrame:
         return self.frame(
