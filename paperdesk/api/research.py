@@ -11,7 +11,7 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
-from paperdesk.reports.pages.document import Document
+from paperdesk.reports.pages.document import Document, page_path
 from paperdesk.research.audit import Audit, run_audit
 from paperdesk.research.sweep import Grid, Sweep, run_sweep
 from paperdesk.scheduler.plan import Plan
@@ -71,13 +71,14 @@ def ladder(
     """
     from paperdesk.research.ladder import run_ladder  # with Plotly
 
+    path = page_path(out) if out else None
     if options.get("slippage") is None:
         options["slippage"] = LADDER_OPTIONS["slippage"].default
     page = run_ladder(
         Workspace.at(home), account_settings(strategy, data, settings, options, home), recent, jobs
     )
-    if out:
-        page.write(Path(out).expanduser())
+    if path:
+        page.write(path)
     return page
 
 

@@ -10,7 +10,7 @@ from paperdesk.docstrings import documented
 from paperdesk.engine.options import CAPACITY_OPTIONS, BacktestOptions
 from paperdesk.errors import InputError
 from paperdesk.reports.account import Account, AccountLike
-from paperdesk.reports.pages.document import Document
+from paperdesk.reports.pages.document import Document, page_path
 from paperdesk.reports.risk import Risk, account_risk
 from paperdesk.workspace import Home, Workspace
 
@@ -56,14 +56,15 @@ def capacity(
     """
     from paperdesk.research.capacity import run_capacity  # with Plotly
 
+    path = page_path(out) if out else None
     if "cash" in options:
         raise InputError("Capacity varies the cash itself. Give the amounts as capital=[1e6, 1e8].")
     if options.get("impact") is None:
         options["impact"] = CAPACITY_OPTIONS["impact"].default
     wanted = account_settings(strategy, data, settings, options, home)
     page = run_capacity(Workspace.at(home), wanted, _amounts(capital), jobs)
-    if out:
-        page.write(Path(out).expanduser())
+    if path:
+        page.write(path)
     return page
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from paperdesk.api.options import DataLike, Settings, StrategyLike, account_settings, with_options
 from paperdesk.engine.options import SIGNAL_OPTIONS, SignalOptions
 from paperdesk.errors import InputError, unknown_name
+from paperdesk.reports.pages.document import page_path
 from paperdesk.research.signal_analysis.analysis import SignalAnalysis
 from paperdesk.research.signal_analysis.scores import signal_scores
 from paperdesk.signals.features import Feature
@@ -58,8 +59,7 @@ def signal(
     lengths = None if horizons is None else _horizons(horizons)
     if not str(quantiles).isdecimal() or not 2 <= int(quantiles) <= _MOST_QUANTILES:
         raise InputError(f"--quantiles is {quantiles}. Give a whole number from 2 to {_MOST_QUANTILES}.")
-    if out and Path(out).suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"--out is {out}, but it writes a page. Give FILE.html, or use --format csv.")
+    path = page_path(out) if out else None
     label = feature = None
     if isinstance(strategy, Feature):
         feature, strategy = strategy, "feature"
@@ -74,10 +74,10 @@ def signal(
     exposures = list(dict.fromkeys(_items(neutral)))
     found = SignalAnalysis(title, scores, lengths, int(quantiles), exposures)
     scores.market.save_panels()
-    if out:
+    if path:
         from paperdesk.research.signal_analysis.page import signal_document
 
-        signal_document(found, with_charts=True).write(Path(out).expanduser())
+        signal_document(found, with_charts=True).write(path)
     return found
 
 

@@ -115,6 +115,8 @@ def show_document(found: "Document", form: Format) -> None:
                     print(textwrap.fill(part.note, 100))
             elif isinstance(part, str):
                 print(f"\n{textwrap.fill(part, 100)}")
+        if found.conclusion:
+            print(f"\n{textwrap.fill(found.conclusion, 100)}")
 
 
 def records(frame: "pd.DataFrame") -> list[dict[str, Any]]:

@@ -108,9 +108,19 @@ def sweep(
         show(found.trials, form)
         say(found.verdict.to_string())
     else:
+        from paperdesk.reports.display import PERCENT, UNDER_A_YEAR, under_a_year
+
         trials, verdict = found.trials, found.verdict
         shown = trials[(trials.index < _SHOWN_TRIALS) | trials["error"].notna()]
-        show(shown, form, ["annual_return", "volatility", "max_drawdown"])
+        if under_a_year(verdict):
+            shown = shown.drop(columns="annual_return")
+            shown.insert(
+                shown.columns.get_loc("volatility"),
+                "total_return",
+                shown["trial"].map((1 + found.returns).prod() - 1),
+            )
+            say(UNDER_A_YEAR)
+        show(shown, form, PERCENT)
         print()
         show(verdict, form)
         judged = "is more than" if verdict["significant"] else "could be"

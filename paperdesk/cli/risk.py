@@ -78,5 +78,5 @@ def capacity(
     page = paperdesk.capacity(strategy, data, capital=amounts, out=out, jobs=jobs, **options)
     show_document(page, form)
     if form is Format.csv:
-        say(page.summary)
+        say(page.conclusion)
     say(f"Wrote {out}")

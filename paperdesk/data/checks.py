@@ -1,5 +1,6 @@
 """Data quality checks: the faults in a data set that would mislead a backtest. They change nothing."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import date
 from functools import cache
@@ -72,31 +73,47 @@ def _rank(finding: Finding) -> tuple[int, int]:
 
 
 def check_universe(market: Market) -> Iterator[Finding]:
-    spells = current_rows(market.source, "membership")
-    if spells.empty:
-        yield from _too_few_endings(market)
-        return
-    starts = np.searchsorted(market.days, day_numbers(spells["start"], ALWAYS))
-    stops = np.searchsorted(market.days, day_numbers(spells["end"]))
     has_bar = ~np.isnan(market.close)
+    for symbol, stays in _member_stays(market).items():
+        for start, stop in stays:
+            columns = {market.column(symbol, market.days[row]) for row in (start, stop - 1)} - {None}
+            if not any(has_bar[start:stop, column].any() for column in columns):
+                days = market.date(start), market.date(stop - 1)
+                yield Finding("no prices", symbol, *days, stop - start, "a member without a bar")
+    yield from (finding for finding, _ in survivorship_gaps(market, slice(None)))
+
+
+def survivorship_gaps(market: Market, rows: slice) -> Iterator[tuple[Finding, float]]:
+    """Each year of those days in which members lack prices, with the share that they lack."""
+    if current_rows(market.source, "membership").empty:
+        yield from ((finding, 0.0) for finding in _too_few_endings(market))
+        return
     members = np.zeros(len(market.days), int)
-    for symbol, stays in spells.groupby("symbol"):
+    for stays in _member_stays(market).values():
         inside = np.zeros(len(market.days), bool)
-        for start, stop in zip(starts[stays.index], stops[stays.index], strict=True):
+        for start, stop in stays:
             inside[start:stop] = True
-            if start < stop:
-                columns = {market.column(symbol, market.days[row]) for row in (start, stop - 1)} - {None}
-                if not any(has_bar[start:stop, column].any() for column in columns):
-                    days = market.date(start), market.date(stop - 1)
-                    yield Finding("no prices", symbol, *days, stop - start, "a member without a bar")
         members += inside
-    priced = (market.members & has_bar).sum(axis=1)
-    years = pd.DataFrame({"day": market.dates, "members": members, "priced": priced})
+    priced = (market.members[rows] & ~np.isnan(market.close[rows])).sum(axis=1)
+    years = pd.DataFrame({"day": market.dates[rows], "members": members[rows], "priced": priced})
     for year, daily in years.groupby(years["day"].dt.year):
         wanted, had = daily["members"].sum(), daily["priced"].sum()
         if had < _WELL_COVERED * wanted:
             detail = f"{had / wanted:.0%} of {year}'s members have prices; the rest may be those that failed"
-            yield Finding("survivorship", "", daily["day"].min(), daily["day"].max(), wanted - had, detail)
+            days = daily["day"].min(), daily["day"].max()
+            yield Finding("survivorship", "", *days, wanted - had, detail), float(1 - had / wanted)
+
+
+def _member_stays(market: Market) -> dict[str, list[tuple[int, int]]]:
+    """By symbol, the first row of each spell as a member, and the row after its last."""
+    spells = current_rows(market.source, "membership")
+    starts = np.searchsorted(market.days, day_numbers(spells["start"], ALWAYS))
+    stops = np.searchsorted(market.days, day_numbers(spells["end"]))
+    stays = defaultdict(list)
+    for symbol, start, stop in sorted(zip(spells["symbol"], starts.tolist(), stops.tolist(), strict=True)):
+        if start < stop:
+            stays[symbol].append((start, stop))
+    return stays
 
 
 def _too_few_endings(market: Market) -> Iterator[Finding]:

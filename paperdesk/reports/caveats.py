@@ -39,10 +39,15 @@ def replay_caveats(journal: Journal, cash: float) -> dict[str, str]:
     return summarise_incidents(((dates[one.row], one) for one in journal.incidents), cash)
 
 
+def survivorship_caveats(market: Market, rows: range) -> list[str]:
+    """For a result on those days that has no account to record it."""
+    dated = ((market.iso_dates[one.row], one) for one in survivorship(market, rows))
+    return list(summarise_incidents(dated, 0).values())
+
+
 def signal_caveats(market: Market, rows: range, fill: str) -> list[str]:
     """For a signal that was measured on those days, without an account."""
-    dated = ((market.iso_dates[one.row], one) for one in survivorship(market, rows))
-    return [*[NOT_TRADABLE] * (fill == "same-close"), *summarise_incidents(dated, 0).values()]
+    return [NOT_TRADABLE] * (fill == "same-close") + survivorship_caveats(market, rows)
 
 
 def unrecorded_survivorship(rows: AccountRows, market: Market) -> list[str]:
@@ -51,10 +56,7 @@ def unrecorded_survivorship(rows: AccountRows, market: Market) -> list[str]:
     if not (account.last_day and last_earlier_day(rows.ledger, account)):
         return []
     first, last = max(rows.start or account.start, account.start), rows.end or account.last_day
-    found = survivorship(market, range(max(market.row(first), 0), market.row(last) + 1))
-    return list(
-        summarise_incidents(((market.iso_dates[one.row], one) for one in found), account.cash).values()
-    )
+    return survivorship_caveats(market, range(max(market.row(first), 0), market.row(last) + 1))
 
 
 def across_runs(runs: Mapping[str, Mapping[str, str]]) -> list[str]:

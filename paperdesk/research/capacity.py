@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from math import inf, nan, sqrt
+from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
@@ -11,9 +12,12 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.progress import say
 from paperdesk.reports import metrics
-from paperdesk.reports.caveats import NOT_TRADABLE, across_runs, replay_caveats
+from paperdesk.reports.caveats import NOT_TRADABLE, across_runs, replay_caveats, survivorship_caveats
+from paperdesk.reports.display import ANNUAL_RETURNS, PERCENT, UNDER_A_YEAR, spans_a_year
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
+from paperdesk.reports.pages.settings import add_settings
+from paperdesk.reports.pages.tables import label
 from paperdesk.reports.performance import without_cash_flows
 from paperdesk.research.replays import ReturnBasis, check_revisions, equity_of, returns_of
 from paperdesk.scheduler.plan import Plan
@@ -31,7 +35,7 @@ _WITHOUT_SIZE: dict[str, Any] = {
     "min_fee": 0,
     "contribution": None,
 }
-_PERCENT = ["annual_return", "volatility", "max_drawdown", "return_kept", "slippage", "gross_exposure"]
+_PERCENT = PERCENT | {"return_kept", "slippage"}
 
 
 class _Sizes:
@@ -44,8 +48,10 @@ class _Sizes:
         self.dates = pd.DatetimeIndex([])
         self.could_be_luck = False
         self.add(0)
-        self.bill_return = metrics.annual_return(self._basis.bill_returns[self.dates], self._basis.periods)
-        self.premium = self.rows[0]["annual_return"] - self.bill_return
+        # A few weeks' return, compounded to a year, would mislead, and would halve too soon.
+        self.measure = "annual_return" if spans_a_year(self.dates) else "total_return"
+        self.bill_return = self._return_measures(self._basis.bill_returns[self.dates])[self.measure]
+        self.premium = self.rows[0][self.measure] - self.bill_return
 
     def add(self, capital: float) -> None:
         if capital in self.rows:
@@ -73,16 +79,20 @@ class _Sizes:
         returns = returns_of(equity, cash).reindex(self.dates, fill_value=0.0)
         if not capital:
             self.could_be_luck = not metrics.sharpe_interval(self._basis.excess(returns), periods)[0] > 0
-        return self._basis.measures(returns) | {
+        return self._return_measures(returns) | {
             "slippage": (amounts["slippage"] / opening).mean() * periods,
             "turnover": (amounts["traded"] / opening).mean() * periods,
             "gross_exposure": (gross / opening).mean(),
             "mean_equity": round(days["equity"].mean()) if capital else nan,
         }
 
+    def _return_measures(self, returns: pd.Series) -> dict[str, float]:
+        total = {} if spans_a_year(self.dates) else {"total_return": metrics.total_return(returns)}
+        return total | self._basis.measures(returns)
+
     def kept(self, capital: float) -> float:
         """The share of the return over bills that is left."""
-        left = self.rows[capital]["annual_return"] - self.bill_return
+        left = self.rows[capital][self.measure] - self.bill_return
         return left / self.premium if self.premium > 0 else nan
 
     def half_gone_at(self) -> float | None:
@@ -113,19 +123,24 @@ def run_capacity(
                 sizes.add(size)
         for _ in range(_REFINEMENTS):
             sizes.add(sizes.half_gone_at() or 0)
-    return _page(plan.settings, sizes)
+    return _page(plan, sizes)
 
 
-def _page(settings: AccountSettings, sizes: _Sizes) -> Document:
+def _page(plan: Plan, sizes: _Sizes) -> Document:
+    settings = plan.settings
     table = pd.DataFrame.from_dict(sizes.rows, orient="index").sort_index().rename_axis("capital")
     table.insert(1, "return_kept", list(map(sizes.kept, table.index)))
     half, verdict = sizes.half_gone_at(), _verdict(sizes)
-    page = Document(f"Capacity: {settings.strategy}", verdict)
+    page = Document(
+        f"Capacity: {PurePath(settings.strategy).name}",
+        "The same account, replayed with more and more capital.",
+        conclusion=verdict,
+    )
     page.facts["Data"] = f"{settings.data}, {sizes.dates[0]:%F} to {sizes.dates[-1]:%F}"
-    page.facts["Trading"] = f"{settings.fill} fills, fees of {settings.cost}, impact of {settings.impact:g}"
     if settings.fill == "same-close":
         page.warnings.append(NOT_TRADABLE)
     page.warnings += across_runs({_label(capital): sizes.caveats[capital] for capital in table.index})
+    page.warnings += survivorship_caveats(plan.market, plan.rows())
     note = (
         "Each row is a backtest that starts with that capital. At 0 there is no impact and no volume cap. "
         "Slippage, which includes impact, and turnover are per year, over equity."
@@ -133,7 +148,11 @@ def _page(settings: AccountSettings, sizes: _Sizes) -> Document:
     page.table("capacity", "Net of all costs", table, _PERCENT, note)
     answer = pd.DataFrame({"half_return_capital": [half or nan], "verdict": [verdict]})
     page.table("half_return", "Where half the return is gone", answer)
-    for title, name in (("Annual return", "annual_return"), ("Sharpe ratio", "sharpe")):
+    page.hide("half_return")  # the conclusion says the same
+    if sizes.measure == "total_return":
+        page.hide("capacity", ANNUAL_RETURNS)
+        page.warnings.append(UNDER_A_YEAR)
+    for title, name in ((label(sizes.measure), sizes.measure), ("Sharpe ratio", "sharpe")):
         curves = pd.DataFrame({"Net": table[name].iloc[1:], "Without the costs of size": table[name].iloc[0]})
         figure = charts.lines(curves, percent=name in _PERCENT, x="Starting capital")
         figure.data[1].update(mode="lines", line={"color": charts.MUTED, "dash": "dash"})
@@ -141,6 +160,7 @@ def _page(settings: AccountSettings, sizes: _Sizes) -> Document:
             figure.add_vline(half, line={"color": charts.LOSS, "dash": "dot", "width": 1.5}, opacity=1)
         note = "The dotted line is where half the return is gone." if half else ""
         page.figure(title, figure.update_xaxes(type="log", dtick=1), note, half=True)
+    add_settings(page, settings.model_dump(mode="json"), varied=("cash",))
     return page
 
 
@@ -151,7 +171,8 @@ def _label(capital: float) -> str:
 def _verdict(sizes: _Sizes) -> str:
     if not sizes.premium > 0:
         return "Even without the costs of size it earns no more than bills, so it has no capacity."
-    earned = f"the {sizes.premium:.2%} a year that it earns over bills"
+    span = "a year" if sizes.measure == "annual_return" else "in all"
+    earned = f"the {sizes.premium:.2%} {span} that it earns over bills"
     doubt = " That return could be luck, so the size says little." * sizes.could_be_luck
     if half := sizes.half_gone_at():
         return f"Half of {earned} is gone at about {half:,.0f}.{doubt}"

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import PurePath
 
+import numpy as np
 import pandas as pd
 
 from paperdesk.data.dataset import Replaced
@@ -12,15 +14,19 @@ from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.market.tables import current_rows
 from paperdesk.progress import say
-from paperdesk.reports.caveats import across_runs, replay_caveats
+from paperdesk.reports.caveats import across_runs, replay_caveats, survivorship_caveats
+from paperdesk.reports.display import ANNUAL_RETURNS, UNDER_A_YEAR, spans_a_year
+from paperdesk.reports.metrics import total_return
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
+from paperdesk.reports.pages.settings import add_settings
+from paperdesk.reports.pages.tables import number
 from paperdesk.research.replays import ReturnBasis, check_revisions, equity_of, returns_of
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import replay
 from paperdesk.workspace import Workspace
 
-_PERCENT = ["annual_return", "volatility", "max_drawdown", "return_change"]
+_PERCENT = ["total_return", "annual_return", "volatility", "max_drawdown", "return_change"]
 
 
 def run_ladder(
@@ -32,7 +38,7 @@ def run_ladder(
         raise InputError("--recent must be at least 1 year.")
     plan = Plan.new(settings, workspace)
     check_revisions(plan)
-    market, basis = plan.market, ReturnBasis(plan.market)
+    market = plan.market
     if settings.start is None and (first := plan.handler().first_deciding_row(plan.rows())) is not None:
         plan = plan.with_settings(start=market.date(first))
     if "impact" not in settings.model_fields_set and (market.panel("volume")[: plan.first_row + 1] > 0).any():
@@ -46,21 +52,49 @@ def run_ladder(
         returns[step] = returns_of(equity_of(journal), settings.cash)
         liquidated = {"liquidated": "The account was liquidated."} if journal.liquidated else {}
         caveats[step] = liquidated | replay_caveats(journal, settings.cash)
-    growth = (1 + pd.DataFrame(returns)).cumprod()
-    tradable = returns[step]
+    page = _page(plan, returns, recent_years)
+    page.warnings += across_runs(caveats) + survivorship_caveats(market, plan.rows())
+    add_settings(page, plan.settings.model_dump(mode="json"))
+    return page
+
+
+def _page(plan: Plan, steps: dict[str, pd.Series], recent_years: int) -> Document:
+    """`steps` are returns, and the last is the tradable account's."""
+    settings, growth = plan.settings, (1 + pd.DataFrame(steps)).cumprod()
+    last, tradable = list(steps.items())[-1]
     recent = tradable[tradable.index > tradable.index[-1] - pd.DateOffset(years=recent_years)]
+    returns = dict(steps)
     if len(recent) < len(tradable):
         returns[f"the last {recent_years} years alone".replace(" 1 years", " year")] = recent
 
-    table = pd.DataFrame(map(basis.measures, returns.values()), pd.Index(returns, name="step"))
-    table = table.assign(return_change=table["annual_return"].diff(), sharpe_change=table["sharpe"].diff())
-    page = Document(
-        f"From paper to tradable: {settings.strategy}", "Each step keeps the changes of those above it."
+    table = pd.DataFrame(
+        map(ReturnBasis(plan.market).measures, returns.values()), pd.Index(returns, name="step")
     )
-    page.facts["Data"] = f"{settings.data}, {growth.index[0]:%F} to {growth.index[-1]:%F}"
-    page.warnings += across_runs(caveats)
-    page.table("ladder", "The ladder", table, _PERCENT, "Steps that fill at the same close cannot be traded.")
-    page.figure("Growth of 1", charts.lines(growth, log=True))
+    if short := not spans_a_year(growth.index):
+        table.insert(0, "total_return", list(map(total_return, returns.values())))
+    earned = table["total_return" if short else "annual_return"]
+    table = table.assign(return_change=earned.diff(), sharpe_change=table["sharpe"].diff())
+    table["tradable"] = np.arange(len(table)) >= len(steps) - 1
+
+    page = Document(
+        f"From paper to tradable: {PurePath(settings.strategy).name}",
+        "Each step keeps the changes of those above it. The fills and costs below are the tradable step's.",
+        {"Data": f"{settings.data}, {growth.index[0]:%F} to {growth.index[-1]:%F}"},
+    )
+    on_paper, traded = (
+        f"{earned[step]:z.2%} {'in all' if short else 'a year'}, with a Sharpe ratio of "
+        f"{number(table.at[step, 'sharpe'], '.2f')}"
+        for step in (table.index[0], last)
+    )
+    page.conclusion = f"On paper it returns {on_paper}. As tradable it returns {traded}."
+    note = f"The step {last!r} is the tradable account. Those above it leave out a cost or a delay."
+    page.table("ladder", "The ladder", table, _PERCENT, note, marked=last)
+    if short:
+        page.hide("ladder", ANNUAL_RETURNS)
+        page.warnings.append(UNDER_A_YEAR)
+    chart = charts.lines(growth.rename(columns={last: f"{last} (tradable)"}), log=True)
+    chart.data[-1].line = {"color": charts.INK, "width": 2.6}
+    page.figure("Growth of 1", chart)
     return page
 
 

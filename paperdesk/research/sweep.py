@@ -19,6 +19,7 @@ from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.market.symbols import canonical
 from paperdesk.reports import metrics
+from paperdesk.reports.caveats import survivorship_caveats
 from paperdesk.research import overfitting
 from paperdesk.research.replays import ReturnBasis, check_revisions, returns_of
 from paperdesk.research.trials import run_trials
@@ -97,6 +98,7 @@ def run_sweep(
     if (last := curves[verdict["winner"]].index[-1].date()) < market.date(plans[0].rows()[-1]):
         notes.append(f"The winner was liquidated on {last}.")
     notes += [trial.warning for trial in trials if trial.number == verdict["winner"] and trial.warning][:1]
+    notes += survivorship_caveats(market, plans[0].rows())
     if "same-close" in verdict["fill"]:
         notes.append("Fills at the same close cannot be traded.")
     return Sweep(table, pd.Series(verdict | judged, dtype=object), returns, notes)

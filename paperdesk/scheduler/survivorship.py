@@ -2,21 +2,18 @@
 
 import numpy as np
 
-from paperdesk.data.checks import check_universe
+from paperdesk.data.checks import survivorship_gaps
 from paperdesk.engine.incidents import Incident
 from paperdesk.market.market import Market
 
 
 def survivorship(market: Market, rows: range) -> list[Incident]:
-    """One for each year of those days that lacks prices, on its first day. `amount` counts the bars."""
+    """One for each year of those days that lacks prices, on its first day. `amount` is the share lacking."""
     years = market.dates[rows.start : rows.stop].astype("datetime64[Y]").astype(int) + 1970
-    gaps = [gap for gap in check_universe(market) if gap.check == "survivorship"]
-    if rows.stop < len(market.days):
-        # Where one series runs on past the rest, the data's last year is thin only after they stop.
-        gaps = [gap for gap in gaps if not gap.bars or gap.start.year < market.date(-1).year]
+    gaps = list(survivorship_gaps(market, slice(rows.start, rows.stop)))
     return [
-        Incident(rows.start + int(index), "survivorship", f"{gap.detail}.", amount=float(gap.bars))
+        Incident(rows.start + int(index), "survivorship", f"{gap.detail}.", amount=lacking)
         for year, index in zip(*np.unique(years, return_index=True), strict=True)
-        for gap in gaps
+        for gap, lacking in gaps
         if gap.start.year <= year <= gap.end.year
     ]

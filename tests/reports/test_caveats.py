@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import paperdesk
 from paperdesk.engine.incidents import KINDS, Incident, Kind
@@ -58,3 +59,20 @@ def test_a_kind_is_one_row_and_is_quiet_about_small_amounts(monkeypatch):
     ]
     assert summarise_incidents(dated, 1000) == {"odd": "35 on 2 days from 2020-01-02: C, B, A. C. B."}
     assert summarise_incidents(dated, 10_000) == {}
+
+
+@pytest.mark.parametrize("end", ["2017-01-31", None])
+def test_survivorship_names_the_worst_share_even_in_a_short_last_year(workspace, end):
+    closes = random_closes(545, 25)  # 2015 to February 2017
+    closes.loc[:"2015-12-31", "S000"] = np.nan
+    unpriced = pd.DataFrame({"symbol": [f"GONE{n}" for n in range(5)], "start": pd.Timestamp("2017-01-01")})
+    members = pd.DataFrame({"symbol": closes.columns, "start": pd.Timestamp("2015-01-01")})
+    store(workspace, closes, membership=pd.concat([members, unpriced], ignore_index=True))
+    options = {"end": end, "start": "2015-06"}
+    for warnings in (
+        paperdesk.backtest("equal-weight", "test", **options).warnings,
+        paperdesk.ladder("equal-weight", "test", **options).warnings,
+        paperdesk.capacity("equal-weight", "test", capital=[1e6], **options).warnings,
+        paperdesk.sweep("reversal", "test", {"top": [2]}, jobs=1, **options).notes,
+    ):
+        assert any("83% of 2017's members" in text and "worst of 2" in text for text in warnings)

@@ -42,12 +42,12 @@ def test_a_dip_that_larger_sizes_recover_from_is_not_the_capacity(seesaw):
     page = paperdesk.capacity(Patchy, "test", capital=[1e5, 1e6, 1e7], **seesaw | {"settings": {"top": 1}})
     assert page.tables["capacity"]["return_kept"][1] < 0
     assert 1e6 < page.tables["half_return"]["half_return_capital"][0] < 1e7
-    assert "luck" not in page.summary
+    assert "luck" not in page.conclusion
 
 
 def test_a_strategy_that_earns_nothing_has_no_capacity(seesaw):
     page = paperdesk.capacity("reversal", "test", capital=[1e6], **seesaw | {"cost": "5bps"})
-    assert "no capacity" in page.summary
+    assert "no capacity" in page.conclusion
     assert pd.isna(page.tables["half_return"]["half_return_capital"][0])
 
 

@@ -8,6 +8,7 @@ import paperdesk
 from paperdesk.engine.records import Incident
 from paperdesk.research import replays
 from tests.markets import random_closes, store
+from tests.reports.pages.reading import table as shown_table
 
 
 def test_each_step_shows_the_planted_cost_and_the_last_is_the_tradable_backtest(workspace, cli, tmp_path):
@@ -69,3 +70,33 @@ def test_todays_members_are_the_last_listed_where_the_list_ends_early(workspace)
     store(workspace, close, membership=pd.DataFrame({"symbol": ["S000"], "end": close.index[-1]}))
     table = paperdesk.ladder("equal-weight", "test", end=close.index[-2]).tables["ladder"]
     assert table["sharpe_change"].iloc[1] == 0
+
+
+def test_a_short_ladder_is_not_annualised_and_its_page_names_no_folder(workspace, tmp_path):
+    store(workspace, random_closes(55, 6))
+    file = tmp_path / "my folder" / "mine.py"
+    file.parent.mkdir()
+    file.write_text(
+        "from paperdesk.strategies.registry import strategy_class\n\n\n"
+        "class Mine(strategy_class('reversal')):\n    patience: int = 77\n"
+    )
+    options = {"settings": {"top": 2}, "cost": "7bps", "slippage": "1bps"}
+    page = paperdesk.ladder(f"{file}:Mine", "test", out=tmp_path / "ladder.html", **options)
+    html = page.path.read_text("utf-8").partition("<footer>")[0]
+    earned = paperdesk.backtest(f"{file}:Mine", "test", **options).headline()["total_return"]
+    rows = shown_table(html, "ladder")
+    assert (rows[-1]["Total return"], "Annual return" in rows[-1]) == (f"{earned:.2%}", False)
+    assert [row["Tradable"] for row in rows] == ["no"] * (len(rows) - 1) + ["yes"]
+    assert html.count('<tr class="marked">') == 1
+    for words in ("mine.py:Mine", "Survivorship bias", "7bps a half turn", "<dt>patience</dt><dd>77</dd>"):
+        assert words in html
+    assert "my folder" not in html
+    assert "annual_return" in page.tables["ladder"]
+
+
+@pytest.mark.parametrize("command", ["ladder", "capacity", "signal"])
+def test_a_page_never_replaces_a_file_of_another_kind(cli, tmp_path, command):
+    (notes := tmp_path / "notes.csv").write_text("mine")
+    done = cli(command, "reversal", "--data", "none", "--out", notes)  # refused before any work
+    assert (done.returncode, notes.read_text()) == (2, "mine")
+    assert "ends in .html" in done.stderr

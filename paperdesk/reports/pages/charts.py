@@ -10,7 +10,7 @@ from paperdesk.arrays import Floats
 from paperdesk.reports.performance import Performance
 
 Data: TypeAlias = pd.DataFrame | pd.Series
-GAIN, LOSS, MUTED = "#2563a8", "#c8553d", "#98a2b0"
+GAIN, LOSS, MUTED, INK = "#2563a8", "#c8553d", "#98a2b0", "#1b2433"
 _NO_ZOOM = {"fixedrange": True}  # for charts of categories, which are read whole
 _PERCENT_FORMS = {"tickformat": ",.6~%", "hoverformat": ",.2%"}
 _FEW_POINTS = 15  # a line of fewer gets markers, or a single day would not show
@@ -82,7 +82,7 @@ def heat_map(frame: pd.DataFrame, *, percent: bool = False) -> go.Figure:
         "y": list(map(str, frame.index)),
         "text": [["" if np.isnan(value) else form.format(value) for value in row] for row in values],
         "texttemplate": "%{text}",
-        "textfont": {"color": "#1b2433"},
+        "textfont": {"color": INK},
         "hovertemplate": "%{y}, %{x}: %{text}<extra></extra>",
         "hoverongaps": False,
         "colorscale": [[0, "#e49784"], [0.5, "#f7f8fa"], [1, "#7eaadb"]],

@@ -56,6 +56,7 @@ class SignalAnalysis:
         horizons = horizons or _HORIZONS[market.about.frequency]
         self.title, self.fill, self.horizons, self.neutral = title, fill, tuple(horizons), tuple(neutral)
         self.bar = "month" if market.about.frequency == "monthly" else "trading day"
+        self.settings = scores.settings
         self._market, self._quantiles = market, quantiles
         scored = ~np.isnan(scores.values)
         self._columns, given = np.flatnonzero(scored.any(axis=0)), scored.any(axis=1)

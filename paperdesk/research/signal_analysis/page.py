@@ -3,7 +3,9 @@
 import pandas as pd
 
 from paperdesk.errors import counted
-from paperdesk.reports.pages.document import Document
+from paperdesk.reports.pages.document import Document, Record
+from paperdesk.reports.pages.settings import hide_folders, setting_texts
+from paperdesk.reports.pages.tables import label
 from paperdesk.research.signal_analysis.analysis import SignalAnalysis
 
 
@@ -17,6 +19,12 @@ def signal_document(found: SignalAnalysis, with_charts: bool = False, brief: boo
     if found.neutral:
         page.facts["Neutral to"] = ", ".join(found.neutral)
     page.warnings += found.warnings
+    hide_folders(page, found.settings)
+    headings = {
+        f"{name}_{horizon}": f"{label(name)}, {counted(horizon, found.bar.removeprefix('trading '))}"
+        for name in ("return", "rank_ic", "t")
+        for horizon in found.horizons
+    }
 
     def across(table: pd.DataFrame, index: str, *values: str) -> pd.DataFrame:
         """A row for each of `index`, and the horizons side by side."""
@@ -43,16 +51,22 @@ def signal_document(found: SignalAnalysis, with_charts: bool = False, brief: boo
         quantiles,
         [name for name in quantiles if name.startswith("return")],
         "Over each horizon, less the mean of the day's scored members. Quantile 1 has the lowest scores.",
+        headings=headings,
     )
     page.table("turnover", "Turnover", found.turnover, ["bottom", "top"], half=True)
     if not brief:
         page.table("decay", "Decay with delay", found.decay.drop(columns=["p_value", "days"]), half=True)
-    page.table("by_year", "By year", across(found.by_year, "year", "rank_ic", "t"))
+    page.table("by_year", "By year", across(found.by_year, "year", "rank_ic", "t"), headings=headings)
     if brief:
         page.note("For decay, sectors and known factors, add --all, --table NAME or --out FILE.html.")
         return page
     if len(found.by_sector):
-        page.table("by_sector", "Within each sector", across(found.by_sector, "sector", "rank_ic", "t"))
+        page.table(
+            "by_sector",
+            "Within each sector",
+            across(found.by_sector, "sector", "rank_ic", "t"),
+            headings=headings,
+        )
     if len(factors := found.known_factors):
         table = across(factors, "factor", "rank_ic", "t")
         table.insert(0, "correlation", factors.groupby("factor")["correlation"].first())
@@ -63,7 +77,10 @@ def signal_document(found: SignalAnalysis, with_charts: bool = False, brief: boo
             table,
             note="The signal's rank correlation with each factor, and its rank IC once that factor is taken "
             f"out. A blank means that nothing is left. Size is {found.size_measure}.",
+            headings=headings,
         )
+    if texts := setting_texts(found.settings):
+        page.parts.append(Record("Settings", texts))
     return page
 
 

@@ -1,7 +1,7 @@
 """A signal's scores on each decision day, from a ranking strategy, a field or a feature."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class Scores(NamedTuple):
     rows: Ints
     values: Floats  # those rows by the market's columns; NaN for all but the day's members with a bar
     warnings: list[str]
+    settings: dict[str, Any]  # those of the strategy that play a part in its scores
 
 
 class _Schedule(Strategy):
@@ -141,7 +142,9 @@ def _of_members(plan: Plan, rows: list[int], values: Floats, warnings: list[str]
             f"{market.date(0)} to {market.date(-1)}. Change --start or --end: it may need more history, or "
             "have no decision day or dated row in that time."
         )
-    return Scores(market, plan.possible_fill(), np.array(rows, np.intp), values, warnings)
+    unused = Ranking.model_fields.keys() - taken_names(type(plan.strategy), YIELDING) - {"schedule"}
+    used = {key: value for key, value in settings.settings.items() if key not in unused}
+    return Scores(market, plan.possible_fill(), np.array(rows, np.intp), values, warnings, used)
 
 
 def _portfolio_settings(ranking: Strategy) -> list[str]:
