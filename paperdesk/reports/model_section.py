@@ -39,7 +39,7 @@ def add_models(page: Document, rows: AccountRows, workspace: Workspace, market: 
                 page.note(f"The forecasts cannot be shown. {error}")
         _training(page, fits, of)
     shown = models.sort_values("cutoff")[
-        ["train_end", "train_start", "name", "seed", "device", "seconds", "hash"]
+        ["train_start", "train_end", "name", "seed", "device", "seconds", "hash"]
     ]
     page.table("models", "Fits", shown.rename(columns={"name": "model"}))
 

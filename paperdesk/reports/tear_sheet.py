@@ -31,6 +31,7 @@ from paperdesk.reports.significance import factor_loadings
 from paperdesk.reports.sleeves import cumulative_pnl, strategy_pnl
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.queries.account import AccountRows
+from paperdesk.strategies.risk import SECTOR
 from paperdesk.workspace import Home, Workspace
 
 SECTIONS = ("returns", "trading", "attribution", "risk", "model", "settings")
@@ -344,7 +345,11 @@ def _add_risk(page: Document, rows: AccountRows, workspace: Workspace) -> None:
     page.table("risk", title, shown.rename_axis("measure").to_frame("value"), percent, note, half=True)
     largest = holdings.head(_EXTREMES)[["symbol", "weight", "volatility", "risk_share"]]
     page.table("risk_holdings", "Largest contributors to risk", largest, list(largest), half=True)
-    shares = factors.set_index("factor")["risk_share"].dropna()
+    shares = (
+        factors.set_index("factor")["risk_share"]
+        .dropna()
+        .rename(lambda name: label(name.removeprefix(SECTOR)))
+    )
     chart = charts.ranked_bars(shares[shares != 0].sort_values(ascending=False), percent=True)
     page.figure("Risk by factor", chart, "Shares of the book's predicted variance, which sum to 100%.")
 

@@ -53,7 +53,7 @@ def run_ladder(
         liquidated = {"liquidated": "The account was liquidated."} if journal.liquidated else {}
         caveats[step] = liquidated | replay_caveats(journal, settings.cash)
     page = _page(plan, returns, recent_years)
-    page.warnings += across_runs(caveats) + survivorship_caveats(market, plan.rows())
+    page.warnings[:0] = across_runs(caveats) + survivorship_caveats(market, plan.rows())
     add_settings(page, plan.settings.model_dump(mode="json"))
     return page
 

@@ -72,7 +72,7 @@ def test_survivorship_names_the_worst_share_even_in_a_short_last_year(workspace,
     for warnings in (
         paperdesk.backtest("equal-weight", "test", **options).warnings,
         paperdesk.ladder("equal-weight", "test", **options).warnings,
-        paperdesk.capacity("equal-weight", "test", capital=[1e6], **options).warnings,
+        paperdesk.capacity("equal-weight", "test", capital=[1e6], impact=0, **options).warnings,
         paperdesk.sweep("reversal", "test", {"top": [2]}, jobs=1, **options).notes,
     ):
         assert any("83% of 2017's members" in text and "worst of 2" in text for text in warnings)

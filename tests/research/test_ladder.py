@@ -53,7 +53,7 @@ def test_a_replay_that_a_gate_held_up_is_never_judged_in_silence(workspace, monk
     close.iloc[30, :5] = np.nan
     store(workspace, close)
     stale = f"{Path(__file__).with_name('leaky.py')}:StaleModel"
-    assert "no convergence" in paperdesk.ladder(stale, "test", start="2015-05-01").warnings[-1]
+    assert "no convergence" in " ".join(paperdesk.ladder(stale, "test", start="2015-05-01").warnings)
     with pytest.raises(paperdesk.PaperdeskError, match=r"Every trial failed.*no convergence"):
         paperdesk.sweep(stale, "test", {"top": [1, 2]}, start="2015-05-01")
     assert "have none" in paperdesk.ladder("reversal", "test").warnings[0]

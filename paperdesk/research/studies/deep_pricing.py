@@ -18,11 +18,21 @@ from paperdesk.reports.forecasts import Forecasts
 from paperdesk.reports.pages import charts
 from paperdesk.reports.significance import diebold_mariano, holm, newey_west
 from paperdesk.research.studies import spreads
-from paperdesk.research.studies.framework import AS_PAPER, Findings, Run, by_row, by_year, side_by_side
+from paperdesk.research.studies.framework import (
+    AS_PAPER,
+    CLEAR_T,
+    Findings,
+    Run,
+    against_zero,
+    by_row,
+    by_year,
+    side_by_side,
+)
 from paperdesk.research.studies.spreads import Spread, return_measures
 from paperdesk.signals.pricing.characteristics import supplied_fundamentals
 from paperdesk.signals.pricing.model import LEARNERS, PricingModel
 
+_PAPER = "Chen Zhang, Asset Pricing and Deep Learning, after Gu, Kelly and Xiu"
 _MEMORY = ["rnn-attention", "gru", "lstm", "transformer"]
 _CONVOLUTIONAL = ["cnn", "residual-cnn"]
 _SHORT_MONTHS, _QUICK_MONTHS = 60, 120
@@ -54,10 +64,23 @@ def study(run: Run) -> Findings:
         f"products with macro series. The long span is tested from {long}, the short span from "
         f"{short}, and accounts that refit yearly from {yearly}.",
     )
+    page.facts["Paper"] = _PAPER
     _models(page, accounts, ols[0].returns.index)
+    page.conclusion = conclusion(page.tables["claims"], page.tables["yearly"].set_index("model"))
     _comparisons(page, accounts)
     _portfolios(page, run, accounts)
     return page
+
+
+def conclusion(findings: pd.DataFrame, yearly: pd.DataFrame) -> str:
+    """From the table of claims, and that of the tradable accounts by model."""
+    earning, best = yearly.index[yearly["t"] >= CLEAR_T], yearly["sharpe"].fillna(-np.inf).idxmax()
+    return (
+        f"Of the paper's {len(findings)} findings, {(findings['margin'] > 0).sum()} have the right sign "
+        f"here. As tradable, the spread's return is reliably above zero for {len(earning)} of the "
+        f"{len(yearly)} models, before allowing for their number. The best, {best}, has a Sharpe ratio of "
+        f"{yearly.at[best, 'sharpe']:z.2f} and a return that {against_zero(yearly.at[best, 't'])}."
+    )
 
 
 def _run_accounts(run: Run) -> _Accounts:
@@ -105,13 +128,14 @@ def _models(page: Findings, accounts: _Accounts, tested: pd.PeriodIndex) -> None
     default = PricingModel.learner
     same_months = model_measures(accounts.yearly[default], tested)
     table = side_by_side({}, long.loc[default].mean(), same_months, list(same_months))
-    title = f"The paper and ours: {default}, on the long span's test months"
+    title = f"Ours: {default}, on the long span's test months"
     note = (
         "The paper's tables were not available, only its rankings, which the next table tests. Gu, Kelly and "
         "Xiu, whom it follows, found an R2 of 0.33% to 0.40% for their networks, on all US stocks. As "
         f"paper is one fit, and the mean over seeds; tradable refits each January. {spreads.CONVENTIONS}"
     )
     page.table("headline", title, table, _PERCENT, note)
+    page.hide("headline", ["paper"])  # which has no figures
     note = (
         "The margin is in out-of-sample R2, and is the mean over seeds. A claim holds where it is positive."
     )
@@ -131,6 +155,13 @@ def _models(page: Findings, accounts: _Accounts, tested: pd.PeriodIndex) -> None
     r2 = pd.DataFrame({span: table["r2"] for span, table in (means | {"yearly": yearly}).items()})
     page.figure("R2 of the networks", charts.bars(r2.drop("ols"), percent=True), "OLS is off this scale.")
     page.table("seeds", "Each seed", pd.concat({"long": long, "short": short}, names=["span"]), _PERCENT)
+    for name in ("short_span", "seeds"):  # six months
+        page.hide(name, ["annual_return"])
+    if len(accounts.long[default]) == 1:
+        page.hide("seeds")
+        page.hide("claims", ["holds_in_seeds", "seeds"])
+        for name in ("long_span", "short_span"):
+            page.hide(name, ["r2_min", "r2_max", "sharpe_min", "sharpe_max"])
 
 
 def _comparisons(page: Findings, accounts: _Accounts) -> None:
@@ -226,6 +257,14 @@ def _with_and_without_fields(run: Run) -> Findings:
     page.table("gains", "What the fields add", tests, ["prices", "fields", "gain", "error"], note)
     _deciles(page, run, models, "refitted yearly", ["model", "inputs"])
     page.table("seeds", "Each seed", table, _PERCENT)
+    if len(seeds) == 1:
+        page.hide("seeds")
+    page.facts["Paper"] = _PAPER
+    clear = tests["gain"][tests["p_holm"] < 0.05]
+    page.conclusion = (
+        f"The fields give {'a' if (clear > 0).any() else 'no'} reliable gain. Of {len(tests)} tests, "
+        f"{(clear > 0).sum()} show a gain and {(clear < 0).sum()} a loss, at 5% after Holm's adjustment."
+    )
     return page
 
 

@@ -9,10 +9,11 @@ A study is a module named in `STUDIES`, with one function:
         paper = run.backtest("paper", "takeuchi", settings, **AS_PAPER)
         tradable = run.backtest("tradable", "takeuchi", settings)
         page = Findings("Momentum by deep learning", "One or two sentences on what is tested.")
+        page.facts["Paper"] = "Its authors and title"
         table = side_by_side({"sharpe": 1.03}, paper.summary(), tradable.summary())
         page.table("headline", "The paper and ours", table, percent=["annual_return"])
         page.figure("Growth of 1", charts.lines(growth_by_date, log=True), "A caption.")
-        page.note("What did not reproduce.")
+        page.conclusion = "What reproduced, in words chosen by the figures."
         return page
 
 Parts appear in the order given; `pages.document` has their options. The framework adds the accounts used,
@@ -21,26 +22,31 @@ raises InputError, before it trains, where the data set cannot serve it.
 """
 
 import importlib
+import inspect
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from math import isnan
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Never, TypeAlias, TypeVar
 
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
 from paperdesk.data.dataset import DataSet
 from paperdesk.dates import DateLike
-from paperdesk.docstrings import documented
+from paperdesk.docstrings import Function, documented
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
 from paperdesk.reports.caveats import account_caveats, across_runs
+from paperdesk.reports.display import ANNUAL_RETURNS, UNDER_A_YEAR, spans_a_year
 from paperdesk.reports.pages.document import Document
+from paperdesk.reports.pages.settings import hide_folders
+from paperdesk.reports.pages.tables import Table, number
 from paperdesk.research.studies import STUDIES
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import run_backtest
@@ -53,6 +59,7 @@ from paperdesk.workspace import Home, Workspace, atomic_path
 Findings: TypeAlias = Document
 Measures: TypeAlias = Mapping[str, Any] | pd.Series
 AS_PAPER = {"fill": "same-close", "cost": "0", "borrow": 0, "fractional": True, "max_volume": None}
+CLEAR_T = 1.96  # two-sided, at 5%
 _T = TypeVar("_T")
 
 
@@ -141,7 +148,15 @@ class Run:
         return self._markets[data]
 
 
+def _without_misplaced(function: Function) -> Function:
+    """Its last parameter is there only to be refused, so `help()` leaves it out."""
+    signature = inspect.signature(function)
+    vars(function)["__signature__"] = signature.replace(parameters=[*signature.parameters.values()][:-1])
+    return function
+
+
 @documented
+@_without_misplaced
 def study(
     name: str,
     data: str,
@@ -156,6 +171,7 @@ def study(
     device: str | None = None,
     jobs: int | None = None,
     home: Home = None,
+    **misplaced: Never,
 ) -> Findings:
     """Run a paper's study and return its page.
 
@@ -181,6 +197,9 @@ def study(
     """
     if name not in STUDIES:
         raise unknown_name("study", name, STUDIES)
+    for key in misplaced:
+        remedy = f"A setting of the study or its strategy goes in settings={{{key!r}: ...}}."
+        raise unknown_name("option", key, inspect.signature(study).parameters, remedy)
     options = {"data": data, "start": start, "end": end, "seed": seed, "device": device}
     asked = AccountSettings.of(options | {"strategy": name, "trust_bars": trust_bars})
     workspace = Workspace.at(home)
@@ -188,8 +207,7 @@ def study(
     run = Run(name, data, workspace, quick, settings=dict(settings or {}), jobs=jobs, **chosen)
     span = f"{run.market.date(0)} to {run.market.date(-1)}"
     folder = Path(out or workspace.root / "studies" / f"{name}-{data}{'-quick' * quick}").expanduser()
-    if folder.is_file():
-        raise InputError(f"{folder} is a file. Give --out a folder.")
+    _check_folder(folder)
 
     page: Findings = importlib.import_module(f"{__package__}.{name.replace('-', '_')}").study(run)
     words = [word for key, value in options.items() if value is not None for word in (f"--{key}", str(value))]
@@ -198,12 +216,27 @@ def study(
     page.facts["Command"] = shlex.join(["paperdesk", "study", name, *words])
     page.facts["Data"] = f"{data}, {span}"
     _add_caveats(page, run)
+    hide_folders(page, settings)
+    page.write(folder / "index.html")  # first, since it marks the folder as a study's
     for table, frame in page.tables.items():
         with atomic_path(folder / f"{table}.csv") as scratch:
             to_csv(frame, scratch)
-    page.write(folder / "index.html")
     run.say(f"Wrote {folder / 'index.html'}, and the tables beside it as CSV")
     return page
+
+
+def _check_folder(folder: Path) -> None:
+    """A study writes tables with names such as sectors.csv, which must not replace a user's."""
+    if folder.is_file() or folder.suffix.lower() in (".html", ".htm", ".csv"):
+        raise InputError(f"A study writes several files, which {folder} cannot hold. Give --out a folder.")
+    page = folder / "index.html"
+    if page.is_file() and b"paperdesk study " in page.read_bytes():
+        return
+    if files := sorted([*folder.glob("*.csv"), *folder.glob(page.name)]):
+        raise InputError(
+            f"{folder} holds {files[0].name}, and a study could replace such files. "
+            "Give --out a new folder, or that of an earlier study."
+        )
 
 
 def _add_caveats(page: Findings, run: Run) -> None:
@@ -214,6 +247,12 @@ def _add_caveats(page: Findings, run: Run) -> None:
         if record.status == "liquidated"
     ]
     page.warnings += ["A quick run: it shows that the study works, not what it finds."] * run.quick
+    if run.quick and page.conclusion:
+        page.conclusion = f"In this quick run only. {page.conclusion}"
+    if records and not any(spans_a_year([one.start, one.last_day or one.start]) for one in records.values()):
+        page.warnings.append(UNDER_A_YEAR)
+        for table in [part.name for part in page.parts if isinstance(part, Table)]:
+            page.hide(table, [*ANNUAL_RETURNS, "momentum_annual_return"])
     caveats = {}
     for label, account in run.accounts.items():
         with account.read() as rows:
@@ -242,6 +281,25 @@ def side_by_side(
     columns = {"paper": paper, "ours_as_paper": conventions, "ours_tradable": tradable}
     rows = pd.Index(measures or list(paper.keys()), name="measure")
     return pd.DataFrame({key: list(map(side.get, rows)) for key, side in columns.items()}, rows, dtype=float)
+
+
+def against_zero(t: float) -> str:
+    """What a t statistic says of a mean return, to follow "a return that"."""
+    if isnan(t):
+        return "is too short a record to test"
+    said = (
+        "cannot be told from luck"
+        if abs(t) < CLEAR_T
+        else f"is reliably {'above' if t > 0 else 'below'} zero"
+    )
+    return f"{said} (t = {number(t, '.2f')})"
+
+
+def reproduction(ours: float, papers: float, t: float) -> str:
+    """Of a measure in which more is better. `t` tests the return behind ours."""
+    if not t >= CLEAR_T:
+        return "The paper's result does not reproduce here."
+    return "The paper's result reproduces here" + ("." if ours >= papers else ", but is smaller.")
 
 
 def seed_spread(by_seed: Mapping[int, Measures]) -> pd.DataFrame:

@@ -71,6 +71,7 @@ def study(run: Run) -> Findings:
         "Nine models forecast the equity premium from Welch and Goyal's predictors, and an investor with "
         "power utility divides wealth between the index and bills.",
     )
+    page.facts["Paper"] = "Deep Learning, Predictability, and Optimal Portfolio Returns"
     page.warnings.append(
         "All but the rows marked tradable follow the paper's conventions, which cannot be traded: fills at "
         "the decision's own close, and predictors used before they were published. Unless marked, they also "
@@ -196,11 +197,23 @@ def _headline(page: Findings, quarterly: Case, dividends: Case, tradable: Case) 
         "default costs and default fills, which on monthly bars come a whole month late."
     )
     page.table("headline", "The paper and ours, rebalanced quarterly", table, _PERCENT, note)
-    networks = ours["ours_as_paper"].filter(NETWORKS)
-    page.note(
-        "In the paper all four networks have a positive R2, and three beat the historical mean's CER at the "
-        f"10% level. Of our {networks.shape[1]}, under its conventions, {(networks.loc['r2'] > 0).sum()} "
-        f"have a positive R2 and {(networks.loc['cer_p'] < 0.1).sum()} beat that CER."
+    page.conclusion = conclusion(
+        ours["ours_as_paper"].filter(NETWORKS), ours["ours_tradable"].filter(NETWORKS)
+    )
+
+
+def conclusion(as_paper: pd.DataFrame, tradable: pd.DataFrame) -> str:
+    """From measures by network."""
+    if not (count := as_paper.shape[1]):
+        return "No network was run, so the paper's result is not tested."
+    positive, better = as_paper.loc["r2"] > 0, as_paper.loc["cer_p"] < 0.1
+    both = (positive & better).sum()
+    found = "reproduces" if both >= 0.75 * count else "partly reproduces" if both else "does not reproduce"
+    return (
+        f"The paper's result {found} here. In it all four networks have a positive R2, and three beat the "
+        f"historical mean's CER at the 10% level. Of our {count}, under its conventions, {positive.sum()} "
+        f"have a positive R2 and {better.sum()} beat that CER. As tradable, "
+        f"{(tradable.loc['cer_p'] < 0.1).sum()} beat it."
     )
 
 

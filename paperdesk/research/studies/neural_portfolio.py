@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, counted
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
 from paperdesk.reports.model_outputs import outputs_by_date
@@ -49,10 +49,27 @@ def study(run: Run) -> Findings:
         f"with the highest Sharpe ratio is held, from {accounts.start} to {accounts.end}. The paper's "
         "figures are for ten US large caps from 2020 to 2023.",
     )
+    page.facts["Paper"] = (
+        "Joint Return and Risk Modeling with Deep Neural Networks for Portfolio Construction"
+    )
     _portfolios(page, run, accounts, returns.shift(-1))
     _forecasts(page, run, accounts, returns.shift(-1))
     _assets(page, _by_symbol(returns, run), accounts.start)
+    page.conclusion = conclusion(page.tables["seeds"], page.tables["forecasts"].set_index("forecast")["rmse"])
     return page
+
+
+def conclusion(runs: pd.DataFrame, rmse: pd.Series) -> str:
+    """From the table of each account, and the forecasts' errors."""
+    tradable = runs[runs["convention"] == "tradable"].set_index("portfolio")
+    neural, equal = tradable.loc[[_NEURAL]], tradable.at[_EQUAL, "sharpe"]
+    clear = ((neural["sharpe"] > equal) & (neural["p_value"] < 0.05)).sum()
+    return (
+        f"The paper's lead over equal weights is {'' if clear > len(neural) / 2 else 'not '}confirmed here. "
+        f"As tradable, the network's Sharpe ratio is {neural['sharpe'].mean():z.2f} against {equal:z.2f}, "
+        f"and is reliably higher in {clear} of {counted(len(neural), 'seed')}. Its forecasts' errors are "
+        f"{'smaller' if rmse[_NEURAL] < rmse['zero'] else 'no smaller'} than those of a forecast of zero."
+    )
 
 
 def _span(run: Run) -> tuple[date, date]:
@@ -137,7 +154,7 @@ def _portfolios(page: Findings, run: Run, accounts: _Accounts, following: pd.Dat
     )
     page.table("headline", "The paper and ours", table, [f"{name} return" for name in headline], note)
     note = (
-        "The log columns are the paper's measures; the rest are the accounts'. The least and greatest Sharpe "
+        "The log columns are the paper's measures; the rest are the accounts'. Any least and greatest Sharpe "
         "ratios are over seeds. skfolio's allocators work from shrunk history."
     )
     page.table("portfolios", "Every portfolio", means, _PERCENT, note)
@@ -152,6 +169,9 @@ def _portfolios(page: Findings, run: Run, accounts: _Accounts, following: pd.Dat
     page.figure("Mean weights, tradable", charts.heat_map(held_by_symbol, percent=True), "The first seed.")
     note = "The p-value is Ledoit and Wolf's, two-sided, for a Sharpe ratio that differs from equal weight's."
     page.table("seeds", "Each account", runs, _PERCENT, note)
+    if len(accounts.tradable[_NEURAL]) == 1:  # only the p-values are not in the table above
+        page.hide("portfolios", ["sharpe_min", "sharpe_max"])
+        page.hide("seeds", ["seed", *runs.columns.drop(["sharpe", "p_value"])])
 
 
 def _forecasts(page: Findings, run: Run, accounts: _Accounts, following: pd.DataFrame) -> None:

@@ -22,8 +22,10 @@ from paperdesk.research.studies.framework import (
     AS_PAPER,
     Findings,
     Run,
+    against_zero,
     by_row,
     by_year,
+    reproduction,
     seed_spread,
     side_by_side,
 )
@@ -163,6 +165,9 @@ def study(run: Run) -> Findings:
         "close, 100% long and 100% short, 2 bp a half turn, and no borrow fee. Tradable is the strategy's "
         "default: next-open fills, 50% and 50%, the same fee, and borrow."
     )
+    page.facts["Paper"] = (
+        "Döbelt's LSTM with a sector embedding, after Fischer and Krauss, as a review reports it"
+    )
     _returns(page, paper, tradable)
     page.note(
         f"The market is the members in equal weights, restored monthly; the paper's is value-weighted. "
@@ -173,7 +178,24 @@ def study(run: Run) -> Findings:
     _years(page, paper, learned)
     _sectors(page, paper["sector"], paper["base"], run.seed)
     _side_runs(page, depths, reseeded, f"{start} to {side['end']}")
+    page.conclusion = conclusion(
+        page.tables["headline"].set_index("measure"),
+        page.tables["significance"].set_index("than").loc["base"],
+    )
     return page
+
+
+def conclusion(headline: pd.DataFrame, over_base: pd.Series) -> str:
+    """From the headline table, indexed by measure, and the base model's row of the significance table."""
+    sharpe, t = headline.loc["sharpe"], headline.loc["newey_west_t"]
+    helps = "reliably raises" if over_base["sharpe_p"] < 0.05 else "does not reliably raise"
+    return (
+        f"{reproduction(sharpe['ours_as_paper'], sharpe['paper'], t['ours_as_paper'])} After costs, the "
+        f"Sharpe ratio is {sharpe['ours_as_paper']:z.2f} against the paper's {sharpe['paper']:.2f}, with a "
+        f"return that {against_zero(t['ours_as_paper'])}. As tradable it is {sharpe['ours_tradable']:z.2f}, "
+        f"with a return that {against_zero(t['ours_tradable'])}. The sector embedding {helps} the Sharpe "
+        f"ratio ({over_base['sharpe_lead']:+.2f}, p = {over_base['sharpe_p']:.3f})."
+    )
 
 
 def _span(run: Run, training_years: int) -> tuple[date, date]:
@@ -276,7 +298,7 @@ def _side_runs(page: Findings, depths: dict[int, Result], reseeded: dict[int, Re
         figures = result.figures()
         return {name: figures[name] for name in ("gross_sharpe", "sharpe")} | dict(result.daily_skill.mean())
 
-    page.heading(f"Depth and seeds, {span}")
+    page.heading(f"Depth{' and seeds' * (len(reseeded) > 1)}, {span}")
     table = by_row({layers: row(result) for layers, result in depths.items()}, "layers")
     table["validation_loss_less_chance"] = [
         np.mean([min(fit.details["validation_loss"]) for fit in result.fits.values()]) - np.log(2)
@@ -287,6 +309,8 @@ def _side_runs(page: Findings, depths: dict[int, Result], reseeded: dict[int, Re
     page.table("layers", "By number of layers", table, _PERCENT, note)
     spread = seed_spread({seed: row(result) for seed, result in reseeded.items()})
     page.table("seeds", "Spread over seeds", spread, note="Add more with --set seeds=N.")
+    if len(reseeded) == 1:
+        page.hide("seeds")
 
 
 def skill(forecasts: Forecasts, top: int) -> pd.DataFrame:

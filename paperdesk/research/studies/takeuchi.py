@@ -16,8 +16,10 @@ from paperdesk.research.studies.framework import (
     AS_PAPER,
     Findings,
     Run,
+    against_zero,
     by_row,
     by_year,
+    reproduction,
     seed_spread,
     side_by_side,
 )
@@ -25,6 +27,10 @@ from paperdesk.research.studies.spreads import Spread
 from paperdesk.signals.labels import above_median
 from paperdesk.signals.takeuchi.model import LEAST_YEARS
 
+_PAPER = (
+    "Takeuchi and Lee, Applying Deep Learning to Enhance Momentum Trading Strategies in Stocks (2013), "
+    "and Quantitativo's tutorial on it"
+)
 _TUTORIAL = {"accuracy": 0.52, "annual_return": 0.128, "sharpe": 1.03, "max_drawdown": -0.24}
 _TUTORIAL_DECILES = {1: -0.0064, 10: 0.13}
 _ORIGINAL = {"accuracy": 0.5336, "annual_return": 0.4593, "momentum_annual_return": 0.1053}
@@ -64,7 +70,9 @@ def study(run: Run) -> Findings:
         "A small network reads each stock's last 12 monthly and 20 daily returns. Its top decile is bought "
         f"and its bottom decile sold, from {first.returns.index[0]} to {first.returns.index[-1]}.",
     )
+    page.facts["Paper"] = _PAPER
     _headlines(page, yearly, original, momentum)
+    page.conclusion = conclusion(page.tables["headline"].set_index("measure"))
     _against_benchmarks(page, run, yearly, momentum)
     _forecasts(page, yearly[0])
     return page
@@ -112,10 +120,13 @@ def _headlines(page: Findings, yearly: Sides, original: Sides, momentum: list[Sp
 
     count = counted(len(yearly[0]), "seed")
     note = (
-        f"Refitted each January; the mean of {count}. The t is Newey and West's. "
+        f"Refitted each January; {'the mean of ' * (len(yearly[0]) > 1)}{count}. The t is Newey and West's. "
         f"{spreads.CONVENTIONS} The tutorial's universe has small stocks, where such effects are strongest."
     )
-    page.table("headline", "The tutorial and ours", beside(_TUTORIAL, "yearly"), _PERCENT, note)
+    headings = {"paper": "Tutorial", "ours_as_paper": "Ours, as the tutorial"}
+    page.table(
+        "headline", "The tutorial and ours", beside(_TUTORIAL, "yearly"), _PERCENT, note, headings=headings
+    )
     tested = next(iter(original[0].values())).returns.index
     for side, plain in zip(_SIDES, momentum, strict=True):
         same_months = plain.returns[plain.returns.index.isin(tested)]
@@ -124,9 +135,23 @@ def _headlines(page: Findings, yearly: Sides, original: Sides, momentum: list[Sp
         f"One fit, its encoder pretrained as stacked Boltzmann machines, tested from {tested[0]} to "
         f"{tested[-1]}. The original tested on all US stocks above $5, from 1990 to 2009."
     )
-    page.table("original", "The original paper and ours", beside(_ORIGINAL, "original"), _PERCENT, note)
+    table, headings = beside(_ORIGINAL, "original"), {"paper": "Takeuchi and Lee"}
+    page.table("original", "The original paper and ours", table, _PERCENT, note, headings=headings)
     by_seed = pd.concat(measured, names=["fits", "convention"]).reorder_levels([2, 0, 1])
     page.table("seeds", "The spread over seeds", by_seed, _PERCENT)
+    if len(yearly[0]) == 1:
+        page.hide("seeds")
+
+
+def conclusion(headline: pd.DataFrame) -> str:
+    """From the headline table, indexed by measure."""
+    sharpe, t = headline.loc["sharpe"], headline.loc["t"]
+    return (
+        f"{reproduction(sharpe['ours_as_paper'], sharpe['paper'], t['ours_as_paper'])} As the tutorial "
+        f"trades it, the spread has a Sharpe ratio of {sharpe['ours_as_paper']:z.2f} against the tutorial's "
+        f"{sharpe['paper']:.2f}, and a return that {against_zero(t['ours_as_paper'])}. As tradable it has "
+        f"{sharpe['ours_tradable']:z.2f}, and a return that {against_zero(t['ours_tradable'])}."
+    )
 
 
 def _against_benchmarks(page: Findings, run: Run, yearly: Sides, momentum: list[Spread]) -> None:

@@ -29,7 +29,7 @@ def table(html, name):
             unescape(re.sub("<.*?>", "", cell)).strip()
             for cell in re.findall("<t[hd](?: .*?)?>(.*?)</t[hd]>", row, re.S)
         ]
-        for row in re.findall("<tr>(.*?)</tr>", body, re.S)
+        for row in re.findall("<tr.*?>(.*?)</tr>", body, re.S)
     )
     return [dict(zip(header, row, strict=True)) for row in rows]
 

@@ -8,7 +8,7 @@ import paperdesk
 from paperdesk.data.dataset import DataSet
 from paperdesk.market.tables import About
 from tests.markets import bars, random_closes, store, trading_days, wide
-from tests.reports.pages.accounts import DROP, FORMULA, LINK, SCRIPT, closes
+from tests.reports.pages.accounts import DROP, FORMULA, LINK, SCRIPT, Modelled, closes
 from tests.reports.pages.reading import charts
 
 
@@ -133,3 +133,76 @@ def test_bad_input_writes_nothing(cli, desk, tmp_path, monkeypatch, words, messa
     done = cli("report", *words)
     assert (done.returncode, list(tmp_path.iterdir())) == (2, [])
     assert message in done.stderr
+
+
+def test_a_calendar_year_of_250_days_is_a_year_here_as_in_pnl(workspace, cli, tmp_path):
+    store(workspace, random_closes(300, 3, start="2022-12-01"))
+    account = paperdesk.backtest("equal-weight", "test", "year", start="2023", end="2023")
+    assert len(account.between(None, "2023-12-14").equity) < 252
+    for end, annual in (("2023-12-14", True), ("2023-06-30", False)):
+        document, _ = written(tmp_path, "year", end=end)
+        assert (document.tiles[1].label == "Annual return") == annual
+        assert ("annual_return" in set(document.tables["measures"]["measure"])) == annual
+        assert ("annual_return" in cli("pnl", "year", "--end", end).stdout) == annual
+
+
+def test_before_costs_figures_of_opposite_signs_are_explained(workspace, tmp_path):
+    # It loses 10%, and fees shrink it further before it gains 12%.
+    store(workspace, wide({"A": [100, 100, 90, 90, 90, 100.7]}))
+    weights = pd.DataFrame({"A": [0.9, 0, 0.9]}, trading_days(6)[[1, 2, 4]])
+    account = paperdesk.backtest(weights, "test", "dear", fill="same-close", cost="500bps")
+    document, html = written(tmp_path, account)
+    lines, gross = document.tables["costs"].set_index("line")["amount"], account.performance.gross_returns
+    assert lines["Gross PnL"] < 0 < (1 + gross).prod() - 1
+    assert f"The total return before costs, {(1 + gross).prod() - 1:.2%}, compounds" in html
+    assert lines["Less fees"] == pytest.approx(document.tables["years"]["fees"].sum())
+    assert lines["Gross PnL"] - lines["Less fees"] == pytest.approx(lines["Net PnL"])
+
+
+def test_a_negative_break_even_cost_is_stated(workspace, tmp_path):
+    store(workspace, wide({"A": [100, 100, 95, 90.0]}))
+    account = paperdesk.backtest("buy-and-hold", "test", "loser")
+    assert (
+        f"break-even cost is {account.summary()['break_even_bps']:.1f} bps" in written(tmp_path, account)[1]
+    )
+    assert account.summary()["break_even_bps"] < 0
+
+
+@pytest.mark.parametrize("last", [5, 20])  # before the account, and on its first day
+def test_a_benchmark_without_shared_days_is_refused(workspace, tmp_path, last):
+    prices = random_closes(40, 9)
+    prices.iloc[last + 1 :, 0] = np.nan
+    store(workspace, prices)
+    account = paperdesk.backtest("equal-weight", "test", start=prices.index[20])
+    for ask in (paperdesk.report, paperdesk.pnl):
+        with pytest.raises(paperdesk.InputError, match="S000 has no return from"):
+            ask(account, benchmark="S000")
+
+
+def test_a_blend_shows_its_sleeves_their_skill_and_its_stops(workspace, tmp_path):
+    prices = closes().iloc[:330]
+    store(workspace, prices, fields={"open": prices, "high": prices * 1.001, "low": prices * 0.999})
+    sleeves = [{"name": "by-model", "strategy": Modelled}, {"name": "core", "strategy": "equal-weight"}]
+    account = paperdesk.backtest("blend", "test", settings={"sleeve": sleeves}, start="2016", stop_loss=0.03)
+    document, html = written(tmp_path, account)
+    drawn, earned = charts(html), account.pnl("strategy").set_index("strategy")
+    assert drawn["PnL by sleeve, cumulative"]["core"][-1] == pytest.approx(earned.loc["core", "pnl"])
+    deciles = drawn["Return by decile of the forecast, sleeve by-model"]["Mean return"]
+    assert deciles[-1] > 0 > deciles[0]  # the planted reversal
+    assert earned.loc["(netting)", "slippage"] == 0
+    stopped = account.orders.query("kind == 'stop_loss'")
+    fills = account.fills[account.fills["order_id"].isin(stopped["id"])]
+    assert document.tables["stops"].to_numpy().tolist() == [
+        ["Stop loss", len(stopped), fills["order_id"].nunique(), pytest.approx(fills["value"].abs().sum())]
+    ]
+    assert document.facts["Stops"] == "stop loss 3%"
+
+
+def test_risk_and_model_health_are_those_of_risk_and_status(desk, tmp_path):
+    document, html = written(tmp_path, FORMULA, home=desk)
+    book = document.tables["risk"].set_index("measure")["value"]
+    assert book["predicted_volatility"] == paperdesk.risk(FORMULA, home=desk).summary["predicted_volatility"]
+    drawn = charts(html)
+    assert drawn["Risk by factor"][None].sum() == pytest.approx(1)
+    health = drawn["Model health: the mean rank correlation of recent forecasts"]["Live"]
+    assert health[-1] == paperdesk.status(home=desk).set_index("account").loc[FORMULA, "rank_ic"]

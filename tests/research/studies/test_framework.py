@@ -9,6 +9,7 @@ import paperdesk
 from paperdesk.reports.pages import charts
 from paperdesk.research.studies import framework
 from paperdesk.research.studies.framework import seed_spread, side_by_side
+from paperdesk.research.studies.takeuchi import conclusion
 from tests.markets import random_closes, store
 
 
@@ -46,7 +47,8 @@ def replays(workspace, monkeypatch):
 def test_a_study_prints_its_tables_and_writes_them_beside_a_page(cli, tmp_path):
     done = cli("study", "toy", "--data", "test", "--quick", "--out", tmp_path / "out", "--set", "top=3")
     assert done.returncode == 0
-    assert "12.50%" in done.stdout
+    assert "1.50" in done.stdout
+    assert "Annual return" not in done.stdout, "it is of eight weeks"
     written = pd.read_csv(tmp_path / "out" / "headline.csv", index_col="measure")
     account = paperdesk.backtest("reversal", "test", "mine", settings={"top": 3})
     assert written.loc["sharpe", "ours_tradable"] == pytest.approx(account.headline()["sharpe"])
@@ -90,7 +92,8 @@ def test_a_study_resumes_and_reruns_only_what_changed(replays, workspace):
         (["toy", "--data", "test", "--start", "soon"], "not a date"),
         (["toy", "--data", "test", "--set", "stop=perhaps"], "Setting 'stop'"),
         (["toy", "--data", "test", "--set", "tops=3"], "Did you mean 'top'"),
-        (["toy", "--data", "test", "--out", __file__], "is a file"),
+        (["toy", "--data", "test", "--out", __file__], "Give --out a folder"),
+        (["toy", "--data", "test", "--out", "page.html"], "Give --out a folder"),
     ],
 )
 def test_bad_input_is_refused_before_anything_runs(cli, replays, words, message):
@@ -111,3 +114,32 @@ def test_a_liquidated_account_is_named(workspace):
 def test_spread_over_seeds():
     spread = seed_spread({0: {"sharpe": 1.0}, 1: {"sharpe": 2.0}, 2: {"sharpe": 3.0}})
     assert spread.loc["sharpe"].to_dict() == {"mean": 2, "std": 1, "min": 1, "max": 3, "seeds": 3}
+
+
+def test_a_study_replaces_its_own_files_but_not_a_users(replays, tmp_path):
+    (mine := tmp_path / "names.csv").write_text("mine")
+    with pytest.raises(paperdesk.InputError, match=r"holds names\.csv"):
+        paperdesk.study("toy", "test", out=tmp_path)
+    assert (mine.read_text(), replays) == ("mine", [])
+    for _ in range(2):
+        paperdesk.study("toy", "test", out=tmp_path / "study")
+
+
+def test_a_setting_given_as_an_option_says_where_it_goes():
+    with pytest.raises(paperdesk.InputError, match=r"settings=\{'top'"):
+        paperdesk.study("toy", "test", top=5)
+
+
+@pytest.mark.parametrize(
+    ("sharpe", "t", "words"),
+    [
+        (1.2, 3.0, "reproduces here. "),
+        (0.6, 3.0, "reproduces here, but is smaller"),
+        (1.2, 1.0, "does not reproduce here"),
+        (-0.8, -3.0, "reliably below zero (t = -3.00)"),
+        (1.2, float("nan"), "too short a record"),
+    ],
+)
+def test_the_conclusion_follows_the_figures(sharpe, t, words):
+    ours = {"sharpe": sharpe, "t": t}
+    assert words in conclusion(side_by_side({"sharpe": 1.03}, ours, {"sharpe": 0.1, "t": 0.2}, list(ours)))
