@@ -3,21 +3,26 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 from uuid import uuid4
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from filelock import BaseFileLock, FileLock
 from pyarrow.parquet import ParquetFile, ParquetWriter
 
+from paperdesk.data.extent import Extent
 from paperdesk.dates import timestamp
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
+from paperdesk.market.symbols import ALWAYS, NEVER
 from paperdesk.market.tables import (
     BATCH_ROWS,
     SCHEMAS,
@@ -34,7 +39,10 @@ FORMAT = 1
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _MOST_SEGMENTS = 32
 _GROUP_ROWS = 1 << 20
+_RECENT_DAYS = (64, 512)  # bars of such ages get row groups of their own, since they are often read alone
+_EXTENT = b"paperdesk.extent"
 FEWEST_BARS_CACHED = 100_000  # fewer are decoded in milliseconds
+_GroupTest = Callable[[ParquetFile, int], bool]
 
 
 def _open_parquet(table: TableName, source: Path | pa.BufferReader) -> ParquetFile:
@@ -46,17 +54,35 @@ def _parquet_writer(table: TableName, sink: Path | pa.BufferOutputStream) -> Par
     return ParquetWriter(sink, SCHEMAS[table], compression="lz4", use_dictionary=coded)
 
 
+def _range_in(file: ParquetFile, group: int, column: str) -> tuple[Any, Any]:
+    """A row group's least and greatest value. Dates are day numbers."""
+    span = file.metadata.row_group(group).column(file.schema.names.index(column)).statistics
+    if column == "date":
+        return (span.min_raw, span.max_raw) if span else (ALWAYS, NEVER)
+    return (span.min, span.max) if span else ("", chr(0x10FFFF))
+
+
 def _field_in(file: ParquetFile, name: str) -> Iterator[pa.Table]:
     """Without reading the parts of the file that cannot hold it."""
     for group in range(file.num_row_groups):
-        span = file.metadata.row_group(group).column(SCHEMAS["fields"].get_field_index("field")).statistics
-        if not span or span.min <= name <= span.max:
+        first, last = _range_in(file, group, "field")
+        if first <= name <= last:
             yield rows_of_field(file.read_row_group(group), name)
 
 
-def _parquet_batches(file: ParquetFile, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+def _parquet_batches(
+    file: ParquetFile, columns: Sequence[str], is_wanted: _GroupTest | None = None
+) -> Iterator[pa.RecordBatch]:
     for group in range(file.num_row_groups):
-        yield from file.iter_batches(BATCH_ROWS, [group], columns, use_threads=False)
+        if not is_wanted or is_wanted(file, group):
+            yield from file.iter_batches(BATCH_ROWS, [group], columns, use_threads=False)
+
+
+def _by_age(bars: pa.Table) -> list[pa.Table]:
+    """The oldest first. Bars of one day stay in their order, so the same one of them is in force."""
+    days = bars["date"].cast(pa.int32()).to_numpy()
+    ages = np.digitize(days.max() - days, _RECENT_DAYS)
+    return [bars.filter(ages == age) for age in range(ages.max(), -1, -1) if age in ages]
 
 
 @dataclass(frozen=True)
@@ -104,9 +130,14 @@ class Version:
         return pa.Table.from_batches(self.batches(table, names))
 
     def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        return self._batches(table, columns)
+
+    def _batches(
+        self, table: TableName, columns: Sequence[str], is_wanted: _GroupTest | None = None
+    ) -> Iterator[pa.RecordBatch]:
         for segment in self.segments.get(table, ()):
             with self._opened(table, segment) as file:
-                yield from _parquet_batches(file, columns)
+                yield from _parquet_batches(file, columns, is_wanted)
 
     def read_field(self, name: str) -> pa.Table:
         parts = [SCHEMAS["fields"].empty_table()]
@@ -115,19 +146,34 @@ class Version:
                 parts += _field_in(file, name)
         return pa.concat_tables(parts)
 
+    def bars_with(self, first_days: Mapping[str, int], columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        """The batches that may hold a bar of one of these symbols, from its own day on."""
+        symbols = sorted(first_days)
+        days = [first_days[symbol] for symbol in symbols]
+
+        def is_wanted(file: ParquetFile, group: int) -> bool:
+            first, last = _range_in(file, group, "symbol")
+            since = min(days[bisect_left(symbols, first) : bisect_right(symbols, last)], default=NEVER + 1)
+            return bool(since <= _range_in(file, group, "date")[1])
+
+        return self._batches("bars", columns, is_wanted)
+
     def bars_of(self, tickers: set[str], columns: Sequence[str]) -> list[pa.Table]:
         """Without reading the parts of files that cannot hold them."""
-        position, parts = SCHEMAS["bars"].get_field_index("symbol"), []
-        for segment in self.segments.get("bars", ()):
-            with self._opened("bars", segment) as file:
-                for group in range(file.num_row_groups):
-                    span = file.metadata.row_group(group).column(position).statistics
-                    if span and not any(span.min <= ticker <= span.max for ticker in tickers):
-                        continue
-                    wanted = pc.is_in(file.read_row_group(group, ["symbol"])[0], pa.array(list(tickers)))
-                    if pc.any(wanted).as_py():
-                        parts.append(file.read_row_group(group, columns).filter(wanted))
-        return parts
+        wanted, names = pa.array(list(tickers), pa.string()), list(dict.fromkeys([*columns, "symbol"]))
+        batches = self.bars_with(dict.fromkeys(tickers, ALWAYS), names)
+        kept = (bars.filter(pc.is_in(bars["symbol"], wanted)) for bars in batches)
+        return [pa.table(bars).select(columns) for bars in kept if len(bars)]
+
+    @cached_property
+    def extent(self) -> Extent:
+        return Extent.joined(part for bars in self.segments.get("bars", ()) for part in self._extents(bars))
+
+    def _extents(self, segment: Segment) -> list[Extent]:
+        with self._opened("bars", segment) as file:
+            if text := (file.metadata.metadata or {}).get(_EXTENT):
+                return [Extent.from_json(text)]
+            return [*map(Extent.of, _parquet_batches(file, ["date", "symbol"]))]  # of an earlier release
 
     @contextmanager
     def _opened(self, table: TableName, segment: Segment) -> Iterator[ParquetFile]:
@@ -253,15 +299,21 @@ class DataSet:
     def _manifest(self, number: int) -> Path:
         return self.folder / "versions" / f"{number}.json"
 
-    def write(self, table: TableName, parts: Iterable[pa.Table]) -> Segment:
-        """A segment for `stage`, written a part at a time."""
-        name, rows = f"{table}-{uuid4().hex}.parquet", 0
-        size = BATCH_ROWS if table == "fields" else _GROUP_ROWS  # small, since one field is read at a time
+    def write(self, table: TableName, parts: Iterable[pa.Table], in_order: bool = False) -> Segment:
+        """A segment for `stage`, written a part at a time. Bars are grouped by age, unless `in_order`."""
+        name, rows, extents = f"{table}-{uuid4().hex}.parquet", 0, []
+        # Small groups let a reader pick one field, or the latest days.
+        size = BATCH_ROWS if table == "fields" or in_order else _GROUP_ROWS
         with atomic_path(self.folder / "segments" / name) as scratch, _parquet_writer(table, scratch) as file:
             for part in parts:
                 for first in range(0, len(part), size):  # coded symbols are spelled out a group at a time
-                    file.write_table(part.slice(first, size).cast(SCHEMAS[table]))
+                    piece = part.slice(first, size).cast(SCHEMAS[table])
+                    extents += [Extent.of(piece)] if table == "bars" else []
+                    for group in _by_age(piece) if table == "bars" and not in_order else [piece]:
+                        file.write_table(group)
                 rows += len(part)
+            if extents:
+                file.add_key_value_metadata({_EXTENT: Extent.joined(extents).to_json()})
         self._written.add(segment := Segment(name, rows))
         return segment
 
@@ -279,7 +331,8 @@ class DataSet:
             return segments
         sizes = [segment.rows for segment in segments]
         first = next((i for i, size in enumerate(sizes) if size <= sum(sizes[i + 1 :])), len(sizes) - 2)
-        return [*segments[:first], self.write(table, [reader.part(table, segments[first:]).read(table)])]
+        rows = reader.part(table, segments[first:]).read(table)
+        return [*segments[:first], self.write(table, [rows], in_order=True)]
 
 
 @dataclass(frozen=True)

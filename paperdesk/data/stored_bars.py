@@ -2,33 +2,33 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from paperdesk.arrays import Array
+from paperdesk.data.dataset import Version
+from paperdesk.data.extent import Extent
 from paperdesk.market.symbols import NEVER
-from paperdesk.market.tables import BAR_FIELDS, BATCH_ROWS, SCHEMAS, Source
-
-_NO_KEYS = SCHEMAS["bars"].empty_table().select(["date", "symbol"])
+from paperdesk.market.tables import BAR_FIELDS, BATCH_ROWS, SCHEMAS
 
 
 class StoredBars:
-    def __init__(self, source: Source | pa.Table) -> None:
+    def __init__(self, source: Version | pa.Table) -> None:
         self._source = source
+
+    @cached_property
+    def extent(self) -> Extent:
+        source = self._source
+        return source.extent if isinstance(source, Version) else Extent.joined([Extent.of(source)])
 
     @cached_property
     def spans(self) -> pd.DataFrame:
         """Each symbol's `first` and `last` date, in order of symbol."""
-        parts = (
-            keys.group_by("symbol", use_threads=False).aggregate([("date", "min"), ("date", "max")])
-            for keys in chain([_NO_KEYS], map(pa.table, self._batches("date", "symbol")))
-        )
-        schema = pa.schema({"symbol": pa.string(), "date_min": pa.date32(), "date_max": pa.date32()})
-        spans = pa.concat_tables(part.cast(schema) for part in parts).to_pandas(date_as_object=False)
-        return spans.groupby("symbol").agg(first=("date_min", "min"), last=("date_max", "max"))
+        dated = pa.schema({"symbol": pa.string(), "first": pa.date32(), "last": pa.date32()})
+        spans: pd.DataFrame = self.extent.spans.cast(dated).to_pandas(date_as_object=False)
+        return spans.set_index("symbol")
 
     @property
     def last_days(self) -> pd.Series:
@@ -36,19 +36,19 @@ class StoredBars:
 
     def day_numbers(self) -> Iterator[Array]:
         """The day of every row written, a batch at a time."""
-        return (batch[0].view(pa.int32()).to_numpy() for batch in self._batches("date"))
+        return (np.full(bars, day) for day, bars in zip(*self.extent.days.to_pydict().values(), strict=True))
 
     def since(
         self, first_days: Mapping[str, int], by_date: bool = False, fields: Sequence[str] = BAR_FIELDS
     ) -> pd.DataFrame:
         """These stored symbols' bars, each from its own day on, by symbol and date, or the reverse."""
-        if not first_days:
+        if not (first_days and any(map(len, self._batches(first_days, "date")))):
             return SCHEMAS["bars"].empty_table().to_pandas(date_as_object=False, categories=["symbol"])
         symbols = sorted(first_days)
         code_of = {symbol: code for code, symbol in enumerate(symbols)}
         firsts = np.array([*map(first_days.__getitem__, symbols), NEVER])  # code -1 is any other symbol
         masks, days, codes = [], [], []
-        for batch in self._batches("date", "symbol"):
+        for batch in self._batches(first_days, "date", "symbol"):
             dated, names = batch[0].view(pa.int32()).to_numpy(), batch[1].dictionary_encode()
             coded = np.array([code_of.get(name, -1) for name in names.dictionary.to_pylist()], np.int32)
             coded = coded[names.indices.to_numpy()]
@@ -61,21 +61,18 @@ class StoredBars:
         places = np.full(ends[-1], len(order))  # a replaced row goes to the spare place
         places[order] = np.arange(len(order))
 
-        def column(name: str) -> Array:
-            values = np.empty(len(order) + 1)
-            for batch, mask, rows in zip(
-                self._batches(name), masks, np.split(places, ends[:-1]), strict=True
-            ):
-                values[rows] = batch[0].to_numpy(zero_copy_only=False)[mask]
-            return values[:-1]
+        values = np.empty((len(fields), len(order) + 1))
+        batches = self._batches(first_days, *fields) if fields else ()
+        for batch, mask, rows in zip(batches, masks, np.split(places, ends[:-1]), strict=False):
+            for column, stored in zip(values, batch.columns, strict=True):
+                column[rows] = stored.to_numpy(zero_copy_only=False)[mask]
+        return pd.DataFrame(keys | dict(zip(fields, values[:, :-1], strict=True)), copy=False)
 
-        return pd.DataFrame(keys | {name: column(name) for name in fields}, copy=False)
-
-    def _batches(self, *columns: str) -> Iterator[pa.RecordBatch]:
-        if isinstance(self._source, pa.Table):
-            yield from self._source.select(columns).to_batches(BATCH_ROWS)
+    def _batches(self, first_days: Mapping[str, int], *columns: str) -> Iterator[pa.RecordBatch]:
+        if isinstance(self._source, Version):
+            yield from self._source.bars_with(first_days, columns)
         else:
-            yield from self._source.batches("bars", columns)
+            yield from self._source.select(columns).to_batches(BATCH_ROWS)
 
 
 def _in_force(days: Array, codes: Array, symbols: list[str], by_date: bool) -> tuple[Array, dict[str, Array]]:
