@@ -31,6 +31,14 @@ class _Levels(NamedTuple):
     profit: Floats
 
 
+def stop_levels(side: Floats, cost: Floats, best: Floats, fractions: Floats) -> tuple[Floats, Bools, Floats]:
+    """The last three fields of `_Levels`. `fractions` has a row for each of `Stops`."""
+    loss, profit, trailing = fractions
+    fixed, trailed = cost * (side - loss), best * (side - trailing)  # signed, so that nearer is higher
+    nearer = np.fmax(fixed, trailed)
+    return (side * nearer).round(_DECIMALS), nearer != fixed, (cost * (1 + side * profit)).round(_DECIMALS)
+
+
 def check_ranges(market: Market, rows: range, what: str) -> None:
     """Raise InputError unless those days have opens, highs and lows."""
     for field in ("high", "low", "open"):
@@ -137,15 +145,12 @@ class RestingOrders:
             held = np.setdiff1d(held, [*self._spun_off, *but])
         if book.waiting and book.waiting.kinds is not None:  # what is on its way out needs no second stop
             held = np.setdiff1d(held, book.waiting.columns[book.waiting.are_stops()])
-        side, (loss, profit, trailing) = np.sign(book.shares[held]), self._fractions(held)
+        side, fractions = np.sign(book.shares[held]), self._fractions(held)
         cost = holdings.average_cost[held] - holdings.paid_out[held]
         best = holdings.best_close[held]
-        if (opened := np.isnan(best) & ~np.isnan(trailing)).any():  # today, so its price stands for a close
+        if (opened := np.isnan(best) & ~np.isnan(fractions[2])).any():  # today: its price stands for a close
             best[opened] = holdings.best_close[held[opened]] = book.marks[held[opened]]
-        fixed, trailed = cost * (side - loss), best * (side - trailing)  # signed, so that nearer is higher
-        nearer = np.fmax(fixed, trailed)
-        stop, target = (side * nearer).round(_DECIMALS), (cost * (1 + side * profit)).round(_DECIMALS)
-        return _Levels(held, side, stop, nearer != fixed, target)
+        return _Levels(held, side, *stop_levels(side, cost, best, fractions))
 
     def _bars(self, row: int, columns: Ints) -> Bars:
         """A bar without a believable open is no more than its close."""

@@ -46,6 +46,15 @@ def sessions(name: str, first_year: int, last_year: int) -> Days:
     return days[np.where(covered, np.isin(days, known), np.is_busday(days))]
 
 
+def sessions_after(day: date, about: About) -> Days:
+    """The days on which bars are to come, through the next year."""
+    days = sessions(about.calendar, day.year, day.year + 1)
+    if about.frequency == "monthly":
+        months = days.astype("M8[M]")
+        days = days[(months != np.roll(months, -1)) & (months > np.datetime64(day, "M"))]
+    return days[days.searchsorted(np.datetime64(day), "right") :]
+
+
 def closes_around(name: str, moment: datetime) -> pd.Series:
     """Closing times (UTC) by session, from the year before the moment to the year after."""
     return exchange(name, moment.year - 1, moment.year + 1).closes

@@ -32,10 +32,14 @@ class CachedData:
 def load_data(workspace: Workspace, account: AccountRecord, number: int | None = None) -> CachedData | None:
     """That version of its data, or the latest. None where the data set has been deleted or damaged."""
     try:
-        version = DataSet(workspace, account.data).version(number)
-        return _load(workspace, account.data, version.number, version.fingerprint, account.trust_bars)
+        return require_data(workspace, account, number)
     except PaperdeskError:
         return None
+
+
+def require_data(workspace: Workspace, account: AccountRecord, number: int | None = None) -> CachedData:
+    version = DataSet(workspace, account.data).version(number)
+    return _load(workspace, account.data, version.number, version.fingerprint, account.trust_bars)
 
 
 @lru_cache(maxsize=3)  # the latest, and the two days' versions that a live account's trail spans

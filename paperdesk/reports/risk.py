@@ -10,10 +10,10 @@ import pandas as pd
 
 from paperdesk.accounting.costs import mean_dollar_volume
 from paperdesk.arrays import Floats, Ints
-from paperdesk.data.dataset import DataSet
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
+from paperdesk.reports.data_cache import require_data
 from paperdesk.reports.performance import COSTS, FLOWS, Performance
 from paperdesk.reports.settings import settings_on
 from paperdesk.store.queries.account import AccountRows
@@ -164,4 +164,5 @@ def _columns(market: Market, securities: pd.Series) -> Ints:
 
 
 def _market(rows: AccountRows, workspace: Workspace) -> Market:
-    return Market(DataSet(workspace, rows.account.data).version(), None, rows.account.trust_bars)
+    """The one that is kept in memory, since its risk model is kept with it."""
+    return require_data(workspace, rows.account).market

@@ -2,42 +2,57 @@
 
 from datetime import date
 from math import isnan
-from typing import Any
+from typing import Any, NamedTuple
 
-from paperdesk.scheduler.model_state import concerning, latest_choice
-from paperdesk.store.accounts import RUNNING, AccountRecord, find_account
+from paperdesk.scheduler.model_state import alters_model, concerning, latest_choice
+from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.changes import changes_of
 from paperdesk.store.checkpoints import fit_before
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.live_days import incidents_since
 from paperdesk.store.models import SkillRows
 from paperdesk.store.sleeves import sleeve_names
 
 MODEL_COLUMNS = {"pinned": object, "rank_ic": float, "rank_ic_error": float, "validation_ic": float}
 
 
-def with_models(ledger: Ledger, status: dict[str, Any]) -> dict[str, Any]:
-    """An account's row of `status`, with `MODEL_COLUMNS`. A fall in skill is told, but needs no person."""
-    account = find_account(ledger, status["account"])
-    names, row = sleeve_names(account), dict.fromkeys(MODEL_COLUMNS) | status
-    for sleeve in names:
-        measured = SkillRows(ledger, account.id, sleeve).skill() or {}
-        if measured.get("date") != str(account.last_day):  # its model no longer ranks stocks
-            measured = {}
-        if len(names) == 1:
-            row |= {name: measured.get(name) for name in MODEL_COLUMNS}
-        if measured.get("fallen") and account.status in RUNNING:
-            row["trouble"] = " ".join(filter(None, [row["trouble"], fallen_notice(measured, sleeve)]))
-    pins = [f"{name}: {fit}" if name else fit for name in names if (fit := _pinned(ledger, account, name))]
-    return row | {"pinned": ", ".join(pins) or None}
+class ModelHealth(NamedTuple):
+    sleeve: str
+    skill: dict[str, Any]  # its row of `model_skill` on the last day, if it ranks stocks
+    pinned: str | None
+
+
+def model_health(ledger: Ledger, account: AccountRecord) -> list[ModelHealth]:
+    """One for each sleeve, whether or not it has a model."""
+    found = []
+    for sleeve in sleeve_names(account):
+        skill = SkillRows(ledger, account.id, sleeve).skill() or {}
+        current = skill.get("date") == str(account.last_day)  # else its model no longer ranks stocks
+        found.append(ModelHealth(sleeve, skill if current else {}, _pinned(ledger, account, sleeve)))
+    return found
+
+
+def model_columns(models: list[ModelHealth]) -> dict[str, Any]:
+    """An account's `MODEL_COLUMNS`. A blend has no one rank correlation."""
+    skill = models[0].skill if len(models) == 1 else {}
+    pins = [f"{sleeve}: {fit}" if sleeve else fit for sleeve, _, fit in models if fit]
+    return {name: skill.get(name) for name in MODEL_COLUMNS} | {"pinned": ", ".join(pins) or None}
 
 
 def _pinned(ledger: Ledger, account: AccountRecord, sleeve: str) -> str | None:
-    asked = latest_choice(concerning(changes_of(ledger, account), sleeve))
+    changes = concerning(changes_of(ledger, account), sleeve)
+    asked = latest_choice(changes)
     if asked is None or asked.details["action"] not in ("use", "import"):
         return None
-    day, used = fit_before(ledger, account, date.max, sleeve) or (date.min, None)
     pinned: str = asked.details["hash"]
-    return pinned if used == pinned or day < (asked.applied_on or date.max) else None
+    if asked.applied_on is None:
+        return pinned
+    # A fit whose pin has been dropped still decides for as long as retraining fails.
+    changed_on = max(change.applied_on for change in changes if change.applied_on and alters_model(change))
+    if any(pinned in message for message in incidents_since(ledger, account, "unpinned", changed_on)):
+        return None
+    day, used = fit_before(ledger, account, date.max, sleeve) or (date.min, None)
+    return pinned if used == pinned or day < asked.applied_on else None
 
 
 def whose(sleeve: str) -> str:

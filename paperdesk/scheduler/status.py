@@ -1,15 +1,23 @@
 """How each live account stands. It only reads the ledger."""
 
+from collections.abc import Iterator
 from datetime import UTC, date, datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from paperdesk.dates import utc_time
-from paperdesk.scheduler.model_status import MODEL_COLUMNS, with_models
-from paperdesk.store.accounts import RUNNING, find_account
+from paperdesk.scheduler.model_status import (
+    MODEL_COLUMNS,
+    ModelHealth,
+    fallen_notice,
+    model_columns,
+    model_health,
+)
+from paperdesk.store.accounts import RUNNING, AccountRecord, find_account
 from paperdesk.store.changes import count_changes
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.live_days import incidents_since
 from paperdesk.store.queries.listings import list_health
 
 COLUMNS = [
@@ -24,24 +32,61 @@ COLUMNS = [
     "trouble",
     "note",
 ]
-_OVERDUE = timedelta(hours=12)  # leaves room for cron at any time of the evening
+OVERDUE = "overdue"
+_LATENESS = timedelta(hours=12)  # leaves room for cron at any time of the evening
 CLOCK_SLACK = timedelta(minutes=5)  # a run recorded further ahead than this was under a wrong clock
 
 
+class Problem(NamedTuple):
+    word: str  # for a badge
+    message: str
+    needs_person: bool = True
+
+
+class Health(NamedTuple):
+    """`model_age` is in days, from the model's cutoff to the account's last day."""
+
+    account: AccountRecord
+    equity: float
+    next_run: str | None
+    model_age: int | None
+    models: list[ModelHealth]
+    problems: list[Problem]
+
+    @property
+    def needs_person(self) -> bool:
+        return any(problem.needs_person for problem in self.problems)
+
+
+def live_health(ledger: Ledger, now: datetime | None = None, only: str | None = None) -> list[Health]:
+    """Of every live account, or of that one. `status` and the dashboard both show this."""
+    now, full = utc_time(now), ledger.disk_is_full()
+    return [_health(ledger, row, now, full) for row in list_health(ledger, only)]
+
+
 def account_status(ledger: Ledger, now: datetime | None = None, only: str | None = None) -> pd.DataFrame:
-    """One row a live account. `model_age` is in days, from the model's cutoff to the account's last day."""
+    """One row a live account."""
     if only is not None:
         find_account(ledger, only)
-    full = ledger.disk_is_full()
-    rows = [with_models(ledger, _summary(row, utc_time(now), full)) for row in list_health(ledger, only)]
-    rows = [row | {"note": _note(ledger, row["account"])} for row in rows]
+    rows = [
+        {
+            **health._asdict(),
+            "account": health.account.name,
+            "status": health.account.status,
+            "last_day": health.account.last_day,
+            **model_columns(health.models),
+            "needs_person": health.needs_person,
+            "trouble": " ".join(problem.message for problem in health.problems) or None,
+            "note": _note(ledger, health.account),
+        }
+        for health in live_health(ledger, now, only)
+    ]
     table = pd.DataFrame(rows, columns=COLUMNS).astype(MODEL_COLUMNS)
     return table.astype({"last_day": "M8[us]", "equity": float, "model_age": "Int64", "needs_person": bool})
 
 
-def _note(ledger: Ledger, name: str) -> str | None:
+def _note(ledger: Ledger, account: AccountRecord) -> str | None:
     """How the user's files differ from those that the account runs on. That is no trouble."""
-    account = find_account(ledger, name)
     if account.status not in RUNNING or not (account.copies or count_changes(ledger, account)):
         return None
     from paperdesk.scheduler.changes import current_settings  # these load the engine
@@ -50,36 +95,45 @@ def _note(ledger: Ledger, name: str) -> str | None:
     return " ".join(original_notes(current_settings(ledger, account))) or None
 
 
-def _summary(row: dict[str, Any], now: datetime, disk_is_full: bool) -> dict[str, Any]:
-    running, troubles = row["status"] in RUNNING, []
-    urgent = row["status"] in ("halted", "liquidated")
-    if urgent:
-        troubles.append(f"{row['status'].capitalize()}: {row['reason'].rstrip('.')}.")
-    if running and disk_is_full:  # which no run could record
-        troubles.append("The workspace's disk is full, so no day can be booked. Free some space.")
-        urgent = True
-    checked_at = running and row["checked_at"] and datetime.fromisoformat(row["checked_at"])
-    if checked_at and not row["as_of"] and checked_at > now + CLOCK_SLACK:
-        troubles.append(
-            f"Its last run was under a clock that read {checked_at:%F %R} UTC, which is still to come. "
-            "Check the clock, and run it again."
+def _health(ledger: Ledger, row: dict[str, Any], now: datetime, disk_is_full: bool) -> Health:
+    account, problems, next_run = find_account(ledger, row["name"]), [], None
+    models = model_health(ledger, account)
+    if account.status in ("halted", "liquidated"):
+        problems.append(
+            Problem(account.status, f"{account.status.capitalize()}: {row['reason'].rstrip('.')}.")
         )
-        urgent, row = True, row | {"next_run": now.isoformat()}
-    elif running and row["trouble"]:
-        troubles.append(row["trouble"])
-        urgent |= datetime.fromisoformat(row["urgent_at"]) <= now
-    next_run = (row["next_run"] if row["checked_at"] else row["created_at"]) if running else None
-    if next_run and datetime.fromisoformat(next_run) + _OVERDUE < now:
-        troubles.append("Its run is overdue. Start `paperdesk run`.")
-        urgent = True
+    if account.status in RUNNING:
+        if disk_is_full:  # which no run could record
+            full = "The workspace's disk is full, so no day can be booked. Free some space."
+            problems.append(Problem("disk full", full))
+        due = (
+            datetime.fromisoformat(at)
+            if (at := row["next_run" if row["checked_at"] else "created_at"])
+            else None
+        )
+        checked_at = row["checked_at"] and datetime.fromisoformat(row["checked_at"])
+        if checked_at and not row["as_of"] and checked_at > now + CLOCK_SLACK:
+            message = (
+                f"Its last run was under a clock that read {checked_at:%F %R} UTC, which is still to come. "
+                "Check the clock, and run it again."
+            )
+            problems.append(Problem("wrong clock", message))
+            due = now
+        elif row["trouble"]:
+            urgent = datetime.fromisoformat(row["urgent_at"]) <= now
+            problems.append(Problem("trouble" if urgent else "waiting", row["trouble"], urgent))
+        if due and due + _LATENESS < now:
+            problems.append(Problem(OVERDUE, "Its run is overdue. Start `paperdesk run`."))
+        problems += _warnings(ledger, account, models)
+        next_run = f"{due.astimezone(UTC):%F %R} UTC" if due else None
     age = row["cutoff"] and (date.fromisoformat(row["last_day"]) - date.fromisoformat(row["cutoff"])).days
-    return {
-        "account": row["name"],
-        "status": row["status"],
-        "last_day": row["last_day"],
-        "equity": row["equity"],
-        "next_run": next_run and f"{datetime.fromisoformat(next_run).astimezone(UTC):%F %R} UTC",
-        "model_age": age,
-        "needs_person": urgent,
-        "trouble": " ".join(troubles) or None,
-    }
+    return Health(account, row["equity"], next_run, age, models, problems)
+
+
+def _warnings(ledger: Ledger, account: AccountRecord, models: list[ModelHealth]) -> Iterator[Problem]:
+    """What the latest day showed, though the run went well."""
+    for message in incidents_since(ledger, account, "daily_loss", account.last_day or date.max):
+        yield Problem("loss limit", message)
+    for model in models:
+        if model.skill.get("fallen"):
+            yield Problem("weak model", fallen_notice(model.skill, model.sleeve), needs_person=False)

@@ -29,3 +29,9 @@ def failed_retraining(ledger: Ledger, account: AccountRecord) -> str | None:
              ORDER BY date DESC"""
     message: str | None = ledger.value(sql, {"id": account.id})
     return message
+
+
+def incidents_since(ledger: Ledger, account: AccountRecord, kind: str, day: date) -> list[str]:
+    """The messages of one kind, from that day on."""
+    sql = "SELECT message FROM incidents WHERE account_id = ? AND date >= ? AND kind = ?"
+    return [message for (message,) in ledger.execute(sql, [account.id, str(day), kind])]

@@ -4,7 +4,7 @@ import pytest
 
 import paperdesk
 from paperdesk.reports.breakdowns import BREAKDOWNS
-from paperdesk.store.queries.account import blotter_page
+from paperdesk.store.queries.blotter import Blotter
 from tests.markets import random_closes, store, trading_days, wide
 from tests.reports.books import busy_account, events, trade
 
@@ -69,7 +69,7 @@ def test_a_renamed_security_has_one_row_under_its_latest_symbol(workspace):
     assert pnl_by(account, "sector") == {"(no sector)": 3000, "(interest)": 0}
     assert paperdesk.fills("a", symbol="new")["symbol"].tolist() == ["OLD"]
     with account.read() as rows:
-        assert blotter_page(rows, 1, "new", None, None)[0]["symbol"].tolist() == ["OLD"]
+        assert Blotter(rows, "new").page(1).orders["symbol"].tolist() == ["OLD"]
 
 
 def test_realised_and_unrealised_follow_average_cost_through_a_split(workspace):

@@ -139,6 +139,16 @@ def test_only_a_change_of_the_model_ends_a_pin():
     assert paperdesk.verify("live").empty
 
 
+def test_a_dropped_pin_is_not_shown_while_its_fit_is_the_fallback():
+    create(DAYS[4])
+    paperdesk.use_model("live", pinned := fits()[0])
+    step(DAYS[5])
+    paperdesk.set_account("live", settings={"lag": 3, "fails": True})
+    assert paperdesk.status()["pinned"].item() == pinned
+    step(DAYS[6], DAYS[7])
+    assert (fits()[-1], paperdesk.status()["pinned"].item()) == (pinned, None)
+
+
 def test_a_failed_refit_after_set_keeps_the_last_fit_with_its_own_settings():
     create(DAYS[4], model_grace=8)
     paperdesk.set_account("live", settings={"lag": 3, "fails": True})

@@ -1,49 +1,50 @@
 """An account's orders, filtered and a page at a time."""
 
-from itertools import repeat
 from typing import Annotated, get_args
 
-from fastapi import APIRouter, Query
-from fastapi.responses import HTMLResponse
+from fastapi import APIRouter, Query, Response
 
 from paperdesk.accounting.records import Status
-from paperdesk.reports.account import Account
+from paperdesk.errors import counted
 from paperdesk.reports.dashboard.layout import (
+    LINKED,
+    Asked,
     Field,
-    Served,
     account_page,
     add_linked_table,
-    address,
+    link,
     with_tabs,
 )
-from paperdesk.store.queries.account import blotter_page
+from paperdesk.store.queries.account import AccountRows
+from paperdesk.store.queries.blotter import SIDES, Blotter
 
-router = APIRouter(default_response_class=HTMLResponse)
+_DATES = "The range chooses by the day of the fill or, without one, by the day on which the order ended."
+router = APIRouter()
 
 
 @router.get("/account/blotter")
 def blotter(
-    home: Served,
-    name: str,
+    asked: Asked,
     symbol: str = "",
     side: str = "",
     status: str = "",
-    start: str = "",
-    end: str = "",
-    number: Annotated[int, Query(alias="page", ge=1, le=10**9)] = 1,
-) -> str:
-    fields = [
-        Field("symbol", symbol),
-        Field("side", side, choices=("", "buy", "sell")),
-        Field("status", status, choices=("", *get_args(Status))),
-        Field("start", start, "date"),
-        Field("end", end, "date"),
-    ]
-    filters = {field.name: field.value for field in fields}
-    with Account(name, home).between(start or None, end or None).read() as rows:
-        orders, more = blotter_page(rows, number, symbol.strip() or None, side or None, status or None)
+    page: Annotated[int, Query(ge=1, le=10**9)] = 1,
+) -> Response:
+    filters = {"symbol": symbol.strip(), "side": side.strip().lower(), "status": status.strip().lower()}
+    choices = {"side": ("", *SIDES), "status": ("", *get_args(Status))}
+    fields = [Field(name, value, choices=choices.get(name, ())) for name, value in filters.items()]
+
+    def build(rows: AccountRows) -> str:
+        orders, number, last, matching = Blotter(rows, **filters).page(page)
         document = account_page(rows)
-        add_linked_table(document, "orders", orders, repeat(name))
-        turns = {"Newest": number > 2 and 1, "Newer": number - 1, "Older": more and number + 1}
-        pager = {turn: address("blotter", name, **filters, page=to) for turn, to in turns.items() if to}
+        add_linked_table(document, "orders", orders, asked.name, f"{_DATES} {LINKED}")
+        place = f"Page {number:,} of {last:,}, {counted(matching, 'order')}"
+        turns = {"Newest": 1, "Newer": number - 1, place: number, "Older": number + 1, "Oldest": last}
+        pager = {
+            turn: link(rows, "blotter", **filters, page=to) if to != number and 1 <= to <= last else None
+            for turn, to in turns.items()
+            if last > 1 or turn == place
+        }
         return with_tabs(rows, "blotter", document, fields, pager=pager)
+
+    return asked.answer("blotter", build, fields)

@@ -1,6 +1,6 @@
 """What the dashboard's pages share: addresses, tabs, forms and the frame around a document."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 from urllib.parse import urlencode
@@ -16,10 +16,22 @@ from paperdesk.reports.display import PERCENT
 from paperdesk.reports.pages.document import Document, Figure, render
 from paperdesk.reports.pages.tables import label
 from paperdesk.reports.tear_sheet import account_description
+from paperdesk.scheduler.status import Problem, live_health
 from paperdesk.store.queries.account import AccountRows, read_account
 from paperdesk.workspace import Workspace
 
-_TABS = ("returns", "latest", "backtest", "trading", "attribution", "model", "blotter", "why", "settings")
+_TABS = (
+    "returns",
+    "latest",
+    "backtest",
+    "trading",
+    "attribution",
+    "risk",
+    "model",
+    "blotter",
+    "why",
+    "settings",
+)
 LINKED = "A symbol links to the trail behind it."
 
 
@@ -33,7 +45,7 @@ class Field:
 
 def html(document: Document, **more: Any) -> str:
     charted = any(isinstance(part, Figure) for part in document.parts)
-    defaults: dict[str, Any] = {"tabs": {}, "fields": [], "pager": {}}
+    defaults: dict[str, Any] = {"tabs": {}, "fields": [], "pager": {}, "problems": []}
     return render("dashboard.html", **defaults | more, document=document, charted=charted)
 
 
@@ -46,7 +58,17 @@ def with_tabs(
     tabs = {name: link(rows, name) for name in _TABS if not absent.get(name)}
     span = [] if any(field.name == "start" for field in fields) else range_fields(rows.start, rows.end)
     fields = [Field("name", account.name, "hidden"), *fields, *span]
-    return html(document, tabs=tabs, tab=tab, fields=fields, **more)
+    problems = problems_of(rows)
+    said = {problem.message for problem in problems}
+    document = replace(document, warnings=[text for text in document.warnings if text not in said])
+    return html(document, tabs=tabs, tab=tab, fields=fields, problems=problems, **more)
+
+
+def problems_of(rows: AccountRows) -> list[Problem]:
+    """What `status` says of a live account today, whatever the range."""
+    return [
+        problem for health in live_health(rows.ledger, only=rows.account.name) for problem in health.problems
+    ]
 
 
 def range_fields(start: object, end: object) -> list[Field]:
@@ -103,14 +125,12 @@ def account_page(rows: AccountRows) -> Document:
 
 
 def add_linked_table(
-    page: Document, name: str, frame: pd.DataFrame, accounts: Iterable[str], note: str = LINKED
+    page: Document, name: str, frame: pd.DataFrame, account: str, note: str = LINKED
 ) -> None:
     """A table whose symbols link to `why`, on the day of the fill where there was one."""
     days = frame["date"].dt.strftime("%Y-%m-%d")
     days = frame["filled_on"].fillna(days) if "filled_on" in frame else days
-    trails = zip(accounts, frame["symbol"], days, strict=False)
-    links = {"symbol": [address("why", account, symbol=symbol, date=day) for account, symbol, day in trails]}
-    if "account" in frame:
-        links["account"] = [address("latest", account) for account in frame["account"]]
+    trails = zip(frame["symbol"], days, strict=True)
+    links = {"symbol": [address("why", account, symbol=symbol, date=day) for symbol, day in trails]}
     shown = frame.dropna(axis=1, how="all").reset_index(drop=True)
     page.table(name, label(name), shown, PERCENT, note if len(frame) else "", links=links)

@@ -17,7 +17,7 @@ from starlette.exceptions import HTTPException
 from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.progress import say
-from paperdesk.reports.dashboard import backtest, blotter, morning, sheet, why
+from paperdesk.reports.dashboard import backtest, blotter, morning, risk, sheet, why
 from paperdesk.reports.dashboard.layout import AccountQuery, html
 from paperdesk.reports.pages.document import ASSETS, Document, asset
 from paperdesk.store.accounts import all_accounts
@@ -33,7 +33,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 # `sheet` answers to any tab's address, so it comes last.
-_PAGES = (morning, blotter, why, backtest, sheet)
+_PAGES = (morning, blotter, risk, why, backtest, sheet)
 
 
 def dashboard(workspace: Workspace, allow_hosts: Sequence[str] = ()) -> FastAPI:
@@ -84,9 +84,10 @@ def serve(
 
 
 def _warm_up(workspace: Workspace) -> None:
-    """Build the newest account's first page, so that no visitor waits for libraries and data to load."""
+    """Build Today and the newest account's returns, so that no visitor waits for libraries and data."""
     with suppress(PaperdeskError, HTTPException):
         _check_ledger(workspace)
+        morning.today(workspace)
         with snapshot(workspace) as ledger:
             newest = all_accounts(ledger)[-1:]
         for account in newest:

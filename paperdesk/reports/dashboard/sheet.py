@@ -6,7 +6,7 @@ from functools import lru_cache
 from fastapi import APIRouter, Response
 
 from paperdesk.errors import unknown_name
-from paperdesk.reports.dashboard.layout import Asked, with_tabs
+from paperdesk.reports.dashboard.layout import Asked, problems_of, with_tabs
 from paperdesk.reports.data_cache import load_data
 from paperdesk.reports.tear_sheet import SECTIONS, tear_sheet
 from paperdesk.store.queries.account import AccountRows, read_account
@@ -22,7 +22,7 @@ def sheet_section(asked: Asked, section: str) -> Response:
 
     def build(rows: AccountRows) -> str:
         data = load_data(asked.home, rows.account)
-        state = repr(rows.account), data and data.version.fingerprint
+        state = repr(rows.account), data and data.version.fingerprint, *problems_of(rows)
         return _section(asked.home, asked.name, rows.start, rows.end, section, state)
 
     return asked.answer(section, build)
@@ -32,7 +32,7 @@ def sheet_section(asked: Asked, section: str) -> Response:
 def _section(
     home: Workspace, name: str, start: date | None, end: date | None, section: str, state: object
 ) -> str:
-    """Built again only when the account's record or its data has changed, since open pages keep asking."""
+    """Built again only when the account's record, data or health has changed: open pages keep asking."""
     with read_account(home, name, start, end) as rows:
         document = tear_sheet(rows, home, section)
         if section != SECTIONS[0]:

@@ -20,12 +20,6 @@ def list_accounts(ledger: Ledger) -> pd.DataFrame:
     ).astype({"tradable": bool})
 
 
-def latest_pnl(ledger: Ledger) -> pd.Series:
-    """Of each account's latest day, by its name."""
-    sql = "SELECT name, pnl FROM accounts JOIN days ON account_id = id AND date = last_day"
-    return read_frame(ledger, sql).set_index("name")["pnl"].astype(float)
-
-
 def list_models(ledger: Ledger, account: AccountRecord | None = None) -> pd.DataFrame:
     """The models that decisions have used; `settings` and `details` are JSON."""
     used = """WHERE hash IN (SELECT model_hash FROM decisions WHERE account_id = :id

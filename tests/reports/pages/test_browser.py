@@ -28,7 +28,8 @@ def test_on_a_phone_the_dashboard_leads_from_an_account_to_why_and_refreshes(bro
     with watched(browser, served, 375) as page:
         page.clock.install()
         page.goto(served)
-        page.get_by_role("link", name=FORMULA).click()
+        page.get_by_role("link", name=FORMULA).first.click()
+        page.get_by_role("link", name="Returns").click()
         assert drawn(page) == 3
         expect(page.locator(".summary")).to_contain_text("2017-02-28")
         paperdesk.run_once("2017-03-01", account=FORMULA)
@@ -43,7 +44,7 @@ def test_on_a_phone_the_dashboard_leads_from_an_account_to_why_and_refreshes(bro
         page.wait_for_url(re.compile("side=buy"))
         drawn(page)
         first = page.locator("#orders tbody tr").first
-        quantity = first.locator("td").nth(2).inner_text()
+        quantity = first.locator("td").nth(3).inner_text()
         first.get_by_role("link").click()
         expect(page.locator("main")).to_contain_text("Bought", timeout=PATIENCE)
         bought = re.search(r"Bought (\S+) shares", page.locator("main").inner_text())[1]

@@ -38,8 +38,8 @@ def test_every_page_answers_as_text_and_nothing_is_written(client, desk):
     assert {client.request(method, "/").status_code for method in ("POST", "PUT", "DELETE")} == {405}
 
 
-def test_the_first_page_lists_every_account(client):
-    html = client.get("/").text
+def test_every_account_is_listed(client):
+    html = client.get("/accounts").text
     assert [row["Account"] for row in table(html, "live")] == [FORMULA, "new"]
     fills = {row["Account"]: row["Fill"] for row in table(html, "backtests")}
     assert fills == {DROP: "same-close (not tradable)", SCRIPT: "next-close"}
@@ -48,22 +48,22 @@ def test_the_first_page_lists_every_account(client):
 def test_a_halted_account_stands_out(desk_copy):
     with Ledger.open(desk_copy) as ledger:
         set_status(ledger, find_account(ledger, "new"), "halted", "by hand")
-    html = client_of(desk_copy).get("/").text
+    html = client_of(desk_copy).get("/accounts").text
     assert table(html, "live")[1]["Health"] == "halted"
     assert "new: Halted" in html
 
 
-def test_today_has_the_latest_orders_and_positions(client, desk):
-    html, orders = client.get("/today").text, paperdesk.orders(FORMULA, home=desk)
-    ended = {
-        "open_orders": orders["closed_on"].isna(),
-        "orders_that_ended": orders["closed_on"] == "2017-02-28",
-    }
-    for name, chosen in ended.items():
-        assert [row["Symbol"] for row in table(html, name)] == orders["symbol"][chosen].tolist()[::-1]
+def test_latest_has_the_days_orders_and_positions(client, desk):
+    html, orders = client.get(address("latest", FORMULA)).text, paperdesk.orders(FORMULA, home=desk)
+    ended = orders["symbol"][orders["closed_on"] == "2017-02-28"].tolist()
+    assert [row["Symbol"] for row in table(html, "orders_of_the_day")] == ended[::-1]
     assert {row["Symbol"] for row in table(html, "positions")} == set(
         paperdesk.positions(FORMULA, home=desk)["symbol"]
     )
+    earlier = client.get(address("latest", FORMULA, end="2017-02-12")).text
+    assert table(earlier, "results")[0]["Day"] == "2017-02-10"
+    assert "What will trade" in html
+    assert "What will trade" not in earlier
 
 
 @pytest.mark.parametrize("symbol", HOSTILE)
@@ -76,10 +76,10 @@ def test_the_blotters_pages_hold_each_matching_order_once(client, desk, symbol):
     while page:
         html = client.get(page).text
         shown += table(html, "orders")
-        page = links(html)[-1] if ">Older<" in html else None
+        page = links(html)[-2] if ">Older</a>" in html else None
     assert len(fills) > 50
     assert [(row["Date"], row["Quantity"], row["Price"]) for row in shown[::-1]] == [
-        (f"{fill.date:%Y-%m-%d}", f"{fill.quantity:,.2f}", f"{fill.price:,.2f}")
+        (f"{fill.date:%Y-%m-%d}", f"{-fill.quantity:,.2f}", f"{fill.price:,.2f}")
         for fill in fills.itertuples()
     ]
 

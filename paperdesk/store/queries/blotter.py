@@ -1,0 +1,126 @@
+"""An account's orders with their fills: a page of those that match, or those of one day."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+from datetime import date, timedelta
+from itertools import pairwise
+from typing import NamedTuple, get_args
+
+import pandas as pd
+
+from paperdesk.accounting.records import Status
+from paperdesk.errors import unknown_name
+from paperdesk.market.symbols import canonical
+from paperdesk.store.queries.account import AccountRows
+
+PAGE_ROWS = 50
+SIDES = {"buy": "quantity > 0", "sell": "quantity < 0"}
+_BLOCK = 10_000  # orders are counted in blocks, so that a page reads again only the blocks that hold it
+_ITS_FILLS = "SELECT 1 FROM fills WHERE fills.account_id = :id AND order_id = orders.id"
+_IN_RANGE = f"""iif(EXISTS ({_ITS_FILLS}), EXISTS ({_ITS_FILLS} AND fills.date BETWEEN :start AND :end),
+                    coalesce(closed_on, date) BETWEEN :start AND :end)"""
+
+
+class BlotterPage(NamedTuple):
+    orders: pd.DataFrame  # newest first
+    number: int  # from 1
+    last: int
+    matching: int  # on all pages
+
+
+@dataclass(frozen=True)
+class Blotter:
+    """An order is in the range if it filled in it. One without a fill counts on the day that it ended."""
+
+    rows: AccountRows
+    symbol: str = ""
+    side: str = ""
+    status: str = ""
+
+    def page(self, number: int) -> BlotterPage:
+        """The last page, for any number beyond it."""
+        rows, filters = self.rows, self._filters()
+        blocks = [f"FROM orders WHERE {block}{filters}" for block in _blocks(rows)]
+        given = {"symbol": self.symbol, "status": self.status, "security": self._security()}
+        # The limit makes SQLite test the view's tables directly, instead of copying their rows first.
+        counts = [
+            rows.value(f"SELECT count(*) FROM (SELECT 1 {block} LIMIT -1)", **given) for block in blocks
+        ]
+        last = max(-(-sum(counts) // PAGE_ROWS), 1)
+        number = min(number, last)
+        skip, ids = (number - 1) * PAGE_ROWS, list[int]()
+        for block, count in zip(blocks, counts, strict=True):
+            if skip < count and len(ids) < PAGE_ROWS:
+                sql = f"SELECT id {block} ORDER BY id DESC LIMIT {PAGE_ROWS - len(ids)} OFFSET {skip}"
+                ids += [order["id"] for order in rows.records(sql, **given)]
+            skip = max(skip - count, 0)
+        if self.symbol and not ids and not given["security"]:
+            raise unknown_name("traded symbol", self.symbol, rows.securities()["symbol"])
+        return BlotterPage(_with_fills(rows, f"id IN ({','.join(map(str, ids))})"), number, last, sum(counts))
+
+    def _filters(self) -> str:
+        """Only those that are given, since each is tested on millions of rows."""
+        if self.side not in ("", *SIDES):
+            raise unknown_name("side", self.side, SIDES)
+        if self.status not in ("", *get_args(Status)):
+            raise unknown_name("status", self.status, get_args(Status))
+        tests = [
+            self.symbol and "(symbol = :symbol OR security = :security)",
+            self.status and "status = :status",
+            SIDES.get(self.side),
+        ]
+        return "".join(f" AND {test}" for test in tests if test)
+
+    def _security(self) -> str | None:
+        """So that a ticker finds the orders under its earlier and later names too."""
+        known, symbol = self.rows.securities()["symbol"], canonical(self.symbol)
+        return next(iter([*known.index[known == symbol], *known.index[known.index == symbol]]), None)
+
+
+def orders_of_day(rows: AccountRows, day: str) -> pd.DataFrame:
+    """Those that filled that day, or ended without a fill. Newest first."""
+    rows = rows.on(day)
+    blocks = " OR ".join(f"({block})" for block in _blocks(rows)) or "false"
+    orders = _with_fills(rows, f"id IN (SELECT id FROM orders WHERE {blocks})")
+    return orders[(orders["status"] != "open") | orders["filled_on"].notna()]
+
+
+def _blocks(rows: AccountRows) -> list[str]:
+    """Conditions that together choose the range's orders, newest first.
+
+    Identifiers rise with time, and a decision ends every order that waits. So only the orders from the last
+    decision before each bound can lie on either side of it.
+    """
+    following = (rows.value("SELECT id FROM orders WHERE account_id = :id ORDER BY id DESC LIMIT 1") or 0) + 1
+
+    def first_from(day: object) -> int:
+        sql = "SELECT date, id FROM orders WHERE account_id = :id AND id >= :order ORDER BY id LIMIT 1"
+        return bisect_left(
+            range(following), str(day or ""), key=lambda order: rows.value(sql, order=order) or ""
+        )
+
+    lowest, within = first_from(rows.on(rows.day_before()).last_decision_day()), first_from(rows.start)
+    beyond = first_from(rows.end + timedelta(1)) if rows.end and rows.end < date.max else following
+    doubtful = first_from(rows.last_decision_day()) if rows.end else beyond
+    edges = sorted({*range(lowest, beyond, _BLOCK), within, doubtful, beyond})
+    return [
+        f"account_id = :id AND id >= {low} AND id < {high}"
+        + ("" if within <= low and high <= doubtful else f" AND {_IN_RANGE}")
+        for low, high in pairwise(edges)
+    ][::-1]
+
+
+def _with_fills(rows: AccountRows, chosen: str) -> pd.DataFrame:
+    """With the fills that lie in the range."""
+    return rows.frame(
+        f"""WITH chosen AS (SELECT * FROM orders WHERE account_id = :id AND {chosen})
+            SELECT chosen.date, chosen.symbol, iif(chosen.quantity > 0, 'buy', 'sell') AS side,
+                   abs(chosen.quantity) AS quantity, nullif(kind, 'trade') AS kind, level, status,
+                   abs(total(fills.quantity)) AS filled,
+                   total(fills.quantity * price) / total(fills.quantity) AS price,
+                   abs(sum(fills.quantity * price)) AS value, sum(fee) AS fee,
+                   max(fills.date) AS filled_on, reason
+            FROM chosen LEFT JOIN fills ON fills.account_id = :id AND order_id = chosen.id
+                                           AND fills.date BETWEEN :start AND :end
+            GROUP BY chosen.id ORDER BY chosen.id DESC"""
+    )
