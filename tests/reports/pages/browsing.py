@@ -1,10 +1,15 @@
 """What the tests in a real browser share."""
 
 import shutil
+import socket
 from contextlib import contextmanager
+from threading import Thread
 
 import pytest
+import uvicorn
 from playwright.sync_api import expect
+
+from paperdesk.reports.dashboard.server import dashboard
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
@@ -33,3 +38,17 @@ def drawn(page):
     )
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     return page.locator(".chart").count()
+
+
+@contextmanager
+def serving(workspace):
+    """The dashboard's origin, served from a thread of this process."""
+    server = uvicorn.Server(uvicorn.Config(dashboard(workspace), log_level="warning", ws="none"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()
