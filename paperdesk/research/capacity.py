@@ -149,6 +149,7 @@ def _page(plan: Plan, sizes: _Sizes) -> Document:
     answer = pd.DataFrame({"half_return_capital": [half or nan], "verdict": [verdict]})
     page.table("half_return", "Where half the return is gone", answer)
     page.hide("half_return")  # the conclusion says the same
+    page.hide("capacity", table.columns[table.isna().all()])
     if sizes.measure == "total_return":
         page.hide("capacity", ANNUAL_RETURNS)
         page.warnings.append(UNDER_A_YEAR)

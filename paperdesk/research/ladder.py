@@ -94,7 +94,7 @@ def _page(plan: Plan, steps: dict[str, pd.Series], recent_years: int) -> Documen
         page.warnings.append(UNDER_A_YEAR)
     chart = charts.lines(growth.rename(columns={last: f"{last} (tradable)"}), log=True)
     chart.data[-1].line = {"color": charts.INK, "width": 2.6}
-    page.figure("Growth of 1", chart)
+    page.figure("Growth of 1", chart.update_layout(height=460))  # with room for the legend
     return page
 
 

@@ -20,7 +20,7 @@ _STOPS = {"stop_loss": "stop loss", "take_profit": "take profit", "trailing_stop
 
 def trading_terms(settings: Settings) -> dict[str, str]:
     """Fills, costs and stops, by heading."""
-    outside, slippage = is_outside(settings["broker"]), [settings["slippage"]]
+    outside, slippage = is_outside(settings["broker"]), [settings["slippage"]] * (settings["slippage"] != "0")
     slippage += [f"half the field {settings['spread_field']}"] if settings.get("spread_field") else []
     slippage += [f"impact of {settings['impact']:g}"] if settings.get("impact") else []
     borrow, lending = f"{settings['borrow']:.2%} a year", settings.get("borrow_field")
@@ -28,7 +28,7 @@ def trading_terms(settings: Settings) -> dict[str, str]:
     terms = {
         "Fills": f"{settings['fill']}, {_FILLS[settings['fill']]}",
         "Fees": _fees(settings["cost"], settings["min_fee"], settings["max_fee"]),
-        "Slippage": "The broker's prices against the day's open" if outside else " + ".join(slippage),
+        "Slippage": "The broker's prices against the day's open" if outside else " + ".join(slippage) or "0",
         "Borrow": f"The field {lending}, else {borrow}" if lending else borrow,
         "Cost model": PurePath(settings.get("cost_model") or "").name,
         "Stops": ", ".join(stops),

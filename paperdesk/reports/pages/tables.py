@@ -61,8 +61,8 @@ def cells(table: Table) -> list[list[str]]:
                 texts.append(f"{value:.0f}")
             elif isinstance(value, int | np.integer):
                 texts.append(f"{value:,}")
-            elif name in _STATISTICS:
-                texts.append(number(value, _STATISTICS[name]))
+            elif form := _STATISTICS.get(name.rstrip("_0123456789")):  # t_21 is a t
+                texts.append(number(value, form))
             elif name in table.percent or row[0] in table.percent:
                 texts.append(number(value, ",.2%"))
             else:

@@ -248,7 +248,7 @@ def _add_caveats(page: Findings, run: Run) -> None:
     ]
     page.warnings += ["A quick run: it shows that the study works, not what it finds."] * run.quick
     if run.quick and page.conclusion:
-        page.conclusion = f"In this quick run only. {page.conclusion}"
+        page.conclusion += " That holds for this quick run only."
     if records and not any(spans_a_year([one.start, one.last_day or one.start]) for one in records.values()):
         page.warnings.append(UNDER_A_YEAR)
         for table in [part.name for part in page.parts if isinstance(part, Table)]:

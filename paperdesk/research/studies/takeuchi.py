@@ -10,6 +10,7 @@ from paperdesk.errors import counted
 from paperdesk.reports.forecasts import Forecasts
 from paperdesk.reports.metrics import annual_return
 from paperdesk.reports.pages import charts
+from paperdesk.reports.pages.tables import label
 from paperdesk.reports.significance import newey_west, sharpe_test
 from paperdesk.research.studies import spreads
 from paperdesk.research.studies.framework import (
@@ -79,9 +80,9 @@ def study(run: Run) -> Findings:
 
 
 def _both_ways(run: Run, name: str, settings: dict[str, object], seeds: range, start: date | None) -> Sides:
-    def side(label: str, **options: object) -> Seeds:
+    def side(convention: str, **options: object) -> Seeds:
         return {
-            seed: Spread.run(run, f"{name}-{label}-{seed}", "takeuchi", settings, seed=seed, **options)
+            seed: Spread.run(run, f"{name}-{convention}-{seed}", "takeuchi", settings, seed=seed, **options)
             for seed in seeds
         }
 
@@ -185,13 +186,14 @@ def _forecasts(page: Findings, seeds: Seeds) -> None:
         "12 times the monthly mean, over seeds. Ours are over the bill rate. Decile 10 has the best scores."
     )
     page.table("deciles", "Return by decile", deciles, list(deciles), note, half=True)
-    page.figure("Return by decile", charts.bars(deciles["ours"], percent=True, x="decile"), half=True)
+    page.figure("Return by decile", charts.bars(deciles["ours"], percent=True, x="Decile"), half=True)
 
     shares = pd.concat(map(confusion, forecasts)).groupby("realised", sort=False).mean()
     shares /= shares.sum()
     note = "Against the month's median. Each column sums to 100%, as in the tutorial, whose diagonal is 52%."
     page.table("confusion", "Confusion matrix", shares, list(shares), note, half=True)
-    page.figure("Confusion matrix, less chance", charts.heat_map(shares - 0.5, percent=True), half=True)
+    chart = charts.heat_map(shares.rename(columns=label) - 0.5, percent=True)
+    page.figure("Confusion matrix, less chance", chart, half=True)
 
     correlation = pd.concat([each.rank_correlation() for each in forecasts], axis=1).mean(axis=1)
     returns = pd.concat([spread.returns for spread in seeds.values()], axis=1)
