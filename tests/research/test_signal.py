@@ -330,7 +330,7 @@ def test_the_terminal_json_and_the_page_carry_the_caveat(us, cli, tmp_path):
         ("reversal --neutral secter", "Did you mean 'sector'"),
         ("reversal --neutral size", "No scored stock has a size"),
         ("reversal --start 2030", "scores no member"),
-        ("reversal --out table.csv", "FILE.html"),
+        ("reversal --out table.csv", "ends in .html"),
     ],
 )
 def test_bad_input_gets_one_clear_error(us, cli, words, message):
