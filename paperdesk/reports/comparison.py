@@ -16,7 +16,7 @@ from paperdesk.reports.significance import holm, sharpe_test
 from paperdesk.store.queries.account import AccountRows
 
 _LEVEL = 0.05
-_METRICS = [
+METRICS = [
     *("start", "end", "starting_equity", "final_equity", "total_return", "annual_return", "volatility"),
     *("sharpe", "sharpe_low", "sharpe_high", "gross_sharpe", "sortino", "max_drawdown", "hit_rate"),
     *("turnover", "gross_exposure", "net_exposure", "break_even_bps", "fills", "fees", "slippage", "borrow"),
@@ -28,17 +28,20 @@ def compare_accounts(accounts: Sequence[AccountRows]) -> pd.DataFrame:
     """One row an account, over any dates that all share. Each is tested against the first."""
     if len(accounts) < 2:
         raise InputError("Name two or more accounts to compare.")
-    accounts = _on_shared_dates(accounts)
-    performances = [Performance.of(rows) for rows in accounts]
+    accounts = on_shared_dates(accounts)
+    return side_by_side(accounts, [Performance.of(rows) for rows in accounts])
+
+
+def side_by_side(accounts: Sequence[AccountRows], performances: Sequence[Performance]) -> pd.DataFrame:
     labels = pd.DataFrame({"account": rows.account.name} | caveat_fields(rows) for rows in accounts)
-    figures = pd.DataFrame(performance.figures() for performance in performances)[_METRICS]
+    figures = pd.DataFrame(performance.figures() for performance in performances)[METRICS]
     if not figures["cash_flow"].any():
         figures = figures.drop(columns="cash_flow")
     tests = _tests(accounts[0].account.name, performances)
     return pd.concat([labels, _differing_settings(accounts), figures, tests], axis=1)
 
 
-def _on_shared_dates(accounts: Sequence[AccountRows]) -> Sequence[AccountRows]:
+def on_shared_dates(accounts: Sequence[AccountRows]) -> Sequence[AccountRows]:
     ends = [rows.account.last_day for rows in accounts if rows.account.last_day]
     if len(ends) < len(accounts):
         return accounts
@@ -49,20 +52,28 @@ def _on_shared_dates(accounts: Sequence[AccountRows]) -> Sequence[AccountRows]:
 
 
 def _differing_settings(accounts: Sequence[AccountRows]) -> pd.DataFrame:
-    flat = []
+    histories = []
     for rows in accounts:
-        history = {day: _flat(settings) for day, settings in settings_in_force(rows).items()}
-        flat.append({"kind": rows.account.kind} | over_time(history))
-    keys = dict.fromkeys(key for settings in flat for key in settings)
+        history = {day: flat(settings) for day, settings in settings_in_force(rows).items()}
+        histories.append({"kind": rows.account.kind} | over_time(history))
+    keys = dict.fromkeys(key for settings in histories for key in settings)
     # A setting that only one strategy has cannot differ from another's.
-    differing = [key for key in keys if any(a != b for a, b in pairwise(s[key] for s in flat if key in s))]
-    return pd.DataFrame([list(map(row.get, differing)) for row in flat], columns=differing, dtype=object)
+    differing = [
+        key for key in keys if any(a != b for a, b in pairwise(s[key] for s in histories if key in s))
+    ]
+    return pd.DataFrame([list(map(row.get, differing)) for row in histories], columns=differing, dtype=object)
 
 
-def _flat(settings: Settings) -> Settings:
+def flat(settings: Settings) -> Settings:
     """`option.cost` is what --cost gave, and `set.top` what --set top= gave."""
     options = {f"option.{key}": value for key, value in settings.items() if key != "settings"}
     return options | {f"set.{key}": value for key, value in settings["settings"].items()}
+
+
+def setting_name(key: str) -> str:
+    """A key of `flat`, as a command takes it, so that --max-drawdown is not read as the measure."""
+    kind, _, name = key.partition(".")
+    return {"option": f"--{name.replace('_', '-')}", "set": f"--set {name}"}.get(kind, key)
 
 
 def _tests(first: str, performances: Sequence[Performance]) -> pd.DataFrame:

@@ -8,30 +8,18 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.accounting.records import DECIDED_KINDS, TERMS, Stops
-from paperdesk.arrays import Floats
-from paperdesk.data.dataset import DataSet
 from paperdesk.dates import day_number
-from paperdesk.errors import PaperdeskError, unknown_name
-from paperdesk.market.market import Market
+from paperdesk.errors import unknown_name
+from paperdesk.market.calendar import Schedule
 from paperdesk.market.symbols import canonical
-from paperdesk.market.view import MarketView
 from paperdesk.reports.caveats import caveat_fields
-from paperdesk.reports.data_cache import load_data
 from paperdesk.reports.display import field_text
-from paperdesk.reports.model_outputs import stored_outputs
+from paperdesk.reports.scores import Scores
 from paperdesk.reports.settings import settings_on
-from paperdesk.scheduler.changes import settings_after
-from paperdesk.scheduler.deployment import strategy_of
-from paperdesk.signals.model import scores_in
-from paperdesk.signals.storage import describe
-from paperdesk.store.changes import changes_of
 from paperdesk.store.queries.account import AccountRows, Row
 from paperdesk.store.queries.trail import TrailRows, security_on
 from paperdesk.store.sleeves import sleeve_names
-from paperdesk.strategies.base import Context
-from paperdesk.strategies.blend import parts_of, settings_of
-from paperdesk.strategies.calls import code_version
-from paperdesk.strategies.ranking import Ranking
+from paperdesk.strategies.blend import settings_of
 from paperdesk.workspace import Workspace
 
 _WEIGHT_STEPS = {"leg_weight": "in its leg", "neutral_weight": "once neutral", "scaled_weight": "once scaled"}
@@ -60,89 +48,10 @@ _STOPS = {"stop_loss": "stop-loss", "take_profit": "take-profit", "trailing_stop
 _FROM_TARGET = (*TERMS, "score", "rule", *_WEIGHT_STEPS, "expected_return", "held_weight")
 
 
-@dataclass(frozen=True)
-class _Scores:
-    """Whatever has been deleted from the workspace is left unsaid."""
-
-    workspace: Workspace
-    rows: AccountRows
-    sleeve: str = ""
-
-    def exist_for(self, decision: Row) -> bool:
-        return bool(decision["model_hash"] or self._ranking(decision))
-
-    def about(self, security: str, decision: Row) -> Row:
-        """Those known of in_universe, has_bar, score, score_source, rank (1 is best) and ranked."""
-        day = date.fromisoformat(decision["date"])
-        market = self.market(decision["data_version"])
-        if market is None or market.date(market.row(day)) != day:
-            return {}
-        view = MarketView(market, market.row(day))
-        column = market.column_of.get(security, view.width)
-        if column >= view.width:
-            return {"in_universe": False, "has_bar": False}
-        facts: Row = {
-            "in_universe": bool(market.members[view.row, column]),
-            "has_bar": not np.isnan(market.close[view.row, column]),
-        }
-        try:
-            model = decision["model_hash"]
-            scores = self._stored(market, view.row, decision) if model else self._recomputed(view, decision)
-        except PaperdeskError:
-            return facts
-        if scores is None:
-            return facts
-        ranked = np.isfinite(scores) & view.universe
-        facts |= {"ranked": int(ranked.sum()), "score_source": "stored" if model else "recomputed"}
-        if np.isfinite(scores[column]):
-            facts["score"] = float(scores[column])
-        if ranked[column]:
-            facts["rank"] = int((scores[ranked] > scores[column]).sum()) + 1
-        return facts
-
-    def market(self, version: int | None = None) -> Market | None:
-        account = self.rows.account
-        data = load_data(self.workspace, account, version)
-        # One that was deleted and imported again under its name is not the one that the account saw.
-        if data and DataSet(self.workspace, account.data).version(1).created_at <= account.created_at:
-            return data.market
-        return None
-
-    def _stored(self, market: Market, row: int, decision: Row) -> Floats | None:
-        model = describe(self.workspace, decision["model_hash"])
-        if model.checksum != decision["model_checksum"]:
-            return None  # it was lost and fitted again, to other weights
-        outputs = stored_outputs(self.workspace, model, market).get(row)
-        return None if outputs is None or np.isnan(outputs).all() else scores_in(outputs)
-
-    def _recomputed(self, view: MarketView, decision: Row) -> Floats | None:
-        """A ranking without a model stores no scores, but unchanged code and inputs give the same again."""
-        strategy = self._ranking(decision)
-        if strategy is None:
-            return None
-        none, equity = np.zeros(view.width), decision["equity"]
-        seed = settings_on(self.rows, decision["date"])["seed"]
-        return strategy.scores(view, Context(view, equity, equity, none, none, None, None, seed))
-
-    def _ranking(self, decision: Row) -> Ranking | None:
-        account, day = self.rows.account, date.fromisoformat(decision["date"])
-        changes = [c for c in changes_of(self.rows.ledger, account) if c.applied_on and c.applied_on <= day]
-        settings = settings_after(account, changes)
-        if settings.runs_users_strategy:  # reading results never runs a user's code
-            return None
-        try:
-            whole = strategy_of(settings, self.workspace)
-        except (PaperdeskError, OSError):  # a kept file is damaged, or cannot be rebuilt
-            return None
-        strategy = {part.name: part.strategy for part in parts_of(whole)}.get(self.sleeve)
-        unchanged = decision["code_version"] == code_version(whole)
-        return strategy if unchanged and isinstance(strategy, Ranking) else None
-
-
 def explain(rows: AccountRows, workspace: Workspace, symbol: str, day: date) -> pd.DataFrame:
     """One row for each order that was placed, waiting or ended that day, and each decision that made none."""
-    record, scores, that_day = rows.account, _Scores(workspace, rows), rows.on(str(day))
-    ledger = TrailRows(rows, _security(rows, scores, symbol, day))
+    record, scores, that_day = rows.account, Scores(workspace, rows), rows.on(str(day))
+    ledger = TrailRows(rows, security_named(rows, scores, symbol, day))
     question = {
         "account": record.name,
         "symbol": canonical(symbol),
@@ -157,7 +66,7 @@ def explain(rows: AccountRows, workspace: Workspace, symbol: str, day: date) -> 
     return pd.DataFrame([dict.fromkeys(_COLUMNS) | question | trail for trail in trails], dtype=object)
 
 
-def _security(rows: AccountRows, scores: _Scores, symbol: str, day: date) -> str:
+def security_named(rows: AccountRows, scores: Scores, symbol: str, day: date) -> str:
     """What the ticker meant on that day; failing that, what it has ever meant."""
     ticker, securities = canonical(symbol), rows.securities()
     if active := security_on(rows, ticker, str(day)):
@@ -178,7 +87,7 @@ def _security(rows: AccountRows, scores: _Scores, symbol: str, day: date) -> str
 class _Day:
     rows: AccountRows
     ledger: TrailRows
-    scores: _Scores
+    scores: Scores
     day: str
 
     def trails(self) -> list[Row]:
@@ -263,18 +172,57 @@ class _Day:
             )
         if state["shares"]:
             stood = f"stood at {_shares(state['shares'])}, and last decided on {state['decided_on']}"
-            return f"{held}Sleeve {name!r} {stood}."
+            hold = self._hold(name, state["decided_on"]) if day == self.day else None
+            return f"{held}Sleeve {name!r} {stood}." + (f" Since then, {hold}." if hold else "")
         return held.strip()
 
     def _undecided(self) -> Row:
-        schedule = settings_on(self.rows, self.day)["settings"]["schedule"]
-        answer = f"No trade: the strategy, whose schedule is {schedule}, made no decision for this day."
-        if self.rows.account.strategy == "blend":
+        account, latest = self.rows.account, self.rows.last_decision_day()
+        if holds := "; ".join(filter(None, (self._hold(name, latest) for name in sleeve_names(account)))):
+            answer = f"No trade: {holds}."
+        elif account.strategy == "blend":
             answer = "No trade: no sleeve made a decision for this day."
-        if (latest := self.rows.last_decision_day()) is None:
-            return {"answer": f"{answer} It had made none yet."}
+        else:
+            schedule = settings_on(self.rows, self.day)["settings"]["schedule"]
+            answer = f"No trade: the strategy, whose schedule is {schedule}, was not due to decide that day."
+        if latest is None:
+            return {"answer": f"{answer} It had set no targets yet, as when it has too little history."}
         trail = self._decision(latest)
-        return trail | {"answer": f"{answer} Its last was on {latest}: {_target_text(trail)}"}
+        return trail | {"answer": f"{answer} It last set targets on {latest}: {_target_text(trail)}"}
+
+    def _hold(self, sleeve: str, decided: str | None) -> str | None:
+        """Where it has been asked since its last decision, and so gave no targets."""
+        options = settings_on(self.rows, self.day)
+        strategy, settings, who = options["strategy"], options["settings"], "the strategy"
+        if sleeve:
+            settings, who = settings_of(sleeve, settings), f"sleeve {sleeve!r}"
+            strategy, state = settings["strategy"], replace(self.ledger, sleeve=sleeve).sleeve_day(self.day)
+            if state is None or state["held"] or settings.get("share") == 0:
+                return None
+        if (due := self._last_due(settings["schedule"])) is None:
+            return f"{who}, whose schedule is {settings['schedule']}, set no targets that day"
+        if due <= (decided or "") or due < str(self.rows.account.start):
+            return None
+        if due == self.day:
+            when = f"on {due}"
+        elif self.ledger.interruption(due):
+            when = f"once its decision of {due}, which was put off, could be made"
+        else:
+            when = f"on {due}, when it was last due to decide"
+        band = settings["band"] if strategy == "fixed" and decided else 0
+        return (
+            f"{who} chose to hold {when}"
+            + f", since every weight was within its band of {band:.2%}" * bool(band)
+        )
+
+    def _last_due(self, schedule: Schedule) -> str | None:
+        """The schedule's last day so far; empty before its first, and None if the data set is gone."""
+        if schedule == "daily":
+            return self.day
+        if (market := self.scores.market()) is None:
+            return None
+        due = market.iso_dates[market.decision_days(schedule)]
+        return str(max(due[due <= self.day], default=""))
 
 
 def _order_text(order: Row, trail: Row, day: str) -> str:

@@ -24,7 +24,9 @@ from paperdesk.research import overfitting
 from paperdesk.research.replays import ReturnBasis, check_revisions, returns_of
 from paperdesk.research.trials import run_trials
 from paperdesk.scheduler.plan import Plan
+from paperdesk.signals.identity import digest
 from paperdesk.store.ledger import Ledger
+from paperdesk.store.sweeps import Findings, save_sweep
 from paperdesk.store.trials import count_trials
 from paperdesk.strategies.blend import spelt
 from paperdesk.strategies.registry import strategy_class
@@ -101,7 +103,12 @@ def run_sweep(
     notes += survivorship_caveats(market, plans[0].rows())
     if "same-close" in verdict["fill"]:
         notes.append("Fills at the same close cannot be traded.")
-    return Sweep(table, pd.Series(verdict | judged, dtype=object), returns, notes)
+    verdict |= judged
+    varied = list(_values(plans[0], tried[0]))
+    found = Findings(plans[0].settings.strategy, base.data, varied, verdict, notes, table)
+    with Ledger.open(workspace) as ledger, ledger.transaction():
+        save_sweep(ledger, digest(sorted(table["trial"]), benchmark), found)
+    return Sweep(table, pd.Series(verdict, dtype=object), returns, notes)
 
 
 def judge(

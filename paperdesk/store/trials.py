@@ -69,9 +69,13 @@ def finished_trial(ledger: Ledger, identity: str) -> tuple[int, pd.Series, str |
     if (found := ledger.execute(sql, [identity]).fetchone()) is None:
         return None
     trial, warning = found
+    return trial, trial_equity(ledger, trial), warning
+
+
+def trial_equity(ledger: Ledger, trial: int) -> pd.Series:
     sql = "SELECT date, equity FROM trial_days WHERE trial_id = ? ORDER BY date"
     days = dict(ledger.execute(sql, [trial]))
-    return trial, pd.Series(list(days.values()), np.array(list(days), "M8[D]")), warning
+    return pd.Series(list(days.values()), np.array(list(days), "M8[D]"))
 
 
 def count_trials(ledger: Ledger, strategy: str, data: str) -> int:

@@ -47,6 +47,7 @@ def busy_account(workspace, seed=0, days=300, **options):
     sectors = pd.DataFrame({"symbol": close.columns[:6], "sector": ["Tech", "Oil", "Banks"] * 2})
     bills = macro("dtb3", close.index[::50], rng.uniform(0.01, 0.05, len(close.index[::50])))
     fields = {"open": close * rng.uniform(0.99, 1.01, close.shape)}
+    fields |= {"high": close * 1.011, "low": close * 0.989}
     store(workspace, close, basis="raw", fields=fields, events=happenings, sectors=sectors, macro=bills)
     weights = (close * 0 + rng.normal(0, 0.12, close.shape)).iloc[::3]
     costs = {"cost": "3bps", "slippage": "2bps", "borrow": 0.05}

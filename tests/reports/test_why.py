@@ -71,10 +71,32 @@ def test_reasons_for_no_trade(workspace):
     assert "waited without a fill" in answers(account, "GAP", 1)[0]
     assert "already met that target" in answers(account, "A", 3)[0]
     assert "no weight" in answers(account, "B", 1)[0]
-    assert "made no decision for this day. Its last was on 2015-01-06" in answers(account, "A", 4)[0]
+    assert "chose to hold on 2015-01-08. It last set targets on 2015-01-06" in answers(account, "A", 4)[0]
     assert "not one of the account's trading days" in account.why("A", "2015-01-03")["answer"].item()
     with pytest.raises(paperdesk.InputError, match="Did you mean 'DEAR'"):
         account.why("DEER", DAYS[1])
+
+
+def test_a_strategy_that_was_asked_chose_to_hold_and_one_that_was_not_did_not(workspace, cli):
+    store(workspace, wide({"A": [10] * 45, "B": [10] * 45}))
+    settings = {"weights": "A:0.6,B:0.4", "band": 0.05}
+    account = paperdesk.backtest("fixed", "test", "a", settings=settings, start="2015-01-02")
+    said = {day: account.why("A", f"2015-{day}")["answer"].item() for day in ("02-26", "02-27", "03-03")}
+    assert "whose schedule is monthly, was not due to decide" in said["02-26"]
+    assert "chose to hold on 2015-02-27, since every weight was within its band of 5.00%" in said["02-27"]
+    assert "chose to hold on 2015-02-27, when it was last due" in said["03-03"]
+    assert "chose to hold" in " ".join(cli("why", "a", "A", "2015-02-27").stdout.split())
+
+    sleeves = [{"name": "mix", "strategy": "fixed", "share": 1, "set": settings}]
+    blend = paperdesk.backtest("blend", "test", settings={"sleeve": sleeves}, start="2015-01-02")
+    assert "sleeve 'mix' chose to hold on 2015-02-27, since" in blend.why("A", "2015-02-27")["answer"].item()
+
+
+def test_a_stopped_day_does_not_explain_the_holds_that_follow(workspace):
+    store(workspace, wide({"A": [10, 10, 8, 8, 8]}))
+    account = trade({0: {"A": 1.0}}, max_daily_loss=0.1)
+    assert "past --max-daily-loss" in answers(account, "A", 2)[0]
+    assert answers(account, "A", 4)[0].startswith("No trade: the strategy chose to hold on 2015-01-08.")
 
 
 def test_a_shrunk_order_says_what_limited_it(workspace):

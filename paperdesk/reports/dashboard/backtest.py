@@ -4,35 +4,45 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from fastapi import APIRouter
-from fastapi.responses import HTMLResponse
+from fastapi import APIRouter, Response
 
-from paperdesk.reports.dashboard.layout import Field, Served, account_page, with_tabs
+from paperdesk.errors import counted
+from paperdesk.reports.comparison import flat, setting_name
+from paperdesk.reports.dashboard.layout import Asked, Field, account_page, with_tabs
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
+from paperdesk.reports.pages.settings import setting_text
 from paperdesk.reports.performance import Performance
-from paperdesk.reports.settings import settings_in_force
+from paperdesk.reports.settings import over_time, settings_in_force
 from paperdesk.store.accounts import AccountRecord, all_accounts, find_account
-from paperdesk.store.queries.account import AccountRows, read_account
+from paperdesk.store.queries.account import AccountRows, snapshot
 
 _MOST_HORIZONS = 120
-router = APIRouter(default_response_class=HTMLResponse)
+_NO_DIFFERENCE = ("option.start", "option.end", "option.device", "option.copies")
+router = APIRouter()
 
 
 @router.get("/account/backtest")
-def backtest(home: Served, name: str, against: str = "") -> str:
-    with read_account(home, name) as rows:
-        document = account_page(rows)
-        backtests = [account for account in all_accounts(rows.ledger) if account.kind == "backtest"]
+def backtest(asked: Asked, against: str = "") -> Response:
+    with snapshot(asked.home) as ledger:
+        backtests = [account for account in all_accounts(ledger) if account.kind == "backtest"]
+
+    def fields(name: str | None) -> list[Field]:
+        return (
+            [Field("against", name, choices=["", *(other.name for other in backtests)])] if backtests else []
+        )
+
+    def build(rows: AccountRows) -> str:
+        page = account_page(rows)
         chosen = find_account(rows.ledger, against) if against else matching_backtest(rows, backtests)
         if chosen:
-            add_backtest(document, rows, chosen)
+            add_backtest(page, rows, chosen)
         else:
             remedy = "Run one with `paperdesk backtest`."
-            document.note(f"No backtest has this account's strategy and settings. {remedy}")
-        choices = ["", *(account.name for account in backtests)]
-        fields = [Field("against", chosen and chosen.name, choices=choices)] if backtests else []
-        return with_tabs(rows, "backtest", document, fields)
+            page.note(f"No backtest has this account's strategy and settings. {remedy}")
+        return with_tabs(rows, "backtest", page, fields(chosen.name if chosen else None))
+
+    return asked.answer("backtest", build, fields(against))
 
 
 def matching_backtest(live: AccountRows, backtests: Sequence[AccountRecord]) -> AccountRecord | None:
@@ -52,23 +62,22 @@ def matching_backtest(live: AccountRows, backtests: Sequence[AccountRecord]) -> 
 
 
 def add_backtest(page: Document, live: AccountRows, backtest: AccountRecord) -> None:
-    performance = Performance.of(live)
-    returns, tested = performance.returns, Performance.of(AccountRows(live.ledger, backtest)).returns
+    returns, tested = (Performance.of(rows).returns for rows in (live, AccountRows(live.ledger, backtest)))
     if live.account.frequency != backtest.frequency:
         bars = f"{backtest.name} has {backtest.frequency} bars"
         page.warnings.append(f"{bars}, so the two cannot be drawn together.")
         return
     if differing := _differing(live, backtest):
-        page.warnings.append(f"{backtest.name} differs in: {', '.join(differing)}.")
+        table = pd.DataFrame(differing, ["this_account", "backtest"]).T.rename_axis("setting")
+        page.table("settings", f"Settings that differ from those of {backtest.name}", table)
     # On its first days a live account is still in cash, where an older backtest is already invested.
-    invested = performance.days["traded"].cumsum().shift() > 0
+    invested = AccountRows(live.ledger, live.account).days()["traded"].cumsum().shift() > 0
     both = pd.DataFrame({"Live": returns[invested], "Backtest": tested}).dropna()
     if len(both):
         paths = (1 + both).cumprod() - 1
         gap = paths["Live"] - paths["Backtest"]
         figure = charts.lines(paths, percent=True).update_traces(line={"dash": "dot"}, selector=1)
-        note = f"Over {len(both):,} days since the first fill, they end {abs(gap.iloc[-1]):.2%} apart."
-        page.figure(f"Return against {backtest.name}", figure, note)
+        page.figure(f"Return against {backtest.name}", figure, _who_is_ahead(paths))
         figure = charts.lines(gap.rename("Gap"), percent=True).update_layout(height=180)
         page.figure("Live less backtest", figure)
     earlier = tested[tested.index < pd.Timestamp(live.account.start)]
@@ -76,6 +85,16 @@ def add_backtest(page: Document, live: AccountRows, backtest: AccountRecord) -> 
         _within_range(page, returns, earlier, backtest.name)
     elif not len(both):
         page.note(f"Since its first fill, the account shares no day with {backtest.name}.")
+
+
+def _who_is_ahead(paths: pd.DataFrame) -> str:
+    live, tested = paths.iloc[-1]
+    points = round(100 * (live - tested), 2)
+    lead = f"{'ahead of' if points > 0 else 'behind'} the backtest by {abs(points):.2f} percentage points"
+    return (
+        f"The live account is {lead if points else 'level with the backtest'}: {live:+z.2%} against "
+        f"{tested:+z.2%}, over the {counted(len(paths), 'day')} that they share after its first fill."
+    )
 
 
 def _within_range(page: Document, returns: pd.Series, earlier: pd.Series, name: str) -> None:
@@ -95,8 +114,12 @@ def _within_range(page: Document, returns: pd.Series, earlier: pd.Series, name: 
     page.figure(f"Return within the range of {name}", figure, note)
 
 
-def _differing(live: AccountRows, backtest: AccountRecord) -> list[str]:
-    """On any of the live account's days."""
-    history = settings_in_force(live).values()
-    keys = [key for key in live.account.settings if key not in ("start", "end", "device")]
-    return [key for key in keys if any(settings[key] != backtest.settings.get(key) for settings in history)]
+def _differing(live: AccountRows, backtest: AccountRecord) -> dict[str, tuple[str, str]]:
+    """The live account's value and the backtest's, of each setting that differs on any day of the range."""
+    ours = over_time({day: flat(settings) for day, settings in settings_in_force(live).items()})
+    theirs = flat(backtest.settings)
+    return {
+        setting_name(key): (setting_text(ours.get(key)) or "none", setting_text(theirs.get(key)) or "none")
+        for key in ours | theirs
+        if key not in _NO_DIFFERENCE and ours.get(key) != theirs.get(key)
+    }

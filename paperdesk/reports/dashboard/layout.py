@@ -1,6 +1,6 @@
 """What the dashboard's pages share: addresses, tabs, forms and the frame around a document."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 from urllib.parse import urlencode
@@ -21,16 +21,8 @@ from paperdesk.store.queries.account import AccountRows, read_account
 from paperdesk.workspace import Workspace
 
 _TABS = (
-    "returns",
-    "latest",
-    "backtest",
-    "trading",
-    "attribution",
-    "risk",
-    "model",
-    "blotter",
-    "why",
-    "settings",
+    *("returns", "latest", "days", "backtest", "trading", "attribution"),
+    *("risk", "model", "blotter", "symbol", "why", "settings"),
 )
 LINKED = "A symbol links to the trail behind it."
 
@@ -41,6 +33,12 @@ class Field:
     value: object
     kind: str = "text"
     choices: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Links:
+    addresses: Mapping[str, str]  # by their text; an empty one is the present page
+    template = "links.html"
 
 
 def html(document: Document, **more: Any) -> str:
@@ -111,6 +109,12 @@ Asked = Annotated[AccountQuery, Depends()]
 def link(rows: AccountRows, tab: str, /, **query: object) -> str:
     """To another page about the same account and range."""
     return address(tab, rows.account.name, **{"start": rows.start, "end": rows.end} | query)
+
+
+def outside(rows: AccountRows, day: str) -> list[str]:
+    """A warning, on a page about one day, if the range does not hold it."""
+    within = str(rows.start or day) <= day <= str(rows.end or day)
+    return [] if within else [f"{day} lies outside the chosen range, which the other tabs keep."]
 
 
 def address(tab: str, account: str, /, **query: object) -> str:

@@ -17,7 +17,18 @@ from starlette.exceptions import HTTPException
 from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.progress import say
-from paperdesk.reports.dashboard import backtest, blotter, morning, risk, sheet, why
+from paperdesk.reports.dashboard import (
+    backtest,
+    blotter,
+    compare,
+    days,
+    morning,
+    risk,
+    sheet,
+    sweeps,
+    symbol,
+    why,
+)
 from paperdesk.reports.dashboard.layout import AccountQuery, html
 from paperdesk.reports.pages.document import ASSETS, Document, asset
 from paperdesk.store.accounts import all_accounts
@@ -33,7 +44,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 # `sheet` answers to any tab's address, so it comes last.
-_PAGES = (morning, blotter, risk, why, backtest, sheet)
+_PAGES = (morning, blotter, risk, days, symbol, why, backtest, compare, sweeps, sheet)
 
 
 def dashboard(workspace: Workspace, allow_hosts: Sequence[str] = ()) -> FastAPI:

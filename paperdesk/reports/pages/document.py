@@ -7,7 +7,7 @@ from hashlib import sha256
 from html import escape
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -40,6 +40,13 @@ class Heading:
     title: str
 
 
+class Included(Protocol):
+    """A part that brings its own template, which knows it as `part`."""
+
+    @property
+    def template(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class Tile:
     label: str
@@ -56,7 +63,7 @@ class Document:
     facts: dict[str, str] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     tiles: list[Tile] = field(default_factory=list)
-    parts: list[Table | Figure | Record | Heading | str] = field(default_factory=list)
+    parts: list[Table | Figure | Record | Heading | Included | str] = field(default_factory=list)
     conclusion: str = ""
     path: Path | None = None  # once it is written
     _whole: dict[str, pd.DataFrame] = field(default_factory=dict)  # the tables as they were before `hide`
@@ -131,6 +138,7 @@ def page_path(out: str | Path) -> Path:
 ASSETS = {
     "page.css": (__package__, "static/page.css"),
     "page.js": (__package__, "static/page.js"),
+    "days.js": (__package__, "static/days.js"),
     "refresh.js": (__package__, "static/refresh.js"),
     "plotly.js": ("plotly", "package_data/plotly.min.js"),
 }

@@ -56,12 +56,12 @@ def settings_records(history: Mapping[date, Settings]) -> list[Record]:
 
 def setting_texts(settings: Settings) -> dict[str, str]:
     """Without those that are empty."""
-    return {key: text for key, value in settings.items() if (text := _text(value))}
+    return {key: text for key, value in settings.items() if (text := setting_text(value))}
 
 
-def _text(value: Any) -> str:
+def setting_text(value: Any) -> str:
     if isinstance(value, list | tuple):
-        return ", ".join(map(_text, value))
+        return ", ".join(map(setting_text, value))
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float):

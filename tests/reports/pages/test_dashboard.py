@@ -90,7 +90,10 @@ def test_a_live_account_is_drawn_against_its_own_backtest(client):
     assert abs(paths["Live"][-1]) > 0.01
     assert paths["Live"] == pytest.approx(paths["Backtest"], abs=0.001)
     assert f"Return within the range of {SCRIPT}" in drawn
-    assert "differs in: strategy" in client.get(address("backtest", FORMULA, against=DROP)).text
+    assert (
+        table(client.get(address("backtest", FORMULA, against=DROP)).text, "settings")[0]["Setting"]
+        == "--strategy"
+    )
 
 
 def test_a_page_follows_the_ledger(desk_copy):

@@ -35,6 +35,7 @@ function draw(element) {
   Plotly.newPlot(element, figure);
   if (!figure.layout.xaxis?.fixedrange) offerZoom(element);
   if (element.matches(".dense")) pinChartLabels(element);
+  element.dispatchEvent(new Event("drawn", { bubbles: true }));
 }
 
 function offerZoom(element) {
