@@ -5,8 +5,7 @@ ends the process even in compiled code that never returns. What it prints goes t
 """
 
 import faulthandler
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -67,22 +66,29 @@ def set_limits(time_limit: float, training_limit: float) -> None:
         current.time_limit, current.training_limit = time_limit, training_limit
 
 
-@contextmanager
-def limited(name: str, kind: Kind, times: int = 1) -> Iterator[None]:
+@dataclass(slots=True)
+class limited:  # a class, since every decision enters one and a generator takes three times as long
     """One step, or `times` fits. The clock of a step around it starts afresh afterwards.
 
     In any process, `sys.exit()` in the block is an error like another.
     """
-    if watch := current:
-        if name in watch.fatal:
-            raise PaperdeskError(watch.fatal[name])
-        watch.steps.append(Step(name, kind, watch.seconds(kind, times)))
-        watch.restart_timer()
-    try:
-        yield
-    except SystemExit as ended:
-        raise ExitError.of(name, ended) from ended
-    finally:
-        if watch:
+
+    name: str
+    kind: Kind
+    times: int = 1
+    _watch: Watch | None = None
+
+    def __enter__(self) -> None:
+        if watch := current:
+            if self.name in watch.fatal:
+                raise PaperdeskError(watch.fatal[self.name])
+            self._watch = watch
+            watch.steps.append(Step(self.name, self.kind, watch.seconds(self.kind, self.times)))
+            watch.restart_timer()
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if watch := self._watch:
             watch.steps.pop()
             watch.restart_timer()
+        if isinstance(error, SystemExit):
+            raise ExitError.of(self.name, error) from error

@@ -15,6 +15,7 @@ from paperdesk.accounting.resting_orders import RestingOrders
 from paperdesk.accounting.stock_costs import StockCosts
 from paperdesk.arrays import NO_COLUMNS, Floats, Ints, total
 from paperdesk.brokers.port import Broker
+from paperdesk.market.corporate_actions import Action
 from paperdesk.market.market import Market
 
 _DUST = 5e-7  # of a share: what float rounding leaves between a fractional holding and its target
@@ -45,6 +46,7 @@ class BookKeeper:
         self._end_rows[list(market.end_rows)] = list(market.end_rows.values())
         self._last_day = opening.day
         self._accruals = (0.0, 0.0)
+        self._actions: list[Action] = []  # today's
 
     def open(self, row: int, fill_orders: bool) -> None:
         book, self.scaled_by, self.lacked_volume = self.book, 1.0, False
@@ -52,8 +54,9 @@ class BookKeeper:
             days = self._market.days[row] - self._last_day
             interest = self._costs.interest(book.cash, self._bill_rates[row - 1], days)
             self._accruals = (interest, self._borrow_a_year(row - 1) * days / DAYS_A_YEAR)
-        if actions := self._market.actions.concerning(row, book.shares):
-            self.corporate.at_open(row, actions)
+        self._actions = self._market.actions.concerning(row, book.shares)
+        if self._actions:
+            self.corporate.at_open(row, self._actions)
         if self.resting.has_stops or (book.waiting and book.waiting.kinds is not None):
             self.resting.trade(row, fill_orders)
         elif fill_orders and book.waiting:
@@ -69,8 +72,8 @@ class BookKeeper:
         if book.waiting:
             book.value()
             self._execute(row, closes)
-        if actions := self._market.actions.concerning(row, book.shares):
-            self.corporate.at_close(row, actions, closes)
+        if self._actions:
+            self.corporate.at_close(row, self._actions, closes)
         if self.corporate.presumed:
             self.corporate.review_presumed(row, closes)
         if without_bar is not None or book.waiting:
@@ -87,8 +90,10 @@ class BookKeeper:
     def prices(self, row: int, columns: Ints) -> Floats:
         """Today's close, else the last price of what is still listed."""
         prices: Floats = self._market.close[row][columns]
-        if isnan(prices.dot(prices)) or self._market.end_rows:
+        if isnan(prices.dot(prices)):
             prices = self._last_prices(row, columns, prices)
+        if self._market.end_rows:
+            prices[self._end_rows[columns] <= row] = np.nan
         return prices
 
     def order(
@@ -253,7 +258,6 @@ class BookKeeper:
                 since = [a for later in range(bars[-1] + 1, row + 1) for a in market.actions.get(later, ())]
                 splits = [a.value for a in since if a.kind == "split" and a.column == column]
                 closes[index] = market.close[bars[-1], column] / np.prod(splits)
-        closes[self._end_rows[columns] <= row] = np.nan
         return closes
 
     def _drop_the_silent(self, row: int) -> None:
@@ -295,4 +299,4 @@ def needs_margin(weights: Floats, kept_shares: Floats | None) -> bool:
     if kept_shares is not None and (kept_shares < 0).any():
         return True
     # Files round their weights, so three of 0.3334 still mean "all of it".
-    return min(weights.tolist(), default=0.0) < 0 or total(weights) > 1.001
+    return bool(len(weights) and weights[weights.argmin()] < 0) or total(weights) > 1.001

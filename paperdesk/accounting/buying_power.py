@@ -36,7 +36,7 @@ class VolumeCap:
                 break
             _, ours, theirs = np.intersect1d(columns, fills.columns, return_indices=True)
             room[ours] -= abs(fills.quantity[theirs])
-        if (fits := abs(quantity) <= room).all():
+        if np.count_nonzero(fits := abs(quantity) <= room) == len(fits):
             return quantity
         quiet = ~fits & ~(self._dollars[row][columns] > 0)  # only their history need be searched
         fits[quiet] = waived = self._first_shown(columns[quiet]) > row

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from paperdesk.data.dataset import DataSet
-from paperdesk.data.importer import import_data
 from paperdesk.docstrings import Function, documented
 from paperdesk.engine.options import OPTIONS, Option
 from paperdesk.engine.settings import AccountSettings
@@ -94,6 +93,8 @@ def _named(strategy: StrategyLike, settings: dict[str, Any]) -> tuple[str, dict[
 
 
 def _stored_prices(prices: pd.DataFrame, workspace: Workspace) -> str:
+    from paperdesk.data.importer import import_data
+
     name = f"frame-{_digest(prices)}"
     if not DataSet(workspace, name).latest_number():
         import_data(prices, name=name, home=workspace)

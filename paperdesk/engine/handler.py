@@ -260,7 +260,7 @@ class DayHandler:
         return sleeve.forecasts.forecast(row) if sleeve.forecasts else (None, None)
 
     def _ask(self, sleeve: Sleeve, view: MarketView, context: Context) -> Targets | None:
-        with watchdog.limited(f"The decision of {view.date}", "decision"):
+        with watchdog.limited(f"The decision of {self.market.iso_dates[view.row]}", "decision"):
             return call_strategy(sleeve.strategy, view, context)
 
     def _may_decide(self, row: int) -> bool:

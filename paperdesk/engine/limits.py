@@ -36,7 +36,7 @@ class Limits:
         """A quick test, for the many days on which none does."""
         if self.position or self.net is not None:
             return True
-        return sum(map(abs, targets.weights.tolist())) + kept_gross > self.gross
+        return bool(targets.weights.dot(np.sign(targets.weights)) + kept_gross > self.gross)
 
     def refuse_absurd(self, targets: Targets, day: date) -> None:
         """Scaling would hide a mistake of units."""

@@ -20,8 +20,6 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.scheduler.deployment import cost_class_of, deployed_reference, strategy_of, written_out
-from paperdesk.scheduler.forecasting import Forecasting
-from paperdesk.signals.folds import built_in_code
 from paperdesk.signals.identity import code_identity, digest, files_of
 from paperdesk.signals.input_files import content_hashes, files_named, read_at_import
 from paperdesk.signals.model import Model
@@ -101,6 +99,8 @@ class Plan:
 
     def identity(self) -> str:
         """A hash of all that decides the result: settings, data, code and input files."""
+        from paperdesk.signals.folds import built_in_code
+
         models, files, codes = self.models(), set[Any](), []
         for (name, strategy, *_), reference in zip(self.parts, self.settings.references, strict=True):
             files |= set(read_at_import.get(type(strategy).__module__, ()))
@@ -148,19 +148,14 @@ class Plan:
     def handler(self, checkpoint: Checkpoint | None = None, jobs: int | None = None) -> DayHandler:
         """The engine, with the workspace's models behind it."""
         models, states = self.models(), checkpoint.models if checkpoint else {}
-        forecasts = {
-            part.name: Forecasting(
-                models[part.name],
-                self.market,
-                self.settings,
-                self.workspace,
-                states.get(part.name),
-                jobs,
-                part,
+        forecasts = {}
+        for part in (part for part in self.parts if part.name in models):
+            from paperdesk.scheduler.forecasting import Forecasting  # with all the code that trains
+
+            model, state = models[part.name], states.get(part.name)
+            forecasts[part.name] = Forecasting(
+                model, self.market, self.settings, self.workspace, state, jobs, part
             )
-            for part in self.parts
-            if part.name in models
-        }
         handler = DayHandler(
             self.market, self.strategy, self.settings, self.costs(), self.versions(), forecasts, checkpoint
         )

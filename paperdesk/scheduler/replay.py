@@ -36,6 +36,8 @@ def replay(plan: Plan, jobs: int | None = None) -> Journal:
         raise InputError(
             "An outside broker cannot replay history. Leave out --broker, or use `paperdesk account create`."
         )
+    if not any(part.share for part in plan.parts):
+        raise InputError("Every sleeve has a share of 0, so the blend would hold nothing. Give one a share.")
     market, handler, rows = plan.market, plan.handler(jobs=jobs), plan.rows()
     span = f"Data set {plan.settings.data!r} runs from {market.date(0)} to {market.date(-1)}"
     if not rows:

@@ -29,11 +29,12 @@ def insert(ledger: Ledger, table: str, columns: Mapping[str, Any], on_conflict: 
         return
     count, row = len(next(iter(arrays.values()))), f"({','.join('?' * len(arrays))})"
     for start in range(0, count, _ROWS_A_STATEMENT):
-        rows = min(_ROWS_A_STATEMENT, count - start)
-        values = same + [None] * (rows * len(arrays))
+        if (rows := min(_ROWS_A_STATEMENT, count - start)) < _ROWS_A_STATEMENT or not start:
+            sql = f"{head} FROM (VALUES {','.join([row] * rows)}) WHERE true {on_conflict}"
+            values = same + [None] * (rows * len(arrays))
         for offset, column in enumerate(arrays.values(), len(same)):
             values[offset :: len(arrays)] = column[start : start + rows].tolist()
-        ledger.execute(f"{head} FROM (VALUES {','.join([row] * rows)}) WHERE true {on_conflict}", values)
+        ledger.execute(sql, values)
 
 
 _DATES = {"date", "closed_on", "start", "last_day", "cutoff", "train_start", "train_end"}

@@ -39,11 +39,12 @@ def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> N
     if journal.liquidated:
         set_status(ledger, account, "liquidated", journal.liquidated)
     writer = _Writer(ledger, account.id, journal)
+    writer.decisions(journal.decisions)
     outcomes, placed = activity.outcomes, _NONE_PLACED
     if account.kind == "backtest" and not account.last_day:  # a live account's orders are referred to later
         outcomes, placed = _without_plain_orders(market, activity)
     for write, batches in (
-        (writer.decisions, journal.decisions),
+        (writer.targets, journal.decisions),
         (writer.orders, outcomes),
         (partial(writer.fills, placed=placed), activity.fills),
         (writer.positions, activity.positions),
@@ -58,6 +59,7 @@ def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> N
             of_sleeve.sleeve_days(sleeve.days[start : start + _BATCHES_AT_ONCE])
             if decisions := sleeve.decisions[start : start + _BATCHES_AT_ONCE]:
                 of_sleeve.decisions(decisions)
+                of_sleeve.targets(decisions)
     writer.securities(activity)
     write_incidents(ledger, account, market, journal.incidents)
 
@@ -146,6 +148,8 @@ class _Writer:
         self._ranks = self._market.securities.argsort().argsort()
 
     def decisions(self, decisions: list[SizedTargets]) -> None:
+        if not decisions:
+            return
         for model in {d.model.hash: d.model for d in decisions if d.model}.values():
             add_model(self._ledger, model)
         self._insert(
@@ -159,9 +163,8 @@ class _Writer:
             on_margin=np.array([d.on_margin for d in decisions]),
             construction=np.array([d.targets.trail and d.targets.trail.summary for d in decisions], object),
         )
-        self._targets(decisions)
 
-    def _targets(self, decisions: list[SizedTargets]) -> None:
+    def targets(self, decisions: list[SizedTargets]) -> None:
         parts = [(d.row, d.targets.columns, d.targets.weights, d.shares) for d in decisions]
         parts += [
             (d.row, d.targets.keep, d.kept_shares * np.nan, d.kept_shares)

@@ -70,6 +70,8 @@ class Ledger:
     def bulk_transaction(self) -> Iterator[None]:
         """For adding or deleting a whole account. Its rows name only each other, so keys go unchecked."""
         self.execute("PRAGMA foreign_keys = OFF")
+        # If a page changes after it has left the cache for the log, committing must read the whole log again.
+        self.execute("PRAGMA cache_size = -16000")
         try:
             with self.transaction():
                 yield

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, field_validator
 
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.calendar import Schedule
@@ -40,6 +40,13 @@ class _Terms(BaseModel):
     strategy: str
     share: float | None = Field(None, ge=0, le=10)
     scales: Names = ()
+
+    @field_validator("share", mode="before")
+    @classmethod
+    def _is_no_flag(cls, share: Any) -> Any:
+        if isinstance(share, bool):  # which would pass as 1 or 0
+            raise ValueError("Give a fraction of equity, such as 0.5")
+        return share
 
 
 TERMS = set(_Terms.model_fields)

@@ -309,6 +309,8 @@ A, B = sleeve("a", "reversal", 0.5), sleeve("b", "momentum", 0.5)
         ({"sleeve": [A, A]}, "Two sleeves"),
         ({"sleeve": [A | {"shar": 1}]}, "Did you mean 'share'"),
         ({"sleeve": [A | {"share": -1}]}, "Sleeve 'a': Key 'share' is -1"),
+        ({"sleeve": [A | {"share": True}]}, "Key 'share' is True: Give a fraction"),
+        ({"sleeve": [A | {"share": 0}, B | {"share": 0}]}, "Every sleeve has a share of 0"),
         ({"sleeve": [A | {"set": {"topp": 1}}]}, "Sleeve 'a': .*Did you mean 'top'"),
         ({"sleeve": [A | {"strategy": "reversl"}]}, "Did you mean 'reversal'"),
         ({"sleeve": [A | {"strategy": "blend"}]}, "cannot hold a blend"),
