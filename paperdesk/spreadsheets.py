@@ -20,14 +20,15 @@ _ROWS_AT_ONCE = 1 << 16
 _MOST_SHEET_ROWS = 1_048_575
 
 
-def to_csv(frame: pd.DataFrame, target: Path | TextIO) -> None:
+def to_csv(frame: pd.DataFrame, target: Path | TextIO, header: bool = True) -> None:
     """Write the columns. Text that would be read as a formula gets a leading apostrophe."""
     opened = (
         target.open("w", encoding="utf-8", newline="") if isinstance(target, Path) else nullcontext(target)
     )
     with opened as file:
         quoting = csv.writer(file, lineterminator="\n")
-        quoting.writerow(_guarded(str(name)) for name in frame)
+        if header:
+            quoting.writerow(_guarded(str(name)) for name in frame)
         for first in range(0, len(frame), _ROWS_AT_ONCE):
             columns = [_cells(column) for _, column in frame.iloc[first : first + _ROWS_AT_ONCE].items()]
             try:

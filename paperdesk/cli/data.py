@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import paperdesk
 from paperdesk.cli.arguments import DataArgument, data_names
-from paperdesk.cli.output import Format, FormatOption, show
+from paperdesk.cli.output import Format, FormatOption, show, show_parts
 from paperdesk.errors import InputError, counted
 from paperdesk.progress import say
 
@@ -132,14 +132,13 @@ def export_command(
     form: FormatOption = Format.table,
 ) -> None:
     """Print a data set's bars, or another of its tables."""
-    from paperdesk.data.exporter import write_file
+    from paperdesk.data.exporter import export_parts, write_file
 
-    rows = paperdesk.export_data(name, table, symbols=symbol, version=version)
+    parts = export_parts(name, table, symbol, version)
     if out:
-        write_file(rows, out)
-        say(f"Wrote {len(rows):,} rows to {out}.")
+        say(f"Wrote {write_file(parts, out):,} rows to {out}.")
     else:
-        show(rows, form)
+        show_parts(parts, form)
 
 
 @app.command("list")

@@ -50,14 +50,11 @@ def show(
 
     record = isinstance(result, pd.Series)
     if form is Format.csv:
-        from paperdesk.spreadsheets import to_csv
-
-        to_csv(pd.DataFrame([result.to_dict()]) if record else result, sys.stdout)
+        show_parts([pd.DataFrame([result.to_dict()]) if record else result], form)
     elif form is Format.json and record:
         print(json.dumps({key: plain(value) for key, value in result.items()}, indent=1))
     elif form is Format.json:
-        parts = (result.iloc[first : first + 5000] for first in range(0, len(result), 5000))  # spares memory
-        print("[" + ", ".join(json.dumps(records(part))[1:-1] for part in parts) + "]")
+        show_parts([result], form)
     elif record:
         rows = [[cell(key), field_text(str(key), value, percent)] for key, value in result.items()]
         print_lines(aligned(rows, [False, True]))
@@ -71,6 +68,34 @@ def show(
         print_lines(aligned([list(map(cell, result.columns)), *rows], right, header=True))
         if (count := result.attrs.get("rows", len(result))) > len(shown):
             say(f"The last {len(shown)} of {count:,} rows; --format csv prints all.")
+
+
+def show_parts(parts: "Iterable[pd.DataFrame]", form: Format) -> None:
+    """Print one or more frames as one, without holding them all."""
+    import pandas as pd
+
+    if form is Format.csv:
+        from paperdesk.spreadsheets import to_csv
+
+        for number, part in enumerate(parts):
+            to_csv(part, sys.stdout, header=not number)
+    elif form is Format.json:
+        pieces = (part.iloc[first : first + 5000] for part in parts for first in range(0, len(part), 5000))
+        print("[", end="")
+        for number, piece in enumerate(pieces):
+            print(", " * bool(number) + json.dumps(records(piece))[1:-1], end="")
+        print("]")
+    else:
+        kept, count = None, 0
+        for part in parts:
+            count += len(part)
+            kept = pd.concat([kept, part], ignore_index=True)
+            # An early value is kept too, since only a column that is blank throughout is left out.
+            firsts = [column.first_valid_index() for _, column in kept.items()]
+            kept = kept[kept.index.isin(firsts) | (kept.index >= len(kept) - _MOST_TABLE_ROWS)]
+        assert kept is not None
+        kept.attrs["rows"] = count
+        show(kept, form)
 
 
 def show_summary(summary: "pd.Series", form: Format, chart: Sequence[str] = ()) -> None:

@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from paperdesk.data.files.tidy import blanks_as
+
 # Moves are logarithms of factors.
 _TELLING = np.log(1.2)  # a smaller event cannot be told from a week's move
 _WEEK = 5
@@ -32,10 +34,10 @@ def contradictions(symbol: str, bars: pd.DataFrame | Mapping[str, Any]) -> list[
     A dividend is per share after that day's split. The events of a row without a close go to the next bar.
     A "repeated split" is dated by the day on which the price makes the extra jump.
     """
-    close = np.asarray(bars["close"], float)
-    priced = close > 0
-    shares = np.cumprod(np.nan_to_num(np.asarray(bars["split"], float), nan=1.0))
-    cash = np.cumsum(np.nan_to_num(np.asarray(bars["dividend"], float)) * shares)[priced]
+    close, ratios, paid = (np.asarray(bars[name], float) for name in ("close", "split", "dividend"))
+    priced = ... if (close > 0).all() else close > 0
+    shares = np.cumprod(blanks_as(1.0, ratios))
+    cash = np.cumsum(blanks_as(0.0, paid) * shares)[priced]
     days, close, shares = np.asarray(bars["date"]).astype("M8[D]")[priced], close[priced], shares[priced]
     before, after, split, dividend = (
         close[:-1],

@@ -1,6 +1,6 @@
 """What filings and splits add to a data set, given the prices that it holds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from paperdesk.data.files.company_facts import TickersByCik, as_fields, company_
 from paperdesk.data.files.fields import FieldRows
 from paperdesk.data.files.prices import Prices
 from paperdesk.data.merge.changes import Changes, merge_rows
-from paperdesk.data.merge.splice import Scale
+from paperdesk.data.merge.splice import Run, Scale
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.errors import InputError, counted, listed
 from paperdesk.market.market_cap import DIVIDENDS_IN_CLOSES
@@ -70,21 +70,14 @@ def read_filings(paths: Sequence[Path], ticker_file: Path, changes: Changes) -> 
     return FieldRows(under_tickers_of_the_time(rows, spans, events))
 
 
-def _bars(changes: Changes) -> list[StoredBars]:
-    """Those that stay, then those that this import adds."""
-    parts = changes.overwrite.get("bars", changes.version), changes.append.get("bars")
-    return [StoredBars(part) for part in parts if part is not None]
-
-
 def _spans(changes: Changes) -> pd.DataFrame:
-    spans = pd.concat([bars.spans for bars in _bars(changes)])
-    return spans.groupby(level=0).agg(first=("first", "min"), last=("last", "max"))
+    return StoredBars(changes.bars()).spans
 
 
 def splits_in(files: Sequence[Prices]) -> list[pd.DataFrame]:
     """Those that price files list."""
     found = []
-    for bars in (prices.bars for prices in files):
+    for bars in (bars for prices in files for bars in prices.bars.parts(["date", "split"])):
         if len(rows := np.flatnonzero((bars["split"] > 0) & (bars["split"] != 1))):
             splits = {"date": bars["date"][rows], "symbol": bars["symbol"][rows].astype(str)}
             found.append(pd.DataFrame(splits | {"ratio": bars["split"][rows]}))
@@ -114,13 +107,7 @@ def merge_splits(
             splits["symbol"], day_numbers(splits.groupby("symbol")["date"].transform("min")) - 40, strict=True
         )
     )
-    closes = pd.concat(
-        bars.since(
-            {symbol: starts[symbol] for symbol in bars.spans.index if symbol in starts}, fields=_CLOSES
-        )
-        for bars in _bars(changes)
-    )
-    splits = splits.assign(in_closes=_in_closes(splits, dict(iter(closes.groupby("symbol", observed=True)))))
+    splits = splits.assign(in_closes=_in_closes(splits, changes.bars_since(starts, _CLOSES)))
     scales = changes.notes.get("chained", changes.version.notes.get("chained", {}))
     splits["level"] = [Scale(*scales.get(symbol, ())).price for symbol in splits["symbol"]]
     counts = changes.new_rows, changes.revised_rows
@@ -140,26 +127,27 @@ def _note_dividends_in_closes(changes: Changes, replacing: bool, files: Sequence
     symbols = set(changes.version.about.dividends_in_closes)
     for file in sorted(files, key=lambda file: file.dividends_in_closes):
         if file.dividends_in_closes:
-            symbols |= set(file.bars["symbol"].unique())
+            symbols |= file.bars.sizes.keys()
         elif replacing and symbols:
-            symbols -= set(file.bars["symbol"].unique())
+            symbols -= file.bars.sizes.keys()
     changes.about = replace(changes.about, dividends_in_closes=sorted(symbols))
 
 
-def _in_closes(splits: pd.DataFrame, closes: Mapping[str, pd.DataFrame]) -> pd.Series:
+def _in_closes(splits: pd.DataFrame, closes: Iterable[tuple[str, Run]]) -> pd.Series:
     """A close that falls against the adjusted close is as traded. Other splits go by those that show."""
-    shown, unadjusted = pd.Series(np.nan, splits.index), []
-    for split in splits.itertuples():
-        if (bars := closes.get(split.symbol)) is not None:
-            bars = bars.sort_values("date") if not bars["date"].is_monotonic_increasing else bars
-            if 0 < (row := bars["date"].searchsorted(split.date)) < len(bars):
-                before, after = (bars["close"].iat[at] / bars["adj_close"].iat[at] for at in (row - 1, row))
-                fall, size = np.log(before / after), np.log(split.ratio)
+    shown, jumps = pd.Series(np.nan, splits.index), {}
+    rows_of, days = splits.groupby("symbol").indices, day_numbers(splits["date"])
+    for symbol, run in closes:
+        for at in rows_of[symbol]:
+            if 0 < (row := run.days.searchsorted(days[at])) < len(run.days):
+                before, after = (run["close"][bar] / run["adj_close"][bar] for bar in (row - 1, row))
+                fall, size = np.log(before / after), np.log(splits["ratio"].iat[at])
                 if abs(size) > np.log(1.15):
-                    shown[split.Index] = float(abs(fall) < abs(fall - size))
-                move = np.log(bars["adj_close"].iat[row] / bars["adj_close"].iat[row - 1])
+                    shown.iat[at] = float(abs(fall) < abs(fall - size))
+                move = np.log(run["adj_close"][row] / run["adj_close"][row - 1])
                 if abs(size) > np.log(1.4) and abs(move + size) < abs(size) / 4:
-                    unadjusted.append(f"{split.symbol} {split.date:%Y-%m-%d}")
+                    jumps[at] = f"{symbol} {splits['date'].iat[at]:%Y-%m-%d}"
+    unadjusted = [jumps[at] for at in sorted(jumps)]
     if 2 * len(unadjusted) > shown.count():
         raise InputError(
             f"The prices jump at their splits ({listed(unadjusted)}), so they are not adjusted. Import them "

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
+import pyarrow as pa
 
 from paperdesk.data.checks import check_events
 from paperdesk.data.dataset import DataSet, Version
@@ -20,13 +21,14 @@ from paperdesk.data.files.macro import read_macro
 from paperdesk.data.files.prices import Prices, read_prices
 from paperdesk.data.files.reference_data import read_events, read_sectors, read_spells_or_lists
 from paperdesk.data.files.sheet import ReadOptions
-from paperdesk.data.files.tidy import keep_rows
+from paperdesk.data.files.tidy import Bars, keep_rows
 from paperdesk.data.filings import market_cap_notice, merge_splits, read_filings
 from paperdesk.data.merge.bars import merge_bars
 from paperdesk.data.merge.changes import Changes, merge_macro, merge_membership, merge_rows
 from paperdesk.data.merge.contradictions import across_files, described, within_file
 from paperdesk.data.merge.fields import merge_fields, merge_universe
 from paperdesk.data.merge.unfinished import SavedPrices, finished_bars, refuse_future
+from paperdesk.data.spool import Scratch
 from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import exchange
@@ -148,8 +150,8 @@ def import_data(
         [read(source, for_others) for source in sources]
         for read, sources in zip(readers, tables[:-1], strict=True)
     )
-    settled = _settled_days(dataset, event_rows)
-    files, notices, problems = _read_prices(price_files, for_prices, delay, life, settled)
+    settled, folder = _settled_days(dataset, event_rows), dataset.workspace.datasets
+    files, notices, problems = _read_prices(price_files, for_prices, delay, life, settled, Scratch(folder))
     if problems and not files:
         raise _refusal(problems)
     field_rows = [read_fields(source, for_others, delay, life) for source in tables[-1]]
@@ -158,12 +160,12 @@ def import_data(
     if unmet := [name for name in columns or () if name.strip().lower() not in for_prices.names_met]:
         notices.append(f"--column changed nothing for {listed(unmet)}, as no file has such a column.")
     field_rows = [file for file in field_rows if len(file.rows)]
-    with dataset.locked():
+    with dataset.drafting():
         version = dataset.latest()
         stored_calendar = version.about.calendar if version.segments.get("bars") else None
         exchange_name = calendar or version.notes.get("calendar") or stored_calendar
         bars = finished_bars(files, exchange_name, datetime.now(UTC), notices)
-        changes = Changes(version, version.about, notices=notices)
+        changes = Changes(dataset, version, version.about, notices=notices)
         implied_events = merge_bars(changes, bars, replace) if bars else []
         if problems := problems + changes.problems:
             # With --replace, the stored bars of a symbol that the merge has left out would be lost.
@@ -190,11 +192,13 @@ def import_data(
         if universe is not None:
             merge_universe(changes, universe)
         if changes:
-            version = changes.publish(dataset)
+            version = changes.publish()
         elif version.number:
             notices.append("Nothing is new, so no version was written.")
         else:
             raise InputError("The files have no rows to import. Give files with rows below their headers.")
+    del files, bars  # and their scratch space, before any panel is built
+    pa.default_memory_pool().release_unused()
     if event_rows and version.segments.get("bars"):
         notices += _event_notices(version)
     if any("shares" in file.rows["field"].cat.categories for file in field_rows):
@@ -274,13 +278,14 @@ def _read_prices(
     lag: Span | None,
     expires: Span | None,
     settled: Collection[tuple[str, date]],
+    scratch: Scratch,
 ) -> tuple[list[SavedPrices], list[str], list[str]]:
     """The sound prices, notices about them, and why any file or symbol is not among them."""
     read, empty, notices, problems = [], [], [], []
     for source in track(sources, "Reading prices", len(sources)) if sources else ():
         origin = f"{source}: " if isinstance(source, Path) else ""
         try:
-            prices = read_prices(source, options, lag, expires)
+            prices = read_prices(source, options, lag, expires, scratch)
             refuse_future(prices, datetime.now(UTC))
         except NoRows as error:
             empty.append(error)
@@ -290,8 +295,9 @@ def _read_prices(
             continue
         if found := list(within_file(prices, settled)):
             problems += [origin + described(faults) for faults in found]
-            keep_rows(prices.bars, ~prices.bars["symbol"].isin([faults[0].symbol for faults in found]))
-        if len(prices.bars["date"]):
+            sound = prices.bars.rewritten(partial(_without, [faults[0].symbol for faults in found]))
+            prices = dataclasses.replace(prices, bars=sound)
+        if len(prices.bars):
             saved_at = (
                 datetime.fromtimestamp(source.stat().st_mtime, UTC) if isinstance(source, Path) else None
             )
@@ -301,9 +307,14 @@ def _read_prices(
     if empty:
         notices.append(f"Files skipped for want of prices: {len(empty)}. The first: {empty[0]}")
     one_unnamed_file = len(sources) == 1 and isinstance(sources[0], Path) and not options.symbol
-    if one_unnamed_file and read and len(symbols := read[0].prices.bars["symbol"].categories) == 1:
+    if one_unnamed_file and read and len(symbols := read[0].prices.bars.categories) == 1:
         notices.append(f"The prices are filed under the symbol {symbols[0]}; --symbol names another.")
     return read, notices, problems
+
+
+def _without(symbols: list[str], bars: Bars) -> Bars:
+    keep_rows(bars, ~bars["symbol"].isin(symbols))
+    return bars
 
 
 def _each(sources: "Sources | Sequence[Sources]", taken: Collection[Path] = ()) -> Iterator[Source]:

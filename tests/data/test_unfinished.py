@@ -39,12 +39,12 @@ def test_todays_bar_of_a_market_that_never_shuts_is_left_out():
 )
 def test_the_exchanges_close_decides(calendar, now, kept):
     file = SavedPrices(read_prices(closes(["2024-07-01", "2024-07-02"])), None)
-    assert len(finished_bars([file], calendar, datetime.fromisoformat(now), [])[0].bars["date"]) == kept
+    assert len(finished_bars([file], calendar, datetime.fromisoformat(now), [])[0].bars) == kept
 
 
 def test_the_month_under_way_may_be_dated_by_its_end():
     file = SavedPrices(read_prices(closes(["2024-05-31", "2024-06-30", "2024-07-31"])), None)
-    assert len(finished_bars([file], None, datetime(2024, 7, 9, tzinfo=UTC), [])[0].bars["date"]) == 2
+    assert len(finished_bars([file], None, datetime(2024, 7, 9, tzinfo=UTC), [])[0].bars) == 2
 
 
 def test_a_file_saved_during_the_session_loses_that_bar_but_not_its_split(tmp_path):

@@ -39,6 +39,7 @@ _SHAPES |= {"Yn": "ym", "nY": "my", "bY": "my", "bn": "my", "nnY": "?", "nnn": "
 _UNIX_TIME = re.compile(r"-\d{5,19}|\d{5,19}(\.0+)?|\d\.\d+e\+\d\d")
 # Each unit, and the fewest seconds that are taken for it: 202401311600 is no count of milliseconds.
 _PER_SECOND = {1: 1e8, 1e3: 3e8, 1e6: 3e8, 1e9: 3e8}
+_LATE = np.timedelta64(11, "h")
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 _FIRST_YEAR, _LAST_YEAR = 1700, 2200
 _ENDLESS_YEAR = "9999"  # how databases write "no end"
@@ -120,15 +121,23 @@ def parse_stamps(column: pa.ChunkedArray, order: str | None) -> Days:
     return stamps
 
 
-def days_of(stamps: Days) -> Days:
-    """The day of each stamp. Midnight east of Greenwich, written in UTC, belongs to the next day."""
+def days_of(stamps: Days, late_weekdays: Ints | None = None) -> Days:
+    """The day of each stamp. Midnight east of Greenwich, written in UTC, belongs to the next day.
+
+    If the stamps are part of a file's, `late_weekdays` is `count_late` of all of them.
+    """
     days = stamps.astype("datetime64[D]")
-    late = stamps - days >= np.timedelta64(11, "h")
-    if late.any():
-        _, _, _, _, friday, saturday, sunday = np.bincount((days[late].astype(int) + 3) % 7, minlength=7)
-        if sunday and not friday and not saturday and late.sum() >= 3 * sunday:
-            days[late] += 1
+    counts = count_late(stamps) if late_weekdays is None else late_weekdays
+    _, _, _, _, friday, saturday, sunday = counts
+    if sunday and not friday and not saturday and counts.sum() >= 3 * sunday:
+        days[stamps - days >= _LATE] += 1
     return days
+
+
+def count_late(stamps: Days) -> Ints:
+    """How many are late in the day, on each day of the week from Monday."""
+    days = stamps.astype("datetime64[D]")
+    return np.bincount((days[stamps - days >= _LATE].astype(int) + 3) % 7, minlength=7)
 
 
 def first_close_after(stamps: Days) -> Days:

@@ -1,7 +1,7 @@
 """Files of fields: numbers about each security, with the day on which each became known."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -122,22 +122,28 @@ def no_fields(skipped: Sequence[str], lagged: bool = False) -> FieldRows:
     return FieldRows(pd.DataFrame({"field": pd.Categorical([])}), lagged, skipped)
 
 
-def extra_columns(sheet: Sheet, date: int, bars: Bars, lag: Span | None, expires: Span | None) -> FieldRows:
-    """Those of a long price file. `bars` has a row for each of the sheet's; without a lag it is not read."""
-    taken = [sheet.find(ours) for ours in (*BAR_FIELDS, *_PRICE_COLUMNS)]
-    numeric = numeric_columns(sheet, sheet.other_columns(date, *taken))
+def extra_columns(sheet: Sheet, date: int) -> list[int]:
+    """The columns of a long price file that are no part of a bar."""
+    return sheet.other_columns(date, *(sheet.find(ours) for ours in (*BAR_FIELDS, *_PRICE_COLUMNS)))
+
+
+def extra_fields(
+    sheet: Sheet, numeric: Sequence[int], keys: Callable[[], Bars], lag: Span | None, expires: Span | None
+) -> FieldRows:
+    """From those that hold numbers. `keys` gives each row's date and symbol; without a lag none is read."""
     used = [at for at in numeric if lag is not None and field_name(sheet.names[at]) not in PRICE_FIELDS]
     skipped = [sheet.names[at] for at in numeric if at not in used]
     if lag is None or not used:
         return no_fields(skipped, lagged=True)
+    bars = keys()
     dates, symbols, columns = days_of(bars["date"]), bars["symbol"], named_columns(sheet, used)
     if only := sheet.options.symbol:
         wanted = (symbols == canonical(only)) | (len(symbols.categories) == 1)
         columns = {name: np.where(wanted, values, np.nan) for name, values in columns.items()}
         symbols = pd.Categorical([canonical(only)]).repeat(len(dates))
-    keys = {"symbol": symbols, "date": dates, "known": lag.after(dates)}
-    keys |= {"expires": expires.after(keys["known"])} if expires else {}
-    return FieldRows(stacked_fields(keys, columns, sheet.origin), True, skipped)
+    dated = {"symbol": symbols, "date": dates, "known": lag.after(dates)}
+    dated |= {"expires": expires.after(dated["known"])} if expires else {}
+    return FieldRows(stacked_fields(dated, columns, sheet.origin), True, skipped)
 
 
 def numeric_columns(sheet: Sheet, positions: Sequence[int]) -> list[int]:

@@ -9,9 +9,9 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice, pairwise
 from pathlib import Path
-from typing import NoReturn, TypeAlias
+from typing import NamedTuple, NoReturn, TypeAlias
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
@@ -21,6 +21,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 from pyarrow import parquet
 
+from paperdesk.data import spool
 from paperdesk.data.files.cells import ENCODING_REMEDY, NoRows, cell_text, is_date
 from paperdesk.data.files.column_names import our_name
 from paperdesk.data.files.sheet import SKIP, ReadOptions, Sheet
@@ -37,6 +38,8 @@ MOST_LINE_LENGTH = 2 * 10**6
 MOST_JSON_BYTES, MOST_JSON_DEPTH = 100 * 10**6, 20
 MOST_LOOSE_CELLS = 50_000_000  # of a workbook or of text with uneven rows, where each is a Python object
 FREELY_UNPACKED, MOST_PACKING = 20 * 10**6, 50  # beyond those bytes, a file may unpack to 50 times its size
+
+PART_BYTES = 1 << 25  # of text, read at once
 
 _DELIMITERS = "\t;|,"
 LEVELS = " | "  # joins the two rows of a header that gives a field and a symbol to each column
@@ -57,10 +60,26 @@ class Header:
     recognised: int = 0  # how many of our columns it names
 
 
+class _Text(NamedTuple):
+    """Whole lines of a file: all of them, or a part."""
+
+    source: Path | pa.Buffer
+    encoding: str
+    skipped: int = 0  # lines before its first row of data
+    first_line: int = 1  # that row's line in the file
+
+
 def open_sheet(source: Source, options: ReadOptions | None = None) -> Sheet:
+    [sheet] = open_parts(source, options, whole=True)
+    return sheet
+
+
+def open_parts(source: Source, options: ReadOptions | None = None, whole: bool = False) -> Iterator[Sheet]:
+    """The table's rows in one or more sheets. Only long text and Parquet files have several."""
     options = options or ReadOptions()
     if isinstance(source, pd.DataFrame):
-        return _without_skipped(_from_frame(source, "The DataFrame", options))
+        yield _without_skipped(_from_frame(source, "The DataFrame", options))
+        return
     path = Path(source).expanduser()
     if not path.is_file():
         problem = "is a folder" if path.is_dir() else "does not exist"
@@ -69,9 +88,17 @@ def open_sheet(source: Source, options: ReadOptions | None = None) -> Sheet:
     suffix = path.suffix.lower()
     if suffix in (".xls", ".ods", ".numbers", ".zip"):
         raise InputError(f"{path} is a {suffix} file. Unpack or save it as CSV, .xlsx or Parquet.")
-    read = {".parquet": _parquet, ".pq": _parquet, ".xlsx": _workbook, ".xlsm": _workbook, ".json": _json}
+    stem = path.name
+    while (extension := Path(stem).suffix).lower() in SUFFIXES:
+        stem = stem.removesuffix(extension)
+    marks: list[str] = []
     try:
-        sheet = read.get(suffix, read_delimited)(path, options)
+        if read := {".xlsx": _workbook, ".xlsm": _workbook, ".json": _json}.get(suffix):
+            sheets = iter([read(path, options)])
+        else:
+            sheets = (_parquet if suffix in (".parquet", ".pq") else _delimited)(path, options, whole)
+        for sheet in sheets:
+            yield _without_skipped(replace(sheet, stem=stem, proved_marks=marks))
     except InputError:
         raise
     except MemoryError:
@@ -80,10 +107,6 @@ def open_sheet(source: Source, options: ReadOptions | None = None) -> Sheet:
         raise InputError(
             f"{path} cannot be read ({error}). Check that it is a whole {suffix} file."
         ) from None
-    stem = path.name
-    while (extension := Path(stem).suffix).lower() in SUFFIXES:
-        stem = stem.removesuffix(extension)
-    return _without_skipped(replace(sheet, stem=stem))
 
 
 def _limit(origin: object, size: int, most: int, unit: str, remedy: str = "split it") -> None:
@@ -125,16 +148,24 @@ def _from_frame(frame: pd.DataFrame, origin: str, options: ReadOptions) -> Sheet
     return _typed(origin, names, columns, options)
 
 
-def _parquet(path: Path, options: ReadOptions) -> Sheet:
+def _parquet(path: Path, options: ReadOptions, whole: bool) -> Iterator[Sheet]:
     shape = parquet.read_metadata(path)
     _limit(path, shape.num_rows, MOST_ROWS, "rows")
     _limit(path, shape.num_columns, MOST_COLUMNS, "columns")
     texts = [field.name for field in parquet.read_schema(path) if _is_text(field.type)]
-    table = parquet.ParquetFile(path, read_dictionary=texts, pre_buffer=False).read()
-    # pandas writes its index last.
-    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    table = table.select(sorted(range(table.num_columns), key=lambda at: table.field(at).name not in index))
-    return _typed(str(path), table.column_names, table.columns, options)
+    with parquet.ParquetFile(path, read_dictionary=texts, pre_buffer=False, buffer_size=1 << 16) as file:
+        if whole or shape.num_rows <= spool.PART_ROWS:
+            tables = iter([file.read()])
+        else:
+            tables = map(pa.Table.from_batches, spool.gathered(file.iter_batches(spool.PART_ROWS // 4), len))
+        # pandas writes its index last.
+        index = (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+        names, done = file.schema_arrow.names, 0
+        for table in tables:
+            ordered = table.select(sorted(range(len(names)), key=lambda at: names[at] not in index))
+            sheet = _typed(str(path), ordered.column_names, ordered.columns, options)
+            lines = range(done + 1, (done := done + len(sheet)) + 1)
+            yield replace(sheet, lines=lines, continues=done < shape.num_rows)
 
 
 def _json(path: Path, options: ReadOptions) -> Sheet:
@@ -177,8 +208,8 @@ def _workbook(path: Path, options: ReadOptions) -> Sheet:
     return replace(data_rows(sheet_of_rows(path, header, numbered, options)), title=title)
 
 
-def read_delimited(path: Path, options: ReadOptions) -> Sheet:
-    head = _lines(path, options, HEAD_ROWS)
+def _delimited(path: Path, options: ReadOptions, whole: bool) -> Iterator[Sheet]:
+    head = _lines(path, _Text(path, options.encoding), HEAD_ROWS)
     if any("\0" in line for line in head):
         raise InputError(f"{path} is not {options.encoding} text. {ENCODING_REMEDY}")
     _limit(
@@ -191,15 +222,37 @@ def read_delimited(path: Path, options: ReadOptions) -> Sheet:
     if path.suffix.lower() == ".gz":
         with pa.input_stream(path) as stream:
             _limit_unpacked(path, map(len, iter(lambda: stream.read(2**22), b"")))
-    if (sheet := _regular(path, delimiter, header, options)) is None:
-        sheet = _ragged(path, delimiter, header, options)
     title = "\n".join(map(" ".join, _split(head[: header.first_data_row], delimiter)))
-    return replace(data_rows(sheet), title=title, usual_mark=None if delimiter == ";" else ".")
+    skipped, line = header.first_data_row, header.first_data_row + 1
+    for text, following in pairwise(chain(_texts(path, options.encoding, whole), [None])):
+        assert text is not None
+        rows = path, text._replace(skipped=skipped, first_line=line), delimiter, header, options
+        if (sheet := _regular(*rows)) is None:
+            sheet = _ragged(*rows)
+        mark = None if delimiter == ";" else "."
+        sheet = replace(sheet, title=title, usual_mark=mark, continues=following is not None)
+        yield data_rows(sheet, below_header=line == header.first_data_row + 1)
+        skipped, line = 0, line + len(sheet)
 
 
-def _lines(path: Path, options: ReadOptions, count: int | None = None) -> list[str]:
+def _texts(path: Path, encoding: str, whole: bool) -> Iterator[_Text]:
+    """A long file is cut between lines. Its last part is never short, so a footer stays in one piece."""
+    if whole or path.stat().st_size * (10 if path.suffix.lower() == ".gz" else 1) <= PART_BYTES:
+        yield _Text(path, encoding)
+        return
+    with pa.transcoding_input_stream(pa.input_stream(path), encoding, "utf-8") as stream:
+        held = stream.read(PART_BYTES)
+        while len(following := stream.read(PART_BYTES)) == PART_BYTES:
+            if not (end := held.rfind(b"\n") + 1 or held.rfind(b"\r", 0, -1) + 1):
+                _limit(path, len(held), MOST_LINE_LENGTH, "characters a line")
+            yield _Text(pa.py_buffer(held)[:end], "utf-8")
+            held = held[end:] + following
+        yield _Text(pa.py_buffer(held + following), "utf-8")
+
+
+def _lines(path: Path, text: _Text, count: int | None = None) -> list[str]:
     # Stray bytes in a title, or in a column that we do not use, are harmless. Used cells are checked.
-    with io.TextIOWrapper(pa.input_stream(path), options.encoding, errors="replace") as file:
+    with io.TextIOWrapper(pa.input_stream(text.source), text.encoding, errors="replace") as file:
         lines = []
         for line in islice(iter(lambda: file.readline(MOST_LINE_LENGTH + 1), ""), count):
             _limit(path, len(line), MOST_LINE_LENGTH, "characters a line")
@@ -223,7 +276,7 @@ def _delimiter_and_header(path: Path, head: list[str], options: ReadOptions) -> 
     return max(headers.items(), key=lambda found: found[1].recognised)
 
 
-def _regular(path: Path, delimiter: str, header: Header, options: ReadOptions) -> Sheet | None:
+def _regular(path: Path, text: _Text, delimiter: str, header: Header, options: ReadOptions) -> Sheet | None:
     """Through pyarrow, which cannot pad short rows, or skip a space before a quoted cell."""
     ours = [our_name(name) for name in header.names]
     as_text = {str(position): pa.string() for position in range(len(ours))}
@@ -235,9 +288,9 @@ def _regular(path: Path, delimiter: str, header: Header, options: ReadOptions) -
     for types in attempts:
         with suppress(pa.ArrowInvalid):
             columns = pyarrow.csv.read_csv(
-                path,
+                text.source,
                 pyarrow.csv.ReadOptions(
-                    column_names=list(types), skip_rows=header.first_data_row, encoding=options.encoding
+                    column_names=list(types), skip_rows=text.skipped, encoding=text.encoding
                 ),
                 pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
                 pyarrow.csv.ConvertOptions(
@@ -247,7 +300,7 @@ def _regular(path: Path, delimiter: str, header: Header, options: ReadOptions) -
             if types.get("1") == pa.string() and pc.any(pc.starts_with(columns[1], ' "')).as_py():
                 return None
             _make_contiguous(columns)
-            first = header.first_data_row + 1
+            first = text.first_line
             return Sheet(str(path), header.names, columns, options, range(first, first + len(columns[0])))
     return None
 
@@ -260,10 +313,10 @@ def _make_contiguous(columns: list[pa.ChunkedArray]) -> None:
             pa.default_memory_pool().release_unused()
 
 
-def _ragged(path: Path, delimiter: str, header: Header, options: ReadOptions) -> Sheet:
-    lines = _lines(path, options)[header.first_data_row :]
+def _ragged(path: Path, text: _Text, delimiter: str, header: Header, options: ReadOptions) -> Sheet:
+    lines = _lines(path, text)[text.skipped :]
     _limit(path, len(lines) * len(header.names), MOST_LOOSE_CELLS, "cells where rows differ in length")
-    rows = list(enumerate(_split(lines, delimiter), header.first_data_row + 1))
+    rows = list(enumerate(_split(lines, delimiter), text.first_line))
     if len(rows) > 2 and not lines[-1].endswith("\n"):
         (line, last), widths = rows[-1], {len(row) for _, row in rows[:-1] if row}
         if len(widths) == 1 and 1 < len(last) < min(widths) and last[0][:1].isdigit():
@@ -361,7 +414,7 @@ def sheet_of_rows(
     return Sheet(str(path), header.names, columns, options, [line for line, _ in numbered])
 
 
-def data_rows(sheet: Sheet) -> Sheet:
+def data_rows(sheet: Sheet, below_header: bool = True) -> Sheet:
     """The sheet without empty rows, comments, repeated headers and footers."""
     filled = np.zeros(len(sheet), dtype=np.int32)
     for column in sheet.columns:
@@ -373,14 +426,14 @@ def data_rows(sheet: Sheet) -> Sheet:
     if len(named) > 1 and all(pa.types.is_string(cells.type) for _, cells in named[:2]):
         noise = pc.or_kleene(noise, pc.and_(*(pc.equal(cells, name) for name, cells in named[:2])))
     keep = (filled > 0) & ~noise.fill_null(False).to_numpy()
-    for row in np.flatnonzero(keep)[: -_MOST_FOOTER_ROWS - 1 : -1]:
+    for row in () if sheet.continues else np.flatnonzero(keep)[: -_MOST_FOOTER_ROWS - 1 : -1]:
         cell = cell_text(first, row)
         is_prose = _FOOTNOTE.match(cell) or (filled[row] == 1 and cell.count(" ") > 1)
         is_total = _TOTAL.fullmatch(cell) and our_name(sheet.names[0]) != "symbol"
         if is_date(cell) or not (is_prose or is_total):
             break
         keep[row] = False
-    if len(sheet) > 1 and keep[0] and _is_units_row(sheet):
+    if below_header and len(sheet) > 1 and keep[0] and _is_units_row(sheet):
         keep[0] = False
     return sheet.where(keep)
 

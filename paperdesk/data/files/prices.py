@@ -1,22 +1,37 @@
-"""Price files, long or wide: their bars, their symbols and their price basis."""
+"""Price files, long or wide: their bars and their symbols."""
 
+import datetime as dt
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from paperdesk.arrays import Days
 from paperdesk.data.files import crsp, macro
-from paperdesk.data.files.cells import NoRows, days_of
+from paperdesk.data.files.basis import basis_of, has_dividends_in_closes
+from paperdesk.data.files.cells import NoRows, count_late, days_of
 from paperdesk.data.files.column_names import our_name, simplified
-from paperdesk.data.files.fields import FieldRows, Span, extra_columns, no_fields, numeric_columns
-from paperdesk.data.files.formats import LEVELS, Source, open_sheet
-from paperdesk.data.files.sheet import ReadOptions, Sheet
-from paperdesk.data.files.tidy import Bars, bars_of, blank, in_order, keep_rows, stacked
-from paperdesk.errors import listed
+from paperdesk.data.files.fields import (
+    FieldRows,
+    Span,
+    extra_columns,
+    extra_fields,
+    no_fields,
+    numeric_columns,
+)
+from paperdesk.data.files.formats import LEVELS, Source, open_parts, open_sheet
+from paperdesk.data.files.sheet import DistinctCells, ReadOptions, Sheet
+from paperdesk.data.files.tidy import Bars, bars_of, in_order, keep_rows, stacked
+from paperdesk.data.spool import PART_ROWS, Scratch, Spool, blank, gathered
+from paperdesk.errors import InputError, listed
 from paperdesk.market.symbols import canonical
-from paperdesk.market.tables import BAR_FIELDS, BATCH_ROWS
+from paperdesk.market.tables import BAR_FIELDS
 
 _INTO_ONE_DAY = {"open": "first", "high": "max", "low": "min", "close": "last", "adj_close": "last"}
 _INTO_ONE_DAY |= {"volume": "sum", "dividend": "sum", "split": "prod"}
@@ -40,8 +55,7 @@ _NOT_A_TICKER = re.compile(
     "|raw|adj|usd|eur|nyse|nasdaq|crsp|yahoo|stooq|new|old|more|part\\d*"
 )
 _VENDORS_COLUMNS = ("traded_close", "share_factor", "return_factor")
-_TELLING_SPLIT = np.log(1.2)  # a smaller one cannot be told from a day's move
-_ROUNDING = 1e-3
+_NEVER_NEGATIVE = ("close", "adj_close", "dividend", "split")
 
 
 @dataclass(frozen=True)
@@ -52,86 +66,143 @@ class Prices:
     `adj_close` was compounded from returns, `total_return` holds them, and CRSP adds `permno`.
     """
 
-    bars: Bars
+    bars: Spool
     basis: str  # raw, split-adjusted (as Yahoo's closes are) or adjusted
     events: pd.DataFrame | None = None  # delistings and renames, as `read_events` gives them
     macro: pd.DataFrame | None = None  # the series that came with a Welch-Goyal index
     fields: FieldRows | None = None  # from a long file's other columns
     dividends_in_closes: bool = False  # the file shows that its closes are adjusted for dividends too
 
+    @cached_property
+    def extent(self) -> tuple[dt.date, dt.date]:
+        """The first day and the last."""
+        ends = [(bars["date"].min(), bars["date"].max()) for bars in self.bars.parts(["date"])]
+        return min(first for first, _ in ends).item(), max(last for _, last in ends).item()
+
+
+class _Rows(NamedTuple):
+    """A file's rows as it gives them. `date` holds the time of day too."""
+
+    bars: Spool
+    has_times: bool
+    fields: FieldRows
+
 
 def read_prices(
-    source: Source, options: ReadOptions | None = None, lag: Span | None = None, expires: Span | None = None
+    source: Source,
+    options: ReadOptions | None = None,
+    lag: Span | None = None,
+    expires: Span | None = None,
+    scratch: Scratch | None = None,
 ) -> Prices:
-    sheet = open_sheet(source, options)
+    """A long table is read a part at a time, and its bars are kept in `scratch`."""
+    scratch = scratch or Scratch()
+    later = open_parts(source, options)
+    if (sheet := next(later)).continues and not _reads_in_parts(sheet, lag):
+        sheet, later = open_sheet(source, options), iter(())
     if macro.is_welch_goyal(sheet):
-        return _index_of_welch_goyal(sheet)
+        return _index_of_welch_goyal(sheet, scratch)
     if macro.is_macro(sheet) and not (sheet.options.symbol or sheet.options.wide):
         raise sheet.error("holds macro series, not prices. Import it with --macro.")
     if not len(sheet):
         raise NoRows(f"{sheet.origin} has no rows below its header. Save it again.")
     if crsp.is_crsp(sheet):
         date = sheet.date_column()
-        symbols = symbols_of_rows(sheet) if sheet.find("permno") is None else None
-        bars, events = crsp.bars_and_events(sheet, sheet.dates(date), symbols)
+        symbols = _symbols(sheet, _symbol_column(sheet)) if sheet.find("permno") is None else None
+        table, events = crsp.bars_and_events(sheet, sheet.dates(date), symbols)
         unused = numeric_columns(sheet, sheet.other_columns(date, *map(sheet.find, crsp.COLUMNS)))
         skipped = no_fields([sheet.names[at] for at in unused])
-        return Prices(_finished(bars_of(bars), sheet), "adjusted", events, fields=skipped)
+        return Prices(_finished([bars_of(table)], sheet, scratch), "adjusted", events, fields=skipped)
+    drafts = Scratch(scratch.folder)
     blocks = [block for block in sheet.blocks if block.is_headed_as_dates(0) and block.find("close") is None]
     if blocks and sum(len(block.names) for block in blocks) >= len(sheet.names) - sheet.is_index(0):
-        parts = [_side_by_side(block, 0, columns_by_symbol(block, 0)) for block in blocks]
-        bars = {name: np.concatenate([part[name] for part, _ in parts]) for name in parts[0][0]}
-        bars["symbol"] = pd.Categorical(bars["symbol"])
-        fields = no_fields([name for _, part in parts for name in part.skipped])
+        rows = _side_by_side(((block, 0, columns_by_symbol(block, 0)) for block in blocks), drafts)
     elif by_symbol := columns_by_symbol(sheet, date := sheet.date_column()):
-        bars, fields = _side_by_side(sheet, date, by_symbol)
+        rows = _side_by_side([(sheet, date, by_symbol)], drafts)
     else:
-        bars = _long(sheet, date)
-        fields = extra_columns(sheet, date, bars, lag, expires)
+        rows = _long(sheet, later, date, lag, expires, drafts)
     sheet = replace(sheet, columns=[])  # cells that are text take as much memory as the bars
-    if len(sheet) > BATCH_ROWS:
+    if len(sheet) > PART_ROWS:
         pa.default_memory_pool().release_unused()
-    auto_adjusted = _is_yahoo(sheet) and np.isnan(bars["adj_close"]).all() and (bars["dividend"] > 0).any()
-    total_return = auto_adjusted or np.isnan(bars["close"]).all()
-    bars = _finished(_one_bar_a_day(_priced(bars, sheet), sheet), sheet)
-    if sheet.options.basis == "split-adjusted" and np.isnan(bars["split"]).all():
+    priced = (_priced(bars, rows.bars, sheet) for bars in rows.bars.parts())
+    daily = _one_bar_a_day(Spool(priced, drafts), sheet) if rows.has_times else map(_in_days, priced)
+    bars = _finished(daily, sheet, scratch)
+    if sheet.options.basis == "split-adjusted" and "split" not in bars.given:
         raise sheet.error(
             "has no split column, so its splits cannot be undone. Add one, or leave out --basis."
         )
     basis = sheet.options.basis or basis_of(bars, sheet)
-    return Prices(bars, basis, fields=fields, dividends_in_closes=bool(total_return) and basis == "adjusted")
+    total_return = basis == "adjusted" and has_dividends_in_closes(rows.bars, sheet)
+    return Prices(bars, basis, fields=rows.fields, dividends_in_closes=total_return)
 
 
-def _is_yahoo(sheet: Sheet) -> bool:
-    return any("stocksplits" in simplified(name) for name in sheet.names)
+def _reads_in_parts(sheet: Sheet, lag: Span | None) -> bool:
+    """Whether the first part shows a long table with nothing but bars to take from it."""
+    if macro.is_welch_goyal(sheet) or crsp.is_crsp(sheet) or sheet.blocks or not _is_long(sheet):
+        return False
+    return len(sheet) > 0 and not (lag is not None and extra_columns(sheet, sheet.date_column()))
 
 
-def _long(sheet: Sheet, date: int) -> Bars:
-    stamps = sheet.stamps(date)
-    vendors = [name for name in _VENDORS_COLUMNS if sheet.find(name) is not None]
-    fields = sheet.named_numbers([*BAR_FIELDS, *(_VENDORS_COLUMNS if vendors else ())], ratios=["split"])
-    if (time := sheet.find("time")) is not None and time != date:
-        # As 093000 or 09:30. It only orders a day's bars, so ranks serve.
-        times = sheet.labels(time, lambda text: text.zfill(8 if text.count(":") == 2 else 6))
-        stamps = stamps + times.codes.astype("m8[s]")
-    bars = {"date": stamps, "symbol": symbols_of_rows(sheet), **fields}
-    if not vendors:
+def _is_long(sheet: Sheet) -> bool:
+    return not sheet.options.wide and (sheet.find("close") is not None or sheet.find("adj_close") is not None)
+
+
+def _has_times(stamps: Days) -> bool:
+    return bool((stamps.view(np.int64) % 86_400).any())
+
+
+def _long(
+    first: Sheet, later: Iterable[Sheet], date: int, lag: Span | None, expires: Span | None, scratch: Scratch
+) -> _Rows:
+    vendors = [name for name in _VENDORS_COLUMNS if first.find(name) is not None]
+    names, symbol = [*BAR_FIELDS, *(_VENDORS_COLUMNS if vendors else ())], _symbol_column(first)
+    dates = DistinctCells(date)
+    times = DistinctCells(time) if (time := first.find("time")) not in (None, date) else None
+    extras = extra_columns(first, date)
+    is_numeric: dict[int, bool] = {}  # each of those is judged by its first cells
+
+    def parsed(sheet: Sheet) -> Bars:
+        bars: Bars = {"date": dates.add(sheet)} | ({"time": times.add(sheet)} if times else {})
+        try:
+            bars |= sheet.named_numbers(names, ratios=["split"]) | {"symbol": _symbols(sheet, symbol)}
+        except InputError:
+            dates.sheet().stamps(0)  # a bad date is the likelier cause, as in a row that is no bar at all
+            raise
+        begun = [at for at in extras if at not in is_numeric and sheet.columns[at].null_count < len(sheet)]
+        is_numeric.update((at, bool(numeric_columns(sheet, [at]))) for at in begun)
         return bars
-    rows = pd.DataFrame(bars).sort_values("date", kind="stable")
-    rows = (_sharadar if "traded_close" in vendors else _compustat)(rows).sort_index()
-    return bars_of(rows) | {"date": stamps}
+
+    def as_ours(bars: Bars) -> Bars:
+        bars["date"] = bars["date"] + bars.pop("time", 0)
+        if not vendors:
+            return bars
+        table = pd.DataFrame(bars).sort_values("date", kind="stable")
+        table = (_sharadar if "traded_close" in vendors else _compustat)(table, "adj_close" in rows.given)
+        return bars_of(table.sort_index()) | {"date": bars["date"]}
+
+    rows = Spool(map(parsed, chain([first], later)), scratch)
+    rows.decode("date", stamps := dates.sheet().stamps(0))
+    if times:  # As 093000 or 09:30. It only orders a day's bars, so ranks serve.
+        ranks = times.sheet().labels(0, lambda text: text.zfill(8 if text.count(":") == 2 else 6))
+        rows.decode("time", ranks.codes.astype("m8[s]"))
+    numeric = [at for at in extras if is_numeric.get(at)]
+    fields = extra_fields(
+        first, numeric, lambda: {"date": first.stamps(date), "symbol": _symbols(first, symbol)}, lag, expires
+    )
+    has_times = _has_times(stamps) or (times is not None and len(ranks.categories) > 1)
+    return _Rows(rows.rewritten(as_ours) if vendors or times else rows, has_times, fields)
 
 
-def _compustat(rows: pd.DataFrame) -> pd.DataFrame:
+def _compustat(rows: pd.DataFrame, has_adjusted: bool) -> pd.DataFrame:
     reinvested = rows.groupby("symbol")["return_factor"].ffill().fillna(1)
     adjusted = rows["close"] / rows["share_factor"].where(rows["share_factor"] > 0) * reinvested
-    return rows.assign(adj_close=adjusted) if rows["adj_close"].isna().all() else rows
+    return rows if has_adjusted else rows.assign(adj_close=adjusted)
 
 
-def _sharadar(rows: pd.DataFrame) -> pd.DataFrame:
+def _sharadar(rows: pd.DataFrame, has_adjusted: bool) -> pd.DataFrame:
     """Every column but `traded_close` is adjusted for splits, which are not listed."""
     symbols, traded = rows["symbol"], rows["traded_close"].where(rows["traded_close"] > 0)
-    if rows["adj_close"].isna().all():
+    if not has_adjusted:
         shares = (1 + rows["dividend"] / rows["close"]).fillna(1).groupby(symbols).cumprod()
         rows["adj_close"] = rows["close"] * shares / shares.groupby(symbols).transform("last")
     factor = (traded / rows["close"]).groupby(symbols).ffill().groupby(symbols).bfill().fillna(1)
@@ -139,25 +210,29 @@ def _sharadar(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(**scaled, close=traded.fillna(rows["close"] * factor), volume=rows["volume"] / factor)
 
 
-def _side_by_side(sheet: Sheet, date: int, positions: dict[tuple[str, str], int]) -> tuple[Bars, FieldRows]:
-    columns = dict(zip(positions, sheet.numbers(positions.values()), strict=True))
-    unused = sorted(set(sheet.other_columns(date)) - set(positions.values()))
-    symbols = list(dict.fromkeys(symbol for _, symbol in positions))
-    given, absent = {field for field, _ in positions}, blank(len(sheet))
-    fields = {field: [columns.get((field, symbol), absent) for symbol in symbols] for field in given}
-    bars = stacked(sheet.stamps(date), symbols, fields)
-    bars = {name: bars.get(name, blank(len(bars["date"]))) for name in ("date", "symbol", *BAR_FIELDS)}
-    return bars, no_fields([sheet.names[at] for at in unused])
+def _side_by_side(tables: Iterable[tuple[Sheet, int, dict[tuple[str, str], int]]], scratch: Scratch) -> _Rows:
+    """Each table comes with its column of dates, and each (field, symbol)'s column."""
+    skipped: list[str] = []
+    has_times: list[bool] = []
+
+    def parts(sheet: Sheet, date: int, positions: dict[tuple[str, str], int]) -> Iterator[Bars]:
+        columns = dict(zip(positions, sheet.numbers(positions.values()), strict=True))
+        skipped.extend(sheet.names[at] for at in sorted({*sheet.other_columns(date)} - {*positions.values()}))
+        given, absent, stamps = {field for field, _ in positions}, blank(len(sheet)), sheet.stamps(date)
+        has_times.append(_has_times(stamps))
+        for symbols in gathered(sorted({symbol for _, symbol in positions}), lambda _: len(sheet)):
+            fields = {field: [columns.get((field, symbol), absent) for symbol in symbols] for field in given}
+            bars = stacked(stamps, symbols, fields)
+            yield {name: bars.get(name, blank(len(bars["date"]))) for name in ("date", "symbol", *BAR_FIELDS)}
+
+    rows = Spool((bars for table in tables for bars in parts(*table)), scratch)
+    return _Rows(rows, any(has_times), no_fields(skipped))
 
 
-def _priced(bars: Bars, sheet: Sheet) -> Bars:
-    """The rows with a price or an event. Vendors write 0 for a price that they lack."""
-    for name in ("close", "adj_close", "dividend", "split"):
-        if len(rows := np.flatnonzero(bars[name] < 0)):
-            firsts = rows[np.unique(bars["symbol"].codes[rows], return_index=True)[1]]
-            where = [f"{bars['symbol'][at]} on {bars['date'][at].astype('M8[D]')}" for at in firsts]
-            remedy = "Correct it, or leave the column out with --column NAME=skip."
-            raise sheet.error(f"contradicts itself: {name} is negative for {listed(where)}. {remedy}")
+def _priced(bars: Bars, file: Spool, sheet: Sheet) -> Bars:
+    """The rows of a part that have a price or an event. Vendors write 0 for a price that they lack."""
+    if any((bars[name] < 0).any() for name in _NEVER_NEGATIVE):
+        _refuse_negative(file, sheet)
     for name in ("open", "high", "low", "close", "adj_close"):
         if (unpriced := bars[name] <= 0).any():
             bars[name] = np.where(unpriced, np.nan, bars[name])
@@ -165,48 +240,73 @@ def _priced(bars: Bars, sheet: Sheet) -> Bars:
         has_closes = np.isin(bars["symbol"].codes, bars["symbol"].codes[~np.isnan(bars["close"])])
         bars["close"] = np.where(has_closes, bars["close"], bars["adj_close"])
     for name, nothing in (("dividend", 0), ("split", 1)):
-        if not (missing := np.isnan(bars[name])).all():
-            bars[name] = np.where(missing | (bars[name] == 0), nothing, bars[name])
+        if name in file.given:
+            bars[name] = np.where(bars[name] > 0, bars[name], nothing)
     if (unpriced := np.isnan(bars["close"])).any():
         keep_rows(bars, ~unpriced | (bars["dividend"] > 0) | (np.nan_to_num(bars["split"], nan=1) != 1))
     return bars
 
 
-def _one_bar_a_day(bars: Bars, sheet: Sheet) -> Bars:
-    """Until here, `date` holds the time of day too."""
-    seconds = bars["date"].view(np.int64)
-    days = seconds // 86_400
-    if (days * 86_400 == seconds).all():
-        bars["date"] = days.view("M8[D]")
-        return bars
-    timed = pd.DataFrame(bars).drop_duplicates().sort_values("date", kind="stable")
-    timed = timed.rename(columns={"date": "stamp"})
-    timed["date"] = days_of(timed["stamp"].to_numpy())
-    by_day = timed.groupby(["symbol", "date"])
-    if (by_day["stamp"].nunique() > 1).mean() < 0.2:
-        return bars_of(timed)
-    if not sheet.options.to_daily:
+def _refuse_negative(file: Spool, sheet: Sheet) -> NoReturn:
+    def places(name: str) -> Iterator[str]:
+        for bars in file.parts(["date", name]):
+            rows = np.flatnonzero(bars[name] < 0)
+            for at in rows[np.unique(bars["symbol"].codes[rows], return_index=True)[1]]:
+                yield f"{bars['symbol'][at]} on {bars['date'][at].astype('M8[D]')}"
+
+    name, where = next((name, where) for name in _NEVER_NEGATIVE if (where := list(places(name))))
+    remedy = "Correct it, or leave the column out with --column NAME=skip."
+    raise sheet.error(f"contradicts itself: {name} is negative for {listed(where)}. {remedy}")
+
+
+def _in_days(bars: Bars) -> Bars:
+    return bars | {"date": (bars["date"].view(np.int64) // 86_400).view("M8[D]")}
+
+
+def _one_bar_a_day(timed: Spool, sheet: Sheet) -> Iterator[Bars]:
+    late_weekdays = np.sum([count_late(bars["date"]) for bars in timed.parts(["date"])], axis=0)
+
+    def dated(bars: Bars) -> pd.DataFrame:
+        rows = pd.DataFrame(bars).drop_duplicates().sort_values("date", kind="stable")
+        return rows.assign(date=days_of(rows["date"].to_numpy(), late_weekdays))
+
+    keys = ["symbol", "date"]
+    several = [dated(bars).groupby(keys).size().to_numpy() > 1 for bars in timed.parts(["date"])]
+    intraday = sum(map(np.sum, several)) >= 0.2 * max(sum(map(len, several)), 1)
+    if intraday and not sheet.options.to_daily:
         raise sheet.error(
             "holds hourly or other intraday bars, and Paperdesk trades daily or monthly ones. "
             "Give --to-daily to combine each day's bars into one, or download daily bars."
         )
-    return bars_of(by_day.agg(_INTO_ONE_DAY).where(by_day[list(BAR_FIELDS)].count() > 0).reset_index())
+    for rows in map(dated, timed.parts()):
+        if intraday:
+            by_day = rows.groupby(keys)
+            rows = by_day.agg(_INTO_ONE_DAY).where(by_day[list(BAR_FIELDS)].count() > 0).reset_index()
+        yield bars_of(rows)
 
 
-def _finished(bars: Bars, sheet: Sheet) -> Bars:
-    if np.isnan(bars["close"]).all():
+def _finished(parts: Iterable[Bars], sheet: Sheet, scratch: Scratch) -> Spool:
+    """Each part has all the rows of its symbols, and all the file's symbols as categories."""
+
+    def chosen(bars: Bars) -> Bars:
+        if sheet.options.symbol:
+            symbol, held = canonical(sheet.options.symbol), bars["symbol"].categories
+            if symbol in held:
+                keep_rows(bars, bars["symbol"] == symbol)
+            elif len(held) > 1:
+                raise sheet.error(
+                    f"prices several symbols, and {symbol} is not among them. Leave out --symbol."
+                )
+            bars["symbol"] = pd.Categorical([symbol]).repeat(len(bars["date"]))
+        return in_order(bars, sheet.origin)
+
+    finished = Spool(map(chosen, parts), scratch)
+    if "close" not in finished.given:
         raise NoRows(f"{sheet.origin} has no prices. Save it again.")
-    if sheet.options.symbol:
-        symbol, held = canonical(sheet.options.symbol), bars["symbol"].categories
-        if symbol in held:
-            keep_rows(bars, bars["symbol"] == symbol)
-        elif len(held) > 1:
-            raise sheet.error(f"prices several symbols, and {symbol} is not among them. Leave out --symbol.")
-        bars["symbol"] = pd.Categorical([symbol]).repeat(len(bars["date"]))
-    return in_order(bars, sheet.origin)
+    return finished
 
 
-def _index_of_welch_goyal(sheet: Sheet) -> Prices:
+def _index_of_welch_goyal(sheet: Sheet, scratch: Scratch) -> Prices:
     series = macro.macro_of(sheet)
     wide = series.pivot(index="date", columns="series", values="value")
     if not {"index", "crsp_spvw"} <= set(map(str, wide.columns)):
@@ -217,14 +317,18 @@ def _index_of_welch_goyal(sheet: Sheet) -> Prices:
     bars = months[["index", "crsp_spvw"]].set_axis(["close", "total_return"], axis=1).reset_index()
     bars["symbol"] = pd.Categorical(["SP500"] * len(bars))
     bars["adj_close"] = crsp.compounded(bars, bars["symbol"])
-    return Prices(_finished(bars_of(bars), sheet), "adjusted", macro=series)
+    return Prices(_finished([bars_of(bars)], sheet, scratch), "adjusted", macro=series)
 
 
-def symbols_of_rows(sheet: Sheet) -> pd.Categorical:
+def _symbol_column(sheet: Sheet) -> int | None:
     position, symbol = sheet.find("symbol"), sheet.options.symbol or _symbol_in(sheet.stem)
-    if position is not None and not (symbol and _names_one_company(sheet, position)):
+    return None if position is None or (symbol and _names_one_company(sheet, position)) else position
+
+
+def _symbols(sheet: Sheet, position: int | None) -> pd.Categorical:
+    if position is not None:
         return sheet.symbols(position)
-    if not symbol:
+    if not (symbol := sheet.options.symbol or _symbol_in(sheet.stem)):
         raise sheet.error("does not say which symbol it prices. Add a symbol column, or give --symbol.")
     names = pd.Index([canonical(symbol)], dtype="str")
     return pd.Categorical.from_codes(np.zeros(len(sheet), np.int8), names)
@@ -255,7 +359,7 @@ def _symbol_in(stem: str) -> str | None:
 
 def columns_by_symbol(sheet: Sheet, date: int) -> dict[tuple[str, str], int]:
     """Each (field, symbol)'s column, where symbols stand side by side. Empty for a long table."""
-    if not sheet.options.wide and (sheet.find("close") is not None or sheet.find("adj_close") is not None):
+    if _is_long(sheet):
         return {}
     others = sheet.symbol_columns(date)
     if not sheet.options.wide:
@@ -289,49 +393,3 @@ def _field_and_symbol(name: str) -> tuple[str, str] | None:
                 if (ours := our_name(field)) in BAR_FIELDS and ours:
                     return ours, canonical(symbol)
     return None
-
-
-def basis_of(bars: Bars, sheet: Sheet) -> str:
-    """Prices count as raw or split-adjusted only where the file has the events that explain them."""
-    has_dividends, has_splits, has_adjusted = (
-        not np.isnan(bars[name]).all() for name in ("dividend", "split", "adj_close")
-    )
-    if not (has_dividends or has_splits):
-        return "adjusted"
-    from_yahoo = _is_yahoo(sheet)
-    if from_yahoo and not has_adjusted and "adj_close" not in map(our_name, sheet.options.columns):
-        return "adjusted"  # yfinance's default takes dividends out of Close, and lists them all the same
-    if has_adjusted and not (has_dividends and has_splits):
-        return "adjusted"
-    close, adj_close, symbols, ratios = (bars[name] for name in ("close", "adj_close", "symbol", "split"))
-    rows = np.flatnonzero((ratios != 1) & ~np.isnan(ratios))
-    if has_adjusted and not len(rows) and not (bars["dividend"] > 0).any():
-        adjustment = pd.Series(np.log(adj_close / close)).groupby(symbols)
-        lowest = pd.Series(close).groupby(symbols).min()
-        if (adjustment.max() - adjustment.min() > _ROUNDING + 0.02 / lowest).any():
-            return "adjusted"
-    if len(rows) > max(5, len(close) // 5):
-        raise sheet.error(
-            "has a split on most days. Give new shares for each old one, on the split's day only."
-        )
-    rows = rows[(rows > 0) & (symbols.codes[rows] == symbols.codes[rows - 1])]
-    splits, paid = np.log(ratios[rows]), np.nan_to_num(bars["dividend"][rows])
-    moves = np.log((close[rows] + paid) / close[rows - 1])
-    if has_adjusted:  # without the day's own move, even a small split shows
-        moves -= np.log(adj_close[rows] / adj_close[rows - 1])
-    telling = (abs(splits) > (0.04 if has_adjusted else _TELLING_SPLIT)) & ~np.isnan(moves)
-    if not telling.any():
-        return "split-adjusted" if from_yahoo else "raw"
-    # Most splits decide. The import then refuses any that disagrees with its price.
-    shown = np.mean((abs(moves + splits) < abs(moves))[telling])
-    if shown > 0.5:
-        return "raw"
-    # Undoing splits rewrites every earlier price, so a move a third of the way to the split is no proof.
-    if not has_adjusted and (moves[telling] / splits[telling] < -1 / 3).all():
-        at = rows[telling][0]
-        raise sheet.error(
-            f"does not show whether its prices are adjusted for splits: {symbols[at]} goes from "
-            f"{close[at - 1]:.6g} to {close[at]:.6g} at its split of {ratios[at]:.6g} on {bars['date'][at]}. "
-            "Give --basis raw or --basis split-adjusted."
-        )
-    return "split-adjusted"

@@ -31,7 +31,7 @@ from paperdesk.data.files.cells import (
     proved_mark,
 )
 from paperdesk.data.files.column_names import ALIASES, our_name, simplified
-from paperdesk.data.files.tidy import blank
+from paperdesk.data.spool import blank
 from paperdesk.errors import InputError, listed, unknown_name
 from paperdesk.market.symbols import canonical
 
@@ -90,6 +90,8 @@ class Sheet:
     stem: str = ""  # the file's name without its extensions
     title: str = ""  # the rows above the header
     usual_mark: str | None = "."  # the decimal mark where no cell proves one; semicolons leave it open
+    continues: bool = False  # whether this is a part of a long file, and not the last
+    proved_marks: list[str] = field(default_factory=list)  # shared by those parts: see `numbers`
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -236,16 +238,23 @@ class Sheet:
         return np.split(stamps, len(positions))
 
     def numbers(self, positions: Iterable[int], *, ratios: Iterable[int | None] = ()) -> list[Floats]:
-        """Columns as floats, NaN where blank. Any of them can prove the decimal mark for all."""
+        """Columns as floats, NaN where blank. Any of them can prove the decimal mark for all.
+
+        The mark that one part of a file has proved holds for its later parts.
+        """
         columns = {position: self.columns[position] for position in positions}
         parsed = {position: plain_numbers(column) for position, column in columns.items()}
         texts = [position for position, column in columns.items() if pa.types.is_string(column.type)]
-        mark = self.options.decimal
+        proved = self.proved_marks[0] if self.proved_marks else None
+        mark = proved or self.options.decimal
         if (mark or self.usual_mark) != "." or any(values is None for values in parsed.values()):
             cells = {at: cleaned(columns[at]) for at in parsed if at in texts or parsed[at] is None}
             # Some sites write volumes as 1.311.194 beside prices with a decimal point.
             dotted = [at for at in cells if has_dotted_thousands(cells[at])]
-            mark = proved_mark(cells[at] for at in cells if at not in dotted) or mark
+            proved = proved or proved_mark(cells[at] for at in cells if at not in dotted)
+            if proved and self.continues:
+                self.proved_marks.append(proved)
+            mark = proved or mark
             if not mark and any(pc.any(pc.match_substring(c, ",")).as_py() for c in cells.values()):
                 mark = "," if dotted else None
             elif not (mark or dotted):
@@ -297,6 +306,19 @@ class Sheet:
         columns[position] = pc.if_else(matches, None, column)
         return replace(self, columns=columns), matches.to_numpy()
 
+    def distinct(self, position: int) -> tuple["Sheet", Ints]:
+        """One column, with only the first row that has each cell, and each row's place among those."""
+        with self._reading(position):
+            cells = self.columns[position].combine_chunks()
+            keys = cells.indices if pa.types.is_dictionary(cells.type) else cells
+            codes = keys.dictionary_encode("encode").indices.to_numpy()
+        column = self.select([position])
+        if len(codes) and codes[-1] + 1 < len(codes):
+            firsts = np.maximum.accumulate(codes).searchsorted(np.arange(codes.max() + 1, dtype=codes.dtype))
+            lines = [self.lines[row] for row in firsts.tolist()]
+            column = replace(column, columns=[pa.chunked_array([cells.take(firsts)])], lines=lines)
+        return column, codes
+
     def _first(self, position: int) -> str:
         """A column's first cell that is not blank."""
         texts, _ = distinct_texts(self.columns[position].drop_null()[:_SAMPLE_ROWS])
@@ -332,3 +354,24 @@ class Sheet:
             complaint = f"is not {self.options.encoding}. {ENCODING_REMEDY}"
         column = repr(self.names[position]) if self.names[position] else position + 1
         return InputError(f"{self.origin}, row {self.lines[row]}, column {column}: {cell[:60]!r} {complaint}")
+
+
+class DistinctCells:
+    """One column over all parts of a file, for dates, whose spelling only the whole column shows."""
+
+    def __init__(self, position: int) -> None:
+        self._position = position
+        self._parts: list[Sheet] = []
+
+    def add(self, sheet: Sheet) -> Ints:
+        """Where each of its rows' cells is in `sheet()`."""
+        part, codes = sheet.distinct(self._position)
+        earlier = sum(map(len, self._parts))
+        self._parts.append(part)
+        return codes + earlier
+
+    def sheet(self) -> Sheet:
+        first = self._parts[0]
+        chunks = [chunk for part in self._parts for chunk in part.columns[0].chunks]
+        lines = [line for part in self._parts for line in part.lines]
+        return replace(first, columns=[pa.chunked_array(chunks, first.columns[0].type)], lines=lines)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Array, Bools, Days, Floats, Ints
+from paperdesk.data.spool import blank
 from paperdesk.errors import InputError
 from paperdesk.market.tables import BAR_FIELDS
 
@@ -15,9 +16,9 @@ from paperdesk.market.tables import BAR_FIELDS
 Bars = dict[str, Any]
 
 
-def blank(rows: int) -> Floats:
-    """A read-only column of NaN that takes no memory."""
-    return np.broadcast_to(np.nan, rows)
+def blanks_as(value: float, column: Floats) -> Floats:
+    """The column itself if it has none. `np.nan_to_num` takes ten times as long."""
+    return np.where(blanks, value, column) if (blanks := np.isnan(column)).any() else column
 
 
 def stacked(dates: Days, symbols: Sequence[str], fields: Mapping[str, Sequence[Array]]) -> dict[str, Any]:

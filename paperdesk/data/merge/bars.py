@@ -1,7 +1,7 @@
 """Which bars of some price files are new to a data set, on the data set's own basis."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from datetime import date
 from typing import Any, NamedTuple
@@ -14,9 +14,10 @@ import pyarrow.compute as pc
 from paperdesk.arrays import Floats, Ints
 from paperdesk.data.files.formats import MOST_ROWS
 from paperdesk.data.files.prices import Prices
-from paperdesk.data.files.tidy import bars_of, in_order
+from paperdesk.data.files.tidy import Bars, bars_of, blanks_as, in_order
 from paperdesk.data.merge.changes import Changes
 from paperdesk.data.merge.splice import History, Run, Scale, runs_of, runs_on_basis
+from paperdesk.data.spool import Scratch, Spool, gathered, shared_parts
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import calendar_of, frequency_of
@@ -39,44 +40,59 @@ class _Spliced(NamedTuple):
 
 
 def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> list[pd.DataFrame]:
-    """Returns the events that came with the prices. A symbol that has a problem is left out."""
+    """Returns the events that came with the prices. A symbol that has a problem is left out.
+
+    The bars are merged and written for some symbols at a time, so that they need not fit in memory.
+    """
     version = changes.version
-    replaced = {symbol for file in files if replacing for symbol in file.bars["symbol"].unique()}
+    replaced = {symbol for file in files if replacing for symbol in file.bars.sizes}
     notes = {key: version.notes.get(key, {}) for key in ("chained", "permnos")}
     scales = {
         symbol: Scale(*factors) for symbol, factors in notes["chained"].items() if symbol not in replaced
     }
     last_bars = {permno: bar for permno, bar in notes["permnos"].items() if bar[1] not in replaced}
     _rewrite_stored(changes, files, replaced)
-    stored = StoredBars(changes.overwrite.get("bars", version))
+    stored = StoredBars(changes.bars())
     files, permnos = _linked_by_permno(files, last_bars)
 
     bars_by_day = _counted(stored.day_numbers())
-    if bars_by_day.sum() + sum(len(prices.bars["date"]) for prices in files) > MOST_ROWS:
+    if bars_by_day.sum() + sum(len(prices.bars) for prices in files) > MOST_ROWS:
         raise InputError(f"A data set holds at most {MOST_ROWS:,} bars. Import fewer symbols or years.")
     about = version.about if bars_by_day.any() else None
     basis, files = _basis(about.basis if about else None, files, changes)
-    runs: dict[str, list[Run]] = defaultdict(list)
-    for prices in _with_single_days_joined(files):
-        for symbol, run in runs_on_basis(prices, basis):
-            runs[symbol].append(run)
-    offered = set(runs)
-    frequency = _frequency(about.frequency if about else None, runs, changes.problems)
-    if frequency == "monthly" and runs:
-        runs = _on_shared_dates(runs, np.flatnonzero(bars_by_day) - _DAY_RANGE)
-
+    joined = _with_single_days_joined(files)
+    frequency, offered, usable = _frequency(
+        about.frequency if about else None, joined, basis, changes.problems
+    )
+    # Monthly bars are few, and all of them decide each month's date.
+    parts = shared_parts([prices.bars for prices in joined]) if frequency == "daily" else [sorted(usable)]
     events: list[pd.DataFrame] = []
-    changed, revised, noticed = {}, 0, defaultdict(list)
-    for symbol, spliced in sorted(_splice(stored, runs, basis == "raw", scales, changes.problems).items()):
-        changed[symbol] = _priced(symbol, spliced.bars, events) if basis == "raw" else spliced.bars
-        scales[symbol] = spliced.scale
-        revised += spliced.revised
-        for notice in dict.fromkeys(spliced.notices):
-            noticed[notice].append(symbol)
-    changes.notices += [f"{listed(symbols)}: {notice}." for notice, symbols in noticed.items()]
-    changes.add("bars", _table(changed, basis), revised)
+    revised: dict[str, int] = {}  # of each symbol that is merged
+    noticed = defaultdict(list)
 
-    bars_by_day += _counted(run.days for run in changed.values())
+    def merged(symbols: list[str]) -> pa.Table:
+        runs: dict[str, list[Run]] = defaultdict(list)
+        for prices, bars in _bars_of_symbols(joined, symbols):
+            for symbol, run in runs_on_basis(bars, prices.basis, basis):
+                if symbol in usable:
+                    runs[symbol].append(run)
+        if frequency == "monthly":
+            runs = _on_shared_dates(runs, np.flatnonzero(bars_by_day) - _DAY_RANGE)
+        changed = {}
+        for symbol, spliced in sorted(
+            _splice(stored, runs, basis == "raw", scales, changes.problems).items()
+        ):
+            changed[symbol] = _priced(symbol, spliced.bars, events) if basis == "raw" else spliced.bars
+            scales[symbol], revised[symbol] = spliced.scale, spliced.revised
+            for notice in dict.fromkeys(spliced.notices):
+                noticed[notice].append(symbol)
+        bars_by_day[:] += _counted(run.days for run in changed.values())
+        return _table(changed, basis)
+
+    segment = changes.dataset.write("bars", map(merged, filter(None, parts)))
+    changes.add("bars", segment, sum(revised.values()))
+    changes.notices += [f"{listed(symbols)}: {notice}." for notice, symbols in noticed.items()]
+
     days = np.flatnonzero(bars_by_day)
     if not len(days):
         return []
@@ -87,7 +103,14 @@ def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> li
         latest = {"chained": chained, "permnos": permnos}
         changes.notes |= {key: value for key, value in latest.items() if value != notes[key]}
     given = (prices.events for prices in files if prices.events is not None)
-    return [*events, *(rows[~rows["symbol"].isin(offered - changed.keys())] for rows in given)]
+    return [*events, *(rows[~rows["symbol"].isin(offered - revised.keys())] for rows in given)]
+
+
+def _bars_of_symbols(
+    files: Sequence[Prices], symbols: list[str], names: Sequence[str] | None = None
+) -> Iterator[tuple[Prices, Bars]]:
+    """Each file's, from the first of the sorted symbols to the last."""
+    return ((file, bars) for file in files if (bars := file.bars.between(symbols[0], symbols[-1], names)))
 
 
 def _rewrite_stored(changes: Changes, files: Sequence[Prices], replaced: set[str]) -> None:
@@ -97,17 +120,19 @@ def _rewrite_stored(changes: Changes, files: Sequence[Prices], replaced: set[str
         dropped = pa.array(sorted(replaced))
         batches = changes.version.batches("bars", SCHEMAS["bars"].names)
         kept = (bars.filter(pc.invert(pc.is_in(bars["symbol"], dropped))) for bars in batches)
-        changes.overwrite["bars"] = pa.Table.from_batches(kept)
+        changes.overwrite["bars"] = changes.dataset.write(
+            "bars", map(pa.Table.from_batches, gathered(kept, len))
+        )
     if changes.version.about.frequency == "monthly":
-        bars = changes.overwrite.get("bars", changes.version.read("bars"))
+        bars = changes.bars().read("bars")
         if (redated := _with_months_finished(bars, files)) is not None:
-            changes.overwrite["bars"] = redated
+            changes.overwrite["bars"] = changes.dataset.write("bars", [redated])
 
 
 def _note_shortened(changes: Changes, spans: pd.DataFrame, files: Sequence[Prices]) -> None:
     firsts: dict[str, int] = {}
-    for prices in files:
-        for symbol, run, _ in runs_of(prices.bars):
+    for bars in (bars for prices in files for bars in prices.bars.parts(["date"])):
+        for symbol, run, _ in runs_of(bars):
             firsts[symbol] = min(int(run.days[0]), firsts.get(symbol, NEVER))
     stored = zip(spans.index, day_numbers(spans["first"]).tolist(), strict=True)
     if shortened := [symbol for symbol, first in stored if first < firsts.get(symbol, ALWAYS)]:
@@ -162,7 +187,7 @@ def _basis(stored: Basis | None, files: list[Prices], changes: Changes) -> tuple
     if stored == "raw" and adjusted:
         changes.problems.append(
             f"The data set holds raw prices with their splits and dividends, but the prices of "
-            f"{listed([file.bars['symbol'][0] for file in adjusted])} are adjusted, or lack those events. "
+            f"{listed([min(file.bars.sizes) for file in adjusted])} are adjusted, or lack those events. "
             "Import all the files into a new data set, or give --basis raw if they are as traded."
         )
         files = [prices for prices in files if prices.basis != "adjusted"]
@@ -178,43 +203,56 @@ def _with_single_days_joined(files: Sequence[Prices]) -> list[Prices]:
     """A folder with a file for each day is one long table."""
     joined, days = [], defaultdict(list)
     for prices in files:
-        dates = prices.bars["date"]
-        if len(dates) > 1 and (dates == dates[0]).all():
+        if len(prices.bars) > 1 and prices.extent[0] == prices.extent[1]:
             days[prices.basis].append(prices.bars)
         else:
             joined.append(prices)
     for basis, tables in days.items():
-        bars = bars_of(pd.concat(map(pd.DataFrame, tables)).astype({"symbol": "str"}))
-        joined.append(Prices(in_order(bars, "The price files"), basis))
+        frames = (pd.concat(pd.DataFrame(day.whole()) for day in some) for some in gathered(tables, len))
+        parts = (bars_of(rows.astype({"symbol": "str"})) for rows in frames)
+        rows = Spool(parts, Scratch(tables[0].scratch.folder))
+        ordered = (in_order(bars, "The price files") for bars in rows.parts())
+        joined.append(Prices(Spool(ordered, tables[0].scratch), basis))
     return joined
 
 
-def _frequency(stored: Frequency | None, runs: dict[str, list[Run]], problems: list[str]) -> Frequency:
-    """The stored bars', or else most symbols'. The other symbols are taken out of `runs`."""
+def _frequency(
+    stored: Frequency | None, files: Sequence[Prices], basis: Basis, problems: list[str]
+) -> tuple[Frequency, set[str], set[str]]:
+    """The stored bars', or else most symbols'. Then the symbols that have bars, and those that fit it."""
+    verdicts: dict[str, Frequency | InputError | None] = {}
+    for symbols in shared_parts([prices.bars for prices in files]):
+        days = defaultdict(list)
+        for _, bars in _bars_of_symbols(files, symbols, ["date"] if basis == "raw" else ["date", "close"]):
+            for symbol, run, _ in runs_of(bars):
+                if len(dated := run.days if basis == "raw" else run.days[~np.isnan(run["close"])]):
+                    days[symbol].append(dated)
+        for symbol, runs in days.items():
+            try:
+                verdicts[symbol] = frequency_of(
+                    symbol, np.unique(np.concatenate(runs)) if runs[1:] else runs[0]
+                )
+            except InputError as error:
+                verdicts[symbol] = error.with_traceback(None)
     found: dict[Frequency, list[str]] = defaultdict(list)
-    for symbol, parts in list(runs.items()):
-        days = parts[0].days if len(parts) == 1 else np.unique(np.concatenate([run.days for run in parts]))
-        try:
-            if frequency := frequency_of(symbol, days):
-                found[frequency].append(symbol)
-        except InputError as error:
-            problems.append(str(error))
-            del runs[symbol]
+    for symbol in dict.fromkeys(symbol for prices in files for symbol in prices.bars.sizes):
+        if isinstance(verdict := verdicts.get(symbol), InputError):
+            problems.append(str(verdict))
+        elif verdict:
+            found[verdict].append(symbol)
     usual = stored or max(found, key=lambda frequency: len(found[frequency]), default="daily")
     for other in found.keys() - {usual}:
         problems.append(
             f"Bars are {other} for {listed(found[other])}, but the others are {usual}. "
             "Import them into separate data sets."
         )
-        for symbol in found[other]:
-            del runs[symbol]
-    return usual
+    return usual, set(verdicts), {symbol for symbol, verdict in verdicts.items() if verdict in (usual, None)}
 
 
 def _priced(symbol: str, run: Run, events: list[pd.DataFrame]) -> Run:
     """The bars with a price. The others' events go to the events table, where they need no bar."""
     # Only now, so that a file without these columns has left the stored events alone.
-    filled = {"dividend": np.nan_to_num(run["dividend"]), "split": np.nan_to_num(run["split"], nan=1.0)}
+    filled = {"dividend": blanks_as(0.0, run["dividend"]), "split": blanks_as(1.0, run["split"])}
     run = replace(run, fields=run.fields | filled)
     unpriced = np.isnan(run["close"])
     if not unpriced.any():
@@ -237,8 +275,10 @@ def _table(runs: Mapping[str, Run], basis: Basis) -> pa.Table:
     nulls = pa.nulls(max(counts), pa.float64())  # every empty column is a slice of this
 
     def column(name: str, values: Floats) -> pa.Array:
-        empty = (basis == "adjusted" and name in ("dividend", "split")) or np.isnan(values).all()
-        return nulls[: len(values)] if empty else pa.array(values, from_pandas=True)
+        blanks = np.isnan(values)
+        if (basis == "adjusted" and name in ("dividend", "split")) or blanks.all():
+            return nulls[: len(values)]
+        return pa.array(values, from_pandas=bool(blanks.any()))
 
     for name in BAR_FIELDS:
         columns[name] = pa.chunked_array([column(name, run[name]) for run in runs.values()])
@@ -270,7 +310,7 @@ def _with_months_finished(stored: pa.Table, files: Sequence[Prices]) -> pa.Table
     Under the stored date, the month's last close would be seen early.
     """
     bars = stored.to_pandas(date_as_object=False).astype({"symbol": "str"})
-    given = pd.concat(pd.DataFrame(prices.bars, columns=["date", "symbol"]) for prices in files)
+    given = pd.concat(pd.DataFrame(prices.bars.whole(["date"])) for prices in files)
     given = given.astype({"symbol": "str"})
     months, given_months = (rows["date"].dt.to_period("M") for rows in (bars, given))
     latest = given["date"].groupby(given_months.array).max().reindex(months).set_axis(bars.index)
@@ -283,13 +323,13 @@ def _with_months_finished(stored: pa.Table, files: Sequence[Prices]) -> pa.Table
 
 def _linked_by_permno(files: Sequence[Prices], last_bars: LastBars) -> tuple[list[Prices], LastBars]:
     """The files, with each CRSP security's total-return price carried on and its ticker changes listed."""
-    result = [prices for prices in files if "permno" not in prices.bars]
-    exports = [prices for prices in files if "permno" in prices.bars]
+    result = [prices for prices in files if "permno" not in prices.bars.names]
+    exports = [prices for prices in files if "permno" in prices.bars.names]
     if not exports:
         return result, last_bars
     last = pd.DataFrame.from_dict(dict(last_bars), orient="index", columns=["date", "symbol", "adj_close"])
     last = last.astype({"date": "M8[s]", "symbol": "str", "adj_close": float})
-    for export in sorted(exports, key=lambda prices: prices.bars["date"].min()):
+    for export in sorted(exports, key=lambda prices: prices.extent[0]):
         export, last = _continued(export, last)
         result.append(export)
     return result, {permno: [f"{day:%Y-%m-%d}", *rest] for permno, day, *rest in last.itertuples()}
@@ -297,7 +337,7 @@ def _linked_by_permno(files: Sequence[Prices], last_bars: LastBars) -> tuple[lis
 
 def _continued(export: Prices, last: pd.DataFrame) -> tuple[Prices, pd.DataFrame]:
     assert export.events is not None
-    bars = pd.DataFrame(export.bars).astype({"symbol": "str", "permno": "str"})
+    bars = pd.DataFrame(export.bars.whole()).astype({"symbol": "str", "permno": "str"})
     bars = bars.sort_values("date", kind="stable")
     events = export.events.astype({"symbol": "str"})
     for rows in (bars, events):  # an export that gives a security no ticker has named it by its PERMNO
@@ -326,4 +366,5 @@ def _continued(export: Prices, last: pd.DataFrame) -> tuple[Prices, pd.DataFrame
     newest = newest[~newest.index.duplicated(keep="last")].sort_index()
     delisted_on = events[events["kind"] == "delist"].groupby("symbol")["date"].max()
     ended = newest["date"] <= delisted_on.reindex(newest["symbol"]).to_numpy()
-    return replace(export, bars=in_order(bars_of(bars), "The prices"), events=events), newest[~ended]
+    linked = Spool([in_order(bars_of(bars), "The prices")], export.bars.scratch)
+    return replace(export, bars=linked, events=events), newest[~ended]

@@ -1,6 +1,6 @@
 """What an import would change, and the merging of events, membership, sectors and macro series."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,9 +8,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from paperdesk.data.dataset import DataSet, Version
+from paperdesk.data.dataset import DataSet, Segment, Version
 from paperdesk.data.files.reference_data import with_lists
-from paperdesk.data.files.tidy import in_key_order
+from paperdesk.data.files.tidy import bars_of, in_key_order
+from paperdesk.data.merge.splice import Run, runs_of
+from paperdesk.data.spool import gathered
+from paperdesk.data.stored_bars import StoredBars
+from paperdesk.market.symbols import day_numbers
 from paperdesk.market.tables import KEYS, About, TableName, among, current_rows, joined
 
 Tables = Sequence[pd.DataFrame]
@@ -18,12 +22,13 @@ Tables = Sequence[pd.DataFrame]
 
 @dataclass
 class Changes:
-    """False where there are none."""
+    """False where there are none. Bars are written as they are merged, and so are held as a segment."""
 
+    dataset: DataSet
     version: Version  # the one that they change
     about: About
-    append: dict[TableName, pd.DataFrame | pa.Table] = field(default_factory=dict)
-    overwrite: dict[TableName, pd.DataFrame | pa.Table] = field(default_factory=dict)
+    append: dict[TableName, pd.DataFrame | pa.Table | Segment] = field(default_factory=dict)
+    overwrite: dict[TableName, pd.DataFrame | pa.Table | Segment] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
     new_rows: int = 0
     revised_rows: int = 0
@@ -33,14 +38,32 @@ class Changes:
     def __bool__(self) -> bool:
         return bool(self.append or self.overwrite or self.notes)
 
-    def add(self, table: TableName, rows: pd.DataFrame | pa.Table, revised: int) -> None:
-        self.new_rows += len(rows) - revised
+    def add(self, table: TableName, rows: pd.DataFrame | pa.Table | Segment, revised: int) -> None:
+        count = rows.rows if isinstance(rows, Segment) else len(rows)
+        self.new_rows += count - revised
         self.revised_rows += revised
-        if len(rows):
+        if count:
             self.append[table] = rows
 
-    def publish(self, dataset: DataSet) -> Version:
-        return dataset.publish(dataset.stage(self.append, self.overwrite, self.about, self.notes))
+    def bars(self, kept: bool = True, added: bool = True) -> Version:
+        """The stored bars that stay, then those that this import adds."""
+        stays = self.version.segments.get("bars", ())
+        segments = ([self.overwrite["bars"]] if "bars" in self.overwrite else [*stays]) if kept else []
+        segments += [self.append["bars"]] if added and "bars" in self.append else []
+        return self.version.part("bars", [segment for segment in segments if segment.rows])
+
+    def bars_since(self, starts: Mapping[str, int], fields: Sequence[str]) -> Iterator[tuple[str, Run]]:
+        """Each of these symbols' bars as they will be, from its own day on, in order of symbol."""
+        if not starts:
+            return
+        bars = StoredBars(self.bars())
+        ends = dict(zip(bars.last_days.index, day_numbers(bars.last_days).tolist(), strict=True))
+        for symbols in gathered(sorted(starts.keys() & ends), lambda s: max(ends[s] - starts[s], 0)):
+            rows = bars.since({symbol: starts[symbol] for symbol in symbols}, fields=fields)
+            yield from ((symbol, run) for symbol, run, _ in runs_of(bars_of(rows)))
+
+    def publish(self) -> Version:
+        return self.dataset.publish(self.dataset.stage(self.append, self.overwrite, self.about, self.notes))
 
 
 def merge_rows(

@@ -6,7 +6,6 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from paperdesk.data.event_checks import Contradiction, contradictions
 from paperdesk.data.files.prices import Prices
@@ -15,6 +14,7 @@ from paperdesk.data.merge.splice import runs_of
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.market.symbols import day_numbers
 
+_FIELDS = ("close", "dividend", "split")
 _LEAD_DAYS = 45
 _UNDONE = ". These closes have the splits undone, since the file counts as split-adjusted (see --basis)"
 
@@ -35,7 +35,10 @@ def described(faults: list[Contradiction]) -> str:
 
 def within_file(prices: Prices, settled: Collection[tuple[str, date]]) -> Iterator[list[Contradiction]]:
     """By symbol. On a `settled` day a row of the events table overrules the file."""
-    for symbol, run, _ in runs_of(prices.bars) if prices.basis != "adjusted" else ():
+    if prices.basis == "adjusted":
+        return
+    names = None if prices.basis == "split-adjusted" else ["date", "adj_close", *_FIELDS]
+    for symbol, run, _ in (found for bars in prices.bars.parts(names) for found in runs_of(bars)):
         if not (np.isnan(run["split"]).all() and np.isnan(run["dividend"]).all()):
             traded = run.as_traded() if prices.basis == "split-adjusted" else run
             found = contradictions(symbol, {"date": run.days, **traded.fields})
@@ -49,34 +52,27 @@ def across_files(
     changes: Changes, files: Sequence[Prices], events: pd.DataFrame
 ) -> Iterator[list[Contradiction]]:
     """By symbol, where a file meets another, the stored bars or the events table, given as it will be."""
-    added = changes.append.get("bars")
-    sources = [StoredBars(changes.overwrite.get("bars", changes.version))]
-    sources += [StoredBars(added)] if isinstance(added, pa.Table) else []
     news = pd.concat(
         [pd.DataFrame(table.get("events", events[:0])) for table in (changes.append, changes.overwrite)]
     )
     firsts = [news[news["kind"].isin(["split", "dividend"])].set_index("symbol")["date"]]
-    if sources[1:]:
-        spans = sources[1].spans
-        parts_of = Counter(symbol for file in files for symbol in file.bars["symbol"].categories)
+    if "bars" in changes.append:
+        spans, stored = (StoredBars(changes.bars(kept, not kept)).spans for kept in (False, True))
+        parts_of = Counter(symbol for file in files for symbol in file.bars.categories)
         in_parts = (symbol for symbol, count in parts_of.items() if count > 1)
-        firsts.append(
-            spans["first"][spans.index.isin({*sources[0].spans.index, *events["symbol"], *in_parts})]
-        )
+        firsts.append(spans["first"][spans.index.isin({*stored.index, *events["symbol"], *in_parts})])
     first = pd.concat([dates.astype("M8[s]") for dates in firsts]).groupby(level=0).min()
     starts = dict(zip(first.index, day_numbers(first) - _LEAD_DAYS, strict=True))
-    fields = ["close", "dividend", "split"]
-    parts = [
-        bars.since({s: starts[s] for s in bars.spans.index if s in starts}, fields=fields) for bars in sources
-    ]
-    rows = pd.concat(parts).astype({"symbol": "str"}).drop_duplicates(["symbol", "date"], keep="last")
-    booked = events[events["kind"].isin(fields) & events["symbol"].isin(starts)]
-    booked = booked.pivot(index=["symbol", "date"], columns="kind", values="value")
-    rows = booked.combine_first(rows.set_index(["symbol", "date"])[fields]).sort_index().reset_index()
+    booked = dict(iter(events[events["kind"].isin(_FIELDS)].groupby("symbol")))
     settled = events[events["kind"].isin(["jump", "spinoff"])]
     believed = set(zip(settled["symbol"], settled["date"].dt.date, strict=True))
-    eventful = rows["symbol"][(rows["dividend"] > 0) | (rows["split"].fillna(1) != 1)]
-    for symbol, bars in rows[rows["symbol"].isin(eventful)].groupby("symbol"):
-        found = contradictions(str(symbol), bars)
-        if found := [f for f in found if f.date >= first[f.symbol].date() and f[:2] not in believed]:
-            yield found
+    for symbol, run in changes.bars_since(starts, _FIELDS):
+        bars = {"date": run.days} | {name: run[name] for name in _FIELDS}
+        if symbol in booked:
+            entered = booked[symbol].pivot(index="date", columns="kind", values="value")
+            entered.index = pd.Index(day_numbers(entered.index), name="date")
+            bars = entered.combine_first(pd.DataFrame(bars).set_index("date")).sort_index().reset_index()
+        if (bars["dividend"] > 0).any() or (abs(bars["split"] - 1) > 0).any():
+            found, since = contradictions(symbol, bars), first[symbol].date()
+            if found := [fault for fault in found if fault.date >= since and fault[:2] not in believed]:
+                yield found

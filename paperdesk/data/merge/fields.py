@@ -8,8 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from paperdesk.data.dataset import Segment
 from paperdesk.data.files.fields import FieldRows
 from paperdesk.data.merge.changes import Changes
+from paperdesk.data.stored_bars import StoredBars
 from paperdesk.errors import InputError, counted, listed, unknown_name
 from paperdesk.market.market_cap import DIVIDENDS_IN_CLOSES
 from paperdesk.market.tables import SCHEMAS, TableName, to_arrow
@@ -50,11 +52,7 @@ def merge_fields(changes: Changes, files: Sequence[FieldRows], replacing: bool) 
         changes.overwrite["fields"] = stored_table
     if added:
         changes.add("fields", pa.concat_tables(added), counts["corrected"] + counts["restated"])
-    priced = (
-        {name for part in _column(changes, "bars", "symbol") for name in part.unique().to_pylist()}
-        if files
-        else set()
-    )
+    priced = set(StoredBars(changes.bars()).spans.index) if files else set()
     if priced and (
         unpriced := sorted({name for file in files for name in file.rows["symbol"].unique()} - priced)
     ):
@@ -138,5 +136,7 @@ def _column(changes: Changes, table: TableName, name: str) -> Iterator[pa.Array]
     if table not in changes.overwrite:
         yield from (batch[0] for batch in changes.version.batches(table, [name]))
     for rows in (changes.overwrite.get(table), changes.append.get(table)):
-        if rows is not None:
+        if isinstance(rows, Segment):
+            yield from (batch[0] for batch in changes.version.part(table, [rows]).batches(table, [name]))
+        elif rows is not None:
             yield (rows if isinstance(rows, pa.Table) else to_arrow(table, rows))[name]

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.arrays import Bools, Floats, Ints
-from paperdesk.data.files.prices import Prices
-from paperdesk.data.files.tidy import Bars, blank
+from paperdesk.data.files.tidy import Bars
+from paperdesk.data.spool import blank
 from paperdesk.errors import InputError
 from paperdesk.market.tables import BAR_FIELDS, Basis
 
@@ -64,19 +64,21 @@ class Run:
 def runs_of(bars: Bars) -> Iterator[tuple[str, Run, slice]]:
     """Each symbol, its run and its rows, from bars in order of symbol and date."""
     days, symbols = bars["date"].view(np.intp), bars["symbol"]
+    fields = [name for name in BAR_FIELDS if name in bars]
     starts = np.flatnonzero(np.diff(symbols.codes, prepend=np.int8(-1))).tolist()
     for rows in map(slice, starts, [*starts[1:], len(days)]):
-        yield symbols[rows.start], Run(days[rows], {name: bars[name][rows] for name in BAR_FIELDS}), rows
+        yield symbols[rows.start], Run(days[rows], {name: bars[name][rows] for name in fields}), rows
 
 
-def runs_on_basis(prices: Prices, basis: Basis) -> Iterator[tuple[str, Run]]:
-    returns = prices.bars.get("total_return")
-    for symbol, run, rows in runs_of(prices.bars):
+def runs_on_basis(bars: Bars, given: str, basis: Basis) -> Iterator[tuple[str, Run]]:
+    """From the basis of a file to that of the data set."""
+    returns = bars.get("total_return")
+    for symbol, run, rows in runs_of(bars):
         if basis == "raw":
-            run = replace(run, split_adjusted=prices.basis == "split-adjusted")
+            run = replace(run, split_adjusted=given == "split-adjusted")
         else:
             first_return = None if returns is None else float(returns[rows.start])
-            run = _adjusted(replace(run, first_return=first_return), prices.basis)
+            run = _adjusted(replace(run, first_return=first_return), given)
         if len(run.days):
             yield symbol, run
 

@@ -1,15 +1,16 @@
 """Bars whose session was not over: a price that is still moving must never be booked as a close."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from paperdesk.arrays import Bools
 from paperdesk.data.files.prices import Prices
-from paperdesk.data.files.tidy import keep_rows
+from paperdesk.data.files.tidy import Bars, keep_rows
 from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import calendar_of, exchange, last_closed_session
 
@@ -29,23 +30,23 @@ def finished_bars(
     """The files' prices, less their unfinished bars. Without a calendar, the dates decide."""
     finished, symbols, first_days = [], set(), []
     for prices, saved_at in files:
-        days = prices.bars["date"]
-        last = days.max().item()
-        unfinished = np.zeros(len(days), bool)
+        through = last = prices.extent[1]
         if last >= now.date() - 2 * _DAY:
             calendar = calendar or _calendar(files)
-            unfinished = days > np.datetime64(_last_finished(calendar, now)[0])
+            through = _last_finished(calendar, now)[0]
         # A copy or an archive may have any time, so only the session on that very day is in doubt.
         if saved_at and abs(saved_at.date() - last) <= _DAY:
             calendar = calendar or _calendar(files)
-            through, saved_on = _last_finished(calendar, saved_at)
-            if through < saved_on == last:
-                unfinished |= days == np.datetime64(last)
-        if unfinished.any():
-            symbols |= set(prices.bars["symbol"][unfinished])
-            first_days.append(days[unfinished].min())
-            prices = _without(prices, unfinished)
-        if len(prices.bars["date"]):
+            finished_then, saved_on = _last_finished(calendar, saved_at)
+            if finished_then < saved_on == last:
+                through = min(through, last - _DAY)
+        if through < last:
+            for bars in prices.bars.parts(["date"]):
+                if (unfinished := bars["date"] > np.datetime64(through)).any():
+                    symbols |= set(bars["symbol"][unfinished])
+                    first_days.append(bars["date"][unfinished].min())
+            prices = replace(prices, bars=prices.bars.rewritten(partial(_until, through, prices.basis)))
+        if len(prices.bars):
             finished.append(prices)
     if symbols:
         notice = (
@@ -60,8 +61,11 @@ def finished_bars(
 
 
 def _calendar(files: Sequence[SavedPrices]) -> str:
-    days = np.concatenate([prices.bars["date"] for prices, _ in files]).astype(np.intp)
-    return calendar_of(days)
+    counts: Counter[int] = Counter()
+    for bars in (bars for prices, _ in files for bars in prices.bars.parts(["date"])):
+        days, rows = np.unique(bars["date"].view(np.intp), return_counts=True)
+        counts.update(dict(zip(days.tolist(), rows.tolist(), strict=True)))
+    return calendar_of(np.array(list(counts)), np.array(list(counts.values())))
 
 
 def _last_finished(calendar: str, moment: datetime) -> tuple[date, date]:
@@ -71,11 +75,12 @@ def _last_finished(calendar: str, moment: datetime) -> tuple[date, date]:
 
 
 def refuse_future(prices: Prices, now: datetime) -> None:
-    days, today = prices.bars["date"], (now.astimezone(UTC) + _DATE_LINE).date()
-    if (last := days.max()) <= np.datetime64(today):
+    today = (now.astimezone(UTC) + _DATE_LINE).date()
+    if (last := np.datetime64(prices.extent[1])) <= np.datetime64(today):
         return
-    symbol = prices.bars["symbol"][days.argmax()]
-    gaps = np.diff(days[prices.bars["symbol"] == symbol][-3:])
+    bars = next(bars for bars in prices.bars.parts(["date"]) if bars["date"].max() == last)
+    symbol = bars["symbol"][bars["date"].argmax()]
+    gaps = np.diff(bars["date"][bars["symbol"] == symbol][-3:])
     # Monthly files date the month under way by its end.
     if not (len(gaps) and gaps.min() > _A_MONTH and last.astype("M8[M]") == np.datetime64(today, "M")):
         raise InputError(
@@ -84,9 +89,9 @@ def refuse_future(prices: Prices, now: datetime) -> None:
         )
 
 
-def _without(prices: Prices, unfinished: Bools) -> Prices:
-    bars = dict(prices.bars)
-    if prices.basis == "split-adjusted":  # a split in the unfinished bar has already scaled the earlier ones
+def _until(last: date, basis: str, bars: Bars) -> Bars:
+    unfinished = bars["date"] > np.datetime64(last)
+    if basis == "split-adjusted":  # a split in the unfinished bar has already scaled the earlier ones
         codes, factors = bars["symbol"].codes, np.ones(len(bars["symbol"].categories))
         splits = unfinished & (bars["split"] > 0)
         np.multiply.at(factors, codes[splits], bars["split"][splits])
@@ -94,4 +99,4 @@ def _without(prices: Prices, unfinished: Bools) -> Prices:
             bars[name] = bars[name] * factors[codes]
         bars["volume"] = bars["volume"] / factors[codes]
     keep_rows(bars, ~unfinished)
-    return replace(prices, bars=bars)
+    return bars

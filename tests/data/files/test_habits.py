@@ -22,7 +22,7 @@ def saved(tmp_path):
 def test_parquet_with_the_unnamed_index_that_pandas_writes(tmp_path):
     days = pd.to_datetime(["2024-01-02", "2024-01-03"])
     pd.DataFrame({"KO": [0.1, 0.2], "PEP": [0.3, 0.4]}, days).to_parquet(path := tmp_path / "wide.parquet")
-    assert read_prices(path).bars["close"].tolist() == [0.1, 0.2, 0.3, 0.4]
+    assert read_prices(path).bars.whole()["close"].tolist() == [0.1, 0.2, 0.3, 0.4]
     assert read_values(path)["date"].unique().tolist() == days.tolist()
 
 
@@ -39,12 +39,12 @@ def test_parquet_with_the_unnamed_index_that_pandas_writes(tmp_path):
     ],
 )
 def test_the_symbols_that_a_file_prices(saved, name, lines, symbols):
-    assert read_prices(saved(*lines, name=name)).bars["symbol"].tolist() == symbols
+    assert read_prices(saved(*lines, name=name)).bars.whole()["symbol"].tolist() == symbols
 
 
 def test_compustats_factors_keep_a_split_from_being_a_loss(saved):
     path = saved("datadate,tic,prccd,ajexdi,trfd", "20200828,X,400,4,1.0", "20200831,X,100,1,1.01")
-    assert read_prices(path).bars["adj_close"].tolist() == pytest.approx([100, 101])
+    assert read_prices(path).bars.whole()["adj_close"].tolist() == pytest.approx([100, 101])
 
 
 @pytest.mark.parametrize(

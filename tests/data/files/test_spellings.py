@@ -20,7 +20,7 @@ SYMBOLS = ["BRK.B", "NA"]
 KEYS = {"date": DAYS.repeat(2), "symbol": SYMBOLS * 12}
 TABLES = {
     "prices": (
-        lambda path: pd.DataFrame(read_prices(path).bars),
+        lambda path: pd.DataFrame(read_prices(path).bars.whole()),
         {**KEYS, "close": np.arange(24) * 100.25 + 5, "volume": 1234e3},
     ),
     "weights": (read_values, {**KEYS, "weight": np.arange(24) / 8 - 1}),
@@ -100,7 +100,7 @@ def test_other_containers(suffix, tmp_path):
         ".json": lambda: table.to_json(path, orient="records", date_format="iso"),
         ".csv.gz": lambda: path.write_bytes(gzip.compress(table.to_csv().encode())),
     }[suffix]()
-    pd.testing.assert_frame_equal(*(pd.DataFrame(read_prices(given).bars) for given in (path, table)))
+    pd.testing.assert_frame_equal(*(pd.DataFrame(read_prices(given).bars.whole()) for given in (path, table)))
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", None])
@@ -114,7 +114,9 @@ def test_yfinance_columns_for_each_field_and_symbol(suffix, symbol_first, tmp_pa
     if suffix:
         source = tmp_path / f"download{suffix}"
         {".csv": wide.to_csv, ".xlsx": wide.to_excel, ".parquet": wide.to_parquet}[suffix](source)
-    pd.testing.assert_frame_equal(*(pd.DataFrame(read_prices(given).bars) for given in (source, long)))
+    pd.testing.assert_frame_equal(
+        *(pd.DataFrame(read_prices(given).bars.whole()) for given in (source, long))
+    )
 
 
 @pytest.mark.parametrize(
@@ -145,7 +147,7 @@ def test_what_a_file_cannot_prove_is_asked_and_the_option_settles_it(
     (path := tmp_path / "KO.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read_prices(path)
-    first = pd.DataFrame(read_prices(path, ReadOptions(**options)).bars).iloc[0]
+    first = pd.DataFrame(read_prices(path, ReadOptions(**options)).bars.whole()).iloc[0]
     assert first[["symbol", "date", "close"]].tolist() == ["KO", pd.Timestamp(day), close]
 
 
@@ -190,7 +192,9 @@ def test_another_encoding_is_asked_for(encoding, tmp_path):
 def test_local_midnight_written_in_utc_keeps_its_day(zone):
     days = pd.bdate_range("2023-03-01", "2023-04-28")
     stamps = days.tz_localize(zone).tz_convert("UTC").astype(str)
-    assert read_prices(pd.DataFrame({"date": stamps, "KO": 1.0})).bars["date"].tolist() == list(days.date)
+    assert read_prices(pd.DataFrame({"date": stamps, "KO": 1.0})).bars.whole()["date"].tolist() == list(
+        days.date
+    )
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ def test_price_basis(header, rows, basis, file):
 
 
 def test_an_open_of_zero_is_missing(file):
-    bars = read_prices(file("date,open,close\n2024-01-02,0,5\n2024-01-03,4,0\n", "KO.csv")).bars
+    bars = read_prices(file("date,open,close\n2024-01-02,0,5\n2024-01-03,4,0\n", "KO.csv")).bars.whole()
     assert lines(pd.DataFrame(bars)[["date", "open", "close"]]) == ["2024-01-02,,5.0"]
 
 
@@ -129,7 +129,7 @@ def test_an_open_of_zero_is_missing(file):
     ],
 )
 def test_the_symbol_in_a_file_name(name, symbol, file):
-    assert read_prices(file("date,close\n2024-01-02,5\n", f"{name}.csv")).bars["symbol"][0] == symbol
+    assert read_prices(file("date,close\n2024-01-02,5\n", f"{name}.csv")).bars.whole()["symbol"][0] == symbol
 
 
 @pytest.mark.parametrize("name", ["prices", "data_2024", "HistoricalData_1712345", "KO_vs_PEP"])
@@ -154,7 +154,7 @@ CRSP = """PERMNO,date,TICKER,SHRCLS,DLSTCD,DLRET,PRC,VOL,RET
 
 def test_crsp_export(file):
     prices = read_prices(file(CRSP))
-    bars = pd.DataFrame(prices.bars).set_index("symbol")
+    bars = pd.DataFrame(prices.bars.whole()).set_index("symbol")
     assert bars.index.unique().tolist() == ["NEW", "OLD", "TWO.A", "TWO.B", "X"]
     np.testing.assert_allclose(
         bars.loc[["OLD", "NEW"], ["close", "adj_close", "volume"]],
@@ -169,14 +169,14 @@ def test_crsp_export(file):
 
 def test_crsp_by_permno(file):
     prices = read_prices(file(CRSP), ReadOptions(columns={"PERMNO": "symbol"}))
-    assert prices.bars["symbol"].unique().tolist() == ["1", "2", "3", "4", "5"]
+    assert prices.bars.whole()["symbol"].unique().tolist() == ["1", "2", "3", "4", "5"]
     assert lines(prices.events) == ["2020-01-08,1,delist,-0.3,,"]
 
 
 def test_a_dataframe_is_left_as_it_was():
     frame = pd.DataFrame({"open": [0.0], "close": [5.0], "symbol": "KO"}, pd.to_datetime(["2024-01-02"]))
     before = frame.copy()
-    assert read_prices(frame).bars["close"].item() == 5
+    assert read_prices(frame).bars.whole()["close"].item() == 5
     pd.testing.assert_frame_equal(frame, before)
 
 
