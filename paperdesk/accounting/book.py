@@ -82,7 +82,7 @@ class Book:
     def new_orders(self, row: int, columns: Ints, quantity: Floats, kind: OrderKind = "trade") -> Orders:
         ids = np.arange(self._next_order_id, self._next_order_id + len(columns))
         self._next_order_id += len(columns)
-        rows = np.empty_like(ids)
+        rows = np.empty(len(ids), np.intp)
         rows.fill(row)
         return Orders(ids, rows, columns, quantity, quantity, kind)
 

@@ -118,10 +118,12 @@ def _member_stays(market: Market) -> dict[str, list[tuple[int, int]]]:
 
 def _too_few_endings(market: Market) -> Iterator[Finding]:
     """Where under 1% of the symbols end in a year, those that ended were most likely left out."""
-    has_bar = ~np.isnan(market.close)
-    last_days = market.dates[len(has_bar) - 1 - has_bar[::-1].argmax(axis=0)]
+    close, last_days = market.close, np.full(len(market.securities), market.dates[-1])
+    silent = np.flatnonzero(np.isnan(close[-1]))  # only their history need be searched
+    last_days[silent] = market.dates[::-1][np.isnan(close[::-1, silent]).argmin(axis=0)]
+    first_days = market.dates[np.searchsorted(market.listed, np.arange(len(last_days)), "right")]
     ended = int(((market.dates[-1] - last_days).astype(int) > 45).sum())
-    years = (last_days - market.dates[has_bar.argmax(axis=0)]).astype(int).sum() / 365.25
+    years = (last_days - first_days).astype(int).sum() / 365.25
     if len(last_days) > 1 and ended < 0.01 * years - 0.1:
         detail = (
             f"there is no membership table, and {ended} of {len(last_days)} symbols stop trading: "
