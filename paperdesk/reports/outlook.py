@@ -5,6 +5,7 @@ booked, and an account that has ended never books another.
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
@@ -23,7 +24,7 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.calendar import Schedule, closes_period, sessions_after
 from paperdesk.market.tables import About
-from paperdesk.reports.data_cache import load_data
+from paperdesk.reports.data_cache import require_data
 from paperdesk.scheduler.changes import changes_by, settings_after
 from paperdesk.store.accounts import RUNNING, AccountRecord
 from paperdesk.store.ledger import Ledger
@@ -216,11 +217,12 @@ class Outlook:
     def _closes(self, securities: list[str]) -> dict[str, float]:
         """Of what is not held, for which the ledger has no price."""
         account = self.rows.account
-        if not (securities and account.last_day and (data := load_data(self.workspace, account))):
-            return {}
-        market = data.market
-        closes, columns = market.close[market.row(account.last_day)], market.column_of
-        return {one: float(closes[columns[one]]) for one in securities if one in columns}
+        if securities and account.last_day:
+            with suppress(PaperdeskError):  # damaged data must not hide the page that reports it
+                market = require_data(self.workspace, account).market
+                closes, columns = market.close[market.row(account.last_day)], market.column_of
+                return {one: float(closes[columns[one]]) for one in securities if one in columns}
+        return {}
 
 
 def outlooks(ledger: Ledger, accounts: Iterable[AccountRecord], workspace: Workspace) -> Iterator[Outlook]:

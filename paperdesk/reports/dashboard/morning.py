@@ -78,7 +78,7 @@ def today(home: Served) -> str:
             briefing.what_happened([one.outlook.rows for one in accounts])
             briefing.models_and_sleeves()
         else:
-            page.note(_NO_ACCOUNT)
+            page.note(f"{_NO_ACCOUNT} Backtests and ended accounts are under Accounts.")
         return html(page, problems=_desk_problems(healths))
 
 
@@ -208,7 +208,7 @@ class _Briefing:
                 "account": name,
                 "health": _badge(health),
                 "will_trade": _in_words(outlook),
-                "session": outlook.session if outlook.orders or outlook.stops else None,
+                "on": outlook.session if outlook.orders or outlook.stops else None,
                 "to_buy": _value(outlook.orders, "buy"),
                 "to_sell": _value(outlook.orders, "sell"),
                 "next_decision": outlook.next_decision(),
@@ -259,7 +259,7 @@ class _Briefing:
             {"account": name, "day": close["date"]} | {key: close[key] for key in figures}
             for name, close in closes
         ]
-        pages = [address("latest", name, end=close["date"]) for name, close in closes]
+        pages = [address("day", name, date=close["date"]) for name, close in closes]
         note = "A day links to its PnL by holding, its orders and its incidents."
         self._table("results", "Latest day", results, note, day=pages, pnl=pages)
         incidents = [{"account": rows.account.name} | one for rows in days for one in day.incidents(rows)]
@@ -290,9 +290,7 @@ class _Briefing:
             for sleeve in day.sleeves(outlook.rows)
         ]
         if models or sleeves:
-            self.page.heading(
-                " and ".join(["models"] * bool(models) + ["sleeves"] * bool(sleeves)).capitalize()
-            )
+            self.page.heading("How the strategies stand")
         note = (
             "How well the live forecasts have ranked the returns that followed, as `paperdesk status` has it."
         )
@@ -321,7 +319,7 @@ def _in_words(outlook: Outlook) -> str:
 def _add_day(page: Document, rows: AccountRows, close: Row) -> None:
     name, last = rows.account.name, close["date"]
     page.tiles = [
-        Tile("Equity", f"{close['equity']:,.0f}", f"at the close of {last}"),
+        Tile("Equity", f"{close['equity']:,.0f}", f"on {last}"),
         Tile("Day's PnL", number(close["pnl"], "+,.0f"), number(close["return"], "+.2%")),
         *(Tile(title, f"{close[key]:z,.0f}") for title, key in _BALANCES.items()),
     ]

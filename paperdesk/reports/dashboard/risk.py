@@ -9,7 +9,7 @@ from paperdesk.reports.pages.tables import number
 from paperdesk.reports.risk import account_risk
 from paperdesk.store.queries.account import AccountRows
 
-_PERCENT = {"weight", "risk_share", "volatility"}
+_PERCENT = {"weight", "risk_share", "volatility", "annual_volatility"}
 router = APIRouter()
 
 
@@ -39,8 +39,10 @@ def risk(asked: Asked) -> Response:
             ),
         ]
         note = "A risk share is a part of the book's variance. The shares sum to 100%."
-        page.table("factors", "By factor", factors, _PERCENT, note)
-        links = {"symbol": [link(rows, "why", symbol=symbol) for symbol in holdings["symbol"]]}
+        # Renamed, since a table would take the row of the volatility factor for percentages too.
+        factors = factors.rename(columns={"volatility": "annual_volatility"})
+        page.table("factors", "By factor", factors, _PERCENT - {"volatility"}, note)
+        links = {"symbol": [link(rows, "symbol", symbol=symbol) for symbol in holdings["symbol"]]}
         shown = holdings.dropna(axis=1, how="all")
         page.table("holdings", "By holding", shown, _PERCENT, "The largest share first.", links=links)
         return with_tabs(rows, "risk", page)
