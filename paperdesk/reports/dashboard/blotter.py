@@ -37,7 +37,15 @@ def blotter(
     def build(rows: AccountRows) -> str:
         orders, number, last, matching = Blotter(rows, **filters).page(page)
         document = account_page(rows)
-        add_linked_table(document, "orders", orders, asked.name, f"{_DATES} {LINKED}")
+        days = orders["filled_on"].fillna(orders["date"].dt.strftime("%Y-%m-%d"))
+        add_linked_table(
+            document,
+            "orders",
+            orders.rename(columns={"date": "placed"}),
+            asked.name,
+            days,
+            f"{_DATES} {LINKED}",
+        )
         place = f"Page {number:,} of {last:,}, {counted(matching, 'order')}"
         turns = {"Newest": 1, "Newer": number - 1, place: number, "Older": number + 1, "Oldest": last}
         pager = {

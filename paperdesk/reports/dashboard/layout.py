@@ -1,6 +1,6 @@
 """What the dashboard's pages share: addresses, tabs, forms and the frame around a document."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any
 from urllib.parse import urlencode
@@ -129,12 +129,10 @@ def account_page(rows: AccountRows) -> Document:
 
 
 def add_linked_table(
-    page: Document, name: str, frame: pd.DataFrame, account: str, note: str = LINKED
+    page: Document, name: str, frame: pd.DataFrame, account: str, days: Iterable[str], note: str = LINKED
 ) -> None:
-    """A table whose symbols link to `why`, on the day of the fill where there was one."""
-    days = frame["date"].dt.strftime("%Y-%m-%d")
-    days = frame["filled_on"].fillna(days) if "filled_on" in frame else days
-    trails = zip(frame["symbol"], days, strict=True)
+    """A table whose symbols link to `why`, each on its day."""
+    trails = zip(frame["symbol"], days, strict=False)
     links = {"symbol": [address("why", account, symbol=symbol, date=day) for symbol, day in trails]}
     shown = frame.dropna(axis=1, how="all").reset_index(drop=True)
     page.table(name, label(name), shown, PERCENT, note if len(frame) else "", links=links)

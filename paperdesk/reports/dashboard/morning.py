@@ -6,6 +6,7 @@ Today answers for every running account, and the Latest tab for one, with the sa
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from math import nan
 from typing import NamedTuple
 
@@ -34,9 +35,9 @@ from paperdesk.store.accounts import RUNNING
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries import day
 from paperdesk.store.queries.account import AccountRows, Row, snapshot
-from paperdesk.store.queries.blotter import orders_of_day
 from paperdesk.store.queries.holdings import holdings
 from paperdesk.store.queries.listings import list_accounts
+from paperdesk.store.queries.trail import day_orders
 from paperdesk.workspace import Workspace
 
 _ROWS_ON_TODAY = 300  # of a table, shared out so that every account has some
@@ -323,11 +324,13 @@ def _add_day(page: Document, rows: AccountRows, close: Row) -> None:
         Tile("Day's PnL", number(close["pnl"], "+,.0f"), number(close["return"], "+.2%")),
         *(Tile(title, f"{close[key]:z,.0f}") for title, key in _BALANCES.items()),
     ]
-    add_linked_table(page, "orders_of_the_day", orders_of_day(rows, last), name)
-    held = holdings(rows).drop(columns="security").sort_values("value", key=abs, ascending=False)
+    orders = day_orders(rows, last).drop(columns="security")
+    done = orders[(orders["status"] != "open") | orders["value"].notna()]
+    add_linked_table(page, "orders_that_filled_or_ended", done, name, repeat(last))
+    held = holdings(rows).drop(columns=["date", "security"]).sort_values("value", key=abs, ascending=False)
     # A decision records no weight for a holding that it keeps.
     held["target_weight"] = held["target_weight"].astype(object).where(held["target_weight"].notna(), "keep")
-    add_linked_table(page, "positions", held[[*held.columns.drop("date"), "date"]], name)
+    add_linked_table(page, "positions", held, name, repeat(last))
 
 
 def _add_accounts(

@@ -23,7 +23,6 @@ from paperdesk.reports.dashboard import (
     compare,
     days,
     morning,
-    risk,
     sheet,
     sweeps,
     symbol,
@@ -44,7 +43,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 # `sheet` answers to any tab's address, so it comes last.
-_PAGES = (morning, blotter, risk, days, symbol, why, backtest, compare, sweeps, sheet)
+_PAGES = (morning, blotter, days, symbol, why, backtest, compare, sweeps, sheet)
 
 
 def dashboard(workspace: Workspace, allow_hosts: Sequence[str] = ()) -> FastAPI:

@@ -37,4 +37,6 @@ def _section(
         document = tear_sheet(rows, home, section)
         if section != SECTIONS[0]:
             document.tiles = []
+        if not document.parts:  # as for the risk of an account in cash, or on too short a history
+            document.note("There is nothing to show here for these days.")
         return with_tabs(rows, section, document)

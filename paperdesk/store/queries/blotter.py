@@ -1,8 +1,7 @@
-"""An account's orders with their fills: a page of those that match, or those of one day."""
+"""An account's orders with their fills, filtered and a page at a time."""
 
-from bisect import bisect_left
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from itertools import pairwise
 from typing import NamedTuple, get_args
 
@@ -12,6 +11,7 @@ from paperdesk.accounting.records import Status
 from paperdesk.errors import unknown_name
 from paperdesk.market.symbols import canonical
 from paperdesk.store.queries.account import AccountRows
+from paperdesk.store.queries.trail import first_order
 
 PAGE_ROWS = 50
 SIDES = {"buy": "quantity > 0", "sell": "quantity < 0"}
@@ -56,7 +56,7 @@ class Blotter:
             skip = max(skip - count, 0)
         if self.symbol and not ids and not given["security"]:
             raise unknown_name("traded symbol", self.symbol, rows.securities()["symbol"])
-        return BlotterPage(_with_fills(rows, f"id IN ({','.join(map(str, ids))})"), number, last, sum(counts))
+        return BlotterPage(_with_fills(rows, ids), number, last, sum(counts))
 
     def _filters(self) -> str:
         """Only those that are given, since each is tested on millions of rows."""
@@ -77,31 +77,16 @@ class Blotter:
         return next(iter([*known.index[known == symbol], *known.index[known.index == symbol]]), None)
 
 
-def orders_of_day(rows: AccountRows, day: str) -> pd.DataFrame:
-    """Those that filled that day, or ended without a fill. Newest first."""
-    rows = rows.on(day)
-    blocks = " OR ".join(f"({block})" for block in _blocks(rows)) or "false"
-    orders = _with_fills(rows, f"id IN (SELECT id FROM orders WHERE {blocks})")
-    return orders[(orders["status"] != "open") | orders["filled_on"].notna()]
-
-
 def _blocks(rows: AccountRows) -> list[str]:
     """Conditions that together choose the range's orders, newest first.
 
     Identifiers rise with time, and a decision ends every order that waits. So only the orders from the last
     decision before each bound can lie on either side of it.
     """
-    following = (rows.value("SELECT id FROM orders WHERE account_id = :id ORDER BY id DESC LIMIT 1") or 0) + 1
-
-    def first_from(day: object) -> int:
-        sql = "SELECT date, id FROM orders WHERE account_id = :id AND id >= :order ORDER BY id LIMIT 1"
-        return bisect_left(
-            range(following), str(day or ""), key=lambda order: rows.value(sql, order=order) or ""
-        )
-
-    lowest, within = first_from(rows.on(rows.day_before()).last_decision_day()), first_from(rows.start)
-    beyond = first_from(rows.end + timedelta(1)) if rows.end and rows.end < date.max else following
-    doubtful = first_from(rows.last_decision_day()) if rows.end else beyond
+    earlier = rows.on(rows.day_before()).last_decision_day()
+    lowest, within = first_order(rows, earlier), first_order(rows, rows.start)
+    beyond = first_order(rows, rows.end or date.max, after=True)
+    doubtful = first_order(rows, rows.last_decision_day()) if rows.end else beyond
     edges = sorted({*range(lowest, beyond, _BLOCK), within, doubtful, beyond})
     return [
         f"account_id = :id AND id >= {low} AND id < {high}"
@@ -110,10 +95,10 @@ def _blocks(rows: AccountRows) -> list[str]:
     ][::-1]
 
 
-def _with_fills(rows: AccountRows, chosen: str) -> pd.DataFrame:
+def _with_fills(rows: AccountRows, ids: list[int]) -> pd.DataFrame:
     """With the fills that lie in the range."""
     return rows.frame(
-        f"""WITH chosen AS (SELECT * FROM orders WHERE account_id = :id AND {chosen})
+        f"""WITH chosen AS (SELECT * FROM orders WHERE account_id = :id AND id IN ({",".join(map(str, ids))}))
             SELECT chosen.date, chosen.symbol, iif(chosen.quantity > 0, 'buy', 'sell') AS side,
                    abs(chosen.quantity) AS quantity, nullif(kind, 'trade') AS kind, level, status,
                    abs(total(fills.quantity)) AS filled,

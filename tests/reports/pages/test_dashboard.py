@@ -56,7 +56,7 @@ def test_a_halted_account_stands_out(desk_copy):
 def test_latest_has_the_days_orders_and_positions(client, desk):
     html, orders = client.get(address("latest", FORMULA)).text, paperdesk.orders(FORMULA, home=desk)
     ended = orders["symbol"][orders["closed_on"] == "2017-02-28"].tolist()
-    assert [row["Symbol"] for row in table(html, "orders_of_the_day")] == ended[::-1]
+    assert sorted(row["Symbol"] for row in table(html, "orders_that_filled_or_ended")) == sorted(ended)
     assert {row["Symbol"] for row in table(html, "positions")} == set(
         paperdesk.positions(FORMULA, home=desk)["symbol"]
     )
@@ -78,7 +78,7 @@ def test_the_blotters_pages_hold_each_matching_order_once(client, desk, symbol):
         shown += table(html, "orders")
         page = links(html)[-2] if ">Older</a>" in html else None
     assert len(fills) > 50
-    assert [(row["Date"], row["Quantity"], row["Price"]) for row in shown[::-1]] == [
+    assert [(row["Filled on"], row["Quantity"], row["Price"]) for row in shown[::-1]] == [
         (f"{fill.date:%Y-%m-%d}", f"{-fill.quantity:,.2f}", f"{fill.price:,.2f}")
         for fill in fills.itertuples()
     ]

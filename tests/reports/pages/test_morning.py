@@ -18,6 +18,7 @@ from paperdesk.workspace import Workspace
 from tests.accounting.scripts import SCRIPTED
 from tests.conftest import finished_here
 from tests.markets import random_closes, store
+from tests.reports.pages.accounts import FORMULA
 from tests.reports.pages.browsing import PATIENCE, needs_chromium, serving, watched
 from tests.reports.pages.reading import table
 from tests.scheduler.desks import store_world
@@ -195,16 +196,29 @@ def test_latest_says_that_a_holding_is_kept_and_leads_to_its_day_and_risk(page, 
     page.locator("#results").get_by_role("link", name=LAST).click()
     page.wait_for_url(re.compile(f"/account/day.*date={LAST}"))
     page.get_by_role("link", name="Risk").click()
-    expect(page.locator("main")).to_contain_text("too little history")
+    expect(page.locator("main")).to_contain_text("nothing to show here")
 
 
-def test_the_risk_tab_has_the_figures_of_risk(client, desk):
-    name = paperdesk.accounts(home=desk)["name"][0]
-    html, risk = client.get(address("risk", name)).text, paperdesk.risk(name, home=desk)
-    assert f"{risk.summary['predicted_volatility']:.1%}" in html
-    assert [row["Risk share"] for row in table(html, "holdings")] == [
-        f"{share:.2%}" for share in risk.holdings["risk_share"]
+def test_model_health_and_risk_are_those_of_status_and_risk(client, desk):
+    status, risk = paperdesk.status(FORMULA, home=desk).iloc[0], paperdesk.risk(FORMULA, home=desk)
+    for page in ("/", address("latest", FORMULA)):
+        (model,) = table(client.get(page).text, "models")
+        assert amount(model["Rank correlation"]) == pytest.approx(status["rank_ic"], abs=0.005)
+    assert f"{risk.summary['predicted_volatility']:.2%}" in client.get(address("risk", FORMULA)).text
+
+
+def test_a_drawdown_halt_still_sells_until_a_person_halts_it(built, workspace):
+    shutil.copytree(built[0].datasets, workspace.datasets)
+    script = {"script": json.dumps({1: {"D": 0.9}})}
+    paperdesk.create_account("fell", SCRIPTED, "test", start="2021-02-26", settings=script, max_drawdown=0.1)
+    paperdesk.run_once(LAST)
+    assert [(row["Symbol"], row["Side"]) for row in table(morning.today(workspace), "coming_orders")] == [
+        ("D", "sell")
     ]
+    paperdesk.halt("fell")
+    assert table(morning.today(workspace), "plans")[0]["Will trade"] == "nothing: halted"
+    paperdesk.run_once(NEXT)
+    assert paperdesk.fills("fell", start=NEXT).empty
 
 
 def test_the_blotter_filters_as_fills_does_and_keeps_its_form(browser, origin, monkeypatch):
