@@ -39,6 +39,7 @@ from .api.results import orders as orders
 from .api.results import pnl as pnl
 from .api.results import positions as positions
 from .api.results import status as status
+from .api.results import trades as trades
 from .api.results import why as why
 from .api.risk import capacity as capacity
 from .api.risk import risk as risk

@@ -15,6 +15,7 @@ from paperdesk.reports.benchmark import loadings_with_errors
 from paperdesk.reports.breakdowns import breakdown
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.summary import summarise
+from paperdesk.reports.trades import round_trips
 from paperdesk.scheduler.status import account_status
 from paperdesk.store.accounts import find_account
 from paperdesk.store.ledger import Ledger
@@ -114,6 +115,27 @@ def fills(
     """
     with Account.of(account, home, start, end).read() as rows:
         return rows.fills(symbol, last)
+
+
+@documented
+def trades(
+    account: AccountLike,
+    *,
+    symbol: str | None = None,
+    start: DateLike = None,
+    end: DateLike = None,
+    last: int | None = None,
+    home: Home = None,
+) -> pd.DataFrame:
+    """A row a round trip, from a holding's first share to its last, with its net `pnl`. Open ones count.
+
+    A range keeps the trips that were held in it, with what they made within it. With the interest, they
+    always sum to the account's PnL.
+
+    >>> paperdesk.trades("first", start="2022").nsmallest(5, "pnl")
+    """
+    with Account.of(account, home, start, end).read() as rows:
+        return round_trips(rows, symbol, last)
 
 
 @documented

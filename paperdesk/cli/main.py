@@ -31,6 +31,7 @@ _PANELS = {
         "risk",
         "orders",
         "fills",
+        "trades",
         "why",
         "models",
     ),

@@ -49,7 +49,7 @@ def _note_warnings(*names: str, start: str | None = None, end: str | None = None
 
 
 def _show_trades(listed: "pd.DataFrame", form: Format, account: str, symbol: str | None) -> None:
-    show(listed, form)
+    show(listed, form, ["return"])
     if symbol and listed.empty:
         from paperdesk.market.symbols import canonical
 
@@ -109,6 +109,21 @@ def fills(
 ) -> None:
     """List an account's fills. A sale's quantity is negative."""
     listed = paperdesk.fills(account, symbol=symbol, start=start, end=end, last=form.most_rows)
+    _show_trades(listed, form, account, symbol)
+
+
+@app.command()
+def trades(
+    account: AccountArgument,
+    symbol: SymbolOption = None,
+    start: StartOption = None,
+    end: EndOption = None,
+    form: FormatOption = Format.table,
+) -> None:
+    """List an account's round trips, open ones included, each with its net PnL."""
+    listed = paperdesk.trades(account, symbol=symbol, start=start, end=end, last=form.most_rows)
+    if form is Format.table:  # the parts of the PnL would not fit a terminal
+        listed = listed.loc[:, :"return"]
     _show_trades(listed, form, account, symbol)
 
 

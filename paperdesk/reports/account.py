@@ -19,6 +19,7 @@ from paperdesk.reports.data_cache import load_data
 from paperdesk.reports.display import as_html
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.summary import headline, summarise
+from paperdesk.reports.trades import round_trips
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.queries.account import AccountRows, read_account
 from paperdesk.workspace import Home, Workspace
@@ -93,6 +94,11 @@ class Account:
     @property
     def fills(self) -> pd.DataFrame:
         return self._ask(AccountRows.fills)
+
+    @property
+    def trades(self) -> pd.DataFrame:
+        """One row a round trip, open ones included."""
+        return self._ask(round_trips)
 
     @property
     def orders(self) -> pd.DataFrame:

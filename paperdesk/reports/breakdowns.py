@@ -8,7 +8,7 @@ from paperdesk.errors import unknown_name
 from paperdesk.reports.performance import COSTS, FLOWS, Performance
 from paperdesk.reports.sleeves import INTEREST, strategy_pnl
 from paperdesk.store.queries.account import AccountRows
-from paperdesk.store.queries.attribution import security_pnl
+from paperdesk.store.queries.totals import security_pnl
 from paperdesk.workspace import Workspace
 
 BREAKDOWNS = ("day", "month", "year", "symbol", "sector", "side", "factor", "strategy")

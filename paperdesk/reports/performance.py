@@ -123,6 +123,12 @@ class Performance:
         return (self.returns + self._amounts[COSTS].sum(axis=1) / self.opening_equity).rename("gross_return")
 
     @cached_property
+    def holdings_pnl(self) -> pd.DataFrame:
+        """Each day's PnL without interest, `gross` and `net` of costs: exactly 0 on a day spent in cash."""
+        gross = self.days["price_pnl"] + self.days["dividends"]
+        return pd.DataFrame({"gross": gross, "net": gross - self.days[COSTS].sum(axis=1)})
+
+    @cached_property
     def turnover(self) -> pd.Series:
         """Purchases and sales together, over equity."""
         return self._amounts["traded"] / self.opening_equity
@@ -170,7 +176,7 @@ class Performance:
             "sharpe_high": high,
             "sortino": metrics.sortino(excess, periods),
             "longest_drawdown": metrics.longest_drawdown(self.returns),
-            "hit_rate": metrics.hit_rate(self.returns),
+            "hit_rate": metrics.hit_rate(self.holdings_pnl["net"]),
             "turnover": float(turnover * periods),
             "break_even_bps": float(before_trading_costs.mean() / turnover * 1e4) if turnover > 0 else nan,
             "gross_exposure": float((long - short).mean()),

@@ -29,12 +29,13 @@ from paperdesk.reports.risk import account_risk
 from paperdesk.reports.settings import over_time, settings_in_force
 from paperdesk.reports.significance import factor_loadings
 from paperdesk.reports.sleeves import cumulative_pnl, strategy_pnl
+from paperdesk.reports.trades import extremes, round_trips, trade_statistics
 from paperdesk.store.accounts import AccountRecord
 from paperdesk.store.queries.account import AccountRows
 from paperdesk.strategies.risk import SECTOR
 from paperdesk.workspace import Home, Workspace
 
-SECTIONS = ("returns", "trading", "attribution", "risk", "model", "settings")
+SECTIONS = ("returns", "trading", "trades", "attribution", "risk", "model", "settings")
 NO_DAY = "The account has had no trading day yet."
 _FACTORS = {
     "alpha": "Fama-French alpha",
@@ -57,6 +58,7 @@ def tear_sheet(
     builders: dict[str, Callable[[Document], None]] = {
         "returns": lambda section: _add_returns(section, performance, data, benchmark),
         "trading": lambda section: _add_trading(section, rows, performance),
+        "trades": lambda section: _add_trades(section, round_trips(rows)),
         "attribution": lambda section: _add_attribution(section, rows, performance),
         "risk": lambda section: _add_risk(section, rows, workspace),
         "model": lambda section: add_models(section, rows, workspace, data.market if data else None),
@@ -195,7 +197,7 @@ def _measures(page: Document, performance: Performance, benchmark: pd.Series) ->
     shared, periods = benchmark.notna(), performance.periods_a_year
     annual = spans_a_year(benchmark.index[shared])
 
-    def measures(returns: pd.Series) -> dict[str, float]:
+    def measures(returns: pd.Series, gains: pd.Series) -> dict[str, float]:
         returns, excess = returns[shared], (returns - performance.bill_returns)[shared]
         return {
             "total_return": metrics.total_return(returns),
@@ -204,11 +206,14 @@ def _measures(page: Document, performance: Performance, benchmark: pd.Series) ->
             "sharpe": metrics.sharpe(excess, periods),
             "sortino": metrics.sortino(excess, periods),
             "max_drawdown": metrics.max_drawdown(returns),
-            "hit_rate": metrics.hit_rate(returns),
+            "hit_rate": metrics.hit_rate(gains[shared]),
         }
 
-    table = {"account": measures(performance.returns), "before_costs": measures(performance.gross_returns)}
-    frame = pd.DataFrame(table | {"benchmark": measures(benchmark)}).rename_axis("measure")
+    table = {
+        "account": measures(performance.returns, performance.holdings_pnl["net"]),
+        "before_costs": measures(performance.gross_returns, performance.holdings_pnl["gross"]),
+    }
+    frame = pd.DataFrame(table | {"benchmark": measures(benchmark, benchmark)}).rename_axis("measure")
     days = f"{shared.sum():,} of {len(shared):,} days"
     note = "" if shared.all() else f"Over the {days} that the benchmark has."
     page.table("measures", f"Against {benchmark.name}", frame, PERCENT, note, half=True)
@@ -281,6 +286,23 @@ def _gross_to_net(page: Document, performance: Performance) -> None:
         half=True,
         marked="Net PnL",
     )
+
+
+def _add_trades(page: Document, trips: pd.DataFrame) -> None:
+    if trips.empty:
+        page.note("The account held nothing on these days.")
+        return
+    statistics, percent = trade_statistics(trips), ["return", "win_rate", "average_return"]
+    if not statistics[["long", "short"]].any().all():
+        statistics = statistics[["all"]]
+    note = (
+        "A round trip runs from a holding's first share to its last. The ratios and averages are of closed "
+        "trips, after costs, and days are calendar days. With the interest, the PnL is the account's."
+    )
+    page.table("trades", "Round trips", statistics, percent, note)
+    shown = ["symbol", "side", "entry_date", "exit_date", "return", "pnl"]
+    page.table("best_trades", "Best trades", extremes(trips, _EXTREMES, 1)[shown], percent)
+    page.table("worst_trades", "Worst trades", extremes(trips, _EXTREMES, -1)[shown], percent)
 
 
 def _add_attribution(page: Document, rows: AccountRows, performance: Performance) -> None:

@@ -20,6 +20,7 @@ from paperdesk.store.bulk import insert
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.models import add_model
 from paperdesk.store.sleeves import SLEEVE_AMOUNTS
+from paperdesk.store.totals import target_totals, write_totals
 from paperdesk.strategies.base import Trail
 
 _BATCHES_AT_ONCE = 1000  # so that writing a long replay needs little more memory than the replay
@@ -62,6 +63,7 @@ def write_journal(ledger: Ledger, account: AccountRecord, journal: Journal) -> N
                 of_sleeve.targets(decisions)
     writer.securities(activity)
     write_incidents(ledger, account, market, journal.incidents)
+    write_totals(ledger, account, journal)
 
 
 def write_incidents(
@@ -162,6 +164,7 @@ class _Writer:
             equity=np.array([d.equity for d in decisions]),
             on_margin=np.array([d.on_margin for d in decisions]),
             construction=np.array([d.targets.trail and d.targets.trail.summary for d in decisions], object),
+            **({} if self._sleeve else target_totals(decisions, self._journal.activity.positions)),
         )
 
     def targets(self, decisions: list[SizedTargets]) -> None:

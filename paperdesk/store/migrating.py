@@ -59,7 +59,7 @@ def alembic_config(connection: sqlite3.Connection) -> Iterator["Config"]:
     from paperdesk.store.sessions import borrow
 
     with borrow(connection) as borrowed:
-        config = Config(attributes={"connection": borrowed})
+        config = Config(attributes={"connection": borrowed, "sqlite": connection})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         yield config
 

@@ -141,6 +141,12 @@ class _Target(AccountTable):
 class Decision(_Decision, table=True):
     __tablename__ = "decisions"
 
+    # Of its targets, so that a summary need not read them. Kept holdings count at the day's close.
+    gross_weight: float | None
+    net_weight: float | None
+    rounded_to_zero: int | None
+    without_price: int | None
+
 
 class Target(_Target, table=True):
     __tablename__ = "targets"
@@ -305,6 +311,17 @@ class Day(AccountTable, table=True):
     cash_flow: float = Field(sa_column_kwargs={"server_default": "0"})  # deposits less withdrawals
     # As in a fund, a cash flow buys or redeems units, so equity over units is the time-weighted value.
     units: float = Field(sa_column_kwargs={"server_default": "1"})
+
+
+class Totals(AccountTable, table=True):
+    """Running totals of the fills, events and positions, as Arrow streams: see `accounting.round_trips`."""
+
+    __tablename__ = "totals"
+    __table_args__ = ()  # not clustered, since SQLite reads the whole of a clustered row to compare its key
+
+    date: dt.date = Field(primary_key=True)
+    holdings: bytes  # at that close
+    pieces: bytes  # of round trips, over the days since the row before
 
 
 class Incident(AccountTable, table=True):

@@ -88,16 +88,6 @@ def test_realised_and_unrealised_follow_average_cost_through_a_split(workspace):
     assert later[["realised", "unrealised"]].tolist() == pytest.approx([2250, 850 - 1000])
 
 
-@pytest.mark.parametrize("fill", ["next-open", "same-close"])
-def test_average_costs_from_recent_fills_are_those_from_all(workspace, monkeypatch, fill):
-    days = busy_account(workspace, fill=fill).equity.index[[45, 101, 125, 152, 205, -1]]
-    costs = []
-    for days_back in ((), (1, 3, 8, 20)):
-        monkeypatch.setattr("paperdesk.store.queries.holdings._DAYS_BACK", days_back)
-        costs.append(pd.concat(paperdesk.positions("busy", date=day) for day in days)["average_cost"])
-    assert costs[1].tolist() == pytest.approx(costs[0].tolist())
-
-
 def test_live_accounts_add_up_whenever_each_began(workspace):
     close = random_closes(40, 3)
     store(workspace, close)

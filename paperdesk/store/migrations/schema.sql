@@ -137,7 +137,7 @@ CREATE TABLE decisions (
 	data_version INTEGER NOT NULL, 
 	code_version VARCHAR NOT NULL, 
 	equity FLOAT NOT NULL, 
-	on_margin BOOLEAN NOT NULL, construction VARCHAR, 
+	on_margin BOOLEAN NOT NULL, construction VARCHAR, gross_weight FLOAT, net_weight FLOAT, rounded_to_zero INTEGER, without_price INTEGER, 
 	CONSTRAINT fk_decisions_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
 	CONSTRAINT fk_decisions_model_hash FOREIGN KEY(model_hash) REFERENCES models (hash), 
 	CONSTRAINT pk_decisions PRIMARY KEY (account_id, date)
@@ -409,6 +409,14 @@ CREATE TABLE targets (
  WITHOUT ROWID
 
 ;
+CREATE TABLE totals (
+	account_id INTEGER NOT NULL, 
+	date DATE NOT NULL, 
+	holdings BLOB NOT NULL, 
+	pieces BLOB NOT NULL, 
+	CONSTRAINT fk_totals_account_id FOREIGN KEY(account_id) REFERENCES accounts (id) ON DELETE CASCADE, 
+	CONSTRAINT pk_totals PRIMARY KEY (account_id, date)
+);
 CREATE TABLE trial_days (
 	trial_id INTEGER NOT NULL, 
 	date DATE NOT NULL, 
@@ -486,4 +494,4 @@ CREATE VIEW orders AS
         SELECT account_id, order_id, ordered_on, security, symbol, quantity, CAST(0 AS REAL),
                CAST('trade' AS TEXT), CAST('filled' AS TEXT), CAST(NULL AS TEXT), date, CAST(NULL AS REAL)
         FROM fills WHERE ordered_on NOT NULL;
-INSERT INTO alembic_version VALUES ('0013');
+INSERT INTO alembic_version VALUES ('0014');

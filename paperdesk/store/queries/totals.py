@@ -1,0 +1,142 @@
+"""Round trips over any range: from the stored totals, and from the entries of the days at its two ends."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from paperdesk.accounting.round_trips import AMOUNTS, NOTHING_HELD, Columns, join, summarise, valued
+from paperdesk.arrays import Ints
+from paperdesk.store.queries.account import IN_RANGE, AccountRows
+
+_DAYS = "account_id = :id AND date > :since AND date <= :day"
+_DAY = "CAST(julianday(date) - julianday('1970-01-01') AS INTEGER) AS day"
+_TYPES = {"security": object, "kind": object, "day": np.int32}
+
+
+def trips(rows: AccountRows) -> tuple[Columns, pd.Index]:
+    """Those of the range, cut to it, and the securities that their numbers stand for."""
+    pieces, securities, held = _pieces(rows)
+    found = rows.records(
+        f"SELECT {_DAY}, security, position FROM events WHERE {IN_RANGE} AND kind = 'rename' ORDER BY id"
+    )
+    renames = [
+        (left["day"], *securities.get_indexer([left["security"], new["security"]]), new["position"] > 0)
+        for left, new in zip(found[::2], found[1::2], strict=True)
+    ]
+    still_held = (np.arange(len(pieces["long"]), 0, -1) <= held) & (pieces["last_day"] != 0)
+    return join(pieces, still_held, renames), securities
+
+
+def security_pnl(rows: AccountRows) -> pd.DataFrame:
+    """One row a security and side: price_pnl, dividends, fees, slippage, borrow and the value traded."""
+    pieces, securities, _ = _pieces(rows)
+    key = pieces["security"] * 2 + ~pieces["long"]
+    keys = np.flatnonzero(np.bincount(key))
+    names = {"security": securities[keys // 2], "side": np.array(["long", "short"])[keys % 2]}
+    return pd.DataFrame(
+        names | {name: np.bincount(key, pieces[name])[keys].astype(float) for name in AMOUNTS}
+    )
+
+
+def held_at(rows: AccountRows, day: str) -> pa.Table:
+    """The holdings at that close, each with its cost and its entry day."""
+    sql = "SELECT date, holdings FROM totals WHERE account_id = :id AND date <= :day ORDER BY date DESC"
+    since, stored = rows.ledger.execute(sql, rows.parameters(day=day)).fetchone() or ("", None)
+    held = _unpacked(stored) if stored else named(NOTHING_HELD, pa.array([], pa.string()))
+    return held if since == day else summarise_days(rows, held, since, day)[1]
+
+
+def summarise_days(rows: AccountRows, held: pa.Table, since: str, day: str) -> tuple[pa.Table, pa.Table]:
+    """The pieces of the days after `since` and up to `day`, and what is then held."""
+    queries = [
+        # Fills have no index by date, but the days say how many to look for, from the newest back.
+        f"""SELECT * FROM (
+                SELECT id, {_DAY}, security, quantity, price, fee, slippage, position FROM fills
+                WHERE {_DAYS} AND order_id <= :order
+                ORDER BY order_id DESC LIMIT (SELECT total(fills) FROM days WHERE {_DAYS})) ORDER BY id""",
+        f"SELECT {_DAY}, security, kind, quantity, cash, position FROM events WHERE {_DAYS} ORDER BY id",
+        f"""WITH charged AS MATERIALIZED (
+                SELECT {_DAY}, borrow, (SELECT max(date) FROM days AS earlier
+                                        WHERE account_id = :id AND earlier.date < days.date) AS eve
+                FROM days WHERE {_DAYS} AND borrow != 0 ORDER BY date)
+            SELECT day, borrow, security, quantity * price AS value, coalesce(borrow_rate, 0.0) AS rate
+            FROM charged CROSS JOIN positions ON account_id = :id AND date = eve WHERE quantity < 0""",
+    ]
+    order = last_order(rows, day)
+    tables = [_columns(held), *(_read(rows, sql, since=since, day=day, order=order) for sql in queries)]
+    numbers, securities = pd.factorize(np.concatenate([table["security"] for table in tables]), sort=True)
+    ends = np.cumsum([len(table["security"]) for table in tables])
+    for table, part in zip(tables, np.split(numbers, ends), strict=False):
+        table["security"] = part
+    pieces, after = summarise(*tables)
+    names = pa.array(securities, pa.string())
+    return named(pieces, names), named(after, names)
+
+
+def last_order(rows: AccountRows, day: str) -> int:
+    """The id of the last order placed by that day, or 0. Ids rise with time, so it reads few orders."""
+
+    def placed_on(number: int) -> str:
+        sql = "SELECT date FROM orders WHERE account_id = :id AND id >= :number ORDER BY id LIMIT 1"
+        return str(rows.value(sql, number=number))
+
+    newest = rows.value("SELECT id FROM orders WHERE account_id = :id ORDER BY id DESC LIMIT 1") or 0
+    return bisect_right(range(1, newest + 1), day, key=placed_on)
+
+
+def named(columns: Columns, securities: pa.Array) -> pa.Table:
+    """With each security's id in place of its number."""
+    return pa.table(columns | {"security": securities.take(columns["security"])})
+
+
+def _pieces(rows: AccountRows) -> tuple[Columns, pd.Index, int]:
+    """In the order of time, with their securities. The last so many value what the range ends with."""
+    before, last = rows.day_before() or "", rows.last_day() or ""
+    if before == last:  # the range has no day
+        before = last = ""
+    closing = _valued(rows, last, False)
+    table = pa.concat_tables([_valued(rows, before, True), *_pieces_between(rows, before, last), closing])
+    encoded = table["security"].dictionary_encode().combine_chunks()
+    ranks, securities = pd.Index(encoded.dictionary, dtype=str).factorize(sort=True)
+    numbers: Ints = ranks[encoded.indices.to_numpy()]
+    return _columns(table.drop_columns("security")) | {"security": numbers}, securities, len(closing)
+
+
+def _pieces_between(rows: AccountRows, since: str, day: str) -> Iterator[pa.Table]:
+    """A row of totals covers the days after the row before it."""
+    sql = "SELECT max(date) FROM totals WHERE account_id = :id AND date <= :since"
+    covered = rows.value(sql, since=since) or ""
+    stored = f"SELECT date, pieces FROM totals WHERE {_DAYS} ORDER BY date"
+    for until, pieces in rows.ledger.execute(stored, rows.parameters(since=since, day=day)):
+        if covered == since:
+            yield _unpacked(pieces)
+        else:
+            yield summarise_days(rows, held_at(rows, since), since, until)[0]
+        covered = since = until
+    if since < day:
+        yield summarise_days(rows, held_at(rows, since), since, day)[0]
+
+
+def _valued(rows: AccountRows, day: str, entering: bool) -> pa.Table:
+    sql = "SELECT security, quantity, price FROM positions WHERE account_id = :id AND date = :day"
+    held, number = _read(rows, sql, day=day), int(np.datetime64(day or "1970-01-01", "D").astype(int))
+    pieces = valued(np.arange(len(held["price"])), held["quantity"], held["price"], number, entering)
+    return named(pieces, pa.array(held["security"], pa.string()))
+
+
+def _read(rows: AccountRows, sql: str, **parameters: object) -> Columns:
+    cursor = rows.ledger.execute(sql, rows.parameters(None, **parameters))
+    cursor.row_factory = None
+    table = np.fromiter(cursor, [(name, _TYPES.get(name, float)) for name, *_ in cursor.description])
+    return {name: table[name] for name in table.dtype.names or ()}
+
+
+def _columns(table: pa.Table) -> Columns:
+    return {name: table[name].to_numpy() for name in table.column_names}
+
+
+def _unpacked(stored: bytes) -> pa.Table:
+    return pa.ipc.open_stream(stored).read_all()

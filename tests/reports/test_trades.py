@@ -1,0 +1,195 @@
+from collections import defaultdict
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import paperdesk
+from paperdesk.reports.trades import trade_statistics
+from tests.markets import store, trading_days, wide
+from tests.reports.books import busy_account, events, macro, trade
+
+AMOUNTS = ["price_pnl", "dividends", "fees", "slippage", "borrow"]
+
+
+@pytest.fixture(autouse=True)
+def short_periods(monkeypatch):
+    monkeypatch.setattr("paperdesk.store.totals._FILLS", 40)
+    monkeypatch.setattr("paperdesk.store.totals._DAYS", 20)
+
+
+def by_hand(account):
+    """The trips and the average costs, an entry at a time from the account's first day."""
+    whole, dates = account.between(), account.days.index
+    with whole.read() as rows:
+        positions = rows.frame("SELECT * FROM positions WHERE account_id = :id").fillna({"borrow_rate": 0})
+    fills, happenings, held = (defaultdict(list) for _ in range(3))
+    for by_date, table in ((fills, whole.fills), (happenings, whole.events), (held, positions)):
+        for row in table.itertuples():
+            by_date[row.date].append(row)
+    trips, latest, shares, costs, eve = [], {}, defaultdict(float), defaultdict(float), None
+
+    def add(security, side, **amounts):
+        for name, amount in amounts.items():
+            latest[security, side][name] += amount * (day >= dates[0])
+
+    def move(security, quantity, price, fee=0.0, slippage=0.0):
+        before = shares[security]
+        for step in (-before, quantity + before) if before * (before + quantity) < 0 else (quantity,):
+            side = np.sign(shares[security] or step)
+            if not shares[security]:
+                latest[security, side] = defaultdict(float, security=security, side=side, entry_date=day)
+                trips.append(latest[security, side])
+            costs[security] += step * (price if step * side > 0 else costs[security] / shares[security])
+            shares[security] += step
+            part = step / quantity
+            add(security, side, price_pnl=-step * price, fees=fee * part, slippage=slippage * part)
+            latest[security, side]["exit_date"] = pd.NaT if shares[security] else day
+
+    def book(event):
+        if event.quantity and event.kind != "split":
+            return move(event.security, event.quantity, -event.cash / event.quantity)
+        shares[event.security] += event.quantity
+        name = "dividends" if event.kind == "dividend" else "price_pnl"
+        return add(event.security, np.sign(event.position), **{name: event.cash})
+
+    for day, borrow in whole.days["borrow"][: dates[-1]].items():
+        shorts = [row for row in held[eve] if row.quantity < 0]
+        weights = [row.quantity * row.price * (row.borrow_rate or 1) for row in shorts]
+        for row, weight in zip(shorts, weights, strict=True):
+            add(row.security, -1, borrow=borrow * weight / sum(weights))
+        for row in held[eve] * (day == dates[0]):
+            add(row.security, np.sign(row.quantity), price_pnl=-row.quantity * row.price)
+        at_close = [event for event in happenings[day] if event.note == "shares received"]
+        at_close *= account.record.fill != "same-close" if at_close else 1
+        for event in happenings[day]:
+            if event not in at_close:
+                book(event)
+        for fill in fills[day]:
+            move(
+                fill.security,
+                fill.quantity,
+                fill.price - fill.slippage / fill.quantity,
+                fill.fee,
+                fill.slippage,
+            )
+        for event in at_close:
+            book(event)
+        eve = day
+    for row in held[day]:
+        add(row.security, np.sign(row.quantity), price_pnl=row.quantity * row.price)
+    table = pd.DataFrame(trips).fillna(dict.fromkeys(AMOUNTS, 0.0))
+    table = table[~(table["exit_date"] < dates[0]) | table[AMOUNTS].any(axis=1)]
+    table["side"] = table["side"].map({1: "long", -1: "short"})
+    return table, {row.security: costs[row.security] / row.quantity for row in held[day]}
+
+
+def assert_agrees(account):
+    (expected, costs), found = by_hand(account), account.trades
+    assert found["pnl"].sum() + account.days["interest"].sum() == pytest.approx(account.days["pnl"].sum())
+    keys = ["security", "side", "entry_date", "exit_date"]
+    found, expected = (table.sort_values(keys, ignore_index=True) for table in (found, expected))
+    pd.testing.assert_frame_equal(
+        found[keys + AMOUNTS], expected[keys + AMOUNTS], check_dtype=False, rtol=1e-9, atol=1e-6
+    )
+    held = paperdesk.positions(account).set_index("security")
+    assert held["average_cost"].to_dict() == pytest.approx(costs)
+
+
+@pytest.mark.parametrize(
+    ("seed", "options"),
+    [
+        (0, {"fill": "next-open", "stop_loss": 0.02, "contribution": "5000/month"}),
+        (1, {"fill": "same-close", "fractional": True}),
+        (2, {"fill": "next-close"}),
+    ],
+)
+def test_trips_are_those_of_a_plain_recomputation_over_any_dates(workspace, seed, options):
+    whole = busy_account(workspace, seed, **options)
+    with whole.read() as rows:
+        stored = rows.frame("SELECT date FROM totals")["date"]
+    assert len(stored) > 10
+    dates = whole.equity.index
+    ranges = np.sort(np.random.default_rng(seed).choice(dates, (2, 2)))
+    on_the_totals = dates[dates.get_loc(stored[2]) + 1], stored[5]
+    for start, end in [(None, None), on_the_totals, (dates[150], dates[150]), *ranges]:
+        assert_agrees(whole.between(*(day and pd.Timestamp(day) for day in (start, end))))
+
+
+def test_a_flip_ends_one_trip_and_opens_another(workspace):
+    store(workspace, wide({"A": [100, 110, 99]}))
+    trade({0: {"A": 0.5}, 1: {"A": -0.5}}, cost="10bps")
+    first, second = paperdesk.trades("a").to_dict("records")
+    days = trading_days(3)
+    assert [first[name] for name in ("side", "status", "entry_date", "exit_date")] == [
+        "long",
+        "closed",
+        *days[:2],
+    ]
+    assert [second[name] for name in ("side", "status", "entry_date", "exit_date")] == [
+        "short",
+        "open",
+        days[1],
+        pd.NaT,
+    ]
+    assert (first["holding_days"], second["holding_days"]) == (
+        (days[1] - days[0]).days,
+        (days[2] - days[1]).days,
+    )
+    names = ("quantity", "entry_price", "exit_price", "pnl", "return")
+    assert [first[name] for name in names] == pytest.approx([50, 100, 110, 489.5, 489.5 / 5000])
+    assert [second[name] for name in names] == pytest.approx([-47, 110, 99, 511.83, 511.83 / 5170])
+
+
+def test_adding_trimming_and_a_split_stay_in_one_trip(workspace):
+    split = events((2, "A", "split", 2, None, None))
+    store(workspace, wide({"A": [10, 20, 10, 15, 16]}), basis="raw", events=split)
+    account = trade({0: {"A": 0.1}, 1: {"A": 4001 / 11_000}, 3: {"A": 1501 / 13_000}})
+    names = ["quantity", "entry_price", "exit_price", "pnl"]
+    # 400 shares at 7.50, of which 300 are sold at 15 and 100 are worth 16.
+    assert account.trades[names].to_numpy().tolist() == [pytest.approx([400, 7.5, 15.25, 3100])]
+    later = account.between(trading_days(4)[3]).trades
+    assert later[names].to_numpy().tolist() == [pytest.approx([400, 10, 15.25, 2100])]
+    assert later["entry_date"].tolist() == [trading_days(1)[0]]
+
+
+def test_statistics_and_filters(workspace):
+    store(workspace, wide({"A": [10, 13, 13, 12, 12], "B": [10, 10, 8, 8, 9]}))
+    account = trade(
+        {0: {"A": 0.1}, 1: {"B": -1001 / 10_300}, 2: {"A": 1301 / 10_500}, 3: {"B": 801 / 10_400}}
+    )
+    assert account.trades["pnl"].tolist() == pytest.approx([300, 200, -100, 100])
+    figures = trade_statistics(account.trades)
+    measures = [
+        "closed_trades",
+        "open_trades",
+        "win_rate",
+        "profit_factor",
+        "average_win",
+        "average_loss",
+        "pnl",
+    ]
+    assert figures.loc[measures, "all"].tolist() == pytest.approx([3, 1, 2 / 3, 5, 250, -100, 500])
+    assert figures.loc[measures, "short"].tolist() == pytest.approx(
+        [1, 0, 1, np.nan, 200, np.nan, 200], nan_ok=True
+    )
+    tables = paperdesk.report("a").tables
+    assert tables["trades"].set_index("measure").equals(figures)
+    assert tables["best_trades"]["pnl"].tolist() == pytest.approx([300, 200, 100])
+    assert tables["worst_trades"]["symbol"].tolist() == ["A"]
+    assert paperdesk.trades("a", symbol="b")["pnl"].tolist() == pytest.approx([200, 100])
+    latest = paperdesk.trades("a", last=1)
+    assert (latest["status"].tolist(), latest.attrs["rows"]) == (["open"], 4)
+    assert paperdesk.trades("a", symbol="C").empty
+    assert paperdesk.trades("a", start="2030").empty
+
+
+def test_interest_on_idle_cash_is_no_hit(workspace):
+    bills = macro("dtb3", trading_days(1), [0.05])
+    store(workspace, wide({"A": [10, 10, 10, 10, 9, 10, 9]}), macro=bills)
+    account = trade({0: {"A": 0.0}, 3: {"A": 0.5}})
+    assert account.summary()["hit_rate"] == pytest.approx(1 / 3)
+    in_cash = account.between(None, trading_days(3)[2]).summary()
+    assert in_cash["interest"] > 0
+    assert np.isnan(in_cash["hit_rate"])
+    assert paperdesk.report("a").tables["measures"].set_index("measure").loc["hit_rate", "account"] == 1 / 3
