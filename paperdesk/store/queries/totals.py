@@ -80,7 +80,8 @@ def last_order(rows: AccountRows, day: str) -> int:
     """The id of the last order placed by that day, or 0. Ids rise with time, so it reads few orders."""
 
     def placed_on(number: int) -> str:
-        sql = "SELECT date FROM orders WHERE account_id = :id AND id >= :number ORDER BY id LIMIT 1"
+        # Only with `id` among its columns does SQLite read the view by its keys.
+        sql = "SELECT date, id FROM orders WHERE account_id = :id AND id >= :number ORDER BY id LIMIT 1"
         return str(rows.value(sql, number=number))
 
     newest = rows.value("SELECT id FROM orders WHERE account_id = :id ORDER BY id DESC LIMIT 1") or 0
