@@ -73,7 +73,7 @@ def test_todays_members_are_the_last_listed_where_the_list_ends_early(workspace)
 
 
 def test_a_short_ladder_is_not_annualised_and_its_page_names_no_folder(workspace, tmp_path):
-    store(workspace, random_closes(55, 6))
+    store(workspace, random_closes(55, 60))
     file = tmp_path / "my folder" / "mine.py"
     file.parent.mkdir()
     file.write_text(

@@ -16,6 +16,7 @@ from paperdesk.reports import metrics
 from paperdesk.reports.account import Account
 from paperdesk.reports.forecasts import Forecasts, forecasts_by_fit
 from paperdesk.reports.pages import charts
+from paperdesk.reports.pages.tables import number
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.significance import diebold_mariano, holm, newey_west, sharpe_test
 from paperdesk.research.studies.framework import (
@@ -194,7 +195,7 @@ def conclusion(headline: pd.DataFrame, over_base: pd.Series) -> str:
         f"Sharpe ratio is {sharpe['ours_as_paper']:z.2f} against the paper's {sharpe['paper']:.2f}, with a "
         f"return that {against_zero(t['ours_as_paper'])}. As tradable it is {sharpe['ours_tradable']:z.2f}, "
         f"with a return that {against_zero(t['ours_tradable'])}. The sector embedding {helps} the Sharpe "
-        f"ratio ({over_base['sharpe_lead']:+.2f}, p = {over_base['sharpe_p']:.3f})."
+        f"ratio ({over_base['sharpe_lead']:+.2f}, p = {number(over_base['sharpe_p'], '.3f')})."
     )
 
 

@@ -39,7 +39,8 @@ def test_the_deep_pricing_study_splits_by_time_and_its_accounts_earn_its_deciles
     paperdesk.import_data(month_end_closes(reverting_closes(7, 20)).reset_index(), name="months")
     found = paperdesk.study("deep-pricing", "months", quick=True, jobs=1, start="2021-01-01")
     assert "long span is tested from 2021-05 to 2021-12, the short span from 2021-07 to" in found.summary
-    tables = found.tables
+    tables, page = found.tables, found.path.read_text("utf-8")
+    assert ("Chen Zhang" in page, 'id="seeds"' in page, "seeds" in tables) == (True, False, True)
     long = tables["long_span"].set_index("model")
     assert tuple(long.index) == LEARNERS
     assert long.loc["ols", "r2"] > 0.1
@@ -66,6 +67,7 @@ def test_the_comparison_finds_what_fields_add_and_value_weighted_accounts_earn_i
     paperdesk.import_data(name="months", fields=table.rename_axis(["date", "symbol"]).reset_index(), lag="0")
     found = paperdesk.study("deep-pricing", "months", settings=asked, jobs=1)
     assert "a value of assets, 20 in an average month" in found.summary
+    assert found.conclusion.startswith("The fields give a reliable gain.")
     gains = found.tables["gains"].set_index("measure")
     assert (gains["t"] > 5).all()
     assert gains.loc["r2", ["prices", "fields"]].tolist() == pytest.approx(
