@@ -1,6 +1,5 @@
 """Round trips over any range: from the stored totals, and from the entries of the days at its two ends."""
 
-from bisect import bisect_right
 from collections.abc import Iterator
 
 import numpy as np
@@ -10,6 +9,7 @@ import pyarrow as pa
 from paperdesk.accounting.round_trips import AMOUNTS, NOTHING_HELD, Columns, join, summarise, valued
 from paperdesk.arrays import Ints
 from paperdesk.store.queries.account import IN_RANGE, AccountRows
+from paperdesk.store.queries.trail import first_order
 
 _DAYS = "account_id = :id AND date > :since AND date <= :day"
 _DAY = "CAST(julianday(date) - julianday('1970-01-01') AS INTEGER) AS day"
@@ -55,7 +55,7 @@ def summarise_days(rows: AccountRows, held: pa.Table, since: str, day: str) -> t
         # Fills have no index by date, but the days say how many to look for, from the newest back.
         f"""SELECT * FROM (
                 SELECT id, {_DAY}, security, quantity, price, fee, slippage, position FROM fills
-                WHERE {_DAYS} AND order_id <= :order
+                WHERE {_DAYS} AND order_id < :order
                 ORDER BY order_id DESC LIMIT (SELECT total(fills) FROM days WHERE {_DAYS})) ORDER BY id""",
         f"SELECT {_DAY}, security, kind, quantity, cash, position FROM events WHERE {_DAYS} ORDER BY id",
         f"""WITH charged AS MATERIALIZED (
@@ -65,7 +65,7 @@ def summarise_days(rows: AccountRows, held: pa.Table, since: str, day: str) -> t
             SELECT day, borrow, security, quantity * price AS value, coalesce(borrow_rate, 0.0) AS rate
             FROM charged CROSS JOIN positions ON account_id = :id AND date = eve WHERE quantity < 0""",
     ]
-    order = last_order(rows, day)
+    order = first_order(rows, day, after=True)
     tables = [_columns(held), *(_read(rows, sql, since=since, day=day, order=order) for sql in queries)]
     numbers, securities = pd.factorize(np.concatenate([table["security"] for table in tables]), sort=True)
     ends = np.cumsum([len(table["security"]) for table in tables])
@@ -74,18 +74,6 @@ def summarise_days(rows: AccountRows, held: pa.Table, since: str, day: str) -> t
     pieces, after = summarise(*tables)
     names = pa.array(securities, pa.string())
     return named(pieces, names), named(after, names)
-
-
-def last_order(rows: AccountRows, day: str) -> int:
-    """The id of the last order placed by that day, or 0. Ids rise with time, so it reads few orders."""
-
-    def placed_on(number: int) -> str:
-        # Only with `id` among its columns does SQLite read the view by its keys.
-        sql = "SELECT date, id FROM orders WHERE account_id = :id AND id >= :number ORDER BY id LIMIT 1"
-        return str(rows.value(sql, number=number))
-
-    newest = rows.value("SELECT id FROM orders WHERE account_id = :id ORDER BY id DESC LIMIT 1") or 0
-    return bisect_right(range(1, newest + 1), day, key=placed_on)
 
 
 def named(columns: Columns, securities: pa.Array) -> pa.Table:

@@ -1,5 +1,6 @@
 """The ledger's rows about one day, and about one security."""
 
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -207,18 +208,17 @@ def day_orders(rows: AccountRows, day: str) -> pd.DataFrame:
 
 def first_order(rows: AccountRows, day: object, after: bool = False) -> int:
     """The id from which orders date from that day, or from after it. Ids rise with time, so it bisects."""
-    order: int = rows.value(
-        f"""WITH RECURSIVE search (found, step) AS (
-                SELECT 0, 1 << 32
-                UNION ALL
-                SELECT found + step * coalesce(
-                    (SELECT date {"<=" if after else "<"} :day FROM orders
-                     WHERE account_id = :id AND id >= found + step - 1 ORDER BY id LIMIT 1), 0), step / 2
-                FROM search WHERE step)
-            SELECT max(found) FROM search""",
-        day=str(day or ""),
-    )
-    return order
+    # Not through the view `orders`, which would pass over every fill whose order is stored.
+    sql = """SELECT min(placed) FROM (
+                 SELECT (SELECT date FROM stored_orders WHERE account_id = :id AND id >= :order
+                         ORDER BY id LIMIT 1) AS placed
+                 UNION ALL SELECT (SELECT ordered_on FROM fills WHERE account_id = :id AND order_id >= :order
+                                   ORDER BY order_id LIMIT 1))"""
+
+    def placed(order: int) -> str:
+        return rows.value(sql, order=order) or "never"
+
+    return (bisect_right if after else bisect_left)(range(1 << 32), str(day or ""), key=placed)
 
 
 def _in_force(rows: AccountRows, day: str) -> str:
