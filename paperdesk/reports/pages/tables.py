@@ -36,7 +36,7 @@ def label(name: str) -> str:
         return name
     words = re.split("[_ ]", name)
     words = [word.upper() if _INITIALS.fullmatch(word) else _SPELLINGS.get(word, word) for word in words]
-    text = " ".join(words)
+    text = " ".join(words).replace("newey west", "Newey-West").replace("clark west", "Clark-West")
     return text if words[0] in _SPELLINGS else text[:1].upper() + text[1:]
 
 

@@ -155,7 +155,7 @@ def _models(page: Findings, accounts: _Accounts, tested: pd.PeriodIndex) -> None
     r2 = pd.DataFrame({span: table["r2"] for span, table in (means | {"yearly": yearly}).items()})
     page.figure("R2 of the networks", charts.bars(r2.drop("ols"), percent=True), "OLS is off this scale.")
     page.table("seeds", "Each seed", pd.concat({"long": long, "short": short}, names=["span"]), _PERCENT)
-    for name in ("short_span", "seeds"):  # six months
+    for name in ("short_span", "seeds", *("headline", "long_span") * (len(tested) < 12)):  # under a year
         page.hide(name, ["annual_return"])
     if len(accounts.long[default]) == 1:
         page.hide("seeds")
@@ -188,7 +188,7 @@ def _portfolios(page: Findings, run: Run, accounts: _Accounts) -> None:
         trace.update(line={"dash": "dash" if number % 2 else "solid", "color": colour})
     chart.data[-1].update(line={"width": 4, "color": "grey"})
     note = "Over the bill rate, on the long span, over seeds. Solid is the top decile and dashed the bottom."
-    page.figure("Cumulative log return of each leg", chart, note)
+    page.figure("Cumulative log return of each leg", chart.update_layout(height=520), note)
     returns = pd.DataFrame({name: spread.returns for name, spread in accounts.yearly.items()})
     page.figure("Growth of 1 over bills, refitted yearly", charts.lines(spreads.growth(returns), log=True))
     _deciles(page, run, accounts.long, "on the long span", ["model"])
