@@ -3,11 +3,13 @@
     python -m benchmarks.cuda_training [--device cuda|mps|cpu]
 
 It runs from a checkout with only torch, numpy, pandas, scipy, scikit-learn and joblib installed. The market
-is made up, with a planted signal: three years to learn from, and a fourth to test on.
+is made up, with a planted signal: three years to learn from, and a fourth to test on. On a CPU the plain
+loop takes about a minute an epoch at 500 stocks, so lower --stocks or --plain-epochs there.
 """
 
 import argparse
 import gc
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import date
@@ -32,6 +34,8 @@ _SECTORS = 11
 _REVERSAL = 0.15 * 0.6 ** np.arange(5)  # the share of each of the last days' returns that is undone
 
 Score = Callable[[Any], Floats]  # of a day's view
+
+say = partial(print, file=sys.stderr, flush=True)
 
 
 @dataclass(frozen=True)
@@ -87,7 +91,7 @@ def planted_market(stocks: int, seed: int) -> tuple[MadeUpView, Floats]:
 def plain(rows: TrainingRows, device: str, epochs: int, seed: int) -> tuple[int, Score]:
     torch.manual_seed(seed)
     loop = PlainLoop(rows, device)
-    loop.fit(epochs)
+    loop.fit(epochs, say)
     return epochs * loop.split, lambda view: loop.forecast(view, view.securities)
 
 
@@ -128,6 +132,8 @@ def main() -> None:
     except InputError:
         parser.exit(2, f"PyTorch {torch.__version__} finds no {given.device} device. Use --device cpu.\n")
 
+    hardware = torch.cuda.get_device_name() if device == "cuda" else device
+    print(f"PyTorch {torch.__version__} on {hardware}; {given.stocks} stocks", flush=True)
     market, expected = planted_market(given.stocks, given.seed)
     cutoff = market.row - _TEST_DAYS
     rows = SectorModel().training_rows(market.up_to(cutoff))
@@ -138,10 +144,12 @@ def main() -> None:
         return f"{scores.corrwith(realised, axis=1).mean():.4f}"
 
     def result(name: str, fit: Callable[..., Any], place: str, epochs: int) -> dict[str, Any]:
+        say(f"Training on {place}: {name}, at most {epochs} epochs")
         figures, score = measure(partial(fit, rows, place, epochs, given.seed), place)
+        say(f"  {figures['seconds']:.1f} s, {figures['labels_a_second']:,.0f} labels a second. Forecasting")
         return {"training": name, "device": place, **figures, "rank_correlation": correlation(score)}
 
-    # The warm-up opens the device and loads its kernels.
+    say("Warming up")  # which opens the device and loads its kernels
     PlainLoop(rows, device).learn(5 * BATCH)
     ours(rows, device, 1, given.seed)
 
@@ -149,8 +157,6 @@ def main() -> None:
     table += [result("Paperdesk", ours, place, given.epochs) for place in dict.fromkeys([device, "cpu"])]
     for row in table:
         row["ratio"] = row["labels_a_second"] / table[0]["labels_a_second"]
-    hardware = torch.cuda.get_device_name() if device == "cuda" else device
-    print(f"PyTorch {torch.__version__} on {hardware}; {given.stocks} stocks")
     print_table(table)
     print(f"The planted signal's own rank correlation is {correlation(lambda view: expected[view.row + 1])}.")
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -68,15 +69,16 @@ class PlainLoop:
             nn.utils.clip_grad_norm_(self.network.parameters(), 2.0)
             self.optimiser.step()
 
-    def fit(self, epochs: int) -> None:
+    def fit(self, epochs: int, report: Callable[[str], object] = print) -> None:
         tried = []
-        for _ in range(epochs):
+        for number in range(1, epochs + 1):
             self.learn()
             self.network.eval()
             with torch.no_grad():
                 held_out = torch.arange(self.split, len(self.labels), device=self.device).split(BATCH)
                 loss = float(sum(self.loss(chosen) * len(chosen) for chosen in held_out))
             tried.append((loss, copy.deepcopy(self.network.state_dict())))
+            report(f"  epoch {number} of {epochs}: validation loss {loss:.4f}")
         self.network.load_state_dict(min(tried, key=lambda epoch: epoch[0])[1])
 
     @torch.no_grad()

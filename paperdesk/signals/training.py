@@ -110,6 +110,7 @@ def train(
     seed: int,
     device: str = "auto",
     shared: Mapping[str, Array] | None = None,
+    average_epochs: float = 0.0,
 ) -> Fitted:
     """Fit `build()` and return the weights of its best validation epoch; without validation, of its last.
 
@@ -117,6 +118,9 @@ def train(
     all of each `shared` array, from which `loss` can gather windows that would be too large as copies.
     `loss` returns the batch's mean. Where examples count unequally, give an array named "weight" and
     return the mean weighted by it. Floats become float32, and everything stays on the device.
+
+    With `average_epochs`, the weights that are validated and returned are an exponential moving average
+    over the steps, with a memory of that many epochs. It removes the noise of the last few batches.
 
     A network whose `replayable` is true promises that a step runs the same kernels for every batch of one
     size, and reads nothing back. On CUDA its steps are then recorded once and replayed.
@@ -134,6 +138,7 @@ def train(
         place = choose_device(device, build, trial_loss, batches * settings.epochs)
     with repeatable(seed, place), separate_queue(place):
         network = placed(build(), place).train()
+        validated = placed(build(), place) if average_epochs else network
         replays = place == "cuda" and getattr(network, "replayable", False)
         whole, training_rows, validation_rows = (
             {name: as_tensor(values, place) for name, values in (arrays or {}).items()}
@@ -157,9 +162,11 @@ def train(
 
         steps = [
             partial(step, network, loss, training_rows, whole, learn),
-            partial(step, network, loss, validation_rows, whole, None),
+            partial(step, validated, loss, validation_rows, whole, None),
         ]
         learning, validating = map(replayed, steps) if replays else steps
+        if average_epochs:
+            learning = _averaging(learning, network, validated, average_epochs * batches)
         history: dict[str, list[float]] = {"train_loss": [], "validation_loss": []}
         best_loss, best_epoch, best_weights = math.inf, 0, None
         for number in range(1, settings.epochs + 1):
@@ -174,13 +181,33 @@ def train(
                 curve.append(value)
             if not validation_rows or losses[-1] < best_loss:
                 best_loss, best_epoch = losses[-1], number
-                best_weights = {name: values.clone() for name, values in network.state_dict().items()}
+                best_weights = {name: values.clone() for name, values in validated.state_dict().items()}
             elif number - best_epoch >= settings.patience:
                 break
         if best_weights is None:
             raise DivergedError("its loss is not finite")
         tensors = {name: values.cpu().numpy() for name, values in best_weights.items()}
     return Fitted(tensors, history | {"best_epoch": best_epoch, "device": place})
+
+
+def _averaging(learning: Step, network: Module, average: Module, memory: float) -> Step:
+    """The step, followed by a move of `average` toward `network`. Neither waits for the device."""
+    from torch.optim.swa_utils import get_ema_multi_avg_fn
+
+    decay, total_weight = math.exp(-1 / memory), 0.0
+    averaged, latest = (
+        [values for values in module.state_dict(keep_vars=True).values() if values.is_floating_point()]
+        for module in (average, network)
+    )
+
+    def learn_and_average(chosen: Tensor) -> Tensor:
+        nonlocal total_weight
+        result = learning(chosen)
+        total_weight = decay * total_weight + 1  # so that the untrained weights count for nothing
+        get_ema_multi_avg_fn(1 - 1 / total_weight)(averaged, latest, None)
+        return result
+
+    return learn_and_average
 
 
 def _batches(rows: int, size: int) -> int:

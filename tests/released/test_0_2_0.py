@@ -57,9 +57,14 @@ def test_its_accounts_adopt_their_files_on_upgrade(folder, workspace):
     assert paperdesk.run_once(desk.CLOSE.index[-1], account="calm", home=copy)["status"].item() == "closed"
 
 
+def test_the_sector_lstm_is_trained_again_since_its_training_changed(folder):
+    again = paperdesk.backtest("sector-lstm", "stocks", "again", jobs=1, **desk.LSTM)
+    assert set(again.decisions["model_hash"]).isdisjoint(books("lstm").decisions["model_hash"])
+    assert paperdesk.verify("lstm")["pnl_gap"].abs().sum() == 0
+
+
 def test_its_models_are_found_without_retraining(folder, workspace):
     models = set(workspace.models.iterdir())
-    paperdesk.backtest("sector-lstm", "stocks", jobs=1, **desk.LSTM)
     network, from_close = (
         folder / "examples" / "own_network.py",
         desk.NETWORK["settings"] | {"label": "close"},

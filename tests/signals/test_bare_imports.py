@@ -37,7 +37,8 @@ def test_training_and_its_gpu_benchmark_need_only_torchs_stack():
     run = subprocess.run(
         [sys.executable, "-c", SCRIPT], cwd=root, capture_output=True, text=True, check=False
     )
-    (error,) = run.stderr.splitlines()
+    *progress, error = run.stderr.splitlines()
+    assert progress[2].startswith("  epoch 1 of 1")
     assert (run.returncode, error.endswith("finds no cuda device. Use --device cpu.")) == (2, True)
     _, _, plain, ours, planted = (line.split() for line in run.stdout.splitlines())
     assert (plain[:3], ours[:2]) == (["plain", "loop", "cpu"], ["Paperdesk", "cpu"])

@@ -54,9 +54,9 @@ def step_on_meta(build, loss, training, shared):
 def test_a_training_step_stays_on_the_device(model, market, monkeypatch):
     losses = []
 
-    def both(build, loss, training, validation, settings, seed, device, shared=None):
+    def both(build, loss, training, validation, settings, seed, device, shared=None, **options):
         losses.append(step_on_meta(build, loss, training, shared))
-        return train(build, loss, training, validation, settings, seed, device, shared)
+        return train(build, loss, training, validation, settings, seed, device, shared, **options)
 
     for module in (cross_section, portfolio, pricing, sector_lstm, takeuchi):
         monkeypatch.setattr(module, "train", both)

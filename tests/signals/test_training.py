@@ -37,6 +37,27 @@ def test_it_stops_early_and_keeps_the_best_epoch():
     assert np.mean(errors**2) == pytest.approx(min(losses), rel=1e-4)
 
 
+def test_averaged_weights_are_the_ones_validated_and_kept():
+    steps, held_out = [], sample(64, seed=1)
+
+    def recorded(network, batch):
+        if network.training:
+            steps.append(network.weight.detach().numpy().copy())
+        return squared_error(network, batch)
+
+    def fit(epochs):
+        steps.clear()
+        settings = Training(epochs=epochs, batch_size=32, learning_rate=0.05)
+        return train(line, recorded, sample(128), held_out, settings, 0, "cpu", average_epochs=2)
+
+    fitted = fit(3)
+    fit(4)  # whose thirteenth step starts from the weights that the twelfth left
+    expected = np.average(steps[1:13], axis=0, weights=np.exp(np.arange(12) / 8))
+    assert fitted.tensors["weight"] == pytest.approx(expected, rel=1e-5)
+    errors = predictor(line, fitted.tensors)(held_out["x"])[:, 0] - held_out["y"]
+    assert np.mean(errors**2) == pytest.approx(fitted.details["validation_loss"][-1], rel=1e-4)
+
+
 def test_validation_loss_is_weighted_across_batches():
     def weighted(network, batch):
         return (batch["weight"] * batch["y"]).sum() / batch["weight"].sum() + 0 * network.weight.sum()

@@ -27,6 +27,8 @@ LAGS = 60
 _LEAST_RETURNS = 55  # of a window's 60; a missing one counts as the mean
 _VALIDATION_SHARE = 0.2
 _LABEL_SMOOTHING = 0.1
+_AVERAGE_EPOCHS = 3  # the memory of the weights' moving average
+_PATIENCE_LABELS = 400_000
 _LEAST_BATCHES = 16  # an epoch, so that a small universe is not left with a handful of steps
 _COVARIATE_LIMIT = 5.0  # deviations; levels such as the VIX leave their training range far behind
 
@@ -36,6 +38,7 @@ class SectorModel(Model):
     """Scores the probability that tomorrow's return beats the members' median."""
 
     name = "sector-lstm"
+    version = 2
     default_label = "close"
 
     years: int = 3
@@ -48,7 +51,7 @@ class SectorModel(Model):
     batch: int = 16  # stretches
     learning_rate: float = 1e-3
     epochs: int = 60
-    patience: int = 20
+    patience: int | None = None  # None suits it to the number of labels
 
     def training_rows(self, view: MarketView) -> TrainingRows:
         """Row d of "labels" belongs to the window of rows d to d + 59 of "returns"."""
@@ -115,7 +118,7 @@ class SectorModel(Model):
             _stretches(labels, split, len(labels), self.stretch),
             Training(
                 epochs=self.epochs,
-                patience=self.patience,
+                patience=self.patience or default_patience(len(trained_on)),
                 batch_size=batch,
                 learning_rate=self.learning_rate,
                 weight_decay=1e-4,
@@ -129,6 +132,7 @@ class SectorModel(Model):
                 "covariates": np.pad(scaled_covariates, spare),
                 "sectors": _codes(rows.arrays["sectors"], sectors),
             },
+            average_epochs=min(_AVERAGE_EPOCHS, self.epochs / 10),  # or it would lag behind a short run
         )
         head = fitted.tensors["head.weight"][:, self.hidden :]
         effects = fitted.tensors["embedding.weight"][1:] @ (head[1] - head[0])
@@ -165,6 +169,11 @@ class SectorModel(Model):
 
         inputs, sectors = 1 + len(details["covariates"]), len(details["sectors"])
         return SectorNetwork(inputs, self.hidden, self.layers, sectors, self.embedding, self.dropout)
+
+
+def default_patience(labels: int) -> int:
+    """In epochs of that many labels. A small universe learns little in one, so it gets the paper's 20."""
+    return min(20, max(2, ceil(_PATIENCE_LABELS / labels)))
 
 
 def _scaled(scalers: Mapping[str, Array], returns: Array, covariates: Array) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from paperdesk.errors import InputError
-from paperdesk.signals.sector_lstm.model import LAGS, SectorModel, covariate_values
+from paperdesk.signals.sector_lstm.model import LAGS, SectorModel, covariate_values, default_patience
 from paperdesk.signals.sector_lstm.network import SectorNetwork, stretch_loss
 from paperdesk.signals.walk_forward import WalkForward
 from paperdesk.strategies.sector_lstm import SectorLstm
@@ -86,6 +86,14 @@ def test_it_finds_nothing_in_noise(workspace):
     standard_error = (29 * len(rows)) ** -0.5
     assert abs(skill(market, forecasts(walk, rows), rows)) < 3 * standard_error
     assert min(walk.model_for(rows[0]).details["validation_loss"]) > np.log(2) - 0.003
+
+
+def test_a_small_universe_outlasts_a_slow_start():
+    rows = model().training_rows(view_on(sector_market(planted_closes(292, reversal=0.15, seed=1)), CUTOFF))
+    by_default, impatient = (model(epochs=12, patience=most).fit(rows, 0, "cpu") for most in (None, 2))
+    assert by_default.details["best_epoch"] > 5
+    assert len(impatient.details["validation_loss"]) == 3
+    assert [default_patience(600 * stocks) for stocks in (30, 100, 500, 5000)] == [20, 7, 2, 2]
 
 
 def test_labels_are_tomorrow_against_that_days_members():
