@@ -7,7 +7,7 @@ from paperdesk.market.market import Market
 from paperdesk.signals.model import Model
 from paperdesk.signals.sector_lstm.model import SERIES, ForestModel, SectorModel, covariate_names
 from paperdesk.strategies.ranking import ModelRanking
-from paperdesk.strategies.settings import Ensemble, Epochs, KeepInLeg, Patience, check_daily, setting, unused
+from paperdesk.strategies.settings import Ensemble, Epochs, KeepInLeg, check_daily, setting, unused
 
 _WINDOWS_A_BATCH = 512
 _FOREST = ("trees", "tree_share", "leaf")
@@ -28,7 +28,7 @@ class SectorLstm(ModelRanking):
     dropout: float = setting(SectorModel.dropout, "after each layer", ge=0, lt=1)
     training: Literal["stretches", "windows"] = setting("stretches", "windows is the paper's")
     epochs: Epochs = SectorModel.epochs
-    patience: Patience = SectorModel.patience
+    patience: int | None = setting(None, "epochs without a gain; 2 to 20 by default, by size", ge=1)
     learning_rate: float = setting(SectorModel.learning_rate, "AdamW's", gt=0, le=1)
     trees: int = setting(ForestModel.trees, "in the forest", ge=1, le=10_000)
     tree_share: float = setting(ForestModel.tree_share, "of the rows, for each tree", gt=0, le=1)
