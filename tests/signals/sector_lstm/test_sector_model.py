@@ -25,7 +25,7 @@ CUTOFF = date(2015, 12, 31)
 VARIANTS = {
     "sector": {},
     "base": {"embedding": 0},
-    "covariates": {"covariates": True},
+    "covariates": {"covariates": True, "epochs": 5},
     "one layer": {"layers": 1},
     "two layers": {"layers": 2},
     "five layers": {"layers": 5, "learning_rate": 0.005, "epochs": 6},
