@@ -71,8 +71,8 @@ class Outlook:
 
     @cached_property
     def session(self) -> date | None:
-        """The next day that it books."""
-        return self._coming[0].item() if len(self._coming) else None
+        """The day on which its orders trade."""
+        return self._coming[int(self._closes_late)].item() if len(self._coming) else None
 
     @cached_property
     def stopped(self) -> str | None:
@@ -93,8 +93,7 @@ class Outlook:
         if not self._is_interrupted:
             waiting = self._working_tickets() if is_outside(account.broker) else day.open_orders(self.rows)
         elif account.status == "closing":
-            kind = "later" if is_outside(account.broker) else "trade"
-            waiting = [one | {"quantity": -one["quantity"], "kind": kind, "level": None} for one in held]
+            waiting = self._closing_orders(held)
         else:
             return []
         prices = {one["security"]: one["price"] for one in held}
@@ -194,7 +193,8 @@ class Outlook:
 
     @cached_property
     def _changes(self) -> list[Change]:
-        return changes_by(self.rows.ledger, self.rows.account, self.session or date.min)
+        next_day = self._coming[0].item() if len(self._coming) else date.min
+        return changes_by(self.rows.ledger, self.rows.account, next_day)
 
     @cached_property
     def _settings(self) -> AccountSettings:
@@ -205,6 +205,12 @@ class Outlook:
         """Whether a halt or a close will cancel the open orders. `resume` does not bring them back."""
         return any(change.kind in ("halt", "close") and not change.applied_on for change in self._changes)
 
+    @property
+    def _closes_late(self) -> bool:
+        """An outside broker gets the closing orders only once the next close is booked."""
+        account = self.rows.account
+        return account.status == "closing" and is_outside(account.broker) and self._is_interrupted
+
     @cached_property
     def _tickets(self) -> list[Row]:
         account = self.rows.account
@@ -213,6 +219,15 @@ class Outlook:
     def _working_tickets(self) -> list[Row]:
         working = [ticket for ticket in self._tickets if ticket["status"] in _AT_BROKER]
         return [ticket | {"quantity": ticket["quantity"] - ticket["filled"]} for ticket in working]
+
+    def _closing_orders(self, held: list[Row]) -> list[Row]:
+        """At an outside broker they also undo what has filled since the last close."""
+        kind = "later" if self._closes_late else "trade"
+        orders: dict[str, Row] = {}
+        for one in [*held, *(ticket | {"quantity": ticket["filled"]} for ticket in self._tickets)]:
+            blank = {"security": one["security"], "symbol": one["symbol"], "quantity": 0.0, "kind": kind}
+            orders.setdefault(one["security"], blank)["quantity"] -= one["quantity"]
+        return [order for order in orders.values() if order["quantity"]]
 
     def _closes(self, securities: list[str]) -> dict[str, float]:
         """Of what is not held, for which the ledger has no price."""

@@ -164,6 +164,25 @@ def test_an_alpaca_account_shows_its_tickets_and_its_overdue_runner(page, origin
     expect(first).to_contain_text("Waiting: alpaca.")
 
 
+def test_closing_at_alpaca_sells_what_this_mornings_fills_left(workspace, monkeypatch):
+    world = World(SYMBOLS, "2021-02-25", "2021-04-30", now=f"{FIRST} 17:00")
+    store_world(world, workspace)
+    with serving_trades(world, monkeypatch) as server:
+        script = {"script": json.dumps(SWAP)}
+        paperdesk.create_account("live", SCRIPTED, "test", start=FIRST, broker="alpaca", settings=script)
+        for moment in (f"{FIRST} 17:00", f"{LAST} 09:31", f"{LAST} 17:00", f"{NEXT} 09:31"):
+            paperdesk.run_once(now=world.go_to(moment))
+        paperdesk.close_account("live")
+    html = morning.today(workspace)
+    assert [(row["Symbol"], row["Status"]) for row in table(html, "tickets")] == [
+        ("B", "filled"),
+        ("C", "filled"),
+    ]
+    sales = {row["Symbol"]: amount(row["Quantity"]) for row in table(html, "coming_orders")}
+    assert sales == {symbol: shares for symbol, shares in server.account.positions.items() if shares}
+    assert table(html, "plans")[0]["On"] == "2021-03-04"
+
+
 @pytest.mark.parametrize(("name", "words"), [("lost", "past --max-daily-loss"), ("broken", "no_such_term")])
 def test_trouble_is_on_today_on_every_tab_and_in_status(page, origin, built, name, words):
     status = paperdesk.status(name, home=built[0]).iloc[0]
