@@ -74,7 +74,7 @@ def pnl(
     form: FormatOption = Format.table,
 ) -> None:
     """Show an account's profit and loss: a summary, or a breakdown."""
-    from paperdesk.reports.display import PERCENT, chart
+    from paperdesk.reports.display import PERCENT
 
     if sum(map(bool, (by, benchmark, factors))) > 1:
         raise InputError("Give only one of --by, --benchmark and --factors.")
@@ -88,15 +88,7 @@ def pnl(
         )
         return
     summary = paperdesk.pnl(benchmark=benchmark, **chosen)
-    drawn = []
-    if form is Format.table:
-        days = paperdesk.pnl(by="day", **chosen).set_index("date")
-        if days["cash_flow"].any():
-            growth = summary["starting_equity"] * (1 + days["return"]).cumprod()
-            drawn = ["Equity without deposits and withdrawals", *chart(growth)] if len(days) > 1 else []
-        else:
-            drawn = chart(days["equity"])
-    show_summary(summary, form, drawn)
+    show_summary(summary, form, summary.attrs["chart"])
 
 
 @app.command()

@@ -132,8 +132,11 @@ def _market_of(data: Version, symbol: str) -> Market | None:
     """The data set cut down to one ticker, so that `pnl` need not load every other."""
     events = data.read("events")
     # Renames, spin-offs and takeovers tie one ticker's return to another's prices.
-    tied = events.select(["symbol", "other"]).drop_null()
-    tickers = {symbol, *tied["symbol"].to_pylist(), *tied["other"].to_pylist()}
+    ties = [set(tie.values()) for tie in events.select(["symbol", "other"]).drop_null().to_pylist()]
+    tickers = {symbol}
+    while more := {ticker for tie in ties if tie & tickers for ticker in tie} - tickers:
+        tickers |= more
+    events = events.filter(pc.is_in(events["symbol"], pa.array(list(tickers))))
     prices = ["close", "dividend", "split"] if data.about.basis == "raw" else ["adj_close"]
     if not (parts := data.bars_of(tickers, ["date", "symbol", *prices])):
         return None

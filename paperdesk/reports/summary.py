@@ -11,6 +11,7 @@ from paperdesk.errors import PaperdeskError
 from paperdesk.reports import metrics
 from paperdesk.reports.benchmark import benchmark_returns, factor_sample
 from paperdesk.reports.caveats import caveat_fields, labelled_warnings
+from paperdesk.reports.display import chart
 from paperdesk.reports.performance import Performance
 from paperdesk.store.queries.account import AccountRows
 from paperdesk.store.queries.holdings import target_totals, unrealised_gain
@@ -39,7 +40,16 @@ def summarise(
     except PaperdeskError:
         if benchmark:  # without one, the ledger alone must be enough
             raise
-    return _record(accounts, figures)
+    record = _record(accounts, figures)
+    record.attrs["chart"] = _equity_chart(performance)  # so that the command need not read the days again
+    return record
+
+
+def _equity_chart(performance: Performance) -> list[str]:
+    if len(performance.days) < 2 or not performance.days["cash_flow"].any():
+        return chart(performance.days["equity"])
+    growth = performance.starting_equity * (1 + performance.returns).cumprod()
+    return ["Equity without deposits and withdrawals", *chart(growth)]
 
 
 def _targets(accounts: Sequence[AccountRows], performance: Performance) -> dict[str, Any]:
