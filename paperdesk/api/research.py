@@ -12,7 +12,7 @@ from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.reports.account import Account
 from paperdesk.reports.pages.document import Document, page_path
-from paperdesk.research.audit import Audit, run_audit
+from paperdesk.research.audit.checks import Audit, run_audit
 from paperdesk.research.sweep import Grid, Sweep, run_sweep
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import run_backtest

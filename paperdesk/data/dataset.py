@@ -31,6 +31,7 @@ from paperdesk.market.tables import (
     Source,
     TableName,
     rows_of_field,
+    tickers_in,
     to_arrow,
 )
 from paperdesk.workspace import Workspace, atomic_path
@@ -60,6 +61,12 @@ def _range_in(file: ParquetFile, group: int, column: str) -> tuple[Any, Any]:
     if column == "date":
         return (span.min_raw, span.max_raw) if span else (ALWAYS, NEVER)
     return (span.min, span.max) if span else ("", chr(0x10FFFF))
+
+
+def _extent_in(file: ParquetFile) -> Extent | None:
+    """None for a segment of an earlier release."""
+    text = (file.metadata.metadata or {}).get(_EXTENT)
+    return Extent.from_json(text) if text else None
 
 
 def _field_in(file: ParquetFile, name: str) -> Iterator[pa.Table]:
@@ -117,7 +124,29 @@ class Version:
     def cache_folder(self) -> Path | None:
         if sum(segment.rows for segment in self.segments.get("bars", ())) < FEWEST_BARS_CACHED:
             return None
-        return self.folder / ".cache" / self.fingerprint
+        return self.folder / ".cache"
+
+    def bar_inputs(self) -> list[tuple[int, str]]:
+        """The text changes if a file is edited. A segment replaces the bars of those before it."""
+        inputs = []
+        for number, segment in enumerate(self.segments.get("bars", ())):
+            with self._opened("bars", segment) as file:
+                first_day = min(_range_in(file, group, "date")[0] for group in range(file.num_row_groups))
+                found = self._path(segment).stat()
+            inputs.append((first_day, f"{number} {segment.file} {found.st_size} {found.st_mtime_ns}"))
+        return inputs
+
+    def tickers(self) -> list[str]:
+        found: set[str] = set()
+        for segment in self.segments.get("bars", ()):
+            with self._opened("bars", segment) as file:
+                extent = _extent_in(file)
+                found.update(
+                    extent.spans["symbol"].to_pylist()
+                    if extent
+                    else tickers_in(_parquet_batches(file, ["symbol"]))
+                )
+        return sorted(found)
 
     def part(self, table: TableName, segments: Sequence[Segment]) -> "Version":
         """The version with nothing but these segments of one table."""
@@ -129,8 +158,13 @@ class Version:
             return SCHEMAS[table].empty_table().select(names)
         return pa.Table.from_batches(self.batches(table, names))
 
-    def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        return self._batches(table, columns)
+    def batches(
+        self, table: TableName, columns: Sequence[str], since: int = ALWAYS
+    ) -> Iterator[pa.RecordBatch]:
+        def is_recent(file: ParquetFile, group: int) -> bool:
+            return bool(_range_in(file, group, "date")[1] >= since)
+
+        return self._batches(table, columns, is_recent if since > ALWAYS else None)
 
     def _batches(
         self, table: TableName, columns: Sequence[str], is_wanted: _GroupTest | None = None
@@ -171,14 +205,16 @@ class Version:
 
     def _extents(self, segment: Segment) -> list[Extent]:
         with self._opened("bars", segment) as file:
-            if text := (file.metadata.metadata or {}).get(_EXTENT):
-                return [Extent.from_json(text)]
-            return [*map(Extent.of, _parquet_batches(file, ["date", "symbol"]))]  # of an earlier release
+            extent = _extent_in(file)
+            return [extent] if extent else [*map(Extent.of, _parquet_batches(file, ["date", "symbol"]))]
+
+    def _path(self, segment: Segment) -> Path:
+        return self.folder / "segments" / segment.file
 
     @contextmanager
     def _opened(self, table: TableName, segment: Segment) -> Iterator[ParquetFile]:
         try:
-            with _open_parquet(table, self.folder / "segments" / segment.file) as file:
+            with _open_parquet(table, self._path(segment)) as file:
                 yield file
         except (OSError, pa.ArrowInvalid) as error:
             raise PaperdeskError(
@@ -342,7 +378,7 @@ class Replaced:
     source: Source
     label: str
     tables: Mapping[TableName, pd.DataFrame]
-    cache_folder: Path | None = field(default=None, kw_only=True)  # only if bars and events are kept
+    cache_folder: Path | None = field(default=None, kw_only=True)  # only if the bars are kept
 
     @property
     def about(self) -> About:
@@ -355,8 +391,16 @@ class Replaced:
     def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
         return self._holder(table).read(table, columns)
 
-    def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        return self._holder(table).batches(table, columns)
+    def batches(
+        self, table: TableName, columns: Sequence[str], since: int = ALWAYS
+    ) -> Iterator[pa.RecordBatch]:
+        return self._holder(table).batches(table, columns, since)
+
+    def bar_inputs(self) -> list[tuple[int, str]]:
+        return self._holder("bars").bar_inputs()
+
+    def tickers(self) -> list[str]:
+        return self._holder("bars").tickers()
 
     def read_field(self, name: str) -> pa.Table:
         return self._holder("fields").read_field(name)
@@ -388,7 +432,15 @@ class Portable:
     def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
         return _open_parquet(table, pa.BufferReader(self.files[table])).read(columns)
 
-    def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    def bar_inputs(self) -> list[tuple[int, str]]:
+        return []
+
+    def tickers(self) -> list[str]:
+        return tickers_in(self.batches("bars", ["symbol"]))
+
+    def batches(
+        self, table: TableName, columns: Sequence[str], since: int = ALWAYS
+    ) -> Iterator[pa.RecordBatch]:
         return _parquet_batches(_open_parquet(table, pa.BufferReader(self.files[table])), columns)
 
     def read_field(self, name: str) -> pa.Table:

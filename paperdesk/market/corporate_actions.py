@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import isnan
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from paperdesk.arrays import Floats, Ints
+from paperdesk.arrays import Bools, Floats, Ints
 from paperdesk.market.panels import Grid
 from paperdesk.market.symbols import day_numbers
 
@@ -19,6 +19,7 @@ ENDINGS = ("takeover", "delist")
 _SPLIT, _DIVIDEND, _, _TAKEOVER, _DELIST = range(len(_ORDER))
 _ROW, _DAY, _KIND, _COLUMN, _VALUE = range(5)  # places in a line of the table
 _LEAST_BID, _HIGHEST_BID = 0.02, 8.0  # times the last close; beyond them, the two are in different units
+_Owed = dict[int, tuple[float, float]]  # the shares and cash that one share has become since its last bar
 
 
 class Action(NamedTuple):
@@ -29,6 +30,7 @@ class Action(NamedTuple):
     ratio: float = 0.0
 
 
+@lru_cache(maxsize=4096)
 def exact_ratio(ratio: float) -> Fraction:
     """The simple fraction that a vendor's rounded ratio stands for: 7.00000700001 is 7, 1.3333 is 4/3."""
     if ratio < 1:
@@ -75,6 +77,10 @@ class Actions(Mapping[int, list[Action]]):
         order = self._table[:, _COLUMN].argsort(kind="stable")
         return order, self._table[order, _COLUMN]
 
+    def columns(self) -> Ints:
+        """Each action's."""
+        return self._table[:, _COLUMN].astype(np.intp)
+
     def splits(self) -> Floats:
         """The column, day and ratio of each."""
         lines: Floats = self._table[self._table[:, _KIND] == _SPLIT][:, [_COLUMN, _DAY, _VALUE]]
@@ -87,9 +93,9 @@ class Actions(Mapping[int, list[Action]]):
         endings = self._table[np.isin(self._table[:, _KIND], [_TAKEOVER, _DELIST])]
         return dict(endings[:, [_COLUMN, _ROW]].astype(np.intp).tolist())
 
-    def apart_from_plain_dividends(self, prices: Floats) -> tuple["Actions", Ints, Ints, Floats]:
-        """With their rows, columns and cash. Each is the only action between two consecutive bars."""
-        table = self._table
+    def apart_from_plain_dividends(self, prices: Floats, first: int) -> tuple["Actions", Ints, Ints, Floats]:
+        """From row `first`, with their rows, columns and cash. Each is alone between consecutive bars."""
+        table = self._table[self._table[:, _ROW].searchsorted(first) :]
         rows, columns = table[:, [_ROW, _COLUMN]].astype(np.intp).T
         plain = (table[:, _KIND] == _DIVIDEND) & (rows > 0) & ~pd.Index(_cells(table)).duplicated(keep=False)
         plain &= ~np.isnan(prices[rows, columns] + prices[rows - 1, columns])
@@ -107,23 +113,43 @@ def _actions(table: Floats) -> list[Action]:
     ]
 
 
-def action_table(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
+def bar_actions(grid: Grid, first: int) -> Floats:
+    """The splits and dividends that bars carry from that row on, as lines of `action_table`."""
+
+    def has_any(splits: Floats, dividends: Floats) -> Bools:
+        return ((splits > 0) & (splits != 1)) | (dividends > 0)
+
+    rows, columns, found = grid.find(_ORDER[:2], first, has_any)
+    days, parts = grid.dates.astype(np.intp)[rows], []
+    for kind, values in zip((_SPLIT, _DIVIDEND), found, strict=True):
+        parts.append(
+            np.column_stack(np.broadcast_arrays(rows, days, kind, columns, values, -1, 0))[values > 0]
+        )
+    return _in_order(_effective(np.concatenate(parts)))
+
+
+def action_table(grid: Grid, of_bars: Floats, events: pd.DataFrame, raw: bool) -> Floats:
     """A line an action, in the order of booking: row, day, kind, column, value, other (or -1), ratio."""
-    days = grid.dates.astype(np.intp)
-    entered = _entered(grid, events, raw)
-    parts = [entered]
-    for kind, usual in ((_SPLIT, 1), (_DIVIDEND, 0)) if raw else ():
-        rows, columns, values = grid.entries(_ORDER[kind], usual)
-        lines = np.column_stack(np.broadcast_arrays(rows, days[rows], kind, columns, values, -1, 0))
+    if not len(entered := _entered(grid, events, raw)):
+        return of_bars
+    for kind in {_SPLIT, _DIVIDEND} & set(entered[:, _KIND].tolist()):
         # An event overrules the bar's own, but not another day's event that falls on the same bar.
-        parts.append(lines[~np.isin(_cells(lines), _cells(entered[entered[:, _KIND] == kind]))])
-    table = np.concatenate(parts)
-    splits = table[:, _KIND] == _SPLIT
-    table[splits, _VALUE] = [float(exact_ratio(ratio or 1)) for ratio in table[splits, _VALUE].tolist()]
-    values = table[:, _VALUE]
-    table = table[~(splits & (values == 1)) & ~((table[:, _KIND] == _DIVIDEND) & (values == 0))]
-    in_order: Floats = table[np.lexsort(table[:, _COLUMN::-1].T)]
-    return in_order
+        overruled = np.isin(_cells(of_bars), _cells(entered[entered[:, _KIND] == kind]))
+        of_bars = of_bars[~overruled | (of_bars[:, _KIND] != kind)]
+    return _in_order(np.concatenate([_effective(entered), of_bars]))
+
+
+def _effective(table: Floats) -> Floats:
+    """With exact ratios, and without the splits and dividends that change nothing."""
+    splits, values = table[:, _KIND] == _SPLIT, table[:, _VALUE]
+    values[splits] = [float(exact_ratio(ratio or 1)) for ratio in values[splits].tolist()]
+    kept: Floats = table[~(splits & (values == 1)) & ~((table[:, _KIND] == _DIVIDEND) & (values == 0))]
+    return kept
+
+
+def _in_order(table: Floats) -> Floats:
+    keys = (table[:, _DAY] * len(_ORDER) + table[:, _KIND]) * 2**32 + table[:, _COLUMN]
+    return table.take(keys.argsort(kind="stable"), axis=0)
 
 
 def with_adjusted_terms(table: Floats, prices: Floats, quoted: Callable[[], Floats]) -> Floats:
@@ -146,10 +172,11 @@ def with_adjusted_terms(table: Floats, prices: Floats, quoted: Callable[[], Floa
 
 def with_last_moves(table: Floats, last_move: Callable[[int, int], float]) -> Floats:
     """A delisting's return is on the last price. Where that is held back, it takes in that bar's move."""
-    table = table.copy()
-    for line in np.flatnonzero(table[:, _KIND] == _DELIST).tolist():
-        if (move := last_move(int(table[line, _ROW]), int(table[line, _COLUMN]))) != 1:
-            table[line, _VALUE] = (1 + table[line, _VALUE]) * move - 1
+    lines = np.flatnonzero(table[:, _KIND] == _DELIST)
+    moves = np.array([last_move(*cell) for cell in table[lines][:, [_ROW, _COLUMN]].astype(np.intp).tolist()])
+    if len(lines := lines[moves != 1]):
+        table = table.copy()
+        table[lines, _VALUE] = (1 + table[lines, _VALUE]) * moves[moves != 1] - 1
     return table
 
 
@@ -184,35 +211,56 @@ def _entered(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
     return np.array(list(lines.values()), float).reshape(-1, 7)
 
 
-def total_returns(prices: Floats, actions: Actions) -> Floats:
-    """Each bar's return since the one before, with what was paid out in between; NaN without a bar."""
-    gains = np.empty_like(prices)
-    gains[0] = np.nan
-    actions, rows, columns, dividends = actions.apart_from_plain_dividends(prices)
-    last = prices[0].copy()
-    owed: dict[int, tuple[float, float]] = {}  # shares and cash that one share has become since its last bar
-    for row in range(1, len(prices)):
-        today, due = prices[row], actions.get(row, ())
-        np.divide(today, last, out=gains[row])
+def total_returns(prices: Floats, actions: Actions, first: int = 0) -> Floats:
+    """Each bar's return since the one before, with what was paid out in between; NaN without a bar.
+
+    The result holds the rows from `first` on.
+    """
+    gains = np.empty_like(prices[first:])
+    others, rows, columns, dividends = actions.apart_from_plain_dividends(prices, first)
+    last, owed = _carried(prices, actions, first, others.columns())
+    for row, gain in enumerate(gains, first):
+        today, due = prices[row], others.get(row, ()) if row else ()
+        np.divide(today, last, out=gain)
         for action in due:
-            shares, cash = owed.get(action.column, (1.0, 0.0))
-            if action.kind == "split":
-                owed[action.column] = (shares * action.value, cash)
-            elif action.kind not in ENDINGS:
-                owed[action.column] = (shares, cash + shares * payout(action, today))
+            _owe(owed, action, today)
         for column, (shares, cash) in list(owed.items()):
             if not isnan(today[column]):
-                gains[row, column] = (shares * today[column] + cash) / last[column]
+                gain[column] = (shares * today[column] + cash) / last[column]
                 del owed[column]
         np.copyto(last, today, where=today == today)
         for action in due:
             if action.kind in ENDINGS:
                 column = action.column
-                so_far = 1.0 if isnan(gains[row, column]) else gains[row, column]
-                gains[row, column] = so_far * final_value(action, last[column], today) / last[column]
-    gains[rows, columns] = (prices[rows, columns] + dividends) / prices[rows - 1, columns]
+                so_far = 1.0 if isnan(gain[column]) else gain[column]
+                gain[column] = so_far * final_value(action, last[column], today) / last[column]
+    gains[rows - first, columns] = (prices[rows, columns] + dividends) / prices[rows - 1, columns]
     gains -= 1
     return gains
+
+
+def _carried(prices: Floats, actions: Actions, first: int, acting: Ints) -> tuple[Floats, _Owed]:
+    """The last prices before that row, and what is owed on them, for the columns that trade or act later."""
+    owed: _Owed = {}
+    if not first:
+        return np.full(prices.shape[1], np.nan), owed
+    last, needed = prices[first - 1].copy(), ~np.isnan(prices[first:]).all(axis=0)
+    needed[acting] = True
+    for column in np.flatnonzero(needed & np.isnan(last)).tolist():
+        if len(bars := np.flatnonzero(~np.isnan(prices[:first, column]))):
+            last[column] = prices[bars[-1], column]
+            for row, action in actions.of_column(column):
+                if bars[-1] < row < first:
+                    _owe(owed, action, prices[row])
+    return last, owed
+
+
+def _owe(owed: _Owed, action: Action, prices: Floats) -> None:
+    shares, cash = owed.get(action.column, (1.0, 0.0))
+    if action.kind == "split":
+        owed[action.column] = (shares * action.value, cash)
+    elif action.kind not in ENDINGS:
+        owed[action.column] = (shares, cash + shares * payout(action, prices))
 
 
 def paid_in_shares(action: Action, prices: Floats) -> int | None:

@@ -13,14 +13,14 @@ _FEWEST = 3  # of two stocks, one may well end
 _RECENT_BARS = {"daily": 15, "monthly": 2}  # a universe that takes longer to halve is shrinking
 
 
-def find_stops(has_bar: Bools, members: Bools, dates: Days, about: About) -> Ints:
+def find_stops(priced: Bools, members: Bools, dates: Days, about: About) -> Ints:
     """A line for each time that most of the members that had bars of late had none.
 
-    It holds the fullest recent row, the stop's first row, the first row after it, and whether the bars ever
-    came back. Whether a row is inside a stop depends on no later row.
+    `priced` marks the members that have a bar. A line holds the fullest recent row, the stop's first row, the
+    first row after it, and whether the bars ever came back. Whether a row is inside a stop depends on no
+    later row.
     """
-    priced = has_bar & members
-    counts, recent = np.count_nonzero(priced, axis=1), _RECENT_BARS[about.frequency]
+    counts, recent = np.array([*map(np.count_nonzero, priced)]), _RECENT_BARS[about.frequency]
     fullest = np.lib.stride_tricks.sliding_window_view(np.pad(counts, (recent, 0)), recent)[:-1].max(axis=1)
 
     def is_stopped(row: int, full_row: int) -> bool:

@@ -4,17 +4,21 @@ import datetime as dt
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
+from itertools import pairwise
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from paperdesk.arrays import Array, Bools, Floats, Ints, Texts, read_only
 from paperdesk.dates import day_number
 from paperdesk.errors import InputError
-from paperdesk.market.cache import ArrayCache
+from paperdesk.market.cache import ArrayCache, Stored
 from paperdesk.market.calendar import Schedule, closes_period, decision_days
 from paperdesk.market.corporate_actions import (
     Actions,
     action_table,
+    bar_actions,
     settled_jumps,
     total_returns,
     with_adjusted_terms,
@@ -30,13 +34,15 @@ from paperdesk.market.tables import PRICE_FIELDS, Source, current_rows
 from paperdesk.market.universe import Rule
 
 SCREENED = "-screened"  # ends the fingerprint of a market that holds something back
+# What a market does with the data set's stored panels: nothing, read them, or also store what it builds.
+CacheUse = Literal["none", "read", "write"]
 
 
 class Market:
     """Panels are built on first use. With `until`, nothing dated later exists.
 
     No panel has a bar that `screening` holds back. With `trust_bars`, it holds back none; given a
-    date, none after it. A `cache` must serve only markets of the same three arguments.
+    date, none after it.
     """
 
     def __init__(
@@ -44,7 +50,7 @@ class Market:
         source: Source,
         until: dt.date | None = None,
         trust_bars: bool | dt.date = False,
-        cache: ArrayCache | None = None,
+        cache: CacheUse = "read",
     ) -> None:
         self.trust_bars = trust_bars is True
         self._judged_until = trust_bars if isinstance(trust_bars, dt.date) else dt.date.max
@@ -55,9 +61,11 @@ class Market:
         last_day = NEVER if until is None else day_number(until)
         events = current_rows(source, "events")
         self._events = events[day_numbers(events["date"]) <= last_day]
-        self._price_field = "close" if self.raw else "adj_close"
-        self._cache = cache or ArrayCache(source.cache_folder if until is None else None)
-        self._grid = Grid(source, self._price_field, self._events, last_day, self._cache)
+        priced = source.tickers()
+        tickers = Tickers(self._events, priced)
+        self._cache_use, folder = cache, None if cache == "none" else source.cache_folder
+        self._cache = ArrayCache(folder, self._inputs(events, tickers) if folder else (), cache == "write")
+        self._grid = Grid(source, priced, tickers, last_day, self._cache)
         # Whatever `until` is, since an adjusted level holds later splits.
         self.settled_jumps = settled_jumps(self._grid, events)
         self.dates = self._grid.dates
@@ -67,6 +75,21 @@ class Market:
         self.column, self.columns = self._grid.column, self._grid.columns
         self.listed: list[int] = self._grid.first_rows.searchsorted(range(len(self.days)), "right").tolist()
         self._due: dict[Schedule, list[bool]] = {}
+        self._panels: dict[str, Floats] = {}
+
+    def _inputs(self, events: pd.DataFrame, tickers: Tickers) -> Iterator[tuple[int, str]]:
+        """All that cached arrays depend on, each with the first day that it affects."""
+        yield ALWAYS, repr(self.about)
+        yield from self.source.bar_inputs()
+        # A settled jump sets earlier levels.
+        days = np.where(events["kind"] == "jump", ALWAYS, day_numbers(events["date"])).tolist()
+        yield from zip(days, map(str, pd.util.hash_pandas_object(events, index=False).tolist()), strict=True)
+        yield from ((rename[0], repr(rename)) for rename in tickers.renames)  # which may rest on later bars
+        for name, last in (("hidden", self.until or dt.date.max), ("trusted", self._judged_until)):
+            yield day_number(last) + 1, name
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_panels": {}}  # the cache sends those that are not stored
 
     def __setstate__(self, state: dict[str, object]) -> None:
         # Joblib hands a worker large arrays as memmaps, whose slow slicing adds 11% to a sweep.
@@ -77,13 +100,17 @@ class Market:
     def close(self) -> Floats:
         return self.panel("close")
 
+    @cached_property
+    def has_bar(self) -> Bools:
+        return self._panel("has_bar", lambda earlier: ~np.isnan(self.close[len(earlier) :]))
+
     def trusting(self, trust_bars: bool) -> "Market":
         """The same data, with or without its doubtful bars."""
         return self if trust_bars == self.trust_bars else self._counterpart
 
     @cached_property
     def _counterpart(self) -> "Market":
-        return Market(self.source, self.until, not self.trust_bars)
+        return Market(self.source, self.until, not self.trust_bars, self._cache_use)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -93,13 +120,17 @@ class Market:
 
     @cached_property
     def screening(self) -> Screening:
-        def screen() -> Floats:
+        def screen(stored: Stored | None) -> Floats:
             real = {(row, column) for row, column, ratio in self.settled_jumps if ratio == 1}
-            bars = self._reported_close, self._grid.panel, Actions(self._reported_actions)
-            last_row = self.row(self._judged_until)
-            return screen_bars(Reported(*bars, self.days, self.about.frequency, real, last_row))
+            first, last_row = self._first_stale_row(stored), self.row(self._judged_until)
+            earlier = stored.array[stored.array[:, 0] < first] if stored else NO_VERDICTS
+            if first > last_row:
+                return earlier
+            bars = self._reported_close, self._grid, Actions(self._reported_actions)
+            reported = Reported(*bars, self.days, self.about.frequency, real, last_row)
+            return screen_bars(reported, first, earlier)
 
-        return Screening(NO_VERDICTS if self.trust_bars else self._array("verdicts", screen), self.days)
+        return Screening(NO_VERDICTS if self.trust_bars else self._cache.table("verdicts", screen), self.days)
 
     def date(self, row: int) -> dt.date:
         day: dt.date = self.dates[row].item()
@@ -107,7 +138,7 @@ class Market:
 
     @cached_property
     def iso_dates(self) -> Texts:
-        return self._cache.array("iso_dates", lambda: self.dates.astype("U10")).astype(object)
+        return np.array([day.isoformat() for day in self.dates.tolist()], object)
 
     def row(self, day: dt.date) -> int:
         """The last row on or before the day; -1 where the data starts later."""
@@ -134,9 +165,14 @@ class Market:
         return eras[era_of_row[rows], columns]
 
     def panel(self, field: str) -> Floats:
-        if field not in PRICE_FIELDS:
-            return self.fields.block(field, 0, len(self.days)).values
-        return self._array(field, lambda: self._build(field))
+        if field not in self._panels:
+            if field not in PRICE_FIELDS:
+                return self.fields.block(field, 0, len(self.days)).values
+            is_reported = field == "close" and not len(self.screening.held_back.rows)
+            self._panels[field] = (
+                self._reported_close if is_reported else self._panel(field, partial(self._build, field))
+            )
+        return self._panels[field]
 
     def block(self, field: str, first: int, stop: int, months_earlier: int = 0) -> Block:
         """A part of a panel that holds those rows. Of a field that is not a price, little more is built."""
@@ -152,84 +188,101 @@ class Market:
         """Spare later commands and worker processes the building of those that are built so far."""
         self._cache.save()
 
-    def _array(self, name: str, build: Callable[[], Array]) -> Array:
-        """For whatever depends on which bars are believed."""
-        return self._cache.array(f"trusted_{name}" if self.trust_bars else name, build)
+    def _panel(self, name: str, build: Callable[[Array], Array]) -> Array:
+        """For one that depends on which bars are believed. Where all are, it is that of trusted bars."""
+        screening = self.screening
+        screened = len(screening.held_back.rows) or (
+            name in ("open", "high", "low") and len(screening.opens.rows)
+        )
+        return self._cache.panel(
+            f"screened_{name}" if screened else name, self.days, len(self.securities), build
+        )
 
-    @cached_property
+    def _first_stale_row(self, stored: Stored | None) -> int:
+        return bisect_left(self.days, stored.differs_from) if stored else 0
+
+    @property
     def _reported_close(self) -> Floats:
-        close = self._grid.panel(self._price_field)
-        for row, column, ratio in () if self.raw else self.settled_jumps:
-            close[:row, column] /= ratio
-        return close
+        def build(earlier: Floats) -> Floats:
+            close = self._grid.panel(self.about.price_field, first := len(earlier))
+            for row, column, ratio in () if self.raw else self.settled_jumps:
+                close[: max(row - first, 0), column] /= ratio
+            return close
+
+        return self._cache.panel("close", self.days, len(self.securities), build)
 
     @property
     def _unadjusted_close(self) -> Floats:
         """The vendor's, on the days that have a believable bar."""
+        return (
+            self.close
+            if self.raw
+            else self._panel("unadjusted_close", lambda rows: self._believed("close", len(rows)))
+        )
 
-        def build() -> Floats:
-            close = self._grid.panel("close")
-            close[np.isnan(self.close)] = np.nan
-            return close
-
-        return self.close if self.raw else self._array("unadjusted_close", build)
-
-    @property
+    @cached_property
     def _reported_actions(self) -> Floats:
-        return self._cache.array("reported_actions", lambda: action_table(self._grid, self._events, self.raw))
+        def build(stored: Stored | None) -> Floats:
+            first = self._first_stale_row(stored)
+            later = bar_actions(self._grid, first if self.raw else len(self.days))
+            if not stored:
+                return later
+            earlier = stored.array[: stored.array[:, 0].searchsorted(first)]
+            return np.concatenate([earlier, later]) if len(later) else earlier
 
-    def _build(self, field: str) -> Floats:
+        return action_table(self._grid, self._cache.table("bar_actions", build), self._events, self.raw)
+
+    def _build(self, field: str, earlier: Floats) -> Floats:
+        """The rows of a panel that follow the earlier ones."""
+        first = len(earlier)
         if field == "close":
-            held_back, close = self.screening.held_back, self._reported_close
-            del self._reported_close  # which is changed in place, to spare a copy
-            close[held_back[:2]] = np.nan
-            return close
+            close = self._reported_close[first:].copy()
+            self._cache.release("close")
+            return self.screening.held_back.blank(close, first)
         if field == "returns":
-            returns = total_returns(self.close, self.actions)
-            returns[self.screening.restarts[:2]] = np.nan
-            return returns
+            return self.screening.restarts.blank(total_returns(self.close, self.actions, first), first)
         if field == "growth":
-            growth = self.panel("returns") + 1
-            growth[np.isnan(growth)] = 1
-            np.cumprod(growth, axis=0, out=growth)
-            growth[np.arange(len(growth))[:, None] < self._grid.first_rows] = np.nan
+            growth, listed = self._build("returns", earlier), self.listed
+            so_far = np.ones(growth.shape[1])
+            if first:
+                so_far[: listed[first - 1]] = earlier[-1, : listed[first - 1]]
+            for today, width in zip(growth, listed[first:], strict=True):
+                np.multiply(so_far, today + 1, out=so_far, where=today == today)
+                today[:width], today[width:] = so_far[:width], np.nan
             return growth
         if field == "dollar_volume":
-            dollars = self._grid.panel("volume")
-            dollars *= self._unadjusted_close
+            dollars = self._grid.panel("volume", first)
+            dollars *= self._unadjusted_close[first:]
             return dollars
-        panel = self._grid.panel(field)
-        panel[np.isnan(self.close)] = np.nan
+        panel = self._believed(field, first)
         if field != "volume":
-            panel[panel <= 0] = panel[self.screening.opens[:2]] = np.nan
+            panel[panel <= 0] = np.nan
+            self.screening.opens.blank(panel, first)
             if not self.raw:
-                panel *= self.close
-                panel /= self._unadjusted_close
+                panel *= self.close[first:]
+                panel /= self._unadjusted_close[first:]
+        return panel
+
+    def _believed(self, field: str, first: int) -> Floats:
+        panel = self._grid.panel(field, first)
+        panel[~self.has_bar[first:]] = np.nan
         return panel
 
     def has_opens(self, first_row: int) -> bool:
         return any(not np.isnan(opens).all() for opens in self.panel("open")[first_row:])
 
-    @property
+    @cached_property
     def bars_lost(self) -> Ints:
         """For each row, how many securities had a bar the day before and have none now."""
+        return np.array([0, *(np.count_nonzero(before > now) for before, now in pairwise(self.has_bar))])
 
-        def count() -> Ints:
-            missing = np.isnan(self.close)
-            return np.append(0, np.count_nonzero(missing[1:] > missing[:-1], axis=1))
-
-        return self._array("bars_lost", count)
-
-    @property
+    @cached_property
     def stops(self) -> Ints:
         """The times that most of the universe stopped, as `find_stops` gives them."""
-
-        def find() -> Ints:
-            has_bar = ~np.isnan(self.close)
-            has_bar[self.screening.held_back[:2]] = True  # doubted, but the data has not stopped
-            return find_stops(has_bar, self.members, self.dates, self.about)
-
-        return self._array("stops", find)
+        priced = self.has_bar & self.members
+        doubted = self.screening.held_back[:2]
+        priced[doubted] = self.members[doubted]  # doubted, but the data has not stopped
+        return find_stops(priced, self.members, self.dates, self.about)
 
     def decision_days(self, schedule: Schedule) -> list[bool]:
         if schedule not in self._due:
@@ -242,13 +295,10 @@ class Market:
 
     @cached_property
     def actions(self) -> Actions:
-        def believed() -> Floats:
-            table = self._reported_actions
-            if not self.raw:
-                table = with_adjusted_terms(table, self.close, lambda: self._grid.panel("close"))
-            return with_last_moves(table, self.screening.last_move)
-
-        return Actions(self._array("actions", believed))
+        table = self._reported_actions
+        if not self.raw:
+            table = with_adjusted_terms(table, self.close, lambda: self._unadjusted_close)
+        return Actions(with_last_moves(table, self.screening.last_move))
 
     @cached_property
     def end_rows(self) -> dict[int, int]:
@@ -271,17 +321,25 @@ class Market:
     def members(self) -> Bools:
         """Who was in the universe each day: everything listed, where there is no membership table."""
         spells = current_rows(self.source, "membership")
-        members = np.arange(len(self.days), dtype=np.int32)[:, None] >= self._grid.first_rows.astype(np.int32)
-        if len(spells):
-            inside = np.zeros_like(members)
-            starts, ends = day_numbers(spells["start"], ALWAYS), day_numbers(spells["end"])
-            for ticker, start, end in zip(spells["symbol"], starts.tolist(), ends.tolist(), strict=True):
-                # A renamed member stays one until its old ticker's spell ends.
-                for first_day, column in self._holders(ticker, start):
-                    inside[bisect_left(self.days, first_day) : bisect_left(self.days, end), column] = True
-            members &= inside
-        for column, row in self.end_rows.items():
-            members[row:, column] = False
+        first_rows, count = self._grid.first_rows.tolist(), len(self.days)
+        stays = [] if len(spells) else [(0, count, column) for column in range(len(first_rows))]
+        starts, ends = day_numbers(spells["start"], ALWAYS).tolist(), day_numbers(spells["end"]).tolist()
+        for ticker, start, end in zip(spells["symbol"].tolist(), starts, ends, strict=True):
+            # A renamed member stays one until its old ticker's spell ends.
+            for first_day, column in self._holders(ticker, start):
+                stays.append((bisect_left(self.days, first_day), bisect_left(self.days, end), column))
+        changes: dict[int, list[tuple[int, int]]] = {0: [], count: []}
+        for first, stop, column in stays:
+            first, stop = max(first, first_rows[column]), min(stop, self.end_rows.get(column, count))
+            if first < stop:
+                changes.setdefault(first, []).append((column, 1))
+                changes.setdefault(stop, []).append((column, -1))
+        # By rows, which is several times faster than filling a column at a time.
+        members, inside = np.empty((count, len(first_rows)), bool), np.zeros(len(first_rows), np.int32)
+        for first, stop in pairwise(sorted(changes)):
+            for column, step in changes[first]:
+                inside[column] += step
+            members[first:stop] = inside > 0
         for rule in self.source.read("universe").to_pylist():
             Rule(**rule).narrow(members, self.dates, partial(self._rows, rule["by"]))
         return read_only(members)
@@ -327,3 +385,10 @@ class Market:
                     eras.append(eras[-1].copy())
                 eras[-1][self.column_of[security]] = ticker
         return starts, read_only(np.stack(eras))
+
+
+def store_panels(source: Source) -> None:
+    """Build and store what takes all of history to work out, so that a first use of the data is quick too."""
+    for field in ("close", "growth"):  # a market for each, so that no more than two panels are in memory
+        market = Market(source, cache="write")
+        _ = market.has_bar, market.panel(field)

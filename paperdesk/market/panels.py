@@ -1,21 +1,20 @@
 """Where each tidy bar falls in a panel of days by securities."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts, read_only
 from paperdesk.errors import InputError
-from paperdesk.market.cache import ArrayCache
+from paperdesk.market.cache import ArrayCache, Stored
 from paperdesk.market.calendar import sessions
-from paperdesk.market.symbols import NEVER, Tickers
+from paperdesk.market.symbols import ALWAYS, NEVER, Tickers
 from paperdesk.market.tables import Source
 
 _FIRST_DAY, _DAYS = -110_000, 220_000  # the years 1668 to 2271
@@ -26,7 +25,7 @@ class _Bars(NamedTuple):
 
     days: Array
     numbers: Ints  # of the securities
-    values: Floats
+    values: list[Floats]  # by field
 
 
 class _Numbering:
@@ -60,14 +59,22 @@ class Grid:
     """Columns are in order of listing, so the securities known on any day are the first so many."""
 
     def __init__(
-        self, source: Source, price_field: str, events: pd.DataFrame, last_day: int, cache: ArrayCache
+        self, source: Source, priced: list[str], tickers: Tickers, last_day: int, cache: ArrayCache
     ) -> None:
-        self._source, self._price_field, self._last_day = source, price_field, last_day
-        self.priced: list[str] = cache.array("tickers", self._priced_tickers).tolist()
-        self.tickers = Tickers(events, self.priced)
-        self.dates: Days = read_only(cache.array("days", lambda: self._axes[0]).astype("M8[D]"))
-        self.securities: Texts = read_only(cache.array("securities", lambda: self._axes[1]).astype(object))
-        self.first_rows: Ints = cache.array("first_rows", lambda: self._axes[2])
+        self._source, self.priced, self.tickers = source, priced, tickers
+
+        def scan(stored: Stored | None) -> Array:
+            lines = self._scan(stored, last_day)
+            cache.last_day = int(lines["day"][-1])
+            return lines
+
+        axes = cache.table("axes", scan)
+        days, listings = axes[axes["bars"] > 0], axes[axes["bars"] == 0]
+        self.dates: Days = read_only(self._trading_days(days["day"].astype("M8[D]"), days["bars"]))
+        self._days = self.dates.astype(np.intp)
+        listings = listings[listings["day"] <= self._days[-1]]
+        self.securities: Texts = read_only(listings["security"].astype(object))
+        self.first_rows: Ints = read_only(self._days.searchsorted(listings["day"]))
         self.column_of: dict[str, int] = {security: n for n, security in enumerate(self.securities)}
 
         spells = [(ticker, spell) for ticker, history in self.tickers.changed.items() for spell in history]
@@ -77,8 +84,7 @@ class Grid:
         self._latest_era = (0, self.column_of)  # how many changes it counts, and each ticker's column then
 
     def column(self, ticker: str, day: int) -> int | None:
-        column = int(self.columns([ticker], day)[0])
-        return None if column < 0 else column
+        return self.column_of.get(self.tickers.security(ticker, day))
 
     def columns(self, tickers: Iterable[str], day: int) -> Ints:
         """-1 for a ticker that the market lacks."""
@@ -87,73 +93,83 @@ class Grid:
             _, column_of = self._latest_era = wanted, self.column_of | dict(self._changes[:wanted])
         return np.array(list(map(column_of.get, tickers, repeat(-1))), np.intp)
 
-    def panel(self, field: str) -> Floats:
-        """Of a repeated bar, the last value stays."""
-        panel = np.full(self._spare_cell + 1, np.nan)
-        for cells, values in self._cells(field):
-            panel.put(cells, values, mode="clip")
-        return panel[:-1].reshape(len(self.dates), len(self.securities))
+    def panel(self, field: str, first: int = 0) -> Floats:
+        """The rows from `first` on. Of a repeated bar, the last value stays."""
+        return self.panels([field], first, np.arange(len(self.securities)), np.float64)[0]
 
-    def entries(self, field: str, usual: float) -> tuple[Ints, Ints, Floats]:
-        """The rows, columns and values of that panel's few cells that are positive and not the usual."""
-        unusual = np.zeros(self._spare_cell + 1, bool)
-        found = []
-        for cells, values in self._cells(field):
-            unusual.put(cells[(values > 0) & (values != usual)], True, mode="clip")
-            unusual[-1] = False
-            kept = unusual.take(cells, mode="clip")  # a later bar that revises one of them counts too
-            found.append((cells[kept], values[kept]))
-        cells, values = (np.concatenate(parts)[::-1] for parts in zip(*found, strict=True))
+    def panels(self, fields: Sequence[str], first: int, columns: Ints, dtype: type) -> list[Array]:
+        """Likewise for several fields, and only those columns."""
+        shape = len(self.dates) - first, len(columns)
+        panels = [np.full(shape[0] * shape[1] + 1, np.nan, dtype) for _ in fields]
+        for cells, batch in self._cells(fields, first, columns):
+            for panel, values in zip(panels, batch, strict=True):
+                panel.put(cells, values, mode="clip")
+        return [panel[:-1].reshape(shape) for panel in panels]
+
+    def find(
+        self, fields: Sequence[str], first: int, test: Callable[..., Bools]
+    ) -> tuple[Ints, Ints, list[Floats]]:
+        """The rows from `first` on, columns and fields of the few bars that pass a test of those fields."""
+        width = len(self.securities)
+        passed = np.zeros((len(self.dates) - first) * width + 1, bool)
+        found = [[np.empty(0, np.intp), *(np.empty(0) for _ in fields)]]
+        for cells, values in self._cells(fields, first, np.arange(width)):
+            passed.put(cells[test(*values)], True, mode="clip")
+            passed[-1] = False
+            kept = passed.take(cells, mode="clip").nonzero()[0]  # a later bar that revises one counts too
+            found.append([cells[kept], *(field[kept] for field in values)])
+        cells, *values = (np.concatenate(parts)[::-1] for parts in zip(*found, strict=True))
         cells, last = np.unique(cells, return_index=True)
-        kept = (values[last] > 0) & (values[last] != usual)
-        return (*np.divmod(cells[kept], len(self.securities)), values[last][kept])
+        in_force = test(*(field[last] for field in values))
+        rows, columns = np.divmod(cells[in_force], width)
+        return rows + first, columns, [field[last[in_force]] for field in values]
 
-    @property
-    def _spare_cell(self) -> int:
-        """Bars that have no place fall on it or beyond."""
-        return len(self.dates) * len(self.securities)
-
-    def _cells(self, field: str) -> Iterator[tuple[Ints, Floats]]:
-        start_of_day = np.full(_DAYS, self._spare_cell)
-        row_starts = range(0, self._spare_cell, len(self.securities))
-        start_of_day[self.dates.astype(np.intp) - _FIRST_DAY] = row_starts
-        columns = np.array([self.column_of.get(s, self._spare_cell) for s in self._numbering.securities])
-        for bars in self._batches(field):
-            yield columns.take(bars.numbers) + start_of_day.take(bars.days - _FIRST_DAY), bars.values
-
-    def _priced_tickers(self) -> Array:
-        batches = self._source.batches("bars", ["symbol"])
-        names = pa.chunked_array([bars[0].dictionary_encode().dictionary for bars in batches], pa.string())
-        return np.array(names.unique().to_pylist(), str)
+    def _cells(self, fields: Sequence[str], first: int, columns: Ints) -> Iterator[tuple[Ints, list[Floats]]]:
+        """Each bar's place in a flat panel of those rows and columns. Any other falls beyond its end."""
+        if not len(days := self._days[first:]):
+            return
+        beyond = len(days) * len(columns)
+        start_of_day = np.full(_DAYS, beyond)
+        start_of_day[days - _FIRST_DAY] = range(0, beyond, len(columns))
+        place_of = dict(zip(self.securities[columns], range(len(columns)), strict=True))
+        places = np.array([place_of.get(security, beyond) for security in self._numbering.securities])
+        for bars in self._batches(fields, int(days[0])):
+            yield places.take(bars.numbers) + start_of_day.take(bars.days - _FIRST_DAY), bars.values
 
     @cached_property
     def _numbering(self) -> _Numbering:
         return _Numbering(self.priced, self.tickers)
 
-    def _batches(self, field: str) -> Iterator[_Bars]:
-        for bars in self._source.batches("bars", ["date", "symbol", field]):
+    def _batches(self, fields: Sequence[str], since: int) -> Iterator[_Bars]:
+        for bars in self._source.batches("bars", ["date", "symbol", *fields], since):
             days = bars[0].view(pa.int32()).to_numpy()
-            yield _Bars(days, self._numbering.of(bars[1], days), bars[2].to_numpy(zero_copy_only=False))
+            values = [column.to_numpy(zero_copy_only=False) for column in bars.columns[2:]]
+            yield _Bars(days, self._numbering.of(bars[1], days), values)
 
-    @cached_property
-    def _axes(self) -> tuple[Ints, Array, Ints]:
-        """The trading days, the securities, and the row on which each has its first price."""
+    def _scan(self, stored: Stored | None, last_day: int) -> Array:
+        """A line for each `day` with its number of priced `bars`, and one for each `security`'s first."""
+        since = stored.differs_from if stored else ALWAYS
+        earlier = stored.array[stored.array["day"] < since] if stored else np.empty(0)
+        if len(earlier) and since >= min(last_day + 1, NEVER):
+            return earlier
         names = self._numbering.securities
         counts, first_days = np.zeros(_DAYS, np.int32), np.full(len(names), NEVER, np.int32)
-        for bars in self._batches(self._price_field):
-            usable = (bars.values == bars.values) & (bars.days <= self._last_day)
+        for days, numbers, (prices,) in self._batches([self._source.about.price_field], since):
+            usable = (prices == prices) & (days >= since) & (days <= last_day)
             kept = slice(None) if usable.all() else usable
-            np.add.at(counts, bars.days[kept] - _FIRST_DAY, np.int32(1))
-            np.minimum.at(first_days, bars.numbers[kept], bars.days[kept])
-        if not counts.any():
-            until = f" up to {np.datetime64(self._last_day, 'D')}" if self._last_day < NEVER else ""
-            raise InputError(f"The data set has no prices{until}. Add some with `paperdesk data import`.")
+            np.add.at(counts, days[kept] - _FIRST_DAY, np.int32(1))
+            np.minimum.at(first_days, numbers[kept], days[kept])
 
-        dates = (np.flatnonzero(counts) + _FIRST_DAY).astype("M8[D]")
-        days = self._trading_days(dates, counts[counts > 0]).astype(np.intp)
+        lines = earlier.tolist()
+        known = {security for _, bars, security in lines if not bars}
+        lines += [(place + _FIRST_DAY, counts[place], "") for place in np.flatnonzero(counts).tolist()]
         listings = zip(first_days.tolist(), names, strict=True)
-        listing_days, securities = zip(*sorted(pair for pair in listings if pair[0] <= days[-1]), strict=True)
-        return days, np.array(securities, str), days.searchsorted(listing_days)
+        lines += [(day, 0, name) for day, name in listings if day < NEVER and name not in known]
+        if not lines:
+            until = f" up to {np.datetime64(last_day, 'D')}" if last_day < NEVER else ""
+            raise InputError(f"The data set has no prices{until}. Add some with `paperdesk data import`.")
+        longest = max(map(len, [*names, *known]))
+        return np.array(sorted(lines), [("day", np.intp), ("bars", np.intp), ("security", f"U{longest}")])
 
     def _trading_days(self, dates: Days, counts: Array) -> Days:
         """The data's own dates, less strays: thin days on which the exchange was shut."""

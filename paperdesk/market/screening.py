@@ -4,7 +4,7 @@ Array operations find the few moves that are large enough to judge. Only those a
 """
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import date, timedelta
 from enum import IntEnum
 from functools import cached_property
@@ -15,12 +15,14 @@ import numpy as np
 
 from paperdesk.arrays import Array, Bools, Floats, Ints
 from paperdesk.market.corporate_actions import Actions, payout, total_returns
+from paperdesk.market.panels import Grid
 from paperdesk.market.tables import Frequency
 
 # Moves are factors, up or down.
 LARGE = {"daily": 1.8, "monthly": 3.0}
 _LARGE_WHEN_NEW, _ALWAYS_LARGE = 3.5, 8.0
 _PAST_BARS, _FEW_BARS, _USUAL_MOVES = 20, 10, 6
+_BARS_READ = 3 * _PAST_BARS  # among which the past believable ones are sought
 _HEAVY, _PANIC = 3.0, 10.0  # times the usual volume
 _SQUEEZE = 5.0  # no volume proves a larger rise on its first day
 _IMPLAUSIBLE_RISE, _IMPOSSIBLE_RISE = 15.0, 50.0
@@ -114,6 +116,12 @@ class Cells(NamedTuple):
         """From lines that start with the row and the column, and end with the value."""
         return cls(table[:, 0].astype(np.intp), table[:, 1].astype(np.intp), table[:, -1])
 
+    def blank(self, panel: Floats, first: int) -> Floats:
+        """Set these cells to NaN, in a panel that starts on row `first`."""
+        inside = self.rows >= first
+        panel[self.rows[inside] - first, self.columns[inside]] = np.nan
+        return panel
+
 
 class Screening:
     """The verdicts on a market's bars, from a table with the columns of `Judged`."""
@@ -204,7 +212,7 @@ class Reported(NamedTuple):
     """A market's bars as the vendor gave them."""
 
     prices: Floats  # those traded at
-    panel: Callable[[str], Floats]  # any field, unadjusted
+    grid: Grid  # for the other fields, unadjusted
     actions: Actions
     days: list[int]
     frequency: Frequency
@@ -212,60 +220,111 @@ class Reported(NamedTuple):
     last_row: int  # later bars are not judged
 
 
-def screen_bars(reported: Reported) -> Floats:
-    """A line for each bar that is held back, follows one, is a large jump, or has a doubtful open."""
-    prices, actions = reported.prices, reported.actions.without_endings()
+class _Ranges(NamedTuple):
+    """Some bars, as the evidence that `_positive` gives."""
+
+    rows: Ints
+    columns: Ints
+    opens: Array
+    high: Array
+    low: Array
+    close: Array
+
+
+def screen_bars(reported: Reported, first: int, earlier: Floats) -> Floats:
+    """A line for each bar that is held back, follows one, is a large jump, or has a doubtful open.
+
+    The lines before row `first` are given as `earlier`.
+    """
+    is_open, actions = earlier[:, 2] == Verdict.OPEN, reported.actions.without_endings()
     with np.errstate(all="ignore"):
-        close, high, low = (_positive(reported.panel(field)) for field in ("close", "high", "low"))
-        returns = total_returns(prices, actions)
-        rows, columns = _suspects(reported, returns, close, high, low)
-        lines: list[Judged] = []
-        if len(rows):
-            volume = _positive(reported.panel("volume"))
-            for column in np.unique(columns).tolist():
-                fields = (panel[:, column] for panel in (close, high, low, volume))
-                lines += _Security(reported, actions, column, *fields).judge(rows[columns == column])
-            del volume
-        for bar in lines:
-            returns[bar.row, bar.column] = bar.move - 1
-            if bar.verdict < Verdict.ORDINARY:
-                close[bar.row, bar.column] = np.nan
-        opens = _doubtful_opens(reported, returns, close, high, low)
-    return np.concatenate([np.array(lines, float).reshape(-1, NO_VERDICTS.shape[1]), opens])
+        rows, columns, fields = reported.grid.find(("open", "high", "low", "close"), first, _is_odd)
+        judged = rows <= reported.last_row
+        odd = _Ranges(rows[judged], columns[judged], *(_positive(field[judged]) for field in fields))
+        returns = total_returns(reported.prices, actions, first)
+        suspects, moves = _suspects(reported, returns, first, odd), returns[odd.rows - first, odd.columns]
+        del returns
+        lines = _judged(reported, actions, first, suspects, earlier[~is_open])
+        opens = _doubtful_opens(reported, odd, moves, lines)
+    return np.concatenate([lines, earlier[is_open], opens])
 
 
-def _suspects(
-    reported: Reported, returns: Floats, close: Array, high: Array, low: Array
-) -> tuple[Ints, Ints]:
-    """The rows and columns of the bars that may be wrong."""
-    prices = reported.prices
-    moved = _where((returns > _OUTSIDE - 1) | (returns < 1 / _OUTSIDE - 1))
+def _is_odd(*fields: Floats) -> Bools:
+    """Whether a bar closes outside its range, or far from its open."""
+    opens, high, low, close = map(_positive, fields)
+    odd: Bools = _size(_excess(close, high, low)) > _OUTSIDE
+    return odd | _is_gap(opens / close)
+
+
+def _is_gap(opens: Array) -> Bools:
+    return (opens > _OPEN_OUTSIDE) | (opens < 1 / _OPEN_OUTSIDE)
+
+
+def _suspects(reported: Reported, returns: Floats, first: int, odd: _Ranges) -> tuple[Ints, Ints]:
+    """The rows and columns of the bars that may be wrong. `returns` starts on row `first`."""
+    prices, large = reported.prices[first:], LARGE[reported.frequency]
+    moves = returns[odd.rows - first, odd.columns]
     # A first bar has no move, so only its own range can speak against it.
-    firsts = (prices == prices).argmax(axis=0), np.arange(prices.shape[1])
-    no_price = _where((prices <= 0) | (prices == inf))
-    rows, columns = cells = tuple(map(np.concatenate, zip(moved, firsts, no_price, strict=True)))
-    suspect = _size(_excess(close[cells], high[cells], low[cells])) > _OUTSIDE
-    suspect |= _size(returns[cells] + 1) > LARGE[reported.frequency]
-    suspect[len(rows) - len(no_price[0]) :] = True
-    suspect &= rows <= reported.last_row
-    return rows[suspect], columns[suspect]
+    outside = ~((moves <= _OUTSIDE - 1) & (moves >= 1 / _OUTSIDE - 1))
+    outside &= _size(_excess(odd.close, odd.high, odd.low)) > _OUTSIDE
+    outside &= ~np.isnan(prices[odd.rows - first, odd.columns])
+    found = [(odd.rows[outside], odd.columns[outside])]
+    for row in range(first, reported.last_row + 1):
+        gains, today = returns[row - first] + 1, prices[row - first]
+        if len(columns := ((_size(gains) > large) | (today <= 0) | (today == inf)).nonzero()[0]):
+            found.append((np.full(len(columns), row), columns))
+    rows, columns = map(np.concatenate, zip(*found, strict=True))
+    return rows, columns
 
 
-def _doubtful_opens(reported: Reported, returns: Floats, close: Array, high: Array, low: Array) -> Floats:
+def _judged(
+    reported: Reported, actions: Actions, first: int, suspects: tuple[Ints, Ints], earlier: Floats
+) -> Floats:
+    """The earlier lines and those of the suspects, by column and row."""
+    # Bars that were still held back on the eve of `first` are judged again, since they bear on the next.
+    waiting = np.zeros(len(earlier), bool)
+    for line in np.flatnonzero(earlier[:, 2] < Verdict.ORDINARY)[::-1].tolist():
+        column = int(earlier[line, 1])
+        if line + 1 < len(earlier) and earlier[line + 1, 1] == column:
+            waiting[line] = waiting[line + 1]
+        else:
+            waiting[line] = not np.isnan(reported.prices[first:, column]).all()
+    again, earlier = Cells.of(earlier[waiting]), earlier[~waiting]
+    rows, columns = np.append(suspects[0], again.rows), np.append(suspects[1], again.columns)
+    if not len(rows):
+        return earlier
+
+    judged, held_back = np.unique(columns), Cells.of(earlier[earlier[:, 2] < Verdict.ORDINARY])
+    since = first
+    for column in judged.tolist() if first else ():
+        bars = np.flatnonzero(~np.isnan(reported.prices[: rows[columns == column].min() + 1, column]))
+        since = int(bars[-_BARS_READ - 1 :].min(initial=since))
+    panels = reported.grid.panels(("close", "high", "low", "volume"), since, judged, np.float32)
+    lines: list[Judged] = []
+    for place, column in enumerate(judged.tolist()):
+        fields = (np.append(np.zeros(since), panel[:, place]) for panel in panels)
+        security = _Security(reported, actions, column, *map(_positive, fields))
+        lines += security.judge(rows[columns == column], held_back.rows[held_back.columns == column])
+    table = np.concatenate([earlier, np.array(lines, float).reshape(-1, NO_VERDICTS.shape[1])])
+    return table.take(table[:, 1].argsort(kind="stable"), axis=0)
+
+
+def _doubtful_opens(reported: Reported, odd: _Ranges, moves: Floats, judged: Floats) -> Floats:
     """Those outside their own bar's range, or far from both its close and the last believable one."""
-    gaps = _positive(reported.panel("open")[: reported.last_row + 1])
-    gaps /= close[: len(gaps)]
-    cells = _where((gaps > _OPEN_OUTSIDE) | (gaps < 1 / _OPEN_OUTSIDE))
+    cells, close, width = (odd.rows, odd.columns), odd.close.copy(), reported.prices.shape[1]
+    places = odd.rows * width + odd.columns, (judged[:, 0] * width + judged[:, 1]).astype(np.intp)
+    _, bars, its_lines = np.intersect1d(*places, assume_unique=True, return_indices=True)
+    moves[bars] = judged[its_lines, 3] - 1
+    close[bars[judged[its_lines, 2] < Verdict.ORDINARY]] = np.nan
     # All as multiples of the close.
-    opens, before = gaps[cells], 1 / (returns[cells] + 1)
-    high, low = high[cells] / close[cells], low[cells] / close[cells]
+    opens, before, high, low = odd.opens / close, 1 / (moves + 1), odd.high / close, odd.low / close
     # A range that misses the close is itself wrong, and proves nothing.
     ranged = (_size(_excess(np.ones(len(opens)), high, low)) <= _OPEN_OUTSIDE) & (high >= low)
     outside = ranged & (_size(_excess(opens, high, low)) > _OPEN_OUTSIDE)
     distance = _size(_excess(opens, np.fmax(before, 1), np.fmin(before, 1)))
     far = distance > np.where(ranged, _LARGE_WHEN_NEW, LARGE[reported.frequency])
     lines = np.broadcast_arrays(*cells, Verdict.OPEN, opens / before, opens * reported.prices[cells])
-    return np.column_stack(lines)[outside | far]
+    return np.column_stack(lines)[_is_gap(opens) & (outside | far)]
 
 
 def believable_range(
@@ -317,7 +376,9 @@ class _Security:
         self._volume = volume / shares[rows]
         self._believed = np.ones(len(rows), bool)
 
-    def judge(self, suspects: Ints) -> list[Judged]:
+    def judge(self, suspects: Ints, held_back: Ints) -> list[Judged]:
+        """Both are rows. Those held back come before the suspects."""
+        self._believed[self._rows.searchsorted(held_back)] = False
         lines: list[Judged] = []
         for at in self._rows.searchsorted(np.unique(suspects)).tolist():
             if not lines or self._rows[at] > lines[-1].row:
@@ -404,7 +465,7 @@ class _Security:
         return move
 
     def _past(self, at: int) -> _Past:
-        start = max(0, at - 3 * _PAST_BARS)
+        start = max(0, at - _BARS_READ)
         bars = start + self._believed[start:at].nonzero()[0][-_PAST_BARS - 1 :]
         volumes = sorted(volume for volume in self._volume[bars].tolist() if volume > 0)
         large = LARGE[self._reported.frequency]
@@ -447,8 +508,3 @@ def _positive(panel: Floats) -> Array:
     evidence = panel.astype(np.float32)
     evidence[evidence <= 0] = np.nan
     return evidence
-
-
-def _where(flags: Bools) -> tuple[Ints, Ints]:
-    """Several times faster than `nonzero` in two dimensions."""
-    return np.divmod(np.flatnonzero(flags), flags.shape[1])

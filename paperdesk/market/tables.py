@@ -1,6 +1,6 @@
 """The tidy tables that make up a data set."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from paperdesk.arrays import Bools
+from paperdesk.market.symbols import ALWAYS
 
 TableName = Literal["bars", "events", "membership", "sectors", "macro", "fields", "splits", "universe"]
 Basis = Literal["raw", "adjusted"]
@@ -80,6 +81,11 @@ class About:
     # Symbols whose closes give no market value. It changes only with the bars, so no fingerprint needs it.
     dividends_in_closes: Sequence[str] = field(default=(), repr=False, compare=False)
 
+    @property
+    def price_field(self) -> str:
+        """The close that is traded at."""
+        return "close" if self.basis == "raw" else "adj_close"
+
 
 class Source(Protocol):
     """Where a market's tables come from."""
@@ -95,11 +101,22 @@ class Source(Protocol):
     def cache_folder(self) -> Path | None:
         """Where arrays built from these bars and events may be kept."""
 
+    def bar_inputs(self) -> list[tuple[int, str]]:
+        """With a cache folder: a text that identifies each file of bars, and the first day that it holds."""
+
+    def tickers(self) -> list[str]:
+        """Those that have a bar."""
+
     def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
         """Every row in the order written, replaced rows included."""
 
-    def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-        """The same rows, in batches that are not empty and are cut alike whatever the columns."""
+    def batches(
+        self, table: TableName, columns: Sequence[str], since: int = ALWAYS
+    ) -> Iterator[pa.RecordBatch]:
+        """The same rows, in batches that are not empty and are cut alike whatever the columns.
+
+        Rows dated before the day `since` may be left out.
+        """
 
     def read_field(self, name: str) -> pa.Table:
         """One field's rows of the fields table, in the order written."""
@@ -117,15 +134,28 @@ class Frames:
     def fingerprint(self) -> str:
         return uuid4().hex
 
+    def bar_inputs(self) -> list[tuple[int, str]]:
+        return []
+
+    def tickers(self) -> list[str]:
+        return tickers_in(self.batches("bars", ["symbol"]))
+
     def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
         return to_arrow(table, self.tables.get(table, pd.DataFrame()), columns)
 
-    def batches(self, table: TableName, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    def batches(
+        self, table: TableName, columns: Sequence[str], since: int = ALWAYS
+    ) -> Iterator[pa.RecordBatch]:
         rows = self.read(table, columns).combine_chunks()
         return iter(rows.to_batches(BATCH_ROWS) if len(rows) else ())
 
     def read_field(self, name: str) -> pa.Table:
         return rows_of_field(self.read("fields"), name)
+
+
+def tickers_in(batches: Iterable[pa.RecordBatch]) -> list[str]:
+    names = pa.chunked_array([bars["symbol"].dictionary_encode().dictionary for bars in batches], pa.string())
+    return list(names.unique().to_pylist())
 
 
 def rows_of_field(rows: pa.Table, name: str) -> pa.Table:

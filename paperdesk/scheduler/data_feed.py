@@ -1,14 +1,10 @@
 """The data that accounts run on: pulling it, whether it is up to date, and how its versions differ."""
 
-import shutil
 import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import date, datetime, timedelta
 from functools import lru_cache
-from pathlib import Path
 from typing import NamedTuple
-from uuid import UUID
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,10 +16,9 @@ from paperdesk.engine.gates import thin_days
 from paperdesk.engine.records import Incident
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import counted, listed
-from paperdesk.market.cache import SharedArrays
 from paperdesk.market.calendar import last_closed_session, sessions
 from paperdesk.market.coverage import missing_sessions
-from paperdesk.market.market import Market
+from paperdesk.market.market import CacheUse, Market
 from paperdesk.market.tables import SCHEMAS, About, Source, TableName, current_rows
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.store.ledger import Ledger
@@ -188,34 +183,14 @@ def _awaited_sessions(
     return Incident(row, "stale", message)
 
 
-def recent_markets(workspace: Workspace, run_id: UUID | None = None) -> Markets:
-    """Loads markets and keeps the last two, since today's market may be compared with yesterday's.
-
-    Processes that give the same `run_id` build each panel of a large data set once between them.
-    """
+def recent_markets(workspace: Workspace, cache: CacheUse) -> Markets:
+    """Loads markets and keeps the last two, since today's market may be compared with yesterday's."""
 
     @lru_cache(maxsize=2)
     def market(name: str, version: int, until: date, trust_bars: bool) -> Market:
-        source = DataSet(workspace, name).version(version)
-        folder = _shared_panels(workspace, name) / f"{run_id}-{version}-{until}-{trust_bars}"
-        cache = SharedArrays(folder) if run_id and source.cache_folder else None
-        return Market(source, until, trust_bars, cache)
+        return Market(DataSet(workspace, name).version(version), until, trust_bars, cache)
 
     return market
-
-
-@contextmanager
-def sharing_panels(workspace: Workspace, names: Iterable[str]) -> Iterator[None]:
-    """Afterwards, those data sets' shared panels are removed, with any that a killed run left."""
-    try:
-        yield
-    finally:
-        for name in names:
-            shutil.rmtree(_shared_panels(workspace, name), ignore_errors=True)
-
-
-def _shared_panels(workspace: Workspace, name: str) -> Path:
-    return workspace.datasets / name / ".cache" / "run"
 
 
 def only_adds_after(day: date, old: Version, new: Version, tables: Iterable[TableName] = SCHEMAS) -> bool:

@@ -1,6 +1,5 @@
 """The runner: it brings the live accounts up to date, records their health and plans their next runs."""
 
-from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from paperdesk.errors import InputError
 from paperdesk.market.calendar import closes_around, last_closed_session
 from paperdesk.scheduler.account_run import MAY_PASS, Trouble
 from paperdesk.scheduler.alerts import Alerts, heartbeat
-from paperdesk.scheduler.data_feed import DataFeed, Snapshot, sharing_panels
+from paperdesk.scheduler.data_feed import DataFeed, Snapshot
 from paperdesk.scheduler.failures import describe_error, log_error
 from paperdesk.scheduler.status import CLOCK_SLACK
 from paperdesk.scheduler.turns import Outcome, Turn
@@ -122,7 +121,7 @@ class Runner:
     ) -> Generator[tuple[AccountRecord, Snapshot | None, Outcome], None, None]:
         """Each account's turn as it ends. Data is pulled here, and all else happens in workers."""
         feed, run_id = DataFeed(ledger, self.workspace, self.clock, self._as_of), uuid4()
-        workers, users = self._jobs or isolation.cores(), Counter(account.data for account in accounts)
+        workers = self._jobs or isolation.cores()
         refused = []
 
         def failed(account: AccountRecord, error: Exception) -> Outcome:
@@ -132,9 +131,7 @@ class Runner:
             for account in sorted(accounts, key=lambda account: account.data):  # so that each is decoded once
                 try:
                     self._check_clock(account)
-                    # Two workers build their own panels faster than they share them; more save memory.
-                    data, shares = feed.data(account.data), min(workers, users[account.data]) > 2
-                    turn = Turn(run_id, self.workspace, account, data, self._jobs, dry, shares)
+                    turn = Turn(run_id, self.workspace, account, feed.data(account.data), self._jobs, dry)
                 except Exception as error:
                     refused.append((account, None, failed(account, error)))
                 else:
@@ -143,7 +140,7 @@ class Runner:
                     outlives: tuple[Kind, ...] = ("training",) if decides else ("training", "loading")
                     yield isolation.Task(turn, outlives=outlives, key=turn)
 
-        with sharing_panels(self.workspace, users), closing(isolation.finished(tasks(), workers)) as finished:
+        with closing(isolation.finished(tasks(), workers)) as finished:
             for task in finished:
                 account = task.key.account
                 yield account, task.key.data, failed(account, task.error) if task.error else task.value

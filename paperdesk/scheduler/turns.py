@@ -41,7 +41,6 @@ class Turn:
     data: Snapshot
     jobs: int | None
     dry: bool
-    shares_panels: bool  # with other workers
 
     def __call__(self) -> Outcome:
         if watchdog.current:
@@ -52,7 +51,7 @@ class Turn:
                 account = account_by_id(ledger, self.account.id)
                 settings = current_settings(ledger, account)
                 watchdog.set_limits(settings.time_limit, settings.training_limit)
-                markets = _markets(self.workspace, self.run_id, self.shares_panels)
+                markets = _markets(self.workspace, self.run_id)
                 handler = partial(Plan.handler, jobs=self.jobs)
                 recovery = Recovery(ledger, self.workspace, account, markets, handler)
                 run = _run_class(account)(recovery, self.dry)
@@ -77,9 +76,9 @@ def _run_class(account: AccountRecord) -> type[AccountRun]:
 
 
 @lru_cache(maxsize=1)
-def _markets(workspace: Workspace, run_id: UUID, shares_panels: bool) -> Markets:
+def _markets(workspace: Workspace, run_id: UUID) -> Markets:
     """A worker keeps a data set's market for all the accounts that it takes in a run."""
-    return recent_markets(workspace, run_id if shares_panels else None)
+    return recent_markets(workspace, "write")
 
 
 @cache

@@ -1,4 +1,5 @@
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -7,9 +8,11 @@ import pytest
 import paperdesk
 from paperdesk.data import dataset
 from paperdesk.data.dataset import DataSet
+from paperdesk.market import cache
 from paperdesk.market.market import Market
 from paperdesk.market.panels import Grid
 from paperdesk.market.tables import PRICE_FIELDS
+from tests.market.messy import all_arrays, messy_tables
 from tests.markets import bars, random_closes
 
 
@@ -43,12 +46,65 @@ def test_a_later_market_is_the_same_without_decoding_a_bar(data, monkeypatch):
             assert not later.panel(field).flags.writeable
 
 
-def test_a_revision_is_seen_and_replaces_the_old_panels(data):
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_market_that_extends_stored_panels_equals_one_built_whole(workspace, monkeypatch, seed):
+    """Versions add days and symbols, revise bars and bring events late. Each is read to some day."""
+    monkeypatch.setattr(dataset, "FEWEST_BARS_CACHED", 0)
+    monkeypatch.setattr(dataset, "_MOST_SEGMENTS", 4)
+    monkeypatch.setattr(cache, "_SPARE_COLUMNS", 2)
+    monkeypatch.setattr(cache, "_SPARE_ROWS", 40)
+    rng, raw, stored = np.random.default_rng(seed), seed % 2 == 0, DataSet(workspace, "d")
+    tables = messy_tables(seed, raw)
+    rows, events = tables["bars"], tables["events"]
+    days = np.unique(rows["date"])
+    learned = events["date"] + pd.to_timedelta(rng.choice([0, 0, 30], len(events)), "D")
+    ends = days[np.sort(rng.choice(range(20, len(days)), 9, replace=False))]
+    for number, (after, end) in enumerate(zip([days[0] - np.timedelta64(1, "D"), *ends], ends, strict=False)):
+        revised = rows[(rows["date"] <= after) & (rows["date"] > after - np.timedelta64(20, "D"))]
+        revised = revised.sample(min(len(revised), rng.choice([0, 0, 3])), random_state=rng)
+        revised[["close", "adj_close"]] *= rng.choice([1.01, 50])
+        added = {"bars": pd.concat([rows[(rows["date"] > after) & (rows["date"] <= end)], revised])}
+        added["events"] = events[(learned > after) & (learned <= end)]
+        stored.publish(stored.stage(added, about=dataset.About("raw" if raw else "adjusted")))
+        earlier = stored.version(int(rng.integers(number + 1)) + 1), pd.Timestamp(rng.choice(days[5:])).date()
+        for version, until in (stored.version(), None), earlier:
+            trust = bool(rng.random() < 0.2)
+            whole = all_arrays(Market(version, until, trust, "none"))
+            for name, found in all_arrays(Market(version, until, trust, "write")).items():
+                np.testing.assert_array_equal(found, whole[name], name, strict=True)
+
+
+def test_one_more_day_reads_no_old_bar(workspace, monkeypatch):
+    monkeypatch.setattr(dataset, "FEWEST_BARS_CACHED", 0)
+    rows = bars(closes := random_closes(900, 5), open=closes, volume=closes * 0 + 1e6)
+    paperdesk.import_data(rows[:-10], name="d", home=workspace)
+    paperdesk.create_account(
+        "live", "reversal", "d", settings={"top": 1}, start=closes.index[-3], home=workspace
+    )
+    paperdesk.import_data(rows[-10:-5], name="d", home=workspace)
+    paperdesk.run_once(closes.index[-2], home=workspace)
+
+    sizes, batches = [], dataset._parquet_batches
+
+    def counted(file, columns, *others):
+        for batch in batches(file, columns, *others):
+            sizes.append(len(batch))
+            yield batch
+
+    monkeypatch.setattr(dataset, "_parquet_batches", counted)
+    paperdesk.import_data(rows[-5:], name="d", home=workspace)
+    assert paperdesk.run_once(closes.index[-1], home=workspace)["days"].tolist() == [1]
+    assert 0 < max(sizes) < 5 * 64
+    assert paperdesk.verify("live", home=workspace).empty
+    assert max(sizes) > 5 * 400  # `verify` starts from the bars
+
+
+def test_a_revision_is_seen_and_the_old_version_stays_as_it_was(data):
     old, _ = saved(data)
     revised = pd.DataFrame({"date": [pd.Timestamp(old.date(3))], "symbol": old.securities[0], "close": 47.0})
     data.publish(data.stage(append={"bars": revised}))
     assert saved(data)[0].close[3, 0] == 47
-    assert len(list(data.folder.glob(".cache/*"))) == 1
     assert Market(data.version(1)).close[3, 0] == old.close[3, 0] != 47
 
 
@@ -59,7 +115,7 @@ def test_a_market_that_ends_earlier_never_sees_the_stored_future(data):
 
 def test_a_backtest_stores_them_and_a_second_one_agrees(data, workspace):
     first = paperdesk.backtest("reversal", "d", home=workspace)
-    assert {"close.npy", "growth.npy", "open.npy"} <= {file.name for file in data.folder.glob(".cache/*/*")}
+    assert {"close", "growth", "open"} <= {file.stem for file in data.folder.glob(".cache/*.arrays")}
     pd.testing.assert_frame_equal(paperdesk.backtest("reversal", "d", home=workspace).fills, first.fills)
 
 
@@ -68,11 +124,26 @@ def test_a_folder_that_cannot_be_written_only_costs_time(data, workspace):
     assert len(paperdesk.backtest("reversal", "d", home=workspace).fills)
 
 
-@pytest.mark.parametrize("length", [0, 20, 130])
-def test_files_cut_short_are_built_and_stored_again(data, length):
-    _, panels = saved(data)
-    whole = {file: file.read_bytes() for file in data.folder.glob(".cache/*/*")}
-    for file, content in whole.items():
-        file.write_bytes(content[:length])
-    np.testing.assert_array_equal(saved(data)[1]["growth"], panels["growth"])
-    assert {file: file.read_bytes() for file in whole} == whole
+def overwritten(file):
+    content = file.read_bytes()
+    file.write_bytes(content[:400] + b"\1" * len(content[400:]))
+
+
+@pytest.mark.parametrize(
+    "damage", [Path.unlink, overwritten, lambda file: file.write_bytes(file.read_bytes()[:130])]
+)
+def test_damaged_files_are_built_and_stored_again(data, damage):
+    panels = {field: panel.copy() for field, panel in saved(data)[1].items()}
+    whole = {file: file.read_bytes() for file in data.folder.glob(".cache/*.arrays")}
+    for file in whole:
+        damage(file)
+    np.testing.assert_equal(saved(data)[1], panels)
+    assert {file: file.read_bytes() for file in whole} == whole != {}
+
+
+def test_an_edited_segment_is_read_again(data):
+    before = saved(data)[0].close[0, 0]
+    (file,) = data.folder.glob("segments/bars-*")
+    rows = pd.read_parquet(file)
+    rows.assign(close=rows["close"] * 2).to_parquet(file)
+    assert Market(data.version()).close[0, 0] == 2 * before

@@ -162,7 +162,7 @@ def test_cached_panels_keep_the_two_markets_apart(workspace):
             assert np.isnan(market.panel("returns")[500, 3]) != trust
             assert (market.fingerprint == market.source.fingerprint) == trust
             market.save_panels()
-    assert list(market.source.cache_folder.parent.glob("*/verdicts.npy"))
+    assert (market.source.cache_folder / "verdicts.arrays").exists()
 
 
 def test_clean_data_keeps_its_fingerprint():

@@ -175,13 +175,12 @@ def test_three_workers_build_each_panel_once_between_them(workspace, monkeypatch
     for name in ("live", "other", "third"):
         create(name, "reversal", settings={"top": 2})
     built, build = [], Market._build
-    monkeypatch.setattr(Market, "_build", lambda market, field: built.append(field) or build(market, field))
+    monkeypatch.setattr(
+        Market, "_build", lambda *given: built.append((given[1], len(given[2]))) or build(*given)
+    )
     monkeypatch.setattr(turns, "_markets", turns._markets.__wrapped__)  # as if each had a worker of its own
-    for day in DAYS[:3]:
-        built.clear()
-        paperdesk.run_once(day, jobs=3)
-        assert len(built) == len(set(built)) > 1
-    assert not list(workspace.datasets.glob("test/.cache/run"))
+    paperdesk.run_once(DAYS[2], jobs=3)
+    assert len(built) == len(set(built)) > 1
     assert_same_books(books("other"), books())
     assert paperdesk.verify("other").empty
 

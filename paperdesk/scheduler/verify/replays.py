@@ -70,7 +70,7 @@ class History:
 
     def __init__(self, workspace: Workspace, ledger: Ledger, account: AccountRecord) -> None:
         self.workspace, self.ledger, self.account = workspace, ledger, account
-        self.markets = recent_markets(workspace)
+        self.markets = recent_markets(workspace, "none")  # so that the cache is checked too
         self.books = Books(ledger, account)
         self._version = cache(DataSet(workspace, account.data).version)
         self.versions: dict[date, Version] = {

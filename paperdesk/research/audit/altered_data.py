@@ -1,0 +1,149 @@
+"""Markets in which all that was not yet known on some day is removed or scrambled."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from paperdesk.arrays import Texts
+from paperdesk.data.dataset import Replaced, Version
+from paperdesk.dates import day_number
+from paperdesk.market.market import Market
+from paperdesk.market.symbols import ALWAYS
+from paperdesk.market.tables import BAR_FIELDS, SCHEMAS, TableName, current_rows
+
+Alteration = Literal["removed", "scrambled"]
+
+_NEVER = date(2200, 1, 1)
+_NOISE = np.random.default_rng(0).lognormal(0, 0.3, 65_521)  # a prime, so that any bit of a value matters
+
+
+def altered(market: Market, start: date, cut: date, how: Alteration) -> Market:
+    """The market with all that was not yet known at the cut removed, or scrambled.
+
+    Every day from `start` on is built from the altered data, so that a leak in that building shows too.
+    """
+    day, next_day = pd.Timestamp(cut), pd.Timestamp(cut) + pd.Timedelta(days=1)
+    events, members, sectors, macro = (
+        current_rows(market.source, table) for table in ("events", "membership", "sectors", "macro")
+    )
+    had_members = len(members) > 0
+    members = members[~(members["start"] > day)]
+    if had_members and members.empty:  # an empty table would make everything a member
+        members = pd.DataFrame({"symbol": market.securities[:1], "start": day, "end": day})
+    staying = ~(members["end"] <= day)
+    tables: dict[TableName, pd.DataFrame] = {
+        "events": events[(events["date"] <= day) | (events["kind"] == "jump")],  # which sets earlier levels
+        "membership": members.assign(end=members["end"].mask(staying)),
+        "sectors": sectors[~(sectors["start"] > day)],
+        "macro": macro[macro["known"] <= day],
+    }
+    if how == "scrambled":
+        rng = np.random.default_rng(cut.toordinal())
+        tickers = np.array(sorted(market.known_tickers), object)
+
+        def some(share: float) -> Texts:
+            return tickers[rng.random(len(tickers)) < share]
+
+        later, next_week = macro[macro["known"] > day], next_day + pd.Timedelta(days=7)
+        invented: dict[TableName, dict[str, Any]] = {
+            "events": {"date": next_week, "symbol": some(0.2), "kind": "delist"},
+            "sectors": {"symbol": tickers, "start": next_day, "sector": rng.choice(["A", "B"], len(tickers))},
+            "macro": {**later, "value": later["value"] * rng.normal(0, 2, len(later)) + 0.01},
+        }
+        if had_members:
+            tables["membership"] = members.assign(end=members["end"].mask(staying, next_day))
+            invented["membership"] = {"symbol": some(0.5), "start": next_day}
+        for name, columns in invented.items():
+            tables[name] = pd.concat([tables[name], pd.DataFrame(columns)], ignore_index=True)
+    earlier = _tickers_before_renames(market, events[events["date"] > day], cut)
+    if earlier:
+        tables["splits"] = current_rows(market.source, "splits").replace({"symbol": earlier})
+    label, folder = f"{how}-after-{cut}", market.source.cache_folder
+    source = _LaterData(market.source, label, tables, start, cut, how, earlier, cache_folder=folder)
+    return Market(source, None, market.trust_bars or cut)
+
+
+def _tickers_before_renames(market: Market, later_events: pd.DataFrame, cut: date) -> dict[str, str]:
+    """Fields may be filed under a ticker that their security takes only after the cut."""
+    if not (names := later_events.loc[later_events["kind"] == "rename", "other"].tolist()):
+        return {}
+    columns = market.fields.columns(pa.chunked_array([names]), np.full(len(names), day_number(cut)))
+    then = market.tickers(market.row(cut))
+    return {name: then[column] for name, column in zip(names, columns, strict=True) if column >= 0}
+
+
+@dataclass(frozen=True)
+class _LaterData(Replaced):
+    start: date
+    cut: date
+    how: Alteration
+    earlier_tickers: Mapping[str, str]
+
+    def bar_inputs(self) -> list[tuple[int, str]]:
+        return [*self.source.bar_inputs(), (day_number(self.start), self.label)]
+
+    def tickers(self) -> list[str]:
+        if self.how == "scrambled":
+            return self.source.tickers()
+        assert isinstance(self.source, Version)
+        spans = self.source.extent.spans
+        return list(spans["symbol"].filter(pc.less_equal(spans["first"], day_number(self.cut))).to_pylist())
+
+    def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
+        if table == "fields":
+            return self._fields(self.source.read(table)).select(columns or SCHEMAS[table].names)
+        if table == "bars":
+            return pa.Table.from_batches(self.batches(table, columns or SCHEMAS[table].names))
+        return super().read(table, columns)
+
+    def read_field(self, name: str) -> pa.Table:
+        return self._fields(self.source.read_field(name))
+
+    def _fields(self, rows: pa.Table) -> pa.Table:
+        """A removed value stays as a blank that is never known, so that its field can still be asked for."""
+        later, values = pc.greater(rows["known"], pa.scalar(self.cut)), rows["value"].to_numpy()
+        if self.how == "removed":
+            changed = {"value": np.nan, "known": pa.scalar(_NEVER)}
+        else:  # by each value's own bits, so that it is the same however the rows are read
+            changed = {"value": values * (3 * np.sin(values.view(np.int64) % 1009)) + 0.01}
+        columns = {name: rows[name] for name in rows.column_names}
+        columns |= {name: pc.if_else(later, new, rows[name]) for name, new in changed.items()}
+        for ticker, earlier in self.earlier_tickers.items():
+            columns["symbol"] = pc.if_else(pc.equal(rows["symbol"], ticker), earlier, columns["symbol"])
+        return pa.table(columns)
+
+    def batches(
+        self, table: TableName, columns: Sequence[str], since: int = ALWAYS
+    ) -> Iterator[pa.RecordBatch]:
+        if table == "fields":
+            for rows in self.source.batches(table, SCHEMAS[table].names):
+                yield from self._fields(pa.table(rows)).select(columns).to_batches()
+            return
+        if table != "bars":
+            yield from super().batches(table, columns)
+            return
+        for bars in self.source.batches(table, list(dict.fromkeys(["date", *columns])), since):
+            days = bars["date"].view(pa.int32()).to_numpy()
+            later = days > day_number(self.cut)
+            if self.how == "removed":
+                bars = bars.filter(~later)
+            elif later.any():
+                for field in set(columns) & set(BAR_FIELDS) - {"split"}:
+                    values = bars[field].to_numpy(zero_copy_only=False, writable=True)
+                    # By each value's own bits and day, so that it is the same however the rows are read.
+                    draws = (
+                        values[later].view(np.int64) % len(_NOISE)
+                        + days[later]
+                        + 997 * BAR_FIELDS.index(field)
+                    )
+                    values[later] *= _NOISE.take(draws, mode="wrap")
+                    scrambled = pa.array(values)
+                    bars = bars.set_column(bars.schema.get_field_index(field), field, scrambled)
+            if len(bars):
+                yield bars.select(columns)
