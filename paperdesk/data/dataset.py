@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 from uuid import uuid4
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -99,6 +100,7 @@ class Segment:
 
 
 Rows: TypeAlias = "pd.DataFrame | pa.Table | Segment"
+_extents = WeakKeyDictionary[Segment, Extent]()  # since versions share most of their segments
 
 
 @dataclass(frozen=True)
@@ -121,13 +123,13 @@ class Version:
         return hashlib.sha256(repr((self.about, sorted(self.segments.items()))).encode()).hexdigest()[:16]
 
     @property
-    def cache_folder(self) -> Path | None:
-        if sum(segment.rows for segment in self.segments.get("bars", ())) < FEWEST_BARS_CACHED:
-            return None
+    def cache_folder(self) -> Path:
         return self.folder / ".cache"
 
     def bar_inputs(self) -> list[tuple[int, str]]:
         """The text changes if a file is edited. A segment replaces the bars of those before it."""
+        if sum(segment.rows for segment in self.segments.get("bars", ())) < FEWEST_BARS_CACHED:
+            return []
         inputs = []
         for number, segment in enumerate(self.segments.get("bars", ())):
             with self._opened("bars", segment) as file:
@@ -201,12 +203,14 @@ class Version:
 
     @cached_property
     def extent(self) -> Extent:
-        return Extent.joined(part for bars in self.segments.get("bars", ()) for part in self._extents(bars))
+        return Extent.joined(self._extent_of(segment) for segment in self.segments.get("bars", ()))
 
-    def _extents(self, segment: Segment) -> list[Extent]:
-        with self._opened("bars", segment) as file:
-            extent = _extent_in(file)
-            return [extent] if extent else [*map(Extent.of, _parquet_batches(file, ["date", "symbol"]))]
+    def _extent_of(self, segment: Segment) -> Extent:
+        if segment not in _extents:
+            with self._opened("bars", segment) as file:
+                batches = _parquet_batches(file, ["date", "symbol"])
+                _extents[segment] = _extent_in(file) or Extent.joined(map(Extent.of, batches))
+        return _extents[segment]
 
     def _path(self, segment: Segment) -> Path:
         return self.folder / "segments" / segment.file
@@ -378,7 +382,7 @@ class Replaced:
     source: Source
     label: str
     tables: Mapping[TableName, pd.DataFrame]
-    cache_folder: Path | None = field(default=None, kw_only=True)  # only if the bars are kept
+    cache_folder: Path | None = field(default=None, kw_only=True)
 
     @property
     def about(self) -> About:

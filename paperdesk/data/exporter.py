@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow.parquet import ParquetWriter
 
-from paperdesk.data.dataset import DataSet, Segment, Version
+from paperdesk.data.dataset import DataSet, Version
 from paperdesk.data.files.tidy import as_texts
 from paperdesk.data.spool import Columns, Scratch, Spool, gathered
 from paperdesk.data.stored_bars import StoredBars
@@ -27,7 +26,6 @@ from paperdesk.workspace import Home, Workspace, atomic_path
 _TABLES: dict[str, TableName] = {table: table for table in SCHEMAS}
 _DESCRIPTION = ["name", "version", "basis", "frequency", "calendar", "symbols", "start", "end"]
 _DESCRIPTION += ["events", "members", "sectors", "macro_series", "fields", "written_at"]
-_Extents = dict[Segment, tuple[list[str], list[date]]]  # the symbols, and the first and last date
 
 
 @documented
@@ -174,27 +172,17 @@ def list_data(name: str | None = None, *, home: Home = None) -> pd.DataFrame:
     else:
         dataset = DataSet(workspace, name)
         versions = [dataset.version(number + 1) for number in range(dataset.version().number)]
-    extents: _Extents = {}
-    return pd.DataFrame([describe(version, extents) for version in versions], columns=_DESCRIPTION)
+    return pd.DataFrame(map(describe, versions), columns=_DESCRIPTION)
 
 
-def describe(version: Version, extents: _Extents | None = None) -> dict[str, Any]:
-    """Versions share most of their segments, so `extents` remembers those that were read."""
-
+def describe(version: Version) -> dict[str, Any]:
     def distinct(table: TableName, column: str) -> int:
         return len(version.read(table, [column])[column].unique())
 
-    extents = {} if extents is None else extents
-    segments = version.segments.get("bars", ())
-    for segment in set(segments) - extents.keys():
-        part = version.part("bars", [segment])
-        dates = pc.min_max(part.read("bars", ["date"])["date"]).as_py().values()
-        extents[segment] = part.read("bars", ["symbol"])["symbol"].unique().to_pylist(), list(dates)
-    symbols = set().union(*(extents[segment][0] for segment in segments))
-    ends = [day for segment in segments for day in extents[segment][1]]
+    symbols, ends = version.extent.spans, version.extent.days["day"].cast(pa.date32())
     about = version.about
     values = [version.name, version.number, about.basis, about.frequency, about.calendar, len(symbols)]
-    values += [min(ends, default=None), max(ends, default=None), len(current_rows(version, "events"))]
+    values += [*pc.min_max(ends).as_py().values(), len(current_rows(version, "events"))]
     values += [distinct("membership", "symbol"), distinct("sectors", "symbol"), distinct("macro", "series")]
     values.append(len({name for batch in version.batches("fields", ["field"]) for name in batch[0].unique()}))
     return dict(zip(_DESCRIPTION, [*values, version.created_at], strict=True))

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from paperdesk.data.checks import check_events
-from paperdesk.data.dataset import DataSet, Version
+from paperdesk.data.dataset import FEWEST_BARS_CACHED, DataSet, Version
 from paperdesk.data.exporter import describe
 from paperdesk.data.files.cells import NoRows
 from paperdesk.data.files.fields import FieldRows, Span, read_fields, read_splits
@@ -32,7 +32,7 @@ from paperdesk.data.spool import Scratch
 from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import exchange
-from paperdesk.market.market import Market
+from paperdesk.market.market import Market, store_panels
 from paperdesk.market.tables import KEYS, current_rows, joined
 from paperdesk.progress import track
 from paperdesk.workspace import Home, Workspace
@@ -199,6 +199,8 @@ def import_data(
             raise InputError("The files have no rows to import. Give files with rows below their headers.")
     del files, bars  # and their scratch space, before any panel is built
     pa.default_memory_pool().release_unused()
+    if changes.new_rows + changes.revised_rows >= FEWEST_BARS_CACHED and version.bar_inputs():
+        store_panels(version)
     if event_rows and version.segments.get("bars"):
         notices += _event_notices(version)
     if any("shares" in file.rows["field"].cat.categories for file in field_rows):

@@ -93,6 +93,7 @@ KINDS = {
         "Holdings that were presumed delisted later changed the PnL by {amount}: {symbols}.", least=1e-4
     ),
     "early_end": Kind(),
+    "no_session": Kind(),
     "bill_rate": Kind("{message}", yearly=True),
     "set_aside": Kind(None),
     "late": Kind(None),

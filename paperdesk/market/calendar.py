@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from datetime import date, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -35,6 +37,13 @@ def exchange(name: str, first_year: int, last_year: int) -> Any:
         known = exchange_calendars.get_calendar(name)
         start, end = max(start, known.bound_min() or start), min(end, known.bound_max() or end)
         return exchange_calendars.get_calendar(name, start=start, end=end) if start < end else known
+
+
+@cache
+def calendars_installed_at() -> int:
+    """A time that changes with an upgrade of exchange_calendars, which this does not load."""
+    found = find_spec("exchange_calendars")
+    return Path(found.origin).stat().st_mtime_ns if found and found.origin else 0
 
 
 def sessions(name: str, first_year: int, last_year: int) -> Days:

@@ -117,7 +117,8 @@ def bar_actions(grid: Grid, first: int) -> Floats:
     """The splits and dividends that bars carry from that row on, as lines of `action_table`."""
 
     def has_any(splits: Floats, dividends: Floats) -> Bools:
-        return ((splits > 0) & (splits != 1)) | (dividends > 0)
+        found: Bools = ((splits > 0) & (splits != 1)) | (dividends > 0)
+        return found
 
     rows, columns, found = grid.find(_ORDER[:2], first, has_any)
     days, parts = grid.dates.astype(np.intp)[rows], []
@@ -244,9 +245,10 @@ def _carried(prices: Floats, actions: Actions, first: int, acting: Ints) -> tupl
     owed: _Owed = {}
     if not first:
         return np.full(prices.shape[1], np.nan), owed
-    last, needed = prices[first - 1].copy(), ~np.isnan(prices[first:]).all(axis=0)
-    needed[acting] = True
-    for column in np.flatnonzero(needed & np.isnan(last)).tolist():
+    last, needed = prices[first - 1].copy(), np.any(~np.isnan(prices[first:]), axis=0)
+    for column in np.union1d(
+        np.flatnonzero(needed & np.isnan(last)), acting[np.isnan(last[acting])]
+    ).tolist():
         if len(bars := np.flatnonzero(~np.isnan(prices[:first, column]))):
             last[column] = prices[bars[-1], column]
             for row, action in actions.of_column(column):

@@ -11,6 +11,8 @@ from paperdesk.market.tables import About
 LONGEST_STOP = 365  # days, after which those that still trade count as the universe
 _FEWEST = 3  # of two stocks, one may well end
 _RECENT_BARS = {"daily": 15, "monthly": 2}  # a universe that takes longer to halve is shrinking
+_FEWEST_HOLIDAYS = 4  # so many in a row include one that other exchanges lack
+_FIRST_HOLIDAYS = np.datetime64("1970-01-01")  # the calendars know no yearly holiday before
 
 
 def find_stops(priced: Bools, members: Bools, dates: Days, about: About) -> Ints:
@@ -53,3 +55,19 @@ def missing_sessions(dates: Days, about: About, since: date) -> Days:
         return dates[:0]  # without loading the calendar
     known = sessions(about.calendar, since.year, dates[-1].item().year + 1)
     return np.intersect1d(known, absent)
+
+
+def find_skipped_sessions(dates: Days, known: Days, about: About) -> Days:
+    """The `known` sessions between the first and last of the dates that are not among them.
+
+    There are none unless the dates keep the calendar's holidays, since else they are another exchange's.
+    """
+    days = np.arange(max(dates[0], _FIRST_HOLIDAYS), dates[-1])
+    is_session, has_bars = np.isin(days, known), np.isin(days, dates)
+    if about.calendar != "24/7":
+        holidays, years = np.is_busday(days) & ~is_session, days.astype("M8[Y]")
+        if holidays.sum() < _FEWEST_HOLIDAYS or has_bars[holidays].mean() > 0.1:
+            return dates[:0]
+        is_session &= np.isin(years, years[holidays])  # in years that it lacks, a calendar has every weekday
+    skipped: Days = days[is_session & ~has_bars]
+    return skipped

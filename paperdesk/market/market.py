@@ -10,11 +10,11 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from paperdesk.arrays import Array, Bools, Floats, Ints, Texts, read_only
+from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts, read_only
 from paperdesk.dates import day_number
 from paperdesk.errors import InputError
 from paperdesk.market.cache import ArrayCache, Stored
-from paperdesk.market.calendar import Schedule, closes_period, decision_days
+from paperdesk.market.calendar import Schedule, calendars_installed_at, closes_period, decision_days, sessions
 from paperdesk.market.corporate_actions import (
     Actions,
     action_table,
@@ -24,7 +24,7 @@ from paperdesk.market.corporate_actions import (
     with_adjusted_terms,
     with_last_moves,
 )
-from paperdesk.market.coverage import find_stops
+from paperdesk.market.coverage import find_skipped_sessions, find_stops
 from paperdesk.market.fields import Block, Fields
 from paperdesk.market.macro import Macro
 from paperdesk.market.panels import Grid
@@ -64,7 +64,9 @@ class Market:
         priced = source.tickers()
         tickers = Tickers(self._events, priced)
         self._cache_use, folder = cache, None if cache == "none" else source.cache_folder
-        self._cache = ArrayCache(folder, self._inputs(events, tickers) if folder else (), cache == "write")
+        files = source.bar_inputs() if folder else []
+        inputs = [*files, *self._other_inputs(events, tickers)] if files else []
+        self._cache = ArrayCache(folder if files else None, inputs, cache == "write")
         self._grid = Grid(source, priced, tickers, last_day, self._cache)
         # Whatever `until` is, since an adjusted level holds later splits.
         self.settled_jumps = settled_jumps(self._grid, events)
@@ -76,11 +78,14 @@ class Market:
         self.listed: list[int] = self._grid.first_rows.searchsorted(range(len(self.days)), "right").tolist()
         self._due: dict[Schedule, list[bool]] = {}
         self._panels: dict[str, Floats] = {}
+        # Even small data keeps its sessions, since loading an exchange's calendar takes longer than a replay.
+        self._years = self.date(0).year, self.date(-1).year
+        calendar = f"{self.about.calendar} {self._years} {calendars_installed_at()}"
+        self._calendar_cache = ArrayCache(folder, [(ALWAYS, calendar)], cache == "write")
 
-    def _inputs(self, events: pd.DataFrame, tickers: Tickers) -> Iterator[tuple[int, str]]:
-        """All that cached arrays depend on, each with the first day that it affects."""
+    def _other_inputs(self, events: pd.DataFrame, tickers: Tickers) -> Iterator[tuple[int, str]]:
+        """What cached arrays depend on besides the bars, each with the first day that it affects."""
         yield ALWAYS, repr(self.about)
-        yield from self.source.bar_inputs()
         # A settled jump sets earlier levels.
         days = np.where(events["kind"] == "jump", ALWAYS, day_numbers(events["date"])).tolist()
         yield from zip(days, map(str, pd.util.hash_pandas_object(events, index=False).tolist()), strict=True)
@@ -187,6 +192,7 @@ class Market:
     def save_panels(self) -> None:
         """Spare later commands and worker processes the building of those that are built so far."""
         self._cache.save()
+        self._calendar_cache.save()
 
     def _panel(self, name: str, build: Callable[[Array], Array]) -> Array:
         """For one that depends on which bars are believed. Where all are, it is that of trusted bars."""
@@ -283,6 +289,18 @@ class Market:
         doubted = self.screening.held_back[:2]
         priced[doubted] = self.members[doubted]  # doubted, but the data has not stopped
         return find_stops(priced, self.members, self.dates, self.about)
+
+    @cached_property
+    def skipped_sessions(self) -> Days:
+        """The exchange's sessions for which the data has no bar at all, where its calendar can be trusted."""
+
+        def known(stored: Stored | None) -> Ints:
+            return stored.array if stored else sessions(self.about.calendar, *self._years).astype(np.intp)
+
+        if self.about.frequency != "daily":
+            return self.dates[:0]
+        days = self._calendar_cache.table("sessions", known).astype("M8[D]")
+        return find_skipped_sessions(self.dates, days, self.about)
 
     def decision_days(self, schedule: Schedule) -> list[bool]:
         if schedule not in self._due:
@@ -391,4 +409,4 @@ def store_panels(source: Source) -> None:
     """Build and store what takes all of history to work out, so that a first use of the data is quick too."""
     for field in ("close", "growth"):  # a market for each, so that no more than two panels are in memory
         market = Market(source, cache="write")
-        _ = market.has_bar, market.panel(field)
+        _ = market.has_bar, market.skipped_sessions, market.panel(field)

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -100,7 +100,7 @@ class Grid:
     def panels(self, fields: Sequence[str], first: int, columns: Ints, dtype: type) -> list[Array]:
         """Likewise for several fields, and only those columns."""
         shape = len(self.dates) - first, len(columns)
-        panels = [np.full(shape[0] * shape[1] + 1, np.nan, dtype) for _ in fields]
+        panels: list[Array] = [np.full(shape[0] * shape[1] + 1, np.nan, dtype) for _ in fields]
         for cells, batch in self._cells(fields, first, columns):
             for panel, values in zip(panels, batch, strict=True):
                 panel.put(cells, values, mode="clip")
@@ -160,7 +160,7 @@ class Grid:
             np.add.at(counts, days[kept] - _FIRST_DAY, np.int32(1))
             np.minimum.at(first_days, numbers[kept], days[kept])
 
-        lines = earlier.tolist()
+        lines: list[Any] = earlier.tolist()
         known = {security for _, bars, security in lines if not bars}
         lines += [(place + _FIRST_DAY, counts[place], "") for place in np.flatnonzero(counts).tolist()]
         listings = zip(first_days.tolist(), names, strict=True)

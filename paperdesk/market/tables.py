@@ -102,7 +102,7 @@ class Source(Protocol):
         """Where arrays built from these bars and events may be kept."""
 
     def bar_inputs(self) -> list[tuple[int, str]]:
-        """With a cache folder: a text that identifies each file of bars, and the first day that it holds."""
+        """Each file of bars' first day, and a text that identifies it. Empty if no panel is worth caching."""
 
     def tickers(self) -> list[str]:
         """Those that have a bar."""

@@ -1,7 +1,7 @@
 """The data that accounts run on: pulling it, whether it is up to date, and how its versions differ."""
 
 import zlib
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from datetime import date, datetime, timedelta
 from functools import lru_cache
 from typing import NamedTuple
@@ -181,6 +181,18 @@ def _awaited_sessions(
         f"exchange was shut, it goes on by itself after {more}."
     )
     return Incident(row, "stale", message)
+
+
+def skipped_sessions(market: Market, rows: range) -> Iterator[Incident]:
+    """For each of those days that follows sessions without a single bar."""
+    skipped = market.skipped_sessions
+    following = market.dates.searchsorted(skipped)
+    for row in np.unique(following[(following > rows.start) & (following < rows.stop)]).tolist():
+        message = (
+            f"The data has no bars for {listed(skipped[following == row].astype(str).tolist())}, when "
+            f"{market.about.calendar} was open, so nothing was decided or traded then. Import them."
+        )
+        yield Incident(row, "no_session", message)
 
 
 def recent_markets(workspace: Workspace, cache: CacheUse) -> Markets:

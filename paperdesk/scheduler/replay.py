@@ -11,7 +11,7 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.progress import track
-from paperdesk.scheduler.data_feed import waiting_days, waiting_revision
+from paperdesk.scheduler.data_feed import skipped_sessions, waiting_days, waiting_revision
 from paperdesk.scheduler.deployment import for_backtest, stored_form
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.survivorship import survivorship
@@ -70,7 +70,8 @@ def replay(plan: Plan, jobs: int | None = None) -> Journal:
     if (early_end := plan.early_end()) and not handler.keeper.liquidated:
         handler.gates.note(early_end)
     journal = handler.take_journal()
-    journal.incidents.extend(survivorship(market, range(rows.start, journal.activity.days[-1].row + 1)))
+    replayed = range(rows.start, journal.activity.days[-1].row + 1)
+    journal.incidents.extend([*survivorship(market, replayed), *skipped_sessions(market, replayed)])
     return journal
 
 
