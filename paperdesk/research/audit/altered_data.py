@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from paperdesk.arrays import Texts
-from paperdesk.data.dataset import Replaced, Version
+from paperdesk.data.dataset import Replaced
 from paperdesk.dates import day_number
 from paperdesk.market.market import Market
 from paperdesk.market.symbols import ALWAYS
@@ -87,13 +87,6 @@ class _LaterData(Replaced):
 
     def bar_inputs(self) -> list[tuple[int, str]]:
         return [*self.source.bar_inputs(), (day_number(self.start), self.label)]
-
-    def tickers(self) -> list[str]:
-        if self.how == "scrambled":
-            return self.source.tickers()
-        assert isinstance(self.source, Version)
-        spans = self.source.extent.spans
-        return list(spans["symbol"].filter(pc.less_equal(spans["first"], day_number(self.cut))).to_pylist())
 
     def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
         if table == "fields":
