@@ -1,7 +1,7 @@
 """Columns into rows and back, in bulk. A backtest writes hundreds of thousands, so this is plain SQL."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,25 +16,41 @@ _ROWS_A_STATEMENT = 250  # one statement for many rows runs about twice as fast 
 def insert(ledger: Ledger, table: str, columns: Mapping[str, Any], on_conflict: str = "") -> None:
     """Each value is an array with one entry a row, or one value for all rows. NaN is stored as NULL.
 
-    Call it inside a transaction. Passing values is half the cost, so an array that columns share goes once.
+    Call it inside a transaction. Passing values is half the cost, so a statement is given no column twice,
+    and just one value of a column that does not vary in its rows.
     """
-    arrays = {id(value): value for value in columns.values() if isinstance(value, np.ndarray)}
-    same = [value for value in columns.values() if id(value) not in arrays]
-    sources = {key: f"column{number}" for number, key in enumerate(arrays, 1)}
-    picks = [sources.get(id(value), "?") for value in columns.values()]
+    same = {name: value for name, value in columns.items() if not isinstance(value, np.ndarray)}
+    arrays = {name: value for name, value in columns.items() if name not in same}
     # FAIL spares a copy of each page that a statement changes: the transaction undoes it all anyway.
-    head = f"INSERT OR FAIL INTO {table} ({', '.join(columns)}) SELECT {', '.join(picks)}"
-    if not arrays:
-        ledger.execute(f"{head} WHERE true {on_conflict}", same)
-        return
-    count, row = len(next(iter(arrays.values()))), f"({','.join('?' * len(arrays))})"
+    head = f"INSERT OR FAIL INTO {table} ({', '.join(same | arrays)})"
+    count = len(next(iter(arrays.values()))) if arrays else 1
     for start in range(0, count, _ROWS_A_STATEMENT):
-        if (rows := min(_ROWS_A_STATEMENT, count - start)) < _ROWS_A_STATEMENT or not start:
-            sql = f"{head} FROM (VALUES {','.join([row] * rows)}) WHERE true {on_conflict}"
-            values = same + [None] * (rows * len(arrays))
-        for offset, column in enumerate(arrays.values(), len(same)):
-            values[offset :: len(arrays)] = column[start : start + rows].tolist()
-        ledger.execute(sql, values)
+        rows = min(_ROWS_A_STATEMENT, count - start)
+        values, places = list(same.values()), [0] * len(same)
+        varying: list[list[Any]] = []
+        for array in arrays.values():
+            part = array[start : start + rows].tolist()
+            if part[0] == part[-1] and part.count(part[0]) == rows:
+                values.append(part[0])
+                places.append(0)
+            elif part in varying:
+                places.append(varying.index(part) + 1)
+            else:
+                varying.append(part)
+                places.append(len(varying))
+        first = len(values)
+        values += [None] * (rows * len(varying))
+        for offset, part in enumerate(varying, first):
+            values[offset :: len(varying)] = part
+        ledger.execute(_statement(head, tuple(places), rows, on_conflict), values)
+
+
+@lru_cache(64)
+def _statement(head: str, places: tuple[int, ...], rows: int, on_conflict: str) -> str:
+    """Each column's place is among the values of a row, counted from 1, or 0 if it has one value for all."""
+    picks = ", ".join(f"column{place}" if place else "?" for place in places)
+    row = f"({','.join('?' * max(places)) or 'NULL'})"
+    return f"{head} SELECT {picks} FROM (VALUES {','.join([row] * rows)}) WHERE true {on_conflict}"
 
 
 _DATES = {"date", "closed_on", "start", "last_day", "cutoff", "train_start", "train_end"}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from paperdesk.accounting.records import TERMS, Activity, Booking, DayResult, Fills, Kind, Outcome, Positions
-from paperdesk.arrays import Array, Floats, Ints, Texts
+from paperdesk.arrays import Array, Ints, Texts
 from paperdesk.engine.records import Incident, Journal, SizedTargets, SleeveDay
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
@@ -127,13 +127,9 @@ def _rows(batches: Sequence[Any]) -> Ints:
     return np.repeat([batch.row for batch in batches], _sizes(batches))
 
 
-def _each(values: list[Any], sizes: list[int]) -> Any:
-    """One value a batch, repeated for each of its entries; or just the value, if all have the same."""
-    return values[0] if len(set(values)) == 1 else np.repeat(np.array(values, object), sizes)
-
-
-def _or_zero(values: Floats) -> Floats | float:
-    return values if values.any() else 0.0
+def _each(values: list[Any], sizes: list[int]) -> Array:
+    """One value a batch, repeated for each of its entries."""
+    return np.repeat(np.array(values, object), sizes)
 
 
 class _Writer:
@@ -233,7 +229,7 @@ class _Writer:
             id=_joined(batches, "ids"),
             **self._identities(_joined(batches, "rows"), _joined(batches, "columns")),
             quantity=_joined(batches, "quantity"),
-            unfilled=_or_zero(unfilled),
+            unfilled=unfilled,
             **terms,
             status=_each([outcome.status for outcome in outcomes], sizes),
             # NaN is stored as NULL, and is several times quicker to pass than None.
@@ -245,20 +241,17 @@ class _Writer:
         """`placed` is from `_without_plain_orders`."""
         order_ids, quantity, price = (_joined(fills, name) for name in ("order_ids", "quantity", "price"))
         earlier, self._fills = self._fills, self._fills + len(price)
-        rows, order_rows = _rows(fills), placed.take(order_ids, mode="clip")
-        identities = self._identities(rows, _joined(fills, "columns"))
-        same_day = np.array_equal(rows, order_rows)
         self._insert(
             "fills",
             order_id=order_ids,
             id=np.arange(len(price)) + earlier + 1,
-            **identities,
+            **self._identities(_rows(fills), _joined(fills, "columns")),
             quantity=quantity,
             price=price,
             fee=_joined(fills, "fee"),
-            slippage=_or_zero(quantity * (price - _joined(fills, "quote"))),
+            slippage=quantity * (price - _joined(fills, "quote")),
             position=_joined(fills, "position"),
-            ordered_on=identities["date"] if same_day else np.append(self._dates, np.nan)[order_rows],
+            ordered_on=np.append(self._dates, np.nan)[placed.take(order_ids, mode="clip")],
         )
 
     def events(self, bookings: list[Booking]) -> None:
