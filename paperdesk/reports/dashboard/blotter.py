@@ -13,6 +13,7 @@ from paperdesk.reports.dashboard.layout import (
     account_page,
     add_linked_table,
     link,
+    pager,
     with_tabs,
 )
 from paperdesk.store.queries.account import AccountRows
@@ -46,13 +47,9 @@ def blotter(
             days,
             f"{_DATES} {LINKED}",
         )
-        place = f"Page {number:,} of {last:,}, {counted(matching, 'order')}"
-        turns = {"Newest": 1, "Newer": number - 1, place: number, "Older": number + 1, "Oldest": last}
-        pager = {
-            turn: link(rows, "blotter", **filters, page=to) if to != number and 1 <= to <= last else None
-            for turn, to in turns.items()
-            if last > 1 or turn == place
-        }
-        return with_tabs(rows, "blotter", document, fields, pager=pager)
+        turns = pager(
+            number, last, counted(matching, "order"), lambda to: link(rows, "blotter", **filters, page=to)
+        )
+        return with_tabs(rows, "blotter", document, fields, pager=turns)
 
     return asked.answer("blotter", build, fields)

@@ -13,7 +13,16 @@ from fastapi import APIRouter, Response
 from paperdesk.dates import to_date
 from paperdesk.errors import InputError, counted
 from paperdesk.reports.breakdowns import group_holdings, holdings_pnl
-from paperdesk.reports.dashboard.layout import Asked, Field, Links, account_page, link, outside, with_tabs
+from paperdesk.reports.dashboard.layout import (
+    Asked,
+    Field,
+    Links,
+    account_page,
+    link,
+    links_of,
+    outside,
+    with_tabs,
+)
 from paperdesk.reports.display import PERCENT
 from paperdesk.reports.pages.document import Document, Tile
 from paperdesk.reports.pages.tables import number
@@ -66,9 +75,8 @@ def _add_extremes(page: Document, rows: AccountRows, performance: Performance) -
         "worst": table[table["return"] < 0],
         "best": table[table["return"] > 0][::-1],
     }.items():
-        shown = chosen.head(_EXTREMES)
-        links = {"date": [link(rows, "day", date=day.date()) for day in shown.index]}
-        page.table(name, f"{name.capitalize()} days", shown, PERCENT, half=True, links=links)
+        shown = chosen.head(_EXTREMES).reset_index()
+        page.table(name, f"{name.capitalize()} days", shown, PERCENT, half=True, links=links_of(rows, shown))
 
 
 def _calendar(rows: AccountRows, returns: pd.Series, year: int | None) -> Calendar:
@@ -190,10 +198,6 @@ def _add_table(
 ) -> None:
     """Each row leads to its symbol's page, and to the trail behind it."""
     held = frame["security"].notna().tolist()
-    symbols = [
-        link(rows, "symbol", symbol=security) * is_held
-        for security, is_held in zip(frame["security"], held, strict=True)
-    ]
     trails = [
         link(rows, "why", symbol=symbol, date=day) * is_held
         for symbol, is_held in zip(frame["symbol"], held, strict=True)
@@ -202,5 +206,5 @@ def _add_table(
     if len(shown):
         shown.insert(1, "trail", ["why" * is_held for is_held in held])
     page.table(
-        name, title, shown, PERCENT, note * bool(len(shown)), links={"symbol": symbols, "trail": trails}
+        name, title, shown, PERCENT, note * bool(len(shown)), links=links_of(rows, frame) | {"trail": trails}
     )

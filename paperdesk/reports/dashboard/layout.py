@@ -21,7 +21,7 @@ from paperdesk.store.queries.account import AccountRows, read_account
 from paperdesk.workspace import Workspace
 
 _TABS = (
-    *("returns", "latest", "days", "backtest", "trading", "attribution"),
+    *("returns", "latest", "days", "backtest", "trading", "trades", "attribution"),
     *("risk", "model", "blotter", "symbol", "why", "settings"),
 )
 LINKED = "A symbol links to the trail behind it."
@@ -109,6 +109,35 @@ Asked = Annotated[AccountQuery, Depends()]
 def link(rows: AccountRows, tab: str, /, **query: object) -> str:
     """To another page about the same account and range."""
     return address(tab, rows.account.name, **{"start": rows.start, "end": rows.end} | query)
+
+
+def links_of(rows: AccountRows, frame: pd.DataFrame) -> dict[str, list[str]]:
+    """By column: from each symbol to its page, and from each date to that day."""
+    links = {
+        name: ["" if pd.isna(day) else link(rows, "day", date=day.date()) for day in frame[name]]
+        for name in frame.columns.intersection(["date", "entry_date", "exit_date"])
+    }
+    if "symbol" in frame:
+        named = frame.get("security", frame["symbol"])
+        links["symbol"] = ["" if pd.isna(name) else link(rows, "symbol", symbol=name) for name in named]
+    return links
+
+
+def pager(
+    number: int,
+    last: int,
+    counts: str,
+    address_of: Callable[[int], str],
+    words: Sequence[str] = ("Newest", "Newer", "Older", "Oldest"),
+) -> dict[str, str | None]:
+    """The links under page `number` of a long table. `counts` says how many rows it has."""
+    place = f"Page {number:,} of {last:,}, {counts}"
+    turns = zip([*words[:2], place, *words[2:]], [1, number - 1, number, number + 1, last], strict=True)
+    return {
+        turn: address_of(to) if to != number and 1 <= to <= last else None
+        for turn, to in turns
+        if last > 1 or turn == place
+    }
 
 
 def outside(rows: AccountRows, day: str) -> list[str]:

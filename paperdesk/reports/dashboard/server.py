@@ -26,6 +26,7 @@ from paperdesk.reports.dashboard import (
     sheet,
     sweeps,
     symbol,
+    trades,
     why,
 )
 from paperdesk.reports.dashboard.layout import AccountQuery, html
@@ -43,7 +44,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 # `sheet` answers to any tab's address, so it comes last.
-_PAGES = (morning, blotter, days, symbol, why, backtest, compare, sweeps, sheet)
+_PAGES = (morning, blotter, days, symbol, trades, why, backtest, compare, sweeps, sheet)
 
 
 def dashboard(workspace: Workspace, allow_hosts: Sequence[str] = ()) -> FastAPI:

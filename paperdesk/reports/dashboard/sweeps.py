@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import HTMLResponse
 
 from paperdesk.errors import InputError, counted
-from paperdesk.reports.dashboard.layout import Served, html
+from paperdesk.reports.dashboard.layout import Served, html, pager
 from paperdesk.reports.display import PERCENT
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document, Tile
@@ -64,11 +64,8 @@ def sweep(
     shown = trials[(page - 1) * _PAGE_ROWS : page * _PAGE_ROWS]
     note = f"For the winner's full ledger, run `paperdesk expand {found.verdict['winner']} --name ACCOUNT`."
     document.table("trials", "Trials, best first", shown, PERCENT - set(found.varied), note)
-    turns = {"Better": page - 1, f"Page {page} of {last}": page, "Worse": page + 1}
-    pager = {
-        turn: f"/sweep?id={sweep}&page={to}" * (to != page and 1 <= to <= last) for turn, to in turns.items()
-    }
-    return html(document, pager=pager if last > 1 else {})
+    words, count = ("Best", "Better", "Worse", "Worst"), counted(len(trials), "trial")
+    return html(document, pager=pager(page, last, count, lambda to: f"/sweep?id={sweep}&page={to}", words))
 
 
 def _judgement(significant: bool) -> str:

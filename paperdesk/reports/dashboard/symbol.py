@@ -10,11 +10,13 @@ from fastapi import APIRouter, Response
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.market.symbols import Tickers, canonical
-from paperdesk.reports.dashboard.layout import Asked, Field, Links, account_page, link, with_tabs
+from paperdesk.reports.dashboard.layout import Asked, Field, Links, account_page, link, links_of, with_tabs
+from paperdesk.reports.dashboard.trades import PAGE_ROWS, add_trips
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
 from paperdesk.reports.scores import Scores
 from paperdesk.reports.tear_sheet import NO_DAY
+from paperdesk.reports.trades import round_trips
 from paperdesk.reports.why import security_named
 from paperdesk.store.queries.account import AccountRows
 from paperdesk.store.queries.trail import TrailRows
@@ -88,12 +90,16 @@ def _add_symbol(page: Document, rows: AccountRows, home: Workspace, symbol: str)
     else:
         page.note("The account did not hold it at any close of the range.")
     _add_scores(page, ledger, scores)
+    if security in traded:
+        trips = round_trips(rows, security, PAGE_ROWS)
+        add_trips(page, rows, trips[trips["security"] == security] if others else trips)
+        if (count := trips.attrs["rows"]) > len(trips):
+            page.parts.append(Links({f"All {count:,} round trips": link(rows, "trips", symbol=security)}))
     _add_fills(page, rows, fills)
     if len(events := ledger.all_events()):
         shown = events.head(_MOST_EVENTS)
         note = f"The latest {len(shown)} of {len(events)}. {_EARLIER}" * (len(shown) < len(events))
-        links = {"date": [link(rows, "day", date=day.date()) for day in shown["date"]]}
-        page.table("events", "Corporate actions", shown, note=note, links=links)
+        page.table("events", "Corporate actions", shown, note=note, links=links_of(rows, shown))
 
 
 def _add_price(
@@ -157,5 +163,5 @@ def _add_fills(page: Document, rows: AccountRows, fills: pd.DataFrame) -> None:
     ]
     shown = fills.assign(trail="why").dropna(axis=1, how="all")
     note = f"The latest {len(fills)}. {_EARLIER}" * (len(fills) == _MOST_FILLS)
-    links = {"date": [link(rows, "day", date=day) for day in days], "trail": trails}
+    links = links_of(rows, fills[["date"]]) | {"trail": trails}
     page.table("fills", "Fills, in the shares and prices of their day", shown, note=note, links=links)

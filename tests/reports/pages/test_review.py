@@ -211,6 +211,18 @@ def test_a_symbols_scores_are_those_that_why_gives(desk, name):
     assert charts(html)["Score"]["Score"].tolist() == expected.tolist()
 
 
+def test_every_round_trip_is_on_one_page_and_on_its_symbols(home):
+    read, trips = reader(home), paperdesk.trades("busy", home=home)
+    assert address("trips", "busy") in links(read("trades", "busy"))
+    pages = [table(read("trips", "busy", page=page + 1), "trips") for page in range(-(-len(trips) // 100))]
+    assert len(pages) > 1
+    shown = [amount(row["PnL"]) for rows in pages for row in rows]
+    assert shown[::-1] == pytest.approx(trips["pnl"].tolist(), abs=0.006)
+    its = [amount(row["PnL"]) for row in table(read("symbol", "busy", symbol="S004"), "trips")]
+    assert its[::-1] == pytest.approx(trips.query("symbol == 'S004'")["pnl"].tolist(), abs=0.006)
+    assert "no page 99" in read("trips", "busy", page=99)
+
+
 def test_a_sweep_is_shown_as_it_was_judged(workspace):
     store(workspace, wide(50 + np.random.default_rng(0).normal(size=(40, 8)).cumsum(axis=0)))
     for _ in range(2):
