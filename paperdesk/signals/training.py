@@ -204,7 +204,7 @@ def _averaging(learning: Step, network: Module, average: Module, memory: float) 
         nonlocal total_weight
         result = learning(chosen)
         total_weight = decay * total_weight + 1  # so that the untrained weights count for nothing
-        get_ema_multi_avg_fn(1 - 1 / total_weight)(averaged, latest, None)
+        get_ema_multi_avg_fn(1 - 1 / total_weight)(averaged, latest, None)  # type: ignore[no-untyped-call]
         return result
 
     return learn_and_average
