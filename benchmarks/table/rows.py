@@ -30,6 +30,12 @@ _PAGES = (
     *(f"account/{tab}?name=main" for tab in ("returns", "trading", "attribution", "latest", "blotter")),
     *(f"account/blotter?name=main&{query}" for query in ("page=20", "symbol=S0001&side=sell")),
     "account/why?name=main&symbol=S0000&date=2023-06-01",
+    *(f"account/{tab}?name=main" for tab in ("days", "trades", "trips")),
+    "account/day?name=main&date=2023-06-01",
+    "account/symbol?name=main&symbol=S0001",
+    "account/attribution?name=main&start=2022-03-15&end=2023-06-15",
+    "compare?account=main&account=modelled",
+    "sweeps",
     "account/backtest?name=live",
     "account/model?name=modelled",
 )
@@ -215,7 +221,7 @@ _INSPECTING = [
     _inspection("report-model", "A year of daily forecasts", "report modelled --out $out.html",
                 "report('modelled', '$out.html')",
                 _bare("QuantStats", "with_quantstats('modelled', '$out.html')")),
-    Row("serve", "The start, and 12 pages", "serve --port 0", "serve(port=0)", "ledger",
+    Row("serve", f"The start, and {len(_PAGES)} pages", "serve --port 0", "serve(port=0)", "ledger",
         reads_only=True, pages=_PAGES),
 ]
 _MANAGING = [
