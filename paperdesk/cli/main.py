@@ -120,7 +120,7 @@ for _module in MODULES:
 def main() -> None:
     # Imports and replays make many objects and few cycles, and nothing needs collecting at exit.
     # Each line saves about a tenth of the reference replay's CPU time.
-    gc.set_threshold(200_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     with plain_endings():
         app()

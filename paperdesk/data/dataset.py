@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 from uuid import uuid4
 from weakref import WeakKeyDictionary
 
@@ -17,7 +17,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from filelock import BaseFileLock, FileLock
 from pyarrow.parquet import ParquetFile, ParquetWriter
 
 from paperdesk.data.extent import Extent
@@ -36,6 +35,9 @@ from paperdesk.market.tables import (
     to_arrow,
 )
 from paperdesk.workspace import Workspace, atomic_path
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
 
 FORMAT = 1
 _NAME = re.compile(r"\w[\w.-]{0,63}")
@@ -286,8 +288,10 @@ class DataSet:
         """An empty version 0, where the data set does not exist."""
         return self.version() if self.latest_number() else Version(self.folder, 0, "", About(), {}, {})
 
-    def locked(self) -> BaseFileLock:
+    def locked(self) -> "BaseFileLock":
         """Hold this from reading the latest version until publishing the next."""
+        from filelock import FileLock
+
         self.workspace.datasets.mkdir(parents=True, exist_ok=True)
         return FileLock(self.workspace.datasets / f".{self.name}.lock")
 

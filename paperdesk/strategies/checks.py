@@ -8,7 +8,6 @@ from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.progress import say
 from paperdesk.signals.class_options import check_declared, check_names, check_values
-from paperdesk.signals.cross_section import CrossSectionalModel
 from paperdesk.signals.identity import files_of, is_users
 from paperdesk.signals.input_files import check_folders
 from paperdesk.strategies.base import Strategy
@@ -31,6 +30,8 @@ def check_strategy(strategy: Strategy, market: Market, first_day: date) -> None:
     if isinstance(strategy, ConstructionSettings):
         _say_taken(kind, (*YIELDING, "refit", "label"))
     if model := strategy.model():
+        from paperdesk.signals.cross_section import CrossSectionalModel
+
         _say_taken(
             type(model), ("refit", "horizon") if isinstance(model, CrossSectionalModel) else ("refit",)
         )

@@ -29,6 +29,7 @@ def test_a_backtest_and_the_reports_of_a_live_account_load_no_sqlmodel(workspace
     paperdesk.run_once(close.index[-1])
     program = """import sys, paperdesk
 paperdesk.backtest("equal-weight", "test", "replayed")
+assert not {"paperdesk.data.importer", "paperdesk.signals.training"} & set(sys.modules)
 for name in ("replayed", "live"):
     paperdesk.pnl(name), paperdesk.fills(name), paperdesk.positions(name)
 paperdesk.accounts(), paperdesk.status()
