@@ -73,6 +73,8 @@ def flat(settings: Settings) -> Settings:
 def setting_name(key: str) -> str:
     """A key of `flat`, as a command takes it, so that --max-drawdown is not read as the measure."""
     kind, _, name = key.partition(".")
+    if name == "strategy" and kind == "option":
+        return name
     return {"option": f"--{name.replace('_', '-')}", "set": f"--set {name}"}.get(kind, key)
 
 

@@ -27,10 +27,10 @@ def backtest(asked: Asked, against: str = "") -> Response:
     with snapshot(asked.home) as ledger:
         backtests = [account for account in all_accounts(ledger) if account.kind == "backtest"]
 
+    choices = ["", *(other.name for other in backtests)]
+
     def fields(name: str | None) -> list[Field]:
-        return (
-            [Field("against", name, choices=["", *(other.name for other in backtests)])] if backtests else []
-        )
+        return [Field("against", name, choices=choices, blank="most alike")] if backtests else []
 
     def build(rows: AccountRows) -> str:
         page = account_page(rows)

@@ -45,7 +45,8 @@ def compare(
             dates = range_fields(*span)
         except InputError as error:
             page.warnings, status, dates = [str(error)], 400, range_fields(start, end)
-    fields = [Field("account", name, choices=choices) for name in [*names, *[""] * max(2 - len(names), 1)]]
+    slots = [*names, *[""] * max(2 - len(names), 1)]
+    fields = [Field("account", name, choices=choices, blank="none") for name in slots]
     return HTMLResponse(html(page, fields=[*fields, *dates]), status)
 
 
@@ -54,7 +55,7 @@ def _add_comparison(page: Document, accounts: Sequence[AccountRows]) -> None:
     performances = [Performance.of(rows) for rows in accounts]
     table = side_by_side(accounts, performances).set_index("account")
     page.warnings = labelled_warnings(*accounts)
-    if table["start"].nunique(dropna=False) > 1 and table["end"].nunique(dropna=False) > 1:
+    if table["start"].nunique(dropna=False) > 1 or table["end"].nunique(dropna=False) > 1:
         page.warnings.append("These accounts do not cover the same days. Each is shown over its own.")
     if any(under_a_year(row) for _, row in table.iterrows()):
         table = table.drop(columns=ANNUAL_RETURNS, errors="ignore")

@@ -13,6 +13,7 @@ from fastapi import APIRouter, Response
 from paperdesk.dates import to_date
 from paperdesk.errors import InputError, counted
 from paperdesk.reports.breakdowns import group_holdings, holdings_pnl
+from paperdesk.reports.caveats import NOT_TRADABLE
 from paperdesk.reports.dashboard.layout import (
     Asked,
     Field,
@@ -28,12 +29,14 @@ from paperdesk.reports.pages.document import Document, Tile
 from paperdesk.reports.pages.tables import number
 from paperdesk.reports.performance import COSTS, Performance
 from paperdesk.reports.sleeves import strategy_pnl
-from paperdesk.reports.tear_sheet import NO_DAY
+from paperdesk.reports.tear_sheet import NO_DAY, account_description
 from paperdesk.store.queries.account import AccountRows
 from paperdesk.store.queries.trail import day_orders, trading_days
 
 _EXTREMES = 10
-_PARTS = ["price_pnl", "dividends", "interest", *COSTS]
+_PARTS = ["price_pnl", "dividends", *COSTS]
+_HOLDINGS = "Worst first. The rows sum to the day's PnL. Weights are those of the close before."
+_ORDERS = "Those placed, waiting or ended that day, as they stood at its close, with that day's fills."
 router = APIRouter()
 
 
@@ -129,51 +132,43 @@ def day(asked: Asked, date: str = "") -> Response:
 
 
 def _day_page(rows: AccountRows, day: str, around: list[str]) -> Document:
-    that_day = rows.on(day)
-    page, performance = account_page(that_day), Performance.of(that_day)
-    page.title, page.summary = f"{page.title} on {day}", f"{to_date(day):%A}. {page.summary}"
-    page.warnings += outside(rows, day)
+    that_day, account = rows.on(day), rows.account
+    performance, incidents = Performance.of(that_day), that_day.incidents()
+    page = Document(f"{account.name} on {day}", f"{to_date(day):%A}. {account_description(account)}.")
+    page.warnings = [*[NOT_TRADABLE] * (account.fill == "same-close"), *outside(rows, day)]
     close, gain = performance.days.iloc[0], performance.returns.iloc[0]
     moved = f"after {close['cash_flow']:+,.0f} in cash flows" if close["cash_flow"] else "at the close"
     page.tiles = [
         Tile("Day's PnL", number(close["pnl"], "+,.2f"), number(gain, "+.2%")),
         Tile("Equity", f"{close['equity']:,.0f}", moved),
         Tile("Traded", f"{close['traded']:,.0f}", counted(int(close["fills"]), "fill")),
-        Tile("Costs", f"{close[COSTS].sum():z,.2f}", "fees, slippage and borrow"),
+        Tile("Costs", f"{close[COSTS].sum():z,.2f}", "fees, slippage, borrow"),
     ]
-    steps = {
-        f"← Previous day, {other}" if other < day else f"Next day, {other} →": link(rows, "day", date=other)
-        for other in around
-        if other != day and not outside(rows, other)
-    }
-    page.parts.append(
-        Links(
-            steps | {"Calendar": f"{link(rows, 'days', year=day[:4])}#calendar"}
-            if not outside(rows, day)
-            else steps
-        )
-    )
+    page.parts.append(_steps(rows, day, around))
+    if len(incidents):
+        shown = incidents[["kind", "message"]].assign(stopped_the_decision=incidents["stopped"])
+        page.table("incidents", "Incidents", shown)
     amounts = ["pnl", *(name for name in _PARTS if close[name])]
-    if len(incidents := that_day.incidents()):
-        page.table(
-            "incidents",
-            "Incidents",
-            incidents.drop(columns="date").rename(columns={"stopped": "stopped_the_decision"}),
-        )
-    if rows.account.strategy == "blend":
+    if account.strategy == "blend":
         sleeves = strategy_pnl([that_day]).rename(columns={"strategy": "sleeve"})
         page.table("sleeves", "PnL by sleeve", sleeves[["sleeve", *amounts, "share"]], ["share"])
-    note = "Worst first. The rows sum to the day's PnL. Weights are those of the close before."
-    _add_table(
-        page, rows, day, "holdings", "PnL by holding", _holdings(that_day, close["interest"], amounts), note
-    )
-    note = (
-        "Those that were placed, waited or ended that day, as they stood at its close, with that day's fills."
-    )
-    _add_table(page, rows, day, "orders", "Orders and fills", day_orders(rows, day), note)
+    held = _holdings(that_day, close["interest"], amounts)
+    _add_table(page, rows, day, "holdings", "PnL by holding", held, _HOLDINGS)
+    _add_table(page, rows, day, "orders", "Orders and fills", day_orders(rows, day), _ORDERS)
     if len(events := that_day.events()):
         _add_table(page, rows, day, "events", "Corporate actions", events.drop(columns="date"))
     return page
+
+
+def _steps(rows: AccountRows, day: str, around: list[str]) -> Links:
+    """To the days on either side, within the range."""
+    steps = {
+        "← Previous day" if other < day else "Next day →": link(rows, "day", date=other)
+        for other in around
+        if other != day and not outside(rows, other)
+    }
+    year = None if outside(rows, day) else day[:4]
+    return Links(steps | {"Calendar": f"{link(rows, 'days', year=year)}#calendar"})
 
 
 def _holdings(that_day: AccountRows, interest: float, amounts: list[str]) -> pd.DataFrame:
@@ -204,7 +199,7 @@ def _add_table(
     ]
     shown = frame.drop(columns="security").dropna(axis=1, how="all").reset_index(drop=True)
     if len(shown):
-        shown.insert(1, "trail", ["why" * is_held for is_held in held])
+        shown.insert(2, "trail", ["why" * is_held for is_held in held])
     page.table(
         name, title, shown, PERCENT, note * bool(len(shown)), links=links_of(rows, frame) | {"trail": trails}
     )

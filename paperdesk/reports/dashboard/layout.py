@@ -33,6 +33,7 @@ class Field:
     value: object
     kind: str = "text"
     choices: Sequence[str] = ()
+    blank: str = "any"  # what the empty choice is called
 
 
 @dataclass(frozen=True)
@@ -154,7 +155,8 @@ def address(tab: str, account: str, /, **query: object) -> str:
 
 def account_page(rows: AccountRows) -> Document:
     account = rows.account
-    return Document(account.name, f"{account_description(account)}.", warnings=warnings_about(rows))
+    span = f", from {rows.start}" * bool(rows.start) + f", up to {rows.end}" * bool(rows.end)
+    return Document(account.name, f"{account_description(account)}{span}.", warnings=warnings_about(rows))
 
 
 def add_linked_table(

@@ -8,7 +8,7 @@ from fastapi.responses import HTMLResponse
 
 from paperdesk.errors import InputError, counted
 from paperdesk.reports.dashboard.layout import Served, html, pager
-from paperdesk.reports.display import PERCENT
+from paperdesk.reports.display import ANNUAL_RETURNS, PERCENT, UNDER_A_YEAR, under_a_year
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document, Tile
 from paperdesk.reports.pages.tables import number
@@ -59,6 +59,9 @@ def sweep(
         _add_settings_chart(document, found)
         _add_curves(document, ledger, found)
     trials = found.trials.dropna(axis=1, how="all")
+    if under_a_year(pd.to_datetime(pd.Series(found.verdict)[["start", "end"]])):
+        trials = trials.drop(columns=ANNUAL_RETURNS, errors="ignore")
+        document.warnings.append(UNDER_A_YEAR)
     if page > (last := -(-len(trials) // _PAGE_ROWS)):
         raise InputError(f"Sweep {sweep} has only {counted(last, 'page')} of trials.")
     shown = trials[(page - 1) * _PAGE_ROWS : page * _PAGE_ROWS]

@@ -25,6 +25,7 @@ from paperdesk.workspace import Workspace
 
 _MOST_FILLS = 300
 _MOST_SCORES = 250
+_FEW_DAYS = 15
 _MOST_EVENTS = 100
 _EARLIER = "Choose an earlier end to see earlier ones."
 router = APIRouter()
@@ -131,6 +132,8 @@ def _add_price(
             marker={"symbol": shape, "color": colour, "size": 9},
         )
     latest = f"The latest {len(fills)} fills are" if len(fills) == _MOST_FILLS else "Fills are"
+    if len(history) > _FEW_DAYS:  # markers would widen the axis, out of line with the position's
+        figure.update_xaxes(range=history.index[[0, -1]].astype(str))
     page.figure("Price and fills", figure, f"{note} {latest} drawn at their day's close.")
 
 

@@ -21,7 +21,7 @@ def why(asked: Asked, symbol: str = "", date: str = "") -> Response:
 
     def build(rows: AccountRows) -> str:
         day = str(to_date(date)) if date else rows.last_day()
-        page = account_page(rows.on(day) if day and symbol else rows)
+        page = account_page(rows)
         if symbol and day:
             trails = explain(AccountRows(rows.ledger, rows.account), asked.home, symbol, to_date(day))
             about_symbol = link(rows, "symbol", symbol=trails["security"].iloc[0])

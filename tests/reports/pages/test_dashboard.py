@@ -92,7 +92,7 @@ def test_a_live_account_is_drawn_against_its_own_backtest(client):
     assert f"Return within the range of {SCRIPT}" in drawn
     assert (
         table(client.get(address("backtest", FORMULA, against=DROP)).text, "settings")[0]["Setting"]
-        == "--strategy"
+        == "strategy"
     )
 
 

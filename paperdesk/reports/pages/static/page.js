@@ -77,6 +77,7 @@ function pinChartLabels(element) {
 
 // page.css pins a table's first column. Where the second is a label too, and leaves room, so is it.
 function pinSecondLabel(table) {
+  table.removeAttribute("style");
   const [first, second] = table.rows[0].cells;
   const room = 0.55 * table.parentElement.clientWidth;
   if (!second || second.matches(".number") || first.offsetWidth + second.offsetWidth > room) return;
@@ -103,6 +104,7 @@ function drawCharts() {
   document.querySelectorAll(".scroll table").forEach(pinSecondLabel);
 }
 
+addEventListener("resize", () => document.querySelectorAll(".scroll table").forEach(pinSecondLabel));
 addEventListener("beforeprint", () => document.querySelectorAll(".chart").forEach(drawForPaper));
 addEventListener("afterprint", () => document.querySelectorAll(".chart").forEach(drawForScreen));
 drawCharts();
