@@ -21,7 +21,7 @@ WATCH_PRINTING = """() => matchMedia("print").addEventListener("change", ({ matc
   };
   window.printed = [...document.querySelectorAll(".chart, table")].map((part) => {
     const card = part.closest(".card");
-    const marks = [...part.querySelectorAll(".nsewdrag, .xtick, .ytick, .legend")];
+    const marks = [...part.querySelectorAll(".nsewdrag, .xtick, .ytick, .infolayer .legend")];
     return {
       title: card.querySelector("h3").textContent,
       card: card.offsetWidth,
@@ -30,6 +30,11 @@ WATCH_PRINTING = """() => matchMedia("print").addEventListener("change", ({ matc
     };
   });
 })"""
+HOVER = """(chart) => {
+  const [points, trace] = [chart.calcdata[0], chart.data[0]], { x, y } = points[points.length >> 1];
+  const [xval, yval] = trace.type === "heatmap" ? [1, 0] : [trace.orientation === "h" ? x / 2 : x, y];
+  Plotly.Fx.hover(chart, { xval, yval });
+}"""
 HOVER_COLOURS = """(chart) => [...chart.querySelectorAll(".hoverlayer text")]
   .filter((text) => text.textContent)
   .map((text) => {
@@ -79,9 +84,8 @@ def test_the_report_draws_everything_without_a_network(wide):
 def test_hover_text_can_be_read_on_every_chart(wide):
     assert contrast("rgb(0, 0, 0)", "rgb(255, 255, 255)") == pytest.approx(21)
     for chart in wide.locator(".chart").all():
-        chart.evaluate("""(chart) => Plotly.Fx.hover(chart, chart.data[0].type === "heatmap"
-            ? { xval: 1, yval: 0 } : [{ curveNumber: 0, pointNumber: 1 }])""")
-        expect(chart.locator(".hoverlayer text").first).to_be_attached()
+        chart.evaluate(HOVER)
+        expect(chart.locator(".hoverlayer text").first, chart.get_attribute("aria-label")).to_be_attached()
         ratios = [contrast(*pair) for pair in chart.evaluate(HOVER_COLOURS)]
         assert min(ratios) >= 4.5, chart.get_attribute("aria-label")
 
