@@ -8,9 +8,9 @@ from functools import partial
 
 import pandas as pd
 
+from paperdesk.data.pull.job import finished_session
 from paperdesk.data.pull.prices import vendor_of
 from paperdesk.data.pull.recipe import Recipe
-from paperdesk.data.pull.update import finished_session
 from paperdesk.data.vendors import published
 from paperdesk.data.vendors.alpaca_client import key_variables
 from paperdesk.data.vendors.network import Retrier

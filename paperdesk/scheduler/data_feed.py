@@ -64,7 +64,8 @@ class DataFeed:
         version, failure = dataset.version(), None
         if self._as_of and self._as_of < now.date() - timedelta(1):  # over everywhere, by any calendar
             return Snapshot(version, now, self._as_of, self._as_of, None)
-        from paperdesk.data.pull.update import finished_session, refresh  # loads the vendors' libraries
+        from paperdesk.data.pull.job import finished_session  # loads the vendors' libraries
+        from paperdesk.data.pull.update import refresh
 
         if not self._as_of and "pull" in version.notes:
             try:

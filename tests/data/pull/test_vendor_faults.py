@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from paperdesk.data.pull.update import Pull, refresh
+from paperdesk.data.pull.job import Pull
+from paperdesk.data.pull.update import refresh
 from paperdesk.data.vendors import network
 from paperdesk.market.market import Market
 from tests.data.pull.reading import assert_as_traded, pull, rows
