@@ -277,10 +277,11 @@ def settle_command(
     day: Annotated[str, Argument(metavar="DATE", help="The first day at the new level.")],
     split: Annotated[str | None, Option(help="New shares for old, as in 2:1 or 1:100.")] = None,
     real: Annotated[bool, Option("--real", help="Believe the move.")] = False,
+    mend: Annotated[bool, Option("--mend", help="Correct a move that a pull has held back.")] = False,
     form: FormatOption = Format.table,
 ) -> None:
-    """Say whether a jump in price was a split, or a change of units, or a real move."""
-    result = paperdesk.settle_jump(name, symbol, day, split=split, real=real)
+    """Say whether a jump in price was a split, a change of units, a vendor's fault or a real move."""
+    result = paperdesk.settle_jump(name, symbol, day, split=split, real=real, mend=mend)
     for notice in result.pop("notices"):
         say(notice)
     show(result, form)

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from paperdesk.arrays import Bools, Floats, Ints, stretches
-from paperdesk.data.dataset import DataSet
+from paperdesk.data.dataset import DataSet, Version
+from paperdesk.data.pull.recipe import Recipe
 from paperdesk.docstrings import documented
 from paperdesk.market.calendar import FIRST_MODERN_YEAR, period_numbers, sessions
 from paperdesk.market.corporate_actions import ENDINGS
@@ -58,11 +59,13 @@ def check_data(name: str, *, version: int | None = None, home: Home = None) -> p
     --------
     >>> paperdesk.check_data("us")
     """
-    market = Market(DataSet(Workspace.at(home), name).version(version), trust_bars=True)
+    source = DataSet(Workspace.at(home), name).version(version)
+    market = Market(source, trust_bars=True)
     checks = (check_universe, check_events, check_missing_days, check_closed_days, check_securities)
     with np.errstate(all="ignore"):  # a price of zero is itself a finding
         findings = [finding for check in checks for finding in check(market)]
-    findings = sorted([*findings, *check_held_back(market.trusting(False), name)], key=_rank)
+    findings += [*check_held_back(market.trusting(False), name), *check_doubted_pulls(source)]
+    findings.sort(key=_rank)
     table = pd.DataFrame(findings, columns=["check", "symbol", "start", "end", "count", "detail"])
     return table.astype({"start": "M8[s]", "end": "M8[s]", "count": int})
 
@@ -224,6 +227,12 @@ def check_held_back(market: Market, name: str) -> Iterator[Finding]:
     for row, column, price in zip(*screening.opens, strict=True):
         detail = f"only its open, {price:.6g}, which does not fit a close of {market.close[row, column]:.6g}"
         yield Finding("held back", market.tickers(row)[column], day(row), day(row), 1, detail)
+
+
+def check_doubted_pulls(source: Version) -> Iterator[Finding]:
+    for symbol, messages in (Recipe.of(source) or Recipe()).doubts.items():
+        for day, message in messages.items():
+            yield Finding("unsettled", symbol, date.fromisoformat(day), date.fromisoformat(day), 1, message)
 
 
 def check_securities(market: Market) -> Iterator[Finding]:

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from paperdesk.arrays import Floats
 from paperdesk.data.files.tidy import blanks_as
 
 # Moves are logarithms of factors.
@@ -14,6 +15,8 @@ _TELLING = np.log(1.2)  # a smaller event cannot be told from a week's move
 _WEEK = 5
 _LARGE_DIVIDEND, _LARGE_SPLIT = np.log(1.1), np.log(1.4)
 _NEARBY_DAYS, _SAME_SIZE = 14, 0.08
+_QUIET, _HEAVY_VOLUME, _USUAL_BARS = np.log(1.1), 3, 20
+_SQUEEZE = 3.5  # stocks that need a reverse split do move by up to this factor around it
 _ADJUSTMENT_SLACK, _CENT = 0.02, 0.01
 
 
@@ -78,3 +81,25 @@ def contradictions(symbol: str, bars: pd.DataFrame | Mapping[str, Any]) -> list[
             returns = f"{np.expm1(total[row]):+,.1%}, but adj_close returns {np.expm1(stated[row]):+,.1%}"
             note(row, "adj_close", f"which with that day's events returns {returns}")
     return [found[row] for row in sorted(found)]
+
+
+def unapplied_split(dates: pd.Series, moves: pd.Series, day: pd.Timestamp, ratio: float) -> Any:
+    """The label of any bar, on or near a split's day, whose split-adjusted move is still the split's.
+
+    A small split is looked for only on its own day, since a real move may resemble it.
+    """
+    size = abs(np.log(ratio))
+    near = abs(dates - day) <= pd.Timedelta(days=_NEARBY_DAYS * int(size > _LARGE_SPLIT))
+    misfit = abs(moves + np.log(ratio))[near]
+    # A spin-off's small factor often comes with a real fall of half its size.
+    return misfit.idxmin() if size > _TELLING and misfit.min() < np.clip(0.1, size / 4, size / 3) else None
+
+
+def is_plain_fault(ratio: float, mended_move: float, volumes: Floats) -> bool:
+    """Whether a move of a split's size is surely the vendor's fault. `volumes` end with that day's.
+
+    Mending a fault leaves a quiet day. A real move seldom matches the split, and it comes on heavy volume.
+    """
+    earlier = volumes[:-1][volumes[:-1] > 0][-_USUAL_BARS:]
+    heavy = len(earlier) > 0 and volumes[-1] >= _HEAVY_VOLUME * max(ratio, 1) * np.median(earlier)
+    return bool(abs(mended_move) < _QUIET and not heavy and not 1 / _SQUEEZE < ratio < 1)

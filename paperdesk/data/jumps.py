@@ -1,11 +1,13 @@
-"""Settling a jump in price: a person says whether it was a split or a real move."""
+"""Settling a jump in price: a person says whether it was a split, a real move or a vendor's fault."""
 
 from math import inf, log
 
 import pandas as pd
 
 from paperdesk.data.dataset import DataSet
+from paperdesk.data.exporter import describe
 from paperdesk.data.importer import import_data
+from paperdesk.data.pull.recipe import Recipe
 from paperdesk.dates import DateLike, day_number, to_date
 from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, unknown_name
@@ -23,6 +25,7 @@ def settle_jump(
     *,
     split: str | float | None = None,
     real: bool = False,
+    mend: bool = False,
     home: Home = None,
 ) -> pd.Series:
     """Say what a jump in price was, in a new version of the data set. Returns what `import_data` does.
@@ -40,15 +43,27 @@ def settle_jump(
         that rose from 6 to 600.
     real : bool
         Believe the move instead.
+    mend : bool
+        Take a move that a pull has held back for the vendor's fault, and correct the event behind it.
 
     Examples
     --------
     >>> paperdesk.settle_jump("us", "NVR", "1993-10-01", split="1:30")
     """
-    if real == (split is not None):
-        raise InputError("Give either --split, as in --split 1:100, or --real.")
-    market = Market(DataSet(Workspace.at(home), name).version())
-    symbol, when = canonical(symbol), to_date(day)
+    if real + mend + (split is not None) != 1:
+        raise InputError("Give either --split, as in --split 1:100, or --real, or --mend.")
+    dataset, symbol, when = DataSet(Workspace.at(home), name), canonical(symbol), to_date(day)
+    doubts = (Recipe.of(dataset.version()) or Recipe()).doubts.get(symbol, {})
+    if when.isoformat() in doubts and split is None:
+        from paperdesk.data.pull.doubts import settle_doubt  # loads the vendors' libraries
+
+        version, added, revised, notices = settle_doubt(dataset, symbol, when.isoformat(), real)
+        outcome = {"new_rows": added, "revised_rows": revised, "notices": notices}
+        return pd.Series(describe(version) | outcome, dtype=object)
+    if mend or when.isoformat() in doubts:
+        held = " ".join(doubts.values())
+        raise InputError(held or f"No pull has held back a move of {symbol}. Give --split or --real.")
+    market = Market(dataset.version())
     column, row = market.column(symbol, day_number(when)), market.row(when)
     if column is None:
         raise unknown_name("symbol", symbol, market.known_tickers)

@@ -91,7 +91,7 @@ class HeldBack(NamedTuple):
 
 
 def waiting_days(workspace: Workspace, source: Source) -> dict[str, date]:
-    """For each ticker whose large revision is not yet accepted, the first day that this holds back."""
+    """For each ticker whose large revision or doubted move waits, the first day that this holds back."""
     if not (isinstance(source, Version) and "pull" in source.notes):
         return {}
     from paperdesk.data.pull.revisions import waiting_bars  # loads the vendors' libraries
@@ -99,7 +99,7 @@ def waiting_days(workspace: Workspace, source: Source) -> dict[str, date]:
     if (waiting := waiting_bars(DataSet(workspace, source.name))).empty:
         return {}
     stored = StoredBars(source).last_days
-    newer = waiting["date"].where(waiting["date"] > stored.reindex(waiting["symbol"]).to_numpy())
+    newer = waiting["date"].mask(waiting["date"] <= stored.reindex(waiting["symbol"]).to_numpy())
     return dict(newer.groupby(waiting["symbol"]).min().fillna(stored.max()).dt.date)
 
 
@@ -128,11 +128,14 @@ def held_back(
 
     if not (used := {ticker: day for ticker, day in waiting.items() if is_used(ticker, day)}):
         return None
-    message = (
-        f"A large revision of {listed(sorted(used))} waits. See it with "
-        f"`paperdesk data diff {version.name}`, then run `paperdesk data accept {version.name}`."
-    )
-    return HeldBack(min(used.values()), message)
+    doubts = version.notes["pull"].get("doubts", {})
+    messages = [text for ticker in sorted(used) for text in doubts.get(ticker, {}).values()]
+    if revised := sorted(used.keys() - doubts.keys()):
+        messages.append(
+            f"A large revision of {listed(revised)} waits. See it with "
+            f"`paperdesk data diff {version.name}`, then run `paperdesk data accept {version.name}`."
+        )
+    return HeldBack(min(used.values()), " ".join(messages))
 
 
 def waiting_revision(

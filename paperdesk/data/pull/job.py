@@ -11,6 +11,7 @@ import pandas as pd
 
 from paperdesk.data.dataset import DataSet, Version
 from paperdesk.data.merge.changes import macro_news
+from paperdesk.data.pull.doubts import in_doubt, with_doubts
 from paperdesk.data.pull.events import checked_deals
 from paperdesk.data.pull.fundamentals import new_filings
 from paperdesk.data.pull.members import (
@@ -46,7 +47,8 @@ _LATE_RENAME = pd.Timedelta(days=120)  # how long a list may go on showing the o
 @dataclass(frozen=True)
 class Outcome:
     kind: str  # symbol, series, members or filings
-    status: str = "ok"  # failed; waiting, for `data accept`; or absent: a past member that the vendor lacks
+    # Or failed; waiting, for `data accept`; unsettled, for `data settle`; absent: the vendor lacks it
+    status: str = "ok"
     added: int = 0
     revised: int = 0
     last: pd.Timestamp = None
@@ -302,10 +304,11 @@ class Pull:
             rows = rows[~((rows["symbol"] == old) & ~is_early) & ~((rows["symbol"] == new) & is_early)]
             large -= {old}
             notes |= dict.fromkeys([old, new], f"{old} is {new} from {day:%F}")
-        waits = rows["symbol"].isin(found.large)
-        self.add("bars", rows[~waits])
-        unanswered = ~self.waiting["symbol"].isin(set(symbols) - reply.failed.keys())
-        self.waiting = joined("bars", [self.waiting[unanswered], rows[rows["symbol"].isin(large)]])
+        doubted, answered = in_doubt(rows, reply.doubts), set(symbols) - reply.failed.keys()
+        self.add("bars", rows[~(rows["symbol"].isin(found.large) | doubted)])
+        unanswered = ~self.waiting["symbol"].isin(answered)
+        self.waiting = joined("bars", [self.waiting[unanswered], rows[rows["symbol"].isin(large) | doubted]])
+        self.recipe = with_doubts(self.recipe, self.dataset.name, answered, reply.doubts)
         events = joined("events", [reply.events[reply.events["kind"] != "rename"], renames])
         # A stored event may be the user's correction.
         self.add("events", events[~among(events, self._rows("events"), KEYS["events"])])
@@ -317,6 +320,9 @@ class Pull:
             failure = None if symbol in set(renames["symbol"]) else reply.failed.get(symbol)
             status = "failed" if failure else "waiting" if symbol in large else "ok"
             last, detail = last_days.get(symbol), failure or notes.get(symbol, "")
+            if not failure and symbol in self.recipe.doubts:
+                status, detail = "unsettled", " ".join(self.recipe.doubts[symbol].values())
+                say(detail)
             tallied = tally.get(symbol, {})
             self.outcomes[symbol] = Outcome("symbol", status, last=last, detail=detail, **tallied)
 
@@ -354,7 +360,8 @@ class Pull:
 
     def _publish(self) -> Pulled:
         new = {table: rows for table, rows in self.new.items() if len(rows)}
-        if not self.version.number and ("bars" if self.recipe.has_prices else "macro") not in new:
+        has_rows = ("bars" if self.recipe.has_prices else "macro") in new or self.recipe.doubts
+        if not (self.version.number or has_rows):
             failed = Pulled(self.version, self.outcomes).failed
             reasons = [f"{name}: {reason}" for name, reason in failed.items()]
             Resumable.forget(self.answers)

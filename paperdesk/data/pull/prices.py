@@ -95,7 +95,9 @@ class PriceRequest:
             return reply, found
         # Where this second request fails, the first answer is dropped too: half a rewrite is a false return.
         again = self._fetch(sorted(deeper), {})
-        reply = Reply.of([replace(reply, bars=reply.bars[~reply.bars["symbol"].isin(deeper)]), again])
+        doubts = [doubt for doubt in reply.doubts if doubt.symbol not in deeper]
+        others = replace(reply, bars=reply.bars[~reply.bars["symbol"].isin(deeper)], doubts=doubts)
+        reply = Reply.of([others, again])
         return replace(reply, events=reply.events.drop_duplicates()), self._compare(reply.bars)
 
     def _fetch(self, symbols: Collection[str], recent: Mapping[str, date]) -> Reply:
@@ -112,7 +114,7 @@ class PriceRequest:
             failed = {s: why for s, why in failed.items() if s in again.failed or s not in errors}
             reply = replace(Reply.of([reply, again]), failed=failed)
         whole = {symbol for symbol in starts if starts[symbol] == start and symbol not in recent}
-        return with_checked_payouts(self.screened(reply, whole))
+        return with_checked_payouts(self.screened(reply, whole), self.stored, self.recipe)
 
     def _compare(self, bars: pd.DataFrame) -> Comparison:
         if self.recipe.kept:

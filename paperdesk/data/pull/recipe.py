@@ -45,6 +45,8 @@ class Recipe:
     absent: list[str] = field(default_factory=list)  # past members that the vendor lacks
     currency: str = ""  # of the prices
     kept: dict[str, str] = field(default_factory=dict)  # by symbol, the last day whose revisions are declined
+    doubts: dict[str, dict[str, str]] = field(default_factory=dict)  # by symbol and day, what must be settled
+    settled: dict[str, dict[str, bool]] = field(default_factory=dict)  # likewise, whether the move was real
 
     @classmethod
     def of(cls, version: Version) -> "Recipe | None":

@@ -74,7 +74,7 @@ def _steps(stored: pd.DataFrame, disjoint: pd.DataFrame) -> pd.DataFrame:
 
 
 def waiting_bars(dataset: DataSet) -> pd.DataFrame:
-    """Those of the symbols whose large revision waits for `data accept`: the revised and the newer."""
+    """Those of the symbols that wait for `data accept` or `data settle`: the revised and the newer."""
     try:
         return pq.read_table(dataset.folder / _WAITING).to_pandas(date_as_object=False)
     except FileNotFoundError:
@@ -140,13 +140,17 @@ def accept_data(name: str, *, keep_stored: bool = False, home: Home = None) -> p
         if waiting.empty:
             raise InputError(f"No revision of {name!r} is waiting. `paperdesk data diff` shows the last one.")
         stored, recipe = StoredBars(version), Recipe.of(version) or Recipe()
+        is_doubted = waiting["symbol"].isin(recipe.doubts)
+        doubted, waiting = waiting[is_doubted], waiting[~is_doubted]
+        if waiting.empty:
+            raise InputError(" ".join(text for days in recipe.doubts.values() for text in days.values()))
         rows = compare(stored, waiting).rows
         if keep_stored:
             last_days = stored.last_days[waiting["symbol"].unique()]
             rows = rows[rows["date"] > last_days[rows["symbol"]].to_numpy()]
             recipe = replace(recipe, kept=recipe.kept | last_days.dt.strftime("%F").to_dict())
         version = dataset.publish(dataset.stage(append={"bars": rows}, notes=recipe.notes))
-        keep_waiting(dataset, joined("bars"))
+        keep_waiting(dataset, doubted)
     tally = counts(rows).reindex(sorted(waiting["symbol"].unique()), fill_value=0)
     return tally.reset_index().assign(version=version.number)
 

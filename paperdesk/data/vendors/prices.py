@@ -37,6 +37,15 @@ class Listing(NamedTuple):
         return bool(self.currency) and self.kind not in ("INDEX", "CURRENCY")
 
 
+class Doubt(NamedTuple):
+    """A move that may be real, or the vendor's fault."""
+
+    symbol: str
+    day: pd.Timestamp
+    since: pd.Timestamp  # the first bar that depends on the answer
+    evidence: str
+
+
 @dataclass(frozen=True)
 class Reply:
     """Raw bars, the events that bars cannot carry, and why any symbol is missing."""
@@ -47,6 +56,7 @@ class Reply:
     listings: Mapping[str, Listing] = field(default_factory=dict)
     notes: Mapping[str, str] = field(default_factory=dict)  # what was mended
     unfinished: Sequence[str] = ()  # the last session has a row, but no prices yet
+    doubts: Sequence[Doubt] = ()
 
     @classmethod
     def of(cls, parts: Sequence["Reply"]) -> "Reply":
@@ -57,6 +67,7 @@ class Reply:
             {symbol: listing for part in parts for symbol, listing in part.listings.items()},
             {symbol: note for part in parts for symbol, note in part.notes.items()},
             [symbol for part in parts for symbol in part.unfinished],
+            [doubt for part in parts for doubt in part.doubts],
         )
 
 

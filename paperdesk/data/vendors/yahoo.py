@@ -17,6 +17,7 @@ from yfinance.data import YfData
 from yfinance.exceptions import YFRateLimitError, YFTickerMissingError
 from yfinance.scrapers.history import PriceHistory
 
+from paperdesk.data.event_checks import is_plain_fault, unapplied_split
 from paperdesk.data.vendors import network
 from paperdesk.data.vendors.prices import Listing, Reply
 
@@ -27,9 +28,6 @@ _FIELDS |= {"Dividends": "dividend", "Stock Splits": "split", "Capital Gains": "
 _HUNDREDTHS = {"GBp": "GBP", "GBX": "GBP", "ZAc": "ZAR", "ILA": "ILS"}
 _PACE, _SLOWEST_PACE = 1 / 8, 1.0  # between requests, as shares of the first wait before a retry
 _TELLING_GAIN = 0.05  # of the price; a smaller one is lost in a day's move
-# Moves, as logarithms. A small split is looked for only on its own day, since a real move may resemble it.
-_TELLING_SPLIT, _LARGE_SPLIT, _SAME_SIZE = np.log(1.2), np.log(1.4), 0.1
-_NEARBY = np.timedelta64(14, "D")
 
 
 class Yahoo:
@@ -117,15 +115,19 @@ def _rescale(bars: pd.DataFrame, price: pd.Series, shares: pd.Series) -> None:
 
 
 def _apply_missed_splits(bars: pd.DataFrame) -> list[str]:
-    """Adjusted prices that still jump by a split's ratio, on or near its day, were not adjusted for it."""
+    """Adjusted prices that still jump by a split's ratio, on or near its day, were not adjusted for it.
+
+    A jump that may be real is left for the pull to hold back.
+    """
     notes = []
-    for split in bars[abs(np.log(bars["split"])) > _TELLING_SPLIT].itertuples():
-        size, priced = np.log(split.split), bars[bars["close"] > 0]
-        near = abs(priced["date"] - split.date) <= _NEARBY * int(abs(size) > _LARGE_SPLIT)
-        misfit = abs(np.log(priced["close"]).diff() + size)[near]
-        # A spin-off's small factor often comes with a real fall of half its size.
-        if misfit.min() < np.clip(_SAME_SIZE, abs(size) / 4, abs(size) / 3):
-            factor = pd.Series(np.where(bars.index < misfit.idxmin(), 1 / split.split, 1.0))
+    for split in bars[bars["split"] != 1].itertuples():
+        priced = bars[bars["close"] > 0]
+        moves = np.log(priced["close"]).diff()
+        if (jump := unapplied_split(priced["date"], moves, split.date, split.split)) is None:
+            continue
+        volumes = priced.loc[:jump, "volume"].to_numpy()
+        if is_plain_fault(split.split, moves[jump] + np.log(split.split), volumes):
+            factor = pd.Series(np.where(bars.index < jump, 1 / split.split, 1.0))
             _rescale(bars, factor, factor)
             notes.append(f"applied the split of {split.date:%F}, which Yahoo had only listed")
     return notes

@@ -4,11 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import paperdesk
 from paperdesk.data.pull.job import Pull
 from paperdesk.data.pull.update import refresh
 from paperdesk.data.vendors import network
+from paperdesk.errors import InputError
 from paperdesk.market.market import Market
-from tests.data.pull.reading import assert_as_traded, pull, rows
+from tests.data.pull.reading import assert_as_traded, pull, rows, waiting_after_refresh
 from tests.standins import answers
 from tests.standins.world import PRICES
 
@@ -193,6 +195,96 @@ def test_an_event_that_the_price_never_shows_is_left_out(world, us, source, fiel
     assert pull(world).loc["AAA", ["status", "revised"]].tolist() == ["ok", 0]
     world.bars["AAA"] = truth
     assert_as_traded(us, world, "AAA", "2021-06-01")
+
+
+DAY = "2021-05-20"
+
+
+def reverse_split_on_a_fall(world):
+    world.split("AAA", DAY, 0.5)
+    world.rescale("AAA", 0.6, DAY)
+    return -0.4, 0.2
+
+
+def dividend_on_a_rise(world):
+    world.dividend("AAA", DAY, 25.0)
+    world.rescale("AAA", 1.03, DAY)
+    return 0.28, 0.03
+
+
+def doubling_after_a_reverse_split(world):
+    world.split("AAA", "2021-05-17", 0.5)
+    world.rescale("AAA", 2, DAY)
+    return 1.0, 0.0
+
+
+def crash_on_heavy_volume_after_a_split(world):
+    world.split("AAA", "2021-05-17", 2)
+    world.rescale("AAA", 0.5, DAY)
+    world.bars["AAA"].loc[DAY, "volume"] *= 30
+    return -0.5, 0.0
+
+
+MOVES = [
+    (reverse_split_on_a_fall, "yahoo"),
+    (reverse_split_on_a_fall, "alpaca"),
+    (dividend_on_a_rise, "yahoo"),
+    (doubling_after_a_reverse_split, "yahoo"),
+    (crash_on_heavy_volume_after_a_split, "yahoo"),
+]
+
+
+@pytest.mark.parametrize("answer", ["real", "mend"])
+@pytest.mark.parametrize(("move", "vendor"), MOVES)
+def test_a_move_that_may_be_real_waits_until_it_is_settled(world, us, move, vendor, answer):
+    world.bars["AAA"][PRICES] = 100.0
+    expected = dict(zip(["real", "mend"], move(world), strict=True))[answer]
+    for _ in range(2):
+        found = pull(world, symbols=["AAA"], source=vendor).loc["AAA"]
+        assert found["status"] == "unsettled"
+        assert f"`paperdesk data settle us AAA {DAY} --{answer}`" in found["detail"]
+        assert not (rows(us, "bars")["date"] >= DAY).any()
+    paperdesk.settle_jump("us", "aaa", DAY, **{answer: True})
+    assert pull(world, full=True).loc["AAA", ["status", "added", "revised"]].tolist() == ["ok", 0, 0]
+    gains = returns(us)["AAA"].dropna()
+    assert gains.pop(pd.Timestamp(DAY)) == pytest.approx(expected)
+    assert gains.abs().max() < 1e-6
+    assert gains.index[-1] == pd.Timestamp("2021-06-01")
+    if answer == "real":
+        assert_as_traded(us, world, "AAA", "2021-06-01")
+
+
+def test_a_doubted_move_stops_a_backtest_and_is_not_accepted_in_passing(world, us):
+    world.bars["AAA"][PRICES] = 100.0
+    doubling_after_a_reverse_split(world)
+    pull(world, symbols=["AAA", "BBB"])
+    result = paperdesk.backtest("equal-weight", data="us")
+    assert result.fills.empty
+    assert f"data settle us AAA {DAY} --real" in result.summary()["warning"]
+    assert paperdesk.check_data("us").query("check == 'unsettled'")["symbol"].tolist() == ["AAA"]
+    for wrong in (
+        lambda: paperdesk.accept_data("us"),
+        lambda: paperdesk.settle_jump("us", "AAA", DAY, split=2),
+    ):
+        with pytest.raises(InputError, match=f"data settle us AAA {DAY} --mend"):
+            wrong()
+    with pytest.raises(InputError, match="No pull has held back"):
+        paperdesk.settle_jump("us", "BBB", DAY, mend=True)
+
+
+@pytest.mark.parametrize("is_real", [True, False])
+def test_stored_bars_tell_a_doubling_from_a_split_that_was_only_listed(world, us, is_real):
+    world.go_to("2021-05-14 17:00")
+    world.bars["AAA"][PRICES] = 100.0
+    pull(world, symbols=["AAA"])
+    if is_real:
+        doubling_after_a_reverse_split(world)
+    else:
+        world.split("AAA", DAY, 0.5)
+        world.unapplied.add("AAA")
+    world.go_to("2021-06-01 17:00")
+    assert waiting_after_refresh(us, world.now) == []
+    assert returns(us).loc[DAY, "AAA"] == pytest.approx(float(is_real))
 
 
 def test_alpacas_kept_answers_keep_their_events(world, us, monkeypatch):
