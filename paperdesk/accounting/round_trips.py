@@ -73,10 +73,11 @@ def valued(security: Ints, shares: Floats, price: Floats, day: int, entering: bo
     }
 
 
-def join(pieces: Columns, still_held: Bools, renames: list[tuple[int, int, int, bool]]) -> Columns:
+def join(pieces: Columns, closing: int, renames: list[tuple[int, int, int, bool]]) -> Columns:
     """The trips, by entry. A piece that opens none adds to the latest in its security on its side.
 
-    `renames` are those learned late, each with its day, the former security, the new one and the side.
+    The last `closing` pieces value what is still held. `renames` are those learned late, each with its
+    day, the former security, the new one and the side.
     """
     key, quantity = pieces["security"] * 2 + pieces["long"], pieces["quantity"].copy()
     order = _stable_order(key)
@@ -96,21 +97,32 @@ def join(pieces: Columns, still_held: Bools, renames: list[tuple[int, int, int, 
     entry_day, exit_day = np.full(len(firsts), never, np.int32), np.zeros(len(firsts), np.int32)
     np.minimum.at(entry_day, trip, pieces["first_day"])
     np.maximum.at(exit_day, trip, pieces["last_day"])
-    is_open = np.bincount(trip[still_held], minlength=len(firsts)) > 0
+    held = np.arange(len(trip) - closing, len(trip))
+    is_open = np.zeros(len(firsts), bool)
+    is_open[trip[held[pieces["last_day"][held] != 0]]] = True
     by_entry = np.flatnonzero(entry_day != never)
     by_entry = by_entry[_stable_order(entry_day[by_entry] - entry_day.min(initial=never))]
     places = np.empty_like(firsts)
     places[by_entry] = np.arange(len(by_entry))
     trip = places[trip]
-    sums = {name: pieces[name] for name in (*AMOUNTS, "invested")} | {"quantity": quantity}
+    sums = {name: pieces[name] for name in (*AMOUNTS, "invested") if name != "traded"} | {
+        "quantity": quantity
+    }
     return {
         "security": key_of[by_entry] // 2,
         "long": key_of[by_entry] % 2 == 1,
         "open": is_open[by_entry],
         "entry_day": entry_day[by_entry],
         "exit_day": exit_day[by_entry],
-        **{name: np.bincount(trip, values).astype(float, copy=False) for name, values in sums.items()},
+        **{name: sums_by(trip, values, len(by_entry)) for name, values in sums.items()},
     }
+
+
+def sums_by(groups: Ints, values: Floats, count: int) -> Floats:
+    """As `np.bincount`, which would first copy values that are read-only."""
+    sums = np.zeros(count)
+    np.add.at(sums, groups, values)
+    return sums
 
 
 def _moves(held: Columns, fills: Columns, events: Columns, shorts: Columns) -> Columns:

@@ -17,13 +17,10 @@ def round_trips(rows: AccountRows, symbol: str | None = None, last: int | None =
 
     With `last`, only so many rows, and in `attrs["rows"]` how many there are.
     """
-    found, securities = trips(rows)
-    symbols = pd.Index(
-        rows.securities()["symbol"].reindex(securities).fillna(securities.to_series()), dtype=str
-    )
-    if symbol:
-        wanted = (symbols == canonical(symbol)) | (securities == canonical(symbol))
-        found = {name: values[wanted[found["security"]]] for name, values in found.items()}
+    latest = rows.securities()["symbol"]
+    only = [canonical(symbol), *latest.index[latest == canonical(symbol)]] if symbol else None
+    found, securities = trips(rows, only)
+    symbols = pd.Index(latest.reindex(securities).fillna(securities.to_series()), dtype=str)
     count = len(found["long"])
     if last is not None:
         if last < 1:

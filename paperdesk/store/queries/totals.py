@@ -1,12 +1,13 @@
 """Round trips over any range: from the stored totals, and from the entries of the days at its two ends."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from paperdesk.accounting.round_trips import AMOUNTS, NOTHING_HELD, Columns, join, summarise, valued
+from paperdesk.accounting.round_trips import AMOUNTS, NOTHING_HELD, Columns, join, summarise, sums_by, valued
 from paperdesk.arrays import Ints
 from paperdesk.store.queries.account import IN_RANGE, AccountRows
 from paperdesk.store.queries.trail import first_order
@@ -16,18 +17,20 @@ _DAY = "CAST(julianday(date) - julianday('1970-01-01') AS INTEGER) AS day"
 _TYPES = {"security": object, "kind": object, "day": np.int32}
 
 
-def trips(rows: AccountRows) -> tuple[Columns, pd.Index]:
+def trips(rows: AccountRows, only: Collection[str] | None = None) -> tuple[Columns, pd.Index]:
     """Those of the range, cut to it, and the securities that their numbers stand for."""
-    pieces, securities, held = _pieces(rows)
-    found = rows.records(
-        f"SELECT {_DAY}, security, position FROM events WHERE {IN_RANGE} AND kind = 'rename' ORDER BY id"
-    )
-    renames = [
+    sql = f"SELECT {_DAY}, security, position FROM events WHERE {IN_RANGE} AND kind = 'rename' ORDER BY id"
+    events = rows.records(sql)
+    renames = list(zip(events[::2], events[1::2], strict=True))
+    for left, new in reversed(renames):
+        if only is not None and new["security"] in only:
+            only = [*only, left["security"]]
+    pieces, securities, closing = _pieces(rows, only)
+    numbered = [
         (left["day"], *securities.get_indexer([left["security"], new["security"]]), new["position"] > 0)
-        for left, new in zip(found[::2], found[1::2], strict=True)
+        for left, new in renames
     ]
-    still_held = (np.arange(len(pieces["long"]), 0, -1) <= held) & (pieces["last_day"] != 0)
-    return join(pieces, still_held, renames), securities
+    return join(pieces, closing, numbered), securities
 
 
 def security_pnl(rows: AccountRows) -> pd.DataFrame:
@@ -37,7 +40,7 @@ def security_pnl(rows: AccountRows) -> pd.DataFrame:
     keys = np.flatnonzero(np.bincount(key))
     names = {"security": securities[keys // 2], "side": np.array(["long", "short"])[keys % 2]}
     return pd.DataFrame(
-        names | {name: np.bincount(key, pieces[name])[keys].astype(float) for name in AMOUNTS}
+        names | {name: sums_by(key, pieces[name], 2 * len(securities))[keys] for name in AMOUNTS}
     )
 
 
@@ -81,13 +84,16 @@ def named(columns: Columns, securities: pa.Array) -> pa.Table:
     return pa.table(columns | {"security": securities.take(columns["security"])})
 
 
-def _pieces(rows: AccountRows) -> tuple[Columns, pd.Index, int]:
+def _pieces(rows: AccountRows, only: Collection[str] | None = None) -> tuple[Columns, pd.Index, int]:
     """In the order of time, with their securities. The last so many value what the range ends with."""
     before, last = rows.day_before() or "", rows.last_day() or ""
     if before == last:  # the range has no day
         before = last = ""
-    closing = _valued(rows, last, False)
-    table = pa.concat_tables([_valued(rows, before, True), *_pieces_between(rows, before, last), closing])
+    tables = [_valued(rows, before, True), *_pieces_between(rows, before, last), _valued(rows, last, False)]
+    table, closing = pa.concat_tables(tables), tables[-1]
+    if only is not None:
+        wanted = pa.array(only, pa.string())
+        table, closing = (some.filter(pc.is_in(some["security"], wanted)) for some in (table, closing))
     encoded = table["security"].dictionary_encode().combine_chunks()
     ranks, securities = pd.Index(encoded.dictionary, dtype=str).factorize(sort=True)
     numbers: Ints = ranks[encoded.indices.to_numpy()]
