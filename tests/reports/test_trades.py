@@ -6,8 +6,12 @@ import pytest
 
 import paperdesk
 from paperdesk.reports.trades import trade_statistics
-from tests.markets import store, trading_days, wide
-from tests.reports.books import busy_account, events, macro, trade
+from paperdesk.store.ledger import Ledger
+from paperdesk.store.migrating import upgrade
+from tests.markets import random_closes, store, trading_days, wide
+from tests.replays import weights_file
+from tests.reports.books import FREE, busy_account, events, macro, trade
+from tests.scheduler.desks import step
 
 AMOUNTS = ["price_pnl", "dividends", "fees", "slippage", "borrow"]
 
@@ -35,15 +39,15 @@ def by_hand(account):
 
     def move(security, quantity, price, fee=0.0, slippage=0.0):
         before = shares[security]
-        for step in (-before, quantity + before) if before * (before + quantity) < 0 else (quantity,):
-            side = np.sign(shares[security] or step)
+        for leg in (-before, quantity + before) if before * (before + quantity) < 0 else (quantity,):
+            side = np.sign(shares[security] or leg)
             if not shares[security]:
                 latest[security, side] = defaultdict(float, security=security, side=side, entry_date=day)
                 trips.append(latest[security, side])
-            costs[security] += step * (price if step * side > 0 else costs[security] / shares[security])
-            shares[security] += step
-            part = step / quantity
-            add(security, side, price_pnl=-step * price, fees=fee * part, slippage=slippage * part)
+            costs[security] += leg * (price if leg * side > 0 else costs[security] / shares[security])
+            shares[security] += leg
+            part = leg / quantity
+            add(security, side, price_pnl=-leg * price, fees=fee * part, slippage=slippage * part)
             latest[security, side]["exit_date"] = pd.NaT if shares[security] else day
 
     def book(event):
@@ -114,6 +118,83 @@ def test_trips_are_those_of_a_plain_recomputation_over_any_dates(workspace, seed
     on_the_totals = dates[dates.get_loc(stored[2]) + 1], stored[5]
     for start, end in [(None, None), on_the_totals, (dates[150], dates[150]), *ranges]:
         assert_agrees(whole.between(*(day and pd.Timestamp(day) for day in (start, end))))
+
+
+def test_borrow_follows_each_stocks_rate(workspace):
+    close = random_closes(30, 4)
+    store(workspace, close, fields={"volume": close * 0 + 1e6})
+    rates = pd.DataFrame({"symbol": close.columns[:3], "date": close.index[0], "lend": [0.5, 0.02, 0.1]})
+    paperdesk.import_data(name="test", fields=rates.assign(known=rates["date"]))
+    weights = close * 0 + np.random.default_rng(0).normal(0, 0.1, close.shape)
+    account = paperdesk.backtest(weights, "test", start=close.index[2], borrow_field="lend", impact=1)
+    assert_agrees(account)
+    borrow = account.trades.groupby("symbol")["borrow"].sum()
+    assert borrow["S000"] > 10 * borrow["S001"]
+
+
+def test_figures_are_the_same_without_totals_and_with_those_of_a_migration(workspace):
+    account = busy_account(workspace)
+
+    def figures():
+        later = account.between("2015-06-10", "2016-01-20")
+        return account.trades, later.trades, later.pnl("symbol"), paperdesk.positions(later)
+
+    written = figures()
+    with Ledger.open(workspace) as ledger:
+        dates = [day for (day,) in ledger.execute("SELECT date FROM totals")]
+        ledger.execute("DELETE FROM totals")
+        without = figures()
+        upgrade(ledger.connection)
+        assert [day for (day,) in ledger.execute("SELECT date FROM totals")] == dates
+    for tables in (without, figures()):
+        for table, expected in zip(tables, written, strict=True):
+            pd.testing.assert_frame_equal(table, expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("days", [1, 20])
+def test_late_news_goes_to_the_trip_that_it_concerns(workspace, monkeypatch, days):
+    monkeypatch.setattr("paperdesk.store.totals._DAYS", days)
+    nan = np.nan
+    close = wide(
+        {
+            "PAID": [100, 98, 98, 98, 98, 98],
+            "SPLIT": [100, 50, 50, 50, 50, 50],
+            "OLD": [100, nan, nan, nan, nan, nan],
+            "NEW": [nan, 110, 110, 110, 120, 120],
+        }
+    )
+    store(workspace, close[:4], basis="raw")
+    weights = {0: {"PAID": 0.1, "SPLIT": 0.1, "OLD": 0.1}, 2: {"OLD": "keep"}}
+    settings = {"file": weights_file(workspace, close, weights)}
+    options = FREE | {"start": close.index[0], "settings": settings, "trust_bars": True}
+    paperdesk.create_account("live", "weights", "test", **options)
+    step(*close.index[2:4])
+    news = events(
+        (1, "PAID", "dividend", 2, None, None),
+        (1, "SPLIT", "split", 2, None, None),
+        (1, "OLD", "rename", None, "NEW", None),
+    )
+    store(workspace, close, basis="raw", events=news)
+    step(close.index[-1])
+    found = paperdesk.trades("live").set_index("symbol")
+    assert found["pnl"].to_dict() == pytest.approx({"PAID": 0, "SPLIT": 0, "NEW": 200})
+    assert found["status"].to_dict() == {"PAID": "closed", "SPLIT": "open", "NEW": "open"}
+    assert set(found["entry_date"]) == {close.index[0]}
+    assert found.loc["PAID", ["exit_date", "dividends"]].tolist() == [close.index[2], 20]
+    assert paperdesk.trades("live", symbol="NEW")["pnl"].tolist() == [200]
+    assert paperdesk.positions("live", symbol="NEW")["average_cost"].tolist() == [100]
+    later = paperdesk.trades("live", start=close.index[4]).set_index("symbol")
+    assert later["pnl"].to_dict() == pytest.approx({"PAID": 20, "SPLIT": 500, "NEW": 200})
+    assert later.loc["PAID", ["entry_date", "exit_date", "quantity"]].isna().all()
+    assert paperdesk.trades("live", start=close.index[5], symbol="NEW")["entry_date"].item() == close.index[0]
+
+
+def test_a_presumed_delisting_takes_its_later_difference(workspace):
+    store(workspace, wide({"A": [10, 11, *[np.nan] * 4, 12], "B": [1] * 7}))
+    (trip,) = trade({0: {"A": 0.1}}, delist_after=2).trades.to_dict("records")
+    assert [trip[name] for name in ("status", "exit_date", "exit_price", "pnl")] == [
+        *("closed", trading_days(4)[3], 12, 200)
+    ]
 
 
 def test_a_flip_ends_one_trip_and_opens_another(workspace):

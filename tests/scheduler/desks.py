@@ -39,6 +39,7 @@ def assert_books_tie(own):
     assert abs(parts - days["pnl"]).max() < 1e-6
     assert abs(days["equity"].iloc[-1] - own.account["cash"] - days.eval("pnl + cash_flow").sum()) < 1e-6
     assert abs(paperdesk.pnl(own.name, by="symbol")["pnl"].sum() - days["pnl"].sum()) < 1e-6
+    assert abs(paperdesk.trades(own.name)["pnl"].sum() + days.eval("interest - pnl").sum()) < 1e-6
 
 
 def store_world(world, workspace):

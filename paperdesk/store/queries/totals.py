@@ -1,6 +1,7 @@
 """Round trips over any range: from the stored totals, and from the entries of the days at its two ends."""
 
 from collections.abc import Collection, Iterator
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -89,15 +90,16 @@ def _pieces(rows: AccountRows, only: Collection[str] | None = None) -> tuple[Col
     before, last = rows.day_before() or "", rows.last_day() or ""
     if before == last:  # the range has no day
         before = last = ""
-    tables = [_valued(rows, before, True), *_pieces_between(rows, before, last), _valued(rows, last, False)]
-    table, closing = pa.concat_tables(tables), tables[-1]
-    if only is not None:
-        wanted = pa.array(only, pa.string())
-        table, closing = (some.filter(pc.is_in(some["security"], wanted)) for some in (table, closing))
+    opening, closing = _valued(rows, before, True), _valued(rows, last, False)
+    tables = [
+        part if only is None else part.filter(pc.is_in(part["security"], pa.array(only, pa.string())))
+        for part in chain([opening], _pieces_between(rows, before, last), [closing])
+    ]
+    table = pa.concat_tables(tables)
     encoded = table["security"].dictionary_encode().combine_chunks()
     ranks, securities = pd.Index(encoded.dictionary, dtype=str).factorize(sort=True)
     numbers: Ints = ranks[encoded.indices.to_numpy()]
-    return _columns(table.drop_columns("security")) | {"security": numbers}, securities, len(closing)
+    return _columns(table.drop_columns("security")) | {"security": numbers}, securities, len(tables[-1])
 
 
 def _pieces_between(rows: AccountRows, since: str, day: str) -> Iterator[pa.Table]:
