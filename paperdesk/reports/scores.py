@@ -28,9 +28,10 @@ from paperdesk.signals.storage import describe
 from paperdesk.store.changes import changes_of
 from paperdesk.store.queries.account import AccountRows, Row
 from paperdesk.strategies.base import Context
-from paperdesk.strategies.blend import parts_of
+from paperdesk.strategies.blend import parts_of, settings_of
 from paperdesk.strategies.calls import code_version
 from paperdesk.strategies.ranking import Ranking
+from paperdesk.strategies.registry import strategy_class
 from paperdesk.workspace import Workspace
 
 
@@ -149,7 +150,10 @@ class Scores:
     def _rebuilt(self, settings: AccountSettings) -> _InForce:
         if settings.runs_users_strategy:  # reading results never runs a user's code
             return _InForce(settings.seed)
+        name = settings_of(self.sleeve, settings.settings)["strategy"] if self.sleeve else settings.strategy
         try:
+            if not issubclass(strategy_class(name), Ranking):  # building it would check its files for nothing
+                return _InForce(settings.seed)
             whole = strategy_of(settings, self.workspace)
         except (PaperdeskError, OSError):  # a kept file is damaged, or cannot be rebuilt
             return _InForce(settings.seed)

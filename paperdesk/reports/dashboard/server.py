@@ -30,6 +30,7 @@ from paperdesk.reports.dashboard import (
     why,
 )
 from paperdesk.reports.dashboard.layout import AccountQuery, html
+from paperdesk.reports.data_cache import load_data
 from paperdesk.reports.pages.document import ASSETS, Document, asset
 from paperdesk.store.accounts import all_accounts
 from paperdesk.store.ledger import needs_upgrade
@@ -103,6 +104,8 @@ def _warm_up(workspace: Workspace) -> None:
             newest = all_accounts(ledger)[-1:]
         for account in newest:
             sheet.sheet_section(AccountQuery(workspace, account.name), "returns")
+            if data := load_data(workspace, account):
+                _ = data.market.close  # for a symbol's page
 
 
 def _check_ledger(workspace: Workspace) -> None:

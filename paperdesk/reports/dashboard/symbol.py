@@ -73,14 +73,13 @@ def _add_symbol(page: Document, rows: AccountRows, home: Workspace, symbol: str)
     first, latest = Tickers.first_ticker(security), traded.get(security, ticker)
     page.title = f"{latest} in {page.title}"
     page.summary += f" It was first listed as {first}." * (first != latest)
-    if others := [
-        other
-        for other in traded.index
-        if other != security and first in (Tickers.first_ticker(other), traded[other])
-    ]:
-        page.warnings.append(
-            f"The ticker {first} has named more than one security. The others are linked below."
-        )
+    alike = (
+        (traded == latest)
+        | traded.index.isin([first, latest])
+        | traded.index.astype(str).str.startswith(f"{first}@")
+    )
+    if others := [other for other in traded.index[alike] if other != security]:
+        page.warnings.append("This ticker has named more than one security. The others are linked below.")
         page.parts.append(Links({other: link(rows, "symbol", symbol=other) for other in others}))
 
     _add_price(page, market, security, history, fills)

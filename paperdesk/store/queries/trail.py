@@ -2,6 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -98,13 +99,18 @@ class TrailRows:
 
     def history(self) -> pd.DataFrame:
         """By day of the range: what was held at the close, and whether a decision made it a target."""
+        return self._whole_history[self.rows.start and pd.Timestamp(self.rows.start) :]
+
+    @cached_property
+    def _whole_history(self) -> pd.DataFrame:
+        """Up to the range's end."""
         history = self.rows.frame(
             f"""SELECT days.date, quantity, price, quantity * price / days.equity AS weight,
                        decisions.date NOT NULL AS decided, targets.date NOT NULL AS targeted
                 FROM days LEFT JOIN decisions USING (account_id, date)
                 LEFT JOIN (SELECT * FROM targets WHERE {_ROWS}) AS targets USING (account_id, date)
                 LEFT JOIN (SELECT * FROM positions WHERE {_ROWS}) USING (account_id, date)
-                WHERE days.account_id = :id AND days.date BETWEEN :start AND :end ORDER BY days.date""",
+                WHERE days.account_id = :id AND days.date <= :end ORDER BY days.date""",
             security=self.security,
         )
         return history.set_index("date").astype(float)
@@ -152,10 +158,9 @@ class TrailRows:
 
         Fills have no index by security, but it is only ordered while it is held or is a target.
         """
-        whole = replace(self, rows=replace(self.rows, start=None))
-        history = whole.history()
+        history, events = self._whole_history, replace(self, rows=replace(self.rows, start=None)).all_events()
         targeted = history["targeted"].where(history["decided"] > 0).ffill() > 0
-        concerned = targeted | history["quantity"].notna() | history.index.isin(whole.all_events()["date"])
+        concerned = targeted | history["quantity"].notna() | history.index.isin(events["date"])
         edges = np.diff((concerned | concerned.shift(fill_value=False)).to_numpy(int), prepend=0, append=0)
         days = history.index.to_numpy("M8[D]").astype(str)
         return list(zip(days[edges[:-1] > 0].tolist(), days[edges[1:] < 0].tolist(), strict=True))

@@ -95,7 +95,7 @@ def test_a_chart_and_the_calendar_open_a_day_and_the_range_follows(browser, orig
 
 
 @needs_chromium
-def test_a_bad_range_keeps_the_form(browser, origin):
+def test_a_bad_range_keeps_the_form_and_why_names_a_hold(browser, origin):
     with browser.new_page() as page:  # not watched, since the console reports the status of 400
         page.goto(origin + address("why", "busy", symbol="S004", date="2015-03-02", start="2015-02"))
         page.get_by_label("End").fill("2015-01-15")
@@ -103,6 +103,10 @@ def test_a_bad_range_keeps_the_form(browser, origin):
         expect(page.locator(".warning")).to_contain_text("is after the end")
         kept = [page.get_by_label(name).input_value() for name in ("Symbol", "Date", "Start", "End")]
         assert kept == ["S004", "2015-03-02", "2015-02-01", "2015-01-15"]
+        page.get_by_label("Start").fill("")
+        page.get_by_label("Date").fill("2015-01-06")  # the weights have no row for it
+        page.get_by_role("button").click()
+        expect(page.locator("main")).to_contain_text("the strategy chose to hold on 2015-01-06")
 
 
 @needs_chromium
@@ -200,6 +204,18 @@ def test_a_symbol_is_followed_through_a_split_a_rename_and_the_loss_of_its_data(
     html = read("symbol", "a", symbol="NEW")
     assert "data set has been deleted" in html
     assert charts(html)["Price and fills"]["Close"].tolist() == [10, 12, 6, 7, 8]
+
+
+def test_a_reused_ticker_leads_to_both_securities(workspace):
+    close = wide({"A": [10, 11, np.nan, 50, 51], "B": [1] * 5})
+    store(workspace, close, events=events((2, "A", "delist", 0, None, None)))
+    trade({0: {"A": 0.5}, 3: {"A": 0.5}})
+    read = reader(workspace)
+    html = read("symbol", "a", symbol="A")
+    assert charts(html)["Price and fills"]["Close"].tolist() == [10, 11]
+    (later,) = {link for link in links(html) if "%40" in link}
+    assert charts(read(later))["Price and fills"]["Close"].tolist() == [50, 51]
+    assert "did not hold it" in read("symbol", "a", symbol="B")
 
 
 @pytest.mark.parametrize("name", [SCRIPT, DROP])
