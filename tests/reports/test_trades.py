@@ -82,7 +82,7 @@ def by_hand(account):
         eve = day
     for row in held[day]:
         add(row.security, np.sign(row.quantity), price_pnl=row.quantity * row.price)
-    table = pd.DataFrame(trips).fillna(dict.fromkeys(AMOUNTS, 0.0))
+    table = pd.DataFrame([dict.fromkeys(AMOUNTS, 0.0) | trip for trip in trips])
     table = table[~(table["exit_date"] < dates[0]) | table[AMOUNTS].any(axis=1)]
     table["side"] = table["side"].map({1: "long", -1: "short"})
     return table, {row.security: costs[row.security] / row.quantity for row in held[day]}
