@@ -202,6 +202,8 @@ _INSPECTING = [
                 f"fills('main', start={_YEARS!r})", _sql(_LISTING.format("fills"))),
     _inspection("orders", "3 of the 30 years, as CSV", f"orders main --start {_YEARS} --format csv",
                 f"orders('main', start={_YEARS!r})", _sql(_LISTING.format("orders"))),
+    _inspection("trades", "30 years, as CSV", "trades main --format csv", "trades('main')",
+                _sql(f"{_CASH_FLOWS} security", same_rows=False)),
     _inspection("positions", "After 30 years", "positions main", "positions('main')",
                 _sql("SELECT * FROM latest_positions WHERE account = 'main'")),
     _inspection("positions-history", "A year, as CSV", "positions modelled --history --format csv",

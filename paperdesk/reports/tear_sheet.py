@@ -102,6 +102,8 @@ def report(
     with chosen.read() as rows:
         page = tear_sheet(rows, chosen.workspace, benchmark=benchmark)
         hide_folders(page, *settings_in_force(rows).values())
+        if data := load_data(chosen.workspace, rows.account):
+            data.market.save_panels()  # those of the risk model take longer to build than all the rest
     page.write(path)
     return page
 

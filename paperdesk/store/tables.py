@@ -212,7 +212,11 @@ class Order(AccountTable, table=True):
     """An order that no fill describes in full. The view `orders` has these and all the others."""
 
     __tablename__ = "stored_orders"
-    __table_args__ = Index("ix_orders_open", "account_id", sqlite_where=text("closed_on IS NULL")), _CLUSTERED
+    __table_args__ = (
+        Index("ix_orders_open", "account_id", sqlite_where=text("closed_on IS NULL")),
+        Index("ix_orders_special", "account_id", sqlite_where=text("kind != 'trade'")),
+        _CLUSTERED,
+    )
 
     id: int = Field(primary_key=True)
     date: dt.date

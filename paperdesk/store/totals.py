@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from paperdesk.accounting.records import Booking, DayResult, Fills, Positions
-from paperdesk.accounting.round_trips import NOTHING_HELD, Columns, summarise
+from paperdesk.accounting.round_trips import NOTHING_HELD, Columns, summarise, sums_by
 from paperdesk.arrays import Ints
 from paperdesk.engine.records import Journal, SizedTargets
 from paperdesk.store.accounts import AccountRecord, all_accounts
@@ -41,14 +41,10 @@ def target_totals(decisions: list[SizedTargets], positions: list[Positions]) -> 
     which = np.arange(len(decisions)).repeat([len(d.shares) for d in decisions])
     weights = np.concatenate([d.targets.weights for d in decisions])
     shares = np.concatenate([d.shares for d in decisions])
-    gross, net, to_zero, unpriced = (
-        np.bincount(which, values, len(decisions)).astype(float)
-        for values in (
-            abs(weights),
-            weights,
-            (shares == 0) & (weights != 0),
-            np.isnan(shares) & (weights != 0),
-        )
+    gross, net = (sums_by(which, values, len(decisions)) for values in (abs(weights), weights))
+    to_zero, unpriced = (
+        np.bincount(which[unmet & (weights != 0)], minlength=len(decisions))
+        for unmet in (shares == 0, np.isnan(shares))
     )
     for n, d in enumerate(decisions):
         others = list(d.targets.unlisted.values()) if d.targets.unlisted else []

@@ -274,3 +274,19 @@ def test_interest_on_idle_cash_is_no_hit(workspace):
     assert in_cash["interest"] > 0
     assert np.isnan(in_cash["hit_rate"])
     assert paperdesk.report("a").tables["measures"].set_index("measure").loc["hit_rate", "account"] == 1 / 3
+
+
+def test_a_decision_sums_up_its_targets_as_the_migration_does(workspace):
+    store(workspace, wide({"A": [10, 20, 20], "B": [1e6] * 3, "C": [5] * 3, "LATE": [np.nan, np.nan, 1]}))
+    trade({0: {"A": 0.5, "B": 0.1, "LATE": 0.2}, 1: {"A": "keep", "C": -0.25}})
+    sql = "SELECT gross_weight, net_weight, rounded_to_zero, without_price FROM decisions"
+    expected = [pytest.approx((0.8, 0.8, 1, 1)), pytest.approx((2 / 3 + 0.25, 2 / 3 - 0.25, 0, 0))]
+    with Ledger.open(workspace) as ledger:
+        assert list(map(tuple, ledger.execute(sql))) == expected
+        ledger.connection.executescript(
+            """DROP TABLE totals; UPDATE alembic_version SET version_num = '0013';
+               ALTER TABLE decisions DROP gross_weight; ALTER TABLE decisions DROP net_weight;
+               ALTER TABLE decisions DROP rounded_to_zero; ALTER TABLE decisions DROP without_price"""
+        )
+        upgrade(ledger.connection, "0014")
+        assert list(map(tuple, ledger.execute(sql))) == expected

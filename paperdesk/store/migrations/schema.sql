@@ -440,6 +440,7 @@ CREATE TABLE trials (
 	CONSTRAINT uq_trials_identity UNIQUE (identity)
 );
 CREATE INDEX ix_orders_open ON "stored_orders" (account_id) WHERE closed_on IS NULL;
+CREATE INDEX ix_orders_special ON stored_orders (account_id) WHERE kind != 'trade';
 CREATE VIEW account_totals AS 
         SELECT name AS account, fill != 'same-close' AS tradable, kind, status, strategy, data, start, last_day, accounts.cash AS starting_equity,
                accounts.cash + total(pnl) + total(cash_flow) AS final_equity, total(pnl) AS pnl,
@@ -494,4 +495,4 @@ CREATE VIEW orders AS
         SELECT account_id, order_id, ordered_on, security, symbol, quantity, CAST(0 AS REAL),
                CAST('trade' AS TEXT), CAST('filled' AS TEXT), CAST(NULL AS TEXT), date, CAST(NULL AS REAL)
         FROM fills WHERE ordered_on NOT NULL;
-INSERT INTO alembic_version VALUES ('0014');
+INSERT INTO alembic_version VALUES ('0015');

@@ -143,7 +143,8 @@ class AccountRows:
             f"""SELECT kind, count(*) AS orders, count(traded) AS filled, total(traded) AS traded FROM (
                     SELECT kind, (SELECT sum(abs(quantity) * price) FROM fills
                                   WHERE account_id = :id AND order_id = orders.id) AS traded
-                    FROM orders WHERE {IN_RANGE}
+                    FROM stored_orders AS orders INDEXED BY ix_orders_special
+                    WHERE {IN_RANGE} AND kind != 'trade'
                          AND kind IN ('stop_loss', 'take_profit', 'trailing_stop', 'limit')
                 ) GROUP BY kind ORDER BY kind"""
         )
