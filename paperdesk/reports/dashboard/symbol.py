@@ -120,7 +120,8 @@ def _add_price(
     figure = charts.lines(price.rename("Close")).update_traces(line={"color": "#667085", "width": 1.2})
     sides = [("Bought", "triangle-up", charts.GAIN, 1), ("Sold", "triangle-down", charts.LOSS, -1)]
     for name, shape, colour, sign in sides:
-        side = fills[fills["quantity"] * sign > 0]
+        if (side := fills[fills["quantity"] * sign > 0]).empty:
+            continue
         figure.add_scatter(
             name=name,
             x=side["date"].to_numpy("M8[ms]").astype(float),

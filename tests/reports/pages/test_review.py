@@ -17,8 +17,10 @@ from paperdesk.workspace import Workspace
 from tests.markets import store, wide
 from tests.reports.books import busy_account, events, trade
 from tests.reports.pages.accounts import DROP, SCRIPT
-from tests.reports.pages.browsing import drawn, needs_chromium, serving, watched
+from tests.reports.pages.browsing import PATIENCE, drawn, needs_chromium, serving, watched
 from tests.reports.pages.reading import charts, links, table
+
+expect.set_options(timeout=PATIENCE)
 
 
 @pytest.fixture(scope="module")
