@@ -1,7 +1,6 @@
 """Whether a file's prices are raw, adjusted for splits, or adjusted for dividends too."""
 
 import numpy as np
-import pandas as pd
 
 from paperdesk.arrays import Array
 from paperdesk.data.files.column_names import our_name, simplified
@@ -74,9 +73,10 @@ def _pays_dividends(bars: Spool) -> bool:
 
 
 def _adjustment_varies(bars: Bars) -> bool:
-    adjustment = pd.Series(np.log(bars["adj_close"] / bars["close"])).groupby(bars["symbol"])
-    lowest = pd.Series(bars["close"]).groupby(bars["symbol"]).min()
-    return bool((adjustment.max() - adjustment.min() > _ROUNDING + 0.02 / lowest).any())
+    starts = np.flatnonzero(np.diff(bars["symbol"].codes, prepend=-1))
+    adjustment, lowest = np.log(bars["adj_close"] / bars["close"]), np.fmin.reduceat(bars["close"], starts)
+    spread = np.fmax.reduceat(adjustment, starts) - np.fmin.reduceat(adjustment, starts)
+    return bool((spread > _ROUNDING + 0.02 / lowest).any())
 
 
 def _split_days(bars: Bars) -> dict[str, Array]:

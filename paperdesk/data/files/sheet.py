@@ -321,7 +321,8 @@ class Sheet:
 
     def _first(self, position: int) -> str:
         """A column's first cell that is not blank."""
-        texts, _ = distinct_texts(self.columns[position].drop_null()[:_SAMPLE_ROWS])
+        cells = self.columns[position].drop_null()
+        texts = (text for rows in (1, _SAMPLE_ROWS) for text in distinct_texts(cells[:rows])[0])
         return next((text for text in texts if text.lower() not in MISSING), "")
 
     @cached_property

@@ -150,7 +150,7 @@ class History:
             held = self._led_up_to(held, run, ours, theirs, rounding[0])
         slack = np.zeros(len(ours)) if scale == Scale() else rounding
         self.bars = self._merged(held, run, ours, theirs, slack)
-        self._imported = np.union1d(self._imported, run.days)
+        self._imported = np.concatenate([self._imported, run.days])
 
     def changes(self) -> tuple[Run, int]:
         """The bars that are new or revised, and how many of them are revised."""
@@ -290,7 +290,7 @@ class History:
         return Scale(adj_close=_unless_one(held["adj_close"][0] / held["close"][0] / last))
 
     def _merged(self, held: Run, run: Run, ours: Ints, theirs: Ints, slack: Floats) -> Run:
-        days = np.union1d(held.days, run.days)
+        days = np.sort(np.concatenate([held.days, np.delete(run.days, theirs)]), kind="stable")
         held_rows, run_rows = days.searchsorted(held.days), days.searchsorted(run.days)
         fields = {name: np.full(len(days), np.nan) for name in BAR_FIELDS}
         for name, values in fields.items():
