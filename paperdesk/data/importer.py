@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
-import pyarrow as pa
 
 from paperdesk.data.checks import check_events
 from paperdesk.data.dataset import FEWEST_BARS_CACHED, DataSet, Version
@@ -28,7 +27,7 @@ from paperdesk.data.merge.changes import Changes, merge_macro, merge_membership,
 from paperdesk.data.merge.contradictions import across_files, described, within_file
 from paperdesk.data.merge.fields import merge_fields, merge_universe
 from paperdesk.data.merge.unfinished import SavedPrices, finished_bars, refuse_future
-from paperdesk.data.spool import Scratch
+from paperdesk.data.spool import Scratch, release_memory
 from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import exchange
@@ -198,7 +197,7 @@ def import_data(
         else:
             raise InputError("The files have no rows to import. Give files with rows below their headers.")
     del files, bars  # and their scratch space, before any panel is built
-    pa.default_memory_pool().release_unused()
+    release_memory()
     if changes.new_rows + changes.revised_rows >= FEWEST_BARS_CACHED and version.bar_inputs():
         store_panels(version)
     if event_rows and version.segments.get("bars"):

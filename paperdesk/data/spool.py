@@ -1,11 +1,14 @@
 """A table that may not fit in memory: written in any order, and read back a range of keys at a time."""
 
+import ctypes
 import os
+import sys
 import tempfile
 import weakref
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +16,7 @@ from typing import IO, Any, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from paperdesk.arrays import Array, Floats
 
@@ -177,3 +181,11 @@ def shared_parts(spools: Sequence[Spool]) -> list[list[Any]]:
     for spool in spools:
         sizes.update(spool.sizes)
     return list(gathered(sorted(sizes), sizes.__getitem__))
+
+
+def release_memory() -> None:
+    """Allocators keep what many parts have freed, which a large array cannot use."""
+    pa.default_memory_pool().release_unused()
+    if sys.platform == "linux":
+        with suppress(AttributeError):  # only glibc has it
+            ctypes.CDLL(None).malloc_trim(0)

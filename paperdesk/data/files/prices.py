@@ -10,7 +10,6 @@ from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from paperdesk.arrays import Days
 from paperdesk.data.files import crsp, macro
@@ -28,7 +27,7 @@ from paperdesk.data.files.fields import (
 from paperdesk.data.files.formats import LEVELS, Source, open_parts, open_sheet
 from paperdesk.data.files.sheet import DistinctCells, ReadOptions, Sheet
 from paperdesk.data.files.tidy import Bars, bars_of, in_order, keep_rows, stacked
-from paperdesk.data.spool import PART_ROWS, Scratch, Spool, blank, gathered
+from paperdesk.data.spool import PART_ROWS, Scratch, Spool, blank, gathered, release_memory
 from paperdesk.errors import InputError, listed
 from paperdesk.market.symbols import canonical
 from paperdesk.market.tables import BAR_FIELDS
@@ -123,7 +122,7 @@ def read_prices(
         rows = _long(sheet, later, date, lag, expires, drafts)
     sheet = replace(sheet, columns=[])  # cells that are text take as much memory as the bars
     if len(sheet) > PART_ROWS:
-        pa.default_memory_pool().release_unused()
+        release_memory()
     priced = (_priced(bars, rows.bars, sheet) for bars in rows.bars.parts())
     daily = _one_bar_a_day(Spool(priced, drafts), sheet) if rows.has_times else map(_in_days, priced)
     bars = _finished(daily, sheet, scratch)
