@@ -1,5 +1,7 @@
 """Array types and the few array helpers that every layer shares."""
 
+from collections.abc import Iterator
+from itertools import pairwise, starmap
 from math import fsum
 from typing import Any, TypeVar
 
@@ -27,6 +29,11 @@ def stretches(flags: Bools) -> tuple[Ints, Ints]:
     """Where each run of true values starts, and where it stops."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False))
     return edges[::2], edges[1::2]
+
+
+def slices_by_row(rows: Ints, first: int, stop: int) -> Iterator[slice]:
+    """For each row from `first` to `stop`, its entries among these, which are in order."""
+    return starmap(slice, pairwise(rows.searchsorted(range(first, stop + 1)).tolist()))
 
 
 def total(values: Floats) -> float:

@@ -6,9 +6,10 @@ other up to the first day on which the two differ, and only the rest has to be b
 
 import os
 import shutil
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from hashlib import blake2b
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -24,7 +25,10 @@ _CODE = file_hash(*sorted(Path(__file__).parent.glob("*.py")))
 _MOST_DAYS_BEHIND = 60  # so many are built faster than a whole array is stored again
 _SPARE_ROWS, _SPARE_COLUMNS = 512, 64  # of a stored panel, for later days and listings
 _SEAL = 10**18  # every file's modification time in nanoseconds, so that any later write to it shows
-_SPARE_BYTES = 1_000_000_000  # of disk, which are left to the ledger
+_SPARE_BYTES = 2_000_000_000  # with less of the disk free, the rest is left to the ledger
+
+# It is given a panel's first rows, as far as they are stored, and returns or yields the others.
+PanelBuilder = Callable[[Array], Iterable[Array]]
 
 
 class Stored(NamedTuple):
@@ -58,25 +62,25 @@ class ArrayCache:
 
     def table(self, name: str, build: Callable[[Stored | None], Array]) -> Array:
         """`build` is given what is stored, to take from it what is still right."""
-        return self._array(name, lambda stored: np.ascontiguousarray(build(stored)), is_panel=False)
+        if name not in self._arrays:
+            with self._locked(name):
+                stored = self._stored(name)
+                self._keep(name, np.ascontiguousarray(build(stored)), self._is_behind(stored), is_panel=False)
+        return self._arrays[name]
 
-    def panel(self, name: str, days: list[int], width: int, build: Callable[[Array], Array]) -> Array:
-        """`build` is given the first rows, as far as they are stored, and returns the others."""
-
-        def extended(stored: Stored | None) -> Array:
-            if not stored or not (first := int(np.searchsorted(days, stored.differs_from))):
-                return build(np.empty((0, width)))
-            panel = stored.array
-            if len(panel) < len(days) or panel.shape[1] < width:
-                lacking = np.maximum(np.subtract((len(days), width), panel.shape), 0)
-                panel = np.pad(panel, [(0, count) for count in lacking], constant_values=_blank(panel))
-                self._unsaved[name] = True
-            panel = panel[: len(days), :width]
-            if first < len(days):
-                panel[first:] = build(panel[:first])
-            return panel
-
-        return self._array(name, extended, is_panel=True)
+    def panel(self, name: str, days: list[int], width: int, build: PanelBuilder) -> Array:
+        if name not in self._arrays:
+            with self._locked(name):
+                stored, no_rows = self._stored(name), np.empty((0, width))
+                if not stored and self._eager:  # straight to the file, so that the panel is never in memory
+                    self._store(name, lambda file: _write_panel(file, build(no_rows), len(days)))
+                    stored = self._stored(name)
+                panel = (
+                    _extended(stored, days, width, build) if stored else _stacked(build(no_rows), len(days))
+                )
+                outgrown = stored is not None and not np.may_share_memory(panel, stored.array)
+                self._keep(name, panel, outgrown or self._is_behind(stored), is_panel=True)
+        return self._arrays[name]
 
     def release(self, name: str) -> None:
         """Free an array that will not be needed again, unless it waits to be stored."""
@@ -87,41 +91,48 @@ class ArrayCache:
     def save(self) -> None:
         """Store the arrays of which much had to be built."""
         for name in list(self._unsaved):
-            self._store(name)
+            self._save(name)
 
-    def _array(self, name: str, build: Callable[[Stored | None], Array], is_panel: bool) -> Array:
-        if name in self._arrays:
-            return self._arrays[name]
+    @contextmanager
+    def _locked(self, name: str) -> Iterator[None]:
         with ExitStack() as locks:
             if self._eager and self._folder:
                 from filelock import FileLock
 
                 with suppress(OSError):
                     locks.enter_context(FileLock(self._folder / f"{name}.lock"))
-            stored = self._stored(name)
-            self._arrays[name] = read_only(build(stored))
-            if not stored or stored.differs_from + _MOST_DAYS_BEHIND < self.last_day:
-                self._unsaved[name] = is_panel
-            if self._eager and name in self._unsaved:
-                self._store(name)
-        return self._arrays[name]
+            yield
 
-    def _store(self, name: str) -> None:
-        """Two .npy arrays in one file: the inputs, then the array. A full disk only costs time."""
-        if not self._folder:
-            return
-        array, write = self._arrays[name], _write_padded if self._unsaved[name] else np.save
-        with suppress(OSError):
-            for earlier in self._folder.glob("*/"):  # where earlier releases kept theirs
-                shutil.rmtree(earlier, ignore_errors=True)
-            if shutil.disk_usage(self._folder.parent).free < array.nbytes + _SPARE_BYTES:
-                return
-            with atomic_path(self._folder / f"{name}.arrays") as scratch:
-                with scratch.open("wb") as file:
-                    np.save(file, np.array(sorted(self._inputs), np.int64))
-                    write(file, array)
-                os.utime(scratch, ns=(_SEAL, _SEAL))
+    def _is_behind(self, stored: Stored | None) -> bool:
+        return not stored or stored.differs_from + _MOST_DAYS_BEHIND < self.last_day
+
+    def _keep(self, name: str, array: Array, is_new: bool, is_panel: bool) -> None:
+        self._arrays[name] = read_only(array)
+        if is_new:
+            self._unsaved[name] = is_panel
+            if self._eager:
+                self._save(name)
+
+    def _save(self, name: str) -> None:
+        array, is_panel = self._arrays[name], self._unsaved[name]
+        if self._store(
+            name, lambda file: _write_panel(file, array, len(array)) if is_panel else np.save(file, array)
+        ):
             del self._unsaved[name]
+
+    def _store(self, name: str, write: Callable[[BinaryIO], None]) -> bool:
+        """Two .npy arrays in one file: the inputs, then the array. A full disk only costs time."""
+        with suppress(OSError):
+            if self._folder and shutil.disk_usage(self._folder.parent).free > _SPARE_BYTES:
+                for earlier in self._folder.glob("*/"):  # where earlier releases kept theirs
+                    shutil.rmtree(earlier, ignore_errors=True)
+                with atomic_path(self._folder / f"{name}.arrays") as scratch:
+                    with scratch.open("wb") as file:
+                        np.save(file, np.array(sorted(self._inputs), np.int64))
+                        write(file)
+                    os.utime(scratch, ns=(_SEAL, _SEAL))
+                return True
+        return False
 
     def _stored(self, name: str) -> Stored | None:
         if not self._folder:
@@ -138,17 +149,33 @@ class ArrayCache:
         return None
 
 
-def _write_padded(file: BinaryIO, panel: Array) -> None:
+def _extended(stored: Stored, days: list[int], width: int, build: PanelBuilder) -> Array:
+    panel, first = stored.array, int(np.searchsorted(days, stored.differs_from))
+    if (lacking := np.maximum(np.subtract((len(days), width), panel.shape), 0)).any():
+        panel = np.pad(panel, [(0, count) for count in lacking], constant_values=_blank(panel))
+    panel = panel[: len(days), :width]
+    for row, values in enumerate(build(panel[:first]) if first < len(days) else (), first):
+        panel[row] = values
+    return panel
+
+
+def _stacked(rows: Iterable[Array], count: int) -> Array:
+    if isinstance(rows, np.ndarray):
+        return rows
+    first = next(rows := iter(rows))
+    return np.fromiter(chain([first], rows), np.dtype((first.dtype, first.shape)), count)
+
+
+def _write_panel(file: BinaryIO, rows: Iterable[Array], count: int) -> None:
     """The spare rows are a hole in the file, which takes no room."""
-    row = np.full(panel.shape[1] + _SPARE_COLUMNS, _blank(panel), panel.dtype)
-    shape = len(panel) + _SPARE_ROWS, len(row)
-    np.lib.format.write_array_header_1_0(
-        file, {"descr": row.dtype.str, "fortran_order": False, "shape": shape}
-    )
-    for values in panel:
-        row[: len(values)] = values
-        file.write(row.data)
-    file.truncate(file.tell() + _SPARE_ROWS * row.nbytes)
+    first = next(rows := iter(rows))
+    line = np.full(len(first) + _SPARE_COLUMNS, _blank(first), first.dtype)
+    header = {"descr": line.dtype.str, "fortran_order": False, "shape": (count + _SPARE_ROWS, len(line))}
+    np.lib.format.write_array_header_1_0(file, header)
+    for values in chain([first], rows):
+        line[: len(values)] = values
+        file.write(line.data)
+    file.truncate(file.tell() + _SPARE_ROWS * line.nbytes)
 
 
 def _blank(panel: Array) -> float:

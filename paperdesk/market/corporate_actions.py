@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from paperdesk.arrays import Bools, Floats, Ints
+from paperdesk.arrays import Bools, Floats, Ints, slices_by_row
 from paperdesk.market.panels import Grid
 from paperdesk.market.symbols import day_numbers
 
@@ -122,10 +122,9 @@ def bar_actions(grid: Grid, first: int) -> Floats:
 
     rows, columns, found = grid.find(_ORDER[:2], first, has_any)
     days, parts = grid.dates.astype(np.intp)[rows], []
-    for kind, values in zip((_SPLIT, _DIVIDEND), found, strict=True):
-        parts.append(
-            np.column_stack(np.broadcast_arrays(rows, days, kind, columns, values, -1, 0))[values > 0]
-        )
+    for kind, usual, values in zip((_SPLIT, _DIVIDEND), (1, 0), found, strict=True):
+        lines = np.column_stack(np.broadcast_arrays(rows, days, kind, columns, values, -1, 0))
+        parts.append(lines[(values > 0) & (values != usual)])
     return _in_order(_effective(np.concatenate(parts)))
 
 
@@ -212,17 +211,17 @@ def _entered(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
     return np.array(list(lines.values()), float).reshape(-1, 7)
 
 
-def total_returns(prices: Floats, actions: Actions, first: int = 0) -> Floats:
+def total_returns(prices: Floats, actions: Actions, first: int) -> Iterator[Floats]:
     """Each bar's return since the one before, with what was paid out in between; NaN without a bar.
 
-    The result holds the rows from `first` on.
+    It yields a row at a time, from `first` on.
     """
-    gains = np.empty_like(prices[first:])
     others, rows, columns, dividends = actions.apart_from_plain_dividends(prices, first)
+    paying_gains = (prices[rows, columns] + dividends) / prices[rows - 1, columns]
     last, owed = _carried(prices, actions, first, others.columns())
-    for row, gain in enumerate(gains, first):
+    for row, paying in enumerate(slices_by_row(rows, first, len(prices)), first):
         today, due = prices[row], others.get(row, ()) if row else ()
-        np.divide(today, last, out=gain)
+        gain = today / last
         for action in due:
             _owe(owed, action, today)
         for column, (shares, cash) in list(owed.items()):
@@ -235,9 +234,8 @@ def total_returns(prices: Floats, actions: Actions, first: int = 0) -> Floats:
                 column = action.column
                 so_far = 1.0 if isnan(gain[column]) else gain[column]
                 gain[column] = so_far * final_value(action, last[column], today) / last[column]
-    gains[rows - first, columns] = (prices[rows, columns] + dividends) / prices[rows - 1, columns]
-    gains -= 1
-    return gains
+        gain[columns[paying]] = paying_gains[paying]
+        yield gain - 1
 
 
 def _carried(prices: Floats, actions: Actions, first: int, acting: Ints) -> tuple[Floats, _Owed]:

@@ -2,7 +2,7 @@
 
 import datetime as dt
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import Literal
@@ -13,7 +13,7 @@ import pandas as pd
 from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts, read_only
 from paperdesk.dates import day_number
 from paperdesk.errors import InputError
-from paperdesk.market.cache import ArrayCache, Stored
+from paperdesk.market.cache import ArrayCache, PanelBuilder, Stored
 from paperdesk.market.calendar import Schedule, calendars_installed_at, closes_period, decision_days, sessions
 from paperdesk.market.corporate_actions import (
     Actions,
@@ -107,7 +107,7 @@ class Market:
 
     @cached_property
     def has_bar(self) -> Bools:
-        return self._panel("has_bar", lambda earlier: ~np.isnan(self.close[len(earlier) :]))
+        return self._panel("has_bar", lambda earlier: (row == row for row in self.close[len(earlier) :]))
 
     def trusting(self, trust_bars: bool) -> "Market":
         """The same data, with or without its doubtful bars."""
@@ -194,7 +194,7 @@ class Market:
         self._cache.save()
         self._calendar_cache.save()
 
-    def _panel(self, name: str, build: Callable[[Array], Array]) -> Array:
+    def _panel(self, name: str, build: PanelBuilder) -> Array:
         """For one that depends on which bars are believed. Where all are, it is that of trusted bars."""
         screening = self.screening
         screened = len(screening.held_back.rows) or (
@@ -238,36 +238,39 @@ class Market:
 
         return action_table(self._grid, self._cache.table("bar_actions", build), self._events, self.raw)
 
-    def _build(self, field: str, earlier: Floats) -> Floats:
+    def _build(self, field: str, earlier: Floats) -> Iterable[Floats]:
         """The rows of a panel that follow the earlier ones."""
-        first = len(earlier)
+        first, screening = len(earlier), self.screening
         if field == "close":
-            close = self._reported_close[first:].copy()
+            reported = self._reported_close[first:]
             self._cache.release("close")
-            return self.screening.held_back.blank(close, first)
+            return screening.held_back.blanked(reported, first)
         if field == "returns":
-            return self.screening.restarts.blank(total_returns(self.close, self.actions, first), first)
+            return screening.restarts.blanked(total_returns(self.close, self.actions, first), first)
         if field == "growth":
-            growth, listed = self._build("returns", earlier), self.listed
-            so_far = np.ones(growth.shape[1])
-            if first:
-                so_far[: listed[first - 1]] = earlier[-1, : listed[first - 1]]
-            for today, width in zip(growth, listed[first:], strict=True):
-                np.multiply(so_far, today + 1, out=so_far, where=today == today)
-                today[:width], today[width:] = so_far[:width], np.nan
-            return growth
+            return self._growth(earlier)
         if field == "dollar_volume":
             dollars = self._grid.panel("volume", first)
             dollars *= self._unadjusted_close[first:]
             return dollars
         panel = self._believed(field, first)
         if field != "volume":
-            panel[panel <= 0] = np.nan
-            self.screening.opens.blank(panel, first)
+            rows, columns, _ = screening.opens
+            panel[panel <= 0] = panel[rows[rows >= first] - first, columns[rows >= first]] = np.nan
             if not self.raw:
                 panel *= self.close[first:]
                 panel /= self._unadjusted_close[first:]
         return panel
+
+    def _growth(self, earlier: Floats) -> Iterator[Floats]:
+        first, so_far = len(earlier), np.ones(len(self.securities))
+        if first:
+            so_far[: self.listed[first - 1]] = earlier[-1, : self.listed[first - 1]]
+        for returns, width in zip(self._build("returns", earlier), self.listed[first:], strict=True):
+            np.multiply(so_far, returns + 1, out=so_far, where=returns == returns)
+            growth = so_far.copy()
+            growth[width:] = np.nan
+            yield growth
 
     def _believed(self, field: str, first: int) -> Floats:
         panel = self._grid.panel(field, first)
@@ -407,6 +410,5 @@ class Market:
 
 def store_panels(source: Source) -> None:
     """Build and store what takes all of history to work out, so that a first use of the data is quick too."""
-    for field in ("close", "growth"):  # a market for each, so that no more than two panels are in memory
-        market = Market(source, cache="write")
-        _ = market.has_bar, market.skipped_sessions, market.panel(field)
+    market = Market(source, cache="write")
+    _ = market.has_bar, market.skipped_sessions, market.panel("growth")

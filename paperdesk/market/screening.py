@@ -4,7 +4,7 @@ Array operations find the few moves that are large enough to judge. Only those a
 """
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 from enum import IntEnum
 from functools import cached_property
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paperdesk.arrays import Array, Bools, Floats, Ints
+from paperdesk.arrays import Array, Bools, Floats, Ints, slices_by_row
 from paperdesk.market.corporate_actions import Actions, payout, total_returns
 from paperdesk.market.panels import Grid
 from paperdesk.market.tables import Frequency
@@ -28,6 +28,7 @@ _SQUEEZE = 5.0  # no volume proves a larger rise on its first day
 _IMPLAUSIBLE_RISE, _IMPOSSIBLE_RISE = 15.0, 50.0
 _OUTSIDE, _OPEN_OUTSIDE, _WIDE = 1.1, 1.05, 1.25
 _HALT_ROWS = 5
+_MOST_CELLS = 12_000_000  # of a field that are held at a time
 # After so many days an unsettled level starts a new history. That is longer than a holding that was
 # presumed delisted can claim a difference.
 RESTART_DAYS = 400
@@ -116,11 +117,14 @@ class Cells(NamedTuple):
         """From lines that start with the row and the column, and end with the value."""
         return cls(table[:, 0].astype(np.intp), table[:, 1].astype(np.intp), table[:, -1])
 
-    def blank(self, panel: Floats, first: int) -> Floats:
-        """Set these cells to NaN, in a panel that starts on row `first`."""
-        inside = self.rows >= first
-        panel[self.rows[inside] - first, self.columns[inside]] = np.nan
-        return panel
+    def blanked(self, rows: Iterable[Floats], first: int) -> Iterator[Floats]:
+        """A panel's rows from `first` on, with NaN in these cells."""
+        blank = set(self.rows.tolist())
+        for row, values in enumerate(rows, first):
+            if row in blank:
+                values = values.copy()
+                values[self.columns[self.rows == row]] = np.nan
+            yield values
 
 
 class Screening:
@@ -241,9 +245,7 @@ def screen_bars(reported: Reported, first: int, earlier: Floats) -> Floats:
         rows, columns, fields = reported.grid.find(("open", "high", "low", "close"), first, _is_odd)
         judged = rows <= reported.last_row
         odd = _Ranges(rows[judged], columns[judged], *(_positive(field[judged]) for field in fields))
-        returns = total_returns(reported.prices, actions, first)
-        suspects, moves = _suspects(reported, returns, first, odd), returns[odd.rows - first, odd.columns]
-        del returns
+        suspects, moves = _suspects(reported, actions, first, odd)
         lines = _judged(reported, actions, first, suspects, earlier[~is_open])
         opens = _doubtful_opens(reported, odd, moves, lines)
     return np.concatenate([lines, earlier[is_open], opens])
@@ -260,21 +262,26 @@ def _is_gap(opens: Array) -> Bools:
     return (opens > _OPEN_OUTSIDE) | (opens < 1 / _OPEN_OUTSIDE)
 
 
-def _suspects(reported: Reported, returns: Floats, first: int, odd: _Ranges) -> tuple[Ints, Ints]:
-    """The rows and columns of the bars that may be wrong. `returns` starts on row `first`."""
-    prices, large = reported.prices[first:], LARGE[reported.frequency]
-    moves = returns[odd.rows - first, odd.columns]
+def _suspects(
+    reported: Reported, actions: Actions, first: int, odd: _Ranges
+) -> tuple[tuple[Ints, Ints], Floats]:
+    """The rows and columns of the bars that may be wrong, and the return of each odd bar."""
+    prices, large, found, moves = reported.prices, LARGE[reported.frequency], [], np.empty(len(odd.rows))
+    days = zip(
+        slices_by_row(odd.rows, first, reported.last_row + 1),
+        total_returns(prices, actions, first),
+        strict=False,
+    )
+    for row, (bars, returns) in enumerate(days, first):
+        moves[bars], today = returns[odd.columns[bars]], prices[row]
+        if len(columns := ((_size(returns + 1) > large) | (today <= 0) | (today == inf)).nonzero()[0]):
+            found.append((np.full(len(columns), row), columns))
     # A first bar has no move, so only its own range can speak against it.
     outside = ~((moves <= _OUTSIDE - 1) & (moves >= 1 / _OUTSIDE - 1))
     outside &= _size(_excess(odd.close, odd.high, odd.low)) > _OUTSIDE
-    outside &= ~np.isnan(prices[odd.rows - first, odd.columns])
-    found = [(odd.rows[outside], odd.columns[outside])]
-    for row in range(first, reported.last_row + 1):
-        gains, today = returns[row - first] + 1, prices[row - first]
-        if len(columns := ((_size(gains) > large) | (today <= 0) | (today == inf)).nonzero()[0]):
-            found.append((np.full(len(columns), row), columns))
-    rows, columns = map(np.concatenate, zip(*found, strict=True))
-    return rows, columns
+    outside &= ~np.isnan(prices[odd.rows, odd.columns])
+    rows, columns = map(np.concatenate, zip(*found, (odd.rows[outside], odd.columns[outside]), strict=True))
+    return (rows, columns), moves
 
 
 def _judged(
@@ -299,14 +306,23 @@ def _judged(
     for column in judged.tolist() if first else ():
         bars = np.flatnonzero(~np.isnan(reported.prices[: rows[columns == column].min() + 1, column]))
         since = int(bars[-_BARS_READ - 1 :].min(initial=since))
-    panels = reported.grid.panels(("close", "high", "low", "volume"), since, judged, np.float32)
     lines: list[Judged] = []
-    for place, column in enumerate(judged.tolist()):
-        fields = (np.append(np.zeros(since), panel[:, place]) for panel in panels)
-        security = _Security(reported, actions, column, *map(_positive, fields))
+    for column, fields in _evidence(reported.grid, since, judged):
+        security = _Security(reported, actions, column, *fields)
         lines += security.judge(rows[columns == column], held_back.rows[held_back.columns == column])
     table = np.concatenate([earlier, np.array(lines, float).reshape(-1, NO_VERDICTS.shape[1])])
     return table.take(table[:, 1].argsort(kind="stable"), axis=0)
+
+
+def _evidence(grid: Grid, since: int, columns: Ints) -> Iterator[tuple[int, list[Array]]]:
+    """Each column with its closes, highs, lows and volumes, which are NaN before row `since`."""
+    step = max(_MOST_CELLS // (len(grid.dates) - since), 1)
+    for start in range(0, len(columns), step):
+        some = columns[start : start + step]
+        panels = grid.panels(("close", "high", "low", "volume"), since, some, np.float32)
+        for place, column in enumerate(some.tolist()):
+            yield column, [_positive(np.append(np.zeros(since), panel[:, place])) for panel in panels]
+        del panels
 
 
 def _doubtful_opens(reported: Reported, odd: _Ranges, moves: Floats, judged: Floats) -> Floats:
