@@ -76,7 +76,7 @@ def _rank(finding: Finding) -> tuple[int, int]:
 
 
 def check_universe(market: Market) -> Iterator[Finding]:
-    has_bar = ~np.isnan(market.close)
+    has_bar = market.has_bar
     for symbol, stays in _member_stays(market).items():
         for start, stop in stays:
             columns = {market.column(symbol, market.days[row]) for row in (start, stop - 1)} - {None}
@@ -97,7 +97,7 @@ def survivorship_gaps(market: Market, rows: slice) -> Iterator[tuple[Finding, fl
         for start, stop in stays:
             inside[start:stop] = True
         members += inside
-    priced = (market.members[rows] & ~np.isnan(market.close[rows])).sum(axis=1)
+    priced = (market.members[rows] & market.has_bar[rows]).sum(axis=1)
     years = pd.DataFrame({"day": market.dates[rows], "members": members[rows], "priced": priced})
     for year, daily in years.groupby(years["day"].dt.year):
         wanted, had = daily["members"].sum(), daily["priced"].sum()
@@ -113,7 +113,7 @@ def _member_stays(market: Market) -> dict[str, list[tuple[int, int]]]:
     starts = np.searchsorted(market.days, day_numbers(spells["start"], ALWAYS))
     stops = np.searchsorted(market.days, day_numbers(spells["end"]))
     stays = defaultdict(list)
-    for symbol, start, stop in sorted(zip(spells["symbol"], starts.tolist(), stops.tolist(), strict=True)):
+    for symbol, start, stop in sorted(zip(spells["symbol"].tolist(), starts.tolist(), stops.tolist(), strict=True)):
         if start < stop:
             stays[symbol].append((start, stop))
     return stays

@@ -23,10 +23,10 @@ _NEVER = date(2200, 1, 1)
 _NOISE = np.random.default_rng(0).lognormal(0, 0.3, 65_521)  # a prime, so that any bit of a value matters
 
 
-def altered(market: Market, start: date, cut: date, how: Alteration) -> Market:
+def altered(market: Market, cut: date, how: Alteration, rebuilt_from: date) -> Market:
     """The market with all that was not yet known at the cut removed, or scrambled.
 
-    Every day from `start` on is built from the altered data, so that a leak in that building shows too.
+    The days before `rebuilt_from` may be taken from the data set's stored panels.
     """
     day, next_day = pd.Timestamp(cut), pd.Timestamp(cut) + pd.Timedelta(days=1)
     events, members, sectors, macro = (
@@ -65,7 +65,7 @@ def altered(market: Market, start: date, cut: date, how: Alteration) -> Market:
     if earlier:
         tables["splits"] = current_rows(market.source, "splits").replace({"symbol": earlier})
     label, folder = f"{how}-after-{cut}", market.source.cache_folder
-    source = _LaterData(market.source, label, tables, start, cut, how, earlier, cache_folder=folder)
+    source = _LaterData(market.source, label, tables, rebuilt_from, cut, how, earlier, cache_folder=folder)
     return Market(source, None, market.trust_bars or cut)
 
 
@@ -80,13 +80,14 @@ def _tickers_before_renames(market: Market, later_events: pd.DataFrame, cut: dat
 
 @dataclass(frozen=True)
 class _LaterData(Replaced):
-    start: date
+    rebuilt_from: date
     cut: date
     how: Alteration
     earlier_tickers: Mapping[str, str]
 
     def bar_inputs(self) -> list[tuple[int, str]]:
-        return [*self.source.bar_inputs(), (day_number(self.start), self.label)]
+        inputs = self.source.bar_inputs()
+        return inputs and [*inputs, (day_number(self.rebuilt_from), self.label)]
 
     def read(self, table: TableName, columns: Sequence[str] | None = None) -> pa.Table:
         if table == "fields":
@@ -120,6 +121,8 @@ class _LaterData(Replaced):
             return
         if table != "bars":
             yield from super().batches(table, columns)
+            return
+        if self.how == "removed" and since > day_number(self.cut):
             return
         for bars in self.source.batches(table, list(dict.fromkeys(["date", *columns])), since):
             days = bars["date"].view(pa.int32()).to_numpy()

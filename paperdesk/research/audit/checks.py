@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, get_args
@@ -85,7 +85,7 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
     del journal  # years of fills
     if not decisions:
         raise InputError(f"The strategy makes no decision in that time. {held or 'Change --start or --end.'}")
-    market.save_panels()  # from which the altered markets take the days before the start
+    market.save_panels()  # from which the altered markets take their earlier days
     cuts = [market.date(row) for row in _cut_rows(decisions, cut_count, [its for _, its in by_sleeve])]
 
     def compare(check: str, cut: date, other: Market) -> Difference | None:
@@ -111,9 +111,11 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
     else:
         checks.append((repeat, cuts[-1], "same", None, None, None, None))
         for cut in cuts:
+            # Once, the audited days' panels are built again too, so that a leak in their building shows.
+            rebuilt_from = start if cut == cuts[-1] else cut + timedelta(1)
             for how in get_args(Alteration):
                 check = f"later data {how}"
-                differs = compare(check, cut, altered(market, start, cut, how))
+                differs = compare(check, cut, altered(market, cut, how, rebuilt_from))
                 checks.append((check, cut, "leak" if differs else "same", *(differs or [None] * 4)))
     for part, its_decisions in by_sleeve:
         if seen := foresight(market, its_decisions):
