@@ -93,10 +93,10 @@ def survivorship_gaps(market: Market, rows: slice) -> Iterator[tuple[Finding, fl
         return
     members = np.zeros(len(market.days), int)
     for stays in _member_stays(market).values():
-        inside = np.zeros(len(market.days), bool)
+        counted_to = 0  # spells may overlap
         for start, stop in stays:
-            inside[start:stop] = True
-        members += inside
+            members[max(start, counted_to) : stop] += 1
+            counted_to = max(counted_to, stop)
     priced = (market.members[rows] & market.has_bar[rows]).sum(axis=1)
     years = pd.DataFrame({"day": market.dates[rows], "members": members[rows], "priced": priced})
     for year, daily in years.groupby(years["day"].dt.year):
@@ -113,7 +113,9 @@ def _member_stays(market: Market) -> dict[str, list[tuple[int, int]]]:
     starts = np.searchsorted(market.days, day_numbers(spells["start"], ALWAYS))
     stops = np.searchsorted(market.days, day_numbers(spells["end"]))
     stays = defaultdict(list)
-    for symbol, start, stop in sorted(zip(spells["symbol"].tolist(), starts.tolist(), stops.tolist(), strict=True)):
+    for symbol, start, stop in sorted(
+        zip(spells["symbol"].tolist(), starts.tolist(), stops.tolist(), strict=True)
+    ):
         if start < stop:
             stays[symbol].append((start, stop))
     return stays

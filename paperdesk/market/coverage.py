@@ -15,19 +15,19 @@ _FEWEST_HOLIDAYS = 4  # so many in a row include one that other exchanges lack
 _FIRST_HOLIDAYS = np.datetime64("1970-01-01")  # the calendars know no yearly holiday before
 
 
-def find_stops(priced: Bools, members: Bools, dates: Days, about: About) -> Ints:
+def find_stops(has_bar: Bools, members: Bools, dates: Days, about: About) -> Ints:
     """A line for each time that most of the members that had bars of late had none.
 
-    `priced` marks the members that have a bar. A line holds the fullest recent row, the stop's first row, the
-    first row after it, and whether the bars ever came back. Whether a row is inside a stop depends on no
-    later row.
+    It holds the fullest recent row, the stop's first row, the first row after it, and whether the bars ever
+    came back. Whether a row is inside a stop depends on no later row.
     """
-    counts, recent = np.array([*map(np.count_nonzero, priced)]), _RECENT_BARS[about.frequency]
+    counts = np.array([*map(np.count_nonzero, map(np.logical_and, has_bar, members))])
+    recent = _RECENT_BARS[about.frequency]
     fullest = np.lib.stride_tricks.sliding_window_view(np.pad(counts, (recent, 0)), recent)[:-1].max(axis=1)
 
     def is_stopped(row: int, full_row: int) -> bool:
         # Those that the data says have left, by an event or their membership, are not missed.
-        expected = np.count_nonzero(priced[full_row] & members[row])
+        expected = np.count_nonzero(has_bar[full_row] & members[full_row] & members[row])
         return bool(2 * counts[row] < expected and (expected - counts[row] >= _FEWEST or not counts[row]))
 
     stops, free_from, accepted_from = [], 0, 0

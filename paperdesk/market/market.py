@@ -288,10 +288,11 @@ class Market:
     @cached_property
     def stops(self) -> Ints:
         """The times that most of the universe stopped, as `find_stops` gives them."""
-        priced = self.has_bar & self.members
-        doubted = self.screening.held_back[:2]
-        priced[doubted] = self.members[doubted]  # doubted, but the data has not stopped
-        return find_stops(priced, self.members, self.dates, self.about)
+        has_bar, doubted = self.has_bar, self.screening.held_back
+        if len(doubted.rows):
+            has_bar = has_bar.copy()
+            has_bar[doubted[:2]] = True  # doubted, but the data has not stopped
+        return find_stops(has_bar, self.members, self.dates, self.about)
 
     @cached_property
     def skipped_sessions(self) -> Days:

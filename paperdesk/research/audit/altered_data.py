@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from paperdesk.arrays import Texts
+from paperdesk.arrays import Array, Texts
 from paperdesk.data.dataset import Replaced
 from paperdesk.dates import day_number
 from paperdesk.market.market import Market
@@ -20,6 +20,8 @@ from paperdesk.market.tables import BAR_FIELDS, SCHEMAS, TableName, current_rows
 Alteration = Literal["removed", "scrambled"]
 
 _NEVER = date(2200, 1, 1)
+_DAYS_TO_DELISTING = 8
+_MOST_RELISTED = 20  # delisted tickers whose bars go on, as new securities that each widen every panel
 _NOISE = np.random.default_rng(0).lognormal(0, 0.3, 65_521)  # a prime, so that any bit of a value matters
 
 
@@ -43,6 +45,7 @@ def altered(market: Market, cut: date, how: Alteration, rebuilt_from: date) -> M
         "sectors": sectors[~(sectors["start"] > day)],
         "macro": macro[macro["known"] <= day],
     }
+    delisted = np.empty(0, object)
     if how == "scrambled":
         rng = np.random.default_rng(cut.toordinal())
         tickers = np.array(sorted(market.known_tickers), object)
@@ -50,9 +53,13 @@ def altered(market: Market, cut: date, how: Alteration, rebuilt_from: date) -> M
         def some(share: float) -> Texts:
             return tickers[rng.random(len(tickers)) < share]
 
-        later, next_week = macro[macro["known"] > day], next_day + pd.Timedelta(days=7)
+        later, delisted = macro[macro["known"] > day], some(0.2)
         invented: dict[TableName, dict[str, Any]] = {
-            "events": {"date": next_week, "symbol": some(0.2), "kind": "delist"},
+            "events": {
+                "date": day + pd.Timedelta(days=_DAYS_TO_DELISTING),
+                "symbol": delisted,
+                "kind": "delist",
+            },
             "sectors": {"symbol": tickers, "start": next_day, "sector": rng.choice(["A", "B"], len(tickers))},
             "macro": {**later, "value": later["value"] * rng.normal(0, 2, len(later)) + 0.01},
         }
@@ -64,8 +71,11 @@ def altered(market: Market, cut: date, how: Alteration, rebuilt_from: date) -> M
     earlier = _tickers_before_renames(market, events[events["date"] > day], cut)
     if earlier:
         tables["splits"] = current_rows(market.source, "splits").replace({"symbol": earlier})
+    ended = pa.array(delisted[_MOST_RELISTED:], pa.string())
     label, folder = f"{how}-after-{cut}", market.source.cache_folder
-    source = _LaterData(market.source, label, tables, rebuilt_from, cut, how, earlier, cache_folder=folder)
+    source = _LaterData(
+        market.source, label, tables, rebuilt_from, cut, how, earlier, ended, cache_folder=folder
+    )
     return Market(source, None, market.trust_bars or cut)
 
 
@@ -84,6 +94,7 @@ class _LaterData(Replaced):
     cut: date
     how: Alteration
     earlier_tickers: Mapping[str, str]
+    ended: pa.Array  # the tickers whose bars stop with an invented delisting
 
     def bar_inputs(self) -> list[tuple[int, str]]:
         inputs = self.source.bar_inputs()
@@ -122,24 +133,24 @@ class _LaterData(Replaced):
         if table != "bars":
             yield from super().batches(table, columns)
             return
-        if self.how == "removed" and since > day_number(self.cut):
+        cut = day_number(self.cut)
+        if self.how == "removed" and since > cut:
             return
-        for bars in self.source.batches(table, list(dict.fromkeys(["date", *columns])), since):
+        for bars in self.source.batches(table, list(dict.fromkeys(["date", "symbol", *columns])), since):
             days = bars["date"].view(pa.int32()).to_numpy()
-            later = days > day_number(self.cut)
-            if self.how == "removed":
-                bars = bars.filter(~later)
-            elif later.any():
-                for field in set(columns) & set(BAR_FIELDS) - {"split"}:
-                    values = bars[field].to_numpy(zero_copy_only=False, writable=True)
-                    # By each value's own bits and day, so that it is the same however the rows are read.
-                    draws = (
-                        values[later].view(np.int64) % len(_NOISE)
-                        + days[later]
-                        + 997 * BAR_FIELDS.index(field)
-                    )
-                    values[later] *= _NOISE.take(draws, mode="wrap")
-                    scrambled = pa.array(values)
-                    bars = bars.set_column(bars.schema.get_field_index(field), field, scrambled)
+            if (later := days > cut).any():
+                bars = bars.filter(~later) if self.how == "removed" else self._scrambled(bars, days, cut)
             if len(bars):
                 yield bars.select(columns)
+
+    def _scrambled(self, bars: pa.RecordBatch, days: Array, cut: int) -> pa.RecordBatch:
+        """By each value's own bits and day, so that it is the same however the rows are read."""
+        later = days > cut
+        for field in set(bars.column_names) & set(BAR_FIELDS) - {"split"}:
+            values = bars[field].to_numpy(zero_copy_only=False, writable=True)
+            draws = values[later].view(np.int64) + days[later] + 997 * BAR_FIELDS.index(field)
+            values[later] *= _NOISE.take(draws % len(_NOISE))
+            bars = bars.set_column(bars.schema.get_field_index(field), field, pa.array(values))
+        symbols = bars["symbol"].dictionary_encode()
+        ended = np.asarray(pc.is_in(symbols.dictionary, self.ended)).take(symbols.indices)
+        return bars.filter(~ended | (days <= cut + _DAYS_TO_DELISTING))

@@ -1,5 +1,6 @@
 """The leak audit: what was not yet known must not change a forecast or a target."""
 
+import gc
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -117,6 +118,7 @@ def run_audit(workspace: Workspace, settings: AccountSettings, cut_count: int, j
                 check = f"later data {how}"
                 differs = compare(check, cut, altered(market, cut, how, rebuilt_from))
                 checks.append((check, cut, "leak" if differs else "same", *(differs or [None] * 4)))
+                gc.collect(1)  # a replay's cycles hold its market
     for part, its_decisions in by_sleeve:
         if seen := foresight(market, its_decisions):
             # Only for a file is this the sole evidence. Code that passed the cuts may have a real signal.
