@@ -19,7 +19,9 @@ _rows_copied: dict[int, int] = {}
 def private_rows(panel: Array, first: int, stop: int, width: int) -> Array:
     """A few rows are copied. More are mapped copy-on-write, which costs only the pages that are used."""
     row_bytes = panel.shape[1] * panel.itemsize
-    if (stop - first) * row_bytes > _MOST_BYTES_COPIED and _is_read_often(panel, stop - first):
+    if (stop - first) * row_bytes <= _MOST_BYTES_COPIED:
+        return read_only(panel[first:stop, :width].copy())
+    if _is_read_often(panel, stop - first):
         skipped = first * row_bytes % mmap.ALLOCATIONGRANULARITY
         start = first * row_bytes - skipped
         with suppress(OSError):  # a full disk only costs time
@@ -28,7 +30,9 @@ def private_rows(panel: Array, first: int, stop: int, width: int) -> Array:
             return read_only(
                 np.frombuffer(pages, panel.dtype, offset=skipped).reshape(stop - first, -1)[:, :width]
             )
-    return read_only(panel[first:stop, :width].copy())
+    return read_only(
+        panel[first:stop].copy()[:, :width]
+    )  # laid out like the mapped rows, so sums round alike
 
 
 def _is_read_often(panel: Array, rows: int) -> bool:
