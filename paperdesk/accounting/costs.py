@@ -35,10 +35,31 @@ def parse_cost(text: str, per_share_allowed: bool = True) -> tuple[float, float]
 
 @dataclass(frozen=True)
 class Costs:
-    """An account's costs. Subclass it, replace any method, and name the class in `cost_model`.
+    """An account's costs. To change them, override any method in a subclass, and pass it as `cost_model`.
 
-    The attributes hold the account's options. The methods that take a view return one number, or one for
-    each of its columns, and see the market up to the close before the trade.
+    The attributes hold the account's options. A method that takes a view sees the market up to the close
+    before the trade. It returns either one number, or one number for each security in the view.
+
+    Attributes
+    ----------
+    rate
+        The commission, as a fraction of each fill's value.
+    per_share
+        The commission in cash for each share. If it is not 0, it replaces `rate`.
+    min_fee
+        The smallest commission on a fill, in cash.
+    max_fee
+        The largest commission, as a fraction of the fill's value. It overrides `min_fee`.
+    slippage
+        The fraction by which the price moves against every fill.
+    borrow
+        The annual borrow fee, as a fraction of the shorts' value.
+    margin_spread
+        The annual rate that debt costs on top of the bill rate.
+    impact
+        The multiplier of the square-root law of market impact.
+    spread_field, borrow_field
+        The names of the fields that hold each stock's spread and borrow rate, or None.
 
     Examples
     --------
@@ -47,19 +68,19 @@ class Costs:
     ...         return super().fee(quantity, price) + 0.005 * quantity * price * (quantity > 0)
     """
 
-    rate: float = 0.0  # of the value of every buy and every sell
+    rate: float = 0.0
     per_share: float = 0.0
-    min_fee: float = 0.0  # an order
-    max_fee: float | None = None  # as a share of the order's value; it beats the minimum
+    min_fee: float = 0.0
+    max_fee: float | None = None
     slippage: float = 0.0
-    borrow: float = 0.0  # a year, on the value of shorts
-    margin_spread: float = 0.0  # a year, over the bill rate, on debt
-    impact: float = 0.0  # the square-root law's multiplier
+    borrow: float = 0.0
+    margin_spread: float = 0.0
+    impact: float = 0.0
     spread_field: str | None = None
     borrow_field: str | None = None
 
     def fee(self, quantity: _Amount, price: _Amount) -> _Amount:
-        """Each fill's fee in cash, for floats or arrays. A sale's quantity is negative."""
+        """Return each fill's commission in cash, for floats or arrays. A sale's quantity is negative."""
         size = abs(quantity)
         fee = size * self.per_share if self.per_share else size * price * self.rate
         if self.min_fee:
@@ -69,7 +90,7 @@ class Costs:
         return fee if self.max_fee is None else np.minimum(fee, size * price * self.max_fee)
 
     def slippage_rates(self, view: MarketView) -> Floats:
-        """How far the price moves against a fill of any size, as a fraction. Shape (width,)."""
+        """Return the fraction by which each security's price moves against a fill of any size."""
         if not self.spread_field:
             return np.full(view.width, self.slippage)
         spreads = _fractions(view, self.spread_field, _WIDEST_SPREAD, "0.001 is a spread of 10 bps")
@@ -81,20 +102,20 @@ class Costs:
         return self.slippage + np.where(missing, np.median(spreads[~missing]), spreads) / 2
 
     def impact_rates(self, view: MarketView) -> Floats:
-        """A fill of `x` in cash moves the price by this times `sqrt(x)`, as a fraction. Shape (width,)."""
+        """Return each security's rate of impact: a fill worth `x` moves its price by `rate * sqrt(x)`."""
         if not self.impact:
             return np.zeros(view.width)
         return self.impact * _volatility(view) / np.sqrt(_dollar_volume(view))
 
     def borrow_rates(self, view: MarketView) -> Floats:
-        """A year's fee on a short, as a fraction of its value. Shape (width,)."""
+        """Return each security's annual borrow fee, as a fraction of the short's value."""
         if not self.borrow_field:
             return np.full(view.width, self.borrow)
         rates = _fractions(view, self.borrow_field, _DEAREST_BORROW, "0.05 is 5% a year")
         return np.where(np.isnan(rates), self.borrow, rates)
 
     def interest(self, cash: float, bill_rate: float, days: int) -> float:
-        """What cash earns in so many calendar days at that annual rate; negative for a debt."""
+        """Return the interest on `cash` for `days` calendar days at an annual rate. Debt pays interest."""
         return cash * (bill_rate + (self.margin_spread if cash < 0 else 0)) * days / DAYS_A_YEAR
 
 

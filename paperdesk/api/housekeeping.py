@@ -43,14 +43,14 @@ def rename_account(account: AccountLike, new_name: str, *, home: Home = None) ->
 
 @documented
 def delete_account(account: AccountLike, *, confirm: bool = False, home: Home = None) -> None:
-    """Delete an account and all its rows. Its models and data stay.
+    """Delete an account and its whole history. Its trained models and its data set are kept.
 
     >>> paperdesk.delete_account("second")
 
     Parameters
     ----------
     confirm
-        Needed for a live account, whose record cannot be made again.
+        Must be True to delete a live account, because its history cannot be recreated.
     """
     found = Account.of(account, home)
     with Ledger.open(found.workspace) as ledger, ledger.bulk_transaction():
@@ -70,7 +70,7 @@ def delete_account(account: AccountLike, *, confirm: bool = False, home: Home = 
 
 @documented
 def export_account(account: AccountLike, out: str | os.PathLike[str], *, home: Home = None) -> pd.DataFrame:
-    """Write the account's summary, settings, days, fills and other tables. Returns each table's size.
+    """Write the account's summary, settings, days, fills and other tables. Returns each table's row count.
 
     >>> paperdesk.export_account("first", "first.xlsx")
 
@@ -142,9 +142,9 @@ def delete_data(name: str, *, confirm: bool = False, home: Home = None) -> None:
     Parameters
     ----------
     name
-        The data set.
+        The data set's name.
     confirm
-        Must be True, since earlier versions cannot be had again.
+        Must be True, because the data set's earlier versions cannot be recovered.
     """
     workspace = Workspace.at(home)
     dataset = DataSet(workspace, name)
@@ -173,6 +173,6 @@ def backup(out: str | os.PathLike[str] | None = None, *, home: Home = None) -> P
     Parameters
     ----------
     out
-        A new folder. By default one under the workspace's `backups`.
+        A new folder for the copy. By default, one is created in the workspace's `backups` folder.
     """
     return back_up(Workspace.at(home), Path(out) if out else None)

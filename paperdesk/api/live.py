@@ -49,7 +49,8 @@ def create_account(
 ) -> Account:
     """Open a live paper account, which `run_once` or `run` then trades.
 
-    Without `start`, its first day is the data's latest. Without `cash`, an outside broker's cash applies.
+    Without `start`, the account begins on the data's latest day. At an outside broker, it starts with all
+    of the broker's cash unless you give `cash`.
 
     >>> paperdesk.create_account("new", "equal-weight", "us", cash=50_000, max_drawdown=0.2)
 
@@ -72,21 +73,25 @@ def create_account(
 def halt(
     account: AccountLike | None = None, *, reason: str = "on request", home: Home = None
 ) -> pd.DataFrame:
-    """Cancel an account's open orders, by default every account's, and place no more. Positions stay.
+    """Cancel an account's open orders, and place no more until `resume`. The positions stay.
+
+    Without `account`, every live account is halted. Returns each account's status.
 
     >>> paperdesk.halt("paper", reason="bad data")
 
     Parameters
     ----------
     reason
-        What `status` shows.
+        The reason for the halt, which `status` shows.
     """
     return _request("halt", account, home, reason)
 
 
 @documented
 def resume(account: AccountLike | None = None, *, home: Home = None) -> pd.DataFrame:
-    """Lift an account's halt, by default every one. A decision that it stopped is made on the next day.
+    """Lift an account's halt. A decision that the halt stopped is made at the next close.
+
+    Without `account`, every halted account is resumed. Returns each account's status.
 
     >>> paperdesk.resume("paper")
     """
@@ -95,7 +100,7 @@ def resume(account: AccountLike | None = None, *, home: Home = None) -> pd.DataF
 
 @documented
 def close_account(account: AccountLike, *, home: Home = None) -> pd.DataFrame:
-    """Close a live account's positions in the coming runs, then retire it. Its record stays.
+    """Close a live account's positions over the next runs, and then retire it. Its history is kept.
 
     >>> paperdesk.close_account("paper")
     """
@@ -111,9 +116,9 @@ def _request(kind: ChangeKind, account: AccountLike | None, home: Home, reason: 
 
 @documented
 def deposit(account: AccountLike, amount: float, *, home: Home = None) -> pd.Series:
-    """Add cash to a live account, at the close of the next day booked. It is invested, and is never PnL.
+    """Add cash to a live account at the next close that is booked. It is invested, and never counts as PnL.
 
-    Returns the `cash_flow`, the net sum that is `waiting` to be booked, and the last `equity`.
+    Returns this `cash_flow`, the net amount that is `waiting` to be booked, and the latest `equity`.
 
     >>> paperdesk.deposit("paper", 5_000)
 
@@ -128,9 +133,10 @@ def deposit(account: AccountLike, amount: float, *, home: Home = None) -> pd.Ser
 
 @documented
 def withdraw(account: AccountLike, amount: float, *, home: Home = None) -> pd.Series:
-    """Take cash from a live account, at the close of the next day booked. Returns what `deposit` does.
+    """Take cash out of a live account at the next close that is booked. It never counts as PnL.
 
-    What the account cannot spare then is paid once it has sold enough of every holding.
+    If the account has too little cash, it sells part of every holding and pays the remainder afterwards.
+    Returns the same values as `deposit`.
 
     >>> paperdesk.withdraw("paper", 5_000)
 
@@ -154,14 +160,15 @@ def set_account(
 ) -> pd.Series:
     """Change a live account's limits, costs or strategy settings. Returns the new values.
 
-    What is not given stays as it is. None lifts a limit, and restores any other option's default.
+    Options that you leave out do not change. Passing None removes a limit, or restores the default of any
+    other option.
 
     >>> paperdesk.set_account("paper", max_position=0.1, cost="5bps")
 
     Parameters
     ----------
     start
-        The day from which the change applies. By default the next day that is booked.
+        The day from which the change applies. By default, it is the next day that is booked.
     """
     found, day = Account.of(account, home), date_range(start or None, None)[0]
     check_option_names(options, found.record.settings["strategy"])
@@ -177,20 +184,20 @@ def update_account(
     settings: Settings = None,
     home: Home = None,
 ) -> pd.Series:
-    """Check your code as it now stands, and have a live account run it from the next day booked.
+    """Switch a live account to the current version of your code, from the next day that is booked.
 
-    Returns each stored file and each setting that changes with it; empty if there is nothing new.
+    The code is checked first. Returns the files and settings that change, or an empty Series if none do.
 
     >>> paperdesk.update_account("mine")  # doctest: +SKIP
 
     Parameters
     ----------
     strategy
-        "FILE.py", "FILE.py:Class" or the class, where it has moved or has another name.
+        "FILE.py", "FILE.py:Class" or the class itself. Give it only if the strategy was moved or renamed.
     broker
-        The same for your broker adapter.
+        Your broker adapter, in the same forms, if it was moved or renamed.
     settings
-        Values for the new code's settings. One that was at its default follows the new default.
+        Values for the new code's settings. A setting that was at its default takes the new default.
     """
     found = Account.of(account, home)
     places = [
@@ -203,7 +210,9 @@ def update_account(
 
 @documented
 def settle_account(account: AccountLike, *, home: Home = None) -> pd.DataFrame:
-    """Accept what an outside broker holds, and lift the halt. Returns the positions that differed.
+    """Adopt the positions that an outside broker holds, and lift the halt that the mismatch caused.
+
+    Returns the positions in which the broker and the ledger differed.
 
     >>> paperdesk.settle_account("at-alpaca")
     """
@@ -214,10 +223,12 @@ def settle_account(account: AccountLike, *, home: Home = None) -> pd.DataFrame:
 
 @documented
 def verify(account: AccountLike, *, home: Home = None) -> pd.DataFrame:
-    """Replay the account. One row a cause of difference, earliest first; empty where there is none.
+    """Replay an account, and compare the replay with what the account recorded.
 
-    A row whose `as_known` is False is about data revised afterwards: the account did right by what it knew.
-    Where days from before an upgrade were taken as booked, `attrs["as_booked"]` says so.
+    Returns one row for each cause of a difference, earliest first, or an empty table if the two agree.
+    `pnl_gap` is the account's PnL less the replay's. Where `as_known` is False, the account matched the
+    data that it had at the time, and the data was revised later. If any days from before an upgrade were
+    accepted without being replayed, `attrs["as_booked"]` says which and why.
 
     >>> paperdesk.verify("paper").empty
     """
@@ -234,7 +245,9 @@ def run_once(
     jobs: int | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """Process the days that are due, by default for every live account. Returns a row an account.
+    """Book the days that are due, for one live account or by default for all of them.
+
+    Returns one row for each account, with the number of `days` booked and any `error` or `trouble`.
 
     >>> paperdesk.run_once("2022-06-30", account="paper")
     """
@@ -254,7 +267,7 @@ def dry_run(
     jobs: int | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """The orders that `run_once` would end with. Data is pulled, but nothing is booked or sent.
+    """Show the orders that `run_once` would end up placing. It pulls data, but books and sends nothing.
 
     >>> paperdesk.dry_run("2022-06-30", account="paper")
     """
@@ -264,7 +277,7 @@ def dry_run(
 
 @documented
 def run(*, jobs: int | None = None, home: Home = None) -> None:
-    """Process what is due, then do so again after each close, until SIGTERM or Ctrl-C.
+    """Book what is due for every live account, now and after each close, until SIGTERM or Ctrl-C.
 
     >>> paperdesk.run(jobs=2)
     """

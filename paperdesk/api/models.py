@@ -32,18 +32,19 @@ def retrain_model(
     jobs: int | None = None,
     home: Home = None,
 ) -> pd.Series:
-    """Fit a live account's model now, on data up to its last booked close. Returns the new fit.
+    """Train a live account's model now, on data up to its last booked close. Returns the new fit.
 
-    It decides from the next decision until a scheduled refit has later data. It also ends a pin.
+    The account uses this fit from its next decision, until a scheduled retraining has later data. If the
+    account was pinned to another fit, the pin ends.
 
     >>> paperdesk.retrain_model("paper")["hash"]
 
     Parameters
     ----------
     sleeve
-        In a blend, the sleeve whose model it is.
+        In a blend, the name of the sleeve that the model belongs to.
     device
-        Where to train: "auto", "cpu", "cuda" or "mps". By default the account's.
+        Where to train: "auto", "cpu", "cuda" or "mps". By default, the account's device is used.
     """
     found = Account.of(account, home)
     return _chosen(model_control.retrain(found.workspace, found.name, device, jobs, sleeve))
@@ -51,19 +52,20 @@ def retrain_model(
 
 @documented
 def use_model(account: AccountLike, model: str, *, sleeve: str | None = None, home: Home = None) -> pd.Series:
-    """Pin a live account to a fit, or roll it back to an earlier one. Returns that fit.
+    """Pin a live account to a fit (a trained model), for example to roll back. Returns that fit.
 
-    The pin outlasts scheduled refits. It ends with `unpin_model`, another choice, or a change of the
-    model's settings or code. A fit never decides on a day that it learnt from: see `in_use_from`.
+    Scheduled retraining does not replace a pinned fit. The pin ends when you call `unpin_model`, choose
+    another fit, or change the model's settings or code. A fit never trades on days that it learned from,
+    so the result's `in_use_from` gives the first day on which it decides.
 
     >>> paperdesk.use_model("paper", "3fa9c1")
 
     Parameters
     ----------
     model
-        A hash that `models` lists, or enough of its start to tell it from the others.
+        A hash that `models` lists, or enough of its first characters to identify it.
     sleeve
-        In a blend, the sleeve whose model it is.
+        In a blend, the name of the sleeve that the model belongs to.
     """
     found = Account.of(account, home)
     return _chosen(model_control.pin(found.workspace, found.name, model, sleeve))
@@ -71,14 +73,14 @@ def use_model(account: AccountLike, model: str, *, sleeve: str | None = None, ho
 
 @documented
 def unpin_model(account: AccountLike, *, sleeve: str | None = None, home: Home = None) -> None:
-    """Go back to the scheduled fits, from the next decision.
+    """Return a live account to its scheduled fits, from its next decision.
 
     >>> paperdesk.unpin_model("paper")
 
     Parameters
     ----------
     sleeve
-        In a blend, the sleeve whose model it is.
+        In a blend, the name of the sleeve that the model belongs to.
     """
     found = Account.of(account, home)
     model_control.unpin(found.workspace, found.name, sleeve)
@@ -86,16 +88,17 @@ def unpin_model(account: AccountLike, *, sleeve: str | None = None, home: Home =
 
 @documented
 def export_model(model: str | Account, out: str | os.PathLike[str], *, home: Home = None) -> pd.DataFrame:
-    """Write fits to one zip file, for `import_model` on another machine. Returns a row a fit.
+    """Write fits to one zip file, for `import_model` on another machine. Returns a row for each fit.
 
     >>> paperdesk.export_model("3fa9c1", "lstm.zip")
 
     Parameters
     ----------
     model
-        A fit's hash, or its start. Or an account, for every fit that it has used or is about to use.
+        A fit's hash, or its first characters. An account stands for every fit that it has used or is
+        about to use.
     out
-        A new file.
+        The file to write, which must not exist yet.
     """
     workspace, name = (Workspace.at(home), model) if isinstance(model, str) else locate(model, home)
     path = Path(out).expanduser().absolute()
@@ -115,23 +118,25 @@ def import_model(
     cutoff: DateLike = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """Take in exported fits, or your own weights. Returns a row a fit, the newest last.
+    """Import exported fits, or your own weights. Returns a row for each fit, with the newest last.
 
-    Backtests and scheduled refits with the same settings, seed and training rows then find an exported fit,
-    and train nothing.
+    Backtests and scheduled retraining then reuse an exported fit instead of training, if their settings,
+    seed and training data are the same.
 
     >>> paperdesk.import_model("mine.safetensors", account="paper", cutoff="2022-06-30")
 
     Parameters
     ----------
     file
-        One that `export_model` wrote, or a safetensors file. At most 2 GB.
+        A file that `export_model` wrote, or a safetensors file, of at most 2 GB.
     account
-        A live account to pin to the file's newest fit, as by `use_model`. Your own weights need one.
+        A live account to pin to the file's newest fit, as `use_model` does. It is required for your
+        own weights.
     sleeve
-        In a blend, the sleeve whose model it is.
+        In a blend, the name of the sleeve that the model belongs to.
     cutoff
-        For your own weights: the last day whose data they learnt from, labels and validation included.
+        For your own weights, the last day of data that their training used, including labels and
+        validation data.
     """
     (workspace, name), last = locate(account, home), date_range(None, cutoff)[1]
     fits, chosen = model_control.import_file(

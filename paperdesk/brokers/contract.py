@@ -19,13 +19,19 @@ _MINUTE = timedelta(minutes=1)
 
 
 class BrokerContract:
-    """Subclass it as `TestMyBroker` in a pytest file, and give that two fixtures.
+    """The tests that every broker adapter must pass.
 
-    `broker` is the adapter, on an empty paper account whose market has closed for the day.
-    `go_to` is a function that moves that broker's clock on to a given time.
+    Subclass it as `TestMyBroker` in a pytest file, and define two fixtures. `broker` is your adapter,
+    connected to an empty paper account whose market has closed for the day. `go_to` is a function that moves
+    that broker's clock forward to a given time.
+
+    Attributes
+    ----------
+    symbol
+        The stock that the tests trade. It must be liquid, shortable and priced above a dollar.
     """
 
-    symbol = "A"  # liquid, shortable, and priced above a dollar
+    symbol = "A"
 
     def test_it_opens_an_empty_paper_account(self, broker: OutsideBroker) -> None:
         account = broker.account()

@@ -66,108 +66,188 @@ class Broker(Protocol):
 
 
 class OrderRefusedError(PaperdeskError):
-    """The broker understood an order and will not take it. The message is its reason."""
+    """An adapter raises this when the broker refuses an order. The message is the broker's reason."""
 
 
 class Capabilities(NamedTuple):
-    """What an outside broker supports."""
+    """What an outside broker supports. An adapter states it in its `supports` attribute.
+
+    Attributes
+    ----------
+    order_types
+        The order types that the broker accepts: "market", and optionally "limit".
+    fractional
+        Whether it trades fractions of a share, both long and short.
+    flips
+        Whether a single order may turn a long position into a short one, or the reverse.
+    calendar
+        Its exchange's calendar, as `exchange_calendars` names it.
+    short_markup
+        The extra buying power that a short sale uses, as a fraction of its value.
+    """
 
     order_types: tuple[OrderType, ...] = ("market",)
-    fractional: bool = False  # parts of a share, long and short
-    flips: bool = False  # one order that takes a position through zero
-    calendar: str = "XNYS"  # its exchange, as exchange_calendars names it
-    short_markup: float = 0.0  # an order to sell short takes up this much more buying power than its value
+    fractional: bool = False
+    flips: bool = False
+    calendar: str = "XNYS"
+    short_markup: float = 0.0
 
 
 class OrderRequest(NamedTuple):
-    """An order for one session: the one under way, or else the next."""
+    """An order to send to the broker. It is good for the current session, or else for the next one.
+
+    Attributes
+    ----------
+    client_id
+        Paperdesk's id for the order, by which `find` must be able to look it up.
+    symbol
+        The ticker.
+    quantity
+        The number of shares, which is negative for a sale.
+    type
+        "market" or "limit".
+    limit_price
+        The price of a limit order, or None for a market order.
+    """
 
     client_id: str
     symbol: str
-    quantity: float  # shares; negative for a sale
+    quantity: float
     type: OrderType = "market"
     limit_price: float | None = None
 
 
 class BrokerOrder(NamedTuple):
-    """An order and its fills so far, as the broker has them."""
+    """An order and its fills so far, as the broker reports them.
 
-    id: str  # the broker's
-    client_id: str  # any text, for an order that was placed elsewhere
+    Attributes
+    ----------
+    id
+        The broker's id for the order.
+    client_id
+        The id from the `OrderRequest`. For an order that Paperdesk did not send, any text will do.
+    symbol
+        The ticker.
+    quantity
+        The number of shares ordered, which is negative for a sale.
+    status
+        "open" while the order may still fill, then "filled", "cancelled", "expired", "rejected" or
+        "replaced".
+    filled
+        The number of shares filled so far, with the same sign as `quantity`.
+    price
+        The average price of the fills, or None if there are none.
+    """
+
+    id: str
+    client_id: str
     symbol: str
-    quantity: float  # shares; negative for a sale
+    quantity: float
     status: OrderStatus
-    filled: float = 0.0  # signed as the quantity is
-    price: float | None = None  # the average of its fills
+    filled: float = 0.0
+    price: float | None = None
 
 
 class BrokerAccount(NamedTuple):
-    id: str  # unique among all brokers' accounts, and no secret
+    """The state of the account at the broker.
+
+    Attributes
+    ----------
+    id
+        An id that no account at any other broker has. It must not be a secret.
+    cash
+        The cash balance.
+    is_paper
+        Whether it is a paper account. Paperdesk refuses any other kind.
+    buying_power
+        The most that new positions may be worth, if the broker sets a limit of its own.
+    pending_fees
+        Fees that may already have left the cash, but that `cash_postings` does not list yet.
+    """
+
+    id: str
     cash: float
-    is_paper: bool  # Paperdesk refuses any other
-    buying_power: float | None = None  # for new entries, if the broker has a limit of its own
-    pending_fees: float = 0.0  # may have left the cash, and are not yet among the postings
+    is_paper: bool
+    buying_power: float | None = None
+    pending_fees: float = 0.0
 
 
 class Session(NamedTuple):
+    """The hours of one trading day.
+
+    Attributes
+    ----------
+    open, close
+        The times at which the market opens and closes, each with a time zone.
+    """
+
     open: datetime
     close: datetime
 
 
 class OutsideBroker(ABC):
-    """Subclass it to trade at another broker, and check the result with `BrokerContract`.
+    """The base class of a broker adapter. Subclass it, and check your subclass with `BrokerContract`.
 
-    Each run makes a new instance, so nothing may be remembered on it. Times carry their zone.
-    Any error but `OrderRefusedError` stops the account's run, which is tried again a few minutes later.
+    Each run creates a new instance, so an adapter cannot remember anything between runs. Every time must
+    have a time zone. Any error other than `OrderRefusedError` stops the account's run, which is tried again
+    a few minutes later.
+
+    Attributes
+    ----------
+    name
+        The broker's name, for messages.
+    supports
+        The broker's `Capabilities`.
+    profile
+        The account's `--profile`, which chooses among several logins. The constructor receives it.
     """
 
-    name: ClassVar[str] = "the broker"  # for messages
+    name: ClassVar[str] = "the broker"
     supports: ClassVar[Capabilities] = Capabilities()
 
     def __init__(self, profile: str | None = None) -> None:
-        """`profile` is the account's `--profile`, which chooses among several logins."""
         self.profile = profile
 
     @abstractmethod
     def account(self) -> BrokerAccount:
-        """The account that the keys open."""
+        """Return the current state of the account at the broker."""
 
     @abstractmethod
     def now(self) -> datetime:
-        """By the broker's clock."""
+        """Return the current time by the broker's clock."""
 
     @abstractmethod
     def session_after(self, day: date) -> Session:
-        """The hours of the first trading day after that one."""
+        """Return the hours of the first trading day after `day`."""
 
     @abstractmethod
     def positions(self) -> Mapping[str, float]:
-        """Shares by symbol; negative for a short."""
+        """Return the number of shares held, by symbol. A short position is negative."""
 
     @abstractmethod
     def submit(self, request: OrderRequest) -> BrokerOrder:
-        """Place the order, or raise OrderRefusedError. Never resend without looking the client id up."""
+        """Place the order, or raise `OrderRefusedError`. Look up the client id before any retry."""
 
     @abstractmethod
     def find(self, client_id: str) -> BrokerOrder | None:
-        """That order, open or ended. None only if the broker says that it has none."""
+        """Return that order, open or ended. Return None only if the broker says that it has none."""
 
     @abstractmethod
     def cancel(self, order_id: str) -> None:
-        """Only a request: the order may still fill. It is no error if the order has ended."""
+        """Ask the broker to cancel an order, which may still fill. Do not raise if it has already ended."""
 
     @abstractmethod
     def open_orders(self) -> Sequence[BrokerOrder]:
-        """All of them, whoever placed them."""
+        """Return all open orders, including those that Paperdesk did not send."""
 
     @abstractmethod
     def orders_since(self, time: datetime) -> Sequence[BrokerOrder]:
-        """All that were placed after that time, open or ended, with their fills."""
+        """Return all orders placed after `time`, open or ended, with their fills."""
 
     def why_unshortable(self, symbol: str) -> str | None:
-        """The reason, where the symbol cannot be sold short."""
+        """Return the reason why the symbol cannot be sold short, or None if it can."""
         return None
 
     def cash_postings(self, after: date) -> Mapping[str, float]:
-        """The broker's fees, dividends and interest after that day, by their ids. Charges are negative."""
+        """Return the broker's fees, dividends and interest after that day, by id. Charges are negative."""
         return {}

@@ -83,7 +83,7 @@ def update(
     form: FormatOption = Format.table,
     **options: Any,
 ) -> None:
-    """Check your code as it now stands, and run it in a live account from the next day booked."""
+    """Switch a live account to the current version of your code, from the next day that is booked."""
     changed = paperdesk.update_account(account, strategy, broker=broker, **options)
     if changed.empty:
         say(f"{account!r} runs that code already.")
@@ -116,7 +116,7 @@ def close(account: AccountArgument, form: FormatOption = Format.table) -> None:
 
 @app.command()
 def settle(account: AccountArgument, form: FormatOption = Format.table) -> None:
-    """Accept what the broker holds after a difference, and lift the halt."""
+    """Adopt an outside broker's positions after a mismatch, and lift the halt."""
     show(paperdesk.settle_account(account), form)
     say("Settled. The next close books this, and trades to the target again.")
 

@@ -71,7 +71,7 @@ def run(
 
 @app.command()
 def status(account: AnyAccountArgument = None, form: FormatOption = Format.table) -> None:
-    """Show how each live account stands. Exits 1 when one needs a person."""
+    """Show how each live account stands. Exits 1 if any needs your attention."""
     table = paperdesk.status(account)
     _show_accounts(table, form)
     if table["needs_person"].any():

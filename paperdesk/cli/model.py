@@ -14,7 +14,7 @@ from paperdesk.progress import say
 
 app = typer.Typer(name="model", help="Retrain, pin, export and import models.", no_args_is_help=True)
 
-SleeveOption = Annotated[str | None, typer.Option(help="In a blend, the sleeve whose model it is.")]
+SleeveOption = Annotated[str | None, typer.Option(help="In a blend, the sleeve that owns the model.")]
 
 app.command("list", hidden=True)(models)  # as `data list` leads one to expect
 
@@ -30,7 +30,7 @@ def retrain(
     jobs: JobsOption = None,
     form: FormatOption = Format.table,
 ) -> None:
-    """Fit on data up to the account's last booked close, for its next decision."""
+    """Train the model now, on data up to the account's last booked close, for its next decision."""
     show(paperdesk.retrain_model(account, sleeve=sleeve, device=device, jobs=jobs), form)
     say(f"{account!r} decides with this fit until a scheduled refit has later data.")
 
@@ -39,11 +39,11 @@ def retrain(
 @isolated()
 def use(
     account: AccountArgument,
-    model: Annotated[str, typer.Argument(metavar="HASH", help="From `paperdesk models`; its start will do.")],
+    model: Annotated[str, typer.Argument(metavar="HASH", help="A fit's hash, or its first characters.")],
     sleeve: SleeveOption = None,
     form: FormatOption = Format.table,
 ) -> None:
-    """Pin an account to a fit, or roll back to one. The pin outlasts scheduled refits."""
+    """Pin an account to a fit (a trained model), so that scheduled retraining does not replace it."""
     show(fit := paperdesk.use_model(account, model, sleeve=sleeve), form)
     _say_pinned(account, f"{fit['in_use_from']:%F}")
 
@@ -83,7 +83,7 @@ def import_(
     ] = None,
     form: FormatOption = Format.table,
 ) -> None:
-    """Take in exported fits, or your own weights with --account and --cutoff."""
+    """Import exported fits, or your own weights with --account and --cutoff."""
     show(fits := paperdesk.import_model(file, account=account, sleeve=sleeve, cutoff=cutoff), form)
     if account:
         _say_pinned(account, f"{fits['in_use_from'].iloc[-1]:%F}")

@@ -40,21 +40,30 @@ _Stop: TypeAlias = float | Literal[False] | None
 
 @dataclass(frozen=True)
 class Target:
-    """A weight with the terms of its order, or with stops for its holding. Return it in a weight's place.
+    """A target weight with a limit price, stops or an order for the close. Return it in place of a weight.
 
-    A stop that is None is the account's, and False lifts the account's. They hold until the symbol gets
-    other stops or a weight that is not zero, so a plain `KEEP` leaves them.
+    For each stop, None means that the account's stop applies, and False turns that stop off for the symbol.
+    A symbol keeps its stops until it gets different stops or a new weight other than zero, so a plain `KEEP`
+    leaves them in place.
 
-    Args:
-        weight: A fraction of equity, or `KEEP`. Shares are sized at the day's close, as for any weight.
-        limit: The worst price to trade at. The order rests through the next session, and then expires.
-        at_close: Fill at the next close, in an account that fills at the open.
-        stop_loss: Close the holding once it has lost this fraction of its average price.
-        take_profit: Close it once it has gained this fraction of its average price.
-        trailing_stop: Close it once it has given back this fraction of its best close.
+    Parameters
+    ----------
+    weight
+        A fraction of equity, or `KEEP`. The number of shares is computed from the day's close.
+    limit
+        The worst price at which to trade. The order is good for the next session only.
+    at_close
+        Fill at the next close, even if the account normally fills at the open.
+    stop_loss
+        Close the holding once it has lost this fraction of its average price.
+    take_profit
+        Close the holding once it has gained this fraction of its average price.
+    trailing_stop
+        Close the holding once it has moved this fraction against you from its best close.
 
-    Example:
-        >>> decision = {"AAPL": Target(0.1, limit=182.5, stop_loss=0.08), "KO": Target(0, at_close=True)}
+    Examples
+    --------
+    >>> decision = {"AAPL": Target(0.1, limit=182.5, stop_loss=0.08), "KO": Target(0, at_close=True)}
     """
 
     weight: float | Keep
