@@ -185,17 +185,17 @@ def _borrow_shares(shorts: Columns) -> Floats:
 
 def _by_side(moves: Columns) -> Columns:
     """Sorted by `key`, which is the security and side, and then by time. A flip is a move on each side."""
-    count, before, after = len(moves["day"]), moves["before"], moves["after"]
-    flips = np.flatnonzero(before * after < 0)
-    source = np.append(np.arange(count), flips)
+    before, after = moves["before"], moves["after"]
+    source = np.arange(len(before)).repeat(1 + (before * after < 0))
+    second_half = ~_changes(source)
     long = np.where(before != 0, before, np.where(after != 0, after, moves.pop("long"))) > 0
-    key = moves.pop("security")[source] * 2 + np.append(long, after[flips] > 0)
+    key = moves.pop("security")[source] * 2 + (long[source] != second_half)
     order = ((moves["day"].astype(np.int64) << 32) + moves.pop("turn"))[source].argsort(kind="stable")
     order = order[_stable_order(key[order])]
     source, key = source[order], key[order]
     sides = {name: values[source] for name, values in moves.items()} | {"key": key, "source": source}
     halves = np.flatnonzero(sides["before"] * sides["after"] < 0)
-    is_entry, traded = order[halves] >= count, sides["after"][halves] - sides["before"][halves]
+    is_entry, traded = second_half[order[halves]], sides["after"][halves] - sides["before"][halves]
     sides["before"][halves[is_entry]] = sides["after"][halves[~is_entry]] = 0
     for name in ("cost", *AMOUNTS):
         sides[name][halves] *= (sides["after"][halves] - sides["before"][halves]) / traded

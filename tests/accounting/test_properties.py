@@ -100,6 +100,9 @@ def test_the_books_tie_and_the_brokers_agree(workspace, seed):
         weights, options = with_order_types(close, weights, options, seed)
     books = run(workspace, close, weights, **options)
     days, fills, orders, booked = books.days.set_index("date"), books.fills, books.orders, books.events
+    trips = paperdesk.trades(books.name)
+    assert trips["pnl"].sum() == pytest.approx((days["pnl"] - days["interest"]).sum(), abs=1e-6)
+    assert trips[["entry_date", "quantity"]].notna().all(axis=None)
 
     def by_day(amounts, rows):
         return amounts.astype(float).groupby(rows["date"]).sum().reindex(days.index, fill_value=0)

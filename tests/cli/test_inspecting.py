@@ -163,4 +163,5 @@ def test_pnl_loads_no_heavy_library(account):
     lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
     loaded = {line.rpartition("|")[2].strip() for line in lines}
     assert "pandas" in loaded
-    assert not loaded & {"torch", "scipy", "statsmodels", "sqlalchemy", "plotly", "exchange_calendars"}
+    heavy = {"torch", "scipy", "statsmodels", "sqlalchemy", "plotly", "exchange_calendars", "requests"}
+    assert not loaded & heavy
