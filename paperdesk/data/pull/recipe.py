@@ -7,7 +7,6 @@ from datetime import date
 from typing import Any
 
 from paperdesk.data.dataset import Version
-from paperdesk.data.vendors.published import series_address
 from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.symbols import canonical
 
@@ -86,7 +85,7 @@ class Recipe:
             _bundle("preset", preset, _PRESETS),
         ]
         all_symbols = {*self.symbols, *(_symbol(text) for bundle in bundles for text in bundle.symbols)}
-        new_series = [series_address(text) for bundle in bundles for text in bundle.series]
+        new_series = [_series_address(text) for bundle in bundles for text in bundle.series]
         all_series = dict.fromkeys([*self.series, *new_series])
         if len(all_symbols) > _MOST_SYMBOLS:
             raise InputError(f"A pull takes up to {_MOST_SYMBOLS:,} symbols. Use several data sets.")
@@ -128,8 +127,19 @@ def is_symbol(text: str) -> bool:
     return bool(_SYMBOL.fullmatch(text))
 
 
+def _series_address(text: str) -> str:
+    """One spelling for `DTB3`, `fred:dtb3`, `french:F-F_Momentum_Factor` or `welch-goyal`."""
+    if text.lower() == "welch-goyal":
+        return "welch-goyal"
+    if not (found := re.fullmatch(r"(?:(fred|french):)?([\w-]+)", text, re.ASCII | re.IGNORECASE)):
+        raise InputError(
+            f"{text!r} names no series. Write fred:DGS10, french:F-F_Momentum_Factor or welch-goyal."
+        )
+    return f"french:{found[2]}" if (found[1] or "").lower() == "french" else f"fred:{found[2].upper()}"
+
+
 def _remembered(text: str, names: Collection[str]) -> str:
-    for spelling in (canonical, series_address):
+    for spelling in (canonical, _series_address):
         if spelling(text) in names:
             return spelling(text)
     raise unknown_name("pulled symbol or series", text, names)

@@ -1,7 +1,6 @@
 """Files that are published whole: the S&P 500's members, FRED, Kenneth French, and Welch and Goyal."""
 
 import io
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import date
@@ -18,8 +17,6 @@ from paperdesk.data.files.sheet import Sheet
 from paperdesk.data.macro_series import series_name
 from paperdesk.data.vendors.network import SourceError, address, download
 from paperdesk.errors import InputError
-
-WELCH_GOYAL = "welch-goyal"
 
 
 def sp500_members() -> pd.DataFrame:
@@ -40,17 +37,6 @@ def sp500_history() -> pd.DataFrame:
     name = "The history of S&P 500 members"
     with _as_file(name, download(name, address("SP500_HISTORY"))) as path:
         return read_membership(path)
-
-
-def series_address(text: str) -> str:
-    """One spelling for `DTB3`, `fred:dtb3`, `french:F-F_Momentum_Factor` or `welch-goyal`."""
-    if text.lower() == WELCH_GOYAL:
-        return WELCH_GOYAL
-    if not (found := re.fullmatch(r"(?:(fred|french):)?([\w-]+)", text, re.ASCII | re.IGNORECASE)):
-        raise InputError(
-            f"{text!r} names no series. Write fred:DGS10, french:F-F_Momentum_Factor or {WELCH_GOYAL}."
-        )
-    return f"french:{found[2]}" if (found[1] or "").lower() == "french" else f"fred:{found[2].upper()}"
 
 
 def stored_name(name: str) -> str | None:
