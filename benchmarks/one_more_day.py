@@ -41,7 +41,8 @@ def prepare(folder: Path, size: Size, seed: int, untimed: int, timed: int) -> li
     paperdesk.create_account("live", "reversal", "us", settings=top, start=days[0], cash=1e8, home=home)
     for day in days[:untimed]:
         paperdesk.import_data(folder / f"{day}.parquet", name="us", home=home)
-        paperdesk.run_once(day, home=home)
+        if day in (days[0], days[untimed - 1]):
+            paperdesk.run_once(day, home=home)
     return list(map(str, days[untimed:]))
 
 

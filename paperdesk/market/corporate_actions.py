@@ -130,7 +130,7 @@ def bar_actions(grid: Grid, first: int) -> Floats:
 
 def action_table(grid: Grid, of_bars: Floats, events: pd.DataFrame, raw: bool) -> Floats:
     """A line an action, in the order of booking: row, day, kind, column, value, other (or -1), ratio."""
-    if not len(entered := _entered(grid, events, raw)):
+    if events.empty or not len(entered := _entered(grid, events, raw)):
         return of_bars
     for kind in {_SPLIT, _DIVIDEND} & set(entered[:, _KIND].tolist()):
         # An event overrules the bar's own, but not another day's event that falls on the same bar.

@@ -4,7 +4,7 @@ from datetime import date
 
 import numpy as np
 
-from paperdesk.arrays import Bools, Days, Ints
+from paperdesk.arrays import Array, Bools, Days, Ints
 from paperdesk.market.calendar import sessions
 from paperdesk.market.tables import About
 
@@ -15,15 +15,27 @@ _FEWEST_HOLIDAYS = 4  # so many in a row include one that other exchanges lack
 _FIRST_HOLIDAYS = np.datetime64("1970-01-01")  # the calendars know no yearly holiday before
 
 
+def count_bars_lost(has_bar: Bools) -> Ints:
+    """For each row, how many securities had a bar the day before and have none now."""
+    bits = np.packbits(has_bar, axis=1)
+    return np.append(0, _bits_set(bits[:-1] & ~bits[1:]))
+
+
+def _bits_set(bits: Array) -> Ints:
+    """In each row. Packed flags are counted ten times faster."""
+    counts: Ints = np.bitwise_count(bits).sum(axis=1, dtype=np.intp)
+    return counts
+
+
 def find_stops(has_bar: Bools, members: Bools, dates: Days, about: About) -> Ints:
     """A line for each time that most of the members that had bars of late had none.
 
     It holds the fullest recent row, the stop's first row, the first row after it, and whether the bars ever
     came back. Whether a row is inside a stop depends on no later row.
     """
-    counts = np.array([*map(np.count_nonzero, map(np.logical_and, has_bar, members))])
+    counts = _bits_set(np.packbits(has_bar, axis=1) & np.packbits(members, axis=1))
     recent = _RECENT_BARS[about.frequency]
-    fullest = np.lib.stride_tricks.sliding_window_view(np.pad(counts, (recent, 0)), recent)[:-1].max(axis=1)
+    fullest = np.lib.stride_tricks.sliding_window_view(np.pad(counts, (recent, 0)), len(counts))[:-1].max(0)
 
     def is_stopped(row: int, full_row: int) -> bool:
         # Those that the data says have left, by an event or their membership, are not missed.
@@ -63,9 +75,9 @@ def find_skipped_sessions(dates: Days, known: Days, about: About) -> Days:
     There are none unless the dates keep the calendar's holidays, since else they are another exchange's.
     """
     days = np.arange(max(dates[0], _FIRST_HOLIDAYS), dates[-1])
-    is_session, has_bars = np.isin(days, known), np.isin(days, dates)
+    is_session, has_bars = (np.isin(days.view(np.int64), some.view(np.int64)) for some in (known, dates))
     if about.calendar != "24/7":
-        holidays, years = np.is_busday(days) & ~is_session, days.astype("M8[Y]")
+        holidays, years = np.is_busday(days) & ~is_session, days.astype("M8[Y]").view(np.int64)
         if holidays.sum() < _FEWEST_HOLIDAYS or has_bars[holidays].mean() > 0.1:
             return dates[:0]
         is_session &= np.isin(years, years[holidays])  # in years that it lacks, a calendar has every weekday

@@ -24,7 +24,7 @@ from paperdesk.market.corporate_actions import (
     with_adjusted_terms,
     with_last_moves,
 )
-from paperdesk.market.coverage import find_skipped_sessions, find_stops
+from paperdesk.market.coverage import count_bars_lost, find_skipped_sessions, find_stops
 from paperdesk.market.fields import Block, Fields
 from paperdesk.market.macro import Macro
 from paperdesk.market.panels import Grid
@@ -143,7 +143,7 @@ class Market:
 
     @cached_property
     def iso_dates(self) -> Texts:
-        return np.array([day.isoformat() for day in self.dates.tolist()], object)
+        return np.array([*map(dt.date.isoformat, self.dates.tolist())], object)
 
     def row(self, day: dt.date) -> int:
         """The last row on or before the day; -1 where the data starts later."""
@@ -282,8 +282,7 @@ class Market:
 
     @cached_property
     def bars_lost(self) -> Ints:
-        """For each row, how many securities had a bar the day before and have none now."""
-        return np.array([0, *(np.count_nonzero(before > now) for before, now in pairwise(self.has_bar))])
+        return count_bars_lost(self.has_bar)
 
     @cached_property
     def stops(self) -> Ints:

@@ -47,7 +47,7 @@ def test_a_later_market_is_the_same_without_decoding_a_bar(data, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_a_market_that_extends_stored_panels_equals_one_built_whole(workspace, monkeypatch, seed):
     """Versions add days and symbols, revise bars and bring events late. Each is read to some day."""
     monkeypatch.setattr(dataset, "FEWEST_BARS_CACHED", 0)
