@@ -44,6 +44,8 @@ class Demo(NamedTuple):
 def run_demo(*, home: Home = None) -> Demo:
     """Train a sector LSTM, replay three years through backtrader, then paper trade into the next year.
 
+    Returns a named tuple of the `backtest` account, the `live` account and the path of the `report`.
+
     >>> paperdesk.run_demo().backtest.summary()
     """
     workspace = Workspace.at(home)
@@ -77,16 +79,17 @@ def run_demo(*, home: Home = None) -> Demo:
 
 
 def write_demo_files(folder: str | os.PathLike[str]) -> list[Path]:
-    """The demo's stocks as a vendor would send them, a CSV file each, to practise importing and trading on.
+    """Write a CSV file of prices for each of the demo's stocks, to practise importing and trading with.
 
-    `history` holds 2016 to Friday 16 December 2022, and `update` that day and the seven that followed.
+    The subfolder `history` covers 2016 to Friday 16 December 2022. The subfolder `update` covers that day
+    and the next seven sessions. `sectors.csv` gives the sectors. Returns the paths of the files.
 
     >>> paperdesk.write_demo_files("practice")
 
     Parameters
     ----------
     folder
-        Where to write them. No other file is overwritten.
+        The folder to write in. An existing file with different contents is never overwritten.
     """
     root = Path(folder).expanduser()
     closes, sectors = _stocks()

@@ -23,14 +23,14 @@ def import_command(
     name: Annotated[str, Option(help="The data set to create or add to.", autocompletion=data_names)],
     paths: Annotated[list[Path] | None, Argument(help="Price files, or folders of them.")] = None,
     symbol: Annotated[str | None, Option(help="The symbol of a file that names none.")] = None,
-    membership: Annotated[list[Path] | None, Option(help="Index spells: symbol, start, end.")] = None,
+    membership: Annotated[list[Path] | None, Option(help="Index members: symbol, start, end.")] = None,
     sectors: Annotated[list[Path] | None, Option(help="Sectors: symbol, sector, perhaps start.")] = None,
     macro: Annotated[list[Path] | None, Option(help="Macro series; repeat for more files.")] = None,
     events: Annotated[
         list[Path] | None, Option(help="Events: date, symbol, kind, value, other, ratio.")
     ] = None,
     fields: Annotated[
-        list[Path] | None, Option(help="Fields: symbol, date, known and a column a field.")
+        list[Path] | None, Option(help="Fields: symbol, date, known and a column for each field.")
     ] = None,
     lag: Annotated[str | None, Option(help="From a field's date until it was known: 45d, 6m or 0.")] = None,
     expires: Annotated[
@@ -187,7 +187,7 @@ def pull_command(
     ],
     universe: Annotated[str | None, Option(help="sp500: members, sectors, SPY and the bill rate.")] = None,
     symbols: Annotated[list[str] | None, Option(help="Tickers, such as AAPL,KO,BRK.B.")] = None,
-    membership: Annotated[Path | None, Option(help="Index spells to store and price.")] = None,
+    membership: Annotated[Path | None, Option(help="Index members to store and get prices for.")] = None,
     preset: Annotated[str | None, Option(help="market-timing: SPY and five FRED series.")] = None,
     series: Annotated[
         list[str] | None, Option(help="fred:DGS10, french:F-F_Momentum_Factor or welch-goyal; repeatable.")
@@ -195,9 +195,9 @@ def pull_command(
     fundamentals: Annotated[
         str | None, Option(help="sec: keep the symbols' filings as fields; none: stop.")
     ] = None,
-    source: Annotated[str | None, Option(help="Of prices: yahoo (at first) or alpaca.")] = None,
+    source: Annotated[str | None, Option(help="The price vendor: yahoo (default) or alpaca.")] = None,
     profile: Annotated[str | None, Option(help="Take Alpaca's keys from APCA_API_KEY_ID_PROFILE.")] = None,
-    start: Annotated[str | None, Option(help="The first day of prices; 20 years back at first.")] = None,
+    start: Annotated[str | None, Option(help="The first day of prices; by default 20 years ago.")] = None,
     calendar: Annotated[str | None, Option(help="An exchange_calendars market, such as XLON.")] = None,
     forget: Annotated[list[str] | None, Option(help="Stop pulling this symbol or series.")] = None,
     full: Annotated[bool, Option("--full", help="Compare all of history with the vendor's.")] = False,

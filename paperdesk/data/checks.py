@@ -46,14 +46,17 @@ class Finding(NamedTuple):
 
 @documented
 def check_data(name: str, *, version: int | None = None, home: Home = None) -> pd.DataFrame:
-    """The faults in a data set, a row each: `check, symbol, start, end, count` (in bars) and `detail`.
+    """Look for faults in a data set, such as gaps, doubtful bars and survivorship bias.
+
+    Returns a row for each finding, with the columns `check, symbol, start, end, count, detail`. `count` is
+    the number of bars affected. The data set is not changed.
 
     Parameters
     ----------
     name : str
         The data set.
     version : int, optional
-        A version other than the latest.
+        The version to read. By default, the latest.
 
     Examples
     --------

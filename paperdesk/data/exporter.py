@@ -37,18 +37,18 @@ def export_data(
     version: int | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """One table of a data set, in the layout that `import_data` reads back.
+    """Return one table of a data set, in the layout that `import_data` reads back.
 
     Parameters
     ----------
     name : str
         The data set.
     table : {"bars", "events", "membership", "sectors", "macro", "fields", "splits", "universe"}
-        The table to return. With the fields comes `market_cap`, where it can be derived, as a row a day.
+        The table to return. "fields" includes each day's `market_cap`, where it can be derived.
     symbols : list of str, optional
-        Only these symbols' rows.
+        Return only these symbols' rows.
     version : int, optional
-        A version other than the latest.
+        The version to read. By default, the latest.
 
     Examples
     --------
@@ -155,7 +155,7 @@ def write_file(parts: Iterable[pd.DataFrame], path: Path) -> int:
 
 @documented
 def list_data(name: str | None = None, *, home: Home = None) -> pd.DataFrame:
-    """A row for each data set, with its basis, frequency, dates and numbers of symbols and series.
+    """List the data sets, with each one's price basis, frequency, dates and numbers of symbols and series.
 
     Parameters
     ----------

@@ -70,57 +70,67 @@ def import_data(
     to_daily: bool = False,
     home: Home = None,
 ) -> pd.Series:
-    """Add files, folders or DataFrames to a data set: all of them or, on any error, none.
+    """Add files, folders or DataFrames to a data set. If the import fails, nothing is stored.
 
-    Returns the data set's row of `list_data`, with `new_rows`, `revised_rows` and `notices`.
+    Returns the data set's row of `list_data`, along with `new_rows`, `revised_rows` and `notices`.
 
     Parameters
     ----------
     *prices : path, DataFrame or a list of them
-        Daily or monthly bars, long or wide. A folder stands for the files in it. A bar whose session has not
-        closed is left out, and one dated in the future is refused.
+        Daily or monthly bars, in the long or wide layout. A folder stands for all the files in it. A bar
+        whose session has not closed is left out, and a bar dated in the future is refused.
     name : str
         The data set to create or add to.
     symbol : str, optional
-        The symbol of a price file that names none, or the only one to take from a file that names several.
-    membership, sectors, macro, events : path, DataFrame or a list of them, optional
-        Index spells (`symbol, start, end`), sectors (`symbol, sector`), macro series (a date and a column
-        a series) and corporate events (`date, symbol, kind, value, other, ratio`).
+        The symbol of a price file that does not name one. If the file has several, only this one is read.
+    membership : path, DataFrame or a list of them, optional
+        Periods of index membership, with the columns `symbol, start, end`, or dated lists of members.
+    sectors : path, DataFrame or a list of them, optional
+        Each stock's sector, with the columns `symbol, sector`, and `start` if sectors change.
+    macro : path, DataFrame or a list of them, optional
+        Macro series, with a date column and a column for each series.
+    events : path, DataFrame or a list of them, optional
+        Corporate actions, with the columns `date, symbol, kind, value, other, ratio`.
     fields : path, DataFrame or a list of them, optional
-        Numbers about each security: `symbol, date, known` and a column a field.
+        Numbers about each security, with the columns `symbol, date, known` and a column for each field.
     lag : str, optional
-        The time from a field's date until it was known, such as "45d", "6m" or 0, where there is no `known`.
+        The time from a field's `date` until its value was published, such as "45d", "6m" or 0. It is
+        required if the file has no `known` column.
     expires : str, optional
         How long a field's value lasts once known, such as "5d", "2y" or "never". By default, 15 months.
     sec : path or a list of them, optional
-        The SEC's company facts: JSON, gzip, a folder or a zip. They become standard fields.
+        The SEC's company facts, as JSON, gzipped JSON, a folder or a zip. They become standard fields.
     sec_tickers : path, optional
         The SEC's company_tickers.json, or a table of `symbol, cik`.
     splits : path, DataFrame or a list of them, optional
-        `date, symbol, ratio` for the splits that adjusted prices hide, which `market_cap` needs.
+        The splits that adjusted prices hide, with the columns `date, symbol, ratio`. Paperdesk needs them
+        to derive `market_cap`.
     universe : str, optional
-        A rule for each month's members: "top 500" takes last month's most traded, "top 500 by market_cap"
-        ranks by a field, and "all" drops the rule.
+        A rule that chooses each month's members. "top 500" takes the previous month's most traded stocks,
+        "top 500 by market_cap" ranks by a field, and "all" removes the rule.
     calendar : str, optional
-        An exchange_calendars market, such as "XLON". By default the dates decide.
+        An exchange_calendars market, such as "XLON". By default, the calendar is inferred from the dates.
     basis : {"raw", "split-adjusted", "adjusted"}, optional
-        What the prices are. By default the file's splits and dividends decide.
+        How the prices are adjusted. By default, this is inferred from the file's splits and dividends.
     replace : bool
         First drop the stored symbols, series and tables that this import covers.
     skip_bad : bool
         Leave out the price files and symbols that have a problem, with a notice, and import the rest.
     columns : mapping, optional
-        Our name for each column that is not recognised, as in {"Kurs": "close"}, or "skip" to leave it out.
+        Paperdesk's name for each column that it does not recognise, as in {"Kurs": "close"}. The name
+        "skip" leaves a column out.
     header : list of str
         The column names of a file that has no header.
-    date_order, decimal : str, optional
-        "dmy", "mdy" or "ymd", and "." or ",", for dates and numbers that are ambiguous.
+    date_order : {"dmy", "mdy", "ymd"}, optional
+        The order of day, month and year, for a file whose dates are ambiguous.
+    decimal : {".", ","}, optional
+        The decimal mark, for a file whose numbers are ambiguous.
     encoding : str
         The encoding of text files, such as "cp1252".
     sheet : str, optional
-        A workbook's sheet, if not the first.
+        The sheet to read from a workbook. By default, the first.
     wide : bool
-        Take every column but the date for a symbol's closes, however it is spelled.
+        Read every column except the date as one symbol's closes, even if its name is unlike a ticker.
     to_daily : bool
         Combine intraday bars into one bar a day.
 

@@ -28,7 +28,10 @@ def settle_jump(
     mend: bool = False,
     home: Home = None,
 ) -> pd.Series:
-    """Say what a jump in price was, in a new version of the data set. Returns what `import_data` does.
+    """Record whether a jump in price was a missing split, a real move or a vendor's error.
+
+    Give exactly one of `split`, `real` and `mend`. The answer is written as a new version of the data set,
+    and the result has the same form as that of `import_data`.
 
     Parameters
     ----------
@@ -42,9 +45,9 @@ def settle_jump(
         The split or change of units that the data lacks, as new shares for old: '1:100' explains a price
         that rose from 6 to 600.
     real : bool
-        Believe the move instead.
+        Confirm that the move really happened.
     mend : bool
-        Take a move that a pull has held back for the vendor's fault, and correct the event behind it.
+        Treat a move that a pull left `unsettled` as the vendor's error, and correct the event behind it.
 
     Examples
     --------

@@ -91,16 +91,18 @@ def keep_waiting(dataset: DataSet, bars: pd.DataFrame) -> None:
 
 @documented
 def diff_data(name: str, version: int | None = None, *, home: Home = None) -> pd.DataFrame:
-    """The stored values that a revision changes: `date, symbol, field, old, new, change, large`.
+    """List the stored values that a vendor's revision changes.
 
-    `change` is a fraction of the old value or, for a dividend, of the close. New bars are not listed.
+    The columns are `date, symbol, field, old, new, change, large`. `change` is a fraction of the old value,
+    or of the close if the field is a dividend. New bars are not listed.
 
     Parameters
     ----------
     name : str
         The data set.
     version : int, optional
-        Show what this version changed. The default is the waiting revision, or else the latest version.
+        Show what this version changed. By default, show the revision that is waiting to be accepted or, if
+        there is none, what the latest version changed.
 
     Examples
     --------
@@ -120,7 +122,9 @@ def diff_data(name: str, version: int | None = None, *, home: Home = None) -> pd
 
 @documented
 def accept_data(name: str, *, keep_stored: bool = False, home: Home = None) -> pd.DataFrame:
-    """Publish the waiting revision as a new version. Returns the bars `added` and `revised`, by symbol.
+    """Accept the large revision that a pull has left waiting, and write it as a new version.
+
+    Returns a row for each symbol, with the numbers of bars that were `added` and `revised`.
 
     Parameters
     ----------

@@ -41,33 +41,39 @@ def pull_data(
     now: datetime | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """Create a data set from outside sources, or bring it up to date. Options add to earlier pulls'.
+    """Download a data set from outside sources, or bring it up to date.
 
-    Returns a row for each symbol, series and member list. One that fails is a row, not an error, and
-    the pull says that it is incomplete. It waits out a rate limit, and resumes if it was interrupted.
+    The data set remembers what earlier pulls asked for, and the options add to that. A pull waits for a rate
+    limit to lift, and an interrupted pull continues where it stopped when you repeat it.
+
+    Returns a row with a `status` for each symbol, series and member list. A download that fails raises no
+    error: its status is "failed", and the pull says that it is incomplete.
 
     Parameters
     ----------
     name : str
         The data set.
     symbols : list of str
-        Tickers to price.
+        The tickers to download prices for.
     membership : path or DataFrame, optional
-        Index spells (`symbol, start, end`), whose symbols are priced too.
+        Periods of index membership, with the columns `symbol, start, end`. Their prices are downloaded too.
     universe : {"sp500"}, optional
-        An index's past and present members, with their sectors and prices, SPY and the bill rate.
+        Download an index's past and present members with their sectors and prices, as well as SPY and the
+        Treasury bill rate.
     preset : {"market-timing"}, optional
-        The symbols and series that this strategy needs.
+        Download the symbols and series that the strategy of this name needs.
     series : list of str
         Macro series, such as "fred:DGS10", "french:F-F_Momentum_Factor" or "welch-goyal".
     fundamentals : {"sec", "none"}, optional
-        Also keep the symbols' SEC filings, as fields, or stop doing so. Set PAPERDESK_SEC_CONTACT first.
+        "sec" also downloads the symbols' SEC filings as fields, and needs PAPERDESK_SEC_CONTACT to be set.
+        "none" stops downloading them.
     source : {"yahoo", "alpaca"}, optional
-        The vendor of prices. A new data set takes Yahoo.
+        The vendor of prices. A new data set uses Yahoo by default.
     profile : str, optional
         Which Alpaca keys to use: "second" reads APCA_API_KEY_ID_SECOND and APCA_API_SECRET_KEY_SECOND.
     start : date or str, optional
-        The first day of prices. A new data set takes 1 January, 20 years ago; an earlier day backfills.
+        The first day of prices. By default, a new data set starts on 1 January 20 years ago. Giving an
+        earlier day to an existing data set backfills its history.
     calendar : str, optional
         The exchange_calendars name of a market outside the US, such as "XLON".
     forget : list of str
@@ -75,7 +81,7 @@ def pull_data(
     full : bool
         Compare all of history with the vendor's, not only the last 30 days.
     now : datetime, optional
-        Pull as at this moment, which needs a time zone.
+        The moment to treat as the present, with a time zone. By default, the clock's time.
 
     Examples
     --------
