@@ -23,6 +23,7 @@ NOTHING_HELD: Columns = {
     "entry_day": np.empty(0, np.int32),
 }
 DUST = 1e-9  # of a share: what rounding leaves of a fractional holding
+NO_DAY = np.int32(-(2**30))  # before any day; days before 1970 have negative numbers
 
 _TRADE, _SPLIT, _RENAME, _CARRIED = range(4)
 
@@ -49,7 +50,7 @@ def summarise(held: Columns, fills: Columns, events: Columns, shorts: Columns) -
         "long": moves["key"][starts] % 2 == 1,
         "opens": opens[starts],
         "first_day": day[starts],
-        "last_day": np.maximum.reduceat(day * (before != after), starts),  # on which its shares changed
+        "last_day": np.maximum.reduceat(np.where(before != after, day, NO_DAY), starts),  # its shares changed
         "split": np.divide(after[starts], before[starts], out=np.ones(len(starts)), where=rescales),
         **{name: np.add.reduceat(values, starts) for name, values in sums.items()},
     }
@@ -64,7 +65,7 @@ def valued(security: Ints, shares: Floats, price: Floats, day: int, entering: bo
         "long": shares > 0,
         "opens": np.zeros(count, bool),
         "first_day": np.full(count, day, np.int32),
-        "last_day": np.full(count, day, np.int32) * (abs(shares) >= DUST),
+        "last_day": np.where(abs(shares) >= DUST, np.int32(day), NO_DAY),
         "split": np.ones(count),
         **dict.fromkeys(AMOUNTS, np.zeros(count)),
         "price_pnl": shares * price * (-1 if entering else 1),
@@ -94,20 +95,19 @@ def join(pieces: Columns, closing: int, renames: list[tuple[int, int, int, bool]
             trip[trip == left[-1]] = arrived[-1]
 
     never = np.iinfo(np.int32).max
-    entry_day, exit_day = np.full(len(firsts), never, np.int32), np.zeros(len(firsts), np.int32)
+    entry_day, exit_day = np.full(len(firsts), never, np.int32), np.full(len(firsts), NO_DAY)
     np.minimum.at(entry_day, trip, pieces["first_day"])
     np.maximum.at(exit_day, trip, pieces["last_day"])
     held = np.arange(len(trip) - closing, len(trip))
     is_open = np.zeros(len(firsts), bool)
-    is_open[trip[held[pieces["last_day"][held] != 0]]] = True
+    is_open[trip[held[pieces["last_day"][held] != NO_DAY]]] = True
     by_entry = np.flatnonzero(entry_day != never)
     by_entry = by_entry[_stable_order(entry_day[by_entry] - entry_day.min(initial=never))]
     places = np.empty_like(firsts)
     places[by_entry] = np.arange(len(by_entry))
     trip = places[trip]
-    sums = {name: pieces[name] for name in (*AMOUNTS, "invested") if name != "traded"} | {
-        "quantity": quantity
-    }
+    sums = {name: pieces[name] for name in (*AMOUNTS, "invested") if name != "traded"}
+    sums["quantity"] = quantity
     return {
         "security": key_of[by_entry] // 2,
         "long": key_of[by_entry] % 2 == 1,
@@ -220,7 +220,7 @@ def _held_after(moves: Columns, begins: Bools) -> Columns:
             entry_day[first[arrived]] = min(entry_day[first[arrived]], entry_day[first[left]])
     moved = np.flatnonzero(before != after)
     last = moved[_changes(moves["key"][moved[::-1]])[::-1]]
-    last = last[after[last] != 0]
+    last = last[after[last] >= DUST]
     return {
         "security": moves["key"][last] // 2,
         "shares": moves["after"][last],

@@ -5,6 +5,7 @@ from math import nan
 import numpy as np
 import pandas as pd
 
+from paperdesk.accounting.round_trips import NO_DAY
 from paperdesk.errors import InputError
 from paperdesk.market.symbols import canonical
 from paperdesk.reports.performance import COSTS
@@ -35,7 +36,7 @@ def _table(found: dict[str, np.ndarray], symbols: pd.Index, securities: pd.Index
     # A payment for a trip that ended before the range has a row of its own, without shares.
     quantity = np.where(found["quantity"] > 0, found["quantity"], nan)
     invested = np.where(found["invested"] > 0, found["invested"], nan)
-    was_held, side = found["exit_day"] != 0, np.where(found["long"], 1.0, -1.0)
+    was_held, side = found["exit_day"] != NO_DAY, np.where(found["long"], 1.0, -1.0)
     pnl = found["price_pnl"] + found["dividends"] - found["fees"] - found["slippage"] - found["borrow"]
     columns = {
         "symbol": symbols.take(found["security"]),

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import paperdesk
+from paperdesk.accounting.round_trips import NOTHING_HELD, summarise
 from paperdesk.reports.trades import trade_statistics
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.migrating import upgrade
@@ -290,3 +291,21 @@ def test_a_decision_sums_up_its_targets_as_the_migration_does(workspace):
         )
         upgrade(ledger.connection, "0014")
         assert list(map(tuple, ledger.execute(sql))) == expected
+
+
+def test_trips_before_1970_have_their_dates(workspace):
+    close = wide({"A": np.arange(10, 55), "B": np.arange(50, 95)}, "1969-11-17")
+    store(workspace, close)
+    weights = {"file": weights_file(workspace, close, {0: {"A": 0.5}, 2: {"B": 0.5}})}
+    account = paperdesk.backtest("weights", "test", settings=weights, **FREE)
+    assert account.trades["exit_date"].tolist() == [close.index[2], pd.NaT]
+    assert account.trades["entry_date"].tolist() == close.index[[0, 2]].tolist()
+    assert_agrees(account.between(close.index[1], close.index[25]))
+
+
+def test_what_rounding_leaves_of_a_long_is_not_held_beside_a_short():
+    quantity, free = np.array([0.1, 0.2, -0.3, -500]), np.zeros(4)
+    fills = {"security": np.zeros(4, int), "day": np.arange(4), "quantity": quantity, "price": free + 1}
+    fills |= {"fee": free, "slippage": free, "position": quantity.cumsum()}
+    nothing = defaultdict(lambda: np.empty(0, int))
+    assert summarise(NOTHING_HELD, fills, nothing, nothing)[1]["shares"].tolist() == [-500]
