@@ -1,6 +1,6 @@
 """One live account's turn: book the days that are due, one a transaction, and say what holds it up."""
 
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import NamedTuple
 
 from loguru import logger
@@ -26,8 +26,8 @@ from paperdesk.scheduler.recovery import Recovery
 from paperdesk.scheduler.skill import watch_skill
 from paperdesk.store.accounts import RUNNING, AccountRecord, set_status
 from paperdesk.store.changes import refresh_status
+from paperdesk.store.checkpoints import held_before
 from paperdesk.store.live_days import add_live_day, failed_retraining, queue_alert
-from paperdesk.store.tickets import last_positions
 
 MAY_PASS = ("stale", "coverage")  # without a person, when the vendor catches up
 
@@ -99,7 +99,7 @@ class AccountRun:
             return None
         market = self._recovery.markets(version.name, version.number, data.until, account.trust_bars)
         strategy = Plan.stored(current_settings(self._ledger, account), workspace, market).strategy
-        return held_back(waiting, market, strategy, last_positions(self._ledger, account))
+        return held_back(waiting, market, strategy, held_before(self._ledger, account, date.max))
 
     def _book_day(self, market: Market, rows: range, may_wait: bool, caught_up: bool) -> Incident | None:
         """The first of the rows. With `may_wait`, a shut gate leaves it unbooked for the next try."""

@@ -21,7 +21,7 @@ from paperdesk.workspace import Workspace
 _UNFINISHED = "unfinished-paperdesk-backup-"
 _LEFT_OUT = (".cache", "__pycache__", ".*.part", ".*.lock", ".*.pull")
 _DESCRIPTIONS = ("datasets/*/versions/*.json", "models/*/model.json")
-_NEVER_READ_BACK = ("fills", "targets")
+_NEVER_READ_BACK = ("targets", "sleeve_targets")
 
 
 def back_up(workspace: Workspace, out: Path | None = None) -> Path:

@@ -267,3 +267,14 @@ def test_a_close_that_passes_during_a_long_run_is_not_left_until_tomorrow(worksp
     slow = runner.Runner(workspace, lambda: after if len(books().days) else before, jobs=1)
     assert f"{slow.run()[0].last_day}" == "2015-02-04"
     assert slow.planned_runs()["live"] <= after
+
+
+def test_a_dry_run_counts_a_presumed_delisting_that_trades_again(workspace):
+    close = wide({"A": [10, 10, 10, None, None, None, 15], "B": [1] * 7})
+    store(workspace, close, "halted")
+    weights = {"file": weights_file(workspace, close, {0: {"A": 0.5}, 6: {"B": 0.5}})}
+    options = {"settings": weights, "start": close.index[0], "delist_after": 2, "cost": "0"}
+    paperdesk.create_account("back", "weights", "halted", **options)
+    step(close.index[5], account="back")
+    # The 50,000 shares come back worth 5 more each, so half of the equity is 625,000.
+    assert paperdesk.dry_run(close.index[6], account="back")["quantity"].tolist() == [625_000]
