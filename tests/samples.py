@@ -9,7 +9,8 @@ import paperdesk
 from tests.standins import World
 
 TODAY = "2023-03-31"
-_SYMBOLS = ["AAPL", "JPM", "KO", "PEP", "UNH", "XOM", *(f"S{n:02}" for n in range(18))]
+# Five of these have filings among the shared files, which is the fewest that `signal` ranks.
+_SYMBOLS = ["AAPL", "JPM", "KO", "PEP", "UNH", "XOM", "CI", "DIS", "LIN", *(f"S{n:02}" for n in range(3, 18))]
 _MINE = """import paperdesk
 
 class LastMonth(paperdesk.NetworkModel):
