@@ -10,23 +10,28 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _HEADING = "\n\nParameters\n----------\n"
 COMMON = {
-    "account": "The account's name, or an `Account`, which brings its workspace and, for results, its days.",
+    "account": "The account's name, or an `Account`. With an `Account`, the function uses its workspace, and "
+    "any results cover only its range of days.",
     "strategy": "A built-in strategy's name, 'file.py', 'file.py:Class', or a `Strategy` class or instance. "
-    "Or weights, as fractions of equity: a DataFrame of dates by symbols, a long one, or a Series by (date, "
-    "symbol). A Series named 'score' is ranked instead, by the `scores` strategy.",
+    "You can also pass weights, as fractions of equity, in a DataFrame of dates by symbols, a long DataFrame "
+    "or a Series indexed by (date, symbol). A Series named 'score' holds scores instead, which the `scores` "
+    "strategy ranks.",
     "data": "A data set's name, or prices as a long or wide DataFrame.",
-    "settings": "The strategy's settings, as in {'top': 5}, which `list_strategies` lists. The `file` of "
-    "`weights` and `scores` may be a DataFrame, or a Series by (date, symbol).",
-    "start": "The first day: a date, 'YYYY-MM-DD', 'YYYY-MM' or 'YYYY'.",
-    "end": "The last day, month or year, included.",
-    "symbol": "Only this ticker.",
-    "last": "Only so many rows, the latest.",
-    "benchmark": "A symbol, 'market' or 'equal-weight'. By default SPY, else the market.",
-    "all_live": "Take all live accounts together, instead of one account.",
-    "as_of": "Run on history, hiding everything after this day's close.",
-    "now": "The present moment, with a time zone. By default the clock's.",
-    "jobs": "Processes to use; by default one a core. Results do not depend on it.",
-    "home": "The workspace's folder. By default $PAPERDESK_HOME, else the user's data folder.",
+    "settings": "The strategy's settings, such as {'top': 5}. `list_strategies` shows which settings exist. "
+    "For the `weights` and `scores` strategies, `file` can be a DataFrame, or a Series indexed by (date, "
+    "symbol).",
+    "start": "The first day, as a date, 'YYYY-MM-DD', 'YYYY-MM' or 'YYYY'.",
+    "end": "The last day to include. A month or a year is included in full.",
+    "symbol": "Return only the rows for this ticker.",
+    "last": "Return only this many of the latest rows.",
+    "benchmark": "A symbol, 'market' or 'equal-weight'. The default is SPY if the data set has it, and "
+    "otherwise Fama and French's market.",
+    "all_live": "Combine all live accounts, instead of reading one account.",
+    "as_of": "Act as if this day had just closed, and hide all later data.",
+    "now": "The time to treat as the present, with a time zone. The default is the machine's clock.",
+    "jobs": "The number of processes to use. The default is one for each core. Results do not depend on it.",
+    "home": "The workspace's folder. The default is $PAPERDESK_HOME if it is set, and otherwise your user "
+    "data folder.",
 }
 
 

@@ -31,21 +31,21 @@ def backtest(
     home: Home = None,
     **options: Unpack[TimedBacktestOptions],
 ) -> Account:
-    """Replay history through a strategy, into a new account.
+    """Backtest a strategy, save the result as a new account and return that `Account`.
 
-    It runs in this process, where a debugger reaches it and no time limit applies. Given `time_limit` or
-    `training_limit`, it runs in a worker process under both.
+    The strategy runs in your own process, so you can use a debugger, and no time limit applies. If you pass
+    `time_limit` or `training_limit`, it runs in a worker process under both limits.
 
     >>> paperdesk.backtest("reversal", "us", settings={"top": 2}, start="2022", cost="5bps").summary()
 
     Parameters
     ----------
     name
-        The new account's name. By default backtest-1, backtest-2 and so on.
+        The new account's name. Without one, backtests are named backtest-1, backtest-2 and so on.
     replace
-        Overwrite a backtest of that name.
+        Overwrite an existing backtest of that name.
     quiet
-        Do not print what qualifies the result. The account's `warnings` hold it either way.
+        Do not print warnings about the result. They are still in the account's `warnings`.
     """
     workspace = Workspace.at(home)
     others: dict[str, Any] = dict(options)

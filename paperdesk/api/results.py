@@ -27,7 +27,7 @@ from paperdesk.workspace import Home, Workspace
 
 @documented
 def account(name: AccountLike, *, start: DateLike = None, end: DateLike = None, home: Home = None) -> Account:
-    """An account that is in the ledger, optionally over some of its days.
+    """Open an existing account as an `Account`, optionally limited to a range of days.
 
     >>> paperdesk.account("first", start="2022").equity
 
@@ -52,7 +52,9 @@ def pnl(
     benchmark: str | None = None,
     home: Home = None,
 ) -> pd.Series | pd.DataFrame:
-    """The summary, as a Series, or a breakdown, as a frame. Ratios are fractions.
+    """Return an account's summary as a Series or, with `by`, a breakdown of its PnL as a DataFrame.
+
+    The PnL is after costs. Returns and other ratios are fractions, so 0.05 means 5%.
 
     >>> paperdesk.pnl("first", by="year")
 
@@ -74,7 +76,7 @@ def factors(
     all_live: bool = False,
     home: Home = None,
 ) -> pd.DataFrame:
-    """Annual alpha and Fama-French loadings, a row each, with Newey-West errors.
+    """Return an account's annual alpha and Fama-French loadings, one row each, with Newey-West errors.
 
     >>> paperdesk.factors("first", start="2022")
     """
@@ -109,7 +111,7 @@ def fills(
     last: int | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """A row a fill, in the order in which they happened. A sale's quantity is negative.
+    """Return an account's fills in the order in which they happened. A sale has a negative quantity.
 
     >>> paperdesk.fills("first", symbol="KO", last=10)
     """
@@ -127,10 +129,11 @@ def trades(
     last: int | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """A row a round trip, from a holding's first share to its last, with its net `pnl`. Open ones count.
+    """Return an account's round trips, open and closed, each with its `pnl` after costs.
 
-    A range keeps the trips that were held in it, with what they made within it. With the interest, they
-    always sum to the account's PnL.
+    A round trip is one long or short holding, from its first share to its last. With `start` or `end`, you
+    get the trips that were held in that range, with the PnL that they made within it. The trips' PnL plus the
+    account's interest always equals the account's PnL.
 
     >>> paperdesk.trades("first", start="2022").nsmallest(5, "pnl")
     """
@@ -149,14 +152,14 @@ def orders(
     last: int | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """A row an order, by the day on which it was placed, with how it ended and why.
+    """Return an account's orders by the day on which they were placed, with how each ended and why.
 
     >>> paperdesk.orders("first", status="rejected")
 
     Parameters
     ----------
     status
-        Only orders with this status, such as 'open' or 'filled'.
+        Return only the orders with this status, such as 'open' or 'filled'.
     """
     with Account.of(account, home, start, end).read() as rows:
         return rows.orders(symbol, status, last)
@@ -171,16 +174,16 @@ def positions(
     symbol: str | None = None,
     home: Home = None,
 ) -> pd.DataFrame:
-    """A row a holding, with its shares, value and weight at a close.
+    """Return an account's holdings at a close, with the shares, value and weight of each.
 
     >>> paperdesk.positions("first", date="2022-06-30")
 
     Parameters
     ----------
     date
-        Take the last close on or before this day. By default the account's last.
+        Use the last close on or before this day. The default is the account's last close.
     history
-        Take every close until then.
+        Return the holdings at every close up to `date`.
     """
     with Account.of(account, home, end=date).read() as rows:
         return rows.positions(symbol) if history else holdings(rows, symbol)
@@ -188,7 +191,10 @@ def positions(
 
 @documented
 def why(account: AccountLike, symbol: str, date: dt.date | str, *, home: Home = None) -> pd.DataFrame:
-    """Why the symbol was or was not traded that day: a row for each order or decision concerned.
+    """Explain why a stock was or was not traded on a day, with one row for each order or decision.
+
+    The `answer` column gives the explanation in words. The other columns trace the fill back to its order,
+    target, score and model.
 
     >>> paperdesk.why("first", "KO", "2022-03-01")["answer"]
 
@@ -206,14 +212,17 @@ def why(account: AccountLike, symbol: str, date: dt.date | str, *, home: Home = 
 def compare(
     *accounts: AccountLike, start: DateLike = None, end: DateLike = None, home: Home = None
 ) -> pd.DataFrame:
-    """One row an account: the settings that differ, its metrics, and its Sharpe ratio against the first's.
+    """Compare accounts over the days that they share, with one row for each account.
+
+    The columns show the settings that differ and the main results. `p_value` tests each account's Sharpe
+    ratio against the first account's.
 
     >>> paperdesk.compare("first", "second", start="2022")
 
     Parameters
     ----------
     accounts
-        Two or more names or `Account` objects. They are cut to the days that all share.
+        Two or more account names or `Account` objects.
     """
     from paperdesk.reports.comparison import compare_accounts  # loads the strategies: a tenth of `pnl`'s time
 
@@ -224,7 +233,7 @@ def compare(
 
 @documented
 def accounts(*, home: Home = None) -> pd.DataFrame:
-    """A row an account, backtest or live, with its strategy, status and result.
+    """List all backtests and live accounts, with the strategy, status and result of each.
 
     >>> paperdesk.accounts().query("kind == 'live'")
     """
@@ -234,9 +243,9 @@ def accounts(*, home: Home = None) -> pd.DataFrame:
 
 @documented
 def models(account: AccountLike | None = None, *, home: Home = None) -> pd.DataFrame:
-    """A row a model that the account, or by default any account, has traded with.
+    """List the trained models that an account has traded with.
 
-    Without an account, those that were retrained or imported are listed too.
+    Without an account, the list covers all accounts, and includes models that were retrained or imported.
 
     >>> paperdesk.models("first")
     """
@@ -249,7 +258,9 @@ def models(account: AccountLike | None = None, *, home: Home = None) -> pd.DataF
 def status(
     account: AccountLike | None = None, *, now: dt.datetime | None = None, home: Home = None
 ) -> pd.DataFrame:
-    """A row a live account, by default each: its last day, next run, model age in days, and any trouble.
+    """Return each live account's last booked day, next run, model age in days and any trouble.
+
+    Give an account to get only its row. `needs_person` says whether the account needs your attention.
 
     >>> paperdesk.status("paper")
     """

@@ -32,7 +32,12 @@ _T = TypeVar("_T")
 
 @dataclass(frozen=True)
 class Account:
-    """Every attribute reads the ledger afresh, so a live account's are always current."""
+    """The results of one backtest or live account, as `backtest` and `account` return them.
+
+    `name` is the account's name and `workspace` is where it is stored. `start` and `end` are the first and
+    last day that the results cover, or None for no limit. Each member reads the ledger again, so a live
+    account's results are always up to date. Returns and weights are fractions.
+    """
 
     name: str
     workspace: Workspace
@@ -43,7 +48,10 @@ class Account:
     def of(
         cls, account: "AccountLike", home: Home = None, start: DateLike = None, end: DateLike = None
     ) -> "Account":
-        """From a name or an Account. The latter keeps its workspace, and each bound that is not given."""
+        """Return the `Account` for a name or for another `Account`.
+
+        An `Account` keeps its workspace, and keeps its start and end unless you give new ones.
+        """
         if not isinstance(account, Account | str):
             raise InputError(f"Give an account's name or an Account, not {account!r:.40}.")
         found = account if isinstance(account, Account) else cls(account, Workspace.at(home))
@@ -52,7 +60,7 @@ class Account:
         return found.between(found.start if start is None else start, found.end if end is None else end)
 
     def between(self, start: DateLike = None, end: DateLike = None) -> "Account":
-        """The same account, seen from one day, month or year to another, both included.
+        """Return the same account, limited to a range of days, months or years that includes both ends.
 
         >>> account.between("2022", "2022").summary()
         """
@@ -60,109 +68,135 @@ class Account:
         return replace(self, start=first, end=last)
 
     def read(self) -> AbstractContextManager[AccountRows]:
-        """For several queries on one state of the ledger."""
+        """Return a context manager for making several queries on one unchanging state of the ledger."""
         return read_account(self.workspace, self.name, self.start, self.end)
 
     @property
     def record(self) -> AccountRecord:
-        """Its kind, status and settings."""
+        """The account's stored description, including its `kind`, `status` and original `settings`."""
         return self._ask(lambda rows: rows.account)
 
     @property
     def warnings(self) -> list[str]:
+        """The warnings that qualify the results, such as survivorship bias or skipped decisions."""
         return self._ask(warnings_about)
 
     @property
     def performance(self) -> Performance:
-        """The days with their net, gross and excess returns, and the periods a year."""
+        """The daily records with their net, gross and excess returns, from which the summary is made."""
         return self._ask(Performance.of)
 
     @property
     def days(self) -> pd.DataFrame:
-        """By date: equity, cash, pnl and its parts, exposure, trading and the bill rate."""
+        """A DataFrame by date of equity, cash, PnL and its parts, exposure, trading and the bill rate."""
         return self.performance.days
 
     @property
     def equity(self) -> pd.Series:
+        """A Series by date of the balance at each close, including deposits and withdrawals."""
         return self.days["equity"]
 
     @property
     def returns(self) -> pd.Series:
-        """Net and time-weighted, by date. The first day's is on the starting cash."""
+        """A Series by date of time-weighted returns after costs.
+
+        The first day's return is measured on the starting cash.
+        """
         return self.performance.returns
 
     @property
     def fills(self) -> pd.DataFrame:
+        """A DataFrame with one row for each fill. A sale has a negative quantity."""
         return self._ask(AccountRows.fills)
 
     @property
     def trades(self) -> pd.DataFrame:
-        """One row a round trip, open ones included."""
+        """A DataFrame with one row for each round trip, open or closed, with its PnL after costs."""
         return self._ask(round_trips)
 
     @property
     def orders(self) -> pd.DataFrame:
+        """A DataFrame with one row for each order, with its status and the quantity that filled."""
         return self._ask(AccountRows.orders)
 
     @property
     def positions(self) -> pd.DataFrame:
-        """One row a day and holding, at the close."""
+        """A DataFrame with one row for each holding at each close, with its shares, value and weight."""
         return self._ask(AccountRows.positions)
 
     @property
     def targets(self) -> pd.DataFrame:
-        """A missing weight means keep; missing shares mean that there was no price."""
+        """A DataFrame of each decision's target weights and shares, after limits.
+
+        A missing weight means that the holding was kept. Missing shares mean that there was no price.
+        """
         return self._ask(AccountRows.targets)
 
     @property
     def decisions(self) -> pd.DataFrame:
+        """A DataFrame with one row for each rebalance, with the equity, model, data and code it used."""
         return self._ask(AccountRows.decisions)
 
     @property
     def events(self) -> pd.DataFrame:
-        """Splits, dividends, spin-offs and takeovers, as booked."""
+        """A DataFrame of the splits, dividends, spin-offs and takeovers that the account booked."""
         return self._ask(AccountRows.events)
 
     @property
     def incidents(self) -> pd.DataFrame:
-        """What gates and limits did, and whether each stopped a decision."""
+        """A DataFrame of the times that a data check or a limit interfered with the strategy.
+
+        `stopped` says whether the incident stopped a decision.
+        """
         return self._ask(AccountRows.incidents)
 
     @property
     def models(self) -> pd.DataFrame:
+        """A DataFrame of the trained models that the account has traded with, over its whole life."""
         return self._ask(AccountRows.models)
 
     def headline(self) -> pd.Series:
-        """The main figures of the summary, at a fraction of its cost."""
+        """Return only the main figures of the summary, which is much quicker than `summary`."""
         return self._ask(headline)
 
     def summary(self, benchmark: str | None = None) -> pd.Series:
-        """`benchmark` is a symbol, "market" or "equal-weight"; by default SPY, else the market."""
+        """Return the PnL, returns, risk and trading figures as a Series, as `paperdesk pnl` prints them.
+
+        `benchmark` is a symbol, "market" or "equal-weight". The default is SPY if the data set has it, and
+        otherwise Fama and French's market.
+        """
         return self._ask(lambda rows: summarise([rows], self.workspace, benchmark))
 
     def benchmark(self, name: str | None = None) -> pd.Series | None:
-        """Total returns on the account's dates; None where the data set has no default benchmark."""
+        """Return a benchmark's total returns on the account's dates. `name` is chosen as in `summary`.
+
+        Without a name, the result is None if the data set has neither SPY nor the market factor.
+        """
         return benchmark_returns(self._data(), self.performance, name)
 
     def factor_loadings(self) -> pd.DataFrame:
-        """Annual alpha and Fama-French loadings, with Newey-West errors."""
+        """Return the annual alpha and the Fama-French loadings, with Newey-West errors."""
         return loadings_with_errors(self._data(), self.performance)
 
     def why(self, symbol: str, date: date | str) -> pd.DataFrame:
-        """Why the symbol was or was not traded that day: a row for each order or decision concerned."""
+        """Explain why a stock was or was not traded on a day, with one row for each order or decision."""
         from paperdesk.reports.why import explain  # loads the strategies: a tenth of `pnl`'s time
 
         with self.between().read() as rows:
             return explain(rows, self.workspace, symbol, to_date(date))
 
     def pnl(self, by: str = "day") -> pd.DataFrame:
-        """By day, month, year, symbol, sector, side, factor or strategy. `pnl` leaves cash flows out."""
+        """Return the PnL by "day", "month", "year", "symbol", "sector", "side", "factor" or "strategy".
+
+        The `pnl` column is after costs, and leaves out deposits and withdrawals.
+        """
         return self._ask(lambda rows: breakdown([rows], by, self.workspace))
 
     def plot(self, benchmark: str | None = None) -> "Figure":
-        """The tear sheet's chart of equity, net and before costs, as a Plotly figure that a notebook shows.
+        """Return the tear sheet's chart of equity, before and after costs, as a Plotly figure.
 
-        `benchmark` is as for `summary`. Where the data set has no default one, it is "equal-weight".
+        `benchmark` is chosen as in `summary`. If the data set has neither SPY nor the market factor, the
+        default is "equal-weight".
         """
         from paperdesk.reports.pages import charts  # with Plotly
 

@@ -86,7 +86,7 @@ def report(
 ) -> Document:
     """Write an account's tear sheet as one HTML file that needs no network.
 
-    The result has the file's `path`, and its `tables` as frames.
+    The returned object has the file's `path`, and the page's `tables` as DataFrames.
 
     >>> paperdesk.report("first", "first.html")
 
@@ -95,7 +95,8 @@ def report(
     out
         A file name that ends in .html. The default is in the workspace's `reports` folder.
     benchmark
-        A symbol, "market" or "equal-weight". The default is the first of SPY and those two that has data.
+        A symbol, "market" or "equal-weight". The default is SPY if the data set has it, then the market,
+        and then equal weights.
     """
     chosen = Account.of(account, home, start, end)
     path = page_path(out or chosen.workspace.root / "reports" / f"{quote(chosen.name, safe='')[:200]}.html")

@@ -76,9 +76,9 @@ def serve(
     Parameters
     ----------
     host, port
-        Where to listen. There is no password, so anyone who can reach the address can read the pages.
+        The address to listen on. There is no password, so anyone who can reach it can read the pages.
     allow_hosts
-        Other names by which a browser may ask for the dashboard.
+        Other host names that a browser may use to reach the dashboard.
     """
     name, family = (f"[{host}]", socket.AF_INET6) if ":" in host else (host, socket.AF_INET)
     app = dashboard(Workspace.at(home), [name, *allow_hosts])
