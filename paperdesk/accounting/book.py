@@ -60,6 +60,7 @@ class Book:
         shorts = bisect_left(values, 0.0)
         self.long_value, self.short_value = fsum(values[shorts:]), fsum(values[:shorts])
         self.equity = self.cash + self.long_value + self.short_value
+        self.gross = self.long_value - self.short_value
 
     def mark(self, prices: Floats) -> Ints | None:
         """Mark the holdings that have a price; returns the columns of any others."""
@@ -78,6 +79,10 @@ class Book:
         shares = np.zeros(len(self.shares))
         shares[self.waiting.columns] = self.waiting.unfilled
         return read_only(shares)
+
+    def after_orders(self) -> Floats:
+        """The shares that will be held once the waiting orders have filled."""
+        return self.shares + self.pending()
 
     def new_orders(self, row: int, columns: Ints, quantity: Floats, kind: OrderKind = "trade") -> Orders:
         ids = np.arange(self._next_order_id, self._next_order_id + len(columns))

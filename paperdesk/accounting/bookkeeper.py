@@ -10,7 +10,7 @@ from paperdesk.accounting.book import Book
 from paperdesk.accounting.buying_power import VolumeCap, gross_factor, within_buying_power
 from paperdesk.accounting.corporate_actions import CorporateActions
 from paperdesk.accounting.costs import DAYS_A_YEAR, Costs
-from paperdesk.accounting.records import Kind, Opening, Orders, Rules, Terms
+from paperdesk.accounting.records import SHARE_TOLERANCE, Kind, Opening, Orders, Rules, Terms
 from paperdesk.accounting.resting_orders import RestingOrders
 from paperdesk.accounting.stock_costs import StockCosts
 from paperdesk.arrays import NO_COLUMNS, Floats, Ints, total
@@ -18,7 +18,6 @@ from paperdesk.brokers.port import Broker
 from paperdesk.market.corporate_actions import Action
 from paperdesk.market.market import Market
 
-_DUST = 5e-7  # of a share: what float rounding leaves between a fractional holding and its target
 _WORTH_FILLING = 0.01  # of entries that wait for cash: else each day's interest would buy a crumb
 
 # From the columns, quantities and prices of an auction: what the account's limits allow, and why not more.
@@ -77,7 +76,7 @@ class BookKeeper:
         if self.corporate.presumed:
             self.corporate.review_presumed(row, closes)
         if without_bar is not None or book.waiting:
-            self._drop_the_silent(row)
+            self._presume_delistings(row)
         book.accrue(*self._accruals)
         book.value()
         self._last_day = self._market.days[row]
@@ -103,10 +102,10 @@ class BookKeeper:
         shares: Floats,
         keep: Ints | None,
         on_margin: bool,
-        most: float | None,
+        max_order: float | None,
         terms: Terms | None = None,
     ) -> Ints:
-        """Replace whatever still waits with one net order a security, of at most that share of equity.
+        """Replace whatever still waits with one net order a security, of at most `max_order` of equity.
 
         Returns the columns of the orders that were cut to it.
         """
@@ -119,10 +118,10 @@ class BookKeeper:
         earlier = book.waiting
         book.withdraw(row, "replaced", "a later decision came before it had filled")
         book.on_margin = on_margin
-        trading = (abs(wanted) > _DUST).nonzero()[0]
+        trading = (abs(wanted) > SHARE_TOLERANCE).nonzero()[0]
         cut = NO_COLUMNS
-        if most:
-            largest = self.size(row, trading, np.full(len(trading), most))
+        if max_order:
+            largest = self.size(row, trading, np.full(len(trading), max_order))
             over = abs(wanted[trading]) > largest
             cut = trading[over]
             wanted[cut] = np.sign(wanted[cut]) * largest[over]
@@ -141,7 +140,7 @@ class BookKeeper:
     def flatten(self, row: int) -> None:
         """Order every holding closed, unless that is what already waits."""
         book = self.book
-        if (book.shares + book.pending()).any() or (book.waiting and book.waiting.are(Kind.LIMIT).any()):
+        if book.after_orders().any() or (book.waiting and book.waiting.are(Kind.LIMIT).any()):
             book.withdraw(row, "cancelled", "the account is closing its positions")
             book.wait(book.new_orders(row, book.held, -book.shares[book.held]))
 
@@ -215,19 +214,19 @@ class BookKeeper:
         book = self.book
         left = book.pending().copy()
         left[columns] -= filling
-        after = book.shares + book.pending() - left
-        return bool((left * after < -_DUST).any())
+        after = book.after_orders() - left
+        return bool((left * after < -SHARE_TOLERANCE).any())
 
     def _scale_target(self, row: int, prices: Floats) -> bool:
         """If these prices put the target beyond the gross cap, order all of it again at a smaller size."""
         book = self.book
         if (factor := gross_factor(book, self._rules, prices)) == 1:
             return False
-        wanted = self._rules.round_down((book.shares + book.pending()) * factor) - book.shares
+        wanted = self._rules.round_down(book.after_orders() * factor) - book.shares
         reason = f"the gross exposure cap of {self._rules.max_gross:.0%} scaled the target at the fill"
         earlier = book.waiting
         book.withdraw(row, "replaced", reason)
-        trading = (abs(wanted) > _DUST).nonzero()[0]
+        trading = (abs(wanted) > SHARE_TOLERANCE).nonzero()[0]
         book.wait(book.new_orders(row, trading, wanted[trading]).on_terms_of(earlier))
         self.scaled_by *= factor
         return True
@@ -260,7 +259,7 @@ class BookKeeper:
                 closes[index] = market.close[bars[-1], column] / np.prod(splits)
         return closes
 
-    def _drop_the_silent(self, row: int) -> None:
+    def _presume_delistings(self, row: int) -> None:
         book = self.book
         involved = np.union1d(book.held, book.waiting.columns) if book.waiting else book.held
         for column in involved[np.isnan(self._market.close[row][involved])].tolist():
@@ -270,12 +269,11 @@ class BookKeeper:
 
     def _check_margin(self, row: int) -> None:
         book = self.book
-        gross = book.long_value - book.short_value
         borrows = book.cash < 0 or book.short_value < 0
         if book.equity <= 0:
             self._liquidate(row, f"ruin: equity fell to {book.equity:,.2f}")
-        elif borrows and book.equity < self._rules.maintenance * gross:
-            share, least = book.equity / gross, self._rules.maintenance
+        elif borrows and book.equity < self._rules.maintenance * book.gross:
+            share, least = book.equity / book.gross, self._rules.maintenance
             self._liquidate(row, f"margin call: equity was {share:.1%} of gross exposure, below {least:.0%}")
 
     def _liquidate(self, row: int, reason: str) -> None:

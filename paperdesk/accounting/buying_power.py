@@ -60,7 +60,7 @@ class VolumeCap:
 
 def gross_factor(book: Book, rules: Rules, prices: Floats) -> float:
     """What scales the holdings and the waiting orders together to the gross cap; 1 if they are within it."""
-    target = book.shares + book.pending()
+    target = book.after_orders()
     values = abs(target) * np.where(np.isnan(prices), book.marks * (book.shares != 0), prices)
     gross, most = total(values[target != 0]), rules.max_gross * max(book.equity, 0.0)
     return most / gross if gross > most * (1 + 1e-12) else 1.0
@@ -83,7 +83,7 @@ def within_buying_power(
     """
     held = book.shares[columns]
     if book.on_margin:
-        room = rules.max_gross * book.equity * (1 + 1e-12) - (book.long_value - book.short_value)
+        room = rules.max_gross * book.equity * (1 + 1e-12) - book.gross
         before = abs(held)
 
         def need(sizes: Floats) -> float:
@@ -101,7 +101,7 @@ def within_buying_power(
     needed = need(quantity)
     if needed <= room:
         return quantity, None
-    reductions = _reductions(quantity, held)
+    reductions = reducing_part(quantity, held)
     entries = quantity - reductions
     if not entries.any():
         return quantity, None
@@ -115,23 +115,23 @@ def within_buying_power(
     if factor and need(scaled(factor)) > room:  # minimum fees do not shrink with the order
         factor = _largest(lambda smaller: need(scaled(smaller)) <= room, factor)
     limit = f"the gross exposure cap of {rules.max_gross:.0%}" if book.on_margin else "the cash"
-    return scaled(
-        factor
-    ), f"{limit} allowed {np.floor(factor * 1e4) / 1e4:.2%} of the entries at the fill price"
+    share = np.floor(factor * 1e4) / 1e4
+    return scaled(factor), f"{limit} allowed {share:.2%} of the entries at the fill price"
 
 
 def within_brokers_power(
     quantity: Floats, held: Floats, quote: Floats, power: float, short_markup: float, rules: Rules
 ) -> Floats:
     """Entries all shrink by one factor to an outside broker's buying power. Reductions need none."""
-    reductions = _reductions(quantity, held)
+    reductions = reducing_part(quantity, held)
     entries = quantity - reductions
     needed = total(abs(entries) * quote * np.where(entries < 0, 1 + short_markup, 1.0))
     room = max(power, 0.0) * _USABLE_POWER
     return quantity if needed <= room else reductions + rules.round_down(entries * room / needed)
 
 
-def _reductions(quantity: Floats, held: Floats) -> Floats:
+def reducing_part(quantity: Floats, held: Floats) -> Floats:
+    """Of each order, the shares that bring its position nearer to zero."""
     return np.where(quantity * held < 0, np.sign(quantity) * np.minimum(abs(quantity), abs(held)), 0.0)
 
 

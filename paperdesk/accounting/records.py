@@ -10,6 +10,7 @@ from paperdesk.arrays import Bools, Floats, Ints
 
 Status = Literal["open", "filled", "shrunk", "rejected", "replaced", "cancelled", "expired"]
 OrderKind = Literal["trade", "delisting", "takeover", "liquidation"]
+SHARE_TOLERANCE = 5e-7  # half the smallest fraction of a share that is traded: any less is float rounding
 PRESUMED = "so it is presumed delisted"  # ends the reason of such an order, by which a restart finds it
 
 

@@ -186,7 +186,7 @@ class RestingOrders:
         exits = book.new_orders(row, columns, -book.shares[columns])
         exits.kinds = np.where(stopped, kinds, Kind.TAKE_PROFIT)
         exits.levels = np.where(stopped, levels.stop[hit], levels.profit[hit])
-        wanted, others = book.shares[columns] + book.pending()[columns], book.waiting
+        wanted, others = book.after_orders()[columns], book.waiting
         if others:
             leaving = np.zeros(len(book.shares), bool)
             leaving[columns] = True

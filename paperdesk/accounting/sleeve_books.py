@@ -12,29 +12,28 @@ import numpy as np
 from paperdesk.accounting.bookkeeper import BookKeeper
 from paperdesk.accounting.costs import Costs
 from paperdesk.accounting.outside_fills import OutsideKeeper
-from paperdesk.accounting.records import DayResult, Fills, Kind, Opening, Orders, Rules
+from paperdesk.accounting.records import SHARE_TOLERANCE, DayResult, Fills, Kind, Opening, Rules
 from paperdesk.arrays import NO_COLUMNS, Floats, Ints
 from paperdesk.brokers.paper import PaperBroker
 from paperdesk.brokers.port import Execution
 from paperdesk.market.market import Market
 
-_DUST = 5e-7  # of a share
 _CLOSE_OUTS = ("delisting", "takeover")
 # Columns, what the account filled, the quotes, an outside broker's prices, and which of them a stop closed.
 _Batch = tuple[Ints, Floats, Floats, Floats | None, Ints]
 
 
-def fitted(parts: Floats, totals: Floats, rules: Rules, claims: Floats | None = None) -> Floats:
+def apportioned(parts: Floats, totals: Floats, rules: Rules, claims: Floats | None = None) -> Floats:
     """`parts`, of sleeves by securities, changed so that each column sums to its total.
 
     The sleeves on the side of the column's sum take the difference, in proportion. Where no sleeve has a
     part on that side, it goes by the size of `claims`.
     """
     net = parts.sum(axis=0)
-    off = np.flatnonzero(abs(net - totals) > _DUST + 1e-12 * abs(totals))
+    off = np.flatnonzero(abs(net - totals) > SHARE_TOLERANCE + 1e-12 * abs(totals))
     if not len(off):
         return parts
-    values, side = parts[:, off], np.sign(np.where(abs(net[off]) > _DUST, net[off], totals[off]))
+    values, side = parts[:, off], np.sign(np.where(abs(net[off]) > SHARE_TOLERANCE, net[off], totals[off]))
     sizes = np.maximum(values * side, 0.0)
     others = np.where(sizes > 0, 0.0, values)
     if (unclaimed := ~sizes.any(axis=0)).any():
@@ -55,21 +54,21 @@ class SleeveKeeper(BookKeeper):
         super().__init__(market, PaperBroker(costs), costs, rules, opening)
 
     def replace_orders(self, row: int, pending: Floats) -> None:
-        columns = np.flatnonzero(abs(pending) > _DUST)
+        columns = np.flatnonzero(abs(pending) > SHARE_TOLERANCE)
         self.book.waiting = None
         self.book.wait(self.book.new_orders(row, columns, pending[columns]))
 
     def take(self, row: int, columns: Ints, quantity: Floats, quote: Floats, price: Floats | None) -> None:
         """At the costs that it would pay alone. `price` is an outside broker's."""
+        orders = self.book.new_orders(row, columns, quantity)
         if price is None:
-            self._match(row, self._as_orders(row, columns, quantity), quantity, quote)
+            self._match(row, orders, quantity, quote)
         else:
-            execution = Execution(price, self._costs.fee(quantity, price))
-            self.book.fill(row, self._as_orders(row, columns, quantity), quantity, quote, execution)
+            self.book.fill(row, orders, quantity, quote, Execution(price, self._costs.fee(quantity, price)))
 
     def receive(self, row: int, columns: Ints, quantity: Floats, price: Floats) -> None:
         """Shares that were not traded, and so cost nothing."""
-        orders = self._as_orders(row, columns, quantity)
+        orders = self.book.new_orders(row, columns, quantity)
         self.book.fill(row, orders, quantity, price, Execution(price, np.zeros(len(price))))
 
     def day_result(self, row: int) -> DayResult:
@@ -82,9 +81,6 @@ class SleeveKeeper(BookKeeper):
         book.value()
         book.overnight = (book.equity, book.equity)
         return result
-
-    def _as_orders(self, row: int, columns: Ints, quantity: Floats) -> Orders:
-        return self.book.new_orders(row, columns, quantity)
 
     def _execute(self, row: int, prices: Floats, may_scale: bool = True) -> None:
         """Its fills are its part of the account's."""
@@ -111,7 +107,7 @@ class SleeveBooks:
         return np.array([keeper.book.pending() for keeper in self._keepers])
 
     def open(self, row: int, fill_orders: bool) -> None:
-        trades, close_outs = self._news()
+        trades, close_outs = self._new_fills()
         for column, price in close_outs:  # of unsettled jumps, which are no event in the data
             for keeper in self._keepers:
                 keeper.corporate.close_out(row, column, price, "delisting", "the account closed it")
@@ -120,7 +116,7 @@ class SleeveBooks:
         self._share_out(row, trades, self._market.panel("open")[row] if fill_orders else None)
 
     def close(self, row: int) -> None:
-        self._share_out(row, self._news()[0], self._market.close[row])
+        self._share_out(row, self._new_fills()[0], self._market.close[row])
         for keeper in self._keepers:
             keeper.close(row)
         self._tie_holdings(row)
@@ -134,19 +130,19 @@ class SleeveBooks:
         if len(limited):
             pending = pending.copy()
             pending[:, limited] *= pending[:, limited] * net[limited] > 0
-        pending = fitted(pending, net, self._rules, self.held())
+        pending = apportioned(pending, net, self._rules, self.held())
         for keeper, wanted in zip(self._keepers, pending, strict=True):
             keeper.replace_orders(row, wanted)
 
     def end_day(self, row: int, fills_at_once: bool) -> list[DayResult]:
-        self._share_out(row, self._news()[0], self._market.close[row] if fills_at_once else None)
+        self._share_out(row, self._new_fills()[0], self._market.close[row] if fills_at_once else None)
         return [keeper.day_result(row) for keeper in self._keepers]
 
     def forget_activity(self) -> None:
         """The account's book has handed over what it held."""
         self._fills = self._outcomes = 0
 
-    def _news(self) -> tuple[list[Fills], list[tuple[int, float]]]:
+    def _new_fills(self) -> tuple[list[Fills], list[tuple[int, float]]]:
         """The account's trades since the last call, and the column and price of each holding closed out."""
         activity = self._account.book.activity
         fills, outcomes = activity.fills[self._fills :], activity.outcomes[self._outcomes :]
@@ -169,10 +165,10 @@ class SleeveBooks:
             held, wanted = self.held()[:, columns], pending[:, columns]
             net = wanted.sum(axis=0)
             ordered = filled.clip(np.minimum(net, 0), np.maximum(net, 0))
-            quantity = fitted(wanted, ordered, self._rules)
+            quantity = apportioned(wanted, ordered, self._rules)
             pending[:, columns] = wanted - quantity
             # What no sleeve ordered, such as a stop or a liquidation, falls to those that hold it.
-            after = fitted(held + quantity, held.sum(axis=0) + filled, self._rules, held)
+            after = apportioned(held + quantity, held.sum(axis=0) + filled, self._rules, held)
             quantity = np.where(after == held + quantity, quantity, after - held)
             if len(stopped):  # every sleeve is out, or a kept holding would come back when a short is covered
                 quantity[:, stopped], targets = -held[:, stopped], (held + wanted)[:, stopped]
@@ -206,7 +202,7 @@ class SleeveBooks:
     def _tie_holdings(self, row: int) -> None:
         """Each book rounds a split by itself, and a settlement changes only the account's."""
         book, held = self._account.book, self.held()
-        if (tied := fitted(held, book.shares, self._rules, held)) is held:
+        if (tied := apportioned(held, book.shares, self._rules, held)) is held:
             return
         theirs = np.array([keeper.book.marks for keeper in self._keepers]) * (held != 0)
         prices = np.where(book.shares != 0, book.marks, theirs.max(axis=0))

@@ -76,11 +76,11 @@ class CashFlows:
         rules: Rules,
         state: AccountState,
         contribution: str | None,
-        most: float | None,
+        max_order: float | None,
         note: Callable[[Incident], None],
     ) -> None:
         self._market, self._keeper, self._rules, self._state = market, keeper, rules, state
-        self._most, self._note = most, note  # the largest order, as a share of equity
+        self._max_order, self._note = max_order, note
         self._regular = parse_contribution(contribution) if contribution else None
         self._is_due = market.decision_days(self._regular.schedule) if self._regular else []
         self._is_new = False  # whether a withdrawal was asked for today
@@ -114,8 +114,7 @@ class CashFlows:
     def pay(self) -> None:
         """As much of what is owed as the cash covers or, on margin, as the gross cap allows."""
         state, book = self._state, self._keeper.book
-        gross = book.long_value - book.short_value
-        spare = book.equity - gross / self._leverage() if book.on_margin else book.cash
+        spare = book.equity - book.gross / self._leverage() if book.on_margin else book.cash
         paid = min(state.withdrawing, spare)
         if paid > 0 and state.withdrawing < book.equity and not self._keeper.liquidated:
             book.move_cash(-paid)
@@ -188,7 +187,7 @@ class CashFlows:
             return
         exits = orders.are(Kind.LIMIT) & (orders.unfilled * book.shares[orders.columns] < 0)
         if exits.any():
-            held = book.shares + book.pending()
+            held = book.after_orders()
             held[orders.columns[exits]] = book.shares[orders.columns[exits]]
             columns = np.flatnonzero(held)
             gross = total(np.nan_to_num(abs(held[columns]) * self._keeper.prices(row, columns)))
@@ -204,7 +203,7 @@ class CashFlows:
 
     def _targets(self, row: int, only: Ints | None = None) -> tuple[Ints, Floats, Floats]:
         """The columns, shares and prices of what will be held once the waiting orders have filled."""
-        target = self._keeper.book.shares + self._keeper.book.pending()
+        target = self._keeper.book.after_orders()
         columns = np.flatnonzero(target) if only is None else np.sort(only[target[only] != 0])
         prices = self._keeper.prices(row, columns)
         return columns[prices > 0], target[columns[prices > 0]], prices[prices > 0]
@@ -223,9 +222,9 @@ class CashFlows:
         """Add to what waits, within --max-order. Returns what was added."""
         book = self._keeper.book
         pending = book.pending()[columns]
-        if self._most:
+        if self._max_order:
             largest = np.maximum(
-                self._keeper.size(row, columns, np.full(len(columns), self._most)), abs(pending)
+                self._keeper.size(row, columns, np.full(len(columns), self._max_order)), abs(pending)
             )
             more = np.clip(more, -largest - pending, largest - pending)
         if (changed := more != 0).any():

@@ -19,10 +19,11 @@ from paperdesk.brokers.registry import is_outside, simulated_broker
 from paperdesk.engine.cash_flows import CashFlows
 from paperdesk.engine.doubts import Doubts
 from paperdesk.engine.gates import Gates, ModelTooOldError, forecast_fault
+from paperdesk.engine.netting import Netting
 from paperdesk.engine.orders import check_terms, doubtful_ranges, scaled_at_fill, waiting_orders
 from paperdesk.engine.records import AccountState, Checkpoint, Incident, Journal, SizedTargets, Versions
 from paperdesk.engine.settings import AccountSettings
-from paperdesk.engine.sleeves import Forecasts, Means, Netting, Sleeve
+from paperdesk.engine.sleeves import Allocation, Forecasts, Sleeve
 from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import Schedule
 from paperdesk.market.market import Market
@@ -162,7 +163,7 @@ class DayHandler:
             netted = self.netting.decide(row, self._answer, self._may_sleeve_decide)
             targets = netted.targets if netted else None
         else:
-            targets, model = self._answer(self.sleeves[0], row, self._means(self.sleeves[0]))
+            targets, model = self._answer(self.sleeves[0], row, self._allocation(self.sleeves[0]))
         if targets is None:
             return None
         if targets.terms:
@@ -193,7 +194,9 @@ class DayHandler:
             if sleeve.forecasts:
                 first = sleeve.forecasts.first_trainable(due)
             else:
-                first = next((row for row in due if self._answer(sleeve, row, self._means(sleeve))[0]), None)
+                first = next(
+                    (row for row in due if self._answer(sleeve, row, self._allocation(sleeve))[0]), None
+                )
             if first is None:
                 return None
             firsts.append(first)
@@ -229,15 +232,17 @@ class DayHandler:
     def _owes(self) -> bool:
         return self._state.owed_since is not None or (self.netting is not None and self.netting.is_owed)
 
-    def _means(self, sleeve: Sleeve) -> Means:
+    def _allocation(self, sleeve: Sleeve) -> Allocation:
         if self.netting:
-            return self.netting.means(sleeve)
+            return self.netting.allocation(sleeve)
         book = self.keeper.book
-        return Means(book, book.equity, book.cash, self._caps, self._state.owed_since)
+        return Allocation(book, book.equity, book.cash, self._caps, self._state.owed_since)
 
-    def _answer(self, sleeve: Sleeve, row: int, means: Means) -> tuple[Targets | None, SavedModel | None]:
+    def _answer(
+        self, sleeve: Sleeve, row: int, allocation: Allocation
+    ) -> tuple[Targets | None, SavedModel | None]:
         """One sleeve's targets, as shares of its own capital, and the model behind them."""
-        market, (book, equity, cash, caps, owed_since) = self.market, means
+        market, (book, equity, cash, caps, owed_since) = self.market, allocation
         view = MarketView(market, row) if owed_since is None else _LateView(market, row, owed_since)
         model, forecast = self._forecast(sleeve, row)
         shares, pending = book.shown_shares[: view.width], book.pending()[: view.width]
@@ -336,9 +341,9 @@ class DayHandler:
             return None
         if not self._state.invests:
             self._state.uninvested = 0.0  # the decision sized all of the equity
-        targets, most = decided.targets, self._limits.order
+        targets, max_order = decided.targets, self._limits.order
         cut = keeper.order(
-            row, targets.columns, decided.shares, targets.keep, decided.on_margin, most, targets.terms
+            row, targets.columns, decided.shares, targets.keep, decided.on_margin, max_order, targets.terms
         )
         if (asked := decided.asked) and (asked.terms or keeper.resting.has_stops):
             keeper.resting.take_stops(asked.columns[asked.weights != 0], asked.terms)
@@ -348,7 +353,7 @@ class DayHandler:
             self.gates.note(Incident(row, kind, message))
         if len(cut):
             names = listed(self.market.tickers(row)[cut].tolist())
-            self.gates.note(Incident(row, "order_size", f"Cut to --max-order {most:g}: {names}."))
+            self.gates.note(Incident(row, "order_size", f"Cut to --max-order {max_order:g}: {names}."))
         if fills:
             keeper.fill_at_close(row)
         self._decisions.append(decided)
@@ -371,7 +376,7 @@ class DayHandler:
     def _within_limits(self, row: int, targets: Targets) -> tuple[Targets, dict[str, str]]:
         book, kept_weights = self.keeper.book, np.zeros(0)
         if targets.keep is not None:
-            shares = (book.shares + book.pending())[targets.keep]
+            shares = book.after_orders()[targets.keep]
             kept_weights = np.nan_to_num(shares * self.keeper.prices(row, targets.keep) / book.equity)
         return self._limits.applied(targets, kept_weights)
 

@@ -7,6 +7,7 @@ from math import ceil
 import numpy as np
 
 from paperdesk.accounting.book import Book
+from paperdesk.accounting.buying_power import reducing_part
 from paperdesk.accounting.records import Rules
 from paperdesk.arrays import NO_COLUMNS, Bools, Floats, Ints, total
 from paperdesk.errors import InputError
@@ -83,7 +84,7 @@ class Limits:
         The book is valued at the same prices. Only entries are cut: a reduction always goes through.
         """
         held, side = book.shares[columns], np.sign(quantity)
-        reductions = np.where(quantity * held < 0, side * np.minimum(abs(quantity), abs(held)), 0.0)
+        reductions = reducing_part(quantity, held)
         worth = quote / book.equity  # of a share
         asked = entries = abs(quantity - reductions) * worth
         bound = []
@@ -112,7 +113,7 @@ class Limits:
                 entries = cut_to(shrunk, broken, f"--max-net {self.net:g}")
         # The book-keeper holds a margin account to its cap, but a cash account only to its cash.
         if self.gross < 1 and not book.on_margin and (added := total(entries)):
-            kept = (book.long_value - book.short_value) / book.equity - total(abs(reductions) * worth)
+            kept = book.gross / book.equity - total(abs(reductions) * worth)
             shrunk = entries * (self.gross - kept) / added
             entries = cut_to(shrunk, kept + added > self.gross * _DRIFT, f"--max-gross {self.gross:g}")
         if not bound:

@@ -125,7 +125,6 @@ class Checkpoint:
     opening: Opening
     state: AccountState = field(default_factory=AccountState)
     first_decision: date | None = None
-    last_decision: date | None = None
     models: dict[str, ModelState] = field(default_factory=dict)  # by sleeve
     renamed: list[Renamed] = field(default_factory=list)
     sleeves: dict[str, SleeveCheckpoint] = field(default_factory=dict)  # of a blend

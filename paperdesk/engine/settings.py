@@ -83,6 +83,11 @@ class AccountSettings(AccountOptions, _Subject):
         ]
 
     @property
+    def class_references(self) -> list[str]:
+        """Those of its strategies, its broker and its cost model."""
+        return [*self.references, self.broker, self.cost_model or ""]
+
+    @property
     def runs_users_strategy(self) -> bool:
         return not all(reference in BUILT_IN for reference in self.references)
 

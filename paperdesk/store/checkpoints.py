@@ -75,9 +75,7 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
         levels=np.array([order["level"] for order in waiting], float),
     )
     day = ledger.execute("SELECT * FROM days WHERE account_id = :id AND date = :day", key).fetchone()
-    latest = ledger.execute(
-        "SELECT date, on_margin FROM decisions WHERE account_id = :id ORDER BY date DESC LIMIT 1", key
-    ).fetchone()
+    last_decision = "SELECT on_margin FROM decisions WHERE account_id = :id ORDER BY date DESC LIMIT 1"
     opening = Opening(
         cash=day["cash"],
         units=day["units"],
@@ -90,7 +88,7 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
             np.array([prices[column] for column in shares], float),
         ),
         waiting=orders.take(orders.columns.argsort()) if waiting else None,
-        on_margin=bool(latest and latest["on_margin"]),
+        on_margin=bool(ledger.value(last_decision, key)),
         next_order_id=(ledger.value(_LAST_ORDER, key) or 0) + 1,
         presumed=_presumed(ledger, key, market),
     )
@@ -98,8 +96,7 @@ def load_checkpoint(ledger: Ledger, account: AccountRecord, market: Market) -> C
     names = sleeve_names(account)
     models = {name: ModelState(_last_fit(ledger, account, name)) for name in names}
     sleeves = {name: _sleeve(ledger, account, name, market, column_of) for name in names if name}
-    first, last = _first_decision(ledger, account, ""), latest and date.fromisoformat(latest["date"])
-    return Checkpoint(opening, account.state, first, last, models, renamed, sleeves)
+    return Checkpoint(opening, account.state, _first_decision(ledger, account, ""), models, renamed, sleeves)
 
 
 def _first_decision(ledger: Ledger, account: AccountRecord, sleeve: str) -> date | None:

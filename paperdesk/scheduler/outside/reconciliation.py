@@ -9,6 +9,7 @@ from math import isnan
 import numpy as np
 import pandas as pd
 
+from paperdesk.accounting.records import SHARE_TOLERANCE
 from paperdesk.brokers.port import BrokerOrder, OutsideBroker
 from paperdesk.brokers.registry import is_outside, outside_class
 from paperdesk.data.dataset import DataSet
@@ -24,7 +25,7 @@ from paperdesk.store.tickets import check_login, last_positions, save_link
 from paperdesk.workspace import Workspace
 
 _LATE_POSTING = timedelta(days=10)  # a fee can appear days after its date
-_CASH_TOLERANCE, _SHARE_TOLERANCE = 0.5, 5e-7
+_CASH_TOLERANCE = 0.5
 _A_FILL, _A_SHARE = 0.01, 1e-4  # what the rounding of amounts and average prices can add to that
 
 
@@ -107,7 +108,7 @@ def compare(manager: OrderManager, ours: Mapping[str, float]) -> Comparison:
     traded = [order for order in foreign(broker.orders_since(link.agreed_at)) if order.filled]
     return Comparison(
         current,
-        {symbol: pair for symbol, pair in both.items() if abs(pair[0] - pair[1]) > _SHARE_TOLERANCE},
+        {symbol: pair for symbol, pair in both.items() if abs(pair[0] - pair[1]) > SHARE_TOLERANCE},
         gap if abs(gap) > tolerance else 0.0,
         [_describe(order.quantity, order.symbol) for order in foreign(broker.open_orders())],
         [_describe(order.filled, order.symbol) for order in traded],
