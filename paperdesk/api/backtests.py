@@ -57,9 +57,7 @@ def backtest(
     run = partial(
         _within, limited, partial(run_backtest, workspace, name, wanted, replace=replace, jobs=jobs)
     )
-    name = (
-        isolation.apart(run, *wanted.references, wanted.broker, wanted.cost_model or "") if limits else run()
-    ).name
+    name = (isolation.apart(run, *wanted.class_references) if limits else run()).name
     account = Account(name, workspace)
     if not quiet:
         with account.read() as rows:

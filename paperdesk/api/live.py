@@ -251,10 +251,9 @@ def run_once(
 
     >>> paperdesk.run_once("2022-06-30", account="paper")
     """
-    workspace, name = locate(account, home)
-    runner = _runner(as_of, now, jobs, workspace)
-    with only_runner(workspace):
-        done = runner.run(None if name is None else [name])
+    runner, names = _runner(as_of, account, now, jobs, home)
+    with only_runner(runner.workspace):
+        done = runner.run(names)
     return pd.DataFrame(map(asdict, done), columns=[field.name for field in fields(Progress)])
 
 
@@ -271,8 +270,8 @@ def dry_run(
 
     >>> paperdesk.dry_run("2022-06-30", account="paper")
     """
-    workspace, name = locate(account, home)
-    return _runner(as_of, now, jobs, workspace).dry_run(None if name is None else [name])
+    runner, names = _runner(as_of, account, now, jobs, home)
+    return runner.dry_run(names)
 
 
 @documented
@@ -281,10 +280,14 @@ def run(*, jobs: int | None = None, home: Home = None) -> None:
 
     >>> paperdesk.run(jobs=2)
     """
-    serve(_runner(None, None, jobs, home))
+    serve(Runner(Workspace.at(home), utc_time, jobs))
 
 
-def _runner(as_of: DateLike, now: datetime | None, jobs: int | None, home: Home) -> Runner:
+def _runner(
+    as_of: DateLike, account: AccountLike | None, now: datetime | None, jobs: int | None, home: Home
+) -> tuple[Runner, list[str] | None]:
+    """For a single run, with the names of the accounts to run. None stands for all."""
+    workspace, name = locate(account, home)
     now = now and utc_time(now)  # refused before any account runs
     day = None if as_of is None else to_date(as_of)
-    return Runner(Workspace.at(home), lambda: utc_time(now), jobs, day)
+    return Runner(workspace, lambda: utc_time(now), jobs, day), None if name is None else [name]

@@ -19,7 +19,7 @@ from paperdesk.reports.trades import round_trips
 from paperdesk.scheduler.status import account_status
 from paperdesk.store.accounts import find_account
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.queries.account import AccountRows, live_accounts, snapshot
+from paperdesk.store.queries.account import AccountRows, live_rows, snapshot
 from paperdesk.store.queries.holdings import holdings
 from paperdesk.store.queries.listings import list_accounts, list_models
 from paperdesk.workspace import Home, Workspace
@@ -96,7 +96,7 @@ def _chosen(
             yield found.workspace, [rows]
         return
     with snapshot(workspace := Workspace.at(home)) as ledger:
-        if not (live := live_accounts(ledger, *date_range(start, end))):
+        if not (live := live_rows(ledger, *date_range(start, end))):
             raise InputError("There is no live account. Open one with `paperdesk account create`.")
         yield workspace, live
 

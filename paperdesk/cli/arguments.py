@@ -1,5 +1,6 @@
 """Arguments and options that several commands take. Their completion needs no pandas, and writes nothing."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Context, Option
@@ -22,6 +23,12 @@ def data_names() -> list[str]:
 def strategy_names() -> list[str]:
     """Where none fits, the shell offers files."""
     return sorted(BUILT_IN)
+
+
+def page_in_workspace(command: str, strategy: str, data: str) -> Path:
+    """Where a command writes its page without --out."""
+    label = Path(strategy).name.replace(":", "-")
+    return Workspace.at().root / "studies" / f"{command}-{label}-{data}.html"
 
 
 def _connect(context: Context, address: str | None) -> str | None:
@@ -47,6 +54,9 @@ DataOption = Annotated[str, Option(help="The data set.", autocompletion=data_nam
 JobsOption = Annotated[int | None, Option(min=1, help="Processes to use (default: all cores).")]
 StartOption = Annotated[str | None, Option(metavar="DATE", help=OPTIONS["start"].help)]
 EndOption = Annotated[str | None, Option(metavar="DATE", help=OPTIONS["end"].help)]
+CloseOption = Annotated[
+    str | None, Option(metavar="YYYY-MM-DD", help="At that day's close (default: the last).")
+]
 BenchmarkOption = Annotated[
     str | None, Option(help="A symbol, market or equal-weight (default: SPY, else market).")
 ]

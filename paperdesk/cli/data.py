@@ -13,6 +13,9 @@ from paperdesk.cli.output import Format, FormatOption, show, show_parts
 from paperdesk.errors import InputError, counted
 from paperdesk.progress import say
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 app = typer.Typer(name="data", help="Import, pull, check and export data sets.", no_args_is_help=True)
 
 _READING = "How to read the files"
@@ -104,9 +107,7 @@ def import_command(
         wide=wide,
         to_daily=to_daily,
     )
-    for notice in result.pop("notices"):
-        say(notice)
-    show(result, form)
+    _show_with_notices(result, form)
     if form is Format.table and result["version"] == 1 and result["new_rows"]:
         say(f"\nNext: `paperdesk data check {name}`, then `paperdesk backtest STRATEGY --data {name}`.")
 
@@ -167,10 +168,6 @@ def delete_command(
         yes = typer.confirm(f"Delete {name!r}, with its {versions}?", abort=True, err=True)
     paperdesk.delete_data(name, confirm=yes)
     say(f"Deleted {name!r}.")
-
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 _SHOWN = 10  # rows of each kind, in a table
@@ -238,7 +235,7 @@ def check_command(
     form: FormatOption = Format.table,
 ) -> None:
     """Report held-back bars, gaps, stale prices, suspect jumps, stray rows and likely survivorship bias."""
-    findings = paperdesk.check_data(_one(name, named), version=version)
+    findings = paperdesk.check_data(_data_name(name, named), version=version)
     _show_some(findings, ["check"], form)
     counts = findings["check"].value_counts(sort=False)
     say(f"Findings: {', '.join(f'{check} {count:,}' for check, count in counts.items()) or 'none'}.")
@@ -252,7 +249,7 @@ def diff_command(
     form: FormatOption = Format.table,
 ) -> None:
     """Show the values that a waiting revision would change, or else those that the last version did."""
-    changes = paperdesk.diff_data(_one(name, named), version)
+    changes = paperdesk.diff_data(_data_name(name, named), version)
     _show_some(changes, ["symbol", "large"], form)
     say(f"Values revised: {len(changes):,}, of which {changes['large'].sum():,} by much.")
 
@@ -267,7 +264,7 @@ def accept_command(
     form: FormatOption = Format.table,
 ) -> None:
     """Take a waiting revision into a new version."""
-    show(paperdesk.accept_data(_one(name, named), keep_stored=keep_stored), form)
+    show(paperdesk.accept_data(_data_name(name, named), keep_stored=keep_stored), form)
 
 
 @app.command("settle")
@@ -282,15 +279,19 @@ def settle_command(
 ) -> None:
     """Say whether a jump in price was a split, a change of units, a vendor's fault or a real move."""
     result = paperdesk.settle_jump(name, symbol, day, split=split, real=real, mend=mend)
-    for notice in result.pop("notices"):
-        say(notice)
-    show(result, form)
+    _show_with_notices(result, form)
 
 
-def _one(name: str | None, named: str | None) -> str:
+def _data_name(name: str | None, named: str | None) -> str:
     if chosen := name or named:
         return chosen
     raise InputError("No data set is named. Give one; `paperdesk data list` shows them.")
+
+
+def _show_with_notices(result: "pd.Series", form: Format) -> None:
+    for notice in result.pop("notices"):
+        say(notice)
+    show(result, form)
 
 
 def _show_some(rows: "pd.DataFrame", kinds: list[str], form: Format) -> None:

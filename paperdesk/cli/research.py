@@ -7,19 +7,13 @@ from typing import Annotated, Any
 import typer
 
 import paperdesk
-from paperdesk.cli.arguments import (
-    ClusterOption,
-    DataOption,
-    JobsOption,
-    StrategyArgument,
-)
+from paperdesk.cli.arguments import ClusterOption, DataOption, JobsOption, StrategyArgument, page_in_workspace
 from paperdesk.cli.options import with_options
 from paperdesk.cli.output import Format, FormatOption, records, show, show_document, show_summary
 from paperdesk.engine.options import BACKTEST_OPTIONS, LADDER_OPTIONS, OPTIONS
 from paperdesk.errors import InputError
 from paperdesk.progress import say
 from paperdesk.research.studies import STUDIES
-from paperdesk.workspace import Workspace
 
 app = typer.Typer()
 _SHOWN_TRIALS = 20
@@ -64,8 +58,7 @@ def ladder(
     **options: Any,
 ) -> None:
     """Walk from a paper's conventions to a tradable account."""
-    label = Path(strategy).name.replace(":", "-")
-    out = out or Workspace.at().root / "studies" / f"ladder-{label}-{data}.html"
+    out = out or page_in_workspace("ladder", strategy, data)
     show_document(paperdesk.ladder(strategy, data, recent=recent, out=out, jobs=jobs, **options), form)
     say(f"Wrote {out}")
 

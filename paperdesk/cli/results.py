@@ -12,6 +12,7 @@ from paperdesk.cli.arguments import (
     AccountArgument,
     AnyAccountArgument,
     BenchmarkOption,
+    CloseOption,
     EndOption,
     StartOption,
     account_names,
@@ -138,9 +139,7 @@ def orders(
 @app.command()
 def positions(
     account: AccountArgument,
-    date: Annotated[
-        str | None, typer.Option(metavar="YYYY-MM-DD", help="At that day's close (default: the last).")
-    ] = None,
+    date: CloseOption = None,
     history: Annotated[bool, typer.Option("--history", help="At every close until then.")] = False,
     symbol: SymbolOption = None,
     form: FormatOption = Format.table,

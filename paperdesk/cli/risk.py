@@ -8,12 +8,19 @@ from typing import Annotated, Any
 import typer
 
 import paperdesk
-from paperdesk.cli.arguments import AccountArgument, ClusterOption, DataOption, JobsOption, StrategyArgument
+from paperdesk.cli.arguments import (
+    AccountArgument,
+    CloseOption,
+    ClusterOption,
+    DataOption,
+    JobsOption,
+    StrategyArgument,
+    page_in_workspace,
+)
 from paperdesk.cli.options import with_options
 from paperdesk.cli.output import Format, FormatOption, records, show, show_document
 from paperdesk.engine.options import CAPACITY_OPTIONS
 from paperdesk.progress import say
-from paperdesk.workspace import Workspace
 
 app = typer.Typer()
 _SHOWN_HOLDINGS = 10
@@ -30,9 +37,7 @@ class RiskTable(StrEnum):
 @app.command()
 def risk(
     account: AccountArgument,
-    date: Annotated[
-        str | None, typer.Option(metavar="YYYY-MM-DD", help="At that day's close (default: the last).")
-    ] = None,
+    date: CloseOption = None,
     table: Annotated[RiskTable | None, typer.Option(help="Only this part (for CSV: holdings).")] = None,
     form: FormatOption = Format.table,
 ) -> None:
@@ -72,8 +77,7 @@ def capacity(
     **options: Any,
 ) -> None:
     """Show net return and Sharpe ratio against capital, and where half the return is gone."""
-    label = Path(strategy).name.replace(":", "-")
-    out = out or Workspace.at().root / "studies" / f"capacity-{label}-{data}.html"
+    out = out or page_in_workspace("capacity", strategy, data)
     amounts: Any = capital.split(",") if capital else ()
     page = paperdesk.capacity(strategy, data, capital=amounts, out=out, jobs=jobs, **options)
     show_document(page, form)

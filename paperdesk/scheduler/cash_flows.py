@@ -5,7 +5,7 @@ from paperdesk.engine.cash_flows import checked_amount
 from paperdesk.engine.records import ChangeKind
 from paperdesk.errors import InputError
 from paperdesk.store.accounts import find_live
-from paperdesk.store.changes import add_change, changes_of
+from paperdesk.store.changes import add_change, coming_state
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries.account import AccountRows
 from paperdesk.workspace import Workspace
@@ -24,10 +24,7 @@ def request_cash_flow(workspace: Workspace, name: str, kind: ChangeKind, amount:
                 f"{name!r} is at an outside broker, whose cash Paperdesk cannot move. "
                 "To trade another sum there, close the account and create one with --cash."
             )
-        state, last_day = account.state, str(account.last_day) if account.last_day else None
-        for change in changes_of(ledger, account):
-            if not change.applied_on:
-                state.take(change)
+        state, last_day = coming_state(ledger, account), str(account.last_day) if account.last_day else None
         days = AccountRows(ledger, account).on(last_day).days()
         equity = float(days["equity"].iloc[0]) if len(days) else account.cash
         waiting = state.asked - state.withdrawing

@@ -12,7 +12,7 @@ from paperdesk.engine.options import SET_OPTIONS
 from paperdesk.engine.records import Change, ChangeKind
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError, PaperdeskError
-from paperdesk.scheduler.changes import changes_by, check_broker_allows, settings_after
+from paperdesk.scheduler.changes import changes_by, check_broker_allows, current_settings, settings_after
 from paperdesk.scheduler.deployment import check_storable, deploy, deployed_reference, with_copies
 from paperdesk.scheduler.failures import describe_error
 from paperdesk.scheduler.outside.order_manager import cancel_open_orders
@@ -94,7 +94,7 @@ def update_code(
     """Deploy the user's files as they now stand, or those at new places. Returns what changes."""
     with Ledger.open(workspace) as ledger:
         account = find_live(ledger, name, RUNNING)
-        before = settings_after(account, changes_by(ledger, account, date.min))
+        before = current_settings(ledger, account)
         watchdog.set_limits(before.time_limit, before.training_limit)
         of_strategy = _of_sleeves(account, of_strategy, ("sleeve", "sleeves"))
         moved = {key: value for key, value in of_strategy.items() if key.endswith(".strategy")}
@@ -103,7 +103,7 @@ def update_code(
         )
         check_storable(originals)
         # Their files may have been edited since.
-        forget_given_classes(*originals.references, originals.broker, originals.cost_model or "")
+        forget_given_classes(*originals.class_references)
         carried = _carried_settings(before, originals, workspace)
         wanted = originals.model_copy(update={"settings": carried | dict(of_strategy)})
         checked = _checked(wanted, workspace)

@@ -52,7 +52,7 @@ class Forecasting:
         self._whose = f" for sleeve {part.name!r}" if part and part.name else ""
         self._settings, self._workspace = settings, workspace
         self._market = market
-        self._model = model
+        self.model = model
         self._state = state = state or ModelState()
         self._kept = None if state.replace_from else state.last
         self._adopted: dict[RecordedModel, SavedModel] = {}
@@ -110,10 +110,6 @@ class Forecasting:
     def code_of(self, saved: SavedModel) -> AbstractContextManager[None]:
         """Within it, that model's imports find the modules that were stored with it."""
         return inside_code_of(None if self._walk_of(saved) is self._walk else self._state.made_in)
-
-    @property
-    def model(self) -> Model:
-        return self._model
 
     def on_validation(self, saved: SavedModel) -> Estimate:
         """The fit's rank correlation on the days that it held out."""
@@ -203,7 +199,7 @@ class Forecasting:
         return saved
 
     def _cutoff(self, row: int) -> date:
-        return self._model.cutoff(self._market.date(row))
+        return self.model.cutoff(self._market.date(row))
 
 
 def _training(cutoffs: Sequence[date], whose: str) -> AbstractContextManager[None]:

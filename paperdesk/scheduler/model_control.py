@@ -40,7 +40,7 @@ class Chosen(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Target:
+class _Recipient:
     """An account as it will be on the first session after both its last booked day and a fit's cutoff."""
 
     account: AccountRecord
@@ -54,7 +54,7 @@ class _Target:
     @classmethod
     def of(
         cls, ledger: Ledger, workspace: Workspace, name: str, sleeve: str | None, learnt: date = date.min
-    ) -> "_Target":
+    ) -> "_Recipient":
         account = find_live(ledger, name, RUNNING)
         version = DataSet(workspace, account.data).version()
         booked = account.last_day or account.start - timedelta(1)
@@ -112,16 +112,21 @@ def retrain(
     workspace: Workspace, name: str, device: str | None, jobs: int | None, sleeve: str | None = None
 ) -> Chosen:
     with Ledger.open(workspace) as ledger:
-        target = _Target.of(ledger, workspace, name, sleeve)
-        if (last_day := target.account.last_day) is None:
+        recipient = _Recipient.of(ledger, workspace, name, sleeve)
+        if (last_day := recipient.account.last_day) is None:
             raise InputError(f"{name!r} has booked no day to learn up to. Run it first: `paperdesk run`.")
-        settings, market = target.plan.settings, target.plan.market
+        settings, market = recipient.plan.settings, recipient.plan.market
         walk = WalkForward(
-            target.model, market, workspace, seed=settings.seed, device=device or settings.device, jobs=jobs
+            recipient.model,
+            market,
+            workspace,
+            seed=settings.seed,
+            device=device or settings.device,
+            jobs=jobs,
         )
         with watchdog.limited(f"Fitting the model of {last_day}", "training"):
             fit = walk.fit_until(last_day)
-        return target.choose(ledger, "retrain", fit)
+        return recipient.choose(ledger, "retrain", fit)
 
 
 def pin(workspace: Workspace, name: str, prefix: str, sleeve: str | None = None) -> Chosen:
@@ -132,9 +137,9 @@ def pin(workspace: Workspace, name: str, prefix: str, sleeve: str | None = None)
             members = transfer.members_of(workspace, fit)
         except UnusableModelError as error:
             raise InputError(str(error)) from None
-        target = _Target.of(ledger, workspace, name, sleeve, fit.learnt_until)
-        target.check(members, f"Model {fit.hash}")
-        return target.choose(ledger, "use", fit)
+        recipient = _Recipient.of(ledger, workspace, name, sleeve, fit.learnt_until)
+        recipient.check(members, f"Model {fit.hash}")
+        return recipient.choose(ledger, "use", fit)
 
 
 def unpin(workspace: Workspace, name: str, sleeve: str | None = None) -> None:
@@ -159,21 +164,21 @@ def import_file(
             if cutoff:
                 raise InputError(f"{path} states its models' cutoffs itself. Leave out --cutoff.")
             learnt = models[-1][0].saved.learnt_until
-            target = None if name is None else _Target.of(ledger, workspace, name, sleeve, learnt)
+            recipient = None if name is None else _Recipient.of(ledger, workspace, name, sleeve, learnt)
         elif name is None or cutoff is None:
             raise InputError(
                 f"{path} was not written by `paperdesk model export`. For your own safetensors file, give "
                 "--account, whose model it is for, and --cutoff, the last day that the weights learnt from."
             )
         else:
-            target = _Target.of(ledger, workspace, name, sleeve, cutoff)
-            view = MarketView(target.plan.market, len(target.plan.market.days) - 1)
-            models = [[transfer.read_users_weights(path, target.model, cutoff, view)]]
+            recipient = _Recipient.of(ledger, workspace, name, sleeve, cutoff)
+            view = MarketView(recipient.plan.market, len(recipient.plan.market.days) - 1)
+            models = [[transfer.read_users_weights(path, recipient.model, cutoff, view)]]
             transfer.check_cutoff_is_new(workspace, models[0][0])
-        if target:
-            target.check(models[-1], str(path))
+        if recipient:
+            recipient.check(models[-1], str(path))
         stored = [transfer.store(workspace, members) for members in models]
         with ledger.transaction():
             for fit in stored:
                 add_model(ledger, fit)
-        return stored, target.choose(ledger, "import", stored[-1]) if target else None
+        return stored, recipient.choose(ledger, "import", stored[-1]) if recipient else None

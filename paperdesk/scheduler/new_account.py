@@ -76,10 +76,12 @@ def _check_trainable(plan: Plan) -> None:
 
 def _check_order_types(plan: Plan) -> None:
     """Those of a first decision, where that needs no training. Any others are refused on their day."""
-    settings, row = plan.settings, min(plan.first_row, len(plan.market.days) - 1)
+    settings, row = plan.settings, plan.first_known_row
     if settings.runs_users_strategy and not plan.models():
         try:
-            isolation.in_worker(partial(_tried, settings, plan.workspace, row), *settings.references)
+            isolation.in_worker(
+                partial(_trial_in_worker, settings, plan.workspace, row), *settings.references
+            )
         except PaperdeskError as error:  # the runner will report any other
             if isinstance(error, UnsupportedOrderError):
                 raise
@@ -87,8 +89,7 @@ def _check_order_types(plan: Plan) -> None:
 
 def unaffordable(plan: Plan) -> pd.DataFrame:
     """The names of which the starting cash buys no whole share, and the capital that would buy one."""
-    market = plan.market
-    row = min(plan.first_row, len(market.days) - 1)
+    market, row = plan.market, plan.first_known_row
     columns, weights = _first_weights(plan, row)
     prices = market.close[row, columns]
     with np.errstate(divide="ignore"):
@@ -105,9 +106,9 @@ def _first_weights(plan: Plan, row: int) -> tuple[Ints, Floats]:
         settings = plan.settings
         with suppress(PaperdeskError):  # the runner will report it
             if not settings.runs_users_strategy:
-                decided = _decided(plan, row)
+                decided = _trial_decision(plan, row)
             else:
-                trial = partial(_tried, settings, plan.workspace, row)
+                trial = partial(_trial_in_worker, settings, plan.workspace, row)
                 decided = isolation.in_worker(trial, *settings.references)
             if decided:
                 return decided
@@ -120,12 +121,12 @@ def _first_weights(plan: Plan, row: int) -> tuple[Ints, Floats]:
     return members, np.full(len(members), weight)
 
 
-def _decided(plan: Plan, row: int) -> tuple[Ints, Floats] | None:
+def _trial_decision(plan: Plan, row: int) -> tuple[Ints, Floats] | None:
     decided = plan.with_settings(decide_now=True).handler().decide(row)
     return (decided.targets.columns, decided.targets.weights) if decided else None
 
 
-def _tried(settings: AccountSettings, workspace: Workspace, row: int) -> tuple[Ints, Floats] | None:
+def _trial_in_worker(settings: AccountSettings, workspace: Workspace, row: int) -> tuple[Ints, Floats] | None:
     """In a worker, since a user's decision may hang or crash."""
     watchdog.set_limits(min(settings.time_limit, _TRIAL_SECONDS), settings.training_limit)
-    return _decided(Plan.stored(settings, workspace), row)
+    return _trial_decision(Plan.stored(settings, workspace), row)

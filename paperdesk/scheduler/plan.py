@@ -47,14 +47,12 @@ class Plan:
     def new(cls, settings: AccountSettings, workspace: Workspace, market: Market | None = None) -> "Plan":
         """For a new account. Defaults are written out, so that an upgrade cannot move them."""
         plan = cls.stored(settings, workspace, market)
-        market = plan.market
-        first_day = market.date(min(plan.first_row, len(market.days) - 1))
-        for name, strategy in (
-            {"": plan.strategy} | {part.name: part.strategy for part in plan.parts}
-        ).items():
+        market, first = plan.market, plan.first_known_row
+        strategies = {"": plan.strategy} | {part.name: part.strategy for part in plan.parts}
+        for name, strategy in strategies.items():
             with about_sleeve(name):
                 enter_code_of(type(strategy))
-                check_strategy(strategy, market, first_day)
+                check_strategy(strategy, market, market.date(first))
         if settings.costs().per_share and not market.raw:
             raise InputError(
                 f"Data set {settings.data!r} holds adjusted prices, so its share counts, and any cost "
@@ -67,10 +65,8 @@ class Plan:
                 f"Data set {settings.data!r} has no volume, so --max-volume would cap nothing. Leave it out."
             )
         check_contribution(settings.contribution, market)
-        last_row = len(market.days) - 1
-        StockCosts(plan.costs(), market).check(min(plan.first_row, last_row))
+        StockCosts(plan.costs(), market).check(first)
         if (stops := settings.stop_options()) and not is_outside(settings.broker):
-            first = min(plan.first_row, last_row)
             check_ranges(market, range(first, max(plan.rows().stop, first + 1)), stops[0])
         fill = plan.possible_fill()
         return plan.with_settings(
@@ -119,7 +115,7 @@ class Plan:
 
     def possible_fill(self) -> FillTiming:
         """The one asked for, but the next close where the data has no opens."""
-        fill, first = self.settings.fill, min(self.first_row, len(self.market.days) - 1)
+        fill, first = self.settings.fill, self.first_known_row
         return "next-close" if fill == "next-open" and not self.market.has_opens(first) else fill
 
     def model(self) -> Model | None:
@@ -169,6 +165,11 @@ class Plan:
     @property
     def first_row(self) -> int:
         return self.rows().start
+
+    @property
+    def first_known_row(self) -> int:
+        """The first row or, for an account that starts after the data ends, the data's last."""
+        return min(self.first_row, len(self.market.days) - 1)
 
     def rows(self, after: date | None = None) -> range:
         """The days of a replay, or those of them after a day."""

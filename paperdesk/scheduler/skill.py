@@ -34,10 +34,8 @@ def watch_skill(
         if isinstance(forecasting := sleeve.forecasts, Forecasting) and forecasting.model.cross_sectional:
             changes = concerning(changes_by(ledger, account, day), sleeve.name)
             changed_on = max((c.applied_on or day for c in changes if alters_model(c)), default=date.min)
-            rows, decided = (
-                SkillRows(ledger, account.id, sleeve.name),
-                bool(journal.decisions_of(sleeve.name)),
-            )
+            rows = SkillRows(ledger, account.id, sleeve.name)
+            decided = bool(journal.decisions_of(sleeve.name))
             watches.append(SkillWatch(rows, forecasting, handler.market, row, decided, changed_on))
     return watches
 

@@ -106,11 +106,8 @@ def _health(ledger: Ledger, row: dict[str, Any], now: datetime, disk_is_full: bo
         if disk_is_full:  # which no run could record
             full = "The workspace's disk is full, so no day can be booked. Free some space."
             problems.append(Problem("disk full", full))
-        due = (
-            datetime.fromisoformat(at)
-            if (at := row["next_run" if row["checked_at"] else "created_at"])
-            else None
-        )
+        planned = row["next_run" if row["checked_at"] else "created_at"]
+        due = datetime.fromisoformat(planned) if planned else None
         checked_at = row["checked_at"] and datetime.fromisoformat(row["checked_at"])
         if checked_at and not row["as_of"] and checked_at > now + CLOCK_SLACK:
             message = (

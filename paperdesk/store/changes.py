@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any
 
 from paperdesk.dates import timestamp
-from paperdesk.engine.records import Change, ChangeKind
+from paperdesk.engine.records import AccountState, Change, ChangeKind
 from paperdesk.store.accounts import AccountRecord, account_by_id
 from paperdesk.store.ledger import Ledger
 
@@ -68,13 +68,19 @@ def is_invested(ledger: Ledger, account: AccountRecord) -> bool:
     return bool(ledger.value(sql, {"id": account.id, "day": str(account.last_day)}))
 
 
-def refresh_status(ledger: Ledger, account: AccountRecord) -> AccountRecord:
-    """Show the state that the last day left, with the changes that wait for the next."""
-    account = account_by_id(ledger, account.id)
+def coming_state(ledger: Ledger, account: AccountRecord) -> AccountState:
+    """The state that the last day left, with the changes that wait for the next."""
     state = account.state
     for change in changes_of(ledger, account):
         if change.applied_on is None:
             state.take(change)
+    return state
+
+
+def refresh_status(ledger: Ledger, account: AccountRecord) -> AccountRecord:
+    """Make the account's status that of its `coming_state`."""
+    account = account_by_id(ledger, account.id)
+    state = coming_state(ledger, account)
     # What a liquidation could not sell stays unsold: the account never trades again.
     flat = state.closing and (account.status == "liquidated" or not is_invested(ledger, account))
     ledger.execute(

@@ -180,7 +180,7 @@ class _Writer:
             security=self._market.securities[columns[order]],
             weight=weights[order],
             shares=shares[order],
-            **self._steps(decisions, rows[order], columns[order]),
+            **self._construction_steps(decisions, rows[order], columns[order]),
         )
         for d in decisions:
             if unlisted := d.targets.unlisted:
@@ -192,7 +192,9 @@ class _Writer:
                     weight=np.array(list(unlisted.values())),
                 )
 
-    def _steps(self, decisions: list[SizedTargets], rows: Ints, columns: Ints) -> dict[str, Array]:
+    def _construction_steps(
+        self, decisions: list[SizedTargets], rows: Ints, columns: Ints
+    ) -> dict[str, Array]:
         """What construction noted of each target, and its terms. `rows` must rise."""
         steps: dict[str, Array] = {}
         trails = [(d.row, d.targets.trail) for d in decisions]
@@ -266,18 +268,11 @@ class _Writer:
         self._insert("events", id=np.arange(len(bookings)) + (earlier or 0) + 1, **identities, **fields)
 
     def positions(self, positions: list[Positions]) -> None:
-        rows, columns = _rows(positions), _joined(positions, "columns")
-        order, rates = self._key_order(rows, columns), {}
+        rates = {}
         if any(day.borrow_rate is not None for day in positions):
             known = [day.price * np.nan if day.borrow_rate is None else day.borrow_rate for day in positions]
-            rates["borrow_rate"] = np.concatenate(known)[order]
-        self._insert(
-            "positions",
-            **self._identities(rows[order], columns[order]),
-            quantity=_joined(positions, "quantity")[order],
-            price=_joined(positions, "price")[order],
-            **rates,
-        )
+            rates["borrow_rate"] = np.concatenate(known)
+        self._positions(positions, **rates)
 
     def days(self, days: list[DayResult]) -> None:
         fields = _by_field(days)
@@ -305,7 +300,9 @@ class _Writer:
             held=np.array([day.held for day in days], object),
             presumed=np.array([json.dumps(some) if some else None for some in presumed], object),
         )
-        positions = [day.positions for day in days]
+        self._positions([day.positions for day in days], pending=_joined(days, "pending"))
+
+    def _positions(self, positions: list[Positions], **more: Array) -> None:
         rows, columns = _rows(positions), _joined(positions, "columns")
         order = self._key_order(rows, columns)
         self._insert(
@@ -313,7 +310,7 @@ class _Writer:
             **self._identities(rows[order], columns[order]),
             quantity=_joined(positions, "quantity")[order],
             price=_joined(positions, "price")[order],
-            pending=_joined(days, "pending")[order],
+            **{name: values[order] for name, values in more.items()},
         )
 
     def securities(self, activity: Activity) -> None:

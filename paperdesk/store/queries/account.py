@@ -1,6 +1,7 @@
 """One account's rows, as frames."""
 
 import json
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -66,6 +67,25 @@ class AccountRows:
     def last_decision_day(self) -> str | None:
         """Up to the range's end."""
         return self._latest("decisions", "date <= :end")
+
+    def decision_day_before(self) -> str | None:
+        """The last one before the range."""
+        return self._latest("decisions", "date < :start")
+
+    def first_order(self, day: object, after: bool = False) -> int:
+        """The id of the first order from that day on, or after it. Ids rise with time, so it bisects."""
+        # Not through the view `orders`, which would pass over every fill whose order is stored.
+        sql = """SELECT min(placed) FROM (
+                     SELECT (SELECT date FROM stored_orders
+                             WHERE account_id = :id AND id >= :order ORDER BY id LIMIT 1) AS placed
+                     UNION ALL
+                     SELECT (SELECT ordered_on FROM fills
+                             WHERE account_id = :id AND order_id >= :order ORDER BY order_id LIMIT 1))"""
+
+        def placed(order: int) -> str:
+            return self.value(sql, order=order) or "never"
+
+        return (bisect_right if after else bisect_left)(range(1 << 32), str(day or ""), key=placed)
 
     def _latest(self, table: str, condition: str) -> str | None:
         day: str | None = self.value(f"SELECT max(date) FROM {table} WHERE account_id = :id AND {condition}")
@@ -211,7 +231,7 @@ def read_account(
         yield AccountRows(ledger, find_account(ledger, name), start, end)
 
 
-def live_accounts(ledger: Ledger, start: date | None = None, end: date | None = None) -> list[AccountRows]:
+def live_rows(ledger: Ledger, start: date | None = None, end: date | None = None) -> list[AccountRows]:
     """The rows of every live account, oldest account first."""
     live = [account for account in all_accounts(ledger) if account.kind == "live"]
     return [AccountRows(ledger, account, start, end) for account in live]

@@ -11,7 +11,6 @@ from paperdesk.accounting.records import Status
 from paperdesk.errors import unknown_name
 from paperdesk.market.symbols import canonical
 from paperdesk.store.queries.account import AccountRows
-from paperdesk.store.queries.trail import first_order
 
 PAGE_ROWS = 50
 SIDES = {"buy": "quantity > 0", "sell": "quantity < 0"}
@@ -83,14 +82,13 @@ def _blocks(rows: AccountRows) -> list[str]:
     Identifiers rise with time, and a decision ends every order that waits. So only the orders from the last
     decision before each bound can lie on either side of it.
     """
-    earlier = rows.on(rows.day_before()).last_decision_day()
-    lowest, within = first_order(rows, earlier), first_order(rows, rows.start)
-    beyond = first_order(rows, rows.end or date.max, after=True)
-    doubtful = first_order(rows, rows.last_decision_day()) if rows.end else beyond
-    edges = sorted({*range(lowest, beyond, _BLOCK), within, doubtful, beyond})
+    lowest, within = rows.first_order(rows.decision_day_before()), rows.first_order(rows.start)
+    beyond = rows.first_order(rows.end or date.max, after=True)
+    straddling = rows.first_order(rows.last_decision_day()) if rows.end else beyond
+    edges = sorted({*range(lowest, beyond, _BLOCK), within, straddling, beyond})
     return [
         f"account_id = :id AND id >= {low} AND id < {high}"
-        + ("" if within <= low and high <= doubtful else f" AND {_IN_RANGE}")
+        + ("" if within <= low and high <= straddling else f" AND {_IN_RANGE}")
         for low, high in pairwise(edges)
     ][::-1]
 

@@ -24,7 +24,7 @@ def target_totals(rows: AccountRows) -> pd.DataFrame:
     totals = rows.frame(
         """SELECT date, gross_weight AS gross, net_weight AS net, rounded_to_zero, without_price
            FROM decisions WHERE account_id = :id AND date BETWEEN :first AND :end ORDER BY date""",
-        first=rows.on(rows.day_before()).last_decision_day() or "",
+        first=rows.decision_day_before() or "",
     )
     return totals.set_index("date").astype(float)
 

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from paperdesk.accounting.round_trips import AMOUNTS, NOTHING_HELD, Columns, join, summarise, sums_by, valued
 from paperdesk.arrays import Ints
 from paperdesk.store.queries.account import IN_RANGE, AccountRows
-from paperdesk.store.queries.trail import first_order
 
 _DAYS = "account_id = :id AND date > :since AND date <= :day"
 _DAY = "CAST(julianday(date) - julianday('1970-01-01') AS INTEGER) AS day"
@@ -69,7 +68,7 @@ def summarise_days(rows: AccountRows, held: pa.Table, since: str, day: str) -> t
             SELECT day, borrow, security, quantity * price AS value, coalesce(borrow_rate, 0.0) AS rate
             FROM charged CROSS JOIN positions ON account_id = :id AND date = eve WHERE quantity < 0""",
     ]
-    order = first_order(rows, day, after=True)
+    order = rows.first_order(day, after=True)
     tables = [_columns(held), *(_read(rows, sql, since=since, day=day, order=order) for sql in queries)]
     numbers, securities = pd.factorize(np.concatenate([table["security"] for table in tables]), sort=True)
     ends = np.cumsum([len(table["security"]) for table in tables])

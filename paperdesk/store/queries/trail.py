@@ -1,6 +1,5 @@
 """The ledger's rows about one day, and about one security."""
 
-from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -138,8 +137,8 @@ class TrailRows:
                         WHERE fills.account_id = :id AND order_id >= :low AND order_id < :high
                               AND fills.security = :security AND fills.date BETWEEN :start AND :end
                         ORDER BY order_id DESC, fills.id DESC LIMIT :most""",
-                    low=first_order(self.rows, first),
-                    high=first_order(self.rows, last, after=True),
+                    low=self.rows.first_order(first),
+                    high=self.rows.first_order(last, after=True),
                     most=most - len(found),
                 )
         columns = ["date", "symbol", "quantity", "price", "fee", "position", "kind"]
@@ -211,23 +210,8 @@ def day_orders(rows: AccountRows, day: str) -> pd.DataFrame:
     )
 
 
-def first_order(rows: AccountRows, day: object, after: bool = False) -> int:
-    """The id from which orders date from that day, or from after it. Ids rise with time, so it bisects."""
-    # Not through the view `orders`, which would pass over every fill whose order is stored.
-    sql = """SELECT min(placed) FROM (
-                 SELECT (SELECT date FROM stored_orders WHERE account_id = :id AND id >= :order
-                         ORDER BY id LIMIT 1) AS placed
-                 UNION ALL SELECT (SELECT ordered_on FROM fills WHERE account_id = :id AND order_id >= :order
-                                   ORDER BY order_id LIMIT 1))"""
-
-    def placed(order: int) -> str:
-        return rows.value(sql, order=order) or "never"
-
-    return (bisect_right if after else bisect_left)(range(1 << 32), str(day or ""), key=placed)
-
-
 def _in_force(rows: AccountRows, day: str) -> str:
     """Chooses the orders of :day. A decision ends every order that waits, so none is older than the last."""
-    decided = rows.on(rows.on(day).day_before()).last_decision_day()
-    ids = f"id >= {first_order(rows, decided)} AND id < {first_order(rows, day, after=True)}"
+    decided = rows.on(day).decision_day_before()
+    ids = f"id >= {rows.first_order(decided)} AND id < {rows.first_order(day, after=True)}"
     return f"{ids} AND :day BETWEEN date AND coalesce(closed_on, :day)"
