@@ -32,7 +32,10 @@ def audit(
     home: Home = None,
     **options: Unpack[BacktestOptions],
 ) -> Audit:
-    """Look for look-ahead: refit with the future removed, then scrambled, and require the same decisions.
+    """Test a strategy for look-ahead, in its training as well as its decisions.
+
+    The strategy is rerun with later data removed, and again with it scrambled. Earlier decisions must not
+    change. The result has `passed`, a table of `checks`, and the `faults` among those checks.
 
     >>> paperdesk.audit("reversal", "us", start="2022", cuts=1).passed
 
@@ -58,14 +61,17 @@ def ladder(
     home: Home = None,
     **options: Unpack[BacktestOptions],
 ) -> Document:
-    """Walk from a paper's conventions to a tradable account. The result's table has a row a step.
+    """Show how much of a strategy's return survives realistic membership, fills and costs.
+
+    The ladder starts from a paper's conventions, and changes one assumption at each step. The result's table
+    "ladder" has one row for each step.
 
     >>> paperdesk.ladder("reversal", "us", recent=1).tables["ladder"]
 
     Parameters
     ----------
     recent
-        Years in the last step.
+        The last step measures only this many of the latest years.
     out
         An HTML file to write, with the table and its chart.
     """
@@ -96,7 +102,10 @@ def sweep(
     home: Home = None,
     **options: Unpack[BacktestOptions],
 ) -> Sweep:
-    """Search settings and seeds. The result has the `trials`, best first, and a `verdict` on the winner.
+    """Backtest many combinations of settings, and judge whether the best is better than luck.
+
+    The result has the `trials` with the best first, a `verdict` on the winner, each trial's daily `returns`,
+    and `notes` that qualify the verdict.
 
     >>> paperdesk.sweep("reversal", "us", {"top": [1, 2], "cost": ["0", "5bps"]}).trials
 
@@ -105,11 +114,11 @@ def sweep(
     grid
         The values to try, by setting or option: a list, or text such as '5,10' or '1:20'.
     random
-        Draw so many combinations, instead of trying all.
+        Try this many combinations, drawn at random, instead of all of them.
     seeds
         How many seeds to run each combination with.
     benchmark
-        A symbol to beat. By default cash.
+        The symbol that the trials must beat. By default they must beat cash.
     """
     base = account_settings(strategy, data, settings, options, home)
     return run_sweep(Workspace.at(home), base, grid or {}, random, seeds, benchmark, jobs)
@@ -117,7 +126,7 @@ def sweep(
 
 @documented
 def expand(trial: int, name: str, *, jobs: int | None = None, home: Home = None) -> Account:
-    """Replay a sweep's trial, on the data that it saw, into a full account.
+    """Replay one trial of a sweep as a full account, on the version of the data that the trial used.
 
     >>> paperdesk.expand(1, "winner")
 

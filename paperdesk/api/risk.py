@@ -17,14 +17,16 @@ from paperdesk.workspace import Home, Workspace
 
 @documented
 def risk(account: AccountLike, *, date: DateLike = None, home: Home = None) -> Risk:
-    """A day's predicted risk. The result has a `summary`, and tables of `factors` and `holdings`.
+    """Predict the risk of an account's holdings on one day.
+
+    The result has a `summary`, and the tables `factors` and `holdings`.
 
     >>> paperdesk.risk("first").holdings.head()
 
     Parameters
     ----------
     date
-        The book at that day's close. By default the last.
+        Use the holdings at this day's close. The default is the account's last day.
     """
     found = Account.of(account, home)
     with found.between(None, date or found.end).read() as rows:
@@ -43,7 +45,9 @@ def capacity(
     home: Home = None,
     **options: Unpack[BacktestOptions],
 ) -> Document:
-    """Net results against capital. The result's tables are "capacity" and "half_return".
+    """Backtest a strategy with more and more capital, to find the size at which half its return is gone.
+
+    The result's tables are "capacity", with one row for each size, and "half_return".
 
     >>> paperdesk.capacity("reversal", "us", capital=[1e6, 1e9]).tables["capacity"]
 

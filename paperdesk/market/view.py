@@ -25,16 +25,19 @@ _remembered: WeakKeyDictionary[Market, dict[object, Array]] = WeakKeyDictionary(
 
 
 class MarketView:
-    """The market up to one day's close, read-only.
+    """A read-only picture of the market up to one day's close. Strategies and models receive it as `view`.
 
-    Arrays have a row a bar, oldest first, and `width` columns: the securities listed so far, in order of
-    listing. `row` is today's row. `bars` asks for the last so many rows, today's included: fewer where the
-    data is shorter, and all if it is None.
+    An array has one row for each bar, oldest first, and one column for each security that has listed so far,
+    in order of listing. `width` is the number of columns, and `row` is the number of today's row. The
+    argument `bars` asks for that many of the latest rows, including today's. You get fewer rows if the data
+    is shorter, and all the rows if `bars` is None.
 
-    Fields: `open`, `high`, `low` and `close` as traded; `volume` in shares and `dollar_volume`; `returns`,
-    the total return since the last bar, as a fraction; and `growth`, what 1 invested at listing has become.
-    All but `growth` are NaN on a day without a bar. The data set's own fields, in `field_names`, give
-    what was known on each day: the latest statement of the newest period, and NaN once it has expired.
+    The price fields are `open`, `high`, `low` and `close` as traded, `volume` in shares, `dollar_volume`,
+    `returns` and `growth`. `returns` is the total return since the previous bar, as a fraction. `growth` is
+    the value of 1 invested at listing. All but `growth` are NaN on a day without a bar.
+
+    `field_names` lists the fields that you imported. On each day, such a field has the latest known value for
+    its newest period, or NaN once that value has expired.
 
     Examples
     --------
@@ -115,10 +118,10 @@ class MarketView:
         return [name for name, day in self._market.fields.first_known.items() if day <= self.day]
 
     def array(self, field: str, bars: int | None = None, *, months_earlier: int = 0) -> Floats:
-        """One field. A write to it, as torch allows, changes nothing else. Shape (bars, width).
+        """One field as an array of shape (bars, width). If torch writes to it, the market is not changed.
 
-        With `months_earlier`, each day has the value for the period that ended so many months before the
-        newest one, as known on that day. It is NaN where there is no such period.
+        With `months_earlier`, each day has the value for the period that ended that many months before the
+        newest period, as known on that day. The value is NaN if there is no such period.
         """
         self._read_prices = True
         start, rows = self._market.block(field, self._first(bars), self.row + 1, months_earlier)
@@ -127,7 +130,7 @@ class MarketView:
     def history(
         self, field: str = "close", bars: int | None = None, *, months_earlier: int = 0
     ) -> pd.DataFrame:
-        """As `array`, labelled by date and symbol. Of a reused ticker, only today's security is shown."""
+        """Like `array`, but a DataFrame of dates by symbols. A reused ticker shows only today's security."""
         values = self.array(field, bars, months_earlier=months_earlier)
         dates = pd.DatetimeIndex(self.dates[self.row + 1 - len(values) :], name="date")
         frame = pd.DataFrame(values, dates, pd.Index(self.symbols, name="symbol"), copy=False)

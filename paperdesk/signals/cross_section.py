@@ -157,17 +157,21 @@ class CrossSectionalModel(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class NetworkModel(CrossSectionalModel):
-    """A torch network that scores each stock. A subclass gives `features` and `network`.
+    """A torch network that scores each stock. Subclass it and write `features` and `network`.
 
-    It learns whether a day's return, from the account's next fill to the one after, beats the members'
-    median. Set the class attributes `period = "monthly"` or `task = "regress"` to change that.
+    `features(view)` returns one row of inputs for each column of the view, and a row with a NaN is left out.
+    `features` may instead be a list or dict of `paperdesk.features` expressions.
+
+    The network learns whether a stock's next one-day return, from fill to fill, beats the members' median.
+    Set the class attribute `period = "monthly"` for monthly returns, or `task = "regress"` to predict the
+    return itself.
 
     Parameters
     ----------
     years : int, default 3
-        The training window. Its last fifth only chooses the epoch.
+        The length of the training window. Its last fifth is held out to choose the best epoch.
     horizon : int, default 1
-        The periods that a label spans. Rows whose labels overlap the last fifth's are not trained on.
+        The days or months that a label spans. Rows whose labels overlap the held-out dates are dropped.
     training : Training
         The optimiser's settings.
     seeds : int, default 1
@@ -190,7 +194,7 @@ class NetworkModel(CrossSectionalModel):
 
     @abstractmethod
     def network(self, shape: tuple[int, ...]) -> Module:
-        """For rows of features of that shape. It outputs one number a row, or two logits."""
+        """Build the network. `shape` is that of one stock's features. Output one number or two logits."""
 
     def validation_rows(self, periods: Ints) -> int:
         """How many of the last rows are held out: those of the last fifth of the dates."""
@@ -256,17 +260,17 @@ class NetworkModel(CrossSectionalModel):
 
 @dataclass(frozen=True, kw_only=True)
 class EstimatorModel(CrossSectionalModel):
-    """A scikit-learn estimator that scores each stock. A subclass gives `features` and `estimator`.
+    """A scikit-learn estimator that scores each stock. Subclass it and write `features` and `estimator`.
 
-    The class attributes `period` and `task` are those of `NetworkModel`. An estimator that accepts NaN also
-    gets the rows that lack some features; the class attribute `allow_nan` overrules what its tags say.
+    `features`, `period` and `task` work as in `NetworkModel`. If the estimator accepts NaN, it is also given
+    the rows that lack some features. Set the class attribute `allow_nan` to True or False to overrule that.
 
     Parameters
     ----------
     years : int, default 3
         The training window.
     horizon : int, default 1
-        The periods that a label spans.
+        The days or months that a label spans.
     seeds : int, default 1
         How many fits to average.
     refit, label_fill : str
@@ -286,7 +290,7 @@ class EstimatorModel(CrossSectionalModel):
 
     @abstractmethod
     def estimator(self) -> Any:
-        """An unfitted classifier, or a regressor where `task` is "regress". Its seeds are set for it."""
+        """Return an unfitted classifier, or a regressor if `task` is "regress". Paperdesk seeds it."""
 
     def keeps_nan(self) -> bool:
         return _accepts_nan(self.estimator()) if self.allow_nan == "auto" else self.allow_nan

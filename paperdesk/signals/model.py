@@ -61,19 +61,20 @@ class _ClassAttribute:
 
 @dataclass(frozen=True)
 class Model(ABC):
-    """Anything that learns from past rows and forecasts a day. Paperdesk trains, stores and reloads it.
+    """The base class of every model. Paperdesk trains it walk-forward, and saves and reloads each fit.
 
-    A subclass gives `training_rows`, `fit` and `forecaster`. Its dataclass fields are its settings, and part
-    of the hash by which a fit is found again. For a row of features a stock, `NetworkModel` is simpler.
+    A subclass writes `training_rows`, `fit` and `forecaster`. Its dataclass fields are its settings, and
+    changing one trains a new model. If each stock has a row of features, `NetworkModel` or `EstimatorModel`
+    is simpler.
 
     Parameters
     ----------
     seeds : int, default 1
         How many fits to average, with consecutive seeds.
     refit : str, default "yearly"
-        Or "quarterly" or "monthly": the calendar periods at whose start it is fitted again.
+        The model is retrained at the start of each such period: "yearly", "quarterly" or "monthly".
     label_fill : str, default "same-close"
-        The fill at which its labels start and end. An account sets this, by the strategy's `label`.
+        The fill at which its labels start and end. The account sets this from the strategy's `label`.
 
     Examples
     --------
@@ -120,19 +121,21 @@ class Model(ABC):
         return getattr(self, name, 1)  # only some models have a horizon
 
     def cutoff(self, decision: date) -> date:
-        """The last day that the model in force for that decision learns from: the last period's end."""
+        """The last day of training data for a decision on that date: the end of the previous period."""
         month = decision.month - (decision.month - 1) % REFIT_MONTHS[self._option("refit")]
         return date(decision.year, month, 1) - timedelta(1)
 
     @abstractmethod
     def training_rows(self, view: "MarketView") -> TrainingRows:
-        """The view ends at the cutoff, so no label can reach past it. InputError where it is too short."""
+        """Build the training set from a view that ends at the cutoff. Raise InputError if it is too short."""
 
     @abstractmethod
-    def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted: ...
+    def fit(self, rows: TrainingRows, seed: int, device: str) -> Fitted:
+        """Train on those rows. Return the weights as arrays, with any details that JSON can hold."""
 
     @abstractmethod
-    def forecaster(self, fitted: Fitted) -> Forecaster: ...
+    def forecaster(self, fitted: Fitted) -> Forecaster:
+        """Return a function that takes a view and gives one score for each column, with NaN for none."""
 
 
 @dataclass(frozen=True)

@@ -79,13 +79,13 @@ class Training:
     Parameters
     ----------
     epochs, patience : int, default 100 and 10
-        The most epochs in all, and the most without a better validation loss.
+        Training stops after `epochs`, or after `patience` epochs without a lower validation loss.
     batch_size, validation_batch_size : int, default 512 and 4096
-        Rows in a batch, roughly: an epoch's batches are of equal size.
+        The approximate number of rows in a batch. An epoch is cut into batches of equal size.
     learning_rate, weight_decay : float, default 0.001 and 0
-        AdamW's. Without weight decay it is Adam.
+        The settings of AdamW, which is the same as Adam if there is no weight decay.
     clip : float, optional
-        The largest gradient norm.
+        Gradients are clipped to this norm.
 
     Examples
     --------

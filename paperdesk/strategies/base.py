@@ -117,7 +117,27 @@ _DEFAULT_CAPS = Caps()
 
 @dataclass(slots=True)
 class Targets:
-    """Weights by column of the view. Anything neither weighted nor kept has a target of zero."""
+    """Target weights by column of the view. `decide` may return this in place of a dict by symbol.
+
+    A holding that is in neither `columns` nor `keep` is closed. `construct` also returns a `Targets`.
+
+    Attributes
+    ----------
+    columns : ndarray of int
+        The view's columns that get a weight.
+    weights : ndarray of float
+        The weight of each of those columns, as a fraction of equity. A negative weight is a short position.
+    keep : ndarray of int, optional
+        The columns whose holdings are left as they are.
+    unlisted, notes, trail, terms : optional
+        Paperdesk fills these in. They hold weights for symbols that have no prices yet, warnings, the steps
+        that `why` shows, and limit prices and stops.
+
+    Examples
+    --------
+    >>> members = np.flatnonzero(view.universe)
+    >>> Targets(members, np.full(len(members), 1 / len(members)))
+    """
 
     columns: Ints
     weights: Floats
@@ -129,6 +149,7 @@ class Targets:
 
     @classmethod
     def of(cls, weights: "Mapping[str, float | Keep | Target] | pd.Series", view: MarketView) -> "Targets":
+        """Convert a dict or Series of weights by symbol, such as `decide` may return."""
         named: dict[str, Any] = {canonical(str(symbol)): weight for symbol, weight in weights.items()}
         if len(named) < len(weights):
             raise InputError(f"On {view.date} the strategy named a symbol twice. Give each one weight.")
@@ -159,7 +180,33 @@ Decision: TypeAlias = "Targets | Mapping[str, float | Keep | Target] | pd.Series
 
 @dataclass(slots=True)
 class Context:
-    """The account at the decision. Arrays have one entry a column of the view."""
+    """The state of the account at a decision, which `decide` receives as `account`.
+
+    Each array has one entry for each column of the view. Each Series is indexed by symbol.
+
+    Attributes
+    ----------
+    view : MarketView
+        The market up to today's close.
+    equity, cash : float
+        The account's total value and its cash, at today's close.
+    shares : ndarray of shape (width,)
+        The shares held, negative for a short position. `holdings` gives them as a Series.
+    pending : ndarray of shape (width,)
+        The shares in open orders, negative for a sale. `open_orders` gives them as a Series.
+    forecast : ndarray or None
+        Today's scores from the strategy's model, with NaN for an unscored stock. None without a model.
+    first_decision : date or None
+        The day of the account's first decision, or None if it has not made one yet.
+    account_seed : int
+        The account's `--seed`. For random numbers, use `seed`, which differs from day to day.
+    caps : Caps
+        The account's `--max-` limits, named `gross`, `net`, `position`, `order` and `volume`.
+
+    Examples
+    --------
+    >>> kept = {symbol: KEEP for symbol in account.holdings.index}
+    """
 
     view: MarketView
     equity: float
@@ -175,9 +222,9 @@ class Context:
 
     @property
     def costs(self) -> CostRates:
-        """Each stock's `linear` cost, `impact` and `borrow` rate, as the book will charge this decision.
+        """Each stock's `linear` cost, `impact` and `borrow` rate, as this decision's trades will pay them.
 
-        Trading `x` in cash costs `linear * |x| + impact * |x| ** 1.5`. Borrow is a fraction a year.
+        A trade worth `x` costs `linear * abs(x) + impact * abs(x) ** 1.5`. `borrow` is an annual rate.
         """
         if self._stock_costs is None:
             return CostRates(*np.zeros((3, self.view.width)))
@@ -185,7 +232,7 @@ class Context:
 
     @property
     def seed(self) -> int:
-        """For any randomness in the decision: it depends on the account's seed and the date alone."""
+        """A seed for random numbers, which depends only on the account's seed and the date."""
         return int(
             np.random.SeedSequence([self.account_seed, self.view.date.toordinal()]).generate_state(1)[0]
         )
@@ -208,7 +255,7 @@ class Context:
 
     @property
     def entry_date(self) -> pd.Series:
-        """The day on which each holding was opened, or went over to its side, by symbol."""
+        """The day on which each holding was opened, or last switched between long and short."""
         return self._of_holdings(self.view.dates[self._known().entry_rows].astype("M8[us]"))
 
     def _known(self) -> Holdings:
@@ -220,6 +267,7 @@ class Context:
 
     @property
     def open_orders(self) -> pd.Series:
+        """The shares in open orders, by symbol; negative for a sale."""
         return self._by_symbol(self.pending)
 
     def _by_symbol(self, shares: Floats) -> pd.Series:
@@ -227,7 +275,24 @@ class Context:
 
 
 class Strategy(BaseModel):
-    """Fields are settings (`--set KEY=VALUE`). Instances are frozen: a live account restarts every day."""
+    """The base class of every strategy. Subclass it and write `decide`.
+
+    Each annotated attribute of a subclass is a setting, which `--set KEY=VALUE` or `settings=` changes.
+    A strategy is frozen and keeps no state between decisions, because a live account restarts every day.
+
+    Attributes
+    ----------
+    schedule : str, default "daily"
+        How often `decide` is called: "daily", "weekly", "monthly", "quarterly" or "yearly".
+
+    Examples
+    --------
+    >>> class Balanced(Strategy):
+    ...     schedule: Schedule = "monthly"
+    ...     stocks: float = 0.6
+    ...     def decide(self, view, account):
+    ...         return {"SPY": self.stocks, "AGG": 1 - self.stocks}
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
@@ -248,20 +313,25 @@ class Strategy(BaseModel):
 
     @abstractmethod
     def decide(self, view: MarketView, account: Context) -> Decision:
-        """Target weights (or KEEP, or a `Target`) by symbol, or None to change nothing."""
+        """Choose the portfolio after the close of a scheduled day.
+
+        Return a dict or Series of weights by symbol, as fractions of equity. Any holding that is left out is
+        closed. `KEEP` or a `Target` may stand in place of a weight. Return None to change nothing.
+        """
 
     def model(self) -> Model | None:
-        """The model whose forecast `decide` receives."""
+        """The model to train, if any. Its scores reach `decide` as `account.forecast`."""
         return None
 
     def max_gross(self) -> float:
-        """The gross exposure, as a multiple of equity, beyond which a target is scaled as a whole."""
+        """The default of `--max-gross`. Weights with a larger gross exposure are all scaled down to it."""
         return 2.0
 
     def check(self, market: Market) -> None:
-        """Raise InputError, before an account exists, where the data set cannot serve this strategy.
+        """Override this to raise InputError if the data set does not suit the strategy.
 
-        It is called on a copy of the strategy, with the market up to the account's first day.
+        It is called before an account is created, on a copy of the strategy. The market ends on the
+        account's first day.
         """
 
     def _check_data(self, market: Market) -> None:
@@ -272,5 +342,5 @@ class Strategy(BaseModel):
         return ()
 
     def unused_settings(self, market: Market) -> dict[str, str]:
-        """The settings that would change nothing, each with the reason. Giving one is an error."""
+        """The settings that would have no effect, each with the reason. Paperdesk refuses them."""
         return {}

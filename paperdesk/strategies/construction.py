@@ -89,35 +89,36 @@ class Construction(ConstructionSettings):
     Parameters
     ----------
     top : int, default 10
-        Names in each leg.
+        The number of stocks in each leg.
     fraction : float, optional
         The share of the scored members in each leg, instead of `top`.
     long, short : float, default 0.5
         Each leg's share of equity. 0 leaves that leg out. Against a benchmark the defaults are 1 and 0.
     keep : bool, default False
-        Do not trade a name that stays in its leg. It yields to the settings that resize every name.
+        Do not resize a stock that stays in its leg. `neutral`, `target_vol`, `no_trade_band` and the
+        optimiser switch this off.
     weighting : str, default "equal"
-        Or "score", "inverse-vol" or "value" within each leg, or "optimal" for the optimiser.
+        The weights within each leg: "equal", "score", "inverse-vol" or "value". "optimal" uses the optimiser.
     exit_rank, exit_fraction : optional
-        A holding stays in its leg until it ranks below this. They go with `top` and with `fraction`.
+        A holding stays in its leg until it ranks below this. Use `exit_fraction` with `fraction`.
     no_trade_band : float, default 0
         A holding that is within this of its target is not resized.
     neutral : str or list of str, optional
-        Any of "beta", "sector" and the data set's fields, to which the book has no exposure.
+        Any of "beta", "sector" and the data set's fields, to which the portfolio has no exposure.
     target_vol : float, optional
-        The book is sized to this predicted volatility, in place of `long` and `short`.
+        The portfolio is sized to this predicted volatility, in place of `long` and `short`.
     ic : float, default 0.02
         The correlation that the optimiser assumes between scores and returns over `holding_bars`.
     holding_bars : int, optional
         The bars over which a trade must earn its cost. By default, those between two decisions.
     risk_aversion : float, default 10
-        Of the optimiser, where it has no target for risk.
+        The optimiser's penalty on variance, if neither `target_vol` nor `tracking_error` is given.
     benchmark : str, optional
         The optimiser measures risk against the members, weighted "equal", by "value" or by a field.
     tracking_error : float, optional
         The optimiser's target for volatility against the benchmark, which is then "equal" by default.
     max_turnover : float, optional
-        The most that one decision buys plus sells.
+        The optimiser's limit on the purchases plus sales of one decision.
     max_participation : float, optional
         The largest trade, as a share of a bar's mean dollar volume. By default the account's `max_volume`.
     max_exposure : float, optional

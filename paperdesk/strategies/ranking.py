@@ -34,20 +34,22 @@ def construct(
     settings: ConstructionSettings,
     schedule: Schedule = "daily",
 ) -> Targets | None:
-    """The book that a `Ranking` would make of these scores, for `decide` to return. None if it is too early.
+    """Turn scores into target weights, as a `Ranking` does. Return the result from `decide`.
+
+    The result is None if there is not yet enough data to build a portfolio.
 
     Parameters
     ----------
     scores : ndarray of shape (width,), or Series by symbol
         Higher is better. A stock with NaN, or without an entry, is not held.
     view : MarketView
-        As `decide` received it.
+        The view that `decide` received.
     account : Context
-        As `decide` received it. It gives the holdings, the costs and the account's limits.
+        The account that `decide` received. It gives the holdings, the costs and the account's limits.
     settings : Construction
         The weighting, the neutrality, the target for risk and so on.
     schedule : str, default "daily"
-        The strategy's, from which the optimiser takes the time until the next decision.
+        The strategy's schedule, which tells the optimiser how long it is until the next decision.
 
     Examples
     --------
@@ -80,14 +82,14 @@ def construct(
 
 
 class Ranking(ConstructionSettings, Strategy):
-    """Buys the members with the best scores and sells the worst. A subclass gives `scores`.
+    """A strategy that buys the highest scores and shorts the lowest. Subclass it and write `scores`.
 
-    By default it holds ten names in each leg, at equal weights. It has all the settings of `Construction`.
+    By default it holds ten stocks in each leg, at equal weights. It has all the settings of `Construction`.
 
     Parameters
     ----------
     schedule : str, default "daily"
-        Or "weekly", "monthly", "quarterly" or "yearly".
+        How often to rebalance: "daily", "weekly", "monthly", "quarterly" or "yearly".
 
     Examples
     --------
@@ -105,7 +107,7 @@ class Ranking(ConstructionSettings, Strategy):
 
     @abstractmethod
     def scores(self, view: MarketView, account: Context) -> Floats | None:
-        """One a column of the view, higher is better, NaN for none; or None for no decision."""
+        """Return one score for each column of the view, with NaN for no score, or None to skip the day."""
 
     def unused_settings(self, market: Market) -> dict[str, str]:
         taken = taken_names(type(self), YIELDING)
@@ -126,15 +128,15 @@ class Ranking(ConstructionSettings, Strategy):
 
 
 class ModelRanking(Ranking):
-    """A `Ranking`, with its parameters, whose scores are a model's forecasts. A subclass gives `model`.
+    """A `Ranking` whose scores are the forecasts of a trained model. Subclass it and write `model`.
 
     Parameters
     ----------
     refit : str, optional
-        "yearly", "quarterly" or "monthly". By default the model's own, which is yearly.
+        How often to retrain: "yearly", "quarterly" or "monthly". The default is the model's, usually yearly.
     label : str, optional
-        "fill" learns the return from the account's fill to its next, and "close" that from the decision's
-        close. The default is "fill" for your own features, and "close" for the papers' models.
+        With "fill", the model learns the return from one fill to the next. With "close", it learns the return
+        from close to close. The default is "fill" for your own models, and "close" for the papers' models.
 
     Examples
     --------

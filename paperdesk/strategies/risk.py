@@ -47,17 +47,17 @@ class RiskModel:
     factors : tuple of str
         "market", then "sector:NAME" for each sector, then the styles. They may change from month to month.
     exposures : ndarray of shape (width, factors)
-        1 to the market and to a stock's sector. Styles are in standard deviations across the members.
+        Each stock has an exposure of 1 to the market and to its own sector. Style exposures are z-scores.
     covariance : ndarray of shape (factors, factors)
-        Of the factors' returns over one bar.
+        The covariance of the factors' returns over one bar.
     specific : ndarray of shape (width,)
         The variance over one bar that the factors leave unexplained.
     members : ndarray of shape (width,)
-        Who is in the market, at equal weights, that `betas` refer to.
+        A mask of the stocks whose equal-weighted portfolio is the market for `betas`.
     precision : ndarray of shape (width,)
         Each stock's weight in the regression that finds the factors' returns.
     bars_a_year : int
-        What turns a bar's variance into a year's.
+        The number that turns the variance of one bar into an annual variance.
 
     Examples
     --------
@@ -74,11 +74,11 @@ class RiskModel:
     bars_a_year: int
 
     def covariances(self, weights: Floats) -> Floats:
-        """Each stock's covariance with a book of those weights, over one bar. Shape (width,)."""
+        """Each stock's covariance with a portfolio of those weights, over one bar. Shape (width,)."""
         return self.exposures @ (self.covariance @ (weights @ self.exposures)) + self.specific * weights
 
     def volatility(self, weights: Floats) -> float:
-        """The annual volatility of a book with those weights, one for each column."""
+        """The annual volatility of a portfolio with those weights, one for each column."""
         return float(np.sqrt(abs(weights @ self.covariances(weights)) * self.bars_a_year))
 
     @cached_property

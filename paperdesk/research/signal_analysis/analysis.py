@@ -32,12 +32,11 @@ _RETURNS_AT_ONCE = 2_000_000
 
 
 class SignalAnalysis:
-    """How well a signal ranks later returns. `paperdesk.signal` makes one.
+    """The result of `paperdesk.signal`, which measures how well scores rank later returns.
 
-    Its tables are DataFrames: `summary`, `by_year`, `by_sector`, `quantiles`, `turnover`, `decay`,
-    `known_factors` and `daily`. `scores` holds what was ranked, and `warnings` what qualifies the result.
-    A horizon or a delay counts bars. A return is a fraction over its horizon, before costs, less the mean
-    of that day's scored members.
+    Each table is a DataFrame that is computed when you first read it. `warnings` lists anything that
+    qualifies the result. Horizons and delays are numbers of bars. A return is a fraction over the whole
+    horizon, before costs, minus the mean return of that day's scored stocks.
 
     Examples
     --------
@@ -88,13 +87,13 @@ class SignalAnalysis:
 
     @property
     def scores(self) -> pd.DataFrame:
-        """Decision dates by securities, after any neutralising."""
+        """The scores that were ranked, as dates by securities, after any neutralising."""
         securities = pd.Index(self._market.securities[self._columns], name="security")
         return pd.DataFrame(self._ranked.values, self.dates, securities, copy=True)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """A row a horizon: the mean rank correlation, and the top quantile's return less the bottom's."""
+        """For each horizon, the mean rank correlation and the spread between the end quantiles."""
         records = []
         for horizon, ics in self._ics.items():
             known, spread = ics[~np.isnan(ics)], self._spreads[horizon]
@@ -116,7 +115,7 @@ class SignalAnalysis:
 
     @property
     def daily(self) -> pd.DataFrame:
-        """A row a decision date and horizon: its rank correlation and spread."""
+        """The rank correlation and the spread for each date and horizon."""
         frames = (
             pd.DataFrame({"date": self.dates, "horizon": h, "rank_ic": ics, "spread": self._spreads[h]})
             for h, ics in self._ics.items()
@@ -149,7 +148,7 @@ class SignalAnalysis:
 
     @cached_property
     def quantiles(self) -> pd.DataFrame:
-        """Each quantile's mean return, and the share of it that is new after a horizon. 1 scores lowest."""
+        """Each quantile's mean return and turnover. Quantile 1 has the lowest scores."""
         records = []
         for quantile in range(1, self._quantiles + 1):
             shares = self._ranked.shares(quantile, self._quantiles)

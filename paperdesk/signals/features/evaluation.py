@@ -47,7 +47,7 @@ class FeatureSet:
     Parameters
     ----------
     features : Feature, list of Feature, or dict of name to Feature
-        In the order of the results' columns.
+        The features, in the order in which the results will have them.
 
     Examples
     --------
@@ -79,7 +79,7 @@ class FeatureSet:
         return self.today(view)
 
     def today(self, view: MarketView) -> Array:
-        """A model's inputs: float32, and NaN outside the day's universe. Shape (view.width, features)."""
+        """Today's values in float32, with NaN outside the universe. Shape (view.width, features)."""
         market = _market_of(view)
         kept = _days_of(market)
         if (self.key, view.row) not in kept:
@@ -88,7 +88,7 @@ class FeatureSet:
         return values
 
     def panels(self, view: MarketView, rows: Sequence[int] | Ints | None = None) -> Floats:
-        """In float64, on those rows of the view: by default all. Shape (features, rows, view.width)."""
+        """The values on those rows, by default all, in float64. Shape (features, rows, view.width)."""
         market = _market_of(view)
         wanted = np.arange(view.row + 1) if rows is None else np.asarray(rows, np.intp)
         if ((wanted < 0) | (wanted > view.row)).any():
@@ -130,7 +130,7 @@ class FeatureSet:
 
 
 def evaluate(feature: Feature, view: MarketView, bars: int | None = None) -> Floats:
-    """A feature's panel, in the form that `view.array` gives a field's.
+    """Compute one feature, as an array of days by securities like that of `view.array`.
 
     Parameters
     ----------

@@ -136,11 +136,11 @@ class Feature:
         return (self > 0) - (self < 0)
 
     def clip(self, lower: Operand, upper: Operand) -> Feature:
-        """Limited to that range."""
+        """Keep the value between `lower` and `upper`."""
         return minimum(maximum(self, lower), upper)
 
     def fillna(self, other: Operand) -> Feature:
-        """`other` where this is NaN."""
+        """Replace NaN with `other`."""
         return Feature("fillna", (self, other))
 
     def notna(self) -> Feature:
@@ -148,10 +148,10 @@ class Feature:
         return (self * 0 + 1).fillna(0)
 
     def lag(self, bars: int | None = None, *, weeks: int | None = None, months: int | None = None) -> Feature:
-        """The value so many bars, weeks or months ago: by default one bar.
+        """The value that many bars, weeks or months ago. The default is one bar.
 
-        A day without trading gives way to the last session before it. From a month's last session, months
-        lead to earlier months' last sessions.
+        If the market was closed on that day, the last trading day before it is used. From the last trading
+        day of a month, a lag in months goes to the last trading day of the earlier month.
         """
         lengths = {"bar": bars, "week": weeks, "month": months}
         given = [(unit, length) for unit, length in lengths.items() if length is not None] or [("bar", 1)]
@@ -163,7 +163,7 @@ class Feature:
     def diff(
         self, bars: int | None = None, *, weeks: int | None = None, months: int | None = None
     ) -> Feature:
-        """The change since `lag` with the same arguments."""
+        """Today's value minus the value that `lag` gives for the same arguments."""
         return self - self.lag(bars, weeks=weeks, months=months)
 
     def pct_change(
@@ -184,9 +184,11 @@ class Feature:
         months: int | None = None,
         min_periods: int | None = None,
     ) -> Rolling:
-        """A window that ends today: `length` values, one `every` step, or all bars of the last `months`.
+        """A window that ends today. Call a statistic on it, such as `mean()`, to get a feature.
 
-        A statistic skips NaN, and needs `min_periods` values: by default all of `length`, or 1 with `months`.
+        The window holds `length` values, spaced `every` bar, week, month, quarter or year. With `months`, it
+        holds all the bars of that many months instead. A statistic skips NaN, and needs `min_periods` values.
+        The default is `length` values, or 1 with `months`.
         """
         if every not in _STEPS:
             raise unknown_name("step", every, _STEPS)
@@ -201,13 +203,13 @@ class Feature:
         return Rolling(self, Window(size, *_STEPS[every], least))
 
     def across(self, by: Group = None) -> CrossSection:
-        """Each day's universe, or with `by="sector"` the stock's sector in it. Other stocks get NaN."""
+        """Group each day's universe, or with `by="sector"` each sector, for a statistic such as `mean()`."""
         if by not in (None, "sector"):
             raise unknown_name("grouping", str(by), ["sector"])
         return CrossSection(self, by)
 
     def rank(self, by: Group = None) -> Feature:
-        """The rank in the day's universe or sector, over the number ranked. Ties share their mean."""
+        """The rank in the day's universe or sector, divided by the count. Ties share their mean rank."""
         return self.across(by).statistic("rank") / self.across(by).count()
 
     def zscore(self, by: Group = None) -> Feature:
@@ -215,11 +217,11 @@ class Feature:
         return self.neutralise(by) / self.across(by).std()
 
     def neutralise(self, by: Group = "sector") -> Feature:
-        """Less the day's mean of the stock's sector, or with `by=None` of the universe."""
+        """Subtract the day's mean of the stock's sector, or with `by=None` the mean of the universe."""
         return self - self.across(by).mean()
 
     def winsorise(self, share: float = 0.01) -> Feature:
-        """Limited to the day's quantiles `share` and 1 - `share`."""
+        """Clip the value to the day's quantiles `share` and 1 - `share`."""
         if _share(share) > 0.5:
             raise InputError(f"winsorise cannot cut {share} from each end. Give at most 0.5.")
         return self.clip(self.across().quantile(share), self.across().quantile(1 - share))
@@ -378,7 +380,7 @@ def field(name: str, *, months_earlier: int = 0) -> Feature:
 
 
 def adjusted(name: str) -> Feature:
-    """A price or the volume, on a scale that splits and dividends do not break. Only its ratios have meaning.
+    """A price or the volume, adjusted for splits and dividends. Its level is arbitrary, so use it in ratios.
 
     Parameters
     ----------
@@ -397,7 +399,7 @@ def adjusted(name: str) -> Feature:
 
 
 def where(condition: Feature, then: Operand, otherwise: Operand) -> Feature:
-    """`then` where the condition is not 0, `otherwise` where it is, and NaN where it is NaN."""
+    """Choose `then` where the condition is true (not 0), and else `otherwise`. A NaN condition gives NaN."""
     return Feature("where", (condition, then, otherwise))
 
 

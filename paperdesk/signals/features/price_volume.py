@@ -8,9 +8,10 @@ WINDOWS = (5, 10, 20, 30, 60)
 
 
 def alpha158() -> dict[str, Feature]:
-    """By name: 13 shapes of the day's bar, and 29 measures of each of the last 5, 10, 20, 30 and 60 bars.
+    """Qlib's 158 price and volume features, as a dict by name.
 
-    Bars have no VWAP, so "VWAP0" uses the mean of the high, the low and the close.
+    Thirteen describe the day's bar. The others are 29 measures over each of the last 5, 10, 20, 30 and 60
+    bars. Bars have no VWAP, so "VWAP0" uses the mean of the high, the low and the close.
 
     Examples
     --------

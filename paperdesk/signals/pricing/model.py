@@ -43,7 +43,9 @@ _MOST_DEVIATIONS = 3  # of a factor: the stock variance of a crash is twenty
 
 @dataclass(frozen=True, kw_only=True)
 class PricingModel(MonthlyModel):
-    """Forecasts next month's excess return. To try another architecture on its inputs, override `network`.
+    """The model of `deep-pricing`, which forecasts each stock's excess return for the next month.
+
+    To try another architecture on the same inputs, subclass it and override `network`.
 
     Parameters
     ----------
@@ -52,7 +54,7 @@ class PricingModel(MonthlyModel):
     history : int, default 12
         Months that a sequence model reads. "ols" and the MLPs read one.
     years, validation : float, default 12 and 1/6
-        The longest training window, and the share of its months, the latest, that only chooses the epoch.
+        The longest training window, and the share at its end that is held out to choose the best epoch.
     hidden, dropout : int and float, default 16 and 0.1
         Units in a layer, and the dropout before the last layer.
     macro : bool, default True
@@ -64,7 +66,7 @@ class PricingModel(MonthlyModel):
     from_user : UserCharacteristics, optional
         More characteristics, from a table.
     train_until : date, optional
-        After this day, keep one fit that ends on it, instead of refitting.
+        Retraining stops on this day. Later decisions use one fit, trained on the data up to it.
     refit, label_fill : str
         As for `Model`. The strategy's settings `refit` and `label` choose them.
     training, seeds : Training and int
@@ -93,7 +95,7 @@ class PricingModel(MonthlyModel):
             object.__setattr__(self, "history", 1)
 
     def network(self, shape: tuple[int, ...]) -> Module:
-        """For rows of that shape, (months, inputs), oldest month first. It outputs one number a row."""
+        """Build the network. `shape` is (months, inputs), oldest month first. Output one number a stock."""
         from paperdesk.signals.pricing.networks import build_network
 
         return build_network(self.learner, shape[0], shape[1], self.hidden, self.dropout)
