@@ -84,8 +84,22 @@ def model_state(
     decided = fit_before(date.max)
     if decided and decided[0] >= (asked.applied_on or date.max) and decided[1] != details["hash"]:
         return state  # it has ended already
-    suited = [change for change in changes if change.id in details["suits"]]
-    if len(suited) < len(redefining) and defined_by(suited) != defined_by(changes):
+    if _has_stopped_suiting(details["suits"], changes, defined_by):
+        if last and last.hash == details["hash"]:  # it must go, even if the change has been undone
+            state = replace(state, replace_from=state.replace_from or changes[redefining[-1]].applied_on)
         return replace(state, dropped=details["hash"])
     chosen = RecordedModel(date.fromisoformat(details["cutoff"]), details["hash"], details["checksum"])
     return replace(state, chosen=chosen, pinned=details["action"] != "retrain")
+
+
+def _has_stopped_suiting(
+    suits: Sequence[int], changes: Sequence[Change], defined_by: Callable[[Sequence[Change]], Definition]
+) -> bool:
+    """Whether on any day the model was not the one that a fit was chosen for. `suits` are changes' ids."""
+
+    def defined_on(day: date) -> Definition:
+        return defined_by([c for c in redefining if c.id in suits or (c.applied_on or date.max) <= day])
+
+    redefining = [change for change in changes if change.kind in _REDEFINING]
+    days = sorted({change.applied_on or date.max for change in redefining if change.id not in suits})
+    return any(defined_on(day) != defined_on(date.min) for day in days)

@@ -139,7 +139,7 @@ def test_only_a_change_of_the_model_ends_a_pin():
     assert paperdesk.verify("live").empty
 
 
-def test_a_dropped_pin_is_not_shown_while_its_fit_is_the_fallback():
+def test_a_dropped_pin_is_not_shown_while_its_fit_is_the_fallback_and_stays_dropped():
     create(DAYS[4])
     paperdesk.use_model("live", pinned := fits()[0])
     step(DAYS[5])
@@ -147,6 +147,10 @@ def test_a_dropped_pin_is_not_shown_while_its_fit_is_the_fallback():
     assert paperdesk.status()["pinned"].item() == pinned
     step(DAYS[6], DAYS[7])
     assert (fits()[-1], paperdesk.status()["pinned"].item()) == (pinned, None)
+    paperdesk.set_account("live", settings={"lag": 1, "fails": False})
+    step(DAYS[8])
+    assert (cutoffs()[-1], paperdesk.status()["pinned"].item()) == ("2015-02-28", None)
+    assert paperdesk.verify("live").empty
 
 
 def test_a_failed_refit_after_set_keeps_the_last_fit_with_its_own_settings():
