@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from paperdesk.engine.incidents import KINDS, Incident, Kind
 from paperdesk.engine.records import Journal
@@ -14,6 +14,32 @@ from paperdesk.store.earlier_books import last_earlier_day
 from paperdesk.store.queries.account import AccountRows
 
 NOT_TRADABLE = "Not tradable: same-close fills use the very close that the decision saw."
+
+
+class RunIncidents(NamedTuple):
+    """What the caveats of one backtest or replay are made from."""
+
+    dated: list[tuple[str, Incident]]
+    cash: float
+    liquidated: bool = False  # of a replay; an account's record says so itself
+
+    @classmethod
+    def of_account(cls, rows: AccountRows) -> Self:
+        return cls(list(rows.dated_incidents()), rows.account.cash)
+
+    @classmethod
+    def of_replay(cls, journal: Journal, cash: float) -> Self:
+        dates = journal.market.iso_dates
+        return cls([(dates[one.row], one) for one in journal.incidents], cash, bool(journal.liquidated))
+
+    def caveats(self) -> dict[str, str]:
+        liquidated = {"liquidated": "The account was liquidated."} if self.liquidated else {}
+        return liquidated | summarise_incidents(self.dated, self.cash)
+
+    def severity(self, kind: str) -> tuple[float, int]:
+        """The largest amount of that kind, and then how many there are."""
+        amounts = [abs(one.amount) for _, one in self.dated if one.kind == kind]
+        return max(amounts, default=0.0), len(amounts)
 
 
 def warnings_about(rows: AccountRows) -> list[str]:
@@ -30,13 +56,12 @@ def warnings_about(rows: AccountRows) -> list[str]:
 
 def account_caveats(rows: AccountRows) -> dict[str, str]:
     """The part of those that comes from incidents, by kind."""
-    return summarise_incidents(rows.dated_incidents(), rows.account.cash)
+    return RunIncidents.of_account(rows).caveats()
 
 
 def replay_caveats(journal: Journal, cash: float) -> dict[str, str]:
     """The same, for a replay that is not in the ledger."""
-    dates = journal.market.iso_dates
-    return summarise_incidents(((dates[one.row], one) for one in journal.incidents), cash)
+    return summarise_incidents(RunIncidents.of_replay(journal, cash).dated, cash)
 
 
 def survivorship_caveats(market: Market, rows: range) -> list[str]:
@@ -59,24 +84,31 @@ def unrecorded_survivorship(rows: AccountRows, market: Market) -> list[str]:
     return survivorship_caveats(market, range(max(market.row(first), 0), market.row(last) + 1))
 
 
-def across_runs(runs: Mapping[str, Mapping[str, str]]) -> list[str]:
-    """From several runs' caveats by label: each kind once, in the words of the last run that has it."""
+def across_runs(runs: Mapping[str, RunIncidents]) -> list[str]:
+    """From several runs by label: each kind of caveat once, in the words of the run that it hit hardest."""
+    caveats = {label: run.caveats() for label, run in runs.items()}
     warnings = []
-    for kind in dict.fromkeys(chain(*runs.values())):
-        labels = [label for label, caveats in runs.items() if kind in caveats]
-        text, others = runs[labels[-1]][kind], labels[:-1]
-        if any(caveats.get(kind) != text for caveats in runs.values()):
-            text += f" That is in {labels[-1]!r}" + (
-                f", and the like in {len(others)} more." if others else "."
-            )
-        warnings.append(text)
+    for kind in dict.fromkeys(chain(*caveats.values())):
+        texts = {label: its[kind] for label, its in caveats.items() if kind in its}
+        worst = max(reversed(texts), key=lambda label: runs[label].severity(kind))
+        if len(set(texts.values())) > 1:
+            where = f" These figures are for {worst!r}, the hardest hit of {len(texts)} runs."
+        elif len(texts) < len(runs) and kind != "survivorship":  # a run on survivors alone shows no gaps
+            which = repr(worst) if len(texts) == 1 else f"{len(texts)} of the {len(runs)} runs"
+            where = f" This applies to {which}."
+        else:
+            where = ""
+        warnings.append(texts[worst] + where)
     return warnings
 
 
 def labelled_warnings(*accounts: AccountRows) -> list[str]:
-    """With each account's name, if there are several."""
-    prefix = "{}: " if len(accounts) > 1 else ""
-    return [prefix.format(rows.account.name) + text for rows in accounts for text in warnings_about(rows)]
+    """Each once. If there are several accounts, after the names of those that it concerns."""
+    names = defaultdict(list)
+    for rows in accounts:
+        for text in warnings_about(rows):
+            names[text].append(rows.account.name)
+    return [f"{', '.join(its)}: {text}" if len(accounts) > 1 else text for text, its in names.items()]
 
 
 def caveat_fields(*accounts: AccountRows) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import InputError
 from paperdesk.progress import say
 from paperdesk.reports import metrics
-from paperdesk.reports.caveats import NOT_TRADABLE, across_runs, replay_caveats, survivorship_caveats
+from paperdesk.reports.caveats import NOT_TRADABLE, RunIncidents, across_runs
 from paperdesk.reports.display import ANNUAL_RETURNS, PERCENT, UNDER_A_YEAR, spans_a_year
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
@@ -44,7 +44,7 @@ class _Sizes:
     def __init__(self, plan: Plan, jobs: int | None) -> None:
         self._plan, self._jobs, self._basis = plan, jobs, ReturnBasis(plan.market)
         self.rows: dict[float, dict[str, float]] = {}
-        self.caveats: dict[float, dict[str, str]] = {}
+        self.incidents: dict[float, RunIncidents] = {}
         self.dates = pd.DatetimeIndex([])
         self.could_be_luck = False
         self.add(0)
@@ -62,8 +62,7 @@ class _Sizes:
         if not journal.decisions:
             raise InputError("The strategy makes no decision in that time. Change --start or --end.")
         self.rows[capital] = self._measures(journal, plan.settings.cash, capital)
-        liquidated = {"liquidated": "The account was liquidated."} if journal.liquidated else {}
-        self.caveats[capital] = liquidated | replay_caveats(journal, plan.settings.cash)
+        self.incidents[capital] = RunIncidents.of_replay(journal, plan.settings.cash)
 
     def _measures(self, journal: Journal, cash: float, capital: float) -> dict[str, float]:
         equity, periods = equity_of(journal), self._basis.periods
@@ -139,8 +138,7 @@ def _page(plan: Plan, sizes: _Sizes) -> Document:
     page.facts["Data"] = f"{settings.data}, {sizes.dates[0]:%F} to {sizes.dates[-1]:%F}"
     if settings.fill == "same-close":
         page.warnings.append(NOT_TRADABLE)
-    page.warnings += across_runs({_label(capital): sizes.caveats[capital] for capital in table.index})
-    page.warnings += survivorship_caveats(plan.market, plan.rows())
+    page.warnings += across_runs({_label(capital): sizes.incidents[capital] for capital in table.index})
     note = (
         "Each row is a backtest that starts with that capital. At 0 there is no impact and no volume cap. "
         "Slippage, which includes impact, and turnover are per year, over equity."

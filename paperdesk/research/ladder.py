@@ -14,7 +14,7 @@ from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.market.tables import current_rows
 from paperdesk.progress import say
-from paperdesk.reports.caveats import across_runs, replay_caveats, survivorship_caveats
+from paperdesk.reports.caveats import RunIncidents, across_runs
 from paperdesk.reports.display import ANNUAL_RETURNS, UNDER_A_YEAR, spans_a_year
 from paperdesk.reports.metrics import total_return
 from paperdesk.reports.pages import charts
@@ -45,15 +45,14 @@ def run_ladder(
         plan = plan.with_settings(impact=LADDER_OPTIONS["impact"].default)
 
     returns = {}
-    caveats = {}
+    incidents = {}
     for step, varied in _steps(plan):
         say(f"Ladder: {step}")
         journal = replay(varied, jobs)
         returns[step] = returns_of(equity_of(journal), settings.cash)
-        liquidated = {"liquidated": "The account was liquidated."} if journal.liquidated else {}
-        caveats[step] = liquidated | replay_caveats(journal, settings.cash)
+        incidents[step] = RunIncidents.of_replay(journal, settings.cash)
     page = _page(plan, returns, recent_years)
-    page.warnings[:0] = across_runs(caveats) + survivorship_caveats(market, plan.rows())
+    page.warnings[:0] = across_runs(incidents)
     add_settings(page, plan.settings.model_dump(mode="json"))
     return page
 

@@ -100,7 +100,7 @@ def run_sweep(
     if (last := curves[verdict["winner"]].index[-1].date()) < market.date(plans[0].rows()[-1]):
         notes.append(f"The winner was liquidated on {last}.")
     notes += [trial.warning for trial in trials if trial.number == verdict["winner"] and trial.warning][:1]
-    notes += survivorship_caveats(market, plans[0].rows())
+    notes += [text for text in survivorship_caveats(market, plans[0].rows()) if text not in " ".join(notes)]
     if "same-close" in verdict["fill"]:
         notes.append("Fills at the same close cannot be traded.")
     verdict |= judged

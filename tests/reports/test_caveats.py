@@ -7,7 +7,7 @@ import pytest
 import paperdesk
 from paperdesk.engine.incidents import KINDS, Incident, Kind
 from paperdesk.market.market import Market
-from paperdesk.reports.caveats import summarise_incidents
+from paperdesk.reports.caveats import RunIncidents, across_runs, summarise_incidents
 from tests.markets import random_closes, store
 from tests.replays import trade
 
@@ -75,4 +75,21 @@ def test_survivorship_names_the_worst_share_even_in_a_short_last_year(workspace,
         paperdesk.capacity("equal-weight", "test", capital=[1e6], impact=0, **options).warnings,
         paperdesk.sweep("reversal", "test", {"top": [2]}, jobs=1, **options).notes,
     ):
-        assert any("83% of 2017's members" in text and "worst of 2" in text for text in warnings)
+        (said,) = [text for text in warnings if "Survivorship" in text]
+        assert "83% of 2017's members" in said
+        assert "worst of 2" in said
+
+
+def test_of_several_runs_the_hardest_hit_is_quoted():
+    def run(*shares):
+        years = [Incident(0, "survivorship", f"{share:.0%} priced.", amount=1 - share) for share in shares]
+        return RunIncidents([(f"{2001 + n}-01-02", one) for n, one in enumerate(years)], 1000)
+
+    assert across_runs({"short": run(0.9), "long": run(0.65, 0.9), "last": run(0.97, 0.98, 0.99)}) == [
+        "Survivorship bias: 65% priced. That is the worst of 2 such years. "
+        "These figures are for 'long', the hardest hit of 3 runs."
+    ]
+    assert across_runs({"a": run(0.9), "b": run()._replace(liquidated=True)}) == [
+        "Survivorship bias: 90% priced.",
+        "The account was liquidated. This applies to 'b'.",
+    ]

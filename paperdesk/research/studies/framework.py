@@ -42,7 +42,7 @@ from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.progress import say
 from paperdesk.reports.account import Account
-from paperdesk.reports.caveats import account_caveats, across_runs
+from paperdesk.reports.caveats import RunIncidents, across_runs
 from paperdesk.reports.display import ANNUAL_RETURNS, UNDER_A_YEAR, spans_a_year
 from paperdesk.reports.pages.document import Document
 from paperdesk.reports.pages.settings import hide_folders
@@ -253,11 +253,11 @@ def _add_caveats(page: Findings, run: Run) -> None:
         page.warnings.append(UNDER_A_YEAR)
         for table in [part.name for part in page.parts if isinstance(part, Table)]:
             page.hide(table, [*ANNUAL_RETURNS, "momentum_annual_return"])
-    caveats = {}
+    incidents = {}
     for label, account in run.accounts.items():
         with account.read() as rows:
-            caveats[label] = account_caveats(rows)
-    page.warnings += across_runs(caveats)
+            incidents[label] = RunIncidents.of_account(rows)
+    page.warnings += across_runs(incidents)
     if records:
         used = pd.DataFrame({"run": list(records), "account": [record.name for record in records.values()]})
         note = "Look into one with `paperdesk report ACCOUNT`."
