@@ -294,7 +294,7 @@ def _importance(page: Findings, quarterly: Case, examined: list[str], candidates
     cases = {"nothing": whole, "nothing, another seed": reseeded}
     cases |= {name: whole.variant(f"without {name}", {"without": name}) for name in whole.model.wanted}
     sharpes = by_row({name: case.sharpes() for name, case in cases.items()}, "left_out")
-    lost = 1 - sharpes / sharpes.loc["nothing"]
+    lost = (sharpes.loc["nothing"] - sharpes) / sharpes.loc["nothing"].abs()  # a gain is never a loss
     table = sharpes.add_suffix("_sharpe").join(lost.add_suffix("_lost"))
     note = (
         f"The share of the Sharpe ratio lost, searching {candidates} settings a fit. Another seed shows how "

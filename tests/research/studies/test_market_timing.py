@@ -131,7 +131,9 @@ def test_the_study_finds_a_planted_signal_and_writes_every_table(workspace, tmp_
     assert (
         headline.loc[("cer", "ours_as_paper"), "ols4"] > costs["quarterly 10bps"] > costs["quarterly 50bps"]
     )
-    assert len(found.tables["importance"]) == 14
+    sharpe, lost = (found.tables["importance"][name] for name in ("nn3_sharpe", "nn3_lost"))
+    assert len(lost) == 14
+    assert (lost > 0).equals(sharpe < sharpe[0])  # also where the Sharpe ratio with all of them is negative
 
 
 @pytest.mark.parametrize(
