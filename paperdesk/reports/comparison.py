@@ -54,7 +54,7 @@ def on_shared_dates(accounts: Sequence[AccountRows]) -> Sequence[AccountRows]:
 def _differing_settings(accounts: Sequence[AccountRows]) -> pd.DataFrame:
     histories = []
     for rows in accounts:
-        history = {day: flat(settings) for day, settings in settings_in_force(rows).items()}
+        history = {day: flat_settings(settings) for day, settings in settings_in_force(rows).items()}
         histories.append({"kind": rows.account.kind} | over_time(history))
     keys = dict.fromkeys(key for settings in histories for key in settings)
     # A setting that only one strategy has cannot differ from another's.
@@ -64,14 +64,14 @@ def _differing_settings(accounts: Sequence[AccountRows]) -> pd.DataFrame:
     return pd.DataFrame([list(map(row.get, differing)) for row in histories], columns=differing, dtype=object)
 
 
-def flat(settings: Settings) -> Settings:
+def flat_settings(settings: Settings) -> Settings:
     """`option.cost` is what --cost gave, and `set.top` what --set top= gave."""
     options = {f"option.{key}": value for key, value in settings.items() if key != "settings"}
     return options | {f"set.{key}": value for key, value in settings["settings"].items()}
 
 
 def setting_name(key: str) -> str:
-    """A key of `flat`, as a command takes it, so that --max-drawdown is not read as the measure."""
+    """A key of `flat_settings`, as a command takes it, so that --max-drawdown is not read as the measure."""
     kind, _, name = key.partition(".")
     if name == "strategy" and kind == "option":
         return name

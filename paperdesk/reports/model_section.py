@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
@@ -20,16 +21,18 @@ from paperdesk.workspace import Workspace
 
 _FEWEST_RANKED = 3
 _MANY_DECISIONS = 120
+_MANY_MONTHS = 24
 
 
 def add_models(page: Document, rows: AccountRows, workspace: Workspace, market: Market | None) -> None:
     """A blend has these parts for each sleeve with a model."""
     if (models := rows.models()).empty:
         return
+    in_range: set[str] = set()
     for sleeve in sleeve_names(rows.account):
-        used = AccountRows(rows.ledger, rows.account).decisions(sleeve)["model_hash"]
-        if (fits := models[models["hash"].isin(used)]).empty:
+        if (fits := models[models["hash"].isin(_fits_in_force(rows, sleeve))]).empty:
             continue
+        in_range.update(fits["hash"])
         of = f", sleeve {sleeve}" if sleeve else ""
         _health(page, rows.model_skill(sleeve), sleeve, of)
         if market:
@@ -38,10 +41,17 @@ def add_models(page: Document, rows: AccountRows, workspace: Workspace, market: 
             except PaperdeskError as error:
                 page.note(f"The forecasts cannot be shown. {error}")
         _training(page, fits, of)
-    shown = models.sort_values("cutoff")[
-        ["train_start", "train_end", "name", "seed", "device", "seconds", "hash"]
-    ]
-    page.table("models", "Fits", shown.rename(columns={"name": "model"}))
+    if in_range:
+        shown = models[models["hash"].isin(in_range)].sort_values("cutoff")
+        columns = ["train_start", "train_end", "name", "seed", "device", "seconds", "hash"]
+        page.table("models", "Fits", shown[columns].rename(columns={"name": "model"}))
+
+
+def _fits_in_force(rows: AccountRows, sleeve: str) -> pd.Series:
+    """The hashes of the range's decisions, and of the decision whose holdings the range begins with."""
+    decisions = replace(rows, start=None).decisions(sleeve)
+    earlier = int((decisions["date"] < pd.Timestamp(rows.start or rows.account.start)).sum())
+    return decisions["model_hash"][max(earlier - 1, 0) :]
 
 
 def _health(page: Document, skill: pd.DataFrame, sleeve: str, of: str) -> None:
@@ -77,13 +87,15 @@ def _skill(page: Document, forecasts: Callable[[], Iterator[Forecasts]], of: str
         f"Of forecasts with the returns that followed. Mean {number(mean.estimate, '.4f')}, "
         f"Newey-West t {number(mean.statistic, '.1f')}."
     )
-    if len(correlation) > _MANY_DECISIONS:
-        monthly = correlation.resample("MS").mean()
+    monthly = correlation.resample("MS").mean()
+    if len(correlation) <= _MANY_DECISIONS:
+        figure = charts.bars(correlation)
+    elif len(monthly) < _MANY_MONTHS:
+        figure, note = charts.bars(monthly), f"By month. {note}"
+    else:
         curves = pd.DataFrame({"Month": monthly, "Twelve months": monthly.rolling(12).mean()})
         figure = charts.lines(curves).update_traces(line={"color": "#b7cde8", "width": 1}, selector=0)
         figure.update_traces(line={"color": charts.GAIN, "width": 2}, selector=1)
-    else:
-        figure = charts.bars(correlation)
     page.figure(f"Rank correlation{of}", figure, note, half=True)
 
 

@@ -10,23 +10,25 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import cached_property
 from math import nan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from paperdesk.accounting.records import Stops
 from paperdesk.accounting.resting_orders import stop_levels
-from paperdesk.arrays import Days
+from paperdesk.arrays import Bools, Days
 from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet
 from paperdesk.engine.records import Change
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import PaperdeskError
-from paperdesk.market.calendar import Schedule, closes_period, sessions_after
+from paperdesk.market.calendar import closes_period, sessions_after
 from paperdesk.market.tables import About
 from paperdesk.reports.data_cache import require_data
 from paperdesk.scheduler.changes import changes_by, settings_after
 from paperdesk.store.accounts import RUNNING, AccountRecord
+from paperdesk.store.changes import changes_of
+from paperdesk.store.copies import is_edited, texts_in
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries import day
 from paperdesk.store.queries.account import AccountRows, Row
@@ -159,6 +161,15 @@ class Outlook:
         ]
         return sorted(stops, key=lambda stop: stop.distance)
 
+    @cached_property
+    def cash_flow(self) -> float:
+        """What has been asked for and not yet paid in, or out if it is negative."""
+        state = self.rows.account.state  # a new object each time
+        for change in self._changes:
+            if not change.applied_on:
+                state.take(change)
+        return state.asked - state.withdrawing
+
     def next_decision(self, sleeve: str = "") -> str:
         """The close at which the account, or that sleeve, next decides; or why none will."""
         account, settings = self.rows.account, self._settings
@@ -166,24 +177,57 @@ class Outlook:
             return f"none: {account.status}"
         if self.about is None:
             return "unknown: no data"
+        is_due = self._is_due(sleeve, self.about)
+        is_due[0] |= self._owes_decision(sleeve)
+        if not is_due.any() or (settings.end and self._coming[is_due][0].item() > settings.end):
+            return f"none: ends on {settings.end}"
+        if not is_due[0] and self._has_edited_file(sleeve):  # only the run reads the file's rows
+            return f"{self._coming[is_due][0]}, or {self._coming[0]} if its edited file has a late row"
+        return str(self._coming[is_due][0])
+
+    def _is_due(self, sleeve: str, about: About) -> Bools:
+        """For each coming day, under the settings that will hold on it. A changed share acts at once."""
+        account, coming = self.rows.account, self._coming
         names = [sleeve] if sleeve else sleeve_names(account)
-        owes = (
+
+        def on_schedule(settings: dict[str, Any]) -> Bools:
+            schedules = [_of_sleeve(name, settings)["schedule"] for name in names]
+            if not sleeve and account.strategy == "blend" and settings["shares"] != "fixed":
+                schedules.append(settings["schedule"])  # on which it divides its capital anew
+            return np.asarray(np.any([closes_period(coming, one, about) for one in schedules], axis=0))
+
+        def shares(settings: dict[str, Any]) -> list[float | None]:
+            return [settings_of(name, settings).get("share") for name in names if name]
+
+        changes = changes_of(self.rows.ledger, account)
+        settings = settings_after(account, [change for change in changes if change.applied_on]).settings
+        is_due, first = on_schedule(settings), coming[0].item()
+        for start in sorted({max(one.start or first, first) for one in changes if not one.applied_on}):
+            changed = settings_after(account, changes_by(self.rows.ledger, account, start)).settings
+            row = int(coming.searchsorted(np.datetime64(start)))
+            is_due[row:] = on_schedule(changed)[row:]
+            is_due[row : row + 1] |= shares(changed) != shares(settings)
+            settings = changed
+        return is_due
+
+    def _owes_decision(self, sleeve: str) -> bool:
+        account = self.rows.account
+        names = [sleeve] if sleeve else sleeve_names(account)
+        return (
             account.state.owed_since is not None
-            or (settings.decide_now and not account.last_day)
+            or (self._settings.decide_now and not account.last_day)
             or (self._is_interrupted and bool(day.open_orders(self.rows)))
             or any(day.owes_decision(self.rows, name) for name in names if name)
         )
-        schedules: list[Schedule] = ["daily"] * owes
-        for name in names:
-            schedules.append(
-                (settings_of(name, settings.settings) if name else settings.settings)["schedule"]
-            )
-        due = self._coming[
-            np.any([closes_period(self._coming, one, self.about) for one in schedules], axis=0)
-        ]
-        if not len(due) or (settings.end and due[0].item() > settings.end):
-            return f"none: ends on {settings.end}"
-        return str(due[0])
+
+    def _has_edited_file(self, sleeve: str) -> bool:
+        """Of those that it is fed. An edit to its code counts only after `account update`."""
+        copies = self._settings.copies
+        for text in texts_in(_of_sleeve(sleeve, self._settings.settings)):
+            with suppress(OSError):  # the account goes on with its copy
+                if text in copies and not text.endswith(".py") and is_edited(text, copies[text]):
+                    return True
+        return False
 
     @cached_property
     def _coming(self) -> Days:
@@ -238,6 +282,11 @@ class Outlook:
                 closes, columns = market.close[market.row(account.last_day)], market.column_of
                 return {one: float(closes[columns[one]]) for one in securities if one in columns}
         return {}
+
+
+def _of_sleeve(name: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """An ordinary account's sleeve has the empty name, and all the strategy's settings."""
+    return settings_of(name, settings) if name else settings
 
 
 def outlooks(ledger: Ledger, accounts: Iterable[AccountRecord], workspace: Workspace) -> Iterator[Outlook]:

@@ -58,7 +58,7 @@ def tear_sheet(
     builders: dict[str, Callable[[Document], None]] = {
         "returns": lambda section: _add_returns(section, performance, data, benchmark),
         "trading": lambda section: _add_trading(section, rows, performance),
-        "trades": lambda section: _add_trades(section, round_trips(rows)),
+        "trades": lambda section: _add_trades(section, round_trips(rows), performance),
         "attribution": lambda section: _add_attribution(section, rows, performance),
         "risk": lambda section: _add_risk(section, rows, workspace),
         "model": lambda section: add_models(section, rows, workspace, data.market if data else None),
@@ -184,8 +184,9 @@ def _drawdown_and_sharpe(page: Document, performance: Performance) -> None:
     excess = performance.excess_returns.rolling(window)
     spread = excess.std().where(lambda deviation: deviation > 1e-9)
     sharpe = (excess.mean() / spread * sqrt(periods)).dropna().rename("Sharpe")
-    page.figure("Drawdown", fall, half=len(sharpe) > 1)
-    if len(sharpe) > 1:
+    has_moved = len(sharpe) > window / 3  # a few windows that nearly coincide show no trend
+    page.figure("Drawdown", fall, half=has_moved)
+    if has_moved:
         page.figure(f"Sharpe ratio over {span}, rolling", charts.lines(sharpe), half=True)
 
 
@@ -291,21 +292,28 @@ def _gross_to_net(page: Document, performance: Performance) -> None:
     )
 
 
-def _add_trades(page: Document, trips: pd.DataFrame) -> None:
+def _add_trades(page: Document, trips: pd.DataFrame, performance: Performance) -> None:
     if trips.empty:
         page.note("The account held nothing on these days.")
         return
     statistics, percent = trade_statistics(trips), ["return", "win_rate", "average_return"]
     if not statistics[["long", "short"]].any().all():
         statistics = statistics[["all"]]
+    interest, pnl = (number(performance.days[name].sum(), ",.2f") for name in ("interest", "pnl"))
+    still_open = number(trips["pnl"][trips["status"] == "open"].sum(), ",.2f")
     note = (
         "A round trip runs from a holding's first share to its last. The ratios and averages are of closed "
-        "trips, after costs, and days are calendar days. With the interest, the PnL is the account's."
+        "trips, after costs, and days are calendar days. "
+        f"The PnL includes {still_open} from open trips. With {interest} of interest, it makes the "
+        f"account's {pnl}."
     )
     page.table("trades", "Round trips", statistics, percent, note)
-    shown = ["symbol", "side", "entry_date", "exit_date", "return", "pnl"]
-    page.table("best_trades", "Best trades", extremes(trips, _EXTREMES, 1)[shown], percent)
-    page.table("worst_trades", "Worst trades", extremes(trips, _EXTREMES, -1)[shown], percent)
+    for name, sign in (("best", 1), ("worst", -1)):
+        shown = extremes(trips, _EXTREMES, sign)[
+            ["symbol", "side", "pnl", "return", "entry_date", "exit_date"]
+        ]
+        note = "One without an exit is still open." if shown["exit_date"].isna().any() else ""
+        page.table(f"{name}_trades", f"{name.capitalize()} trades", shown, percent, note, half=True)
 
 
 def _add_attribution(page: Document, rows: AccountRows, performance: Performance) -> None:

@@ -172,17 +172,22 @@ def keep_file(workspace: Workspace, file: Path, earlier: str | None = None) -> s
     return whole
 
 
+def is_edited(original: str, copy: str) -> bool:
+    """Whether a file now differs from its copy. OSError if it cannot be read."""
+    return not is_stored_frame(original, copy) and _digest(Path(original).read_bytes()) != Path(copy).stem
+
+
 def kept_file(workspace: Workspace, original: str, copy: str, folder: Path | None = None) -> Path:
     """A file with the copy's content: the original while that is the same, since a model's hash may hold
     its path. Else one of the same name, in `folder` or in the workspace's cache.
     """
     if is_stored_frame(original, copy):
         return workspace.root / copy
-    name, file = Path(copy).stem, Path(original)
+    file = Path(original)
     with suppress(OSError):
-        if _digest(file.read_bytes()) == name:
+        if not is_edited(original, copy):
             return file
-    folder = folder / _digest(original.encode()) if folder else _cache_folder(workspace, name)
+    folder = folder / _digest(original.encode()) if folder else _cache_folder(workspace, Path(copy).stem)
     _write(folder / file.name, _kept_content(workspace, copy))
     return folder / file.name
 

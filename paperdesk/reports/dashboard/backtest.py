@@ -7,7 +7,7 @@ import pandas as pd
 from fastapi import APIRouter, Response
 
 from paperdesk.errors import counted
-from paperdesk.reports.comparison import flat, setting_name
+from paperdesk.reports.comparison import flat_settings, setting_name
 from paperdesk.reports.dashboard.layout import Asked, Field, account_page, with_tabs
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
@@ -116,8 +116,8 @@ def _within_range(page: Document, returns: pd.Series, earlier: pd.Series, name: 
 
 def _differing(live: AccountRows, backtest: AccountRecord) -> dict[str, tuple[str, str]]:
     """The live account's value and the backtest's, of each setting that differs on any day of the range."""
-    ours = over_time({day: flat(settings) for day, settings in settings_in_force(live).items()})
-    theirs = flat(backtest.settings)
+    ours = over_time({day: flat_settings(settings) for day, settings in settings_in_force(live).items()})
+    theirs = flat_settings(backtest.settings)
     return {
         setting_name(key): (setting_text(ours.get(key)) or "none", setting_text(theirs.get(key)) or "none")
         for key in ours | theirs

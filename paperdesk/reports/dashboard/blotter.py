@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Response
 from paperdesk.accounting.records import Status
 from paperdesk.errors import counted
 from paperdesk.reports.dashboard.layout import (
-    LINKED,
+    WHY_NOTE,
     Asked,
     Field,
     account_page,
@@ -39,14 +39,8 @@ def blotter(
         orders, number, last, matching = Blotter(rows, **filters).page(page)
         document = account_page(rows)
         days = orders["filled_on"].fillna(orders["date"].dt.strftime("%Y-%m-%d"))
-        add_linked_table(
-            document,
-            "orders",
-            orders.rename(columns={"date": "placed"}),
-            asked.name,
-            days,
-            f"{_DATES} {LINKED}",
-        )
+        shown = orders.rename(columns={"date": "placed"})
+        add_linked_table(document, rows, "orders", shown, days, f"{_DATES} {WHY_NOTE}")
         turns = pager(
             number, last, counted(matching, "order"), lambda to: link(rows, "blotter", **filters, page=to)
         )

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from calendar import Calendar as Weeks
 from dataclasses import dataclass
 from datetime import date
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +22,8 @@ from paperdesk.reports.dashboard.layout import (
     account_page,
     link,
     links_of,
-    outside,
+    range_warnings,
+    why_links,
     with_tabs,
 )
 from paperdesk.reports.display import PERCENT
@@ -135,7 +137,7 @@ def _day_page(rows: AccountRows, day: str, around: list[str]) -> Document:
     that_day, account = rows.on(day), rows.account
     performance, incidents = Performance.of(that_day), that_day.incidents()
     page = Document(f"{account.name} on {day}", f"{to_date(day):%A}. {account_description(account)}.")
-    page.warnings = [*[NOT_TRADABLE] * (account.fill == "same-close"), *outside(rows, day)]
+    page.warnings = [*[NOT_TRADABLE] * (account.fill == "same-close"), *range_warnings(rows, day)]
     close, gain = performance.days.iloc[0], performance.returns.iloc[0]
     moved = f"after {close['cash_flow']:+,.0f} in cash flows" if close["cash_flow"] else "at the close"
     page.tiles = [
@@ -165,9 +167,9 @@ def _steps(rows: AccountRows, day: str, around: list[str]) -> Links:
     steps = {
         "← Previous day" if other < day else "Next day →": link(rows, "day", date=other)
         for other in around
-        if other != day and not outside(rows, other)
+        if other != day and not range_warnings(rows, other)
     }
-    year = None if outside(rows, day) else day[:4]
+    year = None if range_warnings(rows, day) else day[:4]
     return Links(steps | {"Calendar": f"{link(rows, 'days', year=year)}#calendar"})
 
 
@@ -193,13 +195,11 @@ def _add_table(
 ) -> None:
     """Each row leads to its symbol's page, and to the trail behind it."""
     held = frame["security"].notna().tolist()
-    trails = [
-        link(rows, "why", symbol=symbol, date=day) * is_held
-        for symbol, is_held in zip(frame["symbol"], held, strict=True)
-    ]
+    trails = why_links(rows, frame["symbol"], repeat(day))
     shown = frame.drop(columns="security").dropna(axis=1, how="all").reset_index(drop=True)
     if len(shown):
-        shown.insert(2, "trail", ["why" * is_held for is_held in held])
+        shown.insert(2, "trail", ["why" if is_held else "" for is_held in held])
+        trails = [trail if is_held else "" for trail, is_held in zip(trails, held, strict=True)]
     page.table(
         name, title, shown, PERCENT, note * bool(len(shown)), links=links_of(rows, frame) | {"trail": trails}
     )

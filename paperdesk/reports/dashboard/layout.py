@@ -24,7 +24,7 @@ _TABS = (
     *("returns", "latest", "days", "backtest", "trading", "trades", "attribution"),
     *("risk", "model", "blotter", "symbol", "why", "settings"),
 )
-LINKED = "A symbol links to the trail behind it."
+WHY_NOTE = "A symbol links to the trail behind it."
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ def pager(
     }
 
 
-def outside(rows: AccountRows, day: str) -> list[str]:
+def range_warnings(rows: AccountRows, day: str) -> list[str]:
     """A warning, on a page about one day, if the range does not hold it."""
     within = str(rows.start or day) <= day <= str(rows.end or day)
     return [] if within else [f"{day} lies outside the chosen range, which the other tabs keep."]
@@ -159,11 +159,19 @@ def account_page(rows: AccountRows) -> Document:
     return Document(account.name, f"{account_description(account)}{span}.", warnings=warnings_about(rows))
 
 
+def why_links(rows: AccountRows, symbols: Iterable[str], days: Iterable[object]) -> list[str]:
+    return [link(rows, "why", symbol=symbol, date=day) for symbol, day in zip(symbols, days, strict=False)]
+
+
 def add_linked_table(
-    page: Document, name: str, frame: pd.DataFrame, account: str, days: Iterable[str], note: str = LINKED
+    page: Document,
+    rows: AccountRows,
+    name: str,
+    frame: pd.DataFrame,
+    days: Iterable[str],
+    note: str = WHY_NOTE,
 ) -> None:
     """A table whose symbols link to `why`, each on its day."""
-    trails = zip(frame["symbol"], days, strict=False)
-    links = {"symbol": [address("why", account, symbol=symbol, date=day) for symbol, day in trails]}
+    links = {"symbol": why_links(rows, frame["symbol"], days)}
     shown = frame.dropna(axis=1, how="all").reset_index(drop=True)
     page.table(name, label(name), shown, PERCENT, note if len(frame) else "", links=links)

@@ -16,7 +16,7 @@ from fastapi.responses import HTMLResponse
 
 from paperdesk.errors import counted, listed
 from paperdesk.reports.dashboard.layout import (
-    LINKED,
+    WHY_NOTE,
     Asked,
     Served,
     account_page,
@@ -140,7 +140,7 @@ def latest(asked: Asked) -> Response:
             page.note(f"The account is {account.status}, so nothing will trade.")
         if close:
             briefing.what_happened([rows.on(last)])
-            _add_day(page, rows.on(last), close)
+            _add_day(page, rows, close)
         else:
             page.note("The account has no trading day in that range." if account.last_day else NO_DAY)
         briefing.models_and_sleeves()
@@ -212,18 +212,25 @@ class _Briefing:
                 "on": outlook.session if outlook.orders or outlook.stops else None,
                 "to_buy": _value(outlook.orders, "buy"),
                 "to_sell": _value(outlook.orders, "sell"),
+                "cash_flow": outlook.cash_flow or None,
                 "next_decision": outlook.next_decision(),
                 "next_run": health.next_run,
             }
             for name, health, outlook, _ in self.accounts
         ]
         note = "Values are at the last close. A decision is made at its day's close, and trades after it."
+        if any(one.outlook.cash_flow for one in self.accounts):
+            note += " A cash flow is still to be paid. The next close places any orders that it needs."
         self._table("plans", "Next session", plans, note)
         self._orders()
 
     def _orders(self) -> None:
         """On Today each account shows its first few rows, however many accounts there are."""
-        decided = {one.name: one.outlook.rows.last_decision_day() for one in self.accounts}
+        decided = {  # a closing account's orders come from no decision
+            one.name: one.outlook.rows.last_decision_day()
+            for one in self.accounts
+            if one.health.account.status != "closing"
+        }
         tables: list[tuple[str, str, str, Sequence[Sequence[ComingOrder | RestingStop]]]] = [
             ("coming_orders", "Orders", "largest", [one.outlook.orders for one in self.accounts]),
             ("stops", "Resting stops", "nearest", [one.outlook.stops for one in self.accounts]),
@@ -240,9 +247,11 @@ class _Briefing:
                 note = f"Each account's {each} {first}, of {count:,} in all. Its name links to the rest."
             trails = [
                 address("why", row["account"], symbol=row["symbol"], date=decided[row["account"]])
+                if row["account"] in decided
+                else address("symbol", row["account"], symbol=row["symbol"])
                 for row in records
             ]
-            self._table(name, title, records, f"{note} {LINKED}", symbol=trails)
+            self._table(name, title, records, f"{note} {WHY_NOTE}", symbol=trails)
         shown = ("symbol", "leg", "quantity", "status", "filled", "price", "reason")
         tickets = [
             {"account": one.name} | {key: ticket[key] for key in shown}
@@ -296,7 +305,10 @@ class _Briefing:
             "How well the live forecasts have ranked the returns that followed, as `paperdesk status` has it."
         )
         self._table("models", "Model health", models, note)
-        note = "On the latest day. A sleeve's PnL is after the costs that it would have paid alone."
+        note = (
+            "On the latest day. Exposure is a sleeve's long less its short target weights. "
+            "A sleeve's PnL is after the costs that it would have paid alone."
+        )
         self._table("sleeves", "Sleeves", sleeves, note)
 
     def _table(
@@ -318,19 +330,20 @@ def _in_words(outlook: Outlook) -> str:
 
 
 def _add_day(page: Document, rows: AccountRows, close: Row) -> None:
-    name, last = rows.account.name, close["date"]
+    last = close["date"]
     page.tiles = [
         Tile("Equity", f"{close['equity']:,.0f}", f"on {last}"),
         Tile("Day's PnL", number(close["pnl"], "+,.0f"), number(close["return"], "+.2%")),
         *(Tile(title, f"{close[key]:z,.0f}") for title, key in _BALANCES.items()),
     ]
-    orders = day_orders(rows, last).drop(columns="security")
+    orders = day_orders(rows.on(last), last).drop(columns="security")
     done = orders[(orders["status"] != "open") | orders["value"].notna()]
-    add_linked_table(page, "orders_that_filled_or_ended", done, name, repeat(last))
-    held = holdings(rows).drop(columns=["date", "security"]).sort_values("value", key=abs, ascending=False)
+    add_linked_table(page, rows, "orders_that_filled_or_ended", done, repeat(last))
+    held = holdings(rows.on(last)).drop(columns=["date", "security"])
+    held = held.sort_values("value", key=abs, ascending=False)
     # A decision records no weight for a holding that it keeps.
     held["target_weight"] = held["target_weight"].astype(object).where(held["target_weight"].notna(), "keep")
-    add_linked_table(page, "positions", held, name, repeat(last))
+    add_linked_table(page, rows, "positions", held, repeat(last))
 
 
 def _add_accounts(

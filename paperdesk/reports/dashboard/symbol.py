@@ -10,7 +10,16 @@ from fastapi import APIRouter, Response
 from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.market.symbols import Tickers, canonical
-from paperdesk.reports.dashboard.layout import Asked, Field, Links, account_page, link, links_of, with_tabs
+from paperdesk.reports.dashboard.layout import (
+    Asked,
+    Field,
+    Links,
+    account_page,
+    link,
+    links_of,
+    why_links,
+    with_tabs,
+)
 from paperdesk.reports.dashboard.trades import PAGE_ROWS, add_trips
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
@@ -160,10 +169,7 @@ def _add_scores(page: Document, ledger: TrailRows, scores: Scores) -> None:
 
 
 def _add_fills(page: Document, rows: AccountRows, fills: pd.DataFrame) -> None:
-    days = [day.date() for day in fills["date"]]
-    trails = [
-        link(rows, "why", symbol=symbol, date=day) for symbol, day in zip(fills["symbol"], days, strict=True)
-    ]
+    trails = why_links(rows, fills["symbol"], (day.date() for day in fills["date"]))
     shown = fills.assign(trail="why").dropna(axis=1, how="all")
     note = f"The latest {len(fills)}. {_EARLIER}" * (len(fills) == _MOST_FILLS)
     links = links_of(rows, fills[["date"]]) | {"trail": trails}

@@ -14,10 +14,13 @@ from paperdesk.store.queries.account import AccountRows
 
 PAGE_ROWS = 100
 _COLUMNS = [
-    *("symbol", "side", "entry_date", "exit_date", "holding_days", "quantity"),
-    *("entry_price", "exit_price", "return", "pnl"),
+    *("symbol", "side", "pnl", "return", "entry_date", "exit_date", "holding_days"),
+    *("quantity", "entry_price", "exit_price"),
 ]
-_NOTE = "Newest first, with what each made within the range, after costs. One without an exit is still open."
+_NOTE = (
+    "Newest first, with what each made within the range, after costs. "
+    "One without an exit date is still open, and what it holds counts as sold at the last close."
+)
 router = APIRouter()
 
 

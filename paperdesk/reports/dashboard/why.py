@@ -4,7 +4,15 @@ import pandas as pd
 from fastapi import APIRouter, Response
 
 from paperdesk.dates import to_date
-from paperdesk.reports.dashboard.layout import Asked, Field, Links, account_page, link, outside, with_tabs
+from paperdesk.reports.dashboard.layout import (
+    Asked,
+    Field,
+    Links,
+    account_page,
+    link,
+    range_warnings,
+    with_tabs,
+)
 from paperdesk.reports.display import sections
 from paperdesk.reports.pages.document import Document, Record
 from paperdesk.reports.pages.tables import label
@@ -28,7 +36,7 @@ def why(asked: Asked, symbol: str = "", date: str = "") -> Response:
             page.parts.append(
                 Links({"The whole day": link(rows, "day", date=day), "This symbol": about_symbol})
             )
-            page.warnings += outside(rows, day)
+            page.warnings += range_warnings(rows, day)
             _add_trails(page, trails)
         else:
             page.note("Name a symbol and a day, to see why it was or was not traded.")

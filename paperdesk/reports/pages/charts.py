@@ -14,6 +14,7 @@ GAIN, LOSS, MUTED, INK = "#2563a8", "#c8553d", "#98a2b0", "#1b2433"
 _NO_ZOOM = {"fixedrange": True}  # for charts of categories, which are read whole
 _PERCENT_FORMS = {"tickformat": ",.6~%", "hoverformat": ",.2%"}
 _FEW_POINTS = 15  # a line of fewer gets markers, or a single day would not show
+_FEW_DAYS, _DAY = 8, 86_400_000  # a day in milliseconds
 _LOG_SCALE_FROM = 5  # the highest equity over the lowest
 
 
@@ -109,6 +110,8 @@ def _figure(
     if isinstance(data.index, pd.DatetimeIndex):  # as numbers, dates are written far faster and smaller
         across = across.astype("M8[ms]").astype(float)
         x = x | {"type": "date", "hoverformat": "%Y-%m-%d"}
+        if len(across) and np.ptp(across) < _FEW_DAYS * _DAY:  # Plotly would mark the hours
+            x |= {"dtick": _DAY}
     elif across.dtype == object:
         across = list(map(str, data.index))
     frame = data.to_frame(data.name or "") if isinstance(data, pd.Series) else data

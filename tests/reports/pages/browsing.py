@@ -14,6 +14,7 @@ from paperdesk.reports.dashboard.server import dashboard
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on the PATH")
 PATIENCE = 60_000  # milliseconds
+expect.set_options(timeout=PATIENCE)
 
 
 @contextmanager
@@ -33,9 +34,7 @@ def watched(browser, origin, width, **device):
 def drawn(page):
     """How many charts the page has, once all are drawn and nothing sticks out sideways."""
     page.wait_for_load_state()
-    expect(page.locator(".chart:not(:has(.main-svg .cartesianlayer .trace, .main-svg .hm))")).to_have_count(
-        0, timeout=PATIENCE
-    )
+    expect(page.locator(".chart:not(:has(.main-svg .cartesianlayer .trace, .main-svg .hm))")).to_have_count(0)
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     return page.locator(".chart").count()
 

@@ -1,3 +1,4 @@
+import asyncio
 import shutil
 
 import pytest
@@ -29,7 +30,18 @@ def client(desk):
     return TestClient(dashboard(desk), base_url="http://127.0.0.1")
 
 
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture(scope="session")
+def _chromium():
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+        loop = asyncio.get_running_loop()
+        yield playwright.chromium.launch(executable_path=CHROMIUM), loop
+        asyncio._set_running_loop(loop)
+
+
+@pytest.fixture(scope="module")
+def browser(_chromium):
+    """One for the whole run. Playwright leaves its event loop running, which other modules must not see."""
+    chromium, loop = _chromium
+    asyncio._set_running_loop(loop)
+    yield chromium
+    asyncio._set_running_loop(None)

@@ -19,7 +19,7 @@ from tests.accounting.scripts import SCRIPTED
 from tests.conftest import finished_here
 from tests.markets import random_closes, store
 from tests.reports.pages.accounts import FORMULA
-from tests.reports.pages.browsing import PATIENCE, needs_chromium, serving, watched
+from tests.reports.pages.browsing import needs_chromium, serving, watched
 from tests.reports.pages.reading import table
 from tests.scheduler.desks import store_world
 from tests.standins import World
@@ -143,6 +143,39 @@ def test_today_promises_what_the_next_run_trades(page, origin, built, workspace)
     nearest, stopped = rows(page, "stops")[0], paperdesk.orders("resting").iloc[-1]
     assert (nearest["Symbol"], nearest["Type"], stopped["kind"]) == ("AAPL", "stop loss", "stop_loss")
     assert amount(nearest["Level"]) == stopped["level"] == 99.9
+
+
+def test_changes_that_wait_are_in_the_plan(built, workspace):
+    def plan(name):
+        return next(row for row in table(morning.today(workspace), "plans") if row["Account"] == name)
+
+    shutil.copytree(built[0].root, workspace.root)
+    paperdesk.withdraw("active", 60_000)
+    assert amount(plan("active")["Cash flow"]) == -60_000
+    paperdesk.run_once(NEXT, account="active")  # it pays what it has, and sells for the rest
+    paid = paperdesk.account("active").days["cash_flow"].sum()
+    assert amount(plan("active")["Cash flow"]) == pytest.approx(-60_000 - paid, abs=0.01)
+
+    paperdesk.set_account("blend", settings={"monthly.share": 0.2, "weekly.share": 0.5}, start="2021-03-04")
+    assert plan("blend")["Next decision"] == "2021-03-04"
+    paperdesk.run_once("2021-03-04", account="blend")
+    assert paperdesk.orders("blend", start=NEXT)["date"].astype(str).unique().tolist() == ["2021-03-04"]
+    assert plan("blend")["Next decision"] == "2021-03-05"
+
+
+def test_an_edited_file_may_bring_the_next_decision_forward(built, workspace, tmp_path):
+    shutil.copytree(built[0].datasets, workspace.datasets)
+    (file := tmp_path / "weights.csv").write_text("date,symbol,weight\n2021-02-25,B,0.5\n")
+    settings = {"file": file, "schedule": "monthly"}
+    paperdesk.create_account("fed", "weights", "test", start="2021-02-26", settings=settings)
+    paperdesk.run_once(LAST)
+    assert table(morning.today(workspace), "plans")[0]["Next decision"] == "2021-03-31"
+    file.write_text("date,symbol,weight\n2021-02-25,C,0.5\n")
+    assert table(morning.today(workspace), "plans")[0]["Next decision"].startswith(
+        f"2021-03-31, or {NEXT} if"
+    )
+    paperdesk.run_once(NEXT)
+    assert "C" in paperdesk.orders("fed", start=NEXT)["symbol"].tolist()
 
 
 def test_no_account_is_crowded_out(page, origin, monkeypatch):
@@ -300,12 +333,12 @@ def test_a_refresh_spares_what_is_being_typed_and_notices_a_hung_server(browser,
         page.get_by_label("Symbol").fill("AA")
         paperdesk.halt("active")
         page.clock.fast_forward(31_000)
-        expect(page.locator(".urgent")).to_contain_text("Halted", timeout=PATIENCE)
+        expect(page.locator(".urgent")).to_contain_text("Halted")
         expect(page.get_by_label("Symbol")).to_be_focused()
         page.get_by_label("Symbol").blur()
         paperdesk.run_once(NEXT, account="active")
         page.clock.fast_forward(31_000)
-        expect(page.locator("#orders")).to_contain_text("cancelled", timeout=PATIENCE)
+        expect(page.locator("#orders")).to_contain_text("cancelled")
         expect(page.get_by_label("Symbol")).to_have_value("AA")
 
         page.route("**/account/**", lambda route: None)  # it never answers

@@ -2,6 +2,8 @@
 
 import re
 import shutil
+from html import escape
+from urllib.parse import urlencode
 
 import numpy as np
 import pandas as pd
@@ -16,11 +18,9 @@ from paperdesk.store.queries.trail import TrailRows, day_orders
 from paperdesk.workspace import Workspace
 from tests.markets import store, wide
 from tests.reports.books import busy_account, events, trade
-from tests.reports.pages.accounts import DROP, SCRIPT
-from tests.reports.pages.browsing import PATIENCE, drawn, needs_chromium, serving, watched
+from tests.reports.pages.accounts import DROP, FORMULA, SCRIPT
+from tests.reports.pages.browsing import drawn, needs_chromium, serving, watched
 from tests.reports.pages.reading import charts, links, table
-
-expect.set_options(timeout=PATIENCE)
 
 
 @pytest.fixture(scope="module")
@@ -135,13 +135,45 @@ def test_accounts_are_chosen_and_compared(browser, origin, home):
         assert returns.all_inner_texts() == [f"{value:.2%}" for value in expected["total_return"]]
 
 
+@needs_chromium
+def test_on_a_phone_the_dashboard_leads_from_an_account_to_why_and_refreshes(browser, desk_copy):
+    with serving(desk_copy) as served, watched(browser, served, 375) as page:
+        page.clock.install()
+        page.goto(served)
+        page.get_by_role("link", name=FORMULA).first.click()
+        page.get_by_role("link", name="Returns").click()
+        assert drawn(page) == 3
+        expect(page.locator(".summary")).to_contain_text("2017-02-28")
+        paperdesk.run_once("2017-03-01", account=FORMULA)
+        page.clock.fast_forward(31_000)
+        expect(page.locator(".summary")).to_contain_text("2017-03-01")
+        assert drawn(page) == 3
+
+        page.get_by_role("link", name="Blotter").click()
+        page.get_by_label("Side").select_option("buy")
+        page.get_by_label("Status").select_option("filled")
+        page.get_by_role("button").click()
+        page.wait_for_url(re.compile("side=buy"))
+        drawn(page)
+        first = page.locator("#orders tbody tr").first
+        quantity = first.locator("td").nth(3).inner_text()
+        first.get_by_role("link").click()
+        expect(page.locator("main")).to_contain_text("Bought")
+        bought = re.search(r"Bought (\S+) shares", page.locator("main").inner_text())[1]
+        assert f"{float(bought.replace(',', '')):,.2f}" == quantity  # the blotter rounds fractions of shares
+        expect(page.locator("main")).to_contain_text("Model hash")
+        drawn(page)
+
+
 def test_every_tab_takes_the_range_and_hands_it_on(home):
     read, span = reader(home), "start=2016-01-06&end=2016-01-08"
     tabs = links(re.search('<nav class="tabs">.*?</nav>', read(f"/account/days?name=live&{span}"), re.S)[0])
     assert len(tabs) > 10
     for tab in tabs:
         assert tab.endswith(span)
-        assert 'name="end" value="2016-01-08"' in read(tab), tab
+        html = read(tab)
+        assert 'name="end" value="2016-01-08"' in html, tab
+        assert all(span in link for link in links(html) if link.startswith("/account/why")), tab
         assert "Did you mean &#39;start&#39;" in read(f"{tab}&stat=2016"), tab
     assert len(charts(read(tabs[0]))["Equity"]["Account"]) == 3
     assert "more than once" in read(f"{tabs[0]}&start=2015")
@@ -257,3 +289,15 @@ def test_a_sweep_is_shown_as_it_was_judged(workspace):
     paperdesk.backtest("reversal", "test", settings={"top": 3})
     assert "does not count the 1 setting tried since" in read("/sweep?id=1")
     assert "no sweep 7" in read("/sweep?id=7")
+
+
+def test_the_fits_shown_are_those_in_force_in_the_range(desk):
+    fits = paperdesk.models(SCRIPT, home=desk).sort_values("cutoff")["hash"].tolist()
+    for span, expected in [({"end": "2016-06"}, fits[:1]), ({"start": "2017-02"}, fits[1:]), ({}, fits)]:
+        assert [row["Hash"] for row in table(reader(desk)("model", SCRIPT, **span), "models")] == expected
+    assert len(fits) == 2
+
+
+def test_a_warning_that_accounts_share_is_given_once(desk):
+    html = reader(desk)(f"/compare?{urlencode({'account': [SCRIPT, FORMULA]}, doseq=True)}")
+    assert re.findall("([^>]*): Survivorship", html) == [escape(f"{SCRIPT}, {FORMULA}")]
