@@ -84,7 +84,8 @@ def _skill(page: Document, forecasts: Callable[[], Iterator[Forecasts]], of: str
 
     mean = newey_west(correlation)
     note = (
-        f"Of forecasts with the returns that followed. Mean {number(mean.estimate, '.4f')}, "
+        "Of forecasts with the returns from each decision's close to the next's. "
+        f"Mean {number(mean.estimate, '.4f')}, "
         f"Newey-West t {number(mean.statistic, '.1f')}."
     )
     monthly = correlation.resample("MS").mean()

@@ -11,7 +11,7 @@ import pandas as pd
 from paperdesk.data.dataset import Version
 from paperdesk.dates import DateLike
 from paperdesk.docstrings import documented
-from paperdesk.errors import PaperdeskError
+from paperdesk.errors import PaperdeskError, counted
 from paperdesk.reports import metrics
 from paperdesk.reports.account import Account, AccountLike
 from paperdesk.reports.benchmark import factor_sample, shares_days
@@ -133,7 +133,7 @@ def _head(rows: AccountRows, performance: Performance, data: CachedData | None) 
             f"Data set {account.data!r} cannot be read: its benchmark and forecasts are left out."
         )
     if len(dates):
-        page.tiles = _tiles(performance, "months" if account.frequency == "monthly" else "trading days")
+        page.tiles = _tiles(performance, "month" if account.frequency == "monthly" else "trading day")
     else:
         page.note(NO_DAY)
     return page
@@ -146,13 +146,15 @@ def _tiles(performance: Performance, unit: str) -> list[Tile]:
     annual = spans_a_year(performance.days.index)
     key = "annual_return" if annual else "total_return"
     gross = figures["gross_annual_return"] if annual else metrics.total_return(performance.gross_returns)
-    longest = f"longest: {figures['longest_drawdown']:,} {unit}"
+    longest = f"longest: {counted(int(figures['longest_drawdown']), unit)}"
     moved = f", {figures['cash_flow']:+,.0f} in cash flows" if figures["cash_flow"] else ""
     return [
         Tile("Equity", f"{figures['final_equity']:,.0f}", f"from {figures['starting_equity']:,.0f}{moved}"),
         Tile(label(key), number(figures[key], ".2%"), f"{number(gross, '.2%')} before costs"),
         Tile("Volatility", number(figures["volatility"], ".2%"), "a year"),
-        Tile("Sharpe ratio", number(figures["sharpe"], ".2f"), f"95%: {interval}"),
+        Tile(
+            "Sharpe ratio", number(figures["sharpe"], ".2f"), "" if "n/a" in interval else f"95%: {interval}"
+        ),
         Tile("Max drawdown", number(figures["max_drawdown"], ".2%"), longest),
         Tile("Turnover", number(figures["turnover"], ",.1f"), "times equity a year"),
     ]
