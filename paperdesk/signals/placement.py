@@ -13,9 +13,9 @@ from paperdesk.signals.devices import (
     leaving_gpu,
     say_cpu_instead,
 )
-from paperdesk.signals.folds import Job, Outcome, run
 from paperdesk.signals.gpu_process import gpu_outcomes
 from paperdesk.signals.identity import users_code
+from paperdesk.signals.jobs import Job, Outcome, run
 from paperdesk.signals.model import Fitted
 from paperdesk.signals.workers import current_cluster, outcomes
 

@@ -11,7 +11,7 @@ from paperdesk.arrays import Floats
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.cross_section import CrossSectionalModel, MonthlyModel
-from paperdesk.signals.folds import forecast_rows
+from paperdesk.signals.jobs import forecast_rows
 from paperdesk.signals.labels import fill_delay, returns_between
 from paperdesk.signals.model import Fitted, Model, SavedModel, scores_in
 

@@ -22,9 +22,9 @@ from paperdesk.errors import InputError, listed
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.cross_section import NetworkModel
-from paperdesk.signals.folds import forecast_rows, score_fault
 from paperdesk.signals.identity import CODE, code_of, digest, model_name, settings_of
 from paperdesk.signals.input_files import names_only
+from paperdesk.signals.jobs import forecast_rows, score_fault
 from paperdesk.signals.model import Fitted, Model, SavedModel, scores_in
 from paperdesk.signals.storage import (
     UnusableModelError,

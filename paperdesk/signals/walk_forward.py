@@ -15,7 +15,7 @@ from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.signals.class_options import check_declared
 from paperdesk.signals.devices import DEVICES
-from paperdesk.signals.folds import Fold, Folds, Job, Outcome, forecast_rows
+from paperdesk.signals.folds import Fold, Folds
 from paperdesk.signals.identity import (
     CODE,
     code_of,
@@ -27,6 +27,7 @@ from paperdesk.signals.identity import (
     users_code,
 )
 from paperdesk.signals.input_files import INPUT_FILES, changed_files, content_hashes
+from paperdesk.signals.jobs import Job, Outcome, forecast_rows
 from paperdesk.signals.model import Forecaster, Model, SavedModel
 from paperdesk.signals.placement import placed_outcomes
 from paperdesk.signals.storage import (

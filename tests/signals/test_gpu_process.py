@@ -16,8 +16,8 @@ import torch
 from paperdesk.errors import InputError
 from paperdesk.market.view import MarketView
 from paperdesk.signals.devices import UntrustedDeviceError, let_others_run, require_gpu
-from paperdesk.signals.folds import Job, run
 from paperdesk.signals.gpu_process import gpu_outcomes
+from paperdesk.signals.jobs import Job, run
 from paperdesk.signals.placement import _run_beside_gpu
 from paperdesk.signals.sector_lstm.model import SectorModel
 from paperdesk.signals.storage import load_fit

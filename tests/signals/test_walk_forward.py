@@ -12,8 +12,8 @@ import pytest
 from paperdesk.errors import InputError, PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.signals.cross_section import NetworkModel
-from paperdesk.signals.folds import score_fault
 from paperdesk.signals.inputs import window_start
+from paperdesk.signals.jobs import score_fault
 from paperdesk.signals.model import Fitted, Model, TrainingRows
 from paperdesk.signals.sector_lstm.model import SectorModel
 from paperdesk.signals.storage import describe, read_forecasts, verified

@@ -27,8 +27,8 @@ from paperdesk.scheduler.forecasting import Forecasting, look_ahead
 from paperdesk.scheduler.plan import Plan, rows_between
 from paperdesk.scheduler.recovery import Recovery
 from paperdesk.scheduler.verify.upgrade import EarlierDays
-from paperdesk.signals.folds import forecast_rows
 from paperdesk.signals.identity import edition_of
+from paperdesk.signals.jobs import forecast_rows
 from paperdesk.signals.model import Forecaster, Model, SavedModel
 from paperdesk.signals.storage import UnusableModelError, describe, load_fit, read_forecasts, verified
 from paperdesk.store.accounts import AccountRecord, add_account
