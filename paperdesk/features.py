@@ -1,25 +1,4 @@
 """The vocabulary of features under its public name: `from paperdesk.features import field`."""
 
-from paperdesk.signals.features import (
-    Feature,
-    FeatureSet,
-    adjusted,
-    alpha158,
-    evaluate,
-    field,
-    maximum,
-    minimum,
-    where,
-)
-
-__all__ = [
-    "Feature",
-    "FeatureSet",
-    "adjusted",
-    "alpha158",
-    "evaluate",
-    "field",
-    "maximum",
-    "minimum",
-    "where",
-]
+from paperdesk.signals.features import *  # noqa: F403
+from paperdesk.signals.features import __all__ as __all__

@@ -21,6 +21,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable, Generator, Iterable
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from threading import Lock, Thread, Timer
@@ -300,8 +301,7 @@ class _Relayed(io.TextIOBase):
         self._name, self._is_terminal = name, is_terminal
 
     def write(self, text: str) -> int:
-        assert _parent
-        _parent.send("relay", _Text(self._name, text))
+        in_parent(partial(_print, self._name, text))
         return len(text)
 
     def isatty(self) -> bool:
@@ -311,13 +311,8 @@ class _Relayed(io.TextIOBase):
         return 2
 
 
-@dataclass
-class _Text:
-    stream: str
-    text: str
-
-    def __call__(self) -> None:
-        print(self.text, end="", file=getattr(sys, self.stream), flush=True)
+def _print(stream: str, text: str) -> None:
+    print(text, end="", file=getattr(sys, stream), flush=True)
 
 
 def work() -> None:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 _SAMPLE = 1000  # rows
-_KEEPS_NAN = "keeps_nan"  # among a fit's details: it learnt from rows with a NaN, and so scores them
+KEEPS_NAN = "keeps_nan"  # among a fit's details: it learnt from rows with a NaN, and so scores them
 
 
 def probability(logits: Floats) -> Floats:
@@ -132,7 +132,7 @@ class CrossSectionalModel(Model):
         return ""
 
     def forecaster(self, fitted: Fitted) -> Forecaster:
-        score, keeps_nan = self.scorer(fitted), fitted.details.get(_KEEPS_NAN, False)
+        score, keeps_nan = self.scorer(fitted), fitted.details.get(KEEPS_NAN, False)
 
         def forecast(view: MarketView) -> Floats:
             features, usable = self._usable_features(view, keeps_nan)
@@ -312,7 +312,7 @@ class EstimatorModel(CrossSectionalModel):
                 raise DivergedError("it gives every training row the same score")
         packed = skops.io.dumps(estimator, compression=ZIP_DEFLATED, compresslevel=1)
         return Fitted(
-            {SKOPS: np.frombuffer(packed, np.uint8)}, {"device": "cpu", _KEEPS_NAN: self.keeps_nan()}
+            {SKOPS: np.frombuffer(packed, np.uint8)}, {"device": "cpu", KEEPS_NAN: self.keeps_nan()}
         )
 
     def scorer(self, fitted: Fitted) -> Callable[[Array], Floats]:

@@ -13,7 +13,7 @@ import numpy as np
 from paperdesk.signals.input_files import files_named, read_at_import
 from paperdesk.signals.model import Model, SavedModel, TrainingRows
 from paperdesk.source import source_hash
-from paperdesk.users_names import is_users as is_users
+from paperdesk.users_names import is_users
 
 CODE = "model_code"  # among a fit's details: `code_of` the model that made it
 
@@ -57,13 +57,16 @@ def fold_key(model: Model, cutoff: date, rows: TrainingRows) -> str:
 
 def users_code(model: Model) -> list[str]:
     """Each of its classes that is not built in."""
-    kinds = type(model).__mro__
-    return [code_identity(kind) for kind in kinds if issubclass(kind, Model) and is_users(kind)]
+    return list(map(code_identity, _users_models(model)))
+
+
+def _users_models(model: Model) -> list[type]:
+    return [kind for kind in type(model).__mro__ if issubclass(kind, Model) and is_users(kind)]
 
 
 def files_of(model: Model) -> set[str]:
     """Those that a user's model names in a setting or class attribute, or its file read on loading."""
-    kinds = [kind for kind in type(model).__mro__ if issubclass(kind, Model) and is_users(kind)]
+    kinds = _users_models(model)
     attributes = [value for kind in kinds for name, value in vars(kind).items() if name[:2] != "__"]
     loaded = (read_at_import.get(kind.__module__, ()) for kind in kinds)
     return files_named([model, attributes]).union(*loaded) if kinds else set()

@@ -89,10 +89,8 @@ def describe(workspace: Workspace, model_hash: str) -> SavedModel:
 
 def find_fit(workspace: Workspace, prefix: str, kind: str = "model") -> SavedModel:
     """The one whose hash starts so."""
-    typed, hashes = (
-        prefix.strip().lower(),
-        (file.parent.name for file in workspace.models.glob("*/model.json")),
-    )
+    typed = prefix.strip().lower()
+    hashes = (file.parent.name for file in workspace.models.glob("*/model.json"))
     found = sorted(name for name in hashes if typed and name.startswith(typed))
     if not found:
         raise InputError(f"There is no {kind} {prefix!r}. `paperdesk models` lists the hashes.")
@@ -197,10 +195,8 @@ def write_forecasts(
 
 def _tables(folder: Path, edition: str | None, columns: list[str] | None = None) -> Iterator[pa.Table]:
     edited = sorted(folder.glob("*/*.parquet"), key=getmtime) if edition is None else []
-    for file in [
-        *edited,
-        *sorted((folder / (edition or "")).glob("*.parquet"), key=getmtime),
-    ]:  # the latest counts
+    wanted = sorted((folder / (edition or "")).glob("*.parquet"), key=getmtime)
+    for file in edited + wanted:  # the latest counts
         try:
             with pq.ParquetFile(
                 file, read_dictionary=["security"], page_checksum_verification=True

@@ -11,7 +11,7 @@ import numpy as np
 
 from paperdesk.arrays import Array, Floats, Ints
 from paperdesk.market.view import MarketView
-from paperdesk.signals.cross_section import CrossSectionalModel
+from paperdesk.signals.cross_section import KEEPS_NAN, CrossSectionalModel
 from paperdesk.signals.features import FeatureSet, alpha158, field
 from paperdesk.signals.labels import rows_before_overlap
 from paperdesk.signals.model import Fitted, TrainingRows
@@ -96,7 +96,7 @@ class TreesModel(CrossSectionalModel):
         text = booster.model_to_string().partition(_LAST_LINE)[0] + _LAST_LINE
         gains = zip(self.features.names, booster.feature_importance("gain").tolist(), strict=True)
         details = {name: list(map(float, loss["l2"])) for name, loss in losses.items()}
-        about = {"device": "cpu", "keeps_nan": True, "trees": booster.num_trees(), "rows": len(labels)}
+        about = {"device": "cpu", KEEPS_NAN: True, "trees": booster.num_trees(), "rows": len(labels)}
         gained = {name: gain for name, gain in sorted(gains, key=lambda pair: -pair[1]) if gain}
         return Fitted({"trees": np.frombuffer(text.encode(), np.uint8)}, details | about | {"gain": gained})
 

@@ -49,7 +49,7 @@ def outcomes(
     `apart` keeps every task out of this process, which then outlives one that crashes.
     """
     if cluster and count:
-        yield from cluster.results(run_packed, packed_tasks(call, work), market)
+        yield from cluster.results(packed_tasks(call, work), market)
         return
     import joblib
 
@@ -133,18 +133,14 @@ class Cluster:
         self._client = client
         self._sent: dict[object, Any] = {}
 
-    def results(
-        self, call: Callable[[bytes, Market], Any], tasks: Iterator[bytes], market: Market
-    ) -> Iterator[Any]:
+    def results(self, tasks: Iterator[bytes], market: Market) -> Iterator[Any]:
         """Each task's result as it finishes. Dask runs a lost worker's tasks again on another."""
         from distributed import KilledWorker, as_completed
 
         there = self._send(market)
 
         def submit(count: int) -> list[Any]:
-            return [
-                self._client.submit(_alone, call, task, there, pure=False) for task in islice(tasks, count)
-            ]
+            return [self._client.submit(_run_alone, task, there, pure=False) for task in islice(tasks, count)]
 
         running = as_completed(
             submit(_TASKS_A_WORKER * max(1, len(self._client.nthreads()))), loop=self._client.loop
@@ -166,10 +162,10 @@ class Cluster:
         return self._sent[key]
 
 
-def _alone(call: Callable[[bytes, Market], Any], task: bytes, market: Market) -> Any:
+def _run_alone(task: bytes, market: Market) -> Any:
     # Torch's seed and thread count belong to the whole process, so a worker's threads take turns.
     with _ONE_AT_A_TIME:
-        return call(task, market)
+        return run_packed(task, market)
 
 
 @contextmanager

@@ -240,7 +240,7 @@ class Context:
     @property
     def holdings(self) -> pd.Series:
         """Shares held, by symbol."""
-        return self._by_symbol(self.shares)
+        return self._of_holdings(self.shares)
 
     @property
     def weights(self) -> pd.Series:
@@ -258,20 +258,17 @@ class Context:
         """The day on which each holding was opened, or last switched between long and short."""
         return self._of_holdings(self.view.dates[self._known().entry_rows].astype("M8[us]"))
 
+    @property
+    def open_orders(self) -> pd.Series:
+        """The shares in open orders, by symbol; negative for a sale."""
+        return pd.Series(self.pending[self.pending != 0], self.view.symbols[self.pending != 0])
+
     def _known(self) -> Holdings:
         return self._book.log.current() if self._book else Holdings.blank(self.view.width)
 
     def _of_holdings(self, values: Array) -> pd.Series:
         held = np.flatnonzero(self.shares)
         return pd.Series(values[held], self.view.symbols[held])
-
-    @property
-    def open_orders(self) -> pd.Series:
-        """The shares in open orders, by symbol; negative for a sale."""
-        return self._by_symbol(self.pending)
-
-    def _by_symbol(self, shares: Floats) -> pd.Series:
-        return pd.Series(shares[shares != 0], self.view.symbols[shares != 0])
 
 
 class Strategy(BaseModel):

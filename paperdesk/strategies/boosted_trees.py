@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from paperdesk.errors import InputError, unknown_name
+from paperdesk.errors import unknown_name
 from paperdesk.market.market import Market
 from paperdesk.signals.model import Model
 from paperdesk.signals.trees import TreesModel
 from paperdesk.strategies.ranking import ModelRanking
-from paperdesk.strategies.settings import Ensemble, check_daily, setting
+from paperdesk.strategies.settings import Ensemble, check_daily, check_several_stocks, setting
 
 
 def _names(given: Any) -> tuple[str, ...]:
@@ -46,8 +46,7 @@ class BoostedTrees(ModelRanking):
 
     def _check_data(self, market: Market) -> None:
         check_daily("boosted-trees", market)
-        if len(market.securities) < 2:
-            raise InputError("This strategy ranks stocks, and the data set has only one. Import more.")
+        check_several_stocks(market)
         for name in self.fields:
             if name not in market.fields.first_known:
                 remedy = "`paperdesk data import --fields FILE` adds fields."

@@ -16,13 +16,14 @@ from paperdesk.market.view import MarketView
 from paperdesk.source import enter_code_of, file_hash, last_line_in, source_hash
 from paperdesk.strategies.base import Context, Strategy, Targets
 from paperdesk.strategies.blend import parts_of
+from paperdesk.users_names import is_users
 
 _Answer = TypeVar("_Answer")
 
 
 def call_strategy(strategy: Strategy, view: MarketView, account: Context) -> Targets | None:
     targets = _ask_strategy(_as_targets, strategy, view, account)
-    return targets if _is_built_in(strategy) else targets and _checked(targets, view)
+    return _checked(targets, view) if targets and is_users(type(strategy)) else targets
 
 
 def call_scores(ranking: Strategy, view: MarketView, account: Context) -> Floats | None:
@@ -42,7 +43,7 @@ def _ask_strategy(
     view: MarketView,
     account: Context,
 ) -> _Answer:
-    if _is_built_in(strategy):
+    if not is_users(type(strategy)):
         view.trusted = True
         return ask(strategy, view, account)
     enter_code_of(type(strategy))
@@ -60,10 +61,6 @@ def _ask_strategy(
         where = f" at {file}:{line}" if (line := last_line_in(file, error)) else ""
         name, cause = type(strategy).__name__, f"{type(error).__name__}: {error}"
         raise InputError(f"{name} failed on {view.date}{where}: {cause}") from error
-
-
-def _is_built_in(strategy: Strategy) -> bool:
-    return type(strategy).__module__.startswith("paperdesk.")
 
 
 def _as_scores(ranking: Any, view: MarketView, account: Context) -> Floats | None:

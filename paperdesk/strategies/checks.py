@@ -8,12 +8,12 @@ from paperdesk.errors import InputError
 from paperdesk.market.market import Market
 from paperdesk.progress import say
 from paperdesk.signals.class_options import check_declared, check_names, check_values
-from paperdesk.signals.identity import files_of, is_users
+from paperdesk.signals.identity import files_of
 from paperdesk.signals.input_files import check_folders
 from paperdesk.strategies.base import Strategy
 from paperdesk.strategies.construction import YIELDING, ConstructionSettings, construction_of, unfit_defaults
 from paperdesk.strategies.learning import check_model_settings
-from paperdesk.users_names import taken_names
+from paperdesk.users_names import is_users, taken_names
 
 
 def check_strategy(strategy: Strategy, market: Market, first_day: date) -> None:

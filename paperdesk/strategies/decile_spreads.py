@@ -21,6 +21,7 @@ from paperdesk.signals.takeuchi.model import TakeuchiModel
 from paperdesk.signals.training import Training
 from paperdesk.strategies.base import Context
 from paperdesk.strategies.file_strategies import (
+    READ_OPTIONS,
     DateOrder,
     DecimalMark,
     Encoding,
@@ -30,7 +31,16 @@ from paperdesk.strategies.file_strategies import (
     unused_read_options,
 )
 from paperdesk.strategies.ranking import ModelRanking
-from paperdesk.strategies.settings import Ensemble, Epochs, Fraction, LearningRate, Patience, setting, unused
+from paperdesk.strategies.settings import (
+    Ensemble,
+    Epochs,
+    Fraction,
+    LearningRate,
+    Patience,
+    check_several_stocks,
+    setting,
+    unused,
+)
 
 
 class DecileSpread(ModelRanking):
@@ -52,8 +62,7 @@ class DecileSpread(ModelRanking):
         return {"fraction": None} | given if isinstance(given, dict) and "top" in given else given
 
     def _check_data(self, market: Market) -> None:
-        if len(market.securities) < 2:
-            raise InputError("This strategy ranks stocks, and the data set has only one. Import more.")
+        check_several_stocks(market)
 
     def scores(self, view: MarketView, account: Context) -> Floats | None:
         """Stocks that share a score, as a dead ReLU layer makes them, are left out: no tie is traded."""
@@ -137,8 +146,7 @@ class DeepPricing(DecileSpread):
         if self.characteristics:
             found |= unused_read_options(self.characteristics)
         else:
-            reading = ("lag_months", "date_order", "decimal", "encoding", "sheet")
-            found |= unused("without a file of characteristics", *reading)
+            found |= unused("without a file of characteristics", "lag_months", *READ_OPTIONS)
         return found
 
     def _check_data(self, market: Market) -> None:

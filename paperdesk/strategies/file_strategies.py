@@ -22,6 +22,7 @@ from paperdesk.strategies.base import Context, Decision, Strategy, Targets
 from paperdesk.strategies.ranking import Ranking
 from paperdesk.strategies.settings import unused
 
+READ_OPTIONS = ("date_order", "decimal", "encoding", "sheet")
 # The reader's messages name the options of `data import`, which here are settings.
 _OPTION = re.compile(r"--(date-order|decimal|encoding|sheet) ")
 _MOST_GROSS = 20  # beyond this, weights are percentages, shares or dollars
@@ -39,7 +40,7 @@ SheetName = Annotated[str | None, Field(description="of a workbook")]
 def read_options(strategy: Strategy) -> Iterator[ReadOptions]:
     """From the strategy's four settings of those types. An error in reading names the setting to give."""
     try:
-        yield ReadOptions(**strategy.model_dump(include={"date_order", "decimal", "encoding", "sheet"}))
+        yield ReadOptions(**strategy.model_dump(include=set(READ_OPTIONS)))
     except InputError as error:
         raise InputError(_OPTION.sub(_as_setting, str(error))) from None
 

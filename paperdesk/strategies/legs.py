@@ -24,7 +24,7 @@ _NO_WEIGHT = 1e-8  # what is left of a name that neutralising takes out
 def equal_legs(settings: Construction, scores: Floats, view: MarketView, account: Context) -> Targets | None:
     """The papers' book, which `legs_by_rules` would give too, but several times more slowly."""
     ranked = (np.isfinite(scores) & view.universe).nonzero()[0]
-    if not (count := _leg_size(settings, len(ranked), settings.top, settings.fraction)):
+    if not (count := _leg_size(settings, len(ranked))):
         return None
     worst, best = _ends(ranked, scores[ranked], count, view)
     longs = best if settings.long else NO_COLUMNS
@@ -44,7 +44,7 @@ def legs_by_rules(
     if settings.weighting == "value" and eligible.any():
         eligible &= np.isfinite(field_today(view, MARKET_CAP, eligible, positive=True))
     ranked = eligible.nonzero()[0]
-    if not (count := _leg_size(settings, len(ranked), settings.top, settings.fraction)):
+    if not (count := _leg_size(settings, len(ranked))):
         return None
     rows, merits = neutral_rows(settings.neutral, view), np.zeros(view.width)
     merits[ranked] = _neutral_scores(settings, scores[ranked], rows[:, ranked], ranked, view)
@@ -84,9 +84,11 @@ def legs_by_rules(
     return Targets(columns[~stays], weights[~stays], columns[stays], notes=notes, trail=trail)
 
 
-def _leg_size(settings: Construction, names: int, top: int, fraction: float | None) -> int:
+def _leg_size(settings: Construction, names: int) -> int:
     most = names // 2 if settings.long and settings.short else names
-    return min(most, top if fraction is None else max(1, int(names * fraction + 1e-9)))
+    return min(
+        most, settings.top if settings.fraction is None else max(1, int(names * settings.fraction + 1e-9))
+    )
 
 
 def _ends(columns: Ints, scores: Floats, count: int, view: MarketView) -> tuple[Ints, Ints]:

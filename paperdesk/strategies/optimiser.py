@@ -56,10 +56,6 @@ class Problem:
         costs = traded * (self.linear + self.impact * np.sqrt(traded)) - self.borrow * np.minimum(weights, 0)
         return float(costs.sum())
 
-    def objective(self, weights: Floats) -> float:
-        risk = self.risk_aversion / 2 * self.variance(weights)
-        return float(self.alpha @ weights) - risk - self.cost(weights)
-
 
 class Solution(NamedTuple):
     """`weights` are the optimum if `status` is "solved", and otherwise the holdings."""

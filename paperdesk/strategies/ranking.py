@@ -12,6 +12,7 @@ from paperdesk.errors import InputError
 from paperdesk.market.calendar import Schedule
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
+from paperdesk.signals.model import scores_in
 from paperdesk.strategies.base import Context, Decision, Strategy, Targets
 from paperdesk.strategies.construction import (
     YIELDING,
@@ -150,10 +151,9 @@ class ModelRanking(Ranking):
     label: LabelChoice = None
 
     def scores(self, view: MarketView, account: Context) -> Floats | None:
-        forecast = account.forecast
-        if forecast is None:
+        if account.forecast is None:
             return None
-        scores = forecast if forecast.ndim == 1 else forecast[:, 0]
+        scores = scores_in(account.forecast)
         given = scores[~np.isnan(scores)]
         # A small tree may put all of a day's stocks in one leaf, which ranks none of them.
         return None if len(given) > 1 and given.min() == given.max() else scores

@@ -34,6 +34,11 @@ def unused(reason: str, *names: str) -> dict[str, str]:
     return dict.fromkeys(names, reason)
 
 
+def check_several_stocks(market: Market) -> None:
+    if len(market.securities) < 2:
+        raise InputError("This strategy ranks stocks, and the data set has only one. Import more.")
+
+
 def check_daily(strategy: str, market: Market) -> None:
     if market.about.frequency != "daily":
         raise InputError(f"{strategy} needs daily bars, and this data set's are monthly. Choose another.")

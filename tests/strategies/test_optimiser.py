@@ -45,6 +45,10 @@ def random_problem(seed):
     )
 
 
+def objective(p, weights):
+    return p.alpha @ weights - p.risk_aversion / 2 * p.variance(weights) - p.cost(weights)
+
+
 def clarabel(p):
     """The best objective, or None if there is no feasible book."""
     w = cp.Variable(len(p.alpha))
@@ -69,7 +73,7 @@ def test_the_objective_is_clarabels_and_every_limit_holds(seed):
         assert np.array_equal(w, p.held)
         return
     assert status == "solved"
-    assert p.objective(w) == pytest.approx(best, rel=1e-6, abs=1e-9)
+    assert objective(p, w) == pytest.approx(best, rel=1e-6, abs=1e-9)
     assert (p.lower <= w).all()
     assert (w <= p.upper).all()
     assert (abs(p.rows @ w - (p.least + p.most) / 2) <= (p.most - p.least) / 2 + 2e-9).all()
@@ -91,7 +95,7 @@ def test_a_nearly_linear_problem_in_which_few_stocks_may_trade(seed):
     bound, risks = np.full(stocks, 0.02), (rng.normal(0, 0.003, (stocks, 15)), np.full(stocks, 2e-4))
     limits = {"rows": rows, "least": rows @ held, "most": rows @ held, "turnover": 0.02}
     p = Problem(rng.normal(0, 3e-4, stocks), *risks, 0.1, held, 0 * held, -bound, bound, **limits)
-    assert p.objective(solve(p).weights) == pytest.approx(clarabel(p), rel=1e-6, abs=1e-9)
+    assert objective(p, solve(p).weights) == pytest.approx(clarabel(p), rel=1e-6, abs=1e-9)
 
 
 @pytest.mark.parametrize("name", ["alpha", "specific", "linear"])

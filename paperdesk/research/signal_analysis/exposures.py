@@ -9,9 +9,9 @@ from paperdesk.errors import unknown_name
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.features import Feature, FeatureSet, field
+from paperdesk.strategies.construction import MARKET_CAP
 
 SECTOR = "sector"
-_MARKET_CAP = "market_cap"
 
 
 class Exposures:
@@ -36,7 +36,7 @@ class Exposures:
 
     @property
     def size_measure(self) -> str:
-        return "market cap" if _MARKET_CAP in self._market.fields.first_known else "dollar volume"
+        return "market cap" if MARKET_CAP in self._market.fields.first_known else "dollar volume"
 
     @cached_property
     def factors(self) -> dict[str, Feature]:
@@ -48,7 +48,7 @@ class Exposures:
             "momentum": growth.lag(month) / growth.lag(12 * month),
             "volatility": returns.rolling(max(3 * month, 12), min_periods=max(month, 6)).std(),
             "beta": returns.rolling(year, min_periods=year // 4).regress(returns.across().mean()).slope(),
-            "size": field(_MARKET_CAP) if _MARKET_CAP in self._market.fields.first_known else traded,
+            "size": field(MARKET_CAP) if MARKET_CAP in self._market.fields.first_known else traded,
         }
 
     def panel(self, feature: Feature) -> Floats:

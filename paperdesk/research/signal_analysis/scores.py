@@ -96,7 +96,7 @@ def _ranking_scores(settings: AccountSettings, workspace: Workspace, jobs: int |
         )
     plan = Plan.new(settings, workspace)
     market, (rows, warnings), forecasts = plan.market, _decision_rows(plan), None
-    warnings += _portfolio_settings(plan.strategy)
+    warnings += _unused_warning(plan.strategy)
     if settings.strategy in market.fields.first_known:
         warnings.append(f"This is the built-in strategy. For the field, give {FIELD}{settings.strategy}.")
     if rows and (model := plan.model()):
@@ -142,15 +142,20 @@ def _of_members(plan: Plan, rows: list[int], values: Floats, warnings: list[str]
             f"{market.date(0)} to {market.date(-1)}. Change --start or --end: it may need more history, or "
             "have no decision day or dated row in that time."
         )
-    unused = Ranking.model_fields.keys() - taken_names(type(plan.strategy), YIELDING) - {"schedule"}
+    unused = _portfolio_settings(plan.strategy)
     used = {key: value for key, value in settings.settings.items() if key not in unused}
     return Scores(market, plan.possible_fill(), np.array(rows, np.intp), values, warnings, used)
 
 
-def _portfolio_settings(ranking: Strategy) -> list[str]:
-    fields = (kind := type(ranking)).model_fields
-    names = [name for name in Ranking.model_fields if name in fields.keys() - taken_names(kind, YIELDING)]
-    names = [name for name in names if getattr(ranking, name) != fields[name].default]
-    if names := [name for name in names if name != "schedule"]:
+def _portfolio_settings(strategy: Strategy) -> list[str]:
+    """The names of those that turn scores into a book."""
+    others = taken_names(type(strategy), YIELDING) | {"schedule"}
+    return [name for name in Ranking.model_fields if name not in others]
+
+
+def _unused_warning(ranking: Strategy) -> list[str]:
+    fields = type(ranking).model_fields
+    names = [name for name in _portfolio_settings(ranking) if name in fields]
+    if names := [name for name in names if getattr(ranking, name) != fields[name].default]:
         return [f"No portfolio is built, so these settings play no part in it: {listed(names)}."]
     return []

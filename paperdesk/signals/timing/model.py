@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from datetime import date
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import ClassVar, Literal, TypeAlias, cast
 
 import numpy as np
@@ -157,9 +157,7 @@ class TimingModel(Model):
             returns: Floats = centre[0] + scale[0] * self._predict(fitted, paths, recent[:-1])
             return returns
 
-        return predict(recent[None, -1:]).item(), lambda normals: dynamics.simulate(
-            recent[-1], predict, normals
-        )
+        return predict(recent[None, -1:]).item(), partial(dynamics.simulate, recent[-1], predict)
 
     @property
     def wanted(self) -> list[str]:
