@@ -59,7 +59,7 @@ def main() -> None:
         runs |= {name: [peer(name)] for name in ("bt", "cerebro")}
         simulation = simulation_seconds(home)
 
-    best = {name: min(own, key=lambda run: run.seconds) for name, own in runs.items()}
+    best = {name: min(repeats, key=lambda run: run.seconds) for name, repeats in runs.items()}
     equity = {
         name: float(run.output) if name in TOLERANCE else json.loads(run.output)["final_equity"]
         for name, run in best.items()

@@ -1,7 +1,10 @@
 """What a user's code reads, and so whether a name that it shares with a built-in setting is the user's.
 
 A subclass may declare an inherited setting just to change its default. If the user's code also reads it,
-that code gives it its meaning, and Paperdesk must not act on it as well.
+that code gives it its meaning, and Paperdesk must not act on it as well. The name is then "taken".
+
+What code reads is found in its bytecode, since a class from a notebook has no source. A "part" is anything
+that can hold code: a class, a function, or a dict, list or tuple of them.
 """
 
 import sys
@@ -14,6 +17,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+# Code that uses one of these may read any attribute that it spells as a string.
 _READS_BY_NAME = {"getattr", "attrgetter", "model_dump", "asdict", "vars", "__dict__"}
 
 
@@ -30,7 +34,7 @@ def taken_names(kind: type, names: tuple[str, ...]) -> frozenset[str]:
         return frozenset()
     read = {name for name in declared if hasattr(getattr_static(kind, name, None), "__get__")}
     for part, code in _code_used(users):
-        read.update(_attributes(code, on_self=part in users or not isinstance(part, type)))
+        read.update(_attributes_read(code, on_self=part in users or not isinstance(part, type)))
         if part in users and _READS_BY_NAME.intersection(code.co_names):
             read.update(_strings(code.co_consts))
     return frozenset(declared & read)
@@ -46,24 +50,25 @@ def names_read(kind: type) -> set[str]:
 
 
 def users_classes(kind: type) -> list[type]:
+    """The class and those of its bases that no class of Paperdesk's inherits from."""
     built_in = [base for base in kind.__mro__ if not is_users(base)]
     return [base for base in kind.__mro__ if not any(issubclass(other, base) for other in built_in)]
 
 
 def _code_used(users: list[type]) -> Iterator[tuple[object, CodeType]]:
-    """That of the classes and of what it names, but not that of a script which merely runs them."""
+    """The classes' code, and that of each part that it names. A script that only runs them is left out."""
     parts: list[object] = list(users)
-    others = _parts_beside(users)
-    for part in parts:
+    unvisited = _parts_beside(users)
+    for part in parts:  # which grows as names are found
         for code in _code_of(part):
             yield part, code
-            parts += [other for name, other in others if name in code.co_names]
-            others = [(name, other) for name, other in others if name not in code.co_names]
+            parts += [other for name, other in unvisited if name in code.co_names]
+            unvisited = [(name, other) for name, other in unvisited if name not in code.co_names]
 
 
 def _parts_beside(users: list[type]) -> list[tuple[str, object]]:
     """The user's functions and classes, and the tables that may hold more, by name."""
-    modules = _modules({user.__module__ for user in users})
+    modules = _users_modules({user.__module__ for user in users})
     named = (item for module in modules for item in list(vars(sys.modules[module]).items()))
     return [
         (n, part) for n, part in named if type(part) in (dict, list, tuple) or _module_of(part) in modules
@@ -71,10 +76,11 @@ def _parts_beside(users: list[type]) -> list[tuple[str, object]]:
 
 
 def _code_of(part: Any) -> Iterator[CodeType]:
-    held = dict(vars(part)) if isinstance(part, type) else part
-    if not isinstance(held, dict):
-        held = dict(enumerate(held if isinstance(held, list | tuple) else [held]))
-    for name, member in held.items():
+    """Of a function, or of the functions, methods and properties that a class or a table holds."""
+    members = dict(vars(part)) if isinstance(part, type) else part
+    if not isinstance(members, dict):
+        members = dict(enumerate(members if isinstance(members, list | tuple) else [members]))
+    for name, member in members.items():
         if name != "__repr__" and (callable(member) or hasattr(type(member), "__get__")):
             function = getattr(member, "fget", None) or getattr(member, "func", member)
             code = getattr(getattr(function, "__wrapped__", function), "__code__", None)
@@ -83,8 +89,8 @@ def _code_of(part: Any) -> Iterator[CodeType]:
                 yield from _nested(code)
 
 
-def _modules(names: set[str]) -> list[str]:
-    """Those, and what they import from their own folders."""
+def _users_modules(names: set[str]) -> list[str]:
+    """Those modules, and the ones that they import from their own folders."""
     found = sorted(names & sys.modules.keys())
     folders = [Path(file).parent for name in found if (file := _file_of(name))]
     for name in found:
@@ -111,8 +117,8 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def _attributes(code: CodeType, on_self: bool) -> Iterator[str]:
-    """In another class, `self.name` is that class's own."""
+def _attributes_read(code: CodeType, on_self: bool) -> Iterator[str]:
+    """Without `on_self`, it skips `self.name`, which in a helper class is not the strategy's attribute."""
     for before, step in pairwise(get_instructions(code)):
         if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and (on_self or before.argval != "self"):
             yield step.argval

@@ -38,8 +38,8 @@ def weights_file(workspace, close, weights):
     """`weights` is {row: {symbol: weight}}; an empty row means all cash."""
     rows = [
         (close.index[row].date(), symbol, weight)
-        for row, own in weights.items()
-        for symbol, weight in (own or {close.columns[0]: 0}).items()
+        for row, by_symbol in weights.items()
+        for symbol, weight in (by_symbol or {close.columns[0]: 0}).items()
     ]
     workspace.root.mkdir(parents=True, exist_ok=True)
     path = workspace.root / f"weights-{next(_numbers)}.csv"

@@ -39,7 +39,7 @@ def closes(world):
 
 def all_bars(world):
     return pd.concat(
-        {symbol: own[: world.today] for symbol, own in world.bars.items()}, names=["symbol"]
+        {symbol: bars[: world.today] for symbol, bars in world.bars.items()}, names=["symbol"]
     ).reset_index()
 
 

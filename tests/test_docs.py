@@ -62,7 +62,9 @@ def check_command(words):
         command = command.commands[words.pop(0)]
     assert not (hasattr(command, "commands") and words and re.fullmatch("[a-z]+", words[0])), words
     known = {
-        name for own in command.get_params(typer.Context(command)) for name in own.opts + own.secondary_opts
+        name
+        for parameter in command.get_params(typer.Context(command))
+        for name in parameter.opts + parameter.secondary_opts
     }
     assert set(re.findall(r"(?<![\w-])--[a-z-]+", " ".join(words))) <= known, words
 
@@ -175,9 +177,9 @@ def test_what_a_page_names_exists(page):
         assert linked.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text("utf-8"), re.M)
-            assert anchor in {re.sub(r"[^\w -]", "", own).lower().replace(" ", "-") for own in headings}, (
-                anchor
-            )
+            assert anchor in {
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            }, anchor
     for line in re.findall(r"[`/]paperdesk ([^`\n]*)", text):
         check_command(line.split())
     for name in re.findall(r"(?<![\w/])paperdesk\.(\w+)[(`]", text):

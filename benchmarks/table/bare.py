@@ -136,7 +136,7 @@ def from_alpaca(symbols: str, out: str) -> int:
     for first in range(0, len(names), 100):
         batch = ",".join(names[first : first + 100])
         reply = _get("ALPACA_DATA", f"/v2/stocks/bars?symbols={batch}&{span}&limit=10000")
-        bars += [bar | {"symbol": symbol} for symbol, own in reply["bars"].items() for bar in own]
+        bars += [bar | {"symbol": symbol} for symbol, rows in reply["bars"].items() for bar in rows]
     return store(pa.Table.from_pylist(bars), out)
 
 

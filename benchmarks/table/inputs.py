@@ -46,9 +46,9 @@ class MadeUp:
     def panels(self, stocks: NDArray[np.intp]) -> dict[str, NDArray[np.float64]]:
         """Stocks by days, as traded. A stock splits whenever it passes $150, and most pay each quarter."""
         random, shape = self.random, (len(stocks), len(self.days))
-        own = random.normal(0, 0.014, shape) + self.sector_returns[self.sector[stocks]]
+        specific = random.normal(0, 0.014, shape) + self.sector_returns[self.sector[stocks]]
         is_stock = (stocks < self.size.stocks)[:, None]
-        growth = np.exp((self.market + own * is_stock).cumsum(1))
+        growth = np.exp((self.market + specific * is_stock).cumsum(1))
         pays = ((np.arange(shape[1]) + stocks[:, None]) % 63 == 62) & (stocks % 5 < 3)[:, None]
         unsplit = random.uniform(20, 100, (len(stocks), 1)) * growth / np.cumprod(1 + 0.005 * pays, axis=1)
         shares = 2 ** np.ceil(np.log2(np.maximum.accumulate(unsplit, axis=1) / 150)).clip(0)
@@ -82,10 +82,10 @@ class MadeUp:
             recent = bars.filter(day > rows[-1] - _CSV_DAYS)
             recents.append(recent)
             start = 0
-            for own in pc.value_counts(recent["symbol"]).to_pylist():
-                one = recent.slice(start, own["counts"]).drop_columns("symbol")
-                pyarrow.csv.write_csv(one, folder / "csv" / f"{own['values']}.csv")
-                start += own["counts"]
+            for tally in pc.value_counts(recent["symbol"]).to_pylist():
+                one = recent.slice(start, tally["counts"]).drop_columns("symbol")
+                pyarrow.csv.write_csv(one, folder / "csv" / f"{tally['values']}.csv")
+                start += tally["counts"]
             names = self.symbols.take(stocks).to_pylist()
             closes |= dict(zip(names, np.where(listed, panels["adj_close"], np.nan), strict=True))
         pq.write_table(pa.concat_tables(last), folder / "day.parquet")
@@ -96,7 +96,7 @@ class MadeUp:
         ends = np.append(self.days, np.datetime64("NaT", "D"))[self.stop]
         stocks = pd.DataFrame({"symbol": self.symbols, "start": self.days[self.joins], "end": ends})[:-1]
         stocks.to_csv(folder / "membership.csv", index=False)
-        sectors = stocks[["symbol"]].assign(sector=[f"Sector {own}" for own in self.sector[:-1]])
+        sectors = stocks[["symbol"]].assign(sector=[f"Sector {number}" for number in self.sector[:-1]])
         sectors.to_csv(folder / "sectors.csv", index=False)
         gone = stocks.dropna()[["end", "symbol"]].rename(columns={"end": "date"})
         events = gone.assign(kind="delist", value=self.random.choice([-0.3, 0.2], len(gone)))

@@ -32,8 +32,8 @@ class Bench:
     def __init__(self, folder: Path, size: str, seed: int, timeout: float) -> None:
         self.size, self._seed, self._timeout = size, seed, timeout
         self._folder = folder.resolve() / f"seed-{seed}" / size
-        for own in ("results", "workspaces"):
-            (self._folder / own).mkdir(parents=True, exist_ok=True)
+        for name in ("results", "workspaces"):
+            (self._folder / name).mkdir(parents=True, exist_ok=True)
         self._blanks = blanks(SIZES[size], seed, self._folder / "files")
         self._opened: set[str] = set()
         self._warmed: set[str] = set()
@@ -66,7 +66,7 @@ class Bench:
     def _ours(self, row: Row, origin: Path | None, settings: Mapping[str, str]) -> Costs:
         with self._copy(origin, row.reads_only) as home:
             costs = {"command": self._command(row, home, settings)}
-            if not costs["command"].problem and any(own.after == row.name for own in _STEPS.values()):
+            if not costs["command"].problem and any(step.after == row.name for step in _STEPS.values()):
                 _keep(home, self._folder / "workspaces" / row.name)
         if not row.function:
             return costs | {"function": Cost(problem="none")}
@@ -110,7 +110,7 @@ class Bench:
             words = [
                 report,
                 call.module,
-                *(self._filled(own, scratch) for own in (call.expression, call.figure)),
+                *(self._filled(code, scratch) for code in (call.expression, call.figure)),
             ]
             command = [python, "-m", "benchmarks.table.call", *words]
             whole = run(command, _in(home, settings), self._timeout, pages)

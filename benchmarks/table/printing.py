@@ -13,7 +13,7 @@ _NOTHING = Cost(problem="none")
 def markdown(rows: Iterable[Row], sizes: Sequence[str], results: Results, clock: str) -> str:
     """`clock` is "seconds" or "cpu"."""
     unit = "CPU s" if clock == "cpu" else "s"
-    header = ["Row", "Job", *(f"{size.capitalize()}: {own}" for size in sizes for own in (unit, "MB"))]
+    header = ["Row", "Job", *(f"{size.capitalize()}: {name}" for size in sizes for name in (unit, "MB"))]
     header += ["Time grows", "Memory grows"] * (len(sizes) == 2)
     header += ["Beside", *(f"{size.capitalize()}: its {unit}, over ours" for size in sizes)]
     lines, notes = [header, ["---"] * len(header)], []
@@ -29,14 +29,14 @@ def markdown(rows: Iterable[Row], sizes: Sequence[str], results: Results, clock:
 
 
 def _cells(measured: Sequence[Costs], ours: str, theirs: str, label: str, clock: str) -> Iterator[str]:
-    costs = [own.get(ours, _NOTHING) for own in measured]
+    costs = [by_name.get(ours, _NOTHING) for by_name in measured]
     for cost in costs:
         yield from (_gap(cost), "") if cost.problem else (_time(cost, clock), f"{cost.megabytes:,.0f}")
     if len(costs) == 2:
         yield from (_ratio(costs[1], costs[0], measure) for measure in (clock, "megabytes"))
     yield label
-    for cost, own in zip(costs, measured, strict=True):
-        other = own.get(theirs, _NOTHING)
+    for cost, by_name in zip(costs, measured, strict=True):
+        other = by_name.get(theirs, _NOTHING)
         yield _gap(other) or f"{_time(other, clock)}, {_ratio(other, cost, clock)}".rstrip(", ")
 
 

@@ -36,7 +36,9 @@ class Cost:
 @contextmanager
 def started(command: Sequence[object], settings: Mapping[str, str], **pipes: Any) -> Iterator[Any]:
     """The user's own keys, alerts and addresses are kept from it. It ends with all that it has started."""
-    inherited = {key: own for key, own in os.environ.items() if not key.startswith(("PAPERDESK_", "APCA_"))}
+    inherited = {
+        key: value for key, value in os.environ.items() if not key.startswith(("PAPERDESK_", "APCA_"))
+    }
     words, environment = list(map(str, command)), inherited | dict(settings)
     with subprocess.Popen(words, env=environment, cwd=ROOT, text=True, process_group=0, **pipes) as child:
         try:

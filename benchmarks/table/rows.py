@@ -89,8 +89,8 @@ _STARTING = [
 ]
 _DATA = [
     Row("data-import", "30 years of Parquet, with four more tables",
-        "data import $files/bars --name us " + " ".join(f"--{own} $files/{own}.csv" for own in _TABLES),
-        f"import_data('$files/bars', name='us', **{ {own: f'$files/{own}.csv' for own in _TABLES} })",
+        "data import $files/bars --name us " + " ".join(f"--{table} $files/{table}.csv" for table in _TABLES),
+        f"import_data('$files/bars', name='us', **{ {table: f'$files/{table}.csv' for table in _TABLES} })",
         baseline=_bare("pyarrow", "store(read('$files/bars'), '$out')")),
     Row("data-import-csv", "3 years, a file a stock",
         "data import $files/csv --name us", "import_data('$files/csv', name='us')",

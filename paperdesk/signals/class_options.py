@@ -7,7 +7,7 @@ from inspect import get_annotations, isfunction
 from typing import ClassVar, Literal, get_args, get_origin
 
 from paperdesk.errors import InputError
-from paperdesk.signals.model import YIELDING, Model
+from paperdesk.signals.model import USERS_MAY_TAKE, Model
 from paperdesk.users_names import is_users, names_read, taken_names, users_classes
 
 # Where each belongs. On another class they would do nothing.
@@ -19,7 +19,7 @@ def check_values(model: Model) -> None:
     """Each option that is declared as a choice, or as a built-in switch, must be one of its values."""
     for kind in type(model).__mro__:
         for name, choices in _choices(kind).items():
-            if name in taken_names(type(model), YIELDING) and not is_users(kind):
+            if name in taken_names(type(model), USERS_MAY_TAKE) and not is_users(kind):
                 continue
             if (value := getattr(model, name, choices[0])) not in choices:
                 raise InputError(
@@ -49,7 +49,7 @@ def check_declared(model: Model) -> None:
     for kind in type(model).__mro__:
         declared = get_annotations(kind) if "__dataclass_fields__" in vars(kind) else {}
         for field in fields(model):
-            if field.name in vars(kind).keys() - declared.keys() - taken_names(type(model), YIELDING):
+            if field.name in vars(kind).keys() - declared.keys() - taken_names(type(model), USERS_MAY_TAKE):
                 raise InputError(
                     f"{kind.__name__} sets {field.name!r}, but not as a field, so it has no effect. "
                     "Annotate its type, and put @dataclass(frozen=True, kw_only=True) on the class."

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Refit = Literal["yearly", "quarterly", "monthly"]
 REFIT_MONTHS = {"yearly": 12, "quarterly": 3, "monthly": 1}
-YIELDING = ("refit", "horizon")  # a user's model may have these names for something else
+USERS_MAY_TAKE = ("refit", "horizon")  # for something else: see `users_names`
 
 SKOPS = "skops"  # a fit whose one tensor has this name is the bytes of a skops file
 
@@ -108,7 +108,7 @@ class Model(ABC):
                     f"{cls.__name__} cannot take {name!r}, which is not a field. "
                     "Put @dataclass(frozen=True, kw_only=True) on the class."
                 )
-        for name in taken_names(cls, YIELDING) & cls.__dataclass_fields__.keys():
+        for name in taken_names(cls, USERS_MAY_TAKE) & cls.__dataclass_fields__.keys():
             value = getattr_static(cls, name, None)
             if "hashed" in cls.__dataclass_fields__[name].metadata and not isinstance(value, _ClassAttribute):
                 setattr(cls, name, _ClassAttribute(value))
@@ -116,7 +116,7 @@ class Model(ABC):
 
     def _option(self, name: str) -> Any:
         """A setting as Paperdesk uses it: the default, where the user's code means another thing by it."""
-        if name in taken_names(type(self), YIELDING):
+        if name in taken_names(type(self), USERS_MAY_TAKE):
             return {"refit": "yearly", "horizon": 1}[name]
         return getattr(self, name, 1)  # only some models have a horizon
 

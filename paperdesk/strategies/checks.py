@@ -11,7 +11,12 @@ from paperdesk.signals.class_options import check_declared, check_names, check_v
 from paperdesk.signals.identity import files_of
 from paperdesk.signals.input_files import check_folders
 from paperdesk.strategies.base import Strategy
-from paperdesk.strategies.construction import YIELDING, ConstructionSettings, construction_of, unfit_defaults
+from paperdesk.strategies.construction import (
+    USERS_MAY_TAKE,
+    ConstructionSettings,
+    construction_of,
+    unfit_defaults,
+)
 from paperdesk.strategies.learning import check_model_settings
 from paperdesk.users_names import is_users, taken_names
 
@@ -28,7 +33,7 @@ def check_strategy(strategy: Strategy, market: Market, first_day: date) -> None:
             + (f", or give its default, {default}." if default not in (None, ()) else ".")
         )
     if isinstance(strategy, ConstructionSettings):
-        _say_taken(kind, (*YIELDING, "refit", "label"))
+        _say_taken(kind, (*USERS_MAY_TAKE, "refit", "label"))
     if model := strategy.model():
         from paperdesk.signals.cross_section import CrossSectionalModel
 
@@ -61,7 +66,7 @@ def _check_choices(strategy: Strategy) -> None:
         if not issubclass(kind, Strategy) or (is_users(kind) and kind is not type(strategy)):
             continue
         for name, field in kind.model_fields.items():
-            if name in YIELDING and issubclass(kind, ConstructionSettings):
+            if name in USERS_MAY_TAKE and issubclass(kind, ConstructionSettings):
                 continue  # `unfit_defaults` has these
             value, choices = getattr(strategy, name), get_args(field.annotation)
             if get_origin(field.annotation) is Literal and value not in choices:

@@ -229,8 +229,8 @@ class Construction(ConstructionSettings):
                 raise InputError(f"{asked} needs the field {field}.{choices} {error}") from error
 
 
-# A user's class may have these names for something else.
-YIELDING = tuple(name for name in Construction.model_fields if name not in _OF_EVERY_RANKING)
+# A user's class may have these names for something else: see `users_names`.
+USERS_MAY_TAKE = tuple(name for name in Construction.model_fields if name not in _OF_EVERY_RANKING)
 
 
 def construction_of(settings: ConstructionSettings) -> Construction:
@@ -249,7 +249,9 @@ def construction_of(settings: ConstructionSettings) -> Construction:
 def _construction(names: tuple[str, ...], values: tuple[Any, ...]) -> Construction:
     """A field that a subclass declares again has lost its limits and its parser, so they are applied here."""
     given = dict(zip(names, values, strict=True))
-    return Construction.model_construct(**given | {n: _parsed(n, given[n]) for n in names if n in YIELDING})
+    return Construction.model_construct(
+        **given | {n: _parsed(n, given[n]) for n in names if n in USERS_MAY_TAKE}
+    )
 
 
 def _parsed(name: str, value: object) -> Any:
@@ -265,14 +267,14 @@ def _parsed(name: str, value: object) -> Any:
 
 @cache
 def _used_names(kind: type[ConstructionSettings]) -> tuple[str, ...]:
-    left_out = taken_names(kind, YIELDING) | unfit_defaults(kind).keys()
+    left_out = taken_names(kind, USERS_MAY_TAKE) | unfit_defaults(kind).keys()
     return tuple(name for name in Construction.model_fields if name not in left_out)
 
 
 def unfit_defaults(kind: type[ConstructionSettings]) -> dict[str, str]:
     """What is wrong with each default that a user's class gives to a setting of construction."""
     faults = {}
-    for name in sorted(set(YIELDING) - taken_names(kind, YIELDING)):
+    for name in sorted(set(USERS_MAY_TAKE) - taken_names(kind, USERS_MAY_TAKE)):
         try:
             if (field := kind.model_fields.get(name)) is None:  # a class variable
                 _parsed(name, getattr(kind, name))

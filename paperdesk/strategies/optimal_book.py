@@ -32,7 +32,7 @@ def optimal_book(
 ) -> Targets | None:
     if np.count_nonzero(np.isfinite(scores) & view.universe) < 2:
         return None
-    day = _Day(settings, scores, view, account, schedule)
+    day = _Rebalance(settings, scores, view, account, schedule)
     problem, notes = day.problem(), {}
     status, weights, _ = solve(problem)
     if status != "solved":
@@ -60,7 +60,7 @@ def optimal_book(
     return replace(day.targets(problem, weights, summary), notes=notes)
 
 
-class _Day:
+class _Rebalance:
     """Arrays are of `columns`: the members and the holdings. Returns, risk and costs are those of one bar."""
 
     def __init__(

@@ -15,7 +15,7 @@ from paperdesk.market.view import MarketView
 from paperdesk.signals.model import scores_in
 from paperdesk.strategies.base import Context, Decision, Strategy, Targets
 from paperdesk.strategies.construction import (
-    YIELDING,
+    USERS_MAY_TAKE,
     ConstructionSettings,
     NoBookError,
     NotYetKnownError,
@@ -102,7 +102,7 @@ class Ranking(ConstructionSettings, Strategy):
     def __init_subclass__(cls, **options: Any) -> None:
         """Pydantic would make a method or a property the default of the inherited field of its name."""
         super().__init_subclass__(**options)
-        for name in (*YIELDING, "refit", "label"):
+        for name in (*USERS_MAY_TAKE, "refit", "label"):
             if name not in cls.__annotations__ and hasattr(getattr_static(cls, name, None), "__get__"):
                 cls.__annotations__[name] = ClassVar[Any]
 
@@ -111,7 +111,7 @@ class Ranking(ConstructionSettings, Strategy):
         """Return one score for each column of the view, with NaN for no score, or None to skip the day."""
 
     def unused_settings(self, market: Market) -> dict[str, str]:
-        taken = taken_names(type(self), YIELDING)
+        taken = taken_names(type(self), USERS_MAY_TAKE)
         hidden = f", for which {type(self).__name__} must rename its own `weighting`" * ("weighting" in taken)
         return {
             name: reason + hidden * ("weighting" in reason)

@@ -91,16 +91,16 @@ def interrupted(moment, line):
     words = [sys.executable, "-c", PRESSING, moment, *line.split()]
     with subprocess.Popen(
         words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, process_group=0
-    ) as own:
+    ) as running:
         try:
-            _, errors = own.communicate(timeout=120)  # which also waits for any worker that holds the pipes
-            assert not [other for other in psutil.process_iter() if is_running_in(other, own.pid)]
+            _, errors = running.communicate(timeout=120)  # and for any worker that holds the pipes
+            assert not [other for other in psutil.process_iter() if is_running_in(other, running.pid)]
         except BaseException:
-            os.killpg(own.pid, signal.SIGKILL)
+            os.killpg(running.pid, signal.SIGKILL)
             raise
     assert "Traceback" not in errors
     assert "Warning" not in errors
-    return own.returncode, errors.splitlines()[-1]
+    return running.returncode, errors.splitlines()[-1]
 
 
 def is_running_in(process, group):

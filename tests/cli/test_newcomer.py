@@ -79,7 +79,7 @@ def test_bash_completes_commands_and_names_without_loading_pandas(furnished):
         text=True,
     )
     assert [sorted(line.split()) for line in done.stdout.splitlines()] == [
-        own.split() for own in lines.values()
+        line.split() for line in lines.values()
     ]
     assert "typer" in done.stderr
     assert "pandas" not in done.stderr

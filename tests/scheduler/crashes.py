@@ -100,7 +100,7 @@ def outcome(workspace, trading):
         assert ledger.execute("PRAGMA integrity_check").fetchone() == ("ok",)
         rows = {}
         for (table,) in ledger.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
-            names = [own[1] for own in ledger.execute(f"PRAGMA table_info({table})")]
+            names = [column[1] for column in ledger.execute(f"PRAGMA table_info({table})")]
             kept = [name for name in names if name not in _VOLATILE.get(table, ())]
             rows[table] = ledger.execute(f"SELECT {', '.join(kept)} FROM {table}").fetchall()
     fields = ("client_order_id", "side", "qty", "status", "filled_qty", "limit_price")

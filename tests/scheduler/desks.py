@@ -28,18 +28,18 @@ def step(*days, account=None):
 def assert_same_books(one, other, tables=BOOKS):
     for table in tables:
         ours, theirs = (
-            getattr(own, table).drop(columns="data_version", errors="ignore") for own in (one, other)
+            getattr(account, table).drop(columns="data_version", errors="ignore") for account in (one, other)
         )
         pd.testing.assert_frame_equal(ours, theirs, check_exact=True, obj=table)
 
 
-def assert_books_tie(own):
-    days = own.days
+def assert_books_tie(account):
+    days = account.days
     parts = days.eval("price_pnl + dividends + interest - fees - slippage - borrow")
     assert abs(parts - days["pnl"]).max() < 1e-6
-    assert abs(days["equity"].iloc[-1] - own.account["cash"] - days.eval("pnl + cash_flow").sum()) < 1e-6
-    assert abs(paperdesk.pnl(own.name, by="symbol")["pnl"].sum() - days["pnl"].sum()) < 1e-6
-    assert abs(paperdesk.trades(own.name)["pnl"].sum() + days.eval("interest - pnl").sum()) < 1e-6
+    assert abs(days["equity"].iloc[-1] - account.account["cash"] - days.eval("pnl + cash_flow").sum()) < 1e-6
+    assert abs(paperdesk.pnl(account.name, by="symbol")["pnl"].sum() - days["pnl"].sum()) < 1e-6
+    assert abs(paperdesk.trades(account.name)["pnl"].sum() + days.eval("interest - pnl").sum()) < 1e-6
 
 
 def store_world(world, workspace):

@@ -375,7 +375,9 @@ def test_only_the_paper_host_or_loopback_is_an_address(monkeypatch, url):
 def test_a_blend_sends_only_its_net_orders(world, server, workspace, run):
     store_world(world, workspace)
     sides = {"one": {"A": 0.6, "B": 0.2}, "two": {"A": -0.2, "B": -0.2}}
-    files = {name: weights_file(workspace, world.bars["SPY"][2:], {0: own}) for name, own in sides.items()}
+    files = {
+        name: weights_file(workspace, world.bars["SPY"][2:], {0: weights}) for name, weights in sides.items()
+    }
     sleeves = [{"name": name, "strategy": "weights", "set": {"file": file}} for name, file in files.items()]
     options = {"broker": "alpaca", "start": DAYS[0], "settings": {"sleeve": sleeves}}
     paperdesk.create_account("live", "blend", "test", **options)

@@ -145,7 +145,7 @@ def test_a_dry_run_shows_the_orders_to_come_and_books_nothing(cli):
     step(DAYS[3])
     orders = books().orders.query("status == 'open'")
     assert (
-        [[own["symbol"], own["quantity"]] for own in shown]
+        [[row["symbol"], row["quantity"]] for row in shown]
         == orders[["symbol", "quantity"]].values.tolist()
         != []
     )

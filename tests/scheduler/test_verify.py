@@ -90,7 +90,7 @@ def test_an_edited_fill(live, cli, workspace):
 
 @pytest.mark.parametrize("swapped", ["folder", "weights", "record"])
 def test_a_swapped_model(live, cli, workspace, swapped):
-    february, march = (workspace.models / own for own in live.decisions["model_hash"].unique())
+    february, march = (workspace.models / fit for fit in live.decisions["model_hash"].unique())
     if swapped == "folder":
         shutil.rmtree(march)
         shutil.copytree(february, march)

@@ -79,7 +79,7 @@ def alpaca(world, path, query, headers):
 
 def _actions(world, symbols, query):
     """Filed by the day of payment, and announced ahead."""
-    actions = [(group, action) for group, own in world.actions.items() for action in own]
+    actions = [(group, action) for group, of_group in world.actions.items() for action in of_group]
     for symbol in world.bars.keys() & symbols:
         bars = world.bars[symbol]
         for day, bar in bars[(bars["split"] != 1) | (bars["dividend"] > 0)].iterrows():

@@ -153,4 +153,4 @@ class World:
         return bars
 
     def asked(self, source):
-        return [(name, query) for own, name, query in self.requests if own == source]
+        return [(name, query) for vendor, name, query in self.requests if vendor == source]

@@ -20,7 +20,7 @@ from paperdesk.signals.labels import Fill
 from paperdesk.source import file_of, load_user_file, names_a_file
 from paperdesk.strategies.base import Context, Strategy
 from paperdesk.strategies.calls import call_scores
-from paperdesk.strategies.construction import YIELDING
+from paperdesk.strategies.construction import USERS_MAY_TAKE
 from paperdesk.strategies.ranking import Ranking
 from paperdesk.strategies.registry import BUILT_IN, strategy_class, validated
 from paperdesk.users_names import taken_names
@@ -149,7 +149,7 @@ def _of_members(plan: Plan, rows: list[int], values: Floats, warnings: list[str]
 
 def _portfolio_settings(strategy: Strategy) -> list[str]:
     """The names of those that turn scores into a book."""
-    others = taken_names(type(strategy), YIELDING) | {"schedule"}
+    others = taken_names(type(strategy), USERS_MAY_TAKE) | {"schedule"}
     return [name for name in Ranking.model_fields if name not in others]
 
 

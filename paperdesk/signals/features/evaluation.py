@@ -81,10 +81,10 @@ class FeatureSet:
     def today(self, view: MarketView) -> Array:
         """Today's values in float32, with NaN outside the universe. Shape (view.width, features)."""
         market = _market_of(view)
-        kept = _days_of(market)
-        if (self.key, view.row) not in kept:
-            self._compute_ahead(market, view.row, kept)
-        values: Array = _kernel("lines", *kept[self.key, view.row], view.universe)
+        cache = _cache_of(market)
+        if (self.key, view.row) not in cache:
+            self._compute_ahead(market, view.row, cache)
+        values: Array = _kernel("lines", *cache[self.key, view.row], view.universe)
         return values
 
     def panels(self, view: MarketView, rows: Sequence[int] | Ints | None = None) -> Floats:
@@ -115,18 +115,18 @@ class FeatureSet:
                 done[stack.pop()] = None
         return list(done)
 
-    def _compute_ahead(self, market: Market, row: int, kept: _Days) -> None:
+    def _compute_ahead(self, market: Market, row: int, cache: _DayCache) -> None:
         """With the days that are likely to be asked for next. No day's values depend on the others'."""
         rows = np.arange(row, len(market.days))
-        if market.closes_month[row] and (self.key, row - 1) not in kept:
+        if market.closes_month[row] and (self.key, row - 1) not in cache:
             rows = rows[market.closes_month[row:]][:_MONTHS_AT_ONCE]
         rows = rows[: _rows_at_once(market.listed[row])]
-        rows = rows[[(self.key, later) not in kept for later in rows.tolist()]]
+        rows = rows[[(self.key, later) not in cache for later in rows.tolist()]]
         computing = _Pass(self, market, rows, np.asarray(_universe(market, rows).any(0)))
-        block = kept.blank_block((len(rows), len(self.features), len(computing.columns)))
+        block = cache.blank_block((len(rows), len(self.features), len(computing.columns)))
         for number, values in computing.results():
             block[:, number] = values
-        kept.add([(self.key, later) for later in rows.tolist()], block, computing.columns)
+        cache.add([(self.key, later) for later in rows.tolist()], block, computing.columns)
 
 
 def evaluate(feature: Feature, view: MarketView, bars: int | None = None) -> Floats:
@@ -150,7 +150,7 @@ def evaluate(feature: Feature, view: MarketView, bars: int | None = None) -> Flo
     return panel
 
 
-class _Days:
+class _DayCache:
     """The days that were computed, by set and row. Years of them go to a temporary file, to spare memory.
 
     Writing them takes half as long as computing them, so the file starts only once days are read again.
@@ -207,18 +207,18 @@ class _Days:
         self._start_file()
 
 
-_kept: WeakKeyDictionary[Market, _Days] = WeakKeyDictionary()
+_caches: WeakKeyDictionary[Market, _DayCache] = WeakKeyDictionary()
 
 
-def _days_of(market: Market) -> _Days:
-    if market not in _kept:
-        _kept[market] = _Days()
-    return _kept[market]
+def _cache_of(market: Market) -> _DayCache:
+    if market not in _caches:
+        _caches[market] = _DayCache()
+    return _caches[market]
 
 
 def keep_every_day(market: Market) -> None:
     """Before work that will read the same days' features again, as folds do."""
-    _days_of(market).read_again = True
+    _cache_of(market).read_again = True
 
 
 def _market_of(view: MarketView) -> Market:

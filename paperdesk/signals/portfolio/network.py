@@ -50,12 +50,12 @@ def gaussian_loss(network: nn.Module, batch: Batch, window: int) -> Tensor:
     """Minus the log likelihood, less its constant, for each return. An asset without one is marginalised."""
     outputs, present = _outputs(network, batch, window), batch["weight"]
     log_volatility, loadings = outputs[..., 1], outputs[..., 2:] * present[..., None]
-    log_own_volatility = (log_volatility - 0.5 * torch.log1p((loadings**2).sum(-1))) * present
-    errors = (batch["label"] - outputs[..., 0]) * torch.exp(-log_own_volatility) * present
+    log_specific = (log_volatility - 0.5 * torch.log1p((loadings**2).sum(-1))) * present
+    errors = (batch["label"] - outputs[..., 0]) * torch.exp(-log_specific) * present
     # By Woodbury's identity, only a matrix of factors by factors is decomposed.
     root = torch.linalg.cholesky_ex(loadings.mT @ loadings + torch.eye(FACTORS, device=errors.device))[0]
     common = torch.linalg.solve_triangular(root, loadings.mT @ errors[..., None], upper=False)
-    half_log_determinant = log_own_volatility.sum() + root.diagonal(dim1=1, dim2=2).log().sum()
+    half_log_determinant = log_specific.sum() + root.diagonal(dim1=1, dim2=2).log().sum()
     loss: Tensor = (0.5 * ((errors**2).sum() - (common**2).sum()) + half_log_determinant) / present.sum()
     return loss
 
