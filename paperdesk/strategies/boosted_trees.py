@@ -10,14 +10,11 @@ from paperdesk.market.market import Market
 from paperdesk.signals.model import Model
 from paperdesk.signals.trees import TreesModel
 from paperdesk.strategies.ranking import ModelRanking
-from paperdesk.strategies.settings import Ensemble, check_daily, check_several_stocks, setting
+from paperdesk.strategies.settings import Ensemble, check_daily, check_several_stocks, name_list, setting
 
 
 def _names(given: Any) -> tuple[str, ...]:
-    names = given.split(",") if isinstance(given, str) else given
-    if not isinstance(names, list | tuple):
-        raise ValueError("give the fields' names, with commas between them")
-    return tuple(sorted({str(name).strip() for name in names} - {""}))
+    return tuple(sorted(name_list(given)))
 
 
 class BoostedTrees(ModelRanking):

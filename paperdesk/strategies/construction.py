@@ -14,7 +14,7 @@ from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.strategies.base import Context, Targets, Trail
 from paperdesk.strategies.risk import RiskModel, risk_model
-from paperdesk.strategies.settings import Fraction, KeepInLeg, setting, unused
+from paperdesk.strategies.settings import Fraction, KeepInLeg, name_list, setting, unused
 from paperdesk.users_names import taken_names
 
 MARKET_CAP = "market_cap"
@@ -25,13 +25,6 @@ _OF_OPTIMISER = (
     *("ic", "holding_bars", "risk_aversion", "benchmark", "tracking_error"),
     *("max_turnover", "max_participation", "max_exposure"),
 )
-
-
-def _name_list(given: Any) -> tuple[str, ...]:
-    names = given.split(",") if isinstance(given, str) else () if given is None else given
-    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise ValueError("Give names, as in beta,sector")
-    return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
 
 
 class ConstructionSettings(BaseModel):
@@ -50,7 +43,7 @@ class ConstructionSettings(BaseModel):
     exit_rank: int | None = setting(None, "a holding stays until it ranks below this", ge=1)
     exit_fraction: float | None = setting(None, "the same, with fraction", gt=0, le=1)
     no_trade_band: float = setting(0.0, "leave a holding that is so near its target weight", ge=0, lt=1)
-    neutral: Annotated[tuple[str, ...], BeforeValidator(_name_list)] = setting(
+    neutral: Annotated[tuple[str, ...], BeforeValidator(name_list)] = setting(
         (), "beta, sector or fields, separated by commas"
     )
     target_vol: float | None = setting(None, "annual volatility, in place of long and short", gt=0, lt=1)

@@ -1,5 +1,6 @@
 """Settings and checks that several built-in strategies share."""
 
+from collections.abc import Collection
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -44,9 +45,16 @@ def check_daily(strategy: str, market: Market) -> None:
         raise InputError(f"{strategy} needs daily bars, and this data set's are monthly. Choose another.")
 
 
+def name_list(given: Any) -> tuple[str, ...]:
+    """From a list, or from text with commas, without blanks and repeats."""
+    names = given.split(",") if isinstance(given, str) else () if given is None else given
+    if not isinstance(names, Collection) or not all(isinstance(name, str) for name in names):
+        raise ValueError("Give names as text, with commas between them")
+    return tuple(dict.fromkeys(name.strip() for name in names if name.strip()))
+
+
 def _symbol_list(given: Any) -> tuple[str, ...]:
-    names = given.split(",") if isinstance(given, str) else given
-    return tuple(dict.fromkeys(canonical(name) for name in names if name.strip()))
+    return tuple(dict.fromkeys(map(canonical, name_list(given))))
 
 
 Symbols = Annotated[tuple[str, ...], BeforeValidator(_symbol_list)]

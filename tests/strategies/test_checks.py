@@ -204,3 +204,10 @@ def test_an_unknown_schedule_in_a_users_class_is_refused(workspace, tmp_path, de
     store(workspace, random_closes(30, 2))
     with pytest.raises(InputError, match="Mine has schedule = 'fortnightly'"):
         paperdesk.backtest(f"{tmp_path / 'mine.py'}:Mine", "test")
+
+
+@pytest.mark.parametrize(("strategy", "name"), [("equal-weight", "symbols"), ("momentum", "neutral")])
+@pytest.mark.parametrize("given", [7203, [7203], True])
+def test_a_list_of_names_that_is_not_text_is_refused(strategy, name, given):
+    with pytest.raises(InputError, match=f"Setting '{name}' is .*Give names as text"):
+        paperdesk.backtest(strategy, "test", settings={name: given})
