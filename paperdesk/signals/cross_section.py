@@ -143,8 +143,11 @@ class CrossSectionalModel(Model):
 
         return forecast
 
+    def _features_on(self, view: MarketView) -> Array:
+        return np.asarray((self._feature_set or self.features)(view), np.float32)
+
     def _usable_features(self, view: MarketView, keeps_nan: bool) -> tuple[Array, Bools]:
-        features = np.asarray((self._feature_set or self.features)(view), np.float32)
+        features = self._features_on(view)
         if features.ndim < 2 or len(features) != view.width:
             raise InputError(
                 f"{type(self).__name__}.features gave shape {features.shape} on {view.date}. "
@@ -349,18 +352,12 @@ def _accepts_nan(estimator: Any) -> bool:
     return True
 
 
-_FEWEST_STEPS, _SMALLEST_BATCH = 32, 32
-
-
 @dataclass(frozen=True, kw_only=True)
-class MonthlyModel(Model):
-    """Refitted as `refit` says, and for the last time on `train_until`."""
+class ValidatedModel(Model):
+    """Holds out its latest dates. It is refitted as `refit` says, and for the last time on `train_until`."""
 
-    default_label: ClassVar[Label | None] = "close"
-
-    validation: float = 1 / 6  # the share of the months, the latest, that only chooses the epoch
+    validation: float = 1 / 6  # the share of the dates that only decides when training stops
     train_until: date | None = None
-    training: Training = field(default_factory=partial(Training, patience=5))
 
     def cutoff(self, decision: date) -> date:
         if self.train_until and decision > self.train_until:
@@ -368,9 +365,21 @@ class MonthlyModel(Model):
         return super().cutoff(decision)
 
     def validation_rows(self, periods: Ints) -> int:
-        months = np.unique(periods)
-        held_out = min(max(1, round(len(months) * self.validation)), len(months) - 1)
-        return int((periods >= months[-held_out]).sum())
+        dates = np.unique(periods)
+        held_out = min(max(1, round(len(dates) * self.validation)), len(dates) - 1)
+        return int((periods >= dates[-held_out]).sum())
+
+
+_FEWEST_STEPS, _SMALLEST_BATCH = 32, 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class MonthlyModel(ValidatedModel):
+    """A network that learns from one row a stock and month."""
+
+    default_label: ClassVar[Label | None] = "close"
+
+    training: Training = field(default_factory=partial(Training, patience=5))
 
     def training_for(self, rows: int) -> Training:
         """A small market gets smaller batches, or its epochs would have too few steps to learn anything."""

@@ -156,7 +156,7 @@ def read_users_weights(path: Path, model: Model, cutoff: date, view: MarketView)
         raise InputError(f'The metadata "details" of {path} must be a JSON object.') from None
     details.pop("ensemble_of", None)
     if isinstance(model, NetworkModel):
-        details.setdefault("shape", list(np.shape(model.features(view))[1:]))
+        details.setdefault("shape", list(model._features_on(view).shape[1:]))
     checksum, settings = hashlib.sha256(content).hexdigest(), settings_of(model)
     details |= {CODE: code_of(model), "imported_from": path.name}
     name = digest("imported", model_name(model), settings, details[CODE], cutoff, checksum)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from paperdesk.arrays import Array, Floats, Ints
 from paperdesk.market.view import MarketView
-from paperdesk.signals.cross_section import KEEPS_NAN, CrossSectionalModel
+from paperdesk.signals.cross_section import KEEPS_NAN, CrossSectionalModel, ValidatedModel
 from paperdesk.signals.features import FeatureSet, alpha158, field
 from paperdesk.signals.labels import rows_before_overlap
 from paperdesk.signals.model import Fitted, TrainingRows
@@ -22,7 +21,7 @@ _LAST_LINE = "end of trees\n"  # what follows it holds the number of threads
 
 
 @dataclass(frozen=True, kw_only=True)
-class TreesModel(CrossSectionalModel):
+class TreesModel(ValidatedModel, CrossSectionalModel):
     """LightGBM's regression on each day's z-scores of the return. The defaults follow Qlib's baseline."""
 
     name = "boosted-trees"
@@ -33,7 +32,6 @@ class TreesModel(CrossSectionalModel):
 
     years: int = 5
     fields: tuple[str, ...] = ()
-    train_until: date | None = None
     validation: float = 0.2  # the share of the days, the latest, that only chooses the number of trees
     max_rows: int = 3_000_000
     trees: int = 1000
@@ -50,11 +48,6 @@ class TreesModel(CrossSectionalModel):
         """A field's level drifts over the years and its rank does not, so the trees get both."""
         levels = {f"field:{name}": field(name) for name in self.fields}
         return FeatureSet(alpha158() | levels | {f"{name}:rank": x.rank() for name, x in levels.items()})
-
-    def cutoff(self, decision: date) -> date:
-        if self.train_until and decision > self.train_until:
-            return self.train_until
-        return super().cutoff(decision)
 
     def keeps_nan(self) -> bool:
         return True
@@ -76,8 +69,7 @@ class TreesModel(CrossSectionalModel):
         import lightgbm
 
         inputs, labels, periods = (rows.arrays[name] for name in ("inputs", "labels", "periods"))
-        days = np.unique(periods)
-        held_out = int(periods.searchsorted(days[-max(1, round(len(days) * self.validation))]))
+        held_out = len(periods) - self.validation_rows(periods)
         split = rows_before_overlap(periods, held_out, self.horizon)
         settings = self._lightgbm_settings(split, seed)
         training = lightgbm.Dataset(inputs[:split], labels[:split], params=settings)

@@ -47,6 +47,7 @@ def test_a_live_account_trades_what_the_backtest_does_whatever_the_jobs(workspac
         "boosted-trees", "test", "replay", end="2016-04-06", home=apart, jobs=2, **span
     )
     assert len(live.models) == 2
+    assert paperdesk.status("live")["validation_ic"].item() > 0.2
     assert len(live.fills) > 30
     pd.testing.assert_frame_equal(live.fills, replay.fills, check_exact=True)
 
