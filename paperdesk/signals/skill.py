@@ -1,13 +1,13 @@
 """How well a model ranks returns, on validation and since, and whether that has clearly fallen."""
 
 from collections.abc import Sequence
-from math import hypot, isnan, nan, sqrt
+from math import erfc, hypot, isnan, nan, sqrt
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from paperdesk.arrays import Floats
+from paperdesk.arrays import Floats, Ints
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.signals.cross_section import CrossSectionalModel, MonthlyModel
@@ -16,7 +16,8 @@ from paperdesk.signals.labels import fill_delay, returns_between
 from paperdesk.signals.model import Fitted, Model, SavedModel, scores_in
 
 WINDOW = 252  # the latest forecasts that count
-_FEWEST_STOCKS = 5
+FEWEST_STOCKS = 5
+_FEWEST_FOR_ERROR = 3  # periods that share no return
 _FEWEST_PERIODS = 12  # that do not overlap, before any verdict
 _DAYS_A_MONTH = 21
 _CLEARLY, _RECOVERED = 3.0, 1.0  # standard errors below validation
@@ -44,7 +45,7 @@ def _horizon(model: Model) -> int:
     horizon = (
         model._option("horizon") if isinstance(model, CrossSectionalModel) else getattr(model, "horizon", 1)
     )
-    return horizon if isinstance(horizon, int) and horizon > 0 else 1
+    return int(horizon) if isinstance(horizon, int | np.integer) and horizon > 0 else 1
 
 
 def _is_monthly(model: Model) -> bool:
@@ -63,26 +64,41 @@ def rank_correlation(scores: Floats, model: Model, market: Market, row: int, end
     width = market.listed[row]
     returns = returns_between(view, np.array([row]), np.array([end]), model.label_fill)[0, :width]
     known = np.isfinite(scores[:width] + returns) & market.members[row, :width]
-    if known.sum() < _FEWEST_STOCKS:
+    if known.sum() < FEWEST_STOCKS:
         return nan
     ranks = [pd.Series(values[known]).rank() for values in (scores[:width], returns)]
     with np.errstate(invalid="ignore", divide="ignore"):  # where all tie
         return float(np.corrcoef(ranks)[0, 1])
 
 
-def estimate(correlations: Floats, overlapping: int = 1) -> Estimate:
-    """The mean, with an error that allows for so many returns in a row sharing days.
+def overlapping_mean(values: Floats, rows: Ints, horizon: int) -> tuple[float, float, float, float]:
+    """The mean, its error, t and two-sided p-value, where each value spans `horizon` bars from its row.
 
-    It is Newey and West's at twice the overlap, since their weights fade, and never below that of
-    independent periods.
+    The variance is Hansen and Hodrick's: it counts in full every pair of values that share a bar, whatever
+    the schedule. Newey and West's fading weights would understate it. It is never below that of independent
+    values.
     """
-    values = correlations[~np.isnan(correlations)]
-    count, width = len(values), 2 * overlapping - 1
-    if count <= 2 * width:
-        return Estimate(float(values.mean()) if count else nan)
-    sums = np.convolve(values - values.mean(), np.ones(width))
-    variance = max(sums @ sums / width / (count - width), values.var(ddof=1))
-    return Estimate(float(values.mean()), sqrt(variance / count))
+    known = ~np.isnan(values)
+    values, rows = values[known], rows[known]
+    mean = float(values.mean()) if len(values) else nan
+    first, stop = rows.searchsorted(rows - horizon, "right"), rows.searchsorted(rows + horizon)
+    count, pairs = len(values), int((stop - first).sum())
+    if not count or count**2 < _FEWEST_FOR_ERROR * pairs:
+        return mean, nan, nan, nan
+    sums = np.append(0, np.cumsum(values - mean))
+    overlapping = (values - mean) @ (sums[stop] - sums[first]) / (count**2 - pairs)
+    error = sqrt(max(overlapping, values.var(ddof=1) / count))
+    if error < 1e-12:
+        return mean, 0.0, nan, nan
+    t, freedom = mean / error, count**2 / pairs - 1
+    # Wallace's normal equivalent of Student's t. Importing SciPy would take as long as the analysis.
+    z = (8 * freedom + 1) / (8 * freedom + 3) * sqrt(freedom * np.log1p(t * t / freedom))
+    return mean, error, t, erfc(z / sqrt(2))
+
+
+def estimate(correlations: Floats, overlapping: int = 1) -> Estimate:
+    """The mean, with an error that allows for so many returns in a row sharing days."""
+    return Estimate(*overlapping_mean(correlations, np.arange(len(correlations)), overlapping)[:2])
 
 
 def has_fallen(live: Estimate, validation: Estimate, periods: float, already: bool) -> bool:

@@ -10,7 +10,8 @@ from scipy import stats
 
 import paperdesk
 from paperdesk.features import field
-from paperdesk.research.signal_analysis.statistics import Ranked, overlapping_mean, residuals
+from paperdesk.research.signal_analysis.statistics import Ranked, residuals
+from paperdesk.signals.skill import overlapping_mean
 from tests.markets import random_closes, store, wide
 
 CLOSES = random_closes(300, 40)

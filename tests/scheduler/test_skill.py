@@ -60,9 +60,9 @@ def test_a_signal_that_dies_is_measured_and_alerts_once(workspace):
 def test_only_returns_that_are_known_count_even_while_catching_up(workspace):
     store(workspace, CLOSE)
     paperdesk.create_account("live", SLOPE, "test", start=DAYS[START + 1], settings={"days": 3})
-    step(DAYS[START + 16])
-    skill, known = books().model_skill, by_scipy(range(START + 1, START + 14), 3)
-    assert skill["forecasts"].tolist() == [0, 0, *range(14)]
+    step(DAYS[START + 17])
+    skill, known = books().model_skill, by_scipy(range(START + 1, START + 15), 3)
+    assert skill["forecasts"].tolist() == [0, 0, *range(15)]
     assert skill.iloc[-1][["rank_ic", "rank_ic_error"]].tolist() == pytest.approx(list(estimate(known, 3)))
 
 
@@ -79,8 +79,9 @@ def test_a_label_from_the_fill_is_known_a_day_later(workspace):
 @pytest.mark.parametrize("horizon", [1, 10])
 def test_the_standard_error_is_that_of_the_mean(horizon):
     random = np.random.default_rng(0)
-    means, errors = np.array([estimate(correlations(random, 0, 252, horizon), horizon) for _ in range(500)]).T
-    assert np.sqrt(np.mean(errors**2)) == pytest.approx(means.std(), rel=0.15)
+    samples = (correlations(random, 0, 252, horizon) for _ in range(4000))
+    means, errors = np.array([estimate(sample, horizon) for sample in samples]).T
+    assert np.sqrt(np.mean(errors**2)) == pytest.approx(means.std(), rel=0.04)
 
 
 def test_a_steady_signal_rarely_alerts_and_a_dead_one_is_caught():

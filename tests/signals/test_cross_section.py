@@ -5,6 +5,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import skops.io
+from safetensors.torch import save_file
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -16,7 +17,9 @@ from paperdesk.market.view import MarketView
 from paperdesk.signals.cross_section import EstimatorModel, NetworkModel
 from paperdesk.signals.labels import above_median
 from paperdesk.signals.model import SKOPS, Fitted
+from paperdesk.signals.skill import label_end
 from paperdesk.signals.training import Training
+from paperdesk.signals.transfer import mismatch, read_users_weights
 from paperdesk.signals.walk_forward import WalkForward
 from tests.markets import market_of, random_closes
 from tests.signals.planted import forecasts, planted_closes, rows_from, skill, view_on
@@ -125,3 +128,17 @@ def test_a_model_without_rows_says_why(horizon, cause):
 
     with pytest.raises(InputError, match=cause):
         Slow(years=1, horizon=horizon).training_rows(MarketView(market_of(random_closes(300, 6)), 299))
+
+
+def test_weights_are_imported_for_a_network_whose_features_are_expressions(tmp_path):
+    class Declared(OneLogit):
+        features = (field("returns"), field("returns").lag())
+
+    save_file(nn.Linear(2, 1).state_dict(), file := tmp_path / "weights.safetensors")
+    market = market_of(random_closes(30, 6))
+    fit = read_users_weights(file, Declared(), date(2014, 12, 31), MarketView(market, 29))
+    assert (fit.saved.details["shape"], mismatch(Declared(), [fit], market)) == ([2], None)
+
+
+def test_a_numpy_horizon_is_judged_over_its_whole_length():
+    assert label_end(OneLogit(horizon=np.int64(5)), market_of(random_closes(30, 6)), 10, 29) == 15

@@ -14,16 +14,15 @@ from paperdesk.reports.caveats import signal_caveats
 from paperdesk.research.signal_analysis.exposures import SECTOR, Exposures
 from paperdesk.research.signal_analysis.scores import Scores
 from paperdesk.research.signal_analysis.statistics import (
-    FEWEST_STOCKS,
     Ranked,
     mean_of,
-    overlapping_mean,
     ratio,
     residuals,
     row_blocks,
     row_sums,
 )
 from paperdesk.signals.labels import returns_between
+from paperdesk.signals.skill import FEWEST_STOCKS, overlapping_mean
 
 _IC = ["rank_ic", "error", "t", "p_value", "days"]
 _HORIZONS = {"daily": (1, 5, 21), "monthly": (1, 3, 12)}

@@ -1,14 +1,13 @@
-"""Statistics of panels, one decision a row and NaN for a missing value, and the error of their mean."""
+"""Statistics of panels, one decision a row and NaN for a missing value."""
 
 from collections.abc import Iterator, Sequence
-from math import erfc, nan, sqrt
+from math import nan
 
 import numpy as np
 
 from paperdesk.arrays import Array, Floats, Ints
+from paperdesk.signals.skill import FEWEST_STOCKS
 
-FEWEST_STOCKS = 5
-_FEWEST_PERIODS = 3  # that share no return, before an error is given
 _CELLS_AT_ONCE = 40_000  # stays in the processor's cache
 _LEAST_LEFT = 1e-3  # of the variance; less than that is a few swapped neighbours
 
@@ -119,27 +118,3 @@ def residuals(scores: Ranked, exposures: Sequence[Ranked], groups: Ints | None =
 def mean_of(values: Array) -> float:
     known = values[~np.isnan(values)]
     return float(known.mean()) if len(known) else nan
-
-
-def overlapping_mean(values: Floats, rows: Ints, horizon: int) -> tuple[float, float, float, float]:
-    """The mean, its error, t and two-sided p-value, where each value spans `horizon` bars from its row.
-
-    The variance is Hansen and Hodrick's: it counts in full every pair of values that share a bar, whatever
-    the schedule. Newey and West's fading weights would understate it. It is never below that of independent
-    values.
-    """
-    known = ~np.isnan(values)
-    mean, values, rows = mean_of(values), values[known], rows[known]
-    first, stop = rows.searchsorted(rows - horizon, "right"), rows.searchsorted(rows + horizon)
-    count, pairs = len(values), int((stop - first).sum())
-    if not count or count**2 < _FEWEST_PERIODS * pairs:
-        return mean, nan, nan, nan
-    sums = np.append(0, np.cumsum(values - mean))
-    overlapping = (values - mean) @ (sums[stop] - sums[first]) / (count**2 - pairs)
-    error = sqrt(max(overlapping, values.var(ddof=1) / count))
-    if error < 1e-12:
-        return mean, 0.0, nan, nan
-    t, freedom = mean / error, count**2 / pairs - 1
-    # Wallace's normal equivalent of Student's t. Importing SciPy would take as long as the analysis.
-    z = (8 * freedom + 1) / (8 * freedom + 3) * sqrt(freedom * np.log1p(t * t / freedom))
-    return mean, error, t, erfc(z / sqrt(2))
