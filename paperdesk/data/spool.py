@@ -54,9 +54,12 @@ class Scratch:
 
     @cached_property
     def file(self) -> IO[bytes]:
-        if self.folder:
-            self.folder.mkdir(parents=True, exist_ok=True)
-        file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
+        try:
+            if self.folder:
+                self.folder.mkdir(parents=True, exist_ok=True)
+            file = tempfile.TemporaryFile(dir=self.folder)  # noqa: SIM115
+        except OSError:  # a read-only workspace can still be exported
+            file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, file.close)
         return file
 

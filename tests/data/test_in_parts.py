@@ -144,3 +144,20 @@ def test_an_export_in_parts_has_the_bars_in_force(rows, shrink, tmp_path, capsys
     write_file(export_parts("d", "bars", symbols, None), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text() == printed[Format.csv].out
     assert len(json.loads(printed[Format.json].out)) == len(whole)
+
+
+def test_a_decimal_comma_that_shows_only_late_is_asked_for(shrink, tmp_path):
+    days, closes = pd.bdate_range("2023-02-01", periods=10), [*["1.234"] * 999, "999,5"]
+    lines = [f"{days[n // 100]:%F}\tS{n % 100}\t{close}" for n, close in enumerate(closes)]
+    (path := tmp_path / "bars.tsv").write_text("\n".join(["date\tsymbol\tclose", *lines]))
+    shrink()
+    with pytest.raises(InputError, match="Give --decimal ,"):
+        import_data(path, name="d")
+    import_data(path, name="d", decimal=",")
+    assert export_data("d")["close"].value_counts().to_dict() == {1234: 999, 999.5: 1}
+
+
+def test_a_folder_that_cannot_be_written_does_not_stop_the_scratch_file(shrink, tmp_path):
+    (tmp_path / "d").write_text("in the way")
+    shrink()
+    assert spool.Scratch(tmp_path / "d").keep(np.arange(5))[1:3].tolist() == [1, 2]

@@ -91,14 +91,14 @@ def open_parts(source: Source, options: ReadOptions | None = None, whole: bool =
     stem = path.name
     while (extension := Path(stem).suffix).lower() in SUFFIXES:
         stem = stem.removesuffix(extension)
-    marks: list[str] = []
+    marks: dict[str, str] = {}
     try:
         if read := {".xlsx": _workbook, ".xlsm": _workbook, ".json": _json}.get(suffix):
             sheets = iter([read(path, options)])
         else:
             sheets = (_parquet if suffix in (".parquet", ".pq") else _delimited)(path, options, whole)
         for sheet in sheets:
-            yield _without_skipped(replace(sheet, stem=stem, proved_marks=marks))
+            yield _without_skipped(replace(sheet, stem=stem, earlier_marks=marks))
     except InputError:
         raise
     except MemoryError:

@@ -91,7 +91,7 @@ class Sheet:
     title: str = ""  # the rows above the header
     usual_mark: str | None = "."  # the decimal mark where no cell proves one; semicolons leave it open
     continues: bool = False  # whether this is a part of a long file, and not the last
-    proved_marks: list[str] = field(default_factory=list)  # shared by those parts: see `numbers`
+    earlier_marks: dict[str, str] = field(default_factory=dict)  # that those parts `proved` and `assumed`
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -240,20 +240,26 @@ class Sheet:
     def numbers(self, positions: Iterable[int], *, ratios: Iterable[int | None] = ()) -> list[Floats]:
         """Columns as floats, NaN where blank. Any of them can prove the decimal mark for all.
 
-        The mark that one part of a file has proved holds for its later parts.
+        The mark that one part of a file has proved holds for its later parts, and must not contradict the
+        one that an earlier part was read with.
         """
         columns = {position: self.columns[position] for position in positions}
         parsed = {position: plain_numbers(column) for position, column in columns.items()}
         texts = [position for position, column in columns.items() if pa.types.is_string(column.type)]
-        proved = self.proved_marks[0] if self.proved_marks else None
+        proved = self.earlier_marks.get("proved")
         mark = proved or self.options.decimal
         if (mark or self.usual_mark) != "." or any(values is None for values in parsed.values()):
             cells = {at: cleaned(columns[at]) for at in parsed if at in texts or parsed[at] is None}
             # Some sites write volumes as 1.311.194 beside prices with a decimal point.
             dotted = [at for at in cells if has_dotted_thousands(cells[at])]
             proved = proved or proved_mark(cells[at] for at in cells if at not in dotted)
+            if proved and proved != self.earlier_marks.get("assumed", proved):
+                raise self.error(
+                    f"shows only in its later rows that its decimal mark is {proved!r}. "
+                    f"Give --decimal {proved} to read every row that way, or write all numbers as 1234.5."
+                )
             if proved and self.continues:
-                self.proved_marks.append(proved)
+                self.earlier_marks["proved"] = proved
             mark = proved or mark
             if not mark and any(pc.any(pc.match_substring(c, ",")).as_py() for c in cells.values()):
                 mark = "," if dotted else None
@@ -268,6 +274,9 @@ class Sheet:
         finished = {position: values for position, values in parsed.items() if values is not None}
         for position, values in finished.items():
             self.refuse(np.isinf(values), position, "is not a finite number. Correct it, or leave it blank.")
+        fractions = ((values > np.floor(values)).any() for values in finished.values())
+        if self.continues and not self.earlier_marks and (self.options.decimal or any(fractions)):
+            self.earlier_marks["assumed"] = mark or "."
         return list(finished.values())
 
     def named_numbers(self, names: Sequence[str], *, ratios: Sequence[str] = ()) -> dict[str, Floats]:
