@@ -300,6 +300,8 @@ class DataSet:
         """Hold the lock, and afterwards remove the segments that were written but not published."""
         with self.locked():
             self._written.clear()
+            for scratch in self.folder.glob("segments/.*.part"):  # of an import that was killed
+                scratch.unlink()
             try:
                 yield
             finally:

@@ -6,6 +6,7 @@ other up to the first day on which the two differ, and only the rest has to be b
 
 import os
 import shutil
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from hashlib import blake2b
@@ -26,6 +27,7 @@ _MOST_DAYS_BEHIND = 60  # so many are built faster than a whole array is stored 
 _SPARE_ROWS, _SPARE_COLUMNS = 512, 64  # of a stored panel, for later days and listings
 _SEAL = 10**18  # every file's modification time in nanoseconds, so that any later write to it shows
 _SPARE_BYTES = 2_000_000_000  # with less of the disk free, the rest is left to the ledger
+_SECONDS_TO_STORE = 3600  # at the very most
 
 # It is given a panel's first rows, as far as they are stored, and returns or yields the others.
 PanelBuilder = Callable[[Array], Iterable[Array]]
@@ -124,8 +126,7 @@ class ArrayCache:
         """Two .npy arrays in one file: the inputs, then the array. A full disk only costs time."""
         with suppress(OSError):
             if self._folder and shutil.disk_usage(self._folder.parent).free > _SPARE_BYTES:
-                for earlier in self._folder.glob("*/"):  # where earlier releases kept theirs
-                    shutil.rmtree(earlier, ignore_errors=True)
+                _tidy(self._folder)
                 with atomic_path(self._folder / f"{name}.arrays") as scratch:
                     with scratch.open("wb") as file:
                         np.save(file, np.array(sorted(self._inputs), np.int64))
@@ -147,6 +148,16 @@ class ArrayCache:
                 if (day := min(differences, default=(NEVER, 0))[0]) > ALWAYS:
                     return Stored(array, day)
         return None
+
+
+def _tidy(folder: Path) -> None:
+    """Remove the folders of earlier releases, and what a killed process left half written."""
+    for earlier in folder.glob("*/"):
+        shutil.rmtree(earlier, ignore_errors=True)
+    for scratch in folder.glob(".*.part"):
+        with suppress(FileNotFoundError):  # its process has just finished
+            if scratch.stat().st_ctime < time.time() - _SECONDS_TO_STORE:
+                scratch.unlink()
 
 
 def _extended(stored: Stored, days: list[int], width: int, build: PanelBuilder) -> Array:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from paperdesk.arrays import Bools, Floats, Ints, slices_by_row
 from paperdesk.market.panels import Grid
-from paperdesk.market.symbols import day_numbers
+from paperdesk.market.symbols import Tickers, day_numbers
 
 # The order within a day: a dividend is per share after that day's split.
 _ORDER = ("split", "dividend", "spinoff", "takeover", "delist")
@@ -180,15 +180,14 @@ def with_last_moves(table: Floats, last_move: Callable[[int, int], float]) -> Fl
     return table
 
 
-def settled_jumps(grid: Grid, events: pd.DataFrame) -> list[tuple[int, int, float]]:
-    """The row, the column and the split behind each jump that a person has explained; 1 for a real move."""
-    jumps = events[events["kind"] == "jump"]
-    days = day_numbers(jumps["date"]).tolist()
-    rows = grid.dates.astype(np.intp).searchsorted(days).tolist()
+def settled_jumps(events: pd.DataFrame, priced: list[str]) -> list[tuple[int, str, float]]:
+    """The day, the security and the split behind each jump that a person has explained; 1 for a real move."""
+    if (jumps := events[events["kind"] == "jump"]).empty:
+        return []
+    tickers, days = Tickers(events, priced), day_numbers(jumps["date"]).tolist()
     return [
-        (row, column, float(exact_ratio(ratio)))
-        for day, row, symbol, ratio in zip(days, rows, jumps["symbol"], jumps["value"], strict=True)
-        if (column := grid.column(symbol, day)) is not None
+        (day, tickers.security(symbol, day), float(exact_ratio(ratio)))
+        for day, symbol, ratio in zip(days, jumps["symbol"], jumps["value"], strict=True)
     ]
 
 

@@ -63,17 +63,21 @@ class Market:
         self._events = events[day_numbers(events["date"]) <= last_day]
         priced = source.tickers()
         tickers = Tickers(self._events, priced)
+        jumps = settled_jumps(events, priced)  # whatever `until` is, since adjusted levels hold later splits
         self._cache_use, folder = cache, None if cache == "none" else source.cache_folder
         files = source.bar_inputs() if folder else []
-        inputs = [*files, *self._other_inputs(events, tickers)] if files else []
+        inputs = [*files, *self._other_inputs(events, tickers, jumps)] if files else []
         self._cache = ArrayCache(folder if files else None, inputs, cache == "write")
         self._grid = Grid(source, priced, tickers, last_day, self._cache)
-        # Whatever `until` is, since an adjusted level holds later splits.
-        self.settled_jumps = settled_jumps(self._grid, events)
         self.dates = self._grid.dates
         self.days: list[int] = self.dates.astype(int).tolist()
         self.securities = self._grid.securities
         self.column_of = self._grid.column_of
+        self.settled_jumps = [  # row, column and ratio
+            (bisect_left(self.days, day), self.column_of[security], ratio)
+            for day, security, ratio in jumps
+            if security in self.column_of
+        ]
         self.column, self.columns = self._grid.column, self._grid.columns
         self.listed: list[int] = self._grid.first_rows.searchsorted(range(len(self.days)), "right").tolist()
         self._due: dict[Schedule, list[bool]] = {}
@@ -83,11 +87,13 @@ class Market:
         calendar = f"{self.about.calendar} {self._years} {calendars_installed_at()}"
         self._calendar_cache = ArrayCache(folder, [(ALWAYS, calendar)], cache == "write")
 
-    def _other_inputs(self, events: pd.DataFrame, tickers: Tickers) -> Iterator[tuple[int, str]]:
+    def _other_inputs(
+        self, events: pd.DataFrame, tickers: Tickers, jumps: list[tuple[int, str, float]]
+    ) -> Iterator[tuple[int, str]]:
         """What cached arrays depend on besides the bars, each with the first day that it affects."""
-        yield ALWAYS, repr(self.about)
-        # A settled jump sets earlier levels.
-        days = np.where(events["kind"] == "jump", ALWAYS, day_numbers(events["date"])).tolist()
+        yield ALWAYS, f"{self.about} {calendars_installed_at()}"  # the calendar says which days are strays
+        yield from ((ALWAYS, repr(jump)) for jump in jumps if jump[-1] != 1)  # which sets earlier levels
+        days = day_numbers(events["date"]).tolist()
         yield from zip(days, map(str, pd.util.hash_pandas_object(events, index=False).tolist()), strict=True)
         yield from ((rename[0], repr(rename)) for rename in tickers.renames)  # which may rest on later bars
         for name, last in (("hidden", self.until or dt.date.max), ("trusted", self._judged_until)):

@@ -147,3 +147,48 @@ def test_an_edited_segment_is_read_again(data):
     rows = pd.read_parquet(file)
     rows.assign(close=rows["close"] * 2).to_parquet(file)
     assert Market(data.version()).close[0, 0] == 2 * before
+
+
+@pytest.mark.parametrize(("kind", "level"), [("rename", 0.5), ("delist", 1)])
+def test_a_settled_split_is_the_same_before_its_ticker_changes_hands(workspace, monkeypatch, kind, level):
+    """It is entered under a ticker that its security takes later, or that another has until then."""
+    monkeypatch.setattr(dataset, "FEWEST_BARS_CACHED", 0)
+    closes = random_closes(40, 2).set_axis(["OLD", "B"], axis=1)
+    days, later = closes.index, "NEW" if kind == "rename" else "OLD"
+    rows = bars(closes)
+    rows.loc[(rows["symbol"] == "OLD") & (rows["date"] >= days[20]), "symbol"] = later
+    events = {"date": days[[20, 30]], "symbol": ["OLD", later], "kind": [kind, "jump"], "value": [None, 2]}
+    stored = DataSet(workspace, "d")
+    version = stored.publish(stored.stage({"bars": rows, "events": pd.DataFrame(events).assign(other=later)}))
+    for until in days[[10, 25]]:
+        market = Market(version, until.date(), cache="write")
+        np.testing.assert_array_equal(
+            market.close[:20, market.column_of["OLD"]], closes["OLD"][:until][:20] * level
+        )
+
+
+def test_an_upgraded_calendar_that_drops_a_day_shifts_no_row(data, monkeypatch):
+    closes = random_closes(60, 6)
+    thin = closes.index[20]
+    rows = bars(closes).query("date != @thin or symbol == 'S000'")
+    data.publish(data.stage(overwrite={"bars": rows}))
+    saved(data)
+    monkeypatch.setattr(
+        "paperdesk.market.panels.sessions", lambda *_: closes.index.drop(thin).to_numpy("M8[D]")
+    )
+    monkeypatch.setattr("paperdesk.market.market.calendars_installed_at", lambda: 1)
+    np.testing.assert_array_equal(Market(data.version()).close, closes.drop(thin))
+
+
+def test_what_a_killed_process_was_storing_is_removed_later(data, monkeypatch):
+    (data.folder / ".cache").mkdir()
+    panel, segment = data.folder / ".cache/.1.part", data.folder / "segments/.2.part"
+    for file in panel, segment:
+        file.write_text("half")
+    with data.drafting():
+        saved(data)
+    assert (panel.exists(), segment.exists()) == (True, False)  # a panel's writer may still be at work
+    monkeypatch.setattr(cache, "_SECONDS_TO_STORE", -1)
+    (data.folder / ".cache/close.arrays").unlink()
+    saved(data)
+    assert not panel.exists()

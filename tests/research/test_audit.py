@@ -5,8 +5,11 @@ import pandas as pd
 import pytest
 
 import paperdesk
+from paperdesk.data import dataset
 from paperdesk.data.dataset import DataSet
+from paperdesk.market.market import Market
 from paperdesk.market.tables import About
+from paperdesk.research.audit.altered_data import altered
 from paperdesk.strategies.registry import BUILT_IN, strategy_class
 from tests.markets import bars, random_closes, store
 
@@ -202,3 +205,19 @@ def test_every_built_in_passes(workspace, strategy):
     )
     assert found.checks["result"].tolist()[:3] == ["same"] * 3
     assert found.passed
+
+
+@pytest.mark.parametrize("how", ["removed", "scrambled"])
+def test_a_split_that_was_settled_after_the_cut_keeps_earlier_levels(workspace, monkeypatch, how):
+    """Even if its stock is renamed in between, or is one that the scrambling would delist."""
+    monkeypatch.setattr(dataset, "FEWEST_BARS_CACHED", 0)
+    close = random_closes(60, 30)
+    days, rows = close.index, bars(close)
+    rows.loc[(rows["symbol"] == "S000") & (rows["date"] >= days[40]), "symbol"] = "NEW"
+    events = [(days[40], "S000", "rename", None, "NEW")]
+    events += [(days[50], symbol, "jump", 2, None) for symbol in ["NEW", *close.columns[1:]]]
+    events = pd.DataFrame(events, columns=["date", "symbol", "kind", "value", "other"])
+    stored = DataSet(workspace, "d")
+    market = Market(stored.publish(stored.stage({"bars": rows, "events": events})), cache="write")
+    other = altered(market, market.date(20), how, market.date(10))
+    np.testing.assert_array_equal(other.close[:21, :30], close[:21] / 2)

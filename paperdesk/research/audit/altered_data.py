@@ -14,7 +14,7 @@ from paperdesk.arrays import Array, Texts
 from paperdesk.data.dataset import Replaced
 from paperdesk.dates import day_number
 from paperdesk.market.market import Market
-from paperdesk.market.symbols import ALWAYS
+from paperdesk.market.symbols import ALWAYS, day_numbers
 from paperdesk.market.tables import BAR_FIELDS, SCHEMAS, TableName, current_rows
 
 Alteration = Literal["removed", "scrambled"]
@@ -39,8 +39,9 @@ def altered(market: Market, cut: date, how: Alteration, rebuilt_from: date) -> M
     if had_members and members.empty:  # an empty table would make everything a member
         members = pd.DataFrame({"symbol": market.securities[:1], "start": day, "end": day})
     staying = ~(members["end"] <= day)
+    jumps = _later_jumps(market, events, cut)
     tables: dict[TableName, pd.DataFrame] = {
-        "events": events[(events["date"] <= day) | (events["kind"] == "jump")],  # which sets earlier levels
+        "events": pd.concat([events[events["date"] <= day], jumps]),
         "membership": members.assign(end=members["end"].mask(staying)),
         "sectors": sectors[~(sectors["start"] > day)],
         "macro": macro[macro["known"] <= day],
@@ -53,7 +54,7 @@ def altered(market: Market, cut: date, how: Alteration, rebuilt_from: date) -> M
         def some(share: float) -> Texts:
             return tickers[rng.random(len(tickers)) < share]
 
-        later, delisted = macro[macro["known"] > day], some(0.2)
+        later, delisted = macro[macro["known"] > day], np.setdiff1d(some(0.2), jumps["symbol"])
         invented: dict[TableName, dict[str, Any]] = {
             "events": {
                 "date": day + pd.Timedelta(days=_DAYS_TO_DELISTING),
@@ -77,6 +78,14 @@ def altered(market: Market, cut: date, how: Alteration, rebuilt_from: date) -> M
         market.source, label, tables, rebuilt_from, cut, how, earlier, ended, cache_folder=folder
     )
     return Market(source, None, market.trust_bars or cut)
+
+
+def _later_jumps(market: Market, events: pd.DataFrame, cut: date) -> pd.DataFrame:
+    """They stay, since they set earlier levels, but under the tickers of the cut."""
+    jumps, row = events[(events["kind"] == "jump") & (events["date"] > pd.Timestamp(cut))], market.row(cut)
+    names = np.append(market.tickers(row)[: market.listed[row]], market.securities[market.listed[row] :])
+    columns = map(market.column, jumps["symbol"], day_numbers(jumps["date"]).tolist())
+    return jumps.assign(symbol=pd.array(["" if at is None else names[at] for at in columns], "str"))
 
 
 def _tickers_before_renames(market: Market, later_events: pd.DataFrame, cut: date) -> dict[str, str]:
