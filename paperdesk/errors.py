@@ -21,7 +21,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def unknown_name(kind: str, name: str, known: Iterable[str], remedy: str = "") -> InputError:
+def unknown_name(kind: str, name: str, known: Iterable[str], remedy: str = "", most: int = 20) -> InputError:
     """The error for a mistyped name, with the likeliest right one. `remedy` is for where none is close."""
     names = sorted(known)
     folded = {choice.casefold(): choice for choice in names}
@@ -32,7 +32,7 @@ def unknown_name(kind: str, name: str, known: Iterable[str], remedy: str = "") -
     if close:
         hint = f"Did you mean {folded[close[0]]!r}?"
     elif names:
-        hint = f"Choose from: {listed(names, 20)}. {remedy}"
+        hint = f"Choose from: {listed(names, most)}. {remedy}"
     else:
-        hint = f"There is none yet. {remedy}"
+        hint = f"None exists yet. {remedy}"
     return InputError(f"There is no {kind} named {name!r}. {hint}".strip())

@@ -56,6 +56,7 @@ def risk(
         show(found.summary, form, _PERCENT)
         print("\nExposures")
         show(found.factors, form, _PERCENT)
+        print("A style's exposure is in z-scores, so the style named beta differs from the account's beta.")
         print("\nLargest contributors")
         show(found.holdings.head(_SHOWN_HOLDINGS), form, _PERCENT, "The account holds nothing.")
 

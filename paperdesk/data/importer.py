@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from paperdesk.data.checks import check_events
@@ -30,7 +31,7 @@ from paperdesk.data.merge.unfinished import SavedPrices, finished_bars, refuse_f
 from paperdesk.data.spool import Scratch, release_memory
 from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, listed
-from paperdesk.market.calendar import exchange
+from paperdesk.market.calendar import exchange, sessions_after
 from paperdesk.market.market import Market, store_panels
 from paperdesk.market.tables import KEYS, current_rows, joined
 from paperdesk.progress import track
@@ -201,7 +202,8 @@ def import_data(
         if universe is not None:
             merge_universe(changes, universe)
         if changes:
-            version = changes.publish()
+            earlier, version = version, changes.publish()
+            notices += _gap_notice(earlier, version) if bars else []
         elif version.number:
             notices.append("Nothing is new, so no version was written.")
         else:
@@ -272,6 +274,19 @@ def _refuse_booked_twice(given: Sequence[pd.DataFrame]) -> None:
                 f"The prices are adjusted, so {event.symbol}'s {event.kind} on {event.date:%Y-%m-%d} "
                 "is in them already. Leave such events out, or import prices as traded with --basis raw."
             )
+
+
+def _gap_notice(earlier: Version, version: Version) -> list[str]:
+    """The sessions that the new bars have jumped over, as when one day's file was forgotten."""
+    had, days = (np.asarray(each.extent.days["day"]).astype("M8[D]") for each in (earlier, version))
+    if not len(had) or version.about.frequency != "daily":
+        return []
+    absent = np.setdiff1d(np.arange(had[-1], days[-1]), days)
+    if not np.is_busday(absent).any():  # which spares most imports the loading of a calendar
+        return []
+    skipped = np.intersect1d(absent, sessions_after(had[-1].item(), version.about)).astype(str).tolist()
+    remedy = "Import them if the exchange was open, because a live account waits for a missing day."
+    return [f"The data set has no bars for {listed(skipped)}. {remedy}"] if skipped else []
 
 
 def _event_notices(version: Version) -> list[str]:

@@ -71,7 +71,8 @@ def universe_end(market: Market, after: int) -> Incident | None:
 def set_aside(market: Market, row: int) -> Incident | None:
     """The members without a bar, on a day that is not thin."""
     if names := market.tickers(row)[_lost_members(market, row)[0]].tolist():
-        return Incident(row, "set_aside", f"No bar on {market.date(row)}, so set aside: {listed(names)}.")
+        message = f"Not traded on {market.date(row)}, as the bar is missing or doubtful: {listed(names)}."
+        return Incident(row, "set_aside", message)
     return None
 
 

@@ -155,6 +155,11 @@ def _originals(
     name: str, before: AccountSettings, strategy: str | None, broker: str | None
 ) -> AccountSettings:
     """The settings with the user's own files in place of the stored code."""
+    if strategy and before.strategy == "blend":
+        raise InputError(
+            f"{name!r} is a blend, so name the sleeve whose file has moved: "
+            f"paperdesk account update {name} --set SLEEVE.strategy={strategy}"
+        )
     references = {}
     for noun, was, given in (("strategy", before.strategy, strategy), ("broker", before.broker, broker)):
         old_file, new_file = file_of(was), file_of(given or was)

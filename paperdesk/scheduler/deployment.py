@@ -328,7 +328,10 @@ def original_notes(settings: AccountSettings) -> list[str]:
         if file not in copies:
             continue
         if not os.path.isfile(file):
-            notes.append(f"{file} is gone; the account runs its stored copy.")
+            notes.append(
+                f"{file} is gone; the account runs its stored copy. "
+                "If you moved the file, give its new path to `paperdesk account update`."
+            )
         elif not _is_as_stored(Path(file), copies[file]):
             notes.append(
                 f"{file} differs from the stored copy, or a file beside it does. "

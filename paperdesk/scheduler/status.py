@@ -129,8 +129,11 @@ def _health(ledger: Ledger, row: dict[str, Any], now: datetime, disk_is_full: bo
 
 def _warnings(ledger: Ledger, account: AccountRecord, models: list[ModelHealth]) -> Iterator[Problem]:
     """What the latest day showed, though the run went well."""
-    for message in incidents_since(ledger, account, "daily_loss", account.last_day or date.max):
+    latest = account.last_day or date.max
+    for message in incidents_since(ledger, account, "daily_loss", latest):
         yield Problem("loss limit", message)
+    for message in incidents_since(ledger, account, "held_back", latest):
+        yield Problem("doubtful price", message, needs_person=False)
     for model in models:
         if model.skill.get("fallen"):
             yield Problem("weak model", fallen_notice(model.skill, model.sleeve), needs_person=False)

@@ -51,8 +51,9 @@ def check_declared(model: Model) -> None:
         for field in fields(model):
             if field.name in vars(kind).keys() - declared.keys() - taken_names(type(model), USERS_MAY_TAKE):
                 raise InputError(
-                    f"{kind.__name__} sets {field.name!r}, but not as a field, so it has no effect. "
-                    "Annotate its type, and put @dataclass(frozen=True, kw_only=True) on the class."
+                    f"{kind.__name__} sets {field.name!r} in its class body, where it has no effect. "
+                    f"Pass it when you create the model, as in {type(model).__name__}({field.name}=...), or "
+                    "annotate its type and put @dataclass(frozen=True, kw_only=True) on the class."
                 )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter, ValidationError, model_validator
 
 from paperdesk.arrays import NO_COLUMNS, Bools, Floats
-from paperdesk.errors import InputError
+from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.strategies.base import Context, Targets, Trail
@@ -217,9 +217,11 @@ class Construction(ConstructionSettings):
             try:
                 market.block(field, last, last + 1)
             except InputError as error:
-                known = {"neutral": "beta, sector", "benchmark": "equal, value"}.get(asked.partition("=")[0])
-                choices = f" It takes {known} or a field." if known else ""
-                raise InputError(f"{asked} needs the field {field}.{choices} {error}") from error
+                if not asked.endswith(f"={field}") or field == MARKET_CAP:
+                    raise InputError(f"{asked} needs the field {field}. {error}") from error
+                words = ("beta", "sector") if asked.startswith("neutral") else ("equal", "value")
+                mistyped = unknown_name("choice", field, [*words, *market.fields.first_known])
+                raise InputError(f"{asked}: It takes {', '.join(words)} or a field. {mistyped}") from error
 
 
 # A user's class may have these names for something else: see `users_names`.

@@ -84,6 +84,8 @@ def validated(kind: type[_M], values: Mapping[str, Any], noun: str, whose: str =
     reason = first["msg"].removeprefix("Value error, ").rstrip(".")
     if not first["loc"]:
         raise InputError(f"{reason}.")
+    if first["type"] == "less_than" and first["ctx"]["lt"] == 1:
+        reason += ". It is a fraction, so write 20% as 0.2"
     given = "" if first["type"] == "missing" else f" is {first['input']!r}"
     raise InputError(
         f"{noun.capitalize()} {first['loc'][0]!r}{given}: {reason}. {remedy}".replace("?.", "?").strip()

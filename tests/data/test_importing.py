@@ -305,3 +305,14 @@ def test_exports_of_what_is_not_there():
     with pytest.raises(InputError, match=r"KOO.*KO\b"):
         export_data("d", symbols=["koo"])
     assert list_data("d")["symbols"].tolist() == [0, 1]
+
+
+def test_an_import_names_a_skipped_session_but_not_a_holiday(workspace):
+    def notices(*days):
+        bars = pd.DataFrame({"date": days, "symbol": "KO", "close": 40.0})
+        return import_data(bars, name="days")["notices"]
+
+    notices("2017-12-20", "2017-12-21", "2017-12-22")
+    assert notices("2017-12-26") == []
+    assert "no bars for 2017-12-27, 2017-12-28." in notices("2017-12-29")[0]
+    assert notices("2017-12-27", "2017-12-28") == []

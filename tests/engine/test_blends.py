@@ -266,6 +266,7 @@ def test_a_file_of_sleeves_with_a_users_code_and_changed_shares(workspace, tmp_p
     assert "Sleeve 'one-stock', with 30.00% of equity, chose: a weight of 50.00%, or 150 shares" in answer
     assert "Sleeve 'other' stood at 400 shares" in answer
     assert "cannot change" in cli("account", "set", "live", "--set", "other.strategy=momentum").stderr
+    assert "--set SLEEVE.strategy=moved.py" in cli("account", "update", "live", "moved.py").stderr
 
 
 def test_a_fit_is_chosen_for_one_sleeve(workspace):

@@ -278,3 +278,15 @@ def test_a_wrong_settlement_is_refused(workspace, cli, words, cause):
     assert done.returncode == 2
     assert cause in done.stderr
     assert len(paperdesk.list_data("test")) == 1
+
+
+def test_status_names_the_latest_doubtful_price_and_verify_its_correction(workspace):
+    close = stored(workspace, [10_000])
+    go_live(workspace, close, {0: {"A": 0.5}})
+    paperdesk.run_once(close.index[-1])
+    standing = paperdesk.status().iloc[0]
+    assert ("A's bar of 2015-01-21" in standing["trouble"], standing["needs_person"]) == (True, False)
+    close = stored(workspace, [101, 102])
+    paperdesk.run_once(close.index[-1])
+    assert paperdesk.status()["trouble"].isna().all()
+    assert "close of A on 2015-01-21 was 10000, and is now 101" in paperdesk.verify("live")["detail"].item()

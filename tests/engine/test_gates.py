@@ -58,7 +58,7 @@ def test_a_few_missing_symbols_are_only_set_aside(workspace):
     store(workspace, close)
     live = both("equal-weight", close, 0)
     assert len(live.decisions) == 4
-    assert "set aside: S000, S001" in live.alerts.query("kind == 'set_aside'")["message"].item()
+    assert "missing or doubtful: S000, S001" in live.alerts.query("kind == 'set_aside'")["message"].item()
 
 
 def test_stale_data_is_judged_by_the_accounts_clock(workspace, cli):

@@ -322,6 +322,8 @@ def test_the_terminal_json_and_the_page_carry_the_caveat(us, cli, tmp_path):
         ("equal-weight", "ranks nothing"),
         ("reversl", "Did you mean 'reversal'"),
         ("ROC5 --set top=3", "no setting of a field or feature named 'top'"),
+        ("earnings", "momentum, neural-portfolio"),
+        ("roc5", "Did you mean 'ROC5'"),
         ("field:absent", "absent"),
         ("absent.csv", "absent.csv"),
         ("reversal --horizons 0,5", "--horizons"),

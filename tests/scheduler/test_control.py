@@ -83,7 +83,7 @@ def test_set_applies_from_its_day_and_is_replayed(cli):
         (["account", "set", "live", "--unset", "cash"], "no option to unset"),
         (["account", "set", "live", "--unset", "start"], "no option to unset"),
         (["account", "set", "live", "--unset", "max-ordr"], "max_order"),
-        (["account", "set", "live", "--max-drawdown", 20], "less than 1"),
+        (["account", "set", "live", "--max-drawdown", 20], "write 20% as 0.2"),
         (["account", "set", "live", "--profile", "other"], "names an outside broker's keys"),
         (["account", "set", "live"], "Nothing to change"),
         (["account", "settle", "live"], "nothing to settle"),

@@ -89,7 +89,7 @@ def trading(model):
         ({"peroid": "monthly"}, "Did you mean 'period'"),
         ({"lables": lambda self, returns: returns}, "Did you mean 'labels'"),
         ({"cutoff": date(2015, 1, 1)}, "it is a method"),
-        ({"horizon": 5}, "not as a field"),
+        ({"horizon": 5}, "Pass it when you create the model"),
     ],
 )
 def test_a_models_unknown_value_or_misspelt_name_is_refused(attributes, message):

@@ -219,7 +219,7 @@ def data(workspace):
         ({"exit_rank": 5}, "more than top"),
         ({"exit_rank": 50, "fraction": 0.1}, "give exit_fraction"),
         ({"neutral": "beta", "short": 0}, "a long and a short leg"),
-        ({"neutral": "sectr"}, "It takes beta, sector or a field"),
+        ({"neutral": "beta,sectors"}, "It takes beta, sector or a field.* Did you mean 'sector'"),
         ({"neutral": "close"}, "would look ahead"),
         (OPTIMAL | {"benchmark": "volume"}, "would look ahead"),
         ({"weighting": "value"}, "needs the field market_cap"),

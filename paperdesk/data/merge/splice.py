@@ -276,7 +276,8 @@ class History:
     def _suspect(self, growth: float) -> None:
         if not self.raw and abs(np.log(growth)) > _SUSPECT_JUMP:
             self.notices.append(
-                "the price jumps where two files meet; if that is a split, import a file that overlaps both"
+                "the price jumps where two files meet. If the new price is wrong, correct it and import the "
+                "file again. If the stock has split, import a file that overlaps both"
             )
 
     def _backfill_scale(self, held: Run, run: Run) -> Scale:

@@ -7,6 +7,7 @@ from paperdesk.reports.pages.document import Document, Record
 from paperdesk.reports.pages.settings import hide_folders, setting_texts
 from paperdesk.reports.pages.tables import label
 from paperdesk.research.signal_analysis.analysis import SignalAnalysis
+from paperdesk.signals.skill import FEWEST_STOCKS
 
 
 def signal_document(found: SignalAnalysis, with_charts: bool = False, brief: bool = False) -> Document:
@@ -65,6 +66,7 @@ def signal_document(found: SignalAnalysis, with_charts: bool = False, brief: boo
             "by_sector",
             "Within each sector",
             across(found.by_sector, "sector", "rank_ic", "t"),
+            note=f"A sector counts only on days when {FEWEST_STOCKS} or more of its stocks have a score.",
             headings=headings,
         )
     if len(factors := found.known_factors):
@@ -76,7 +78,8 @@ def signal_document(found: SignalAnalysis, with_charts: bool = False, brief: boo
             "What it adds to known factors",
             table,
             note="The signal's rank correlation with each factor, and its rank IC once that factor is taken "
-            f"out. A blank means that nothing is left. Size is {found.size_measure}.",
+            f"out. A blank means that nothing is left. Size is {found.size_measure}. The last row has a "
+            "multiple correlation, which is never negative and is high by chance among few stocks.",
             headings=headings,
         )
     if texts := setting_texts(found.settings):

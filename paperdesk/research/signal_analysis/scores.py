@@ -1,5 +1,6 @@
 """A signal's scores on each decision day, from a ranking strategy, a field or a feature."""
 
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -83,8 +84,10 @@ def _named_feature(name: str, market: Market) -> Feature:
         return field(name.removeprefix(FIELD))
     if name in (features := alpha158()):
         return features[name]
+    known = [*fields, *BUILT_IN]
+    known += get_close_matches(name.upper(), features, n=1, cutoff=0.7)  # all 158 would bury the fields
     remedy = "For your own, give FILE.py:Name or a file of scores."
-    raise unknown_name("strategy, field or feature", name, [*BUILT_IN, *fields, *features], remedy)
+    raise unknown_name("strategy, field or feature", name, known, remedy, most=60)
 
 
 def _ranking_scores(settings: AccountSettings, workspace: Workspace, jobs: int | None) -> Scores:

@@ -15,7 +15,7 @@ import pandas as pd
 
 from paperdesk.market.market import Market
 from paperdesk.scheduler.data_feed import price_fields
-from paperdesk.scheduler.verify.replays import History, Variant, replay
+from paperdesk.scheduler.verify.replays import History, Span, Variant, replay
 from paperdesk.source import leave_deployed_code
 from paperdesk.store.accounts import find_account
 from paperdesk.store.backups import scratch_ledger
@@ -111,12 +111,16 @@ def _step(
 
 def _revised_price(history: History) -> dict[date, str]:
     """The first price of the account's days that has changed since, else the last close before them."""
-    now, fields = history.market(history.on_todays_data), price_fields(history.account.fill)[::-1]
+
+    def reported(span: Span) -> Market:
+        return history.market(span).trusting(True)  # or a doubtful bar's prices would all seem missing
+
+    now, fields = reported(history.on_todays_data), price_fields(history.account.fill)[::-1]
     for span in history.spans:
-        then = history.market(span)
+        then = reported(span)
         if change := _first_change(then, now, range(then.row(span.first), len(then.days)), fields):
             return change
-    then, start = history.market(history.spans[0]), history.spans[0].first
+    then, start = reported(history.spans[0]), history.spans[0].first
     earlier = _first_change(then, now, reversed(range(then.row(start))), ["close"])
     return {start: earlier.popitem()[1]} if earlier else {}
 
