@@ -99,7 +99,7 @@ class Book:
         if len(orders.ids):
             self.activity.outcomes.append(Outcome(row, orders, status, reason))
 
-    def withdraw(self, row: int, status: Status, reason: str, which: Bools | None = None) -> None:
+    def end_waiting(self, row: int, status: Status, reason: str, which: Bools | None = None) -> None:
         """End the waiting orders, or some of them."""
         if orders := self.waiting:
             self.waiting = None
@@ -111,7 +111,7 @@ class Book:
         """Order those quantities in place of what waits in those columns, on its terms if on its side."""
         if earlier := self.waiting:
             same_side = columns[quantity * self.pending()[columns] > 0]
-            self.withdraw(row, "replaced", reason, np.isin(earlier.columns, columns))
+            self.end_waiting(row, "replaced", reason, np.isin(earlier.columns, columns))
             earlier = earlier.take(np.isin(earlier.columns, same_side))
         self.wait(self.new_orders(row, columns[quantity != 0], quantity[quantity != 0]).on_terms_of(earlier))
 

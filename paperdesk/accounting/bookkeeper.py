@@ -116,7 +116,7 @@ class BookKeeper:
         if keep is not None:
             wanted[keep] = book.pending()[keep]
         earlier = book.waiting
-        book.withdraw(row, "replaced", "a later decision came before it had filled")
+        book.end_waiting(row, "replaced", "a later decision came before it had filled")
         book.on_margin = on_margin
         trading = (abs(wanted) > SHARE_TOLERANCE).nonzero()[0]
         cut = NO_COLUMNS
@@ -141,7 +141,7 @@ class BookKeeper:
         """Order every holding closed, unless that is what already waits."""
         book = self.book
         if book.after_orders().any() or (book.waiting and book.waiting.are(Kind.LIMIT).any()):
-            book.withdraw(row, "cancelled", "the account is closing its positions")
+            book.end_waiting(row, "cancelled", "the account is closing its positions")
             book.wait(book.new_orders(row, book.held, -book.shares[book.held]))
 
     def fill_at_close(self, row: int) -> None:
@@ -225,7 +225,7 @@ class BookKeeper:
         wanted = self._rules.round_down(book.after_orders() * factor) - book.shares
         reason = f"the gross exposure cap of {self._rules.max_gross:.0%} scaled the target at the fill"
         earlier = book.waiting
-        book.withdraw(row, "replaced", reason)
+        book.end_waiting(row, "replaced", reason)
         trading = (abs(wanted) > SHARE_TOLERANCE).nonzero()[0]
         book.wait(book.new_orders(row, trading, wanted[trading]).on_terms_of(earlier))
         self.scaled_by *= factor
@@ -279,7 +279,7 @@ class BookKeeper:
     def _liquidate(self, row: int, reason: str) -> None:
         """The account ends today, so a holding without a bar stays in it, unsold, and no volume cap holds."""
         book, self.liquidated = self.book, reason
-        book.withdraw(row, "cancelled", reason)
+        book.end_waiting(row, "cancelled", reason)
         orders = book.new_orders(row, book.held, -book.shares[book.held], "liquidation")
         priced = ~np.isnan(self._market.close[row][orders.columns])
         book.settle(row, orders.take(~priced), "cancelled", "it had no price on the day the account ended")

@@ -72,7 +72,7 @@ class CorporateActions:
         """End a holding, and any order in it, away from the market and without costs."""
         book = self._book
         if book.waiting:
-            book.withdraw(row, "cancelled", reason, book.waiting.columns == column)
+            book.end_waiting(row, "cancelled", reason, book.waiting.columns == column)
         if held := float(book.shares[column]):
             orders, prices = (
                 book.new_orders(row, np.array([column]), np.array([-held]), kind),
@@ -168,7 +168,7 @@ class CorporateActions:
         if (orders := book.waiting) and (affected := orders.columns == column).any():
             # Scaling the target rather than the order leaves no odd share behind an exit.
             target, _ = self._whole(held + float(orders.unfilled[affected][0]), ratio)
-            book.withdraw(row, "replaced", f"adjusted for {name}", affected)
+            book.end_waiting(row, "replaced", f"adjusted for {name}", affected)
             if quantity := target - float(book.shares[column]):
                 orders = replace(orders, levels=orders.terms()[1] / float(ratio))
                 book.wait(book.new_orders(row, np.array([column]), np.array([quantity])).on_terms_of(orders))

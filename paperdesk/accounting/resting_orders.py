@@ -117,7 +117,7 @@ class RestingOrders:
             if action.kind == "dividend":
                 book.waiting = replace(orders, levels=orders.levels - action.value * its)
             elif action.kind == "spinoff":
-                book.withdraw(row, "cancelled", "a spin-off made its limit price meaningless", its)
+                book.end_waiting(row, "cancelled", "a spin-off made its limit price meaningless", its)
 
     def _follow_closes(self) -> None:
         """The marks are still last night's, on today's basis."""
@@ -190,11 +190,11 @@ class RestingOrders:
         if others:
             leaving = np.zeros(len(book.shares), bool)
             leaving[columns] = True
-            book.withdraw(row, "cancelled", "a stop closed the holding first", leaving[others.columns])
+            book.end_waiting(row, "cancelled", "a stop closed the holding first", leaving[others.columns])
         book.wait(exits)
         self._fill(row, columns, prices[hit])
         if book.waiting and (unsold := book.waiting.are(Kind.TAKE_PROFIT)).any():
-            book.withdraw(row, "expired", "--max-volume allowed no more, and the level stands", unsold)
+            book.end_waiting(row, "expired", "--max-volume allowed no more, and the level stands", unsold)
         # An order to go over to the other side loses only its first half.
         if (flips := (wanted * exits.quantity > 0) & (book.shares[columns] == 0)).any():
             book.wait(book.new_orders(row, columns[flips], wanted[flips]).on_terms_of(others))
@@ -240,9 +240,13 @@ class RestingOrders:
             self._watch(row, stops=True)
         if orders := book.waiting:
             short = orders.are(Kind.LIMIT) & np.isin(orders.columns, reached)
-            book.withdraw(row, "expired", "its limit was reached, but volume or cash allowed no more", short)
+            book.end_waiting(
+                row, "expired", "its limit was reached, but volume or cash allowed no more", short
+            )
         if orders := book.waiting:
-            book.withdraw(row, "expired", "the price did not trade through its limit", orders.are(Kind.LIMIT))
+            book.end_waiting(
+                row, "expired", "the price did not trade through its limit", orders.are(Kind.LIMIT)
+            )
 
     def _limits(self, row: int, held: Floats, reached: Ints, which: str, guarded: bool) -> Ints:
         """Fill those limit orders that no stop's level comes before. Returns all the columns reached."""

@@ -13,7 +13,8 @@ import numpy as np
 from paperdesk.accounting.bookkeeper import BookKeeper
 from paperdesk.accounting.records import Kind, Rules
 from paperdesk.arrays import Floats, Ints, total
-from paperdesk.engine.records import AccountState, Incident
+from paperdesk.engine.incidents import Incident
+from paperdesk.engine.records import AccountState
 from paperdesk.errors import InputError
 from paperdesk.market.calendar import Schedule
 from paperdesk.market.market import Market
@@ -192,7 +193,7 @@ class CashFlows:
             columns = np.flatnonzero(held)
             gross = total(np.nan_to_num(abs(held[columns]) * self._keeper.prices(row, columns)))
             if gross > self._leverage() * (book.equity - self._state.withdrawing):
-                book.withdraw(row, "replaced", "a withdrawal needed a sale without a limit", exits)
+                book.end_waiting(row, "replaced", "a withdrawal needed a sale without a limit", exits)
 
     def _leverage(self) -> float:
         """The gross exposure over equity that a withdrawal may leave."""

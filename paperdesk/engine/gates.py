@@ -10,8 +10,9 @@ import numpy as np
 from paperdesk.accounting.book import Book
 from paperdesk.accounting.corporate_actions import CorporateActions
 from paperdesk.arrays import Floats, Ints
+from paperdesk.engine.incidents import Incident
 from paperdesk.engine.limits import Limits
-from paperdesk.engine.records import AccountState, Incident
+from paperdesk.engine.records import AccountState
 from paperdesk.errors import PaperdeskError, listed
 from paperdesk.market.market import Market
 

@@ -8,7 +8,6 @@ from math import inf, isfinite
 import numpy as np
 
 from paperdesk import watchdog
-from paperdesk.accounting.book import Book
 from paperdesk.accounting.bookkeeper import BookKeeper, needs_margin
 from paperdesk.accounting.costs import Costs
 from paperdesk.accounting.outside_fills import OutsideKeeper
@@ -19,9 +18,10 @@ from paperdesk.brokers.registry import is_outside, simulated_broker
 from paperdesk.engine.cash_flows import CashFlows
 from paperdesk.engine.doubts import Doubts
 from paperdesk.engine.gates import Gates, ModelTooOldError, forecast_fault
+from paperdesk.engine.incidents import Incident
 from paperdesk.engine.netting import Netting
 from paperdesk.engine.orders import check_terms, doubtful_ranges, scaled_at_fill, waiting_orders
-from paperdesk.engine.records import AccountState, Checkpoint, Incident, Journal, SizedTargets, Versions
+from paperdesk.engine.records import AccountState, Checkpoint, Journal, SizedTargets, Versions
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.engine.sleeves import Allocation, Forecasts, Sleeve
 from paperdesk.errors import InputError, listed
@@ -220,10 +220,9 @@ class DayHandler:
             self.netting.take_journals() if self.netting else {},
         )
 
-    def books(self) -> dict[str, Book]:
+    def keepers(self) -> dict[str, BookKeeper]:
         """By sleeve. The account's has no name."""
-        keepers = {"": self.keeper, **(self.netting.keepers if self.netting else {})}
-        return {name: keeper.book for name, keeper in keepers.items()}
+        return {"": self.keeper, **(self.netting.keepers if self.netting else {})}
 
     def _note_waiting(self, row: int) -> None:
         if incident := waiting_orders(self.market, self.keeper, row):

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from paperdesk.accounting.records import Activity, DayResult, Opening, Positions, Presumed
 from paperdesk.arrays import Floats
-from paperdesk.engine.incidents import Incident as Incident
+from paperdesk.engine.incidents import Incident
 from paperdesk.market.market import Market
 from paperdesk.market.symbols import ALWAYS
 from paperdesk.signals.model import Model, SavedModel

@@ -91,6 +91,10 @@ class AccountSettings(AccountOptions, _Subject):
     def runs_users_strategy(self) -> bool:
         return not all(reference in BUILT_IN for reference in self.references)
 
+    def adding_copies(self, copies: dict[str, str]) -> "AccountSettings":
+        """With those copies of files, in place of any earlier ones of the same files."""
+        return self.model_copy(update={"copies": self.copies | copies})
+
     def model(self, strategy: Strategy) -> Model | None:
         """The strategy's, as this account fits it."""
         return account_model(strategy, self.fill, self.label_fill)

@@ -28,7 +28,8 @@ from paperdesk.reports.data_cache import require_data
 from paperdesk.scheduler.changes import changes_by, settings_after
 from paperdesk.store.accounts import RUNNING, AccountRecord
 from paperdesk.store.changes import changes_of
-from paperdesk.store.copies import is_edited, texts_in
+from paperdesk.store.copies import texts_in
+from paperdesk.store.file_versions import is_edited
 from paperdesk.store.ledger import Ledger
 from paperdesk.store.queries import day
 from paperdesk.store.queries.account import AccountRows, Row

@@ -7,8 +7,8 @@ from loguru import logger
 
 from paperdesk.engine.gates import set_aside
 from paperdesk.engine.handler import DayHandler
-from paperdesk.engine.incidents import KINDS
-from paperdesk.engine.records import Incident, Journal
+from paperdesk.engine.incidents import KINDS, Incident
+from paperdesk.engine.records import Journal
 from paperdesk.market.market import Market
 from paperdesk.scheduler.changes import current_settings, settings_after
 from paperdesk.scheduler.data_feed import (

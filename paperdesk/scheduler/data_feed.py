@@ -13,7 +13,7 @@ from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet, Version
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.engine.gates import thin_days
-from paperdesk.engine.records import Incident
+from paperdesk.engine.incidents import Incident
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import counted, listed
 from paperdesk.market.calendar import last_closed_session, sessions

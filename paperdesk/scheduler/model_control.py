@@ -16,7 +16,7 @@ from paperdesk.market.calendar import sessions
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
 from paperdesk.scheduler.changes import changes_by, settings_after
-from paperdesk.scheduler.deployment import read_fed_files
+from paperdesk.scheduler.fed_files import read_fed_files
 from paperdesk.scheduler.model_state import choice, concerning, latest_choice
 from paperdesk.scheduler.plan import Plan
 from paperdesk.signals import transfer
@@ -67,8 +67,8 @@ class _Recipient:
         changes = changes_by(ledger, account, first_day)
         settings = settings_after(account, changes)
         watchdog.set_limits(settings.time_limit, settings.training_limit)
-        copies = settings.copies | read_fed_files(settings, workspace)  # as the next run will read them
-        plan = Plan.stored(settings.model_copy(update={"copies": copies}), workspace, market)
+        copies = read_fed_files(settings, workspace)  # as the next run will read them
+        plan = Plan.stored(settings.adding_copies(copies), workspace, market)
         models, sleeve = plan.models(), _sleeve_named(account, sleeve)
         enter_code_of(next(type(part.strategy) for part in plan.parts if part.name == sleeve))
         if sleeve not in models:

@@ -11,25 +11,17 @@ from paperdesk.accounting.records import Booking
 from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet
 from paperdesk.engine.handler import DayHandler, first_checkpoint
+from paperdesk.engine.incidents import Incident
 from paperdesk.engine.limits import FILL_LIMITS
-from paperdesk.engine.records import Change, Checkpoint, Incident, Journal, ModelState, RecordedModel
+from paperdesk.engine.records import Change, Checkpoint, Journal, ModelState, RecordedModel
 from paperdesk.engine.settings import AccountSettings
 from paperdesk.errors import PaperdeskError, listed
 from paperdesk.market.market import Market
 from paperdesk.scheduler.changes import settings_after
 from paperdesk.scheduler.corrections import Corrections
 from paperdesk.scheduler.data_feed import Markets, only_adds_after
-from paperdesk.scheduler.deployment import (
-    Idle,
-    check_not_lost,
-    check_read_as_kept,
-    cost_class_of,
-    gone_files,
-    idle,
-    late_row,
-    read_fed_files,
-    with_files_of,
-)
+from paperdesk.scheduler.deployment import Idle, check_not_lost, cost_class_of, gone_files, idle
+from paperdesk.scheduler.fed_files import check_read_as_kept, late_row, read_fed_files, with_files_of
 from paperdesk.scheduler.model_state import Definition, concerning, model_state
 from paperdesk.scheduler.plan import Plan
 from paperdesk.source import enter_code_of
@@ -85,7 +77,8 @@ class Recovery:
         """Write the days, and the changes that they took in. Call it inside a transaction."""
         assert self.handler
         write_journal(self.ledger, self.account, journal)
-        save_holdings(self.ledger, self.account, journal.market, self.handler.books())
+        books = {sleeve: keeper.book for sleeve, keeper in self.handler.keepers().items()}
+        save_holdings(self.ledger, self.account, journal.market, books)
         for change_id, day in self._taken.items():
             mark_applied(self.ledger, self.account, change_id, day)
         if self._fed:
@@ -126,7 +119,7 @@ class Recovery:
         book = handler.keeper.book
         halted = state.halted and not state.flattening
         if book.waiting and (halted or any(change.kind == "halt" for change in due)):
-            book.withdraw(row, "cancelled", "the account was halted")
+            book.end_waiting(row, "cancelled", "the account was halted")
             state.owe_target()
         # At an outside broker this session is over, so the closing orders wait for the day's decision.
         if state.closing and not state.halted and not is_outside(account.broker):
@@ -146,7 +139,7 @@ class Recovery:
             settings = settings_after(self.account, [*applied, *due])
         decides = not (state.halted or state.closing)
         copies = read_fed_files(settings, self.workspace) if decides and not self.replays_in else {}
-        fed = settings.model_copy(update={"copies": settings.copies | copies})
+        fed = settings.adding_copies(copies)
         try:
             plan = self._plan_of(fed, market)
         except PaperdeskError:
@@ -202,16 +195,13 @@ class Recovery:
                 moved = (sign * shares, -sign * shares * price, shares, "a rename, learned late", under)
                 book.activity.bookings.append(Booking(row, column, "rename", *moved))
         if checkpoint.renamed and book.waiting:
-            book.withdraw(row, "cancelled", "a rename was learned late")
+            book.end_waiting(row, "cancelled", "a rename was learned late")
             checkpoint.state.owe_target()
         was, now = map(DataSet(self.workspace, account.data).version, (booked_on, handler.versions.data))
         if not only_adds_after(last_day, was, now, ("bars", "events")):
             old = self.markets(account.data, booked_on, last_day, account.trust_bars)
             booked = partial(events_on, ledger, account)
-            for sleeve, keeper in {
-                "": handler.keeper,
-                **(handler.netting.keepers if handler.netting else {}),
-            }.items():
+            for sleeve, keeper in handler.keepers().items():
                 held = partial(held_before, ledger, account, sleeve=sleeve)
                 Corrections(keeper, old, market, row, held, booked).book()
         if late := book.activity.bookings[earlier:]:

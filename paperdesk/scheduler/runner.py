@@ -24,7 +24,7 @@ from paperdesk.scheduler.turns import Outcome, Turn
 from paperdesk.store.accounts import AccountRecord, account_by_id, find_live, live_accounts
 from paperdesk.store.changes import count_changes
 from paperdesk.store.ledger import Ledger
-from paperdesk.store.live import all_is_well, current_health, days_booked_since, last_health, save
+from paperdesk.store.live import all_is_well, current_health, days_booked_since, last_health, save_health
 from paperdesk.store.live_days import queue_alert
 from paperdesk.store.tables import Health
 from paperdesk.watchdog import Kind
@@ -188,9 +188,8 @@ class Runner:
 
     def _clock_behind(self, account: AccountRecord) -> Trouble | None:
         today = self.clock().date()
-        if (
-            self._as_of or not account.last_day or account.last_day <= today + timedelta(1)
-        ):  # in any time zone
+        latest = today + timedelta(1)  # in any time zone
+        if self._as_of or not account.last_day or account.last_day <= latest:
             return None
         return Trouble(
             "clock", f"The clock read {today}, which is before its last booked day. Set the clock."
@@ -201,7 +200,7 @@ class Runner:
     ) -> None:
         trouble, now = outcome.trouble, self.clock()
         day, next_run, urgent_at = (
-            (self._as_of, None, now) if self._as_of else _plan(account, data, outcome, now)
+            (self._as_of, None, now) if self._as_of else _next_run(account, data, outcome, now)
         )
         if news := trouble or (Trouble("pull", data.failure) if data and data.failure else None):
             is_new = queue_alert(ledger, account, day, *news)
@@ -217,13 +216,13 @@ class Runner:
             trouble=trouble.message if trouble else None,
             urgent_at=urgent_at if trouble else None,
         )
-        save(ledger, health)
+        save_health(ledger, health)
 
     def _latest_version(self, account: AccountRecord) -> int:
         return DataSet(self.workspace, account.data).latest_number()
 
 
-def _plan(
+def _next_run(
     account: AccountRecord, data: Snapshot | None, outcome: Outcome, now: datetime
 ) -> tuple[date, datetime, datetime]:
     """The day of this run, the time of the account's next, and from when any trouble needs a person."""

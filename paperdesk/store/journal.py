@@ -12,7 +12,8 @@ import numpy as np
 
 from paperdesk.accounting.records import TERMS, Activity, Booking, DayResult, Fills, Kind, Outcome, Positions
 from paperdesk.arrays import Array, Ints, Texts
-from paperdesk.engine.records import Incident, Journal, SizedTargets, SleeveDay
+from paperdesk.engine.incidents import Incident
+from paperdesk.engine.records import Journal, SizedTargets, SleeveDay
 from paperdesk.errors import PaperdeskError
 from paperdesk.market.market import Market
 from paperdesk.store.accounts import AccountRecord, set_status

@@ -10,10 +10,10 @@ from paperdesk.store.ledger import Ledger
 from paperdesk.store.tables import Account, Alert, Change, Health
 
 
-def save(ledger: Ledger, row: Health) -> None:
-    """Add the row, or replace the one that has its key."""
+def save_health(ledger: Ledger, health: Health) -> None:
+    """In place of the account's last."""
     with ledger.session() as session:
-        session.merge(row)
+        session.merge(health)
 
 
 def current_health(ledger: Ledger) -> dict[int, Health]:

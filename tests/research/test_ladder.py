@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import paperdesk
-from paperdesk.engine.records import Incident
+from paperdesk.engine.incidents import Incident
 from paperdesk.research import replays
 from tests.markets import random_closes, store
 from tests.reports.pages.reading import table as shown_table

@@ -12,7 +12,7 @@ import pytest
 import paperdesk
 from paperdesk import InputError, isolation
 from paperdesk.isolation import finished
-from paperdesk.store.copies import keep_file, kept_file
+from paperdesk.store.file_versions import keep_file, kept_file
 from tests.markets import random_closes, store
 from tests.scheduler.desks import assert_same_books, books, step
 

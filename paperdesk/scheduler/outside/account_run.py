@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 from paperdesk.accounting.outside_fills import OutsideKeeper
 from paperdesk.engine.handler import DayHandler
-from paperdesk.engine.records import Incident
+from paperdesk.engine.incidents import Incident
 from paperdesk.errors import PaperdeskError, listed
 from paperdesk.market.market import Market
 from paperdesk.scheduler.account_run import AccountRun, Trouble

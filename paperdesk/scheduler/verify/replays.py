@@ -17,7 +17,8 @@ from paperdesk.arrays import Floats, read_only
 from paperdesk.brokers.registry import is_outside
 from paperdesk.data.dataset import DataSet, Version
 from paperdesk.engine.handler import DayHandler
-from paperdesk.engine.records import Checkpoint, Incident, ModelState, RecordedModel
+from paperdesk.engine.incidents import Incident
+from paperdesk.engine.records import Checkpoint, ModelState, RecordedModel
 from paperdesk.engine.sleeves import Sleeve
 from paperdesk.market.market import Market
 from paperdesk.market.view import MarketView
