@@ -1,7 +1,6 @@
 """Array types and the few array helpers that every layer shares."""
 
 from collections.abc import Iterator
-from itertools import pairwise, starmap
 from math import fsum
 from typing import Any, TypeVar
 
@@ -16,6 +15,7 @@ Texts = NDArray[np.object_]
 Array = NDArray[Any]
 
 NO_COLUMNS: Ints = np.empty(0, np.intp)
+_BLOCK_CELLS = 1 << 16
 
 _A = TypeVar("_A", bound=Array)
 
@@ -31,9 +31,15 @@ def stretches(flags: Bools) -> tuple[Ints, Ints]:
     return edges[::2], edges[1::2]
 
 
-def slices_by_row(rows: Ints, first: int, stop: int) -> Iterator[slice]:
-    """For each row from `first` to `stop`, its entries among these, which are in order."""
-    return starmap(slice, pairwise(rows.searchsorted(range(first, stop + 1)).tolist()))
+def row_blocks(panel: Array, first: int) -> Iterator[slice]:
+    """Its rows from `first` on, as many at a time as stay in the processor's cache."""
+    step = max(_BLOCK_CELLS // panel.shape[1], 1)
+    return (slice(row, min(row + step, len(panel))) for row in range(first, len(panel), step))
+
+
+def entries_in(rows: Ints, block: slice) -> slice:
+    """Which of these rows, which are in order, lie in the block."""
+    return slice(*rows.searchsorted([block.start, block.stop]))
 
 
 def total(values: Floats) -> float:

@@ -25,6 +25,7 @@ from paperdesk.errors import InputError, PaperdeskError, unknown_name
 from paperdesk.market.symbols import ALWAYS, NEVER
 from paperdesk.market.tables import (
     BATCH_ROWS,
+    RECENT_DAYS,
     SCHEMAS,
     About,
     Frames,
@@ -43,7 +44,7 @@ FORMAT = 1
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _MOST_SEGMENTS = 32
 _GROUP_ROWS = 1 << 20
-_RECENT_DAYS = (64, 512)  # bars of such ages get row groups of their own, since they are often read alone
+_AGES = (64, 512, RECENT_DAYS)  # younger bars get row groups of their own, since they are often read alone
 _EXTENT = b"paperdesk.extent"
 FEWEST_BARS_CACHED = 100_000  # fewer are decoded in milliseconds
 _GroupTest = Callable[[ParquetFile, int], bool]
@@ -91,7 +92,7 @@ def _parquet_batches(
 def _by_age(bars: pa.Table) -> list[pa.Table]:
     """The oldest first. Bars of one day stay in their order, so the same one of them is in force."""
     days = bars["date"].cast(pa.int32()).to_numpy()
-    ages = np.digitize(days.max() - days, _RECENT_DAYS)
+    ages = np.digitize(days.max() - days, _AGES)
     return [bars.filter(ages == age) for age in range(ages.max(), -1, -1) if age in ages]
 
 

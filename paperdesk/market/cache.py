@@ -78,11 +78,15 @@ class ArrayCache:
                     self._store(name, lambda file: _write_panel(file, build(no_rows), len(days)))
                     stored = self._stored(name)
                 panel = (
-                    _extended(stored, days, width, build) if stored else _stacked(build(no_rows), len(days))
+                    _extended(stored, days, width, build) if stored else stacked(build(no_rows), len(days))
                 )
                 outgrown = stored is not None and not np.may_share_memory(panel, stored.array)
                 self._keep(name, panel, outgrown or self._is_behind(stored), is_panel=True)
         return self._arrays[name]
+
+    def keeps(self, name: str) -> bool:
+        """Whether that array is at hand, or would be stored as soon as it was built."""
+        return name in self._arrays or bool(self._eager and self._folder) or self._stored(name) is not None
 
     def release(self, name: str) -> None:
         """Free an array that will not be needed again, unless it waits to be stored."""
@@ -170,7 +174,7 @@ def _extended(stored: Stored, days: list[int], width: int, build: PanelBuilder) 
     return panel
 
 
-def _stacked(rows: Iterable[Array], count: int) -> Array:
+def stacked(rows: Iterable[Array], count: int) -> Array:
     if isinstance(rows, np.ndarray):
         return rows
     first = next(rows := iter(rows))

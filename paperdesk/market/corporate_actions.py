@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from paperdesk.arrays import Bools, Floats, Ints, slices_by_row
+from paperdesk.arrays import Bools, Floats, Ints, entries_in, row_blocks
 from paperdesk.market.panels import Grid
 from paperdesk.market.symbols import Tickers, day_numbers
 
@@ -210,31 +210,40 @@ def _entered(grid: Grid, events: pd.DataFrame, raw: bool) -> Floats:
     return np.array(list(lines.values()), float).reshape(-1, 7)
 
 
-def total_returns(prices: Floats, actions: Actions, first: int) -> Iterator[Floats]:
+def total_returns(prices: Floats, actions: Actions, first: int) -> Iterator[tuple[slice, Floats]]:
     """Each bar's return since the one before, with what was paid out in between; NaN without a bar.
 
-    It yields a row at a time, from `first` on.
+    It yields a block of rows at a time, from `first` on.
     """
     others, rows, columns, dividends = actions.apart_from_plain_dividends(prices, first)
     paying_gains = (prices[rows, columns] + dividends) / prices[rows - 1, columns]
     last, owed = _carried(prices, actions, first, others.columns())
-    for row, paying in enumerate(slices_by_row(rows, first, len(prices)), first):
-        today, due = prices[row], others.get(row, ()) if row else ()
-        gain = today / last
-        for action in due:
-            _owe(owed, action, today)
-        for column, (shares, cash) in list(owed.items()):
-            if not isnan(today[column]):
-                gain[column] = (shares * today[column] + cash) / last[column]
-                del owed[column]
-        np.copyto(last, today, where=today == today)
-        for action in due:
-            if action.kind in ENDINGS:
-                column = action.column
-                so_far = 1.0 if isnan(gain[column]) else gain[column]
-                gain[column] = so_far * final_value(action, last[column], today) / last[column]
-        gain[columns[paying]] = paying_gains[paying]
-        yield gain - 1
+    acting = set(others) - {0}
+    for block in row_blocks(prices, first):
+        lasts = pd.DataFrame(np.vstack([last, prices[block]]), copy=False).ffill().to_numpy()
+        gains, last = prices[block] / lasts[:-1], lasts[-1]
+        for at, row in enumerate(range(block.start, block.stop)):
+            if owed or row in acting:
+                _add_actions(gains[at], others[row] if row in acting else [], owed, lasts[at], prices[row])
+        paying = entries_in(rows, block)
+        gains[rows[paying] - block.start, columns[paying]] = paying_gains[paying]
+        yield block, gains - 1
+
+
+def _add_actions(gain: Floats, due: list[Action], owed: _Owed, last: Floats, today: Floats) -> None:
+    """Correct one day's gains for its actions, and for what is owed from days without a bar."""
+    for action in due:
+        _owe(owed, action, today)
+    for column, (shares, cash) in list(owed.items()):
+        if not isnan(today[column]):
+            gain[column] = (shares * today[column] + cash) / last[column]
+            del owed[column]
+    for action in due:
+        if action.kind in ENDINGS:
+            column = action.column
+            price = last[column] if isnan(today[column]) else today[column]
+            so_far = 1.0 if isnan(gain[column]) else gain[column]
+            gain[column] = so_far * final_value(action, price, today) / price
 
 
 def _carried(prices: Floats, actions: Actions, first: int, acting: Ints) -> tuple[Floats, _Owed]:

@@ -4,16 +4,16 @@ import datetime as dt
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts, read_only
+from paperdesk.arrays import Array, Bools, Days, Floats, Ints, Texts, read_only, row_blocks
 from paperdesk.dates import day_number
 from paperdesk.errors import InputError
-from paperdesk.market.cache import ArrayCache, PanelBuilder, Stored
+from paperdesk.market.cache import ArrayCache, PanelBuilder, Stored, stacked
 from paperdesk.market.calendar import Schedule, calendars_installed_at, closes_period, decision_days, sessions
 from paperdesk.market.corporate_actions import (
     Actions,
@@ -30,12 +30,13 @@ from paperdesk.market.macro import Macro
 from paperdesk.market.panels import Grid
 from paperdesk.market.screening import NO_VERDICTS, Reported, Screening, screen_bars
 from paperdesk.market.symbols import ALWAYS, NEVER, Tickers, day_numbers
-from paperdesk.market.tables import PRICE_FIELDS, Source, current_rows
+from paperdesk.market.tables import PRICE_FIELDS, RECENT_DAYS, Source, current_rows
 from paperdesk.market.universe import Rule
 
 SCREENED = "-screened"  # ends the fingerprint of a market that holds something back
 # What a market does with the data set's stored panels: nothing, read them, or also store what it builds.
 CacheUse = Literal["none", "read", "write"]
+_NEED_ALL_HISTORY = ("close", "growth")
 
 
 class Market:
@@ -82,6 +83,8 @@ class Market:
         self.listed: list[int] = self._grid.first_rows.searchsorted(range(len(self.days)), "right").tolist()
         self._due: dict[Schedule, list[bool]] = {}
         self._panels: dict[str, Floats] = {}
+        self._recent_blocks: dict[str, Block] = {}
+        self._first_recent_row = bisect_right(self.days, self.days[-1] - RECENT_DAYS)
         # Even small data keeps its sessions, since loading an exchange's calendar takes longer than a replay.
         self._years = self.date(0).year, self.date(-1).year
         calendar = f"{self.about.calendar} {self._years} {calendars_installed_at()}"
@@ -100,7 +103,7 @@ class Market:
             yield day_number(last) + 1, name
 
     def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_panels": {}}  # the cache sends those that are not stored
+        return vars(self) | {"_panels": {}, "_recent_blocks": {}}  # the cache sends unstored panels
 
     def __setstate__(self, state: dict[str, object]) -> None:
         # Joblib hands a worker large arrays as memmaps, whose slow slicing adds 11% to a sweep.
@@ -186,14 +189,25 @@ class Market:
         return self._panels[field]
 
     def block(self, field: str, first: int, stop: int, months_earlier: int = 0) -> Block:
-        """A part of a panel that holds those rows. Of a field that is not a price, little more is built."""
+        """A part of a panel that holds those rows. A request for recent prices builds only recent ones."""
         if field not in PRICE_FIELDS:
             return self.fields.block(field, first, stop, months_earlier)
         if months_earlier:
             raise InputError(
                 f"{field} has no periods, so months_earlier does not apply. Read an earlier row."
             )
-        return Block(0, self.panel(field))
+        if field in self._panels or field in _NEED_ALL_HISTORY or not self._is_recent(first):
+            return Block(0, self.panel(field))
+        if field not in self._recent_blocks:
+            if self._cache.keeps(self._stored_name(field)):
+                return Block(0, self.panel(field))
+            start = self._first_recent_row
+            rows = stacked(self._build(field, self.close[:start]), len(self.days) - start)
+            self._recent_blocks[field] = Block(start, read_only(rows))
+        return self._recent_blocks[field]
+
+    def _is_recent(self, row: int) -> bool:
+        return 0 < self._first_recent_row <= row
 
     def save_panels(self) -> None:
         """Spare later commands and worker processes the building of those that are built so far."""
@@ -201,14 +215,15 @@ class Market:
         self._calendar_cache.save()
 
     def _panel(self, name: str, build: PanelBuilder) -> Array:
-        """For one that depends on which bars are believed. Where all are, it is that of trusted bars."""
+        return self._cache.panel(self._stored_name(name), self.days, len(self.securities), build)
+
+    def _stored_name(self, name: str) -> str:
+        """Of a panel that depends on which bars are believed. Where all are, it is that of trusted bars."""
         screening = self.screening
         screened = len(screening.held_back.rows) or (
             name in ("open", "high", "low") and len(screening.opens.rows)
         )
-        return self._cache.panel(
-            f"screened_{name}" if screened else name, self.days, len(self.securities), build
-        )
+        return f"screened_{name}" if screened else name
 
     def _first_stale_row(self, stored: Stored | None) -> int:
         return bisect_left(self.days, stored.differs_from) if stored else 0
@@ -223,14 +238,13 @@ class Market:
 
         return self._cache.panel("close", self.days, len(self.securities), build)
 
-    @property
-    def _unadjusted_close(self) -> Floats:
-        """The vendor's, on the days that have a believable bar."""
-        return (
-            self.close
-            if self.raw
-            else self._panel("unadjusted_close", lambda rows: self._believed("close", len(rows)))
-        )
+    def _unadjusted_close(self, first: int = 0) -> Floats:
+        """The vendor's from that row on, on the days that have a believable bar."""
+        if self.raw:
+            return self.close[first:]
+        if self._is_recent(first):
+            return self._believed("close", first)
+        return self._panel("unadjusted_close", lambda rows: self._believed("close", len(rows)))[first:]
 
     @cached_property
     def _reported_actions(self) -> Floats:
@@ -245,19 +259,20 @@ class Market:
         return action_table(self._grid, self._cache.table("bar_actions", build), self._events, self.raw)
 
     def _build(self, field: str, earlier: Floats) -> Iterable[Floats]:
-        """The rows of a panel that follow the earlier ones."""
+        """The rows of a panel that follow the earlier ones. Only `growth` reads their values."""
         first, screening = len(earlier), self.screening
         if field == "close":
-            reported = self._reported_close[first:]
+            reported = self._reported_close
             self._cache.release("close")
-            return screening.held_back.blanked(reported, first)
+            blocks = row_blocks(reported, first)
+            return chain.from_iterable(screening.held_back.blanked(rows, reported[rows]) for rows in blocks)
         if field == "returns":
-            return screening.restarts.blanked(total_returns(self.close, self.actions, first), first)
+            return chain.from_iterable(returns for _, returns in self._returns(first))
         if field == "growth":
             return self._growth(earlier)
         if field == "dollar_volume":
             dollars = self._grid.panel("volume", first)
-            dollars *= self._unadjusted_close[first:]
+            dollars *= self._unadjusted_close(first)
             return dollars
         panel = self._believed(field, first)
         if field != "volume":
@@ -265,18 +280,24 @@ class Market:
             panel[panel <= 0] = panel[rows[rows >= first] - first, columns[rows >= first]] = np.nan
             if not self.raw:
                 panel *= self.close[first:]
-                panel /= self._unadjusted_close[first:]
+                panel /= self._unadjusted_close(first)
         return panel
+
+    def _returns(self, first: int) -> Iterator[tuple[slice, Floats]]:
+        for rows, returns in total_returns(self.close, self.actions, first):
+            yield rows, self.screening.restarts.blanked(rows, returns)
 
     def _growth(self, earlier: Floats) -> Iterator[Floats]:
         first, so_far = len(earlier), np.ones(len(self.securities))
         if first:
             so_far[: self.listed[first - 1]] = earlier[-1, : self.listed[first - 1]]
-        for returns, width in zip(self._build("returns", earlier), self.listed[first:], strict=True):
-            np.multiply(so_far, returns + 1, out=so_far, where=returns == returns)
-            growth = so_far.copy()
-            growth[width:] = np.nan
-            yield growth
+        for rows, returns in self._returns(first):
+            gains = np.where(returns == returns, returns + 1, 1)
+            gains[0] *= so_far
+            growth = gains.cumprod(axis=0)
+            so_far = growth[-1].copy()
+            growth[np.arange(rows.start, rows.stop)[:, None] < self._grid.first_rows] = np.nan
+            yield from growth
 
     def _believed(self, field: str, first: int) -> Floats:
         panel = self._grid.panel(field, first)
@@ -324,7 +345,7 @@ class Market:
     def actions(self) -> Actions:
         table = self._reported_actions
         if not self.raw:
-            table = with_adjusted_terms(table, self.close, lambda: self._unadjusted_close)
+            table = with_adjusted_terms(table, self.close, self._unadjusted_close)
         return Actions(with_last_moves(table, self.screening.last_move))
 
     @cached_property

@@ -4,7 +4,7 @@ Array operations find the few moves that are large enough to judge. Only those a
 """
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import date, timedelta
 from enum import IntEnum
 from functools import cached_property
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from paperdesk.arrays import Array, Bools, Floats, Ints, slices_by_row
+from paperdesk.arrays import Array, Bools, Floats, Ints, entries_in
 from paperdesk.market.corporate_actions import Actions, payout, total_returns
 from paperdesk.market.panels import Grid
 from paperdesk.market.tables import Frequency
@@ -117,14 +117,11 @@ class Cells(NamedTuple):
         """From lines that start with the row and the column, and end with the value."""
         return cls(table[:, 0].astype(np.intp), table[:, 1].astype(np.intp), table[:, -1])
 
-    def blanked(self, rows: Iterable[Floats], first: int) -> Iterator[Floats]:
-        """A panel's rows from `first` on, with NaN in these cells."""
-        blank = set(self.rows.tolist())
-        for row, values in enumerate(rows, first):
-            if row in blank:
-                values = values.copy()
-                values[self.columns[self.rows == row]] = np.nan
-            yield values
+    def blanked(self, block: slice, values: Floats) -> Floats:
+        """A copy of a block of a panel's rows, with NaN in these cells."""
+        inside, values = (self.rows >= block.start) & (self.rows < block.stop), values.copy()
+        values[self.rows[inside] - block.start, self.columns[inside]] = np.nan
+        return values
 
 
 class Screening:
@@ -267,21 +264,18 @@ def _suspects(
 ) -> tuple[tuple[Ints, Ints], Floats]:
     """The rows and columns of the bars that may be wrong, and the return of each odd bar."""
     prices, large, found, moves = reported.prices, LARGE[reported.frequency], [], np.empty(len(odd.rows))
-    days = zip(
-        slices_by_row(odd.rows, first, reported.last_row + 1),
-        total_returns(prices, actions, first),
-        strict=False,
-    )
-    for row, (bars, returns) in enumerate(days, first):
-        moves[bars], today = returns[odd.columns[bars]], prices[row]
-        if len(columns := ((_size(returns + 1) > large) | (today <= 0) | (today == inf)).nonzero()[0]):
-            found.append((np.full(len(columns), row), columns))
+    for block, returns in total_returns(prices, actions, first):
+        bars, closes = entries_in(odd.rows, block), prices[block]
+        moves[bars] = returns[odd.rows[bars] - block.start, odd.columns[bars]]
+        cells = np.flatnonzero((_size(returns + 1) > large) | (closes <= 0) | (closes == inf))
+        found.append(np.divmod(cells + block.start * prices.shape[1], prices.shape[1]))
     # A first bar has no move, so only its own range can speak against it.
     outside = ~((moves <= _OUTSIDE - 1) & (moves >= 1 / _OUTSIDE - 1))
     outside &= _size(_excess(odd.close, odd.high, odd.low)) > _OUTSIDE
     outside &= ~np.isnan(prices[odd.rows, odd.columns])
     rows, columns = map(np.concatenate, zip(*found, (odd.rows[outside], odd.columns[outside]), strict=True))
-    return (rows, columns), moves
+    judged = rows <= reported.last_row
+    return (rows[judged], columns[judged]), moves
 
 
 def _judged(

@@ -20,6 +20,7 @@ Basis = Literal["raw", "adjusted"]
 Frequency = Literal["daily", "monthly"]
 
 BATCH_ROWS = 1 << 16
+RECENT_DAYS = 800  # enough for the latest risk model, which looks back 25 months
 BAR_FIELDS = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
 PRICE_FIELDS = ("open", "high", "low", "close", "volume", "dollar_volume", "returns", "growth")  # of a view
 
