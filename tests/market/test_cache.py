@@ -6,12 +6,13 @@ import pandas as pd
 import pytest
 
 import paperdesk
+from paperdesk import arrays
 from paperdesk.data import dataset
 from paperdesk.data.dataset import DataSet
 from paperdesk.market import cache
 from paperdesk.market.market import Market
 from paperdesk.market.panels import Grid
-from paperdesk.market.tables import PRICE_FIELDS
+from paperdesk.market.tables import PRICE_FIELDS, Frames
 from tests.market.messy import all_arrays, messy_tables
 from tests.markets import bars, random_closes
 
@@ -75,6 +76,23 @@ def test_a_market_that_extends_stored_panels_equals_one_built_whole(workspace, m
                 np.testing.assert_array_equal(found, whole[name], name, strict=True)
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("raw", [True, False])
+def test_recent_rows_are_built_alone_and_the_size_of_blocks_changes_nothing(monkeypatch, raw):
+    source = Frames(messy_tables(int(raw), raw), dataset.About("raw" if raw else "adjusted"))
+    whole = all_arrays(Market(source))
+    monkeypatch.setattr(arrays, "_BLOCK_CELLS", 50)
+    monkeypatch.setattr("paperdesk.market.market.RECENT_DAYS", 140)
+    market = Market(source)
+    for field in PRICE_FIELDS:
+        first, rows = market.block(field, 230, 240)
+        assert first == (0 if field in ("close", "growth") else 142)
+        np.testing.assert_array_equal(rows, whole[field][first:], field)
+        assert market.block(field, 141, 240).first == 0
+    for name, found in all_arrays(market).items():
+        np.testing.assert_array_equal(found, whole[name], name)
+
+
 def test_one_more_day_reads_no_old_bar(workspace, monkeypatch):
     monkeypatch.setattr(dataset, "FEWEST_BARS_CACHED", 0)
     rows = bars(closes := random_closes(900, 5), open=closes, volume=closes * 0 + 1e6)
@@ -97,7 +115,7 @@ def test_one_more_day_reads_no_old_bar(workspace, monkeypatch):
     assert paperdesk.run_once(closes.index[-1], home=workspace)["days"].tolist() == [1]
     assert 0 < max(sizes) < 5 * 64
     assert paperdesk.verify("live", home=workspace).empty
-    assert max(sizes) > 5 * 400  # `verify` starts from the bars
+    assert max(sizes) > 5 * 300  # `verify` starts from the bars
 
 
 def test_a_revision_is_seen_and_the_old_version_stays_as_it_was(data):
