@@ -251,7 +251,7 @@ def diff_command(
     """Show the values that a waiting revision would change, or else those that the last version did."""
     changes = paperdesk.diff_data(_data_name(name, named), version)
     _show_some(changes, ["symbol", "large"], form)
-    say(f"Values revised: {len(changes):,}, of which {changes['large'].sum():,} by much.")
+    say(f"Values revised: {len(changes):,}. Large revisions among them: {changes['large'].sum():,}.")
 
 
 @app.command("accept")

@@ -81,7 +81,7 @@ def test_later_downloads_make_no_false_return_and_keep_the_stored_level(kind, ov
     before = export_data("d")
     results = [import_data(download(kind, rows)[rows - 30 - overlap :], name="d") for rows in (60, 90)]
     assert [(result["new_rows"], result["revised_rows"]) for result in results] == [(30, 0), (30, 0)]
-    assert ("chained" in " ".join(results[0]["notices"])) == (kind in ("adjusted", "closes"))
+    assert ("scaled to match" in " ".join(results[0]["notices"])) == (kind in ("adjusted", "closes"))
     assert_frame_equal(export_data("d")[:30], before)
     assert_true_returns()
 

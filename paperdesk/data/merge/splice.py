@@ -219,7 +219,8 @@ class History:
             return Scale(adj_close=1.0 if same["adj_close"] else float(first["adj_close"]))
         if not self.raw and (price != 1 or (run.first_return is None and scale != Scale())):
             self.notices.append(
-                "the vendor has re-based adjusted prices, so they were chained onto the stored level"
+                "the vendor has rescaled its adjusted prices, as it does after a split or dividend, so the "
+                "new bars were scaled to match the stored ones, which keeps every return right"
             )
         return scale
 
@@ -236,7 +237,8 @@ class History:
         rebased = len(ours) < len(run.days) or run.first_return is not None
         if len(ours) < len(run.days):
             self.notices.append(
-                "the last stored close was corrected; if the vendor has re-based, overlap a week"
+                "the last stored close was corrected; if the vendor has instead rescaled its prices for a "
+                "split or dividend, import a file that starts a week earlier"
             )
         return replace(scale, adj_close=_unless_one(scale.price * adjustment)) if rebased else scale
 
@@ -250,7 +252,7 @@ class History:
         price, adj_close = factor("close"), factor("adj_close")
         if adj_close[0] == 1 or abs(run["adj_close"][theirs[0]] / held["adj_close"][ours[0]] - 1) <= _NOISE:
             return held
-        self.notices.append("the stored prices had a false return, so the bars before it were re-based")
+        self.notices.append("the stored prices had a false return, so the bars before it were rescaled")
         return held.times(price, adj_close, 1 / price)
 
     def _seam_scale(self, held: Run, run: Run) -> Scale:
