@@ -42,12 +42,8 @@ def contradictions(symbol: str, bars: pd.DataFrame | Mapping[str, Any]) -> list[
     shares = np.cumprod(blanks_as(1.0, ratios))
     cash = np.cumsum(blanks_as(0.0, paid) * shares)[priced]
     days, close, shares = np.asarray(bars["date"]).astype("M8[D]")[priced], close[priced], shares[priced]
-    before, after, split, dividend = (
-        close[:-1],
-        close[1:],
-        shares[1:] / shares[:-1],
-        np.diff(cash) / shares[1:],
-    )
+    before, after = close[:-1], close[1:]
+    split, dividend = shares[1:] / shares[:-1], np.diff(cash) / shares[1:]
     move, splitting, paying = np.log(after / before), np.log(split), np.log1p(dividend / after)
     total = move + splitting + paying
     usual = _TELLING * np.sqrt(np.maximum(np.diff(days).astype(int) / _WEEK, 1))

@@ -13,13 +13,13 @@ from paperdesk.data.files.fields import FieldRows
 from paperdesk.data.files.prices import Prices
 from paperdesk.data.merge.changes import Changes, merge_rows
 from paperdesk.data.merge.splice import Run, Scale
-from paperdesk.data.stored_bars import StoredBars
 from paperdesk.errors import InputError, counted, listed
 from paperdesk.market.market_cap import DIVIDENDS_IN_CLOSES
-from paperdesk.market.symbols import Tickers, day_numbers
-from paperdesk.market.tables import KEYS, current_rows, joined
+from paperdesk.market.symbols import Tickers, day_numbers, days_by_label
+from paperdesk.market.tables import KEYS
 
 _CLOSES = ("close", "adj_close")
+_LEAD = pd.Timedelta(days=40)  # within which a split has a bar before it
 
 
 def priced_tickers(tickers: TickersByCik, spans: pd.DataFrame) -> TickersByCik:
@@ -48,7 +48,7 @@ def under_tickers_of_the_time(rows: pd.DataFrame, spans: pd.DataFrame, events: p
 
 
 def read_filings(paths: Sequence[Path], ticker_file: Path, changes: Changes) -> FieldRows:
-    spans = _spans(changes)
+    spans = changes.spans()
     tickers = priced_tickers(read_tickers(ticker_file), spans)
     companies = [
         rows
@@ -66,12 +66,7 @@ def read_filings(paths: Sequence[Path], ticker_file: Path, changes: Changes) -> 
     changes.notices.append(
         f"Filings were found for {counted(covered, 'symbol')}, of {max(len(spans), covered):,}."
     )
-    events = joined("events", [current_rows(changes.version, "events"), changes.append.get("events", ())])
-    return FieldRows(under_tickers_of_the_time(rows, spans, events))
-
-
-def _spans(changes: Changes) -> pd.DataFrame:
-    return StoredBars(changes.bars()).spans
+    return FieldRows(under_tickers_of_the_time(rows, spans, changes.events()))
 
 
 def splits_in(files: Sequence[Prices]) -> list[pd.DataFrame]:
@@ -97,16 +92,12 @@ def merge_splits(
             "The prices are raw, so they have their splits. Leave out --splits, or give --events."
         )
     splits = pd.concat([*implied, *given]).drop_duplicates(KEYS["splits"], keep="last", ignore_index=True)
-    spans = _spans(changes)
+    spans = changes.spans()
     if not len(spans):
         raise InputError("Splits are compared with the prices, and there are none yet. Import prices first.")
     if (splits := splits[splits["symbol"].isin(spans.index)]).empty:
         raise InputError("None of the splits is of one of the data set's symbols. Check the file's symbols.")
-    starts = dict(
-        zip(
-            splits["symbol"], day_numbers(splits.groupby("symbol")["date"].transform("min")) - 40, strict=True
-        )
-    )
+    starts = days_by_label(splits.groupby("symbol")["date"].min() - _LEAD)
     splits = splits.assign(in_closes=_in_closes(splits, changes.bars_since(starts, _CLOSES)))
     scales = changes.notes.get("chained", changes.version.notes.get("chained", {}))
     splits["level"] = [Scale(*scales.get(symbol, ())).price for symbol in splits["symbol"]]

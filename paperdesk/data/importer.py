@@ -18,7 +18,7 @@ from paperdesk.data.files.cells import NoRows
 from paperdesk.data.files.fields import FieldRows, Span, read_fields, read_splits
 from paperdesk.data.files.formats import SUFFIXES, Source
 from paperdesk.data.files.macro import read_macro
-from paperdesk.data.files.prices import Prices, read_prices
+from paperdesk.data.files.prices import read_prices
 from paperdesk.data.files.reference_data import read_events, read_sectors, read_spells_or_lists
 from paperdesk.data.files.sheet import ReadOptions
 from paperdesk.data.files.tidy import Bars, keep_rows
@@ -33,7 +33,7 @@ from paperdesk.docstrings import documented
 from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import exchange, sessions_after
 from paperdesk.market.market import Market, store_panels
-from paperdesk.market.tables import KEYS, current_rows, joined
+from paperdesk.market.tables import current_rows, joined
 from paperdesk.progress import track
 from paperdesk.workspace import Home, Workspace
 
@@ -190,8 +190,8 @@ def import_data(
         elif any(((rows["kind"] == "jump") & (rows["value"] != 1)).any() for rows in event_rows):
             raise InputError("The prices are raw, so a jump's value can only be 1. Enter a split instead.")
         merge_rows(changes, "events", event_rows, replace, implied_events)
-        if changes.about.basis == "raw" and changes:
-            _refuse_contradictions(changes, bars)
+        if changes.about.basis == "raw" and changes and (found := list(across_files(changes, bars))):
+            raise _refusal([described(faults) for faults in found])
         merge_membership(changes, members, replace)
         merge_rows(changes, "sectors", sector_rows, replace)
         merge_macro(changes, editions + [file.macro for file in bars if file.macro is not None], replace)
@@ -230,13 +230,6 @@ def _refusal(problems: Sequence[str], remedy: str = "") -> InputError:
 def _settled_days(dataset: DataSet, given: Sequence[pd.DataFrame]) -> set[tuple[str, date]]:
     events = joined("events", [current_rows(dataset.latest(), "events"), *given])
     return set(zip(events["symbol"], events["date"].dt.date, strict=True))
-
-
-def _refuse_contradictions(changes: Changes, files: Sequence[Prices]) -> None:
-    kept = changes.overwrite.get("events", current_rows(changes.version, "events"))
-    events = joined("events", [kept, changes.append.get("events", kept[:0])])
-    if found := list(across_files(changes, files, events.drop_duplicates(KEYS["events"], keep="last"))):
-        raise _refusal([described(faults) for faults in found])
 
 
 def _field_notices(files: Sequence[FieldRows], lag: str | int | None, expires: str | None) -> list[str]:

@@ -30,9 +30,8 @@ def private_rows(panel: Array, first: int, stop: int, width: int) -> Array:
             return read_only(
                 np.frombuffer(pages, panel.dtype, offset=skipped).reshape(stop - first, -1)[:, :width]
             )
-    return read_only(
-        panel[first:stop].copy()[:, :width]
-    )  # laid out like the mapped rows, so sums round alike
+    # Laid out like the mapped rows, so that sums round alike.
+    return read_only(panel[first:stop].copy()[:, :width])
 
 
 def _is_read_often(panel: Array, rows: int) -> bool:

@@ -29,6 +29,10 @@ def day_numbers(dates: pd.Series, missing: int = NEVER) -> Ints:
     return np.where(np.isnat(days), missing, days.astype(np.intp))
 
 
+def days_by_label(dates: pd.Series) -> dict[str, int]:
+    return dict(zip(dates.index, day_numbers(dates).tolist(), strict=True))
+
+
 @dataclass(frozen=True)
 class Spell:
     start: int

@@ -22,6 +22,7 @@ Frequency = Literal["daily", "monthly"]
 BATCH_ROWS = 1 << 16
 RECENT_DAYS = 800  # enough for the latest risk model, which looks back 25 months
 BAR_FIELDS = ("open", "high", "low", "close", "adj_close", "volume", "dividend", "split")
+PER_SHARE = ("open", "high", "low", "close", "dividend")  # what a split divides
 PRICE_FIELDS = ("open", "high", "low", "close", "volume", "dollar_volume", "returns", "growth")  # of a view
 
 # What `value`, `other` and `ratio` mean for each kind of event:
@@ -182,6 +183,11 @@ def joined(table: TableName, frames: Sequence[pd.DataFrame] = ()) -> pd.DataFram
     if filled := [frame for frame in frames if len(frame)]:
         return pd.concat(filled, ignore_index=True).reindex(columns=empty.columns).astype(empty.dtypes)
     return empty.copy()
+
+
+def in_force(table: TableName, frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Likewise, without the rows that a later one replaces."""
+    return joined(table, frames).drop_duplicates(KEYS[table], keep="last")
 
 
 @cache

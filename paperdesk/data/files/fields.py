@@ -99,13 +99,10 @@ def read_fields(
     keys = {"symbol": sheet.symbols(symbol), "date": dates, "known": known}
     keys["expires"] = ends if expires is None else expires.after(known)
     if "field" in names and "value" in names:
-        fields, [values] = (
-            sheet.labels(names.index("field"), field_name),
-            sheet.numbers([names.index("value")]),
-        )
+        used = [names.index("field"), names.index("value")]
+        fields, [values] = sheet.labels(used[0], field_name), sheet.numbers(used[1:])
         _check_names(sheet, fields.categories.tolist())
         columns = {name: np.where(fields == name, values, np.nan) for name in fields.categories}
-        used = [names.index("field"), names.index("value")]
     else:
         used = numeric_columns(sheet, others)
         columns = named_columns(sheet, used)

@@ -1,7 +1,7 @@
 """Which bars of some price files are new to a data set, on the data set's own basis."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, replace
 from datetime import date
 from typing import Any, NamedTuple
@@ -21,7 +21,7 @@ from paperdesk.data.spool import Scratch, Spool, gathered, shared_parts
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import calendar_of, frequency_of
-from paperdesk.market.symbols import ALWAYS, NEVER, day_numbers
+from paperdesk.market.symbols import ALWAYS, NEVER, days_by_label
 from paperdesk.market.tables import BAR_FIELDS, SCHEMAS, About, Basis, Frequency, among, to_arrow
 
 _LEAD_DAYS = 35  # of stored bars before a file's, which are nearly always all that splicing it needs
@@ -55,7 +55,8 @@ def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> li
     stored = StoredBars(changes.bars())
     files, permnos = _linked_by_permno(files, last_bars)
 
-    bars_by_day = _counted(stored.day_numbers())
+    bars_by_day, stored_days = np.zeros(2 * _DAY_RANGE, np.intp), changes.bars().extent.days
+    bars_by_day[stored_days["day"].to_numpy() + _DAY_RANGE] = stored_days["bars"].to_numpy()
     if bars_by_day.sum() + sum(len(prices.bars) for prices in files) > MOST_ROWS:
         raise InputError(f"A data set holds at most {MOST_ROWS:,} bars. Import fewer symbols or years.")
     about = version.about if bars_by_day.any() else None
@@ -84,9 +85,9 @@ def merge_bars(changes: Changes, files: Sequence[Prices], replacing: bool) -> li
         ):
             changed[symbol] = _priced(symbol, spliced.bars, events) if basis == "raw" else spliced.bars
             scales[symbol], revised[symbol] = spliced.scale, spliced.revised
+            bars_by_day[changed[symbol].days + _DAY_RANGE] += 1
             for notice in dict.fromkeys(spliced.notices):
                 noticed[notice].append(symbol)
-        bars_by_day[:] += _counted(run.days for run in changed.values())
         return _table(changed, basis)
 
     segment = changes.dataset.write("bars", map(merged, filter(None, parts)))
@@ -134,19 +135,12 @@ def _note_shortened(changes: Changes, spans: pd.DataFrame, files: Sequence[Price
     for bars in (bars for prices in files for bars in prices.bars.parts(["date"])):
         for symbol, run, _ in runs_of(bars):
             firsts[symbol] = min(int(run.days[0]), firsts.get(symbol, NEVER))
-    stored = zip(spans.index, day_numbers(spans["first"]).tolist(), strict=True)
+    stored = days_by_label(spans["first"]).items()
     if shortened := [symbol for symbol, first in stored if first < firsts.get(symbol, ALWAYS)]:
         changes.notices.append(
             f"{listed(shortened)}: --replace dropped the history before the file's first row. If a strategy "
             "needs it, import it again. Without --replace, a file corrects its own rows and keeps the rest."
         )
-
-
-def _counted(batches: Iterable[Ints]) -> Ints:
-    counts = np.zeros(2 * _DAY_RANGE, np.intp)
-    for days in batches:
-        np.add.at(counts, days + _DAY_RANGE, 1)
-    return counts
 
 
 def _splice(
@@ -158,7 +152,7 @@ def _splice(
 ) -> dict[str, _Spliced]:
     """To each symbol's recent bars; to its whole history only where the splice reaches back that far."""
     spans = stored.spans[stored.spans.index.isin(runs)]
-    oldest, newest = (dict(zip(spans.index, day_numbers(spans[end]), strict=True)) for end in spans)
+    oldest, newest = days_by_label(spans["first"]), days_by_label(spans["last"])
     begins = {symbol: min(run.days[0] for run in runs[symbol]) for symbol in oldest}
     starts = {symbol: min(begins[symbol], newest[symbol]) - _LEAD_DAYS for symbol in oldest}
     found: dict[str, _Spliced] = {}

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from paperdesk.data.dataset import DataSet, Segment, Version
+from paperdesk.data.dataset import DataSet, Rows, Segment, Version
 from paperdesk.data.files.reference_data import with_lists
 from paperdesk.data.files.tidy import bars_of, in_key_order
 from paperdesk.data.merge.splice import Run, runs_of
 from paperdesk.data.spool import gathered
 from paperdesk.data.stored_bars import StoredBars
-from paperdesk.market.symbols import day_numbers
-from paperdesk.market.tables import KEYS, About, TableName, among, current_rows, joined
+from paperdesk.market.symbols import days_by_label
+from paperdesk.market.tables import KEYS, About, TableName, among, current_rows, in_force, joined
 
 Tables = Sequence[pd.DataFrame]
 
@@ -27,8 +26,8 @@ class Changes:
     dataset: DataSet
     version: Version  # the one that they change
     about: About
-    append: dict[TableName, pd.DataFrame | pa.Table | Segment] = field(default_factory=dict)
-    overwrite: dict[TableName, pd.DataFrame | pa.Table | Segment] = field(default_factory=dict)
+    append: dict[TableName, Rows] = field(default_factory=dict)
+    overwrite: dict[TableName, Rows] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)
     new_rows: int = 0
     revised_rows: int = 0
@@ -38,7 +37,7 @@ class Changes:
     def __bool__(self) -> bool:
         return bool(self.append or self.overwrite or self.notes)
 
-    def add(self, table: TableName, rows: pd.DataFrame | pa.Table | Segment, revised: int) -> None:
+    def add(self, table: TableName, rows: Rows, revised: int) -> None:
         count = rows.rows if isinstance(rows, Segment) else len(rows)
         self.new_rows += count - revised
         self.revised_rows += revised
@@ -52,12 +51,21 @@ class Changes:
         segments += [self.append["bars"]] if added and "bars" in self.append else []
         return self.version.part("bars", [segment for segment in segments if segment.rows])
 
+    def spans(self) -> pd.DataFrame:
+        """Each symbol's `first` and `last` date, as they will be."""
+        return StoredBars(self.bars()).spans
+
+    def events(self) -> pd.DataFrame:
+        """As they will be."""
+        kept = self.overwrite.get("events", current_rows(self.version, "events"))
+        return in_force("events", [kept, self.append.get("events", kept[:0])]).sort_values(KEYS["events"])
+
     def bars_since(self, starts: Mapping[str, int], fields: Sequence[str]) -> Iterator[tuple[str, Run]]:
         """Each of these symbols' bars as they will be, from its own day on, in order of symbol."""
         if not starts:
             return
         bars = StoredBars(self.bars())
-        ends = dict(zip(bars.last_days.index, day_numbers(bars.last_days).tolist(), strict=True))
+        ends = days_by_label(bars.last_days)
         for symbols in gathered(sorted(starts.keys() & ends), lambda s: max(ends[s] - starts[s], 0)):
             rows = bars.since({symbol: starts[symbol] for symbol in symbols}, fields=fields)
             yield from ((symbol, run) for symbol, run, _ in runs_of(bars_of(rows)))
@@ -87,7 +95,7 @@ def merge_membership(changes: Changes, tables: Tables, replacing: bool) -> None:
     spells = [table for table in tables if "date" not in table]
     if lists := [table for table in tables if "date" in table]:
         stored = [] if replacing else [current_rows(changes.version, "membership")]
-        known = joined("membership", stored + spells).drop_duplicates(KEYS["membership"], keep="last")
+        known = in_force("membership", stored + spells)
         spells = [with_lists(known, pd.concat(lists))]
     merge_rows(changes, "membership", spells, replacing or bool(lists))
 

@@ -12,10 +12,10 @@ from paperdesk.data.files.prices import Prices
 from paperdesk.data.merge.changes import Changes
 from paperdesk.data.merge.splice import runs_of
 from paperdesk.data.stored_bars import StoredBars
-from paperdesk.market.symbols import day_numbers
+from paperdesk.market.symbols import day_numbers, days_by_label
 
 _FIELDS = ("close", "dividend", "split")
-_LEAD_DAYS = 45
+_LEAD = pd.Timedelta(days=45)
 _UNDONE = ". These closes have the splits undone, since the file counts as split-adjusted (see --basis)"
 
 
@@ -48,10 +48,9 @@ def within_file(prices: Prices, settled: Collection[tuple[str, date]]) -> Iterat
                 yield found
 
 
-def across_files(
-    changes: Changes, files: Sequence[Prices], events: pd.DataFrame
-) -> Iterator[list[Contradiction]]:
-    """By symbol, where a file meets another, the stored bars or the events table, given as it will be."""
+def across_files(changes: Changes, files: Sequence[Prices]) -> Iterator[list[Contradiction]]:
+    """By symbol, where a file meets another, the stored bars or the events table."""
+    events = changes.events()
     news = pd.concat(
         [pd.DataFrame(table.get("events", events[:0])) for table in (changes.append, changes.overwrite)]
     )
@@ -62,11 +61,10 @@ def across_files(
         in_parts = (symbol for symbol, count in parts_of.items() if count > 1)
         firsts.append(spans["first"][spans.index.isin({*stored.index, *events["symbol"], *in_parts})])
     first = pd.concat([dates.astype("M8[s]") for dates in firsts]).groupby(level=0).min()
-    starts = dict(zip(first.index, day_numbers(first) - _LEAD_DAYS, strict=True))
     booked = dict(iter(events[events["kind"].isin(_FIELDS)].groupby("symbol")))
     settled = events[events["kind"].isin(["jump", "spinoff"])]
     believed = set(zip(settled["symbol"], settled["date"].dt.date, strict=True))
-    for symbol, run in changes.bars_since(starts, _FIELDS):
+    for symbol, run in changes.bars_since(days_by_label(first - _LEAD), _FIELDS):
         bars = {"date": run.days} | {name: run[name] for name in _FIELDS}
         if symbol in booked:
             entered = booked[symbol].pivot(index="date", columns="kind", values="value")

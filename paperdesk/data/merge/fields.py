@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from paperdesk.data.dataset import Segment
 from paperdesk.data.files.fields import FieldRows
 from paperdesk.data.merge.changes import Changes
-from paperdesk.data.stored_bars import StoredBars
 from paperdesk.errors import InputError, counted, listed, unknown_name
 from paperdesk.market.market_cap import DIVIDENDS_IN_CLOSES
 from paperdesk.market.tables import SCHEMAS, TableName, to_arrow
@@ -25,7 +24,7 @@ def merge_fields(changes: Changes, files: Sequence[FieldRows], replacing: bool) 
     """With `replacing`, what is stored of the files' fields is dropped for the symbols that they cover."""
     added, counts = [], Counter[str]()
     stored_table = changes.version.read("fields") if replacing and files else None
-    last_bar = pc.max(changes.version.read("bars", ["date"])[0]).as_py() if files else None
+    last_bar = pc.max(changes.version.extent.days["day"].cast(pa.date32())).as_py() if files else None
     for name in sorted({name for file in files for name in file.rows["field"].unique()}):
         given = [(file.rows[file.rows["field"] == name], file.lagged) for file in files]
         stored = _frame(changes.version.read_field(name))
@@ -52,7 +51,7 @@ def merge_fields(changes: Changes, files: Sequence[FieldRows], replacing: bool) 
         changes.overwrite["fields"] = stored_table
     if added:
         changes.add("fields", pa.concat_tables(added), counts["corrected"] + counts["restated"])
-    priced = set(StoredBars(changes.bars()).spans.index) if files else set()
+    priced = set(changes.spans().index) if files else set()
     if priced and (
         unpriced := sorted({name for file in files for name in file.rows["symbol"].unique()} - priced)
     ):

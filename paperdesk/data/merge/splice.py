@@ -10,9 +10,8 @@ from paperdesk.arrays import Bools, Floats, Ints
 from paperdesk.data.files.tidy import Bars
 from paperdesk.data.spool import blank
 from paperdesk.errors import InputError
-from paperdesk.market.tables import BAR_FIELDS, Basis
+from paperdesk.market.tables import BAR_FIELDS, PER_SHARE, Basis
 
-_PER_SHARE = ("open", "high", "low", "close", "dividend")
 _NOISE = 1e-6  # float32 storage, and a vendor's own jitter between downloads
 _CORRECTION = 0.01  # a smaller change may leave a price that is rounded to cents as it was
 _ANCHOR_BARS = 5
@@ -48,7 +47,7 @@ class Run:
     def times(
         self, price: float | Floats, adj_close: float | Floats = 1.0, volume: float | Floats = 1.0
     ) -> "Run":
-        factors = {**dict.fromkeys(_PER_SHARE, price), "adj_close": adj_close, "volume": volume, "split": 1.0}
+        factors = {**dict.fromkeys(PER_SHARE, price), "adj_close": adj_close, "volume": volume, "split": 1.0}
         return replace(self, fields={name: values * factors[name] for name, values in self.fields.items()})
 
     def split_products(self, after: int) -> Floats:

@@ -13,6 +13,7 @@ from paperdesk.data.files.prices import Prices
 from paperdesk.data.files.tidy import Bars, keep_rows
 from paperdesk.errors import InputError, listed
 from paperdesk.market.calendar import calendar_of, exchange, last_closed_session
+from paperdesk.market.tables import PER_SHARE
 
 _DAY = timedelta(days=1)
 _DATE_LINE = timedelta(hours=14)  # how far any exchange's clock is ahead of UTC
@@ -95,7 +96,7 @@ def _until(last: date, basis: str, bars: Bars) -> Bars:
         codes, factors = bars["symbol"].codes, np.ones(len(bars["symbol"].categories))
         splits = unfinished & (bars["split"] > 0)
         np.multiply.at(factors, codes[splits], bars["split"][splits])
-        for name in ("open", "high", "low", "close", "dividend"):
+        for name in PER_SHARE:
             bars[name] = bars[name] * factors[codes]
         bars["volume"] = bars["volume"] / factors[codes]
     keep_rows(bars, ~unfinished)

@@ -11,8 +11,7 @@ from paperdesk.data.pull.recipe import Recipe
 from paperdesk.data.pull.revisions import compare, counts, keep_waiting, waiting_bars
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.data.vendors.prices import Doubt, Reply
-from paperdesk.market.symbols import ALWAYS
-from paperdesk.market.tables import KEYS, joined
+from paperdesk.market.tables import in_force, joined
 
 
 def in_doubt(rows: pd.DataFrame, doubts: Sequence[Doubt]) -> pd.Series:
@@ -43,8 +42,7 @@ def settle_doubt(dataset: DataSet, symbol: str, day: str, real: bool) -> tuple[V
         answers = recipe.settled.get(symbol, {}) | {day: real}
         recipe = replace(recipe, settled=recipe.settled | {symbol: answers})
         its = waiting["symbol"] == symbol
-        bars = joined("bars", [stored.since({symbol: ALWAYS}).astype({"symbol": "str"}), waiting[its]])
-        bars = bars.drop_duplicates(KEYS["bars"], keep="last").sort_values("date")
+        bars = in_force("bars", [stored.whole([symbol]), waiting[its]]).sort_values("date")
         reply = with_checked_payouts(Reply(bars.fillna({"dividend": 0.0, "split": 1.0})), stored, recipe)
         found = compare(stored, reply.bars)
         waits = in_doubt(found.rows, reply.doubts) | bool(found.large)

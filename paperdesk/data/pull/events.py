@@ -12,7 +12,7 @@ from paperdesk.data.pull.recipe import Recipe
 from paperdesk.data.pull.revisions import compare
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.data.vendors.prices import Doubt, Reply
-from paperdesk.market.tables import BAR_FIELDS
+from paperdesk.market.tables import BAR_FIELDS, PER_SHARE
 
 _UNEXPLAINED = np.log(1.4)  # what is left of a split's day, once the split is booked
 _FALSE_GAIN = 1.2
@@ -111,7 +111,7 @@ def _mends(bars: pd.DataFrame, was_adjusted: bool) -> Iterator[_Mend]:
     for split in bars[(bars["split"] != 1) & ~dates.isin(explained)].itertuples() if was_adjusted else ():
         if (jump := unapplied_split(dates, moves, split.date, split.split)) is not None:
             mended, earlier = bars.copy(), dates < dates[jump]
-            mended.loc[earlier, ["open", "high", "low", "close", "dividend"]] /= split.split
+            mended.loc[earlier, list(PER_SHARE)] /= split.split
             mended.loc[earlier, "volume"] *= split.split
             note = f"applied the split of {split.date:%F}, which Yahoo had only listed"
             evidence = (

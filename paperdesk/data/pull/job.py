@@ -32,8 +32,7 @@ from paperdesk.data.vendors.network import Retrier, SourceError
 from paperdesk.data.vendors.prices import NO_BARS, Reply, Resumable
 from paperdesk.errors import PaperdeskError, counted
 from paperdesk.market.calendar import exchange, last_closed_session
-from paperdesk.market.symbols import ALWAYS
-from paperdesk.market.tables import KEYS, About, TableName, among, current_rows, joined
+from paperdesk.market.tables import KEYS, About, TableName, among, current_rows, in_force, joined
 from paperdesk.progress import say
 
 _SETTLING = timedelta(minutes=20)  # after the close, until vendors' bars are final and free to ask for
@@ -101,8 +100,7 @@ class Pull:
         self.answers = dataset.folder.with_name(f".{dataset.name}.pull")
 
     def add(self, table: TableName, rows: pd.DataFrame) -> None:
-        rows = joined(table, [self.new.get(table, rows[:0]), rows])
-        self.new[table] = rows.drop_duplicates(KEYS[table], keep="last")
+        self.new[table] = in_force(table, [self.new.get(table, rows[:0]), rows])
 
     def everything(self, whole: bool) -> Pulled:
         self._listings()
@@ -146,8 +144,7 @@ class Pull:
 
     def _rows(self, table: TableName) -> pd.DataFrame:
         """The table as it will be."""
-        rows = joined(table, [current_rows(self.version, table), self.new.get(table, pd.DataFrame())])
-        return rows.drop_duplicates(KEYS[table], keep="last")
+        return in_force(table, [current_rows(self.version, table), self.new.get(table, pd.DataFrame())])
 
     def _listings(self) -> None:
         if self.recipe.universe:
@@ -237,12 +234,8 @@ class Pull:
 
     def _screened(self, needed: Collection[str], reply: Reply, whole: Collection[str]) -> Reply:
         """Without the series of other companies that took a member's ticker, or in another currency."""
-        bars, spells, failed, notes = (
-            reply.bars,
-            self._rows("membership"),
-            dict(reply.failed),
-            dict(reply.notes),
-        )
+        bars, spells = reply.bars, self._rows("membership")
+        failed, notes = dict(reply.failed), dict(reply.notes)
         first_day = pd.concat([self.stored.spans["first"], bars["date"].nsmallest(1)]).min()
         thinnest = THINNEST_MEMBER if self.recipe.universe else None
         past = spells[spells["symbol"].isin(whole) & (spells["end"] <= self.through)]
@@ -286,10 +279,8 @@ class Pull:
         recent = last_days[last_days > self.through - _LATE_RENAME].index
         ended = events[events["kind"].isin(["rename", "delist", "takeover"])]
         ended = ended[ended["date"] >= last_days.reindex(ended["symbol"]).to_numpy()]
-        stopped = {s for s in recent if s in left or not newest[s] > last_days[s]} - {
-            *ended["symbol"],
-            *told["symbol"],
-        }
+        stopped = {s for s in recent if s in left or not newest[s] > last_days[s]}
+        stopped -= {*ended["symbol"], *told["symbol"]}
         known = {*last_days.index[last_days >= last_days.max() - OVERLAP], *stopped}
         newcomers = reply.bars[~reply.bars["symbol"].isin(known)] if stopped else reply.bars[:0]
         return joined("events", [told, proven_renames(self.stored, stopped, newcomers)])
@@ -331,9 +322,9 @@ class Pull:
         if (events := self.new["events"]).empty:
             return
         symbols, new = {*events["symbol"], *events["other"].dropna()}, self.new["bars"]
-        stored = self.stored.since(dict.fromkeys(symbols & set(self.stored.last_days.index), ALWAYS))
-        bars = joined("bars", [stored.astype({"symbol": "str"}), new[new["symbol"].isin(symbols)]])
-        self.new["events"], notes = checked_deals(events, bars.drop_duplicates(KEYS["bars"], keep="last"))
+        stored = self.stored.whole(symbols & set(self.stored.last_days.index))
+        bars = in_force("bars", [stored, new[new["symbol"].isin(symbols)]])
+        self.new["events"], notes = checked_deals(events, bars)
         for symbol, note in notes.items():
             self.outcomes[symbol] = replace(self.outcomes[symbol], detail=note)
 

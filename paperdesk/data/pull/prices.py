@@ -50,12 +50,9 @@ class Wanted:
                 needed.add(new)
         needed -= ended
         stopped = set(last_days.index[last_days < last_days.max() - _PATIENCE])
-        optional = {*spells["symbol"], *events["other"].dropna()} - {
-            *needed,
-            *ended,
-            *stopped,
-            *recipe.absent,
-        }
+        optional = (
+            {*spells["symbol"], *events["other"].dropna()} - needed - ended - stopped - {*recipe.absent}
+        )
         # Without a membership table, a buyer's earlier bars would put it into earlier decisions.
         outsiders = events["other"].notna() & ~events["other"].isin(recipe.symbols) & (not recipe.members)
         renamed = (events["kind"] == "rename") & events["symbol"].isin(last_days.index)

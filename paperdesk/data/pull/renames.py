@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from paperdesk.data.stored_bars import StoredBars
-from paperdesk.market.symbols import day_numbers
+from paperdesk.market.symbols import ALWAYS, day_numbers, days_by_label
 from paperdesk.market.tables import joined
 
 # Old ticker, new ticker and about the first day under the new one, for members of the S&P 500.
@@ -59,7 +59,7 @@ def without_overlaps(spells: pd.DataFrame) -> pd.DataFrame:
     """A symbol's spells that touch or overlap become one."""
     spells = spells.sort_values(["symbol", "start"], na_position="first", ignore_index=True)
     ends = pd.Series(day_numbers(spells["end"])).groupby(spells["symbol"]).cummax()
-    goes_on = day_numbers(spells["start"], -(10**9)) <= ends.groupby(spells["symbol"]).shift()
+    goes_on = day_numbers(spells["start"], ALWAYS) <= ends.groupby(spells["symbol"]).shift()
     runs = (~goes_on).cumsum()
     last_ends = spells["end"].groupby(runs).max().mask(spells["end"].isna().groupby(runs).any())
     return joined("membership", [spells[~goes_on].assign(end=last_ends.to_numpy())])
@@ -70,7 +70,7 @@ def proven_renames(stored: StoredBars, stopped: Collection[str], newcomers: pd.D
     if not stopped or newcomers.empty:
         return joined("events")
     last_days = stored.last_days[sorted(stopped)]
-    old = stored.since(dict(zip(last_days.index, day_numbers(last_days - _COMPARED), strict=True)))
+    old = stored.since(days_by_label(last_days - _COMPARED))
     new = newcomers[newcomers["date"] >= old["date"].min()].pivot(
         index="date", columns="symbol", values="close"
     )

@@ -11,7 +11,7 @@ from paperdesk.data.pull.recipe import Recipe
 from paperdesk.data.stored_bars import StoredBars
 from paperdesk.docstrings import documented
 from paperdesk.errors import InputError
-from paperdesk.market.symbols import ALWAYS, day_numbers
+from paperdesk.market.symbols import days_by_label
 from paperdesk.market.tables import BAR_FIELDS, KEYS, joined, to_arrow
 from paperdesk.workspace import Home, Workspace, atomic_path
 
@@ -38,7 +38,7 @@ def compare(held: StoredBars, fresh: pd.DataFrame) -> Comparison:
     """A bar or a value that the vendor no longer gives is kept, and is no revision."""
     starts = fresh.groupby("symbol")["date"].min()
     firsts = pd.concat([starts, held.last_days], axis=1, join="inner").min(axis=1)
-    stored = held.since(dict(zip(firsts.index, day_numbers(firsts), strict=True))).astype({"symbol": "str"})
+    stored = held.since(days_by_label(firsts)).astype({"symbol": "str"})
     stored, fresh, known = stored.fillna(_NOTHING), fresh.fillna(_NOTHING), fresh["symbol"].isin(firsts.index)
     newcomers, fresh = fresh[~known].assign(revised=False), fresh[known].reset_index(drop=True)
     keys = KEYS["bars"]
@@ -116,8 +116,7 @@ def diff_data(name: str, version: int | None = None, *, home: Home = None) -> pd
     before = dataset.version(max(after.number - 1, 1))
     written = [part for part in after.segments.get("bars", ()) if part not in before.segments.get("bars", ())]
     fresh = StoredBars(after.part("bars", written))
-    bars = fresh.since(dict.fromkeys(fresh.spans.index, ALWAYS)).astype({"symbol": "str"})
-    return compare(StoredBars(before), bars).changes
+    return compare(StoredBars(before), fresh.whole(fresh.spans.index)).changes
 
 
 @documented

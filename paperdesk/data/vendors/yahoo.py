@@ -20,9 +20,9 @@ from yfinance.scrapers.history import PriceHistory
 from paperdesk.data.event_checks import is_plain_fault, unapplied_split
 from paperdesk.data.vendors import network
 from paperdesk.data.vendors.prices import Listing, Reply
+from paperdesk.market.tables import PER_SHARE
 
 _SHARE_CLASS = re.compile(r"^([A-Z]+)\.([^FLTV])$")  # those four letters are Yahoo's suffixes for exchanges
-_PER_SHARE = ["open", "high", "low", "close", "dividend"]
 _FIELDS = {name.title(): name for name in ("open", "high", "low", "close", "volume")}
 _FIELDS |= {"Dividends": "dividend", "Stock Splits": "split", "Capital Gains": "gains"}
 _HUNDREDTHS = {"GBp": "GBP", "GBX": "GBP", "ZAc": "ZAR", "ILA": "ILS"}
@@ -110,7 +110,7 @@ class _Charts:
 
 
 def _rescale(bars: pd.DataFrame, price: pd.Series, shares: pd.Series) -> None:
-    bars[[*_PER_SHARE, "gains"]] = bars[[*_PER_SHARE, "gains"]].mul(price, axis=0)
+    bars[[*PER_SHARE, "gains"]] = bars[[*PER_SHARE, "gains"]].mul(price, axis=0)
     bars["volume"] /= shares
 
 

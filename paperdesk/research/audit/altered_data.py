@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from paperdesk.arrays import Array, Texts
 from paperdesk.data.dataset import Replaced
+from paperdesk.data.macro_series import NEVER_KNOWN
 from paperdesk.dates import day_number
 from paperdesk.market.market import Market
 from paperdesk.market.symbols import ALWAYS, day_numbers
@@ -19,7 +20,6 @@ from paperdesk.market.tables import BAR_FIELDS, SCHEMAS, TableName, current_rows
 
 Alteration = Literal["removed", "scrambled"]
 
-_NEVER = date(2200, 1, 1)
 _DAYS_TO_DELISTING = 8
 _MOST_RELISTED = 20  # delisted tickers whose bars go on, as new securities that each widen every panel
 _NOISE = np.random.default_rng(0).lognormal(0, 0.3, 65_521)  # a prime, so that any bit of a value matters
@@ -123,7 +123,7 @@ class _LaterData(Replaced):
         """A removed value stays as a blank that is never known, so that its field can still be asked for."""
         later, values = pc.greater(rows["known"], pa.scalar(self.cut)), rows["value"].to_numpy()
         if self.how == "removed":
-            changed = {"value": np.nan, "known": pa.scalar(_NEVER)}
+            changed = {"value": np.nan, "known": pa.scalar(NEVER_KNOWN.item())}
         else:  # by each value's own bits, so that it is the same however the rows are read
             changed = {"value": values * (3 * np.sin(values.view(np.int64) % 1009)) + 0.01}
         columns = {name: rows[name] for name in rows.column_names}
