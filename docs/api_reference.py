@@ -11,9 +11,9 @@ from paperdesk.docstrings import COMMON
 from paperdesk.engine.options import OPTIONS
 
 PAGE = Path(__file__).with_name("api.md")
-# A name goes into the first section that lists the start of its module's name.
+# A name goes into the first section that lists the start of its full name, as in `api.live.run`.
 SECTIONS = {
-    "Data": ("data", "demo"),
+    "Data": ("data", "demo", "api.housekeeping.delete_data"),
     "Backtests and results": ("api.backtests", "api.results", "reports"),
     "Research": ("api.research", "api.risk", "api.signals", "research", "signals.workers"),
     "Paper trading": ("api",),
@@ -39,8 +39,8 @@ def page() -> str:
     sections = {title: [] for title in SECTIONS}
     for name, member in sorted(public, key=lambda item: (inspect.isclass(item[1]), item[0])):
         if inspect.isclass(member) or inspect.isfunction(member):
-            module = member.__module__.removeprefix("paperdesk.")
-            title = next(title for title, starts in SECTIONS.items() if module.startswith(starts))
+            full_name = f"{member.__module__.removeprefix('paperdesk.')}.{name}"
+            title = next(title for title, starts in SECTIONS.items() if full_name.startswith(starts))
             sections[title].append((name, member))
     parts = [INTRODUCTION, _table(["Subject", "Names"], map(_contents, sections.items()))]
     for title, members in sections.items():

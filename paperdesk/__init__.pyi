@@ -55,6 +55,7 @@ from .brokers.port import Session as Session
 from .data.checks import check_data as check_data
 from .data.exporter import export_data as export_data
 from .data.exporter import list_data as list_data
+from .data.exporter import list_fields as list_fields
 from .data.importer import import_data as import_data
 from .data.jumps import settle_jump as settle_jump
 from .data.pull.revisions import accept_data as accept_data
@@ -69,11 +70,15 @@ from .market.view import MarketView as MarketView
 from .reports.account import Account as Account
 from .reports.dashboard.server import serve as serve
 from .reports.tear_sheet import report as report
+from .research.audit.checks import Audit as Audit
 from .research.signal_analysis.analysis import SignalAnalysis as SignalAnalysis
 from .research.studies.framework import study as study
+from .research.sweep import Sweep as Sweep
 from .signals.cross_section import EstimatorModel as EstimatorModel
 from .signals.cross_section import NetworkModel as NetworkModel
+from .signals.model import Fitted as Fitted
 from .signals.model import Model as Model
+from .signals.model import TrainingRows as TrainingRows
 from .signals.pricing.characteristics import ranked_characteristics as ranked_characteristics
 from .signals.pricing.model import PricingModel as PricingModel
 from .signals.training import Training as Training

@@ -23,7 +23,7 @@ def commands(group, words=()):
 def test_every_command_has_a_row_with_its_function():
     # Each of these reads or writes a few records, so its row would time little but the start.
     brief = {"strategies", "accounts", "models", "status", "halt", "resume"}
-    brief |= {f"data {verb}" for verb in ("list", "delete", "diff", "accept", "settle")}
+    brief |= {f"data {verb}" for verb in ("list", "fields", "delete", "diff", "accept", "settle")}
     brief |= {f"model {verb}" for verb in ("use", "unpin", "export", "import")}
     brief |= {f"account {verb}" for verb in ("create", "set", "update", "rename", "close", "settle")}
     brief |= {"account deposit", "account withdraw"}

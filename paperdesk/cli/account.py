@@ -88,7 +88,8 @@ def update(
     if changed.empty:
         say(f"{account!r} runs that code already.")
         return
-    show(changed, form)
+    table = changed.rename_axis("file or setting").reset_index(name="new stored copy or value")
+    show(table if form is Format.table else changed, form)
     say(
         f"{account!r} runs this code from the next day booked. If its model has changed, it is refitted then."
     )

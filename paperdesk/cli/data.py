@@ -157,6 +157,13 @@ def list_command(
     )
 
 
+@app.command("fields")
+def fields_command(name: DataArgument, form: FormatOption = Format.table) -> None:
+    """List the fields that strategies can read from a data set."""
+    empty = f"{name!r} has no fields. Add some with `paperdesk data import --fields FILE` or `--sec FILE`."
+    show(paperdesk.list_fields(name), form, empty=empty)
+
+
 @app.command("delete")
 def delete_command(
     name: DataArgument,

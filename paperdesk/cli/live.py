@@ -26,8 +26,11 @@ def _show_accounts(table: "pd.DataFrame", form: Format) -> None:
     if form is not Format.table:
         show(table, form)
         return
+    from paperdesk.reports.display import HEADINGS
+
     none = "There is no live account to trade. `paperdesk account create` opens one."
-    show(table.drop(columns=["error", "trouble", "note"], errors="ignore"), form, empty=none)
+    cells = table.drop(columns=["error", "trouble", "note"], errors="ignore")
+    show(cells.rename(columns=HEADINGS), form, empty=none)
     said = table.set_index("account").filter(["trouble", "note"]).stack().dropna()
     if lines := [f"{account}: {text}" for account, text in said.droplevel(1).items()]:
         print_lines(["", *lines])

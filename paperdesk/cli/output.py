@@ -113,8 +113,11 @@ def show_summary(summary: "pd.Series", form: Format, chart: Sequence[str] = ()) 
     print_lines([*heading(summary), *(["", *chart] if chart else []), *side_by_side(*columns)])
 
 
-def show_document(found: "Document", form: Format) -> None:
-    """JSON is one object of tables by name. CSV is the first table, since the others are files already."""
+def show_document(found: "Document", form: Format, page_headings: bool = False) -> None:
+    """JSON is one object of tables by name. CSV is the first table, since the others are files already.
+
+    A table's columns are headed by their names, or with `page_headings` as they are on the page.
+    """
     import pandas as pd
 
     from paperdesk.reports.pages.tables import Table, cells, is_numeric
@@ -132,10 +135,11 @@ def show_document(found: "Document", form: Format) -> None:
         for part in found.parts:
             if isinstance(part, Table):
                 print(f"\n{part.title}")
+                headings = {name: part.heading(name) if page_headings else name for name in part.frame}
                 texts = pd.DataFrame(cells(part), columns=part.frame.columns, dtype=str)
                 for name in (name for name, column in part.frame.items() if is_numeric(column)):
-                    texts[name] = texts[name].str.rjust(max(len(name), *texts[name].str.len()))
-                show(texts, form)
+                    texts[name] = texts[name].str.rjust(max([len(headings[name]), *texts[name].str.len()]))
+                show(texts.rename(columns=headings), form)
                 if part.note:
                     print(textwrap.fill(part.note, 100))
             elif isinstance(part, str):

@@ -149,4 +149,5 @@ def study(
     **options: Any,
 ) -> None:
     """Run a paper's experiment: its figures, ours under its conventions, and ours as tradable."""
-    show_document(paperdesk.study(name, data, quick=quick, out=out, jobs=jobs, **options), form)
+    page = paperdesk.study(name, data, quick=quick, out=out, jobs=jobs, **options)
+    show_document(page, form, page_headings=True)

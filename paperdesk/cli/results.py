@@ -49,8 +49,19 @@ def _note_warnings(*names: str, start: str | None = None, end: str | None = None
             say(f"{name}: {warning}")
 
 
+def _for_people(listed: "pd.DataFrame", form: Format) -> "pd.DataFrame":
+    """A table gives units in its headings, and leaves `security` out where it only repeats `symbol`."""
+    from paperdesk.reports.display import HEADINGS
+
+    if form is not Format.table:
+        return listed
+    if "security" in listed and listed["security"].tolist() == listed["symbol"].tolist():
+        listed = listed.drop(columns="security")
+    return listed.rename(columns=HEADINGS)
+
+
 def _show_trades(listed: "pd.DataFrame", form: Format, account: str, symbol: str | None) -> None:
-    show(listed, form, ["return"])
+    show(_for_people(listed, form), form, ["return"])
     if symbol and listed.empty:
         from paperdesk.market.symbols import canonical
 
@@ -146,9 +157,7 @@ def positions(
 ) -> None:
     """List an account's holdings."""
     held = paperdesk.positions(account, date=date, history=history, symbol=symbol)
-    if form is Format.table and held["security"].equals(held["symbol"]):
-        held = held.drop(columns="security")
-    show(held, form, ["weight", "target_weight"], "The account holds nothing.")
+    show(_for_people(held, form), form, ["weight", "target_weight"], "The account holds nothing.")
     _note_warnings(account)
 
 
@@ -217,12 +226,19 @@ def compare(
     if form is not Format.table:
         show(table, form)
         return
-    from paperdesk.reports.display import ANNUAL_RETURNS, UNDER_A_YEAR, cell, field_text, under_a_year
+    from paperdesk.reports.display import (
+        ANNUAL_RETURNS,
+        HEADINGS,
+        UNDER_A_YEAR,
+        cell,
+        field_text,
+        under_a_year,
+    )
 
     def row(field: str) -> list[str]:
         exact = field.startswith(("option.", "set."))
         values = ("" if value is None else str(value) for value in table[field]) if exact else table[field]
-        return [field, *(field_text(field, value) for value in values)]
+        return [HEADINGS.get(field, field), *(field_text(field, value) for value in values)]
 
     short = any(table.apply(under_a_year, axis=1))
     rows = [row(field) for field in table if field not in ("warning", "verdict", *ANNUAL_RETURNS * short)]

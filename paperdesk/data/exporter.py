@@ -175,6 +175,32 @@ def list_data(name: str | None = None, *, home: Home = None) -> pd.DataFrame:
     return pd.DataFrame(map(describe, versions), columns=_DESCRIPTION)
 
 
+@documented
+def list_fields(name: str, *, home: Home = None) -> pd.DataFrame:
+    """List the fields that strategies can read from a data set, with the first day on which each was known.
+
+    `origin` is "derived" for a field that Paperdesk works out, such as `market_cap`, and otherwise "stored".
+
+    Parameters
+    ----------
+    name : str
+        The data set.
+
+    Examples
+    --------
+    >>> paperdesk.list_fields("us")
+    """
+    fields = Market(DataSet(Workspace.at(home), name).version()).fields
+    first_known = fields.first_known
+    return pd.DataFrame(
+        {
+            "field": list(first_known),
+            "first_known": np.array(list(first_known.values()), "M8[D]"),
+            "origin": ["derived" if field in fields.derived else "stored" for field in first_known],
+        }
+    )
+
+
 def describe(version: Version) -> dict[str, Any]:
     def distinct(table: TableName, column: str) -> int:
         return len(version.read(table, [column])[column].unique())

@@ -216,8 +216,19 @@ def import_data(
         notices += _event_notices(version)
     if any("shares" in file.rows["field"].cat.categories for file in field_rows):
         notices += market_cap_notice(version)
+    elif split_rows and version.segments.get("bars"):
+        notices.append(_splits_notice(version))
     counts = {"new_rows": changes.new_rows, "revised_rows": changes.revised_rows}
     return pd.Series({**describe(version), **counts, "notices": notices}, dtype=object)
+
+
+def _splits_notice(version: Version) -> str:
+    """Splits change no count that an import shows, and people import them for `market_cap`."""
+    if not len(version.read_field("shares")):
+        return "The splits are stored. To derive market_cap, the data set also needs a field named shares."
+    if left_out := market_cap_notice(version):
+        return left_out[0]
+    return f"The field market_cap is now available. `paperdesk data fields {version.name}` lists all fields."
 
 
 def _refusal(problems: Sequence[str], remedy: str = "") -> InputError:

@@ -48,10 +48,7 @@ class Account:
     def of(
         cls, account: "AccountLike", home: Home = None, start: DateLike = None, end: DateLike = None
     ) -> "Account":
-        """Return the `Account` for a name or for another `Account`.
-
-        An `Account` keeps its workspace, and keeps its start and end unless you give new ones.
-        """
+        # No docstring, which keeps it out of the API reference. An Account keeps its workspace and range.
         if not isinstance(account, Account | str):
             raise InputError(f"Give an account's name or an Account, not {account!r:.40}.")
         found = account if isinstance(account, Account) else cls(account, Workspace.at(home))
@@ -68,7 +65,7 @@ class Account:
         return replace(self, start=first, end=last)
 
     def read(self) -> AbstractContextManager[AccountRows]:
-        """Return a context manager for making several queries on one unchanging state of the ledger."""
+        # Also internal: for several queries on one unchanging state of the ledger.
         return read_account(self.workspace, self.name, self.start, self.end)
 
     @property

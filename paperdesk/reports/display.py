@@ -24,6 +24,13 @@ _TWELVE_MONTHLY_BARS = 330  # days from the first to the last
 _SHARES = {"quantity", "filled", "position", "order_quantity", "target_shares"}
 _FORMATS = {"score": "z.6g", "expected_return": "z.4%", "p_value": ".4f"}
 _TWO_PLACES = ("sharpe", "gross_sharpe", "sortino", "beta", "loading_", "break_even_bps", "information_ratio")
+# Where a field's name alone would leave a person guessing. CSV, JSON and Python keep the name.
+HEADINGS = {
+    "holding_days": "holding_days (calendar)",
+    "model_age": "model_age (days)",
+    "needs_person": "needs_attention",
+    "turnover": "turnover (x equity a year)",
+}
 _SECTIONS = {
     "Profit and loss": [
         *("starting_equity", "realised", "unrealised", "dividends", "interest", "gross_pnl"),
@@ -92,7 +99,9 @@ def field_text(name: str, value: Any, percent: Collection[str] = PERCENT) -> str
 def sections(record: pd.Series, layout: dict[str, list[str]]) -> dict[str, list[list[str]]]:
     """Each section's fields with their text. What is empty is left out."""
     filled = {
-        title: [[name, text] for name in names if (text := field_text(name, record.get(name)))]
+        title: [
+            [HEADINGS.get(name, name), text] for name in names if (text := field_text(name, record.get(name)))
+        ]
         for title, names in layout.items()
     }
     return {title: rows for title, rows in filled.items() if rows}

@@ -25,7 +25,8 @@ from paperdesk.workspace import Workspace
 _WEIGHT_STEPS = {"leg_weight": "in its leg", "neutral_weight": "once neutral", "scaled_weight": "once scaled"}
 # The columns of a trail, by step, from the fill back to the code.
 STEPS = {
-    "Fill": ["filled", "price", "fee", "position", "events"],
+    "Fill": ["filled", "price", "fee"],
+    "Holding": ["position", "events"],
     "Order": [
         "order_id",
         "order_date",
@@ -130,7 +131,8 @@ class _Day:
             origin = " ".join(filter(None, [self.ledger.interruption(first["date"]), *moved]))
         else:
             origin = None
-        return trail | {"answer": f"{_order_text(order, trail, self.day)} {origin or ''}".rstrip()}
+        text = _order_text(order, trail, self.day, self.ledger.waiting_interruption())
+        return trail | {"answer": f"{text} {origin or ''}".rstrip()}
 
     def _decision(self, day: str) -> Row:
         if (decision := self.ledger.decision(day)) is None:
@@ -225,10 +227,15 @@ class _Day:
         return str(max(due[due <= self.day], default=""))
 
 
-def _order_text(order: Row, trail: Row, day: str) -> str:
+def _order_text(order: Row, trail: Row, day: str, interruption: str | None) -> str:
     reason = f": {order['reason']}" if order["reason"] else ""
     closed = order["closed_on"]
-    ended = f"was {order['status']} on {closed}{reason}" if closed else "is still open"
+    if closed:
+        ended = f"was {order['status']} on {closed}{reason}"
+    elif interruption:
+        ended = f"is due to be cancelled, because you asked to {interruption} the account"
+    else:
+        ended = "is still open"
     if filled := trail["filled"]:
         done = f"{'Bought' if filled > 0 else 'Sold'} {_shares(abs(filled))} at {trail['price']:,.4f}"
         if filled == order["quantity"]:
@@ -250,7 +257,7 @@ def _target_text(trail: Row) -> str:
     if trail["keep"]:
         target = f"keep the {_shares(shares)} as they are"
     elif not weight:
-        target = "no weight, so a target of no shares"
+        target = "a weight of 0%, or no position"
     elif shares is None:
         target = f"a weight of {weight:.2%}, but there was no price to size it with"
     elif not shares:

@@ -44,10 +44,24 @@ Grid = Mapping[str, str | float | Iterable[Any]]
 
 @dataclass(frozen=True)
 class Sweep:
-    trials: pd.DataFrame  # best first
+    """What `sweep` found. A trial is a backtest of one combination of settings.
+
+    Attributes
+    ----------
+    trials
+        A DataFrame of each trial's number, settings and results, with the highest Sharpe ratio first.
+    verdict
+        A Series that names the `winner` and gives the tests of whether it is better than luck.
+    returns
+        A DataFrame of returns by date and trial, from the first day on which every trial had started.
+    notes
+        The warnings to read before you trust the verdict.
+    """
+
+    trials: pd.DataFrame
     verdict: pd.Series
-    returns: pd.DataFrame  # by day and trial, from the day by which all had started
-    notes: Sequence[str]  # what to know before trusting the verdict
+    returns: pd.DataFrame
+    notes: Sequence[str]
 
 
 def run_sweep(

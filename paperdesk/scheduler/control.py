@@ -124,6 +124,7 @@ def update_code(
         references = {"strategy": after.strategy, "broker": after.broker}
         same_places = references == {"strategy": before.strategy, "broker": before.broker}
         if same_places and copies.items() <= before.copies.items() and not (changed or dropped):
+            _check_files_are_there(name, after)
             return {}
         with ledger.transaction():
             _check_waiting_changes(changes_of(ledger, account), dropped)
@@ -135,6 +136,20 @@ def update_code(
             add_change(ledger, account, "update", details)
             set_references(ledger, account, **references)
     return code | changed | dict.fromkeys(dropped, "dropped")
+
+
+def _check_files_are_there(name: str, settings: AccountSettings) -> None:
+    """Of a file that is gone, nobody can say that the account runs it as it now stands."""
+    for file in code_files(dict(settings)):
+        if not os.path.isfile(file):
+            keys = [
+                key
+                for key, one in strategy_references(dict(settings)).items()
+                if key and file_of(one) == file
+            ]
+            options = " ".join(f"--set {key}=FILE.py" for key in keys)
+            remedy = f"Say where it is: paperdesk account update {name} {options}" if keys else "Put it back."
+            raise InputError(f"{file} is gone, so the account still runs its stored copy. {remedy}")
 
 
 def _of_sleeves(

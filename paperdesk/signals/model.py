@@ -24,17 +24,40 @@ SKOPS = "skops"  # a fit whose one tensor has this name is the bytes of a skops 
 
 @dataclass(frozen=True)
 class TrainingRows:
-    """Everything that a fit may see. It is hashed, so it must not depend on unrelated securities."""
+    """The training data that a `Model` returns from `training_rows` and receives in `fit`.
+
+    Paperdesk finds a saved fit by a hash of these rows, so they should not depend on unrelated securities.
+
+    Attributes
+    ----------
+    start
+        The first day of the training data.
+    end
+        The day on which the last label ends.
+    arrays
+        NumPy arrays by name, such as the features and the labels. They are all the data that `fit` sees.
+    """
 
     start: date
-    end: date  # of the last label
+    end: date
     arrays: Mapping[str, Array]
 
 
 @dataclass(frozen=True)
 class Fitted:
+    """The trained model that a `Model` returns from `fit` and receives in `forecaster`. Paperdesk saves it.
+
+    Attributes
+    ----------
+    tensors
+        The learnt parameters, as NumPy arrays by name.
+    details
+        Anything else to keep, as values that JSON can hold. If you give "train_loss" or "validation_loss",
+        make it a list with one value for each epoch.
+    """
+
     tensors: Mapping[str, Array]
-    details: Mapping[str, Any]  # JSON; "train_loss" and "validation_loss" list one value an epoch
+    details: Mapping[str, Any]
 
 
 # One row a column of the view: a score, or several numbers of which the first is the score. NaN for none.

@@ -43,3 +43,18 @@ def test_a_mistyped_symbol_gets_the_right_one(cli, account):
 
 def test_account_list_is_accounts(cli, account):
     assert cli("account", "list").stdout == cli("accounts").stdout != ""
+
+
+def test_tables_give_units_and_no_repeated_column_while_csv_keeps_its_names(cli, account):
+    def columns(*command):
+        return cli(*command, "--format", "csv").stdout.splitlines()[0].split(",")
+
+    paperdesk.create_account("live", "equal-weight", "test")
+    for command, name, heading in [
+        (["trades", "a"], "holding_days", "holding_days (calendar)"),
+        (["pnl", "a"], "turnover", "turnover (x equity a year)"),
+        (["compare", "a", "a"], "turnover", "turnover (x equity a year)"),
+        (["status"], "needs_person", "needs_attention"),
+    ]:
+        assert (heading in cli(*command).stdout, name in columns(*command)) == (True, True)
+    assert ("security" in cli("orders", "a").stdout, "security" in columns("orders", "a")) == (False, True)

@@ -237,8 +237,18 @@ def test_without_splits_the_rest_is_imported_and_the_remedy_named(workspace, fil
     assert view_of(workspace).field_names == ["shares"]
     with pytest.raises(InputError, match="--splits FILE"):
         view_of(workspace).array("market_cap")
-    paperdesk.import_data(name="test", splits=SPLITS)
+    assert paperdesk.list_fields("test")["field"].tolist() == ["shares"]
+    assert "market_cap is now available" in paperdesk.import_data(name="test", splits=SPLITS)["notices"][-1]
+    listed = paperdesk.list_fields("test").set_index("field")
+    assert listed.index.tolist() == view_of(workspace).field_names
+    assert listed.loc[["market_cap", "shares"], "origin"].tolist() == ["derived", "stored"]
     np.testing.assert_allclose(view_of(workspace).array("market_cap")[:, 0], CAPS)
+
+
+def test_splits_without_share_counts_promise_no_market_cap(workspace, cli):
+    store(workspace, ADJUSTED)
+    assert "needs a field named shares" in paperdesk.import_data(name="test", splits=SPLITS)["notices"][-1]
+    assert "has no fields" in cli("data", "fields", "test").stderr
 
 
 def test_json_gzip_a_folder_and_a_zip_are_the_same(workspace, files, tmp_path):

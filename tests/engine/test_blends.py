@@ -267,6 +267,8 @@ def test_a_file_of_sleeves_with_a_users_code_and_changed_shares(workspace, tmp_p
     assert "Sleeve 'other' stood at 400 shares" in answer
     assert "cannot change" in cli("account", "set", "live", "--set", "other.strategy=momentum").stderr
     assert "--set SLEEVE.strategy=moved.py" in cli("account", "update", "live", "moved.py").stderr
+    code.unlink()
+    assert "account update live --set one_stock.strategy=FILE.py" in cli("account", "update", "live").stderr
 
 
 def test_a_fit_is_chosen_for_one_sleeve(workspace):

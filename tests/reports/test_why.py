@@ -49,7 +49,7 @@ def test_a_fill_leads_back_to_its_score_rank_and_model(workspace):
     assert trail[["model", "train_start", "train_end"]].tolist() == ["dearest", "2014-12-24", "2014-12-31"]
     assert trail["model_hash"] == paperdesk.models("a")["hash"].item()
     assert trail["code_version"].startswith(paperdesk.__version__)
-    assert "no weight" in answers(account, "B", 1)[0]
+    assert "a weight of 0%, or no position" in answers(account, "B", 1)[0]
     assert "ranked 2 of 3" in answers(account, "B", 1)[0]
     assert "not a member of the universe" in answers(account, "D", 1)[0]
 
@@ -70,7 +70,7 @@ def test_reasons_for_no_trade(workspace):
     assert "rounds to no shares" in answers(account, "DEAR", 1)[0]
     assert "waited without a fill" in answers(account, "GAP", 1)[0]
     assert "already met that target" in answers(account, "A", 3)[0]
-    assert "no weight" in answers(account, "B", 1)[0]
+    assert "a weight of 0%, or no position" in answers(account, "B", 1)[0]
     assert "chose to hold on 2015-01-08. It last set targets on 2015-01-06" in answers(account, "A", 4)[0]
     assert "not one of the account's trading days" in account.why("A", "2015-01-03")["answer"].item()
     with pytest.raises(paperdesk.InputError, match="Did you mean 'DEAR'"):
@@ -160,3 +160,15 @@ def test_a_halt_by_hand_explains_the_days_until_it_is_lifted(workspace):
         "No decision was made on 2015-01-09. The account was halted from 2015-01-07: holiday."
     ]
     assert "halted" not in " ".join(answers(account, "S000", 8))
+
+
+@pytest.mark.parametrize(("command", "verb"), [("halt", "halt"), ("close_account", "close")])
+def test_an_order_that_the_next_day_will_cancel_is_not_called_open(workspace, command, verb):
+    store(workspace, random_closes(10, 2))
+    account = paperdesk.create_account("live", "equal-weight", "test", start=DAYS[0])
+    paperdesk.run_once(DAYS[0])
+    assert "is still open" in answers(account, "S000", 0)[0]
+    getattr(paperdesk, command)("live")
+    assert f"due to be cancelled, because you asked to {verb} the account" in answers(account, "S000", 0)[0]
+    paperdesk.run_once(DAYS[1])
+    assert f"was cancelled on {DAYS[1]:%F}" in answers(account, "S000", 0)[0]

@@ -72,7 +72,7 @@ def test_an_edit_changes_nothing_until_it_is_deployed_and_each_period_verifies(t
     step(DAYS[2])
     said = cli("status", "live")
     assert (said.returncode, f"{file} differs from the stored copy" in said.stdout) == (0, True)
-    assert cli("account", "update", "live").returncode == 0
+    assert cli("account", "update", "live").stdout.startswith("file or setting")
     assert paperdesk.status()["note"].isna().all()
     step(DAYS[4])
     assert list(targets().values()) == [{"S001": 0.5}] * 3 + [{"S002": 0.5}] * 2

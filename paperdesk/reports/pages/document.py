@@ -1,6 +1,6 @@
 """A page as a list of tables, figures and notes, and how it becomes HTML with all its text escaped."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from hashlib import sha256
@@ -102,6 +102,14 @@ class Document:
         self.parts[at] = replace(
             table, frame=frame[~frame["measure"].isin(fields)] if "measure" in frame else frame
         )
+
+    def restate_tables(self, restate: Callable[[pd.DataFrame], pd.DataFrame]) -> None:
+        """Change what people see of every table. `tables` still has each as it was."""
+        self._whole = self.tables
+        self.parts = [
+            replace(part, frame=restate(part.frame)) if isinstance(part, Table) else part
+            for part in self.parts
+        ]
 
     def figure(self, title: str, figure: Any, note: str = "", *, half: bool = False) -> None:
         """Any Plotly figure, best without a title, size or colours of its own."""

@@ -10,6 +10,13 @@ import numpy as np
 import pandas as pd
 
 _SPELLINGS = {"p": "p", "t": "t", "pnl": "PnL", "r2": "R²", "sharpe": "Sharpe"}
+_PHRASES = {
+    "ours_as_paper": "Ours, as in the paper",
+    "ours_with_dividends": "Ours, with dividends",
+    "ours_tradable": "Ours, tradable",
+    "holding_days": "Calendar days held",
+    "average_holding_days": "Average calendar days held",
+}
 _INITIALS = re.compile(r"(cer|cnn|eh|gru|ic|id|ir|lstm|mae|mlp|mse|mspe|nn|ols|qlike|rmse|rnn)\d?")
 _UNGROUPED = ("year", "decade", "seed", "id", "order", "order_id", "fold", "decile")
 _STATISTICS = {"t": ".2f", "p_value": ".3f"}  # whatever the unit of their row
@@ -29,11 +36,16 @@ class Table:
     headings: Mapping[str, str] = field(default_factory=dict)  # on a page, for columns whose names mislead
     marked: str | None = None  # the first cell of a row that stands out
 
+    def heading(self, name: str) -> str:
+        return self.headings.get(name) or ("" if name == "index" else label(name))
+
 
 def label(name: str) -> str:
     """A field's name as a heading: `price_pnl` is "Price PnL". A name with capitals is left alone."""
     if name != name.lower():
         return name
+    if name in _PHRASES:
+        return _PHRASES[name]
     words = re.split("[_ ]", name)
     words = [word.upper() if _INITIALS.fullmatch(word) else _SPELLINGS.get(word, word) for word in words]
     text = " ".join(words).replace("newey west", "Newey-West").replace("clark west", "Clark-West")

@@ -48,16 +48,31 @@ _COLUMNS = ["check", "cut", "result", "date", "symbol", "stage", "detail"]
 
 @dataclass(frozen=True)
 class Audit:
-    checks: pd.DataFrame  # `result` is same, leak, unseeded, plausible, implausible or suspect
+    """What `audit` found.
+
+    Attributes
+    ----------
+    checks
+        A DataFrame with one row for each check. Its `result` is "same", "leak", "unseeded", "plausible",
+        "implausible" or "suspect". Where a rerun differed, `date`, `symbol`, `stage` and `detail` say how.
+    blind_spots
+        The kinds of look-ahead that the audit cannot detect.
+    warnings
+        The warnings that qualify the audited backtest.
+    """
+
+    checks: pd.DataFrame
     blind_spots: tuple[str, ...]
-    warnings: tuple[str, ...] = ()  # what qualifies the audited replay
+    warnings: tuple[str, ...] = ()
 
     @property
     def faults(self) -> pd.DataFrame:
+        """The rows of `checks` whose result is "leak", "unseeded" or "implausible"."""
         return self.checks[self.checks["result"].isin(["leak", "unseeded", "implausible"])]
 
     @property
     def passed(self) -> bool:
+        """Whether there are no `faults`."""
         return not len(self.faults)
 
 

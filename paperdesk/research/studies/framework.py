@@ -46,7 +46,8 @@ from paperdesk.reports.caveats import RunIncidents, across_runs
 from paperdesk.reports.display import ANNUAL_RETURNS, UNDER_A_YEAR, spans_a_year
 from paperdesk.reports.pages.document import Document
 from paperdesk.reports.pages.settings import hide_folders
-from paperdesk.reports.pages.tables import Table, number
+from paperdesk.reports.pages.tables import Table, is_numeric, number
+from paperdesk.reports.pages.tables import label as in_words
 from paperdesk.research.studies import STUDIES
 from paperdesk.scheduler.plan import Plan
 from paperdesk.scheduler.replay import run_backtest
@@ -60,6 +61,7 @@ Findings: TypeAlias = Document
 Measures: TypeAlias = Mapping[str, Any] | pd.Series
 AS_PAPER = {"fill": "same-close", "cost": "0", "borrow": 0, "fractional": True, "max_volume": None}
 CLEAR_T = 1.96  # two-sided, at 5%
+_NAMING = ("source", "gain")  # columns whose cells are names such as ours_as_paper
 _T = TypeVar("_T")
 
 
@@ -217,6 +219,7 @@ def study(
     page.facts["Data"] = f"{data}, {span}"
     _add_caveats(page, run)
     hide_folders(page, settings)
+    page.restate_tables(_for_people)
     page.write(folder / "index.html")  # first, since it marks the folder as a study's
     for table, frame in page.tables.items():
         with atomic_path(folder / f"{table}.csv") as scratch:
@@ -262,6 +265,14 @@ def _add_caveats(page: Findings, run: Run) -> None:
         used = pd.DataFrame({"run": list(records), "account": [record.name for record in records.values()]})
         note = "Look into one with `paperdesk report ACCOUNT`."
         page.table("accounts", "Accounts in the ledger", used, note=note)
+
+
+def _for_people(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the rows that have no figure, and with words in place of the names in `_NAMING` columns."""
+    if figures := [name for name, column in table.items() if is_numeric(column)]:
+        table = table.dropna(how="all", subset=figures)
+    named = [name for name in _NAMING if name in table and name not in figures]
+    return table.assign(**{name: table[name].map(in_words) for name in named})
 
 
 def by_row(rows: Mapping[Any, Measures], *names: str) -> pd.DataFrame:

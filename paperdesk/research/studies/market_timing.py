@@ -192,7 +192,8 @@ def _headline(page: Findings, quarterly: Case, dividends: Case, tradable: Case) 
     rows = {(row, name): table.loc[row] for row in ("r2", "cer", "sharpe") for name, table in sources.items()}
     table = by_row(rows, "measure", "source")
     note = (
-        f"r2 is out of sample, cer the annual certainty-equivalent return, and sharpe monthly. Tradable is "
+        "R² is out of sample, CER is the annual certainty-equivalent return, and the Sharpe ratio is "
+        "monthly. Tradable is "
         f"{tradable.options['data']} from {tradable.options['start']}, with dividends, publication lags, "
         "default costs and default fills, which on monthly bars come a whole month late."
     )

@@ -86,6 +86,14 @@ class TrailRows:
         )
         return last["message"] if last else None
 
+    def waiting_interruption(self) -> str | None:
+        """The "halt" or "close" that the next day booked will apply, which cancels the open orders."""
+        change = self._first(
+            """SELECT kind FROM changes WHERE account_id = :id AND kind IN ('halt', 'close')
+               AND applied_on IS NULL ORDER BY id LIMIT 1"""
+        )
+        return change["kind"] if change else None
+
     def target(self, day: str) -> Row | None:
         return self._first(f"SELECT * FROM {self._of('targets')} WHERE {_ROWS} AND date = :day", day=day)
 

@@ -24,6 +24,7 @@ def toy(run):
     table = side_by_side({"sharpe": 1.5, "annual_return": 0.125}, paper.headline(), tradable.headline())
     found.table("headline", "The paper and ours", table, ["annual_return"])
     found.table("names", "Names", pd.DataFrame({"symbol": ["=1+1"]}))
+    found.table("sources", "Sources", pd.DataFrame({"source": ["ours_as_paper", "unrun"], "t": [2.0, None]}))
     found.figure("Equity", charts.lines(paper.equity))
     return found
 
@@ -56,6 +57,14 @@ def test_a_study_prints_its_tables_and_writes_them_beside_a_page(cli, tmp_path):
     page = (tmp_path / "out" / "index.html").read_text("utf-8")
     assert "paperdesk study toy --data test --set top=3 --quick" in page
     assert "A quick run" in page
+    for shown in (done.stdout, page[page.index("<main") : page.index("</main>")]):
+        assert (shown.count("Ours, as in the paper"), "ours_as_paper" in shown) == (2, False)
+        assert "unrun" not in shown.lower(), "its row has no figure"
+    assert (tmp_path / "out" / "sources.csv").read_text().split() == [
+        "source,t",
+        "ours_as_paper,2",
+        "unrun,",
+    ]
 
 
 def test_trust_bars_reaches_every_account(cli, workspace, tmp_path):
@@ -67,7 +76,7 @@ def test_trust_bars_reaches_every_account(cli, workspace, tmp_path):
 
 def test_json_holds_every_table(cli):
     tables = json.loads(cli("study", "toy", "--data", "test", "--format", "json").stdout)
-    assert list(tables) == ["headline", "names", "accounts"]
+    assert list(tables) == ["headline", "names", "sources", "accounts"]
     assert tables["headline"][0]["paper"] == 1.5
 
 
