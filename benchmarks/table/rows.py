@@ -30,7 +30,7 @@ _PAGES = (
     *(f"account/{tab}?name=main" for tab in ("returns", "trading", "attribution", "latest", "blotter")),
     *(f"account/blotter?name=main&{query}" for query in ("page=20", "symbol=S0001&side=sell")),
     "account/why?name=main&symbol=S0000&date=2023-06-01",
-    *(f"account/{tab}?name=main" for tab in ("days", "trades", "trips")),
+    *(f"account/{tab}?name=main" for tab in ("days", "trades", "trips", "risk")),
     "account/day?name=main&date=2023-06-01",
     "account/symbol?name=main&symbol=S0001",
     "account/attribution?name=main&start=2022-03-15&end=2023-06-15",

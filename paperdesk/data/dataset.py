@@ -43,7 +43,8 @@ if TYPE_CHECKING:
 FORMAT = 1
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _MOST_SEGMENTS = 32
-_GROUP_ROWS = 1 << 20
+_PIECE_ROWS = 1 << 20  # that are written at a time
+_GROUP_ROWS = 1 << 18  # a reader of one symbol decodes its whole row group
 _AGES = (64, 512, RECENT_DAYS)  # younger bars get row groups of their own, since they are often read alone
 _EXTENT = b"paperdesk.extent"
 FEWEST_BARS_CACHED = 100_000  # fewer are decoded in milliseconds
@@ -350,14 +351,14 @@ class DataSet:
         """A segment for `stage`, written a part at a time. Bars are grouped by age, unless `in_order`."""
         name, rows, extents = f"{table}-{uuid4().hex}.parquet", 0, []
         # Small groups let a reader pick one field, or the latest days.
-        size = BATCH_ROWS if table == "fields" or in_order else _GROUP_ROWS
+        size = BATCH_ROWS if table == "fields" or in_order else _PIECE_ROWS
         with atomic_path(self.folder / "segments" / name) as scratch, _parquet_writer(table, scratch) as file:
             for part in parts:
-                for first in range(0, len(part), size):  # coded symbols are spelled out a group at a time
+                for first in range(0, len(part), size):  # coded symbols are spelled out a piece at a time
                     piece = part.slice(first, size).cast(SCHEMAS[table])
                     extents += [Extent.of(piece)] if table == "bars" else []
                     for group in _by_age(piece) if table == "bars" and not in_order else [piece]:
-                        file.write_table(group)
+                        file.write_table(group, _GROUP_ROWS)
                 rows += len(part)
             if extents:
                 file.add_key_value_metadata({_EXTENT: Extent.joined(extents).to_json()})

@@ -83,22 +83,26 @@ def period_numbers(days: Days, schedule: Schedule) -> Ints:
     return days.astype("M8[M]").astype(np.intp) // _MONTHS[schedule]
 
 
-def closes_period(days: Days, schedule: Schedule, about: About) -> Bools:
-    """Whether the calendar has no later session in each day's period. Later bars are never consulted."""
+def closes_period(days: Days, schedule: Schedule, about: About, known: Days | None = None) -> Bools:
+    """Whether the calendar has no later session in each day's period. Later bars are never consulted.
+
+    `known` has the sessions up to the end of the next year, which spares loading the calendar.
+    """
     if schedule == "daily":
         return np.ones(len(days), bool)
     if about.frequency == "monthly":
         following = (days.astype("M8[M]") + 1).astype("M8[D]") + 7
     else:
-        known = sessions(about.calendar, days[0].item().year, days[-1].item().year + 1)
+        if known is None:
+            known = sessions(about.calendar, days[0].item().year, days[-1].item().year + 1)
         following = known[known.searchsorted(days, side="right")]
     ends: Bools = period_numbers(following, schedule) != period_numbers(days, schedule)
     return ends
 
 
-def decision_days(days: Days, schedule: Schedule, about: About) -> Bools:
+def decision_days(days: Days, schedule: Schedule, about: About, known: Days | None = None) -> Bools:
     """One day a period: its last session or, where the data lacks that, the next day with data."""
-    periods, ends = period_numbers(days, schedule), closes_period(days, schedule, about)
+    periods, ends = period_numbers(days, schedule), closes_period(days, schedule, about, known)
     same_period = periods[1:] == periods[:-1]
     due = ends.copy()
     due[1:] &= ~(same_period & ends[:-1])

@@ -86,7 +86,7 @@ class Market:
         self._recent_blocks: dict[str, Block] = {}
         self._first_recent_row = bisect_right(self.days, self.days[-1] - RECENT_DAYS)
         # Even small data keeps its sessions, since loading an exchange's calendar takes longer than a replay.
-        self._years = self.date(0).year, self.date(-1).year
+        self._years = self.date(0).year, self.date(-1).year + 1
         calendar = f"{self.about.calendar} {self._years} {calendars_installed_at()}"
         self._calendar_cache = ArrayCache(folder, [(ALWAYS, calendar)], cache == "write")
 
@@ -323,23 +323,27 @@ class Market:
     @cached_property
     def skipped_sessions(self) -> Days:
         """The exchange's sessions for which the data has no bar at all, where its calendar can be trusted."""
+        return find_skipped_sessions(self.dates, self._sessions, self.about)
+
+    @property
+    def _sessions(self) -> Days:
+        """Up to the end of the year after the last bar. Monthly bars need none."""
 
         def known(stored: Stored | None) -> Ints:
             return stored.array if stored else sessions(self.about.calendar, *self._years).astype(np.intp)
 
         if self.about.frequency != "daily":
             return self.dates[:0]
-        days = self._calendar_cache.table("sessions", known).astype("M8[D]")
-        return find_skipped_sessions(self.dates, days, self.about)
+        return self._calendar_cache.table("sessions", known).astype("M8[D]")
 
     def decision_days(self, schedule: Schedule) -> list[bool]:
         if schedule not in self._due:
-            self._due[schedule] = decision_days(self.dates, schedule, self.about).tolist()
+            self._due[schedule] = decision_days(self.dates, schedule, self.about, self._sessions).tolist()
         return self._due[schedule]
 
     @cached_property
     def closes_month(self) -> Bools:
-        return closes_period(self.dates, "monthly", self.about)
+        return closes_period(self.dates, "monthly", self.about, self._sessions)
 
     @cached_property
     def actions(self) -> Actions:
@@ -408,9 +412,10 @@ class Market:
     def _sector_changes(self) -> tuple[Ints, Ints, Texts]:
         rows = current_rows(self.source, "sectors").dropna(subset="sector")
         starts = day_numbers(rows["start"], ALWAYS).tolist()
+        tickers, sectors = rows["symbol"].tolist(), rows["sector"].tolist()
         changes = [
             (first_day, column, sector)
-            for ticker, start, sector in zip(rows["symbol"], starts, rows["sector"], strict=True)
+            for ticker, start, sector in zip(tickers, starts, sectors, strict=True)
             for first_day, column in self._holders(ticker, start)
         ]
         table = np.array(sorted(changes, key=lambda change: change[0]), object).reshape(-1, 3)

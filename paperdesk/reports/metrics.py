@@ -79,7 +79,7 @@ def sortino(excess_returns: pd.Series, periods: float) -> float:
 def drawdown(returns: pd.Series) -> pd.Series:
     """The fall from the highest value so far, the starting value included; 0 or negative."""
     growth = (1 + returns).cumprod()
-    return (growth / growth.cummax().clip(lower=1) - 1).rename("drawdown")
+    return (growth / np.maximum(growth.cummax(), 1) - 1).rename("drawdown")
 
 
 def max_drawdown(returns: pd.Series) -> float:

@@ -30,7 +30,6 @@ from paperdesk.reports.dashboard import (
     why,
 )
 from paperdesk.reports.dashboard.layout import AccountQuery, html
-from paperdesk.reports.data_cache import load_data
 from paperdesk.reports.pages.document import ASSETS, Document, asset
 from paperdesk.store.accounts import all_accounts
 from paperdesk.store.ledger import needs_upgrade
@@ -96,16 +95,15 @@ def serve(
 
 
 def _warm_up(workspace: Workspace) -> None:
-    """Build Today and the newest account's returns, so that no visitor waits for libraries and data."""
+    """Build Today and two of the newest account's tabs, so that no visitor waits for libraries and data."""
     with suppress(PaperdeskError, HTTPException):
         _check_ledger(workspace)
         morning.today(workspace)
         with snapshot(workspace) as ledger:
             newest = all_accounts(ledger)[-1:]
         for account in newest:
-            sheet.sheet_section(AccountQuery(workspace, account.name), "returns")
-            if data := load_data(workspace, account):
-                _ = data.market.close  # for a symbol's page
+            for section in ("returns", "risk"):  # the risk model then serves every account on that data
+                sheet.sheet_section(AccountQuery(workspace, account.name), section)
 
 
 def _check_ledger(workspace: Workspace) -> None:

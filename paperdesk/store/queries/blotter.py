@@ -39,12 +39,15 @@ class Blotter:
     def page(self, number: int) -> BlotterPage:
         """The last page, for any number beyond it."""
         rows, filters = self.rows, self._filters()
-        blocks = [f"FROM orders WHERE {block}{filters}" for block in _blocks(rows)]
         given = {"symbol": self.symbol, "status": self.status, "security": self._security()}
-        # The limit makes SQLite test the view's tables directly, instead of copying their rows first.
-        counts = [
-            rows.value(f"SELECT count(*) FROM (SELECT 1 {block} LIMIT -1)", **given) for block in blocks
-        ]
+        blocks, counts = [], []
+        for numbers, in_range in _blocks(rows):
+            tests = in_range + filters
+            block = f"FROM orders WHERE account_id = :id AND id BETWEEN {numbers[0]} AND {numbers[-1]}{tests}"
+            blocks.append(block)
+            # The limit makes SQLite test the view's tables directly, instead of copying their rows first.
+            sql = f"SELECT count(*) FROM (SELECT 1 {block} LIMIT -1)"
+            counts.append(rows.value(sql, **given) if tests else len(numbers))
         last = max(-(-sum(counts) // PAGE_ROWS), 1)
         number = min(number, last)
         skip, ids = (number - 1) * PAGE_ROWS, list[int]()
@@ -76,19 +79,18 @@ class Blotter:
         return next(iter([*known.index[known == symbol], *known.index[known.index == symbol]]), None)
 
 
-def _blocks(rows: AccountRows) -> list[str]:
-    """Conditions that together choose the range's orders, newest first.
+def _blocks(rows: AccountRows) -> list[tuple[range, str]]:
+    """The ids of the range's orders, newest first, with a condition if only some of them are in the range.
 
-    Identifiers rise with time, and a decision ends every order that waits. So only the orders from the last
-    decision before each bound can lie on either side of it.
+    Ids count up from 1 without gaps, and a decision ends every order that waits. So only the orders from the
+    last decision before each bound can lie on either side of it.
     """
     lowest, within = rows.first_order(rows.decision_day_before()), rows.first_order(rows.start)
     beyond = rows.first_order(rows.end or date.max, after=True)
     straddling = rows.first_order(rows.last_decision_day()) if rows.end else beyond
-    edges = sorted({*range(lowest, beyond, _BLOCK), within, straddling, beyond})
+    edges = sorted({max(edge, 1) for edge in (*range(lowest, beyond, _BLOCK), within, straddling, beyond)})
     return [
-        f"account_id = :id AND id >= {low} AND id < {high}"
-        + ("" if within <= low and high <= straddling else f" AND {_IN_RANGE}")
+        (range(low, high), "" if within <= low and high <= straddling else f" AND {_IN_RANGE}")
         for low, high in pairwise(edges)
     ][::-1]
 

@@ -30,12 +30,13 @@ def trips(rows: AccountRows, only: Collection[str] | None = None) -> tuple[Colum
         (left["day"], *securities.get_indexer([left["security"], new["security"]]), new["position"] > 0)
         for left, new in renames
     ]
-    return join(pieces, closing, numbered), securities
+    return join(_columns(pieces), closing, numbered), securities
 
 
 def security_pnl(rows: AccountRows) -> pd.DataFrame:
     """One row a security and side: price_pnl, dividends, fees, slippage, borrow and the value traded."""
-    pieces, securities, _ = _pieces(rows)
+    table, securities, _ = _pieces(rows)
+    pieces = _columns(table.select(["security", "long", *AMOUNTS]))
     key = pieces["security"] * 2 + ~pieces["long"]
     keys = np.flatnonzero(np.bincount(key))
     names = {"security": securities[keys // 2], "side": np.array(["long", "short"])[keys % 2]}
@@ -84,7 +85,7 @@ def named(columns: Columns, securities: pa.Array) -> pa.Table:
     return pa.table(columns | {"security": securities.take(columns["security"])})
 
 
-def _pieces(rows: AccountRows, only: Collection[str] | None = None) -> tuple[Columns, pd.Index, int]:
+def _pieces(rows: AccountRows, only: Collection[str] | None = None) -> tuple[pa.Table, pd.Index, int]:
     """In the order of time, with their securities. The last so many value what the range ends with."""
     before, last = rows.day_before() or "", rows.last_day() or ""
     if before == last:  # the range has no day
@@ -98,7 +99,7 @@ def _pieces(rows: AccountRows, only: Collection[str] | None = None) -> tuple[Col
     encoded = table["security"].dictionary_encode().combine_chunks()
     ranks, securities = pd.Index(encoded.dictionary, dtype=str).factorize(sort=True)
     numbers: Ints = ranks[encoded.indices.to_numpy()]
-    return _columns(table.drop_columns("security")) | {"security": numbers}, securities, len(tables[-1])
+    return table.drop_columns("security").append_column("security", [numbers]), securities, len(tables[-1])
 
 
 def _pieces_between(rows: AccountRows, since: str, day: str) -> Iterator[pa.Table]:
