@@ -317,12 +317,14 @@ def test_any_range_of_the_blotter_holds_the_fills_of_that_range(workspace, monke
     for start, end in [(start, end) for n, start in enumerate(days[:-1]) for end in days[max(n, 1) :]]:
         with read_account(workspace, "slow", start, end) as account:
             buys = blotter.Blotter(account, side="buy")
+            sells = blotter.Blotter(account, side="sell").page(1).matching
+            unfiltered = blotter.Blotter(account).page(1).matching
             first = buys.page(1)
             shown = pd.concat(buys.page(number + 1).orders for number in range(first.last))
         inside = fills[fills["date"].between(str(start or 1970), str(end or 2100)) & (fills["quantity"] > 0)]
         filled = inside.groupby("order_id")["quantity"].sum().tolist()[::-1]
         assert shown["filled"][shown["filled"] > 0].tolist() == pytest.approx(filled), (start, end)
-        assert len(shown) == first.matching
+        assert len(shown) == first.matching == unfiltered - sells
 
 
 def test_a_refresh_spares_what_is_being_typed_and_notices_a_hung_server(browser, built, workspace):
