@@ -8,7 +8,9 @@ install: .venv/installed
 demo: install
 	$(BIN)/paperdesk demo
 
+# Tests start hundreds of processes, and Python may be set to keep no bytecode of its own accord.
 test: install
+	$(BIN)/python -m compileall -q paperdesk
 	$(BIN)/pytest -q -n auto --dist loadfile
 
 lint: install

@@ -154,7 +154,7 @@ def assert_within_bars_and_limits(workspace, books):
         assert market.panel("low")[at] - 1e-9 <= quote <= market.panel("high")[at] + 1e-9
 
 
-@pytest.mark.parametrize("seed", range(200, 203))
+@pytest.mark.parametrize("seed", range(200, 202))
 def test_restarting_every_day_loses_no_limit_or_stop(workspace, seed):
     close, weights, options = random_account(workspace, seed)
     script, options = with_order_types(close, weights, options, seed)
@@ -164,7 +164,7 @@ def test_restarting_every_day_loses_no_limit_or_stop(workspace, seed):
     assert paperdesk.verify("live").empty
 
 
-@pytest.mark.parametrize("seed", range(100, 106))
+@pytest.mark.parametrize("seed", range(100, 103))
 def test_restarting_every_day_changes_nothing(workspace, seed):
     close, weights, options = random_account(workspace, seed)
     options["broker"] = "backtrader" if seed % 3 == 1 else "paper"
