@@ -13,7 +13,7 @@ from paperdesk.reports import metrics
 from paperdesk.reports.caveats import labelled_warnings
 from paperdesk.reports.comparison import METRICS, on_shared_dates, setting_name, side_by_side
 from paperdesk.reports.dashboard.layout import Field, Links, Served, html, link, range_fields
-from paperdesk.reports.display import ANNUAL_RETURNS, PERCENT, UNDER_A_YEAR, under_a_year
+from paperdesk.reports.display import ANNUAL_RETURNS, HEADINGS, PERCENT, UNDER_A_YEAR, under_a_year
 from paperdesk.reports.pages import charts
 from paperdesk.reports.pages.document import Document
 from paperdesk.reports.pages.settings import setting_text
@@ -71,7 +71,8 @@ def _add_comparison(page: Document, accounts: Sequence[AccountRows]) -> None:
     tests = table[["sharpe_difference", "p_value", "verdict"]][1:]
     note = "Ledoit and Wolf's test, with Holm's adjustment where there are several."
     page.table("tests", f"Sharpe ratio against {table.index[0]}", tests, note=note)
-    _add_columns(page, "measure", "Measures", table[[name for name in METRICS if name in table]])
+    measures = table[[name for name in METRICS if name in table]]
+    _add_columns(page, "measure", "Measures", measures.rename(columns=HEADINGS))
     settings = table.filter(regex=r"^(kind$|option\.|set\.)").rename(columns=setting_name)
     _add_columns(page, "setting", "Settings that differ", settings.map(lambda it: setting_text(it) or "none"))
 

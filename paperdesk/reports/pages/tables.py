@@ -14,7 +14,7 @@ _PHRASES = {
     "ours_as_paper": "Ours, as in the paper",
     "ours_with_dividends": "Ours, with dividends",
     "ours_tradable": "Ours, tradable",
-    "holding_days": "Calendar days held",
+    "holding_days": "Calendar days",
     "average_holding_days": "Average calendar days held",
 }
 _INITIALS = re.compile(r"(cer|cnn|eh|gru|ic|id|ir|lstm|mae|mlp|mse|mspe|nn|ols|qlike|rmse|rnn)\d?")

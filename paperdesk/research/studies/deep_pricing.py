@@ -131,19 +131,19 @@ def _models(page: Findings, accounts: _Accounts, tested: pd.PeriodIndex) -> None
     title = f"Ours: {default}, on the long span's test months"
     note = (
         "The paper's tables were not available, only its rankings, which the next table tests. Gu, Kelly and "
-        "Xiu, whom it follows, found an R2 of 0.33% to 0.40% for their networks, on all US stocks. As "
+        "Xiu, whom it follows, found an R² of 0.33% to 0.40% for their networks, on all US stocks. As "
         f"paper is one fit, and the mean over seeds; tradable refits each January. {spreads.CONVENTIONS}"
     )
     page.table("headline", title, table, _PERCENT, note)
     page.hide("headline", ["paper"])  # which has no figures
     note = (
-        "The margin is in out-of-sample R2, and is the mean over seeds. A claim holds where it is positive."
+        "The margin is in out-of-sample R², and is the mean over seeds. A claim holds where it is positive."
     )
     page.table("claims", "The paper's findings", claims(long, short), ["margin"], note)
 
     page.heading("Out of sample")
     note = (
-        "R2 is against a forecast of zero. R2 of level is what the month's average forecast earns alone: "
+        "R² is against a forecast of zero. R² of level is what the month's average forecast earns alone: "
         "only the rest comes from telling stocks apart. Returns are the decile spread's, and t is theirs."
     )
     means = {"long": _over_seeds(long), "short": _over_seeds(short)}
@@ -153,7 +153,7 @@ def _models(page: Findings, accounts: _Accounts, tested: pd.PeriodIndex) -> None
     yearly = by_row({name: model_measures(spread) for name, spread in accounts.yearly.items()}, "model")
     page.table("yearly", "Refitted yearly, tradable", yearly, _PERCENT, "One seed.")
     r2 = pd.DataFrame({span: table["r2"] for span, table in (means | {"yearly": yearly}).items()})
-    page.figure("R2 of the networks", charts.bars(r2.drop("ols"), percent=True), "OLS is off this scale.")
+    page.figure("R² of the networks", charts.bars(r2.drop("ols"), percent=True), "OLS is off this scale.")
     page.table("seeds", "Each seed", pd.concat({"long": long, "short": short}, names=["span"]), _PERCENT)
     for name in ("short_span", "seeds", *("headline", "long_span") * (len(tested) < 12)):  # under a year
         page.hide(name, ["annual_return"])
@@ -341,7 +341,7 @@ def decile_table(spread: Spread, by_value: bool) -> pd.DataFrame:
 
 
 def claims(long: pd.DataFrame, short: pd.DataFrame) -> pd.DataFrame:
-    """Each of the paper's findings as a difference in R2. The frames are indexed by model and seed."""
+    """Each of the paper's findings as a difference in R². The frames are indexed by model and seed."""
     r2, short_r2 = (span["r2"].unstack("model") for span in (long, short))
     networks = r2.drop(columns="ols")
 

@@ -16,6 +16,7 @@ from paperdesk.errors import InputError, unknown_name
 from paperdesk.market.tables import About, current_rows
 from paperdesk.market.view import MarketView
 from paperdesk.reports.pages import charts
+from paperdesk.reports.pages.tables import label
 from paperdesk.research.studies import timing_measures as measures
 from paperdesk.research.studies.framework import AS_PAPER, Findings, Run, by_row
 from paperdesk.research.studies.timing_measures import Case
@@ -32,7 +33,7 @@ _FRICTIONLESS = AS_PAPER | {"max_gross": 3}
 _ORIGIN = "looks_ahead_derived_from"
 # Printed as percentages, and held here as fractions.
 _PERCENT = ("r2", "cer", "mean", "deviation", "drawdown", "worst_month", "turnover")
-# Slope, p-value and R2. The first five need the user's own series, by these names.
+# Slope, p-value and R². The first five need the user's own series, by these names.
 _DRIVERS = {
     "dib_g": (0.198, 0.002, 0.03907),
     "dib_pi": (0.188, 0.019, 0.03523),
@@ -43,8 +44,8 @@ _DRIVERS = {
     "volatility": (0.004, 0.908, 0.00002),
 }
 _CER_NOTE = (
-    "cer is the annual certainty-equivalent return over the horizon, cer_p the one-sided p-value of its lead "
-    "over eh, and sharpe is monthly."
+    "CER is the annual certainty-equivalent return over the horizon, and CER p is the one-sided p-value of "
+    "its lead over the historical mean, EH. The Sharpe ratio is monthly."
 )
 
 Periods = dict[str, pd.PeriodIndex]  # months, by name
@@ -211,16 +212,16 @@ def conclusion(as_paper: pd.DataFrame, tradable: pd.DataFrame) -> str:
     both = (positive & better).sum()
     found = "reproduces" if both >= 0.75 * count else "partly reproduces" if both else "does not reproduce"
     return (
-        f"The paper's result {found} here. In it all four networks have a positive R2, and three beat the "
+        f"The paper's result {found} here. In it all four networks have a positive R², and three beat the "
         f"historical mean's CER at the 10% level. Of our {count}, under its conventions, {positive.sum()} "
-        f"have a positive R2 and {better.sum()} beat that CER. As tradable, "
+        f"have a positive R² and {better.sum()} beat that CER. As tradable, "
         f"{(tradable.loc['cer_p'] < 0.1).sum()} beat it."
     )
 
 
 def _main_tables(page: Findings, both: list[Case], regimes: Periods) -> None:
     accuracy = {case.name: case.accuracy for case in both}
-    _table(page, "accuracy", "Forecasts at rebalances (table 1)", accuracy, "mspe is in units of 0.0001.")
+    _table(page, "accuracy", "Forecasts at rebalances (table 1)", accuracy, "MSPE is in units of 0.0001.")
     _table(page, "performance", "CER and Sharpe ratio (table 2)", _performance(both, regimes), _CER_NOTE)
     if not regimes:
         page.note("Import FRED's USREC with --macro to split results by recession.")
@@ -321,4 +322,5 @@ def _dependence(page: Findings, case: Case) -> None:
         "csp, tbl, dy and bm first, and infl and svar last."
     )
     page.table("dependence", "Serial dependence of the predictors", table, note=note)
-    page.figure("Ranks of serial dependence (figure 4)", charts.bars(ranks), "1 is the most dependent.")
+    chart = charts.bars(ranks.rename(columns=label))
+    page.figure("Ranks of serial dependence (figure 4)", chart, "1 is the most dependent.")

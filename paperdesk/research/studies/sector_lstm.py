@@ -16,6 +16,7 @@ from paperdesk.reports import metrics
 from paperdesk.reports.account import Account
 from paperdesk.reports.forecasts import Forecasts, forecasts_by_fit
 from paperdesk.reports.pages import charts
+from paperdesk.reports.pages.tables import label as in_words
 from paperdesk.reports.pages.tables import number
 from paperdesk.reports.performance import Performance
 from paperdesk.reports.significance import diebold_mariano, holm, newey_west, sharpe_test
@@ -277,7 +278,8 @@ def _sectors(page: Findings, sector: Result, base: Result, seed: int) -> None:
     years = alignment(sectors, sector, base)
     contributions = charts.heat_map(sectors["contribution"].unstack().round(3))
     page.figure("Each sector's contribution to the log odds", contributions)
-    page.figure("Its correlation with sector returns", charts.bars(years[["with_trailing", "with_realised"]]))
+    correlations = years[["with_trailing", "with_realised"]].rename(columns=in_words)
+    page.figure("Its correlation with sector returns", charts.bars(correlations))
     note = (
         f"On average {years['with_trailing'].mean():.2f} with trailing returns and "
         f"{years['with_realised'].mean():.2f} with realised ones; the paper's second figure is 0.08. "

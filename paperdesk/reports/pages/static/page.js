@@ -89,6 +89,7 @@ function drawForPaper(element) {
   const usual = PRINTED[element.closest(".half") ? "half" : "whole"];
   const size = { ...usual, height: figureOf(element).layout.height ?? usual.height };
   Plotly.relayout(element, size);
+  Plotly.relayout(element, { "legend.x": 0 }); // places a legend again whose number of rows has changed
   element.style.setProperty("--shape", size.width / size.height);
   element.querySelectorAll(".main-svg").forEach((svg) => svg.setAttribute("viewBox", `0 0 ${size.width} ${size.height}`));
 }
