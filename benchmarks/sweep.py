@@ -1,20 +1,20 @@
 """100 settings of `reversal` on 500 stocks by ten years, beside vectorbt. `--noise`: false alarms instead."""
 
 import json
-import sys
+from argparse import ArgumentParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.timing import PAPERDESK, PEERS_PYTHON, PLAIN_RULES, print_table, run_process
+from benchmarks.timing import PAPERDESK, PEERS_PYTHON, PLAIN_RULES, compile_package, print_table, run_process
 
 LOOKBACKS, TOPS, FIRST_ROW, CASH = range(1, 21), (5, 10, 15, 20, 25), 20, 10_000_000
 NOISE_SWEEPS = 100
 
 
-def against_vectorbt(home: Path) -> None:
+def against_vectorbt(home: Path, seed: int) -> None:
     from tests.markets import random_closes
 
-    closes, file = random_closes(2520 + FIRST_ROW, 500, start="2010-01-04"), home / "closes.parquet"
+    closes, file = random_closes(2520 + FIRST_ROW, 500, seed, start="2010-01-04"), home / "closes.parquet"
     closes.to_parquet(file)
     run_process([*PAPERDESK, "data", "import", file, "--name", "made-up"], home)
     grid = [f"--grid=lookback={','.join(map(str, LOOKBACKS))}", f"--grid=top={','.join(map(str, TOPS))}"]
@@ -54,5 +54,13 @@ def false_alarms(home: Path) -> None:
 
 
 if __name__ == "__main__":
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--noise", action="store_true")
+    parser.add_argument("--seed", type=int, default=0, help="Makes other prices for the timed sweep.")
+    given = parser.parse_args()
+    compile_package()
     with TemporaryDirectory() as folder:
-        (false_alarms if "--noise" in sys.argv else against_vectorbt)(Path(folder))
+        if given.noise:
+            false_alarms(Path(folder))
+        else:
+            against_vectorbt(Path(folder), given.seed)

@@ -15,6 +15,7 @@ import time_machine
 import typer
 
 import paperdesk
+from docs import api_reference
 from paperdesk.cli.main import app
 from tests import samples
 from tests.standins import serving
@@ -167,6 +168,10 @@ def test_the_code_blocks_run(page, cli, tmp_path, monkeypatch, request):
         reader = Reader(cli, world, trading, request)
         for language, text in code:
             getattr(reader, "shell" if language in ("", "sh", "bash") else language)(text)
+
+
+def test_the_api_reference_is_current():
+    assert api_reference.PAGE.read_text("utf-8") == api_reference.page(), "Run `make docs`."
 
 
 @each_page

@@ -26,7 +26,7 @@ _PAPERS_TERMS = {
 _FILLS = "result.headline()['fills']"
 _PAGES = (
     "",
-    "today",
+    "accounts",
     *(f"account/{tab}?name=main" for tab in ("returns", "trading", "attribution", "latest", "blotter")),
     *(f"account/blotter?name=main&{query}" for query in ("page=20", "symbol=S0001&side=sell")),
     "account/why?name=main&symbol=S0000&date=2023-06-01",
