@@ -37,8 +37,11 @@ def test_every_command_has_a_row_with_its_function():
 def test_the_table_shows_times_failures_and_gaps_and_resumes(tmp_path, capsys, monkeypatch):
     absent = Baseline("absent", Call("no_such_peer", "None"))
     wrong = Baseline("wrong", Call("math", "pi", "result"), "len(result)")
-    monkeypatch.setitem(ROWS, "broken", Row("broken", "", "pnl nobody", "pnl('nobody')", baseline=absent))
-    monkeypatch.setitem(ROWS, "data-list", Row("data-list", "", "data list", "list_data()", baseline=wrong))
+    for row in (
+        Row("data-list", "", "data list", "list_data()", baseline=wrong),
+        Row("broken", "", "pnl nobody", "pnl('nobody')", baseline=absent),
+    ):
+        monkeypatch.setitem(ROWS, row.name, row)
     words = ["--size", "tiny", "--folder", str(tmp_path), "--only", "data-import-csv"]
 
     assert main([*words, "data-list", "broken"])

@@ -146,7 +146,8 @@ def expand(trial: int, name: str, *, jobs: int | None = None, home: Home = None)
     # The stored start may be one that the trial found for itself.
     if identity and identity not in (plan.identity(), plan.with_settings(start=None).identity()):
         raise InputError(
-            f"The code or files of trial {trial} have changed since it ran. Run the sweep again."
+            f"The code or files of trial {trial} have changed since it ran, or Paperdesk was upgraded. "
+            "Run the sweep again."
         )
     run_backtest(workspace, name, settings, jobs=jobs, market=market)
     return Account(name, workspace)
